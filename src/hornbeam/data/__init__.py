@@ -1,0 +1,1 @@
+"""From the user's table to a schema, cuts and bins."""

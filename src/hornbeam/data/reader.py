@@ -1,0 +1,131 @@
+"""Reads blocks of a table as float32, one feature to a line, whatever its types and layout.
+
+Columns are described by address, stride and type, so the user's memory is read in place and one
+compiled form serves every input.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.table import Table
+from hornbeam.runtime.intrinsics import load_at, unsigned
+from hornbeam.runtime.jit import helper
+from hornbeam.runtime.struct import Array, Float, Int, Struct
+
+_TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f8", "i1", "i2", "i4", "i8", "u1"))}
+_FLOAT32, _FLOAT64, _INT8, _INT16, _INT32, _INT64, _UINT8, _IN_SPARSE = range(8)
+_SOURCE = np.dtype([("address", "i8"), ("stride", "i8"), ("type", "i8"), ("marker", "f8")])
+READABLE_TYPES = frozenset(_TYPES)
+
+
+class Reader(Struct):
+    """Reads chosen features of a table. Line ``i`` of a block is ``features[i]``."""
+
+    sources = Array(_SOURCE)
+    n_rows = Int()
+    line_of = Array(np.int32)  # sparse only: each column's line, or -1
+    indptr = Array(np.int64)
+    indices = Array(np.int32)
+    entries = Array(_SOURCE)  # sparse only: one element, which describes the stored values
+    absent = Float()
+
+    def __init__(
+        self, table: Table, features: NDArray[np.intp], ranks: Mapping[int, NDArray[np.float64]] | None = None
+    ) -> None:
+        """A feature in ``ranks`` is read as the number of its sorted values at or below each row's.
+
+        That is how a column that float32 would blur passes through float32 kernels unharmed.
+        """
+        sources = np.zeros(len(features), _SOURCE)
+        super().__init__(sources=sources, n_rows=table.n_rows)
+        self._table = table
+        self._ranked = {j: _rank(table.values(j), steps) for j, steps in (ranks or {}).items()}
+        if table.dense is not None:
+            sources[:] = _describe(table.dense, table.missing_marker(-1, table.dense.dtype))
+            sources["address"] += features * table.dense.strides[1]
+        elif table.sparse is not None:
+            sources["type"] = _IN_SPARSE
+        for line, j in enumerate(features.tolist() if table.columns or self._ranked else ()):
+            if j in self._ranked:
+                sources[line] = _describe(self._ranked[j], np.nan)
+            elif j in table.columns:
+                sources[line] = _describe(table.columns[j], table.missing_marker(j, table.columns[j].dtype))
+        if table.sparse is not None:
+            lines = np.flatnonzero(sources["type"] == _IN_SPARSE)
+            self.line_of = np.full(table.schema.n_features, -1, np.int32)
+            self.line_of[features[lines]] = lines
+            self.indptr = np.ascontiguousarray(table.sparse.indptr, np.int64)
+            self.indices = np.ascontiguousarray(table.sparse.indices, np.int32)
+            self.entries = np.array([_describe(table.sparse.data, table.missing_marker(-1, table.sparse.dtype))], _SOURCE)
+            self.absent = table.absent
+
+
+def _describe(array: NDArray[Any], marker: float) -> tuple[int, int, int, float]:
+    return array.ctypes.data, array.strides[0], _TYPES[array.dtype], marker
+
+
+def _rank(values: NDArray[np.float64], steps: NDArray[np.float64]) -> NDArray[np.float32]:
+    return np.where(np.isnan(values), np.nan, np.searchsorted(steps, values, "right")).astype(np.float32)
+
+
+@helper
+def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDArray[np.float32]) -> None:
+    stride, marker = source.stride, source.marker
+    address = source.address + start * stride
+    if stride == size:  # a constant stride lets the loop vectorise
+        for i in range(count):
+            value = load_at(address + i * size, kind)
+            out[unsigned(i)] = np.float32(np.nan) if value == marker else np.float32(value)
+    else:
+        for i in range(count):
+            value = load_at(address + i * stride, kind)
+            out[unsigned(i)] = np.float32(np.nan) if value == marker else np.float32(value)
+
+
+@helper
+def read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
+    """Write ``count`` values of a described column to ``out``, with NaN for missing."""
+    if source.type == _FLOAT32:
+        _convert(source, np.float32, 4, start, count, out)
+    elif source.type == _FLOAT64:
+        _convert(source, np.float64, 8, start, count, out)
+    elif source.type == _INT8:
+        _convert(source, np.int8, 1, start, count, out)
+    elif source.type == _INT16:
+        _convert(source, np.int16, 2, start, count, out)
+    elif source.type == _INT32:
+        _convert(source, np.int32, 4, start, count, out)
+    elif source.type == _INT64:
+        _convert(source, np.int64, 8, start, count, out)
+    else:
+        _convert(source, np.uint8, 1, start, count, out)
+
+
+@helper
+def stored_value(reader: Reader, entry: int) -> np.float32:
+    """An entry of the sparse matrix, with NaN for missing."""
+    source = reader.entries[0]
+    address = source.address + entry * source.stride
+    value = np.float64(load_at(address, np.float32)) if source.type == _FLOAT32 else load_at(address, np.float64)
+    return np.float32(np.nan) if value == source.marker else np.float32(value)
+
+
+@helper
+def read_block(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
+    """Write ``count`` rows from row ``start`` to ``block``, of shape (features, at least count)."""
+    sources, absent = reader.sources, np.float32(reader.absent)
+    for line in range(len(sources)):
+        if sources[line].type == _IN_SPARSE:
+            for i in range(count):
+                block[line, i] = absent
+        else:
+            read_source(sources[line], start, count, block[line])
+    line_of, indptr, indices = reader.line_of, reader.indptr, reader.indices
+    for i in range(count if len(line_of) else 0):
+        for entry in range(indptr[start + i], indptr[start + i + 1]):
+            line = line_of[unsigned(indices[entry])]
+            if line >= 0:
+                block[unsigned(line), i] = stored_value(reader, entry)

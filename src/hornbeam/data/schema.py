@@ -1,0 +1,43 @@
+"""What a table's columns mean. A model keeps the schema of the table it was trained on."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """The levels of a categorical feature. Tables and trees refer to a level by its position."""
+
+    labels: NDArray[Any]
+    """Distinct labels, as integers, floats or Python strings."""
+
+    coded: bool = False
+    """The column held bare codes, which are the labels, ascending. A model file then lists a
+    level by its code, and otherwise by its position."""
+
+    unknown_is_missing: bool = True
+    """False for bare codes in a model from XGBoost, which sends an unknown code left. Such a
+    code gets the position ``len(labels)``, which is in no node's set."""
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Names and kinds of the features. Only the unusual ones are listed: there may be millions."""
+
+    n_features: int
+    names: tuple[str, ...] | None = None
+    types: tuple[str, ...] | None = None
+    """XGBoost's ``feature_types``: float, int, i, q or c."""
+
+    categories: dict[int, Categories] = field(default_factory=dict)
+    kinds: dict[int, str] = field(default_factory=dict)
+    """What a column was before it became numbers or levels, such as "datetime"."""
+
+    missing: float = math.nan
+    """The value that stands for missing, besides NaN."""
+
+    absent_is_missing: bool = False
+    """XGBoost's reading of an entry that a sparse matrix does not store. Otherwise it is zero."""

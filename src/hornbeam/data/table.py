@@ -1,0 +1,57 @@
+"""Feature values in the few forms that inner code knows."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.schema import Schema
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Feature ``j`` is ``columns[j]`` if that exists, and else column ``j`` of a matrix.
+
+    Arrays may have any strides and belong to the user. They hold float32, float64, uint8 or signed
+    integers, in native byte order. NaN and ``schema.missing`` are missing; infinities are
+    ordinary values. A categorical feature is always in ``columns``, as signed integers: the
+    position of each row's level in the schema, or -1 for missing.
+    """
+
+    schema: Schema
+    n_rows: int
+    columns: dict[int, NDArray[Any]] = field(default_factory=dict)
+    dense: NDArray[Any] | None = None
+    sparse: "csr_array | None" = None
+    """Float32 or float64 values, int32 or int64 indices, sorted and without duplicates."""
+
+    @property
+    def absent(self) -> float:
+        """The value of an entry that the sparse matrix does not store."""
+        return math.nan if self.schema.absent_is_missing or self.schema.missing == 0 else 0.0
+
+    def missing_marker(self, feature: int, dtype: np.dtype[Any]) -> float:
+        """The stored value that means missing in a feature held as ``dtype``, besides NaN."""
+        if feature in self.schema.categories:
+            return -1.0
+        return float(np.float32(self.schema.missing)) if dtype == np.float32 else self.schema.missing
+
+    def values(self, feature: int) -> NDArray[np.float64]:
+        """A copy of one feature at full precision, with NaN for missing."""
+        if feature in self.columns:
+            stored = self.columns[feature]
+        elif self.dense is not None:
+            stored = self.dense[:, feature]
+        else:
+            assert self.sparse is not None
+            entries = self.sparse[:, [feature]].tocoo()
+            stored = np.full(self.n_rows, self.absent, entries.dtype)
+            stored[entries.row] = entries.data
+        values = stored.astype(np.float64)
+        values[values == self.missing_marker(feature, stored.dtype)] = np.nan
+        return values

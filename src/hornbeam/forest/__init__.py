@@ -1,0 +1,1 @@
+"""The trained model as arrays, and what is computed from it."""

@@ -1,0 +1,48 @@
+"""One tree, in the form that users inspect and save. Prediction builds its own layouts from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAF = -1
+
+NODE = np.dtype(
+    [
+        ("left", "i4"),  # LEAF at a leaf
+        ("right", "i4"),
+        ("feature", "i4"),
+        ("missing_left", "?"),
+        ("categorical", "?"),
+        ("threshold", "f8"),  # a number goes left if it is below this
+        ("set_start", "i4"),  # the words of Tree.sets that hold a categorical node's set
+        ("set_words", "i4"),
+        ("gain", "f8"),  # twice the paper's, as in XGBoost
+        ("cover", "f8"),  # the sum of the hessians
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes carry XGBoost's numbers, with the root at 0. A pruned node stays, unreachable."""
+
+    nodes: NDArray[Any]
+    """One ``NODE`` record each."""
+
+    values: NDArray[np.float32]
+    """(nodes, width): what a leaf adds to the margin, learning rate included. At an inner node
+    it is XGBoost's base weight, which lacks the learning rate. The width is 1 unless the leaves
+    are vectors."""
+
+    sets: NDArray[np.uint32]
+    """Bit ``i % 32`` of word ``set_start + i // 32`` is set if the level at position ``i`` goes
+    right. Levels beyond a node's words go left."""
+
+    output: int = 0
+    """The first of the ``width`` outputs that the tree adds to."""
+
+    weight: float = 1.0
+    """A factor on every leaf, which dropout uses."""

@@ -1,0 +1,1 @@
+"""One tree from gradients: histograms, splits, partitions and the order of growth."""

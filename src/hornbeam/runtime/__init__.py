@@ -1,0 +1,1 @@
+"""Compiling, caching and threading: what every kernel stands on."""

@@ -1,0 +1,40 @@
+"""How many threads to use."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def container_quota(root: Path = _CGROUPS) -> float:
+    """The CPUs that the control group at ``root`` may use (version 2, then 1), or infinity."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return math.inf
+
+
+_own_quota = cache(container_quota)
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process's affinity and container allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(min(allowed, _own_quota()))
+
+
+def thread_count(requested: int | None) -> int:
+    """The threads for a user's ``nthread``, never more than the usable CPUs.
+
+    None, zero or less asks for the default, which also obeys ``OMP_NUM_THREADS``: that is how
+    joblib, Dask and Spark share a machine between their worker processes.
+    """
+    if requested is None or requested <= 0:
+        limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        requested = int(limit) if limit.isdigit() else 0
+    return min(requested, usable_cpus()) if requested else usable_cpus()

@@ -1,0 +1,143 @@
+"""Single operations that Numba does not offer, in LLVM's portable IR."""
+
+import platform
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+# Indexing with an unsigned number spares Numba's test for a negative index, which also stops
+# loops from vectorising. Mind that Numba adds a signed to an unsigned number as a signed one.
+unsigned: Any = numba.uint64
+
+
+def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    """Emit a call to one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def element_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of an element, for an intrinsic whose arguments begin (array, flat index)."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return builder.gep(array.data, [index])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading the element at a flat index. An index out of range is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(element_pointer(context, builder, signature, arguments), I8.as_pointer())
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an element of an int64 array, and return what it held before."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = element_pointer(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, arguments[2], "acq_rel")
+
+    return types.int64(array, index, types.int64), emit
+
+
+@intrinsic
+def atomic_load(_: Any, array: Any, index: Any) -> Any:
+    """Read an element of an int64 array, and see all that its writer did before writing it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(element_pointer(context, builder, signature, arguments), "acquire", 8, typ=I64)
+
+    return types.int64(array, index), emit
+
+
+@intrinsic
+def atomic_store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write an element of an int64 array, after all earlier writes of this thread."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store_atomic(arguments[2], element_pointer(context, builder, signature, arguments), "release", 8)
+
+    return types.void(array, index, types.int64), emit
+
+
+@intrinsic
+def pause(_: Any) -> Any:
+    """Tell the processor that this is a spin loop, where it has a way to be told."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if _IS_X86:
+            call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+
+    return types.void(), emit
+
+
+@intrinsic
+def call_procedure(_: Any, address: Any) -> Any:
+    """Call a C function that takes no arguments, and drop its result."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.call(builder.inttoptr(arguments[0], ir.FunctionType(I32, []).as_pointer()), [])
+
+    return types.void(types.int64), emit
+
+
+@intrinsic
+def call_task(_: Any, address: Any, state: Any, item: Any, worker: Any) -> Any:
+    """Call a task by its address, and return whether it raised."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slots = [cgutils.alloca_once(builder, I64) for _ in range(2)]  # for its result and error
+        passed = [*slots, builder.inttoptr(arguments[1], I64.as_pointer()), *arguments[2:]]
+        kind = ir.FunctionType(I32, [argument.type for argument in passed])
+        status = builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), passed)
+        return builder.and_(builder.icmp_signed("!=", status, I32(0)), builder.icmp_signed("!=", status, I32(-2)))
+
+    return types.boolean(*[types.int64] * 4), emit
+
+
+@intrinsic
+def reinterpret(_: Any, value: Any, kind: Any) -> Any:
+    """The same bits as another type of the same width: ``reinterpret(x, np.int32)``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(kind.dtype))
+
+    return kind.dtype(value, kind), emit
+
+
+@intrinsic
+def load_at(_: Any, address: Any, kind: Any) -> Any:
+    """Read a number from any address, aligned or not: ``load_at(address, np.int16)``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], context.get_value_type(kind.dtype).as_pointer())
+        return builder.load(pointer, align=1)
+
+    return kind.dtype(types.int64, kind), emit
+
+
+@intrinsic
+def count_not_above(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the 16 float32 elements from a flat index are at most the value."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = ir.VectorType(ir.FloatType(), 16)
+        address = builder.bitcast(element_pointer(context, builder, signature, arguments), lanes.as_pointer())
+        first = builder.insert_element(ir.Constant(lanes, None), arguments[2], I32(0))
+        everywhere = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, 16), None))
+        passed = builder.fcmp_ordered("<=", builder.load(address, align=4), everywhere)
+        return builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(16)), I64))
+
+    return types.int64(array, index, types.float32), emit

@@ -1,0 +1,182 @@
+"""State that Python and compiled code share through one pointer.
+
+A ``Struct`` subclass declares typed fields. Python reads and writes them as attributes, and so
+does a task, on any thread, at the cost of a load. Passing the same arrays as arguments would cost
+more per call than a level of a small tree takes to grow.
+
+    class Sums(Struct):
+        values = Array(np.float32, 2)
+        scale = Float()
+
+A loop should read a field into a local first: LLVM cannot know that its stores leave it alone.
+"""
+
+import ctypes
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
+from numpy.typing import DTypeLike, NDArray
+
+_Value = TypeVar("_Value")
+_WORD = ir.IntType(64)
+
+
+class Field(Generic[_Value]):
+    """One attribute of a ``Struct``, kept in ``words`` 64-bit words from word ``offset``."""
+
+    words = 1
+    numba_type: Any
+    offset: int
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, state: "Struct", owner: type) -> _Value:
+        return state.__dict__[self.name]  # type: ignore[no-any-return]
+
+    def __set__(self, state: "Struct", value: _Value) -> None:
+        raise NotImplementedError
+
+
+class Int(Field[int]):
+    """A 64-bit integer, which tasks may also write."""
+
+    numba_type = types.int64
+
+    def __get__(self, state: "Struct", owner: type) -> int:
+        return state._integers[self.offset]
+
+    def __set__(self, state: "Struct", value: int) -> None:
+        state._integers[self.offset] = value
+
+
+class Float(Field[float]):
+    """A float64, which tasks may also write."""
+
+    numba_type = types.float64
+
+    def __get__(self, state: "Struct", owner: type) -> float:
+        return state._floats[self.offset]
+
+    def __set__(self, state: "Struct", value: float) -> None:
+        state._floats[self.offset] = value
+
+
+class Array(Field[NDArray[Any]]):
+    """A C-contiguous array, which may hold records. It is empty until it is set."""
+
+    def __init__(self, dtype: DTypeLike, ndim: int = 1) -> None:
+        self.dtype, self.ndim, self.words = np.dtype(dtype), ndim, 1 + ndim
+        self.numba_type = types.Array(numba.from_dtype(self.dtype), ndim, "C")
+
+    def __set__(self, state: "Struct", value: NDArray[Any]) -> None:
+        if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
+            raise TypeError(f"{self.name} must be a contiguous {self.ndim}-D array of {self.dtype}")
+        state.__dict__[self.name] = value
+        for offset, word in enumerate((value.ctypes.data, *value.shape), self.offset):
+            state._integers[offset] = word
+
+
+_Other = TypeVar("_Other", bound="Struct")
+
+
+class Ref(Field[_Other]):
+    """Another ``Struct``, by reference."""
+
+    def __init__(self, kind: type[_Other]) -> None:
+        self.numba_type = kind.numba_type
+
+    def __set__(self, state: "Struct", value: _Other) -> None:
+        state.__dict__[self.name] = value
+        state._integers[self.offset] = value.address
+
+
+class _StructType(types.Type):
+    def __init__(self, name: str, fields: dict[str, Field[Any]]) -> None:
+        self.fields = {key: (field.offset, field.numba_type) for key, field in fields.items()}
+        super().__init__(name)
+
+
+class Struct:
+    """Base class of shared state. Keyword arguments set fields; the rest start as zero or empty."""
+
+    numba_type: ClassVar[_StructType]
+    _fields: ClassVar[dict[str, Field[Any]]] = {}
+    _n_words: ClassVar[int] = 0
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        for field in own.values():
+            field.offset = cls._n_words
+            cls._n_words += field.words
+        cls._fields = cls._fields | own
+        cls.numba_type = _StructType(f"{cls.__module__}.{cls.__qualname__}", cls._fields)
+
+    def __init__(self, **values: Any) -> None:
+        memory = (ctypes.c_int64 * self._n_words)()
+        self.address = ctypes.addressof(memory)
+        self._integers = memoryview(memory).cast("B").cast("q")
+        self._floats = memoryview(memory).cast("B").cast("d")
+        for name, value in values.items():
+            self._fields[name].__set__(self, value)
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{type(self).__name__} holds addresses of this process and cannot be copied")
+
+
+@register_model(_StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _WORD.as_pointer())
+
+
+@infer_getattr
+class _StructAttributes(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+        return struct.fields[name][1] if name in struct.fields else None
+
+
+def _slot(builder: Any, state: Any, offset: int, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(state, [_WORD(offset)]), kind.as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _load_field(context: Any, builder: Any, struct: _StructType, state: Any, name: str) -> Any:
+    offset, kind = struct.fields[name]
+    if not isinstance(kind, types.Array):
+        return builder.load(_slot(builder, state, offset, context.get_value_type(kind)))
+    element = context.get_data_type(kind.dtype)
+    shape = [builder.load(_slot(builder, state, offset + 1 + axis, _WORD)) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(element))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(kind)(context, builder)
+    context.populate_array(
+        array,
+        data=builder.load(_slot(builder, state, offset, element.as_pointer())),
+        shape=cgutils.pack_array(builder, shape),
+        strides=cgutils.pack_array(builder, strides),
+        itemsize=strides[-1],
+        meminfo=None,
+    )
+    return array._getvalue()
+
+
+@lower_setattr_generic(_StructType)
+def _store_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    offset, kind = signature.args[0].fields[name]
+    value = context.cast(builder, arguments[1], signature.args[1], kind)
+    builder.store(value, _slot(builder, arguments[0], offset, value.type))

@@ -1,0 +1,174 @@
+"""Threads that wait inside compiled code and share out the items of a task.
+
+A job's items are dealt into one lane per thread, so the same item meets the same cache in job
+after job. A thread that empties its lane takes from the others. The caller works too and waits
+only for items already begun, never for a thread: one that is asleep or has lost its core costs
+nothing, and there is no barrier at which a failure could leave the others.
+
+An idle worker spins briefly, then yields its core, then sleeps in Python, and at last exits.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from hornbeam.runtime.cpus import thread_count
+from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_store, call_procedure, call_task, pause
+from hornbeam.runtime.jit import Task, helper, task
+from hornbeam.runtime.struct import Array, Int, Struct
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_SPINS = 400  # about 10 microseconds: the gap between two steps of a tree
+_YIELDS = 3000  # about a millisecond on an idle machine: the gap between two rounds
+_IDLE_SECONDS = 2.0
+_LINE = 16  # counters lie this many words apart, so that no two share a cache line
+_YIELD = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+
+
+class _Board(Struct):
+    """The current job. Counter 0 is its unfinished items; counter 1 + i is lane i."""
+
+    counters = Array(np.int64)  # a lane holds (end << 32) + next
+    n_threads = Int()
+    function = Int()
+    state = Int()
+    failed = Int()
+    yield_function = Int()
+
+
+@helper
+def _has_items(lane: int) -> bool:
+    return lane & 0xFFFFFFFF < lane >> 32
+
+
+@helper
+def _work(board: _Board, worker: int) -> None:
+    """Run items until none is left. The job is read after a claim, which keeps it from changing."""
+    counters, finished = board.counters, 0
+    for turn in range(board.n_threads):
+        at = (1 + (worker + turn) % board.n_threads) * _LINE
+        while _has_items(atomic_load(counters, at)):
+            lane = atomic_add(counters, at, 1)
+            if _has_items(lane):
+                if call_task(board.function, board.state, lane & 0xFFFFFFFF, worker):
+                    board.failed = 1
+                finished += 1
+    if finished:
+        atomic_add(counters, 0, -finished)
+
+
+@helper
+def _wait(board: _Board, waited: int) -> None:
+    if waited < _SPINS:
+        pause()
+    else:
+        call_procedure(board.yield_function)
+
+
+@task
+def _take_part(board: _Board, worker: int, function: int, state: int, n_items: int) -> None:
+    """As worker 0, post a job and see it done. As another, serve jobs until they stop coming."""
+    counters, n_threads, waited = board.counters, board.n_threads, 0
+    if worker == 0:
+        board.function, board.state, counters[0] = function, state, n_items
+        for lane in range(n_threads):
+            start, end = -(-n_items * lane // n_threads), -(-n_items * (lane + 1) // n_threads)
+            atomic_store(counters, (1 + lane) * _LINE, (end << 32) + start)
+        _work(board, 0)
+        while atomic_load(counters, 0):
+            _wait(board, waited)
+            waited += 1
+        return
+    while waited < _SPINS + _YIELDS:
+        if _has_items(atomic_load(counters, (1 + worker) * _LINE)):
+            _work(board, worker)
+            waited = 0
+        _wait(board, waited)
+        waited += 1
+
+
+class Team:
+    """``size`` threads, the caller's among them. One caller uses it at a time: see ``team``."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._board = _Board(
+            counters=np.zeros((1 + size) * _LINE, np.int64),
+            n_threads=size,
+            yield_function=ctypes.cast(_YIELD, ctypes.c_void_p).value,
+        )
+        self._slots = (ctypes.c_int64 * 2)()  # where Numba puts a result and an error
+        self._slot = ctypes.addressof(self._slots)
+        self._changed = threading.Condition()
+        self._asleep: set[int] = set()
+        self._absent = set(range(1, size))
+
+    def run(self, work: Task, state: Struct, n_items: int = 1) -> None:
+        """Call ``work(state, item, worker)`` for each item below ``n_items``; ``worker < size``."""
+        slot = self._slot
+        if n_items == 1:
+            failed = work.call(slot, slot + 8, state.address, 0, 0) not in (0, -2)
+        else:
+            function, board = work.address, self._board
+            if self._asleep or self._absent:
+                self._rouse()
+            _take_part.call(slot, slot + 8, board.address, 0, function, state.address, n_items)
+            failed = bool(board.failed)
+        if failed:
+            self._board.failed = 0
+            raise RuntimeError(f"the kernel {work.function.__name__} failed; this is a fault in Hornbeam")
+
+    def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """Apply a Python function that mostly runs without the GIL, such as a NumPy sort."""
+        if self.size == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(self.size, "hornbeam") as pool:
+            return list(pool.map(function, items))
+
+    def _rouse(self) -> None:
+        serve = _take_part.call
+        with self._changed:
+            self._asleep.clear()
+            self._changed.notify_all()
+            while self._absent:
+                threading.Thread(None, self._serve, "hornbeam", (serve, self._absent.pop()), daemon=True).start()
+
+    def _serve(self, serve: Callable[..., int], worker: int) -> None:
+        slots = (ctypes.c_int64 * 2)()
+        while True:
+            serve(slots, ctypes.byref(slots, 8), self._board.address, worker, 0, 0, 0)
+            with self._changed:
+                self._asleep.add(worker)
+                if not self._changed.wait_for(lambda: worker not in self._asleep, _IDLE_SECONDS):
+                    self._asleep.remove(worker)
+                    self._absent.add(worker)
+                    return
+
+
+_idle_teams: dict[int, list[Team]] = {}
+if hasattr(os, "register_at_fork"):  # a child inherits the teams but none of their threads
+    os.register_at_fork(after_in_child=_idle_teams.clear)
+
+
+@contextmanager
+def team(nthread: int | None) -> Iterator[Team]:
+    """Borrow a team for a user's ``nthread``. Concurrent callers each get their own."""
+    size = thread_count(nthread)
+    idle = _idle_teams.setdefault(size, [])
+    try:
+        borrowed = idle.pop()
+    except IndexError:
+        borrowed = Team(size)
+    try:
+        yield borrowed
+    finally:
+        idle.append(borrowed)
