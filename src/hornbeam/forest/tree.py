@@ -1,5 +1,6 @@
 """One tree, in the form that users inspect and save. Prediction builds its own layouts from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,3 +47,25 @@ class Tree:
 
     weight: float = 1.0
     """A factor on every leaf, which dropout uses."""
+
+
+def join_nodes(trees: Sequence[Tree]) -> NDArray[Any]:
+    """A copy of all the trees' nodes, end to end. ``np.concatenate`` is slow on records."""
+    return np.frombuffer(bytearray().join([tree.nodes.tobytes() for tree in trees]), NODE)
+
+
+def right_levels(tree: Tree, node: int) -> NDArray[np.intp]:
+    """The positions of the levels that a categorical node sends right, ascending."""
+    start, n_words = tree.nodes["set_start"][node], tree.nodes["set_words"][node]
+    return set_bits(tree.sets[start : start + n_words])
+
+
+def set_bits(words: NDArray[np.uint32]) -> NDArray[np.intp]:
+    """The numbers of the bits that are set, ascending."""
+    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little").view(bool))
+
+
+def to_words(flags: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """A set's words, from a flag for each level."""
+    padded = np.concatenate([flags, np.zeros(-len(flags) % 32, bool)])
+    return np.packbits(padded, bitorder="little").view("<u4").astype(np.uint32)

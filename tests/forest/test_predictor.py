@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from hornbeam.data.schema import Categories, Schema
+from hornbeam.data.table import Table
+from hornbeam.forest.forest import Forest
+from hornbeam.forest.predictor import RunningMargins, predict_leaves, predict_margins
+from hornbeam.forest.tree import LEAF, NODE, Tree
+from hornbeam.runtime.team import team
+
+NUMBERS = np.array([-np.inf, -2.5, -1e-45, -0.0, 0.0, 1e-45, 0.1, 1, 3e38, np.inf], np.float32).astype(np.float64)
+LEVELS, PRECISE, N_LEVELS = 3, 4, 70
+SCHEMA = Schema(6, categories={LEVELS: Categories(np.arange(N_LEVELS) * 2, coded=True)})
+
+
+def random_tree(rng, n_splits, width, output):
+    """Any shape, with children numbered in any order."""
+    nodes, sets = np.zeros(2 * n_splits + 1, NODE), []
+    nodes["left"] = nodes["right"] = LEAF
+    free, leaves = list(rng.permutation(2 * n_splits) + 1), [0]
+    while free:
+        node = nodes[leaves.pop(rng.integers(len(leaves)))]
+        node["left"], node["right"], node["feature"] = free.pop(), free.pop(), rng.integers(6)
+        node["missing_left"] = rng.random() < 0.5
+        node["threshold"] = 1e9 + rng.integers(8) if node["feature"] == PRECISE else rng.choice(NUMBERS)
+        if node["feature"] == LEVELS:
+            node["categorical"], node["set_start"], node["set_words"] = True, len(sets), rng.integers(3)
+            sets += list(rng.integers(2**32, size=node["set_words"]))
+        leaves += [node["left"], node["right"]]
+    values = rng.normal(size=(len(nodes), width)).astype(np.float32)
+    return Tree(nodes, values, np.array(sets, np.uint32), output, rng.choice([1, 0.3]))
+
+
+def random_forest(seed):
+    rng = np.random.default_rng(seed)
+    forest = Forest(np.array([0.5, -1, 2], np.float32), precise=frozenset([PRECISE]))
+    for n_splits in (0, 1, 2, 5, 40, 90):
+        forest.add_round([random_tree(rng, n_splits, 1, 2), random_tree(rng, n_splits, 2, rng.integers(2))])
+    return forest
+
+
+def random_table(n_rows, kind="dense", schema=SCHEMA):
+    rng = np.random.default_rng(n_rows)
+    values = rng.choice([*NUMBERS, np.nan, 0, 0, 0.1], (n_rows, 6))
+    values[:, PRECISE] = rng.choice([np.nan, *(1e9 + np.arange(8))], n_rows)
+    columns = {LEVELS: rng.integers(-1, N_LEVELS, n_rows).astype(np.int16)}
+    if kind == "dense":
+        return Table(schema, n_rows, columns, dense=values)
+    return Table(replace(schema, absent_is_missing=kind == "holes"), n_rows, columns, sparse=sparse.csr_array(values))
+
+
+def slow_leaf(tree, row):
+    i = 0
+    while (node := tree.nodes[i])["left"] != LEAF:
+        value = row[node["feature"]]
+        if np.isnan(value):
+            left = node["missing_left"]
+        elif node["categorical"]:
+            word, bit = divmod(int(value), 32)
+            left = word >= node["set_words"] or not int(tree.sets[node["set_start"] + word]) >> bit & 1
+        else:
+            left = (value if node["feature"] == PRECISE else np.float32(value)) < node["threshold"]
+        i = node["left"] if left else node["right"]
+    return i
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "kind"), [(0, "dense"), (1, "dense"), (400, "dense"), (400, "zeros"), (400, "holes")]
+)
+def test_leaves_and_margins_equal_a_plain_walk(n_rows, kind):
+    forest, table = random_forest(0), random_table(n_rows, kind)
+    rows = np.column_stack([table.values(j) for j in range(6)])
+    leaves = np.array([[slow_leaf(tree, row) for tree in forest.trees] for row in rows], int).reshape(n_rows, 12)
+    margins = np.tile(forest.intercept, (n_rows, 1))
+    for tree, reached in zip(forest.trees, leaves.T, strict=True):
+        margins[:, tree.output :][:, : tree.values.shape[1]] += tree.values[reached] * np.float32(tree.weight)
+    for nthread in (1, 2):
+        np.testing.assert_array_equal(predict_leaves(forest, table, nthread=nthread), leaves)
+        np.testing.assert_array_equal(predict_margins(forest, table, nthread=nthread), margins.T)
+
+
+@pytest.mark.parametrize("kind", ["dense", "zeros", "holes"])
+@pytest.mark.parametrize("precise", [frozenset(), frozenset([PRECISE])])
+def test_running_margins_equal_each_prefix_of_the_forest(kind, precise):
+    forest, table = replace(random_forest(1), precise=precise), random_table(300, kind)
+    running = RunningMargins(table, predict_margins(forest, table, range(0)))
+    with team(2) as threads:
+        for i in range(forest.n_rounds):
+            running.add(forest.trees_of(range(i, i + 1)), precise, threads)
+            np.testing.assert_array_equal(running.margins, predict_margins(forest, table, range(i + 1)))
+
+
+def test_a_base_margin_replaces_intercept_and_offset():
+    forest, table = random_forest(2), random_table(50)
+    whole, early = predict_margins(forest, table), predict_margins(forest, table, range(2))
+    forest.offset = np.full(3, 1e9)
+    np.testing.assert_array_equal(predict_margins(forest, table, range(2, 6), early), whole)
+    np.testing.assert_array_equal(predict_margins(forest, table), whole.astype(np.float64) + 1e9)
+
+
+def test_slices_and_cuts_predict_like_ranges():
+    forest, table = random_forest(3), random_table(50)
+    odd, early = predict_margins(forest, table, range(1, 6, 2)), predict_margins(forest, table, range(4))
+    np.testing.assert_array_equal(predict_margins(forest.sliced(range(1, 6, 2)), table), odd)
+    predict_margins(forest, table)
+    forest.cut(4)
+    np.testing.assert_array_equal(predict_margins(forest, table), early)
+    assert forest.round_starts == [0, 2, 4, 6, 8]
+    with pytest.raises(ValueError, match="the model has 4"):
+        predict_margins(forest, table, range(5))
+
+
+@pytest.mark.parametrize("unknown_is_missing", [True, False])
+def test_adopted_levels_go_where_unknown_ones_went(unknown_is_missing):
+    old = Schema(6, categories={LEVELS: Categories(np.arange(N_LEVELS) * 2, True, unknown_is_missing)})
+    new = Schema(6, categories={LEVELS: Categories(np.arange(2 * N_LEVELS), True, unknown_is_missing)})
+    forest, table = random_forest(4), random_table(400)
+    codes = np.random.default_rng(0).integers(2 * N_LEVELS, size=400)
+    positions = np.where(codes % 2, -1 if unknown_is_missing else N_LEVELS, codes // 2)
+    before = predict_leaves(forest, replace(table, schema=old, columns={LEVELS: positions}))
+    forest.adopt(old, new)
+    np.testing.assert_array_equal(predict_leaves(forest, replace(table, schema=new, columns={LEVELS: codes})), before)
+
+
+def test_making_features_precise_changes_no_leaf():
+    forest, table = random_forest(5), random_table(2000)
+    finite = NUMBERS[1:-1]
+    middles = (finite + np.nextafter(finite.astype(np.float32), np.float32(-np.inf))) / 2
+    edges = [*middles, *np.nextafter(middles, np.inf), *np.nextafter(middles, -np.inf), -1e300, 1e300, *NUMBERS]
+    table.dense[:, :3] = np.random.default_rng(0).choice(edges, (2000, 3))
+    before = predict_leaves(forest, table)
+    forest.make_precise(frozenset([0, 1, 2]))
+    assert forest.precise == {0, 1, 2, PRECISE}
+    np.testing.assert_array_equal(predict_leaves(forest, table), before)
