@@ -6,6 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+MAX_LEVELS = 65_000
+"""The most levels that a feature may have in training. Input for prediction may have more."""
+
 
 @dataclass(frozen=True, eq=False)
 class Categories:
@@ -15,12 +18,16 @@ class Categories:
     """Distinct labels, as integers, floats or Python strings."""
 
     coded: bool = False
-    """The column held bare codes, which are the labels, ascending. A model file then lists a
-    level by its code, and otherwise by its position."""
+    """The column held bare codes, which are the labels. A model file then lists a level by its
+    code, and otherwise by its position. Codes need not ascend: training on appends new ones."""
 
     unknown_is_missing: bool = True
     """False for bare codes in a model from XGBoost, which sends an unknown code left. Such a
     code gets the position ``len(labels)``, which is in no node's set."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.labels.dtype.kind in "OUT"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +41,15 @@ class Schema:
 
     categories: dict[int, Categories] = field(default_factory=dict)
     kinds: dict[int, str] = field(default_factory=dict)
-    """What a column was before it became numbers or levels, such as "datetime"."""
+    """What a column was before it became numbers or levels, where that matters: "datetime",
+    "duration" or "time of day". All three are held as seconds."""
 
     missing: float = math.nan
     """The value that stands for missing, besides NaN."""
 
     absent_is_missing: bool = False
     """XGBoost's reading of an entry that a sparse matrix does not store. Otherwise it is zero."""
+
+    def describe(self, feature: int) -> str:
+        """A feature as an error message names it."""
+        return f"column {feature if self.names is None else repr(self.names[feature])}"

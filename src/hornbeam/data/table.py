@@ -1,6 +1,8 @@
 """Feature values in the few forms that inner code knows."""
 
 import math
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -41,17 +43,33 @@ class Table:
             return -1.0
         return float(np.float32(self.schema.missing)) if dtype == np.float32 else self.schema.missing
 
+    def stored(self, feature: int) -> NDArray[Any]:
+        """One feature in its own type, missing markers and all. It may be the user's memory."""
+        if feature in self.columns:
+            return self.columns[feature]
+        if self.dense is not None:
+            return self.dense[:, feature]
+        assert self.sparse is not None
+        entries = self.sparse[:, [feature]].tocoo()
+        stored = np.full(self.n_rows, self.absent, entries.dtype)
+        stored[entries.row] = entries.data
+        return stored
+
     def values(self, feature: int) -> NDArray[np.float64]:
         """A copy of one feature at full precision, with NaN for missing."""
-        if feature in self.columns:
-            stored = self.columns[feature]
-        elif self.dense is not None:
-            stored = self.dense[:, feature]
-        else:
-            assert self.sparse is not None
-            entries = self.sparse[:, [feature]].tocoo()
-            stored = np.full(self.n_rows, self.absent, entries.dtype)
-            stored[entries.row] = entries.data
+        stored = self.stored(feature)
         values = stored.astype(np.float64)
         values[values == self.missing_marker(feature, stored.dtype)] = np.nan
         return values
+
+    def take(self, rows: NDArray[np.intp]) -> "Table":
+        """A copy of the given rows."""
+        return self._apply(len(rows), lambda array: array[rows])
+
+    def copy(self) -> "Table":
+        """A table that shares no memory with this one. A matrix keeps its layout."""
+        return self._apply(self.n_rows, deepcopy)
+
+    def _apply(self, n_rows: int, function: Callable[[Any], Any]) -> "Table":
+        dense, sparse = (None if matrix is None else function(matrix) for matrix in (self.dense, self.sparse))
+        return Table(self.schema, n_rows, {j: function(column) for j, column in self.columns.items()}, dense, sparse)

@@ -1,0 +1,187 @@
+"""One column of any NumPy type, as numbers that the reader knows or as levels."""
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.reader import READABLE_TYPES
+from hornbeam.data.schema import Categories
+
+_FEATURE_TYPES = {"f": "float", "i": "int", "u": "int", "b": "i"}
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
+
+
+class Column(NamedTuple):
+    """Values in a form that ``Table`` allows, and their entries in the schema."""
+
+    values: NDArray[Any]
+    feature_type: str
+    categories: Categories | None = None
+    kind: str | None = None
+
+
+class Levels(NamedTuple):
+    """What a categorical column's declared labels become."""
+
+    categories: Categories
+    kind: str | None = None
+
+    def column(self, positions: NDArray[Any]) -> Column:
+        return Column(positions, "c", self.categories, self.kind)
+
+
+def position_type(n_levels: int) -> np.dtype[Any]:
+    """The narrowest signed integer that holds -1 and every position up to ``n_levels``."""
+    return np.min_scalar_type(-n_levels - 1)
+
+
+def recode(positions: NDArray[Any], new_positions: NDArray[Any]) -> NDArray[Any]:
+    """Replace each position ``i`` by ``new_positions[i]``. Missing stays missing."""
+    lookup = np.empty(len(new_positions) + 1, position_type(int(new_positions.max(initial=0))))
+    lookup[:-1], lookup[-1] = new_positions, -1
+    return lookup.take(positions)
+
+
+def from_array(array: NDArray[Any]) -> Column:
+    """Convert a column. A matrix converts whole, unless it holds text or objects."""
+    kind = array.dtype.kind
+    if isinstance(array, np.ma.MaskedArray):
+        return _from_masked(array)
+    if kind in _FEATURE_TYPES:
+        return Column(array if array.dtype in READABLE_TYPES else _readable(array), _FEATURE_TYPES[kind])
+    if kind in "Mm":
+        return Column(_seconds(array), "float", None, "datetime" if kind == "M" else "duration")
+    if kind in "OUST":
+        return _from_objects(array.tolist())
+    raise ValueError(f"values of type {array.dtype} are not numbers, times or text")
+
+
+def from_text(positions: NDArray[Any], labels: Sequence[str]) -> Column:
+    """Levels in the order of their labels, so that the order of the rows does not matter."""
+    ordered = sorted(set(labels))
+    rank = {label: position for position, label in enumerate(ordered)}
+    ranks = np.array([rank[label] for label in labels], np.intp)
+    return Column(recode(positions, ranks), "c", Categories(np.array(ordered, object)))
+
+
+def declared_levels(labels: NDArray[Any]) -> Levels:
+    """The levels that a column's type declares, in their declared order."""
+    column = from_array(labels)
+    if column.categories is not None:
+        values = column.categories.labels[column.values]
+        distinct = len(column.categories.labels) == len(values)
+    else:
+        values = column.values.astype(np.float64 if column.values.dtype.kind == "f" else np.int64)
+        distinct = len(np.unique(values)) == len(values)
+    if not distinct:
+        raise ValueError("two of its categories have the same label; merge or rename them")
+    return Levels(Categories(values), column.kind)
+
+
+def _readable(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype == np.bool_:
+        return array.view(np.uint8)
+    native = array.dtype.newbyteorder("=")
+    if native in READABLE_TYPES:
+        return array.astype(native)
+    if native.kind == "f":
+        return array.astype(np.float32 if native.itemsize < 4 else np.float64)
+    if native.itemsize == 8 and array.max(initial=0) >= 2**63:
+        return array.astype(np.float64)
+    return array.astype(np.int32 if native.itemsize < 4 else np.int64)
+
+
+def _from_masked(array: "np.ma.MaskedArray[Any, Any]") -> Column:
+    mask, values = np.ma.getmaskarray(array), np.asarray(array.data)
+    if not mask.any():
+        return from_array(values)
+    if values.dtype.kind in "OUST":
+        return from_array(np.where(mask, np.array(None), values))
+    column = from_array(values)
+    filled = column.values.astype(np.result_type(column.values.dtype, np.float32))
+    filled[mask] = np.nan
+    return column._replace(values=filled)
+
+
+def _seconds(times: NDArray[Any]) -> NDArray[np.float64]:
+    """Whole seconds and their fraction are converted apart, so every unit rounds the same way."""
+    unit = np.datetime_data(times.dtype)[0]
+    if unit not in _TICKS_PER_SECOND:
+        unit = "ns" if unit in ("ps", "fs", "as") else "s"
+    ticks = times.astype(f"{times.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    per_second = _TICKS_PER_SECOND.get(unit, 1)
+    whole = ticks // per_second
+    seconds: NDArray[np.float64] = whole + (ticks - whole * per_second) / per_second
+    seconds[np.isnat(times)] = np.nan
+    return seconds
+
+
+def _from_objects(objects: list[Any]) -> Column:
+    """Python objects are converted once for each distinct one."""
+    try:
+        seen = {value: position for position, value in enumerate(dict.fromkeys(objects))}
+    except TypeError as error:
+        raise ValueError(f"its values are not numbers, times or text ({error})") from None
+    positions = np.fromiter(map(seen.__getitem__, objects), np.intp, len(objects))
+    return from_distinct(positions, list(seen))
+
+
+def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
+    """A column given as positions in a list of distinct Python objects, with -1 for missing."""
+    if distinct and all(type(value) is str for value in distinct):
+        return from_text(positions, distinct)
+    present = np.array([not _is_null(value) for value in distinct], np.bool_)
+    positions = recode(positions, np.where(present, present.cumsum() - 1, -1))
+    scalars = [_scalar(value) for value, keep in zip(distinct, present, strict=True) if keep]
+    kinds = {kind for kind, _ in scalars}
+    if "text" in kinds and kinds <= {"text", "number"}:
+        return from_text(positions, [str(value) for _, value in scalars])
+    if len(kinds) > 1:
+        raise ValueError(f"it mixes values of these kinds: {', '.join(sorted(kinds))}")
+    values = np.array([*(float(value) for _, value in scalars), np.nan])[positions]
+    return Column(values, "float", None, next(iter(kinds - {"number"}), None))
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _scalar(value: Any) -> tuple[str, Any]:
+    """The kind of a Python object, and its text or number."""
+    if isinstance(value, str | bytes):
+        return "text", value.decode() if isinstance(value, bytes) else value
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        column = from_array(np.array([value]))
+        return str(column.kind), column.values[0]
+    if isinstance(value, _NUMBERS):
+        return "number", value
+    if isinstance(value, datetime.datetime):
+        aware = value if value.tzinfo else value.replace(tzinfo=datetime.UTC)
+        return "datetime", _elapsed(aware - _EPOCH)
+    if isinstance(value, datetime.date):
+        return "datetime", _elapsed(value - _EPOCH.date())
+    if isinstance(value, datetime.timedelta):
+        return "duration", _elapsed(value)
+    if isinstance(value, datetime.time):
+        return "time of day", value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 10**6
+    if type(value).__name__ == "Interval":
+        return "text", _interval_label(value)
+    raise ValueError(f"{value!r} ({type(value).__name__}) is not a number, a time or text")
+
+
+def _elapsed(span: datetime.timedelta) -> float:
+    nanoseconds = span.microseconds * 1000 + getattr(span, "nanoseconds", 0)  # pandas adds the latter
+    return span.days * 86400 + span.seconds + nanoseconds / 10**9
+
+
+def _interval_label(interval: Any) -> str:
+    """The same text for integer and float ends, since one missing row turns the former into the latter."""
+    left, right = (str(end).removesuffix(".0") for end in (interval.left, interval.right))
+    return f"{'[' if interval.closed_left else '('}{left}, {right}{']' if interval.closed_right else ')'}"

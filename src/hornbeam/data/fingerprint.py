@@ -1,0 +1,48 @@
+"""Notices, at the speed of memory, that borrowed values have changed. It is not proof against design."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.table import Table
+from hornbeam.runtime.intrinsics import load_at
+from hornbeam.runtime.jit import kernel
+
+_BLOCK_BYTES = 1 << 18  # strided values are gathered in pieces that stay in cache
+
+
+@kernel
+def _digest(address: int, n_bytes: int) -> np.uint64:
+    """A sum of words, each mixed with its place so that a shuffle shows. The loop vectorises."""
+    total, key, half = np.uint64(0), np.uint64(0), np.uint64(32)
+    for i in range(n_bytes // 8):
+        key += np.uint64(0x9E3779B97F4A7C15)
+        word = load_at(address + 8 * i, np.uint64)
+        mixed = word ^ key
+        total += (mixed & np.uint64(0xFFFFFFFF)) * (mixed >> half) + word
+    for i in range(n_bytes // 8 * 8, n_bytes):
+        total = total * np.uint64(257) + np.uint64(load_at(address + i, np.uint8))
+    return total
+
+
+def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    if array.flags.forc:
+        yield array
+        return
+    if abs(array.strides[0]) < abs(array.strides[-1]):
+        array = array.T
+    step = max(1, _BLOCK_BYTES * len(array) // array.nbytes)
+    for start in range(0, len(array), step):
+        yield np.ascontiguousarray(array[start : start + step])
+
+
+def fingerprint(table: Table) -> int:
+    """A number that changes when a value of the table does."""
+    arrays = list(table.columns.values())
+    if table.dense is not None:
+        arrays.append(table.dense)
+    if table.sparse is not None:
+        arrays += [table.sparse.data, table.sparse.indices, table.sparse.indptr]
+    return hash(tuple(_digest(piece.ctypes.data, piece.nbytes) for array in arrays for piece in _pieces(array)))

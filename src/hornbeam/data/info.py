@@ -1,0 +1,161 @@
+"""What a matrix holds beside its features: labels, weights, margins and groups."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.columns import from_array
+from hornbeam.data.frames import open_frame
+from hornbeam.data.inputs import to_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Info:
+    """Validated, C-contiguous copies of the user's values. ``updated`` is the way to set them."""
+
+    n_rows: int
+    n_features: int
+
+    label: NDArray[Any] | None = None
+    """(rows,) or (rows, targets), finite. Float64 if float32 cannot hold the user's type."""
+
+    weight: NDArray[np.float32] | None = None
+    """One for each row or, as XGBoost's ranking has it, for each group: see ``row_weights``."""
+
+    base_margin: NDArray[Any] | None = None
+    """(rows,) or (rows, outputs), finite, and typed as the label is."""
+
+    group_starts: NDArray[np.int64] | None = None
+    """Where each group starts, and then the number of rows. Rows count in ``group_order``."""
+
+    group_order: NDArray[np.intp] | None = None
+    """The rows by ascending ``qid``, or None if the groups already lie in that order."""
+
+    qid: NDArray[Any] | None = None
+    label_lower_bound: NDArray[Any] | None = None
+    label_upper_bound: NDArray[Any] | None = None
+    feature_weights: NDArray[np.float32] | None = None
+
+    @property
+    def row_weights(self) -> NDArray[np.float32] | None:
+        """One weight for each row, also where they were given by group."""
+        if self.weight is None or len(self.weight) == self.n_rows:
+            return self.weight
+        assert self.group_starts is not None
+        weights = np.empty(self.n_rows, np.float32)
+        rows = slice(None) if self.group_order is None else self.group_order
+        weights[rows] = np.repeat(self.weight, np.diff(self.group_starts))
+        return weights
+
+    def updated(self, **fields: Any) -> "Info":
+        """With fields set from user input, under XGBoost's names. None keeps a field and [] clears it."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        if "group" in given and "qid" in given:
+            raise ValueError("give either group or qid, not both")
+        changes: dict[str, Any] = {}
+        for name, value in given.items():
+            values = _query_ids(value) if name == "qid" else _floats(name, value)
+            if name in ("group", "qid"):
+                changes |= {"group_starts": None, "group_order": None, "qid": None}
+                changes |= self._groups(name, values) if values.size else {}
+            else:
+                changes[name] = self._checked(name, values) if values.size else None
+        info = replace(self, **changes)
+        info._check_weight_count()
+        return info
+
+    def take(self, rows: NDArray[np.intp]) -> "Info":
+        """The given rows, without groups."""
+        names = ("label", "base_margin", "label_lower_bound", "label_upper_bound")
+        fields = {name: getattr(self, name) for name in names} | {"weight": self.row_weights}
+        taken = {name: values[rows] for name, values in fields.items() if values is not None}
+        return Info(len(rows), self.n_features, feature_weights=self.feature_weights, **taken)
+
+    def _checked(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
+        if name == "base_margin" and values.ndim == 1 and len(values) > self.n_rows and not len(values) % self.n_rows:
+            values = values.reshape(self.n_rows, -1)  # XGBoost takes several outputs flat, row after row
+        if values.ndim > (2 if name in ("label", "base_margin") else 1):
+            raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
+        if name == "feature_weights":
+            _check_length(name, values, self.n_features, "columns")
+        elif name != "weight":
+            _check_length(name, values, self.n_rows, "rows")
+        if name in ("weight", "feature_weights"):
+            in_range = (values >= 0) & (values <= np.finfo(np.float32).max)
+            _require(in_range, name, values, "negative, missing or too large for float32")
+            values = values.astype(np.float32, copy=False)
+            if not values.any():
+                raise ValueError(f"{name} is zero throughout, at float32 precision; some must be positive")
+        elif name in ("label", "base_margin"):
+            _require(np.isfinite(values), name, values, "missing or infinite")
+        else:
+            _require(~np.isnan(values), name, values, "missing (an open end is 0 or infinity)")
+        return values
+
+    def _groups(self, name: str, values: NDArray[Any]) -> dict[str, Any]:
+        if values.ndim != 1:
+            raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
+        if name == "group":
+            _require((values >= 0) & (values == np.floor(values)), name, values, "not a count of rows")
+            if (total := values.sum(dtype=np.float64)) != self.n_rows:
+                raise ValueError(f"the sizes in group add up to {total:.0f}, but the data has {self.n_rows} rows")
+            return {"group_starts": np.append(0, values.astype(np.int64).cumsum())}
+        _check_length(name, values, self.n_rows, "rows")
+        _require(~np.isnan(values), name, values, "missing")
+        order = None if (values[1:] >= values[:-1]).all() else np.argsort(values, kind="stable")
+        ordered = values if order is None else values[order]
+        starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+        return {"group_starts": starts, "group_order": order, "qid": values}
+
+    def _check_weight_count(self) -> None:
+        if self.weight is None or len(self.weight) == self.n_rows:
+            return
+        sizes = f"weight has {len(self.weight)} entries, but the data has {self.n_rows} rows"
+        if self.group_starts is None:
+            raise ValueError(f"{sizes}; for one weight per group, set the groups first")
+        if len(self.weight) != len(self.group_starts) - 1:
+            raise ValueError(f"{sizes} in {len(self.group_starts) - 1} groups")
+
+
+def _numbers(name: str, data: Any) -> NDArray[Any]:
+    try:
+        values = np.atleast_1d(to_numbers(data))
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be used: {error}") from error
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _floats(name: str, data: Any) -> NDArray[Any]:
+    values = _numbers(name, data)
+    return np.array(values, np.result_type(values.dtype, np.float32), order="C")
+
+
+def _query_ids(data: Any) -> NDArray[Any]:
+    """Integers stay exact, and text becomes the position of its level."""
+    frame = open_frame(data)
+    if frame is not None and frame.shape[1] == 1:
+        column = frame.column(0)
+    elif frame is None and np.ndim(data) == 1:
+        column = from_array(np.asanyarray(data))
+    else:
+        return _numbers("qid", data).copy()
+    if column.categories is not None and (column.values < 0).any():
+        return np.where(column.values < 0, np.nan, column.values)
+    return column.values.copy()
+
+
+def _check_length(name: str, values: NDArray[Any], expected: int, unit: str) -> None:
+    if len(values) != expected:
+        raise ValueError(f"{name} has {len(values)} entries, but the data has {expected} {unit}")
+
+
+def _require(good: NDArray[np.bool_], name: str, values: NDArray[Any], fault: str) -> None:
+    if not good.all():
+        wrong = np.argwhere(~good)
+        place = "position" if name in ("feature_weights", "group") else "row"
+        raise ValueError(
+            f"{name} is {fault} in {len(wrong)} of {good.size} entries; "
+            f"the first is {values[tuple(wrong[0])]}, at {place} {wrong[0][0]}"
+        )

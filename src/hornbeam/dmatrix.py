@@ -1,0 +1,357 @@
+"""XGBoost's two containers for features and what goes with them."""
+
+import numbers
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.conform import conform
+from hornbeam.data.fingerprint import fingerprint
+from hornbeam.data.info import Info
+from hornbeam.data.inputs import to_table, with_names, with_types
+from hornbeam.data.levels import as_numbers
+from hornbeam.data.schema import Schema
+from hornbeam.data.table import Table
+from hornbeam.runtime.team import Team, team
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+    from hornbeam.data.binned import Binned
+
+_FLOAT_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound", "feature_weights")
+_DEFAULT_MAX_BIN = 256
+
+
+class DMatrix:
+    """A copy of the features, with labels, weights and the like.
+
+        train = DMatrix(frame, label=y)
+
+    ``data`` is a NumPy array, a SciPy sparse matrix, or a pandas, polars or Arrow frame. Text and
+    categorical columns are always categorical, whatever ``enable_categorical`` says. ``silent``
+    has no effect.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Iterable[str] | None = None,
+        feature_types: Iterable[str] | None = None,
+        nthread: int | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        data_split_mode: int = 0,
+    ) -> None:
+        if data_split_mode != 0:
+            raise ValueError(f"data_split_mode is {data_split_mode!r}, but data can be split by rows only (0)")
+        table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
+        info = Info(table.n_rows, table.schema.n_features).updated(
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+        )
+        self._hold(self._secure(table), info, nthread)
+
+    def _secure(self, table: Table) -> Table:
+        """Guard against later changes to the user's memory."""
+        return table.copy()
+
+    def _hold(self, table: Table, info: Info, nthread: int | None) -> None:
+        self._table, self.info, self.nthread = table, info, nthread
+        self._bins: tuple[int, Schema, Binned] | None = None
+
+    @property
+    def table(self) -> Table:
+        """The feature values."""
+        return self._table
+
+    @property
+    def schema(self) -> Schema:
+        return self._table.schema
+
+    def binned(self, max_bin: int, team: Team, schema: Schema | None = None) -> "Binned":
+        """The bins for training, in the terms of ``schema`` if one is given. The last result is kept."""
+        schema, bins = schema or self.schema, self._bins
+        if bins is not None and bins[0] == max_bin and bins[1] is schema:
+            return bins[2]
+        return self._bin(self.table, max_bin, team, schema)
+
+    def _bin(self, table: Table, max_bin: int, team: Team, schema: Schema) -> "Binned":
+        from hornbeam.data.binned import bin_table
+
+        self._bins = None  # frees the old bins first
+        binned = bin_table(conform(table, schema), self.info.row_weights, max_bin, team)
+        self._bins = max_bin, schema, binned
+        return binned
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_table": self.table, "_bins": None}
+
+    def set_info(
+        self,
+        *,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_names: Iterable[str] | None = None,
+        feature_types: Iterable[str] | None = None,
+        feature_weights: Any = None,
+    ) -> None:
+        """Set the fields that are given. An empty list clears a numeric field."""
+        info = self.info.updated(
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+        )
+        if feature_names is not None or feature_types is not None:
+            table = self.table if feature_names is None else with_names(self.table, feature_names)
+            self._retitle(table if feature_types is None else with_types(table, feature_types))
+        if info.row_weights is not self.info.row_weights:
+            self._bins = None
+        self.info = info
+
+    def _retitle(self, table: Table) -> None:
+        self._table, self._bins = table, None
+
+    def get_float_info(self, field: str) -> NDArray[Any]:
+        """A copy of a field, which is empty if it is not set."""
+        values = getattr(self.info, _known(field, _FLOAT_FIELDS))
+        return np.empty(0, np.float32) if values is None else np.array(values)
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        self.set_info(**{_known(field, _FLOAT_FIELDS): data})
+
+    set_float_info_npy2d = set_float_info
+
+    def get_uint_info(self, field: str) -> NDArray[np.uint32]:
+        """For ``"group_ptr"``: where each group starts, and then the number of rows."""
+        _known(field, ("group_ptr",))
+        starts = self.info.group_starts
+        return np.empty(0, np.uint32) if starts is None else starts.astype(np.uint32)
+
+    def set_uint_info(self, field: str, data: Any) -> None:
+        if _known(field, ("group", "group_ptr", "qid")) == "group_ptr":
+            field, data = "group", np.diff(np.asarray(data, np.int64))
+        self.set_info(**{field: data})
+
+    def get_label(self) -> NDArray[Any]:
+        return self.get_float_info("label")
+
+    def set_label(self, label: Any) -> None:
+        self.set_info(label=label)
+
+    def get_weight(self) -> NDArray[np.float32]:
+        return self.get_float_info("weight")
+
+    def set_weight(self, weight: Any) -> None:
+        self.set_info(weight=weight)
+
+    def get_base_margin(self) -> NDArray[Any]:
+        return self.get_float_info("base_margin")
+
+    def set_base_margin(self, margin: Any) -> None:
+        self.set_info(base_margin=margin)
+
+    def get_group(self) -> NDArray[np.uint32]:
+        """The number of rows in each group."""
+        return np.diff(self.get_uint_info("group_ptr"))
+
+    def set_group(self, group: Any) -> None:
+        self.set_info(group=group)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return None if self.schema.names is None else list(self.schema.names)
+
+    @feature_names.setter
+    def feature_names(self, feature_names: Iterable[str] | None) -> None:
+        self._retitle(with_names(self.table, feature_names))
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        return None if self.schema.types is None else list(self.schema.types)
+
+    @feature_types.setter
+    def feature_types(self, feature_types: Iterable[str] | None) -> None:
+        self._retitle(with_types(self.table, feature_types))
+
+    def num_row(self) -> int:
+        return self._table.n_rows
+
+    def num_col(self) -> int:
+        return self.schema.n_features
+
+    def num_nonmissing(self) -> int:
+        """The number of values that are not missing. In a sparse matrix, only stored entries count."""
+        table = self.table
+        if table.sparse is not None:
+            return int(self.get_data().nnz)
+        return sum(int(np.count_nonzero(~np.isnan(table.values(j)))) for j in range(self.num_col()))
+
+    def get_data(self) -> "csr_matrix":
+        """The values that are not missing, as float32. A level is given by its code or position."""
+        from scipy.sparse import csr_matrix
+
+        table = self.table
+        if table.sparse is not None:
+            entries = table.sparse.tocoo()
+            kept = ~np.isnan(entries.data) & (entries.data != table.missing_marker(-1, entries.dtype))
+            values, places = entries.data[kept], (entries.row[kept], entries.col[kept])
+        else:
+            matrix = np.empty((self.num_row(), self.num_col()), np.float32)
+            for j in range(self.num_col()):
+                levels = self.schema.categories.get(j)
+                matrix[:, j] = as_numbers(table, j, "") if levels and levels.coded else table.values(j)
+            kept = ~np.isnan(matrix)
+            values, places = matrix[kept], kept.nonzero()
+        return csr_matrix((values, places), (self.num_row(), self.num_col()), np.float32)
+
+    def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[Any]]:
+        """``(starts, edges)``: feature ``j`` has ``edges[starts[j]:starts[j + 1]]``.
+
+        Those are the edges of its latest bins, from minus to plus infinity, or the codes or
+        positions of its levels. They are float32 unless a feature needs more.
+        """
+        max_bin, schema = self._bins[:2] if self._bins else (self._first_max_bin(), self.schema)
+        with team(self.nthread) as threads:
+            cuts = self.binned(max_bin, threads, schema).cuts
+        edges = [np.concatenate([[-np.inf], own, [np.inf]]) for own in np.split(cuts.values, cuts.starts[1:-1])]
+        for j, levels in schema.categories.items():
+            edges[j] = levels.labels if levels.coded else np.arange(len(levels.labels))
+        starts = np.cumsum([0, *map(len, edges)]).astype(np.uint64)
+        return starts, np.concatenate(edges, dtype=np.float64 if len(cuts.precise) else np.float32)
+
+    def _first_max_bin(self) -> int:
+        return _DEFAULT_MAX_BIN
+
+    def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
+        """A ``DMatrix`` of the rows with the given numbers. It has no groups."""
+        if self.info.group_starts is not None and not allow_groups:
+            raise ValueError("slicing drops the groups; pass allow_groups=True, and set them again on the result")
+        rows = np.asarray(rindex)
+        if rows.ndim != 1 or not rows.size or rows.dtype.kind not in "iu":
+            raise ValueError(f"rindex must list row numbers, but it has shape {rows.shape} and type {rows.dtype}")
+        outside = rows[(rows < 0) | (rows >= self.num_row())]
+        if len(outside):
+            raise ValueError(f"rindex holds {outside[0]}, but the rows are numbered 0 to {self.num_row() - 1}")
+        part = DMatrix.__new__(DMatrix)
+        part._hold(self.table.take(rows), self.info.take(rows), self.nthread)
+        return part
+
+
+class QuantileDMatrix(DMatrix):
+    """A matrix that is binned at once and makes no copy of the features.
+
+        train = QuantileDMatrix(X, y)
+        valid = QuantileDMatrix(X_valid, y_valid, ref=train)
+
+    It borrows the user's memory, so its predictions are exact. Using values that have changed
+    since is an error. With ``ref`` it is taken for an evaluation set, which needs no bins.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Iterable[str] | None = None,
+        feature_types: Iterable[str] | None = None,
+        nthread: int | None = None,
+        max_bin: int | None = None,
+        ref: DMatrix | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        max_quantile_batches: int | None = None,
+        data_split_mode: int = 0,
+    ) -> None:
+        if ref is not None and not isinstance(ref, DMatrix):
+            raise ValueError(f"ref must be the training DMatrix, not {type(ref).__name__}")
+        if max_bin is None:
+            max_bin = _DEFAULT_MAX_BIN if ref is None else ref._first_max_bin()
+        if not isinstance(max_bin, numbers.Integral) or max_bin < 2:
+            raise ValueError(f"max_bin must be a whole number of at least 2, not {max_bin!r}")
+        self.max_bin = int(max_bin)
+        super().__init__(
+            data,
+            label,
+            weight=weight,
+            base_margin=base_margin,
+            missing=missing,
+            feature_names=feature_names,
+            feature_types=feature_types,
+            nthread=nthread,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+            data_split_mode=data_split_mode,
+        )
+        if ref is None:
+            with team(nthread) as threads:
+                self._bin(self._table, self.max_bin, threads, self.schema)
+
+    def _secure(self, table: Table) -> Table:
+        self._fingerprint = fingerprint(table)
+        return table
+
+    def _retitle(self, table: Table) -> None:
+        super()._retitle(self._secure(table))
+
+    def _first_max_bin(self) -> int:
+        return self.max_bin
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._secure(self._table)  # pickling may change the layout
+
+    @property
+    def table(self) -> Table:
+        """The feature values, once they are known to be unchanged. The check reads them all."""
+        if fingerprint(self._table) != self._fingerprint:
+            raise ValueError(
+                "the data of this QuantileDMatrix has changed since it was made; it borrows that memory, "
+                "so make it again, or use a DMatrix, which keeps a copy"
+            )
+        return self._table
+
+
+def _known(field: str, fields: tuple[str, ...]) -> str:
+    if field not in fields:
+        raise ValueError(f"the field must be one of {', '.join(fields)}, not {field!r}")
+    return field
