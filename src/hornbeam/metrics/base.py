@@ -1,0 +1,50 @@
+"""What every metric offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.runtime.team import Team
+
+Scorer = Callable[[Team], float]
+
+
+@dataclass(frozen=True)
+class MetricSettings:
+    """Validated parameters of the metrics, under XGBoost's names and with its defaults."""
+
+    huber_slope: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What predictions are scored against."""
+
+    labels: NDArray[np.float32]
+    """(columns, rows): a column for each output, or a single one that holds classes."""
+
+    weights: NDArray[np.float32] | None = None
+    offset: NDArray[np.float64] | None = None
+    """(outputs,): what has been taken off both the labels and the predictions."""
+
+
+class Metric:
+    """A score, under a name such as "error@0.7". ``argument`` is the number after the "@"."""
+
+    maximize: ClassVar[bool] = False
+    takes_argument: ClassVar[bool] = False
+
+    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+        self.name, self.argument, self.settings = name, argument, settings
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether the link is applied even under an objective that predicts margins."""
+        return False
+
+    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+        """Check the labels, and return a function that scores the (outputs, rows) array as it then is."""
+        raise NotImplementedError

@@ -1,0 +1,95 @@
+"""Metrics that are a weighted mean of one term for each row.
+
+A block's terms are added into a fixed number of float64 lanes, and the lanes and blocks in order.
+That vectorises, yet gives the same sum on any machine and with any number of threads.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.metrics.base import Metric, Scorer, Truth
+from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.jit import Task, helper
+from hornbeam.runtime.rows import Rows, block_of
+from hornbeam.runtime.struct import Array, Float
+from hornbeam.runtime.team import Team
+
+_LANES = 256
+
+
+class Terms(Rows):
+    """``run`` writes each block's weighted sum of terms to ``sums``."""
+
+    predictions = Array(np.float32, 2)
+    labels = Array(np.float32, 2)
+    offset = Array(np.float64)
+    option = Float()
+    lanes = Array(np.float64, 2)  # (blocks, _LANES)
+    sums = Array(np.float64)
+
+
+@helper
+def add_terms(term: Any, values: Any, labels: Any, offset: float, state: Terms, item: int) -> None:
+    """Add a block's ``term(value, label, option)`` to its sum. Both arrays begin at its first row."""
+    _, count, weights = block_of(state, item)
+    lanes, option, total = state.lanes[item], state.option, 0.0
+    for lane in range(_LANES):
+        lanes[unsigned(lane)] = 0
+    for first in range(0, count, _LANES):
+        for lane in range(min(_LANES, count - first)):
+            i = unsigned(first + lane)
+            value = term(values[i] + offset, labels[i] + offset, option)
+            lanes[unsigned(lane)] += value * weights[i] if weights[i] > 0 else 0.0
+    for lane in range(_LANES):
+        total += lanes[unsigned(lane)]
+    state.sums[item] += total
+
+
+def mean_task(term: Callable[[float, float, float], float]) -> Task:
+    """The task for a helper ``(prediction, label, option) -> term``, over every output."""
+
+    def sum_terms(state: Terms, item: int, worker: int) -> None:
+        start, _, _ = block_of(state, item)
+        state.sums[item] = 0
+        for output in range(len(state.predictions)):
+            predictions, labels = state.predictions[output, start:], state.labels[output, start:]
+            add_terms(term, predictions, labels, state.offset[output], state, item)
+
+    return Task(sum_terms, term.__name__)
+
+
+class Mean(Metric):
+    """A weighted mean of terms, which ``finish`` turns into the score."""
+
+    work: ClassVar[Task]
+
+    @property
+    def option(self) -> float:
+        """The number that the term depends on, if there is one."""
+        return 0.0
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        """Refuse labels that the term is not defined for."""
+        if len(labels) != n_outputs:
+            raise ValueError(f"{self.name} does not suit a multiclass model; use mlogloss, merror, auc or aucpr")
+
+    def finish(self, mean: float) -> float:
+        return mean
+
+    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+        n_outputs, n_rows = predictions.shape
+        self.check(truth.labels if truth.offset is None else truth.labels + truth.offset[:, None], n_outputs)
+        terms = Terms(self.work, n_rows, truth.weights)
+        terms.predictions, terms.labels, terms.option = predictions, truth.labels, self.option
+        terms.offset = np.zeros(n_outputs) if truth.offset is None else truth.offset
+        terms.lanes, terms.sums = np.empty((terms.n_blocks, _LANES)), np.empty(terms.n_blocks)
+        mass = len(truth.labels) * (n_rows if truth.weights is None else float(truth.weights.sum(dtype=np.float64)))
+
+        def score(threads: Team) -> float:
+            terms.run(threads)
+            return self.finish(float(np.add.reduce(terms.sums)) / mass)
+
+        return score

@@ -1,0 +1,44 @@
+"""The metrics by name."""
+
+import math
+
+from hornbeam.errors import unknown, unsupported
+from hornbeam.metrics import classification, curves, regression
+from hornbeam.metrics.base import Metric, MetricSettings
+
+METRICS: dict[str, type[Metric]] = {
+    "rmse": regression.RootMeanSquaredError,
+    "rmsle": regression.RootMeanSquaredLogError,
+    "mae": regression.MeanAbsoluteError,
+    "mape": regression.MeanAbsolutePercentageError,
+    "mphe": regression.MeanPseudoHuberError,
+    "logloss": classification.LogLoss,
+    "error": classification.ErrorRate,
+    "mlogloss": classification.MulticlassLogLoss,
+    "merror": classification.MulticlassErrorRate,
+    "auc": curves.RocArea,
+    "aucpr": curves.PrecisionRecallArea,
+}
+
+_UNSUPPORTED = (
+    *("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik", "quantile", "expectile"),
+    *("cox-nloglik", "aft-nloglik", "interval-regression-accuracy", "ndcg", "ndcg-", "map", "map-", "pre", "ams"),
+)
+
+
+def make_metric(name: str, settings: MetricSettings) -> Metric:
+    """The metric for a name such as "auc" or "error@0.7"."""
+    stem, at, text = name.partition("@")
+    if stem in _UNSUPPORTED:
+        raise unsupported(f"the metric {name!r}; it has {', '.join(METRICS)}")
+    if stem not in METRICS:
+        raise unknown("metric", name, METRICS)
+    if at and not METRICS[stem].takes_argument:
+        raise ValueError(f"the metric {stem} takes no number after an '@', but got {name!r}")
+    try:
+        argument = float(text) if at else None
+    except ValueError:
+        argument = math.nan
+    if argument is not None and not math.isfinite(argument):
+        raise ValueError(f"the metric {name!r} needs a number after the '@'")
+    return METRICS[stem](name, argument, settings)

@@ -1,0 +1,80 @@
+"""Metrics for a real-valued target."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import refuse_labels
+from hornbeam.metrics.mean import Mean, mean_task
+from hornbeam.runtime.elementary import log1p
+from hornbeam.runtime.jit import helper
+
+_ABOVE_MINUS_ONE = -1 + 1e-6
+
+
+@helper
+def _squared_error(prediction: float, label: float, option: float) -> float:
+    return (prediction - label) * (prediction - label)
+
+
+@helper
+def _squared_log_error(prediction: float, label: float, option: float) -> float:
+    """A prediction of -1 or less, which has no logarithm, counts as one just above -1."""
+    raised = _ABOVE_MINUS_ONE if prediction < _ABOVE_MINUS_ONE else prediction
+    smaller = label if label < raised else raised
+    difference = np.float64(log1p(np.float32(abs(raised - label) / (1 + smaller))))
+    return difference * difference
+
+
+@helper
+def _absolute_error(prediction: float, label: float, option: float) -> float:
+    return abs(prediction - label)
+
+
+@helper
+def _relative_error(prediction: float, label: float, option: float) -> float:
+    return abs((prediction - label) / label)
+
+
+@helper
+def _pseudo_huber_error(prediction: float, label: float, slope: float) -> float:
+    """slope² (sqrt(1 + (error / slope)²) - 1), in a form that does not cancel for small errors."""
+    square = (prediction - label) * (prediction - label)
+    return square / (math.sqrt(1 + square / (slope * slope)) + 1)
+
+
+class RootMeanSquaredError(Mean):
+    work = mean_task(_squared_error)
+
+    def finish(self, mean: float) -> float:
+        return math.sqrt(mean)
+
+
+class RootMeanSquaredLogError(RootMeanSquaredError):
+    work = mean_task(_squared_log_error)
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        super().check(labels, n_outputs)
+        refuse_labels(self.name, labels, labels <= -1, "above -1")
+
+
+class MeanAbsoluteError(Mean):
+    work = mean_task(_absolute_error)
+
+
+class MeanAbsolutePercentageError(Mean):
+    work = mean_task(_relative_error)
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        super().check(labels, n_outputs)
+        refuse_labels(self.name, labels, labels == 0, "other than 0")
+
+
+class MeanPseudoHuberError(Mean):
+    work = mean_task(_pseudo_huber_error)
+
+    @property
+    def option(self) -> float:
+        return self.settings.huber_slope

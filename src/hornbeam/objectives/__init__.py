@@ -1,0 +1,1 @@
+"""Losses to minimise: their gradients, links, intercepts and labels."""

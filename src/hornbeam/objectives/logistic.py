@@ -1,0 +1,78 @@
+"""Log loss on the log-odds, for labels between 0 and 1."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import refuse_labels
+from hornbeam.objectives.base import LEAST_HESSIAN, Floats, Objective, weighted_mean
+from hornbeam.objectives.pointwise import Pair, gradient_task, link_task
+from hornbeam.runtime.elementary import ONE, clip, exp
+from hornbeam.runtime.jit import helper
+
+_LEAST_BASE_SCORE = np.float32(1e-6)
+_SATURATED = np.float32(80)  # beyond it lie subnormal numbers, which some processors are slow at
+
+
+@helper
+def sigmoid(margin: np.float32) -> np.float32:
+    return ONE / (ONE + exp(clip(-margin, -_SATURATED, _SATURATED)))
+
+
+@helper
+def logistic(margin: np.float32, label: np.float32, positive_weight: np.float32) -> Pair:
+    probability, weight = sigmoid(margin), positive_weight if label == ONE else ONE
+    return (probability - label) * weight, clip(probability * (ONE - probability), LEAST_HESSIAN, ONE) * weight
+
+
+class LogisticRegression(Objective):
+    name = "reg:logistic"
+    default_metric = "rmse"
+    gradient_task = gradient_task(logistic)
+    link_task = link_task(sigmoid)
+    block: ClassVar = {"reg_loss_param": ("scale_pos_weight",)}
+
+    @property
+    def option(self) -> float:
+        return self.settings.scale_pos_weight
+
+    def check_labels(self, labels: Floats) -> None:
+        refuse_labels(self.name, labels, (labels < 0) | (labels > 1), "from 0 to 1")
+
+    def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
+        if self.option != 1:
+            weights = np.where(labels == 1, self.option, 1.0) * (1.0 if weights is None else weights)
+        return weighted_mean(labels, weights)
+
+    def to_margin(self, base_score: Floats) -> Floats:
+        if not ((base_score >= 0) & (base_score <= 1)).all():
+            raise ValueError(f"base_score must be a probability for {self.name}, not {base_score.tolist()}")
+        return _logit(base_score)
+
+
+class BinaryLogistic(LogisticRegression):
+    name = "binary:logistic"
+    default_metric = "logloss"
+
+    def check_learnable(self, labels: Floats) -> None:
+        self.refuse_one_class(labels)
+
+
+class LogitRaw(BinaryLogistic):
+    """Predictions and the base score are log-odds."""
+
+    name = "binary:logitraw"
+    predicts_margins = True
+
+    def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
+        return _logit(super().base_score(labels, weights))
+
+    def to_margin(self, base_score: Floats) -> Floats:
+        return base_score
+
+
+def _logit(probability: Floats) -> NDArray[np.float64]:
+    """The odds are rounded to float32 as in XGBoost, so that a file means the same margin to both."""
+    inside = np.clip(probability.astype(np.float32), _LEAST_BASE_SCORE, ONE - _LEAST_BASE_SCORE)
+    return np.asarray(-np.log(ONE / inside - ONE, dtype=np.float64))

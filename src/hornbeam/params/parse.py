@@ -1,0 +1,86 @@
+"""The typed parameters, and the way to them from what a user writes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from hornbeam.errors import unknown
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.metrics.base import Metric, MetricSettings
+from hornbeam.metrics.registry import make_metric
+from hornbeam.objectives.base import Objective, ObjectiveSettings
+from hornbeam.objectives.registry import OBJECTIVES
+from hornbeam.params.table import ALIASES, OF_THE_DATA, READERS, WITHOUT_EFFECT
+
+UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
+_Settings = TypeVar("_Settings")
+
+
+@dataclass(frozen=True)
+class Params:
+    """Everything that the parameters decide. Inner code sees no alias and no unchecked value."""
+
+    tree: TreeSettings
+    objective: Objective
+    metrics: tuple[Metric, ...]
+    max_bin: int | None = None
+    """None leaves it to the data: a ``QuantileDMatrix`` has its own."""
+
+    base_score: list[float] | None = None
+    boost_from_average: bool = True
+    num_target: int | None = None
+    nthread: int | None = None
+
+
+def read_params(params: UserParams) -> dict[str, Any]:
+    """Check each of a user's parameters, and return them under their main names, as JSON values.
+
+    None stands for a parameter that is not given. In a list of pairs, a later entry replaces an
+    earlier one of the same spelling, but metrics add up.
+    """
+    spelled: dict[str, Any] = {}
+    for spelling, given in _pairs(params):
+        name = ALIASES.get(spelling, spelling)
+        if given is None or name in WITHOUT_EFFECT:
+            continue
+        if name in OF_THE_DATA:
+            raise ValueError(f"{name} describes the data: pass it to DMatrix, not among the parameters")
+        if name not in READERS:
+            raise unknown("parameter", name, [*READERS, *ALIASES, *WITHOUT_EFFECT])
+        value = READERS[name](spelling, given)
+        spelled[spelling] = spelled.get(spelling, []) + value if name == "eval_metric" else value
+    return _merge_aliases(spelled)
+
+
+def _pairs(params: UserParams) -> list[tuple[str, Any]]:
+    try:
+        return [(str(name), value) for name, value in (params.items() if isinstance(params, Mapping) else params or ())]
+    except (TypeError, ValueError):
+        raise ValueError(f"params must be a dict or a list of (name, value) pairs, not {params!r:.80}") from None
+
+
+def _merge_aliases(spelled: dict[str, Any]) -> dict[str, Any]:
+    first: dict[str, str] = {}
+    for spelling, value in spelled.items():
+        other = first.setdefault(ALIASES.get(spelling, spelling), spelling)
+        if spelled[other] != value:
+            raise ValueError(f"{other}={spelled[other]} and {spelling}={value} are the same parameter; give one")
+    return {name: spelled[spelling] for name, spelling in first.items() if spelled[spelling] is not None}
+
+
+def build_params(values: Mapping[str, Any]) -> Params:
+    """The typed parameters for values that ``read_params`` gave, checked against each other."""
+    n_classes = values.get("num_class", 0)
+    kind = OBJECTIVES[values.get("objective", "multi:softmax" if n_classes > 1 else "reg:squarederror")]
+    objective = kind(_fill(ObjectiveSettings, values))
+    if n_classes > 1 and not objective.n_classes:
+        raise ValueError(f"num_class={n_classes} does not suit {objective.name}; drop it, or use multi:softprob")
+    default_metrics = [] if values.get("disable_default_eval_metric") else [objective.default_metric]
+    metric_names, metric_settings = values.get("eval_metric") or default_metrics, _fill(MetricSettings, values)
+    metrics = tuple(make_metric(name, metric_settings) for name in dict.fromkeys(metric_names))
+    return _fill(Params, {**values, "tree": _fill(TreeSettings, values), "objective": objective, "metrics": metrics})
+
+
+def _fill(kind: type[_Settings], values: Mapping[str, Any]) -> _Settings:
+    """A dataclass with those of the values that it has fields for."""
+    return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})  # type: ignore[arg-type]

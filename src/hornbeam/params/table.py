@@ -1,0 +1,87 @@
+"""Every parameter that XGBoost has, and how it is read. Defaults live with the typed settings."""
+
+from hornbeam.objectives.registry import OBJECTIVES, UNSUPPORTED_OBJECTIVES
+from hornbeam.params import readers
+from hornbeam.params.readers import Reader, choice, flag, number, only, whole
+
+_AT_LEAST_ZERO = number("of 0 or more", lambda value: value >= 0)
+_FRACTION = number("above 0 and at most 1", lambda value: 0 < value <= 1)
+
+READERS: dict[str, Reader] = {
+    # Trees
+    "learning_rate": _AT_LEAST_ZERO,
+    "gamma": _AT_LEAST_ZERO,
+    "reg_lambda": _AT_LEAST_ZERO,
+    "reg_alpha": _AT_LEAST_ZERO,
+    "min_child_weight": _AT_LEAST_ZERO,
+    "max_delta_step": _AT_LEAST_ZERO,
+    "max_depth": whole(0),
+    "max_leaves": whole(0),
+    "max_bin": whole(2),
+    "grow_policy": choice("depthwise", "lossguide"),
+    "subsample": _FRACTION,
+    "colsample_bytree": _FRACTION,
+    "colsample_bylevel": _FRACTION,
+    "colsample_bynode": _FRACTION,
+    "max_cat_to_onehot": whole(1),
+    "max_cat_threshold": whole(1),
+    "seed": whole(-(2**63), 2**63 - 1),
+    # The loss and its scores
+    "objective": choice(*OBJECTIVES, lacking=UNSUPPORTED_OBJECTIVES),
+    "num_class": whole(0),
+    "num_target": whole(1),
+    "scale_pos_weight": number("above 0", lambda value: value > 0),
+    "base_score": readers.numbers,
+    "boost_from_average": flag,
+    "eval_metric": readers.names,
+    "disable_default_eval_metric": flag,
+    "huber_slope": number("other than 0", lambda value: value != 0),
+    # The run
+    "num_boost_round": whole(0),
+    "early_stopping_rounds": whole(0),
+    "nthread": whole(-(2**31)),
+    # Accepted only at the values that say what Hornbeam does
+    "booster": choice("gbtree", lacking=("dart", "gblinear")),
+    "tree_method": choice("auto", "hist", lacking=("exact", "approx", "gpu_hist")),
+    "device": choice("cpu", lacking=("cuda", "gpu", "sycl")),
+    "sampling_method": choice("uniform", lacking=("gradient_based",)),
+    "multi_strategy": choice("one_output_per_tree", lacking=("multi_output_tree",)),
+    "process_type": choice("default", lacking=("update",)),
+    "updater": choice("grow_quantile_histmaker", lacking=("grow_histmaker", "grow_colmaker", "prune", "refresh")),
+    "num_parallel_tree": only(1, "several trees for each output in a round"),
+    "rate_drop": only(0, "dropout"),
+    "one_drop": only(0, "dropout"),
+    "gpu_id": only(-1, "training on a GPU"),
+    "monotone_constraints": readers.no_monotone_constraints,
+    "interaction_constraints": readers.no_interaction_constraints,
+}
+
+ALIASES = {
+    "eta": "learning_rate",
+    "min_split_loss": "gamma",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "random_state": "seed",
+    "n_jobs": "nthread",
+    "n_estimators": "num_boost_round",
+    "num_round": "num_boost_round",
+}
+
+OF_ONE_RUN = frozenset({"num_boost_round", "early_stopping_rounds", "nthread"})
+"""These do not describe the model, so its file leaves them out."""
+
+WITHOUT_EFFECT = frozenset({
+    # XGBoost's logging and internals
+    "verbosity", "silent", "validate_parameters", "seed_per_iteration", "sparse_threshold", "max_cached_hist_node",
+    "debug_synchronize", "fail_on_invalid_gpu_id", "use_rmm", "use_cuda_async_pool", "predictor",
+    "single_precision_histogram", "enable_categorical", "use_label_encoder", "importance_type",
+    # Options of methods and objectives that are refused where they are chosen
+    "refresh_leaf", "skip_drop", "sample_type", "normalize_type", "default_direction", "opt_dense_col", "sketch_eps",
+    "top_k", "tolerance", "feature_selector", "tweedie_variance_power", "quantile_alpha", "expectile_alpha",
+    "aft_loss_distribution", "aft_loss_distribution_scale", "lambdarank_pair_method", "lambdarank_num_pair_per_sample",
+    "lambdarank_normalization", "lambdarank_score_normalization", "lambdarank_unbiased", "lambdarank_bias_norm",
+    "ndcg_exp_gain",
+})  # fmt: skip
+
+OF_THE_DATA = frozenset({"missing", "feature_names", "feature_types", "feature_weights"})
+"""Arguments of ``DMatrix``, which XGBoost drops if they are given as parameters."""
