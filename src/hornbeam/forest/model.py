@@ -39,4 +39,7 @@ class Model:
     """What ``Booster.attr`` shows. The name "hornbeam" is reserved."""
 
     extras: dict[str, Any] = field(default_factory=dict)
-    """Whatever else must survive a save, such as training parameters, as plain JSON values."""
+    """Whatever else must survive a save, such as training parameters, as plain JSON values.
+
+    If another program changes the trees, a load keeps only the item "target". That is the place
+    for what the outputs mean, such as class labels."""

@@ -1,0 +1,1 @@
+"""Model files: XGBoost's JSON and UBJSON, read and written through one document form."""

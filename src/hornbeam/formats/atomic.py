@@ -1,0 +1,32 @@
+"""Writing a file so that a crash or a full disk leaves the old one whole."""
+
+import errno
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write beside the file, then take its place. Its permissions stay, and so does a link to it."""
+    given = Path(path).expanduser()
+    if given.exists() and not given.is_file():  # a pipe or a device must not be replaced
+        given.write_bytes(data)
+        return
+    target = Path(os.path.realpath(given))
+    draft = target.with_name(f".hornbeam-{uuid.uuid4().hex}.tmp")
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(given)) from None  # the user's name, not the draft's
+    finally:
+        if draft.exists():
+            draft.unlink()

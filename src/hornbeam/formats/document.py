@@ -1,0 +1,133 @@
+"""The form between a model and its bytes, and checked ways to read it.
+
+A document is made of dicts, lists, strings, numbers and one-dimensional arrays. Nothing in one
+that was read from a file is trusted until it has passed through a function of this module.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Document = dict[str, Any]
+_Kind = TypeVar("_Kind")
+
+MAX_NESTING = 32
+
+
+class DamagedModelError(ValueError):
+    """The bytes begin like a model but do not hold a sound one."""
+
+    def __str__(self) -> str:
+        return f"the model is damaged: {super().__str__()}"
+
+
+def require(holds: bool | np.bool_, problem: str) -> None:
+    if not holds:
+        raise DamagedModelError(problem)
+
+
+def member(parent: Document, key: str, kind: type[_Kind], default: _Kind | None = None) -> _Kind:
+    """A member of a given type. Without a default it must be there."""
+    value = parent.get(key, default)
+    require(value is not None, f"{key} is missing")
+    if not isinstance(value, kind):
+        raise DamagedModelError(f"{key} should be of type {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def list_of(parent: Document, key: str, kind: type[_Kind]) -> list[_Kind]:
+    """A list whose items all have one type, or an empty one if it is absent."""
+    items = member(parent, key, list, [])
+    require(set(map(type, items)) <= {kind}, f"every item of {key} should be of type {kind.__name__}")
+    return items
+
+
+def count(parent: Document, key: str, limit: int, default: str | None = None) -> int:
+    """A whole number that XGBoost keeps as a string."""
+    return parse_count(member(parent, key, str, default), key, limit)
+
+
+def parse_count(text: Any, name: str, limit: int) -> int:
+    if not (isinstance(text, str) and text.isdecimal() and len(text) < 20 and int(text) <= limit):
+        raise DamagedModelError(f"{name} should be a whole number from 0 to {limit:,}, not {text!r:.40}")
+    return int(text)
+
+
+def integers(parent: Document, key: str) -> NDArray[np.int64]:
+    """An array of integers, or an empty one if it is absent. Those past 2**63 wrap around."""
+    items = parent.get(key)
+    if isinstance(items, np.ndarray) and items.dtype.kind in "iu":
+        return items.astype(np.int64)
+    return np.array([item % 2**64 for item in list_of(parent, key, int)], np.uint64).view(np.int64)
+
+
+def numbers(parent: Document, key: str) -> NDArray[np.float64]:
+    """An array of numbers, or an empty one if it is absent."""
+    return Column.of([parent.get(key, [])], key).values.astype(np.float64)
+
+
+def to_float32(values: NDArray[Any]) -> NDArray[np.float32]:
+    """Round quietly: a value too large becomes infinite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.astype(np.float32)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy of part of a document, with lists for arrays."""
+    require(depth <= MAX_NESTING, f"it is nested more than {MAX_NESTING} deep")
+    if isinstance(value, dict):
+        return {key: plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item, depth + 1) for item in value]
+    require(not isinstance(value, Records), "it has trees in the wrong place")
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def starts_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each run begins when runs of these lengths lie end to end, and then where the last ends."""
+    return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Column:
+    """One array from each of many objects, end to end."""
+
+    values: NDArray[Any]
+    lengths: NDArray[np.int64]
+
+    @staticmethod
+    def of(arrays: list[Any], name: str) -> "Column":
+        require(set(map(type, arrays)) <= {list, np.ndarray}, f"{name} should be an array")
+        lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+        try:
+            return Column(np.fromiter(chain.from_iterable(arrays), np.float64, lengths.sum()), lengths)
+        except (TypeError, ValueError, OverflowError):
+            raise DamagedModelError(f"{name} should hold only numbers") from None
+
+    def split(self) -> list[NDArray[Any]]:
+        starts = starts_of(self.lengths).tolist()
+        return list(map(self.values.__getitem__, map(slice, starts, starts[1:])))
+
+
+@dataclass(frozen=True)
+class Records:
+    """A list of like objects, read a member at a time, so that checks run on all of them at once."""
+
+    size: int
+    column: Callable[[str], Column]
+    """The arrays under a key. An object that lacks the key has an empty one."""
+
+    nested: Callable[[str, str], list[Any]]
+    """The values under a key within a key, with None where there is none."""
+
+    @staticmethod
+    def of(objects: list[Document]) -> "Records":
+        return Records(
+            len(objects),
+            lambda key: Column.of([item.get(key, []) for item in objects], key),
+            lambda outer, key: [member(item, outer, dict).get(key) for item in objects],
+        )

@@ -1,0 +1,139 @@
+"""Between a file's arrays and ``Tree`` objects, whose sets hold positions and not codes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.schema import Categories
+from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes, set_bits
+from hornbeam.formats.document import Column, require, starts_of, to_float32
+from hornbeam.formats.tree_arrays import TreeArrays, find_parents, find_reachable
+
+MAX_SET_WORDS = 2**28
+_SHARED_FIELDS = ("left", "right", "feature", "missing_left", "categorical", "threshold", "gain", "cover")
+_CHUNK = 4096  # records filled at a time, so that each is fetched from memory once and not per field
+
+
+def _code_features(arrays: TreeArrays) -> NDArray[np.int32]:
+    return arrays.feature[arrays.categorical].repeat(arrays.codes.lengths)
+
+
+def _by_feature(features: NDArray[np.int32]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each feature that occurs, with the places where it does."""
+    order = features.argsort(kind="stable")
+    distinct, starts = np.unique(features[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts)[1:], strict=True)
+
+
+def used_codes(arrays: TreeArrays, features: list[int]) -> dict[int, NDArray[np.int64]]:
+    """For each of some features, the codes that any split lists, ascending."""
+    found = dict.fromkeys(features, np.empty(0, np.int64))
+    for feature, places in _by_feature(_code_features(arrays)) if features else ():
+        if feature in found:
+            found[feature] = np.unique(arrays.codes.values[places]).astype(np.int64)
+    return found
+
+
+def precise_splits(arrays: TreeArrays, precise: frozenset[int]) -> NDArray[np.intp]:
+    """The nodes whose thresholds are float64."""
+    if not precise:
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.isin(arrays.feature, list(precise)) & (arrays.left != LEAF) & ~arrays.categorical)
+
+
+def to_trees(
+    arrays: TreeArrays,
+    categories: dict[int, Categories],
+    outputs: NDArray[np.int64],
+    weights: NDArray[np.float32],
+    precise: tuple[NDArray[np.intp], NDArray[np.float64]],
+) -> list[Tree]:
+    """``precise`` holds some nodes and their thresholds. The trees are views of a few large arrays."""
+    nodes = np.zeros(len(arrays.left), NODE)
+    for name, start in ((name, start) for start in range(0, len(nodes), _CHUNK) for name in _SHARED_FIELDS):
+        nodes[name][start : start + _CHUNK] = getattr(arrays, name)[start : start + _CHUNK]
+    nodes["threshold"][precise[0]] = precise[1]
+    sets = _pack_sets(arrays, categories, nodes)
+    flat = Column(arrays.values, arrays.sizes * arrays.widths).split()
+    values = [part.reshape(-1, width) for part, width in zip(flat, arrays.widths.tolist(), strict=True)]
+    return list(
+        map(Tree, Column(nodes, arrays.sizes).split(), values, sets.split(), outputs.tolist(), weights.tolist())
+    )
+
+
+def _pack_sets(arrays: TreeArrays, categories: dict[int, Categories], nodes: NDArray[Any]) -> Column:
+    """Each tree's ``sets``. Also points the nodes at them."""
+    positions, lengths = _positions(arrays, categories), arrays.codes.lengths
+    n_words = np.zeros(len(lengths), np.int64)
+    n_words[lengths > 0] = np.maximum.reduceat(positions, starts_of(lengths)[:-1][lengths > 0]) // 32 + 1
+    starts = starts_of(n_words)
+    require(starts[-1] <= MAX_SET_WORDS, f"its category sets need more than the limit of {4 * MAX_SET_WORDS:,} bytes")
+    words = np.zeros(starts[-1], np.uint32)
+    np.bitwise_or.at(
+        words, starts[:-1].repeat(lengths) + (positions >> 5), np.uint32(1) << (positions & 31).astype("u4")
+    )
+    places = np.flatnonzero(arrays.categorical)
+    first_sets = places.searchsorted(starts_of(arrays.sizes))
+    nodes["set_start"][places] = starts[:-1] - starts[first_sets[:-1]].repeat(np.diff(first_sets))
+    nodes["set_words"][places] = n_words
+    return Column(words, np.diff(starts[first_sets]))
+
+
+def _positions(arrays: TreeArrays, categories: dict[int, Categories]) -> NDArray[np.int32]:
+    """The position of each listed code among its feature's levels."""
+    positions = arrays.codes.values.copy()
+    if not categories:
+        return positions
+    on_levels = np.isin(arrays.feature, list(categories)) & (arrays.left != LEAF)
+    require(np.array_equal(on_levels, arrays.categorical), "a feature is split both as a number and as a category")
+    features = _code_features(arrays)
+    if any(levels.coded for levels in categories.values()):
+        for feature, places in _by_feature(features):
+            if (levels := categories[feature]).coded:
+                require(
+                    np.isin(positions[places], levels.labels).all(), f"feature {feature} lacks a code of its splits"
+                )
+                order = levels.labels.argsort()
+                positions[places] = order[levels.labels.searchsorted(positions[places], sorter=order)]
+    n_levels = np.array([len(categories[feature].labels) for feature in arrays.feature[arrays.categorical].tolist()])
+    require((positions < n_levels.repeat(arrays.codes.lengths)).all(), "a split lists a category that has no label")
+    return positions
+
+
+def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[TreeArrays, NDArray[np.float64]]:
+    """The arrays, and every node's threshold in float64. Nodes that pruning cut off become leaves."""
+    nodes, sizes = join_nodes(trees), np.array([len(tree.nodes) for tree in trees], np.int64)
+    splits = (nodes["left"] != LEAF) & find_reachable(find_parents(nodes["left"], nodes["right"], sizes), sizes)
+    categorical = nodes["categorical"] & splits
+    thresholds = np.where(splits & ~categorical, nodes["threshold"], 0)
+    arrays = TreeArrays(
+        sizes,
+        widths=np.array([tree.values.shape[1] for tree in trees], np.int64),
+        left=np.where(splits, nodes["left"], LEAF),
+        right=np.where(splits, nodes["right"], LEAF),
+        feature=nodes["feature"] * splits,
+        missing_left=nodes["missing_left"] & splits,
+        categorical=categorical,
+        threshold=to_float32(thresholds),
+        gain=to_float32(nodes["gain"]),
+        cover=to_float32(nodes["cover"]),
+        values=np.concatenate([np.empty(0, np.float32), *(tree.values for tree in trees)], axis=None),
+        codes=_list_codes(trees, nodes[categorical], np.arange(len(trees)).repeat(sizes)[categorical], categories),
+    )
+    return arrays, thresholds
+
+
+def _list_codes(
+    trees: list[Tree], nodes: NDArray[Any], owners: NDArray[np.intp], categories: dict[int, Categories]
+) -> Column:
+    lists = []
+    for owner, (feature, start, n_words) in zip(
+        owners, nodes[["feature", "set_start", "set_words"]].tolist(), strict=True
+    ):
+        levels, positions = categories[feature], set_bits(trees[owner].sets[start : start + n_words])
+        positions = positions[positions < len(levels.labels)]
+        lists.append(np.sort(levels.labels[positions]) if levels.coded else positions)
+    codes = np.concatenate([np.empty(0, np.int32), *lists], dtype=np.int32, casting="unsafe")
+    return Column(codes, np.array([len(codes) for codes in lists], np.int64))

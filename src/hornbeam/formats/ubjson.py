@@ -1,0 +1,218 @@
+"""Documents as Universal Binary JSON (ubjson.org), written the way XGBoost writes it.
+
+General UBJSON libraries neither write XGBoost's counted, typed arrays nor read them into NumPy.
+"""
+
+import struct
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hornbeam.formats.document import MAX_NESTING, Column, DamagedModelError, Records, require
+
+_CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
+_SCALARS = {ord(marker): struct.Struct(">" + code) for marker, code in _CODES.items()}
+_TYPES = {ord(marker): np.dtype(">" + code) for marker, code in _CODES.items()}
+_MARKERS = {dtype: marker for marker, dtype in _TYPES.items()}
+_CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
+_LENGTH = struct.Struct(">cq")
+
+
+def encode(document: Any) -> bytes:
+    parts: list[bytes] = []
+    _write(document, parts)
+    return b"".join(parts)
+
+
+def _write(value: Any, parts: list[bytes]) -> None:
+    if isinstance(value, np.ndarray):
+        dtype = value.dtype.newbyteorder(">")
+        parts += b"[$%c#" % _MARKERS[dtype], _LENGTH.pack(b"L", len(value)), value.astype(dtype).tobytes()
+    elif isinstance(value, str):
+        parts += b"S", _counted(value)
+    elif isinstance(value, dict):
+        parts.append(b"{")
+        for key in sorted(value):
+            parts.append(_counted(key))
+            _write(value[key], parts)
+        parts.append(b"}")
+    elif isinstance(value, list):
+        parts += b"[#", _LENGTH.pack(b"L", len(value))
+        for item in value:
+            _write(item, parts)
+    elif value is None or isinstance(value, bool):
+        parts.append(b"Z" if value is None else b"T" if value else b"F")
+    else:
+        marker = b"L" if isinstance(value, int) else b"d"
+        parts += marker, _SCALARS[marker[0]].pack(value)
+
+
+def _counted(text: str) -> bytes:
+    encoded = text.encode()
+    return _LENGTH.pack(b"L", len(encoded)) + encoded
+
+
+def decode(data: bytes) -> Any:
+    """A document, in which a list of like objects under the key "trees" comes as ``Records``."""
+    decoder = _Decoder(data)
+    try:
+        document = decoder.value(())
+    except (IndexError, struct.error):
+        raise DamagedModelError("its UBJSON is cut short") from None
+    except UnicodeDecodeError:
+        raise DamagedModelError(f"a string before byte {decoder.at} is not UTF-8") from None
+    require(decoder.at == len(data), f"its UBJSON ends at byte {decoder.at}, but more follows")
+    return document
+
+
+@dataclass
+class _Slot:
+    """Where an object had a number, a string or a typed array. The bytes between slots are its frame."""
+
+    path: tuple[str, ...]
+    start: int
+    end: int
+    value: Any
+    found: list[Any] = field(default_factory=list)
+
+
+class _Decoder:
+    def __init__(self, data: bytes) -> None:
+        self.data, self.at = data, 0
+        self._slots: list[_Slot] | None = None
+
+    def value(self, path: tuple[str, ...]) -> Any:
+        start, marker = self.at, self.data[self.at]
+        self.at += 1
+        value: Any
+        if scalar := _SCALARS.get(marker):
+            (value,) = scalar.unpack_from(self.data, self.at)
+            self.at += scalar.size
+        elif marker == ord("S"):
+            value = self._string()
+        elif marker in _CONSTANTS:
+            value = _CONSTANTS[marker]
+        elif marker == ord("[") and self._skip(b"$"):
+            value = self._typed_array()
+        elif marker in b"[{":
+            require(len(path) < MAX_NESTING, f"it is nested more than {MAX_NESTING} deep")
+            return self._list(path) if marker == ord("[") else self._object(path)
+        else:
+            raise DamagedModelError(f"byte {start} of its UBJSON begins no value")
+        if self._slots is not None:
+            self._slots.append(_Slot(path, start, self.at, value))
+        return value
+
+    def _skip(self, marker: bytes) -> bool:
+        found = self.data.startswith(marker, self.at)
+        self.at += found
+        return found
+
+    def _length(self, item_size: int = 1) -> int:
+        """A declared length, which the rest of the data must be able to hold."""
+        start, marker = self.at, self.data[self.at]
+        if marker not in b"iUIlL":
+            raise DamagedModelError(f"byte {start} of its UBJSON should begin a length")
+        length: int = _SCALARS[marker].unpack_from(self.data, start + 1)[0]
+        self.at += 1 + _SCALARS[marker].size
+        if not 0 <= length * item_size <= len(self.data) - self.at:
+            raise DamagedModelError(f"its UBJSON is cut short, or the length {length} at byte {start} is wrong")
+        return length
+
+    def _string(self) -> str:
+        length = self._length()
+        self.at += length
+        return self.data[self.at - length : self.at].decode()
+
+    def _typed_array(self) -> Any:
+        marker = self.data[self.at]
+        self.at += 1
+        require(marker in _TYPES and self._skip(b"#"), f"byte {self.at} of its UBJSON should begin an array of numbers")
+        length = self._length(_TYPES[marker].itemsize)
+        array = np.frombuffer(self.data, _TYPES[marker], length, self.at)
+        self.at += array.nbytes
+        return array
+
+    def _object(self, path: tuple[str, ...]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        while not self._skip(b"}"):
+            key = self._string()
+            members[key] = self.value((*path, key))
+        return members
+
+    def _list(self, path: tuple[str, ...]) -> list[Any] | Records:
+        inner = (*path, "")
+        if not self._skip(b"#"):
+            items = []
+            while not self._skip(b"]"):
+                items.append(self.value(inner))
+            return items
+        length = self._length()
+        if length and path[-1:] == ("trees",) and path.count("trees") == 1:
+            start = self.at
+            if records := self._records(length, inner):
+                return records
+            self.at = start
+        return [self.value(inner) for _ in range(length)]
+
+    def _records(self, size: int, path: tuple[str, ...]) -> Records | None:
+        """Read objects that all have the first one's frame, several times faster than one by one."""
+        start = self.at
+        slots = self._slots = []
+        first = self.value(path)
+        self._slots = None
+        if not (isinstance(first, dict) and slots and self._follow(slots, start, size)):
+            return None
+        by_path = {slot.path[len(path) :]: slot for slot in slots}
+
+        def column(key: str) -> Column:
+            if key not in first:
+                return Column(np.empty(0), np.zeros(size, np.int64))
+            slot = by_path[(key,)]
+            lengths = np.fromiter(map(len, slot.found), np.int64, size) // slot.value.itemsize
+            return Column(np.frombuffer(b"".join(slot.found), slot.value.dtype), lengths)
+
+        def nested(outer: str, key: str) -> list[Any]:
+            slot = by_path.get((outer, key))
+            if slot is None or not isinstance(slot.value, str):
+                return [None] * size
+            return [str(text, "utf-8", "replace") for text in slot.found]
+
+        simple = all(isinstance(value, np.ndarray) for key, value in first.items() if key not in ("id", "tree_param"))
+        return Records(size, column, nested) if simple else None
+
+    def _follow(self, slots: list[_Slot], start: int, size: int) -> bool:
+        """Fill each slot's ``found`` from ``size`` objects, or return False if a frame differs."""
+        data, view, plan, at = self.data, memoryview(self.data), [], start
+        for slot in slots:
+            is_text = isinstance(slot.value, str)
+            item_size = slot.value.itemsize if isinstance(slot.value, np.ndarray) else int(is_text)
+            frame = data[at : slot.start + (2 if is_text else 5 if item_size else 0)]  # up to any length
+            if item_size and not frame.endswith(b"L"):
+                return False
+            header = struct.Struct(f">{len(frame)}s{'q' if item_size else 'B'}")
+            plan.append((header.unpack_from, header.size, frame, item_size, slot.found.append))
+            at = slot.end
+        closing, at = data[at : self.at], start
+        for _ in range(size):
+            for unpack, header_size, frame, item_size, keep in plan:
+                seen, length = unpack(data, at)
+                at += header_size
+                if seen != frame or length < 0:
+                    return False
+                if item_size:
+                    end = at + length * item_size
+                    if end > len(data):
+                        return False
+                    keep(view[at:end])
+                    at = end
+                elif length in _SCALARS:  # here it is a number's marker
+                    at += _SCALARS[length].size
+                else:
+                    return False
+            if not data.startswith(closing, at):
+                return False
+            at += len(closing)
+        self.at = at
+        return True
