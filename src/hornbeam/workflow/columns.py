@@ -1,0 +1,132 @@
+"""Decides what kind of values a column holds, and converts a column to a given kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import polars as pl
+
+from hornbeam.workflow.dates import looks_like_dates, parse_dates
+from hornbeam.workflow.labels import find_levels, match_levels
+from hornbeam.workflow.numbers import decimal_mark, looks_numeric, parse_numbers, without_blanks
+from hornbeam.workflow.source import ReadOptions, Source
+
+_MISSING = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+_TRUTHS = {"true": True, "false": False}
+_SAMPLE_ROWS = 2000
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    TEXT = "text"
+    BOOLEAN = "boolean"
+    DATETIME = "datetime"
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a model remembers of a column, so that it reads every later file alike."""
+
+    name: str
+    kind: Kind
+    levels: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    """Reads the columns of one file. Names are in the file's spelling."""
+
+    source: Source
+    options: ReadOptions
+
+    def kind(self, name: str) -> Kind | None:
+        """The kind that most of the column's values have, or None if it has no values."""
+        values = self.source.frame[name]
+        if values.dtype != pl.String:
+            return _declared_kind(values) if values.count() else None
+        text = self.text(name).drop_nulls()
+        if text.is_empty():
+            return None
+        text = without_blanks(text.sample(min(len(text), _SAMPLE_ROWS), seed=0)).drop_nulls()
+        if looks_numeric(text):
+            return Kind.NUMBER
+        if looks_like_dates(text):
+            return Kind.DATETIME
+        truths = self.text(name).drop_nulls().unique().str.to_lowercase().is_in(list(_TRUTHS))
+        return Kind.BOOLEAN if truths.all() else Kind.TEXT
+
+    def describe(self, name: str, kind: Kind) -> Column:
+        """The column as one of this kind, with its levels if it is text."""
+        return Column(
+            name, kind, find_levels(self.text(name), self.source, self.options.case) if kind is Kind.TEXT else ()
+        )
+
+    def read(self, column: Column, advice: str = "mend it, or declare it with --missing") -> pl.Series:
+        """The values as the column's kind, with null for missing. ``advice`` ends a message about a bad value."""
+        name = self.source.find(column.name)
+        if column.kind is Kind.TEXT:
+            values = match_levels(self.text(name), column.levels, self.source, self.options.case)
+        elif column.kind is Kind.NUMBER:
+            values = self._numbers(name, advice)
+        elif column.kind is Kind.BOOLEAN:
+            values = self._booleans(name, advice)
+        else:
+            values = self._datetimes(name, advice)
+        return values.alias(column.name)
+
+    def text(self, name: str) -> pl.Series:
+        """The values as text, with null for missing."""
+        values = self.source.frame[name]
+        _declared_kind(values)
+        text = values.cast(pl.String).str.strip_chars()
+        if values.dtype.is_float():  # whole numbers become floats in a frame as soon as one is missing
+            text = text.str.strip_suffix(".0")
+        markers = (_MISSING | {"", *self.options.missing}) - set(self.options.not_missing)
+        return text.set(text.is_in(list(markers)).fill_null(False), None)
+
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        return decimal_mark(self.source)
+
+    def _numbers(self, name: str, advice: str) -> pl.Series:
+        values = self.source.frame[name]
+        if isinstance(values.dtype, pl.Duration):
+            values = values.dt.total_microseconds() / 1e6
+        elif values.dtype == pl.Time:
+            values = values.to_physical() / 1e9
+        elif values.dtype.is_decimal() or values.dtype == pl.Boolean:
+            values = values.cast(pl.Float64)
+        elif not values.dtype.is_numeric():
+            text = without_blanks(self.text(name))
+            values = parse_numbers(text, self.source, self.options.decimal, lambda: self._usual_mark, advice)
+        if self.options.missing:
+            markers = pl.Series(self.options.missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
+            values = values.set(values.cast(pl.Float64).is_in(markers).fill_null(False), None)
+        return values.fill_nan(None) if values.dtype.is_float() else values
+
+    def _booleans(self, name: str, advice: str) -> pl.Series:
+        text = without_blanks(self.text(name))
+        spellings = {**_TRUTHS, "1": True, "0": False}
+        values = text.str.to_lowercase().replace_strict(spellings, default=None, return_dtype=pl.Boolean)
+        if values.count() < text.count():
+            faulty = values.is_null() & text.is_not_null()
+            raise ValueError(f"{self.source.cite(text, faulty)} is neither true nor false; {advice}")
+        return values
+
+    def _datetimes(self, name: str, advice: str) -> pl.Series:
+        values = self.source.frame[name]
+        if values.dtype in (pl.Date, pl.Datetime):
+            return values.cast(pl.Datetime("us"))
+        return parse_dates(without_blanks(self.text(name)), self.source, self.options.date_order, advice)
+
+
+def _declared_kind(values: pl.Series) -> Kind:
+    dtype = values.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise ValueError(f"column {values.name!r} holds {dtype}, which cannot be learned from; use --drop")
+    if dtype == pl.Boolean:
+        return Kind.BOOLEAN
+    if dtype in (pl.Date, pl.Datetime):
+        return Kind.DATETIME
+    return Kind.NUMBER if dtype.is_numeric() or dtype.is_temporal() else Kind.TEXT

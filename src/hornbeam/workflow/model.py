@@ -1,0 +1,81 @@
+"""A booster together with what it takes to read a file for it and to name its predictions.
+
+The description is a JSON attribute of the booster, so the model file stays XGBoost's format.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+import hornbeam
+from hornbeam.workflow.columns import Column, ColumnReader, Kind
+from hornbeam.workflow.files import read_source
+from hornbeam.workflow.scores import class_probabilities
+from hornbeam.workflow.source import ReadOptions
+from hornbeam.workflow.target import Target
+
+_ATTRIBUTE = "hornbeam_table"
+_REMEMBERED = ("missing", "not_missing", "case")  # these say what values mean; the others, how one file was saved
+
+
+@dataclass(frozen=True)
+class TableModel:
+    booster: hornbeam.Booster
+    columns: Sequence[Column]
+    target: Target
+    options: ReadOptions
+
+    def save(self, path: Path) -> None:
+        description = {
+            "columns": [asdict(column) for column in self.columns],
+            "target": asdict(self.target),
+            "options": {name: getattr(self.options, name) for name in _REMEMBERED},
+        }
+        self.booster.set_attr(**{_ATTRIBUTE: json.dumps(description)})
+        self.booster.save_model(path)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        booster = hornbeam.Booster(model_file=path)
+        attribute = booster.attr(_ATTRIBUTE)
+        if attribute is None:
+            raise ValueError(
+                f"{path} was not made by `hornbeam train`, so it does not say how to read a file; "
+                "use hornbeam.Booster in Python"
+            )
+        try:
+            stored = json.loads(attribute)
+            columns = [Column(column["name"], Kind(column["kind"]), column["levels"]) for column in stored["columns"]]
+            return cls(booster, columns, Target(**stored["target"]), ReadOptions(**stored["options"]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} has a damaged description of its columns ({error!r})") from error
+
+    def read_features(self, path: Path, options: ReadOptions) -> tuple[pl.DataFrame, list[str]]:
+        """The model's columns from a file, as the kinds they had in training, and notes for the user."""
+        options = replace(
+            options,
+            missing=(*self.options.missing, *options.missing),
+            not_missing=(*self.options.not_missing, *options.not_missing),
+            case=options.case or self.options.case,
+        )
+        source = read_source(path, options)
+        reader = ColumnReader(source, options)
+        return pl.DataFrame([reader.read(column) for column in self.columns]), source.notes
+
+    def predict(self, features: pl.DataFrame, probabilities: bool = False) -> pl.DataFrame:
+        """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
+        classes = self.target.classes
+        if probabilities and not classes:
+            raise ValueError("--probabilities needs a classification model, and this one is for regression")
+        predictions = self.booster.inplace_predict(features)
+        if not classes:
+            return pl.DataFrame({"prediction": predictions})
+        chances = class_probabilities(predictions)
+        columns = {"prediction": pl.Series(classes).gather(chances.argmax(axis=1))}
+        if probabilities:
+            columns |= {f"probability_{label}": pl.Series(chances[:, i]) for i, label in enumerate(classes)}
+        return pl.DataFrame(columns)

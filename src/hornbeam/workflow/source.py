@@ -1,0 +1,68 @@
+"""A file's columns before their meaning is known, and the user's word on how to read them."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Literal
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the command-line flag of the same name. None means "as the file shows"."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    skip_rows: int | None = None
+    skip_footer: int | None = None
+    no_header: bool = False
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    case: Literal["fold", "keep"] | None = None
+    missing: Sequence[str] = ()
+    not_missing: Sequence[str] = ()
+
+
+@dataclass
+class Source:
+    """Columns as a file holds them. Those of a delimited file are all text."""
+
+    frame: pl.DataFrame
+    rows: pl.Series
+    """The number under which the user finds each row in the file."""
+
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was left out or changed on the way, for the user to see."""
+
+    def find(self, name: str) -> str:
+        """The file's spelling of a column name."""
+        if name in self.frame:
+            return name
+        matches = [column for column in self.frame.columns if fold(column) == fold(name)]
+        if len(matches) == 1:
+            return matches[0]
+        close = matches or get_close_matches(name, self.frame.columns, 1)
+        if close:
+            raise ValueError(f"the file has no column {name!r}; did you mean {close[0]!r}?")
+        advice = "; if those are not its names, use --skip-rows, --no-header or --separator" if self.separator else ""
+        raise ValueError(f"the file has no column {name!r}; it has {listing(self.frame.columns)}{advice}")
+
+    def cite(self, values: pl.Series, faulty: pl.Series) -> str:
+        """The start of a message about the first of a column's faulty values."""
+        positions = faulty.arg_true()
+        others = f" (and {len(positions) - 1:,} more)" if len(positions) > 1 else ""
+        return f"column {values.name!r}, row {self.rows[positions[0]]}{others}: {values[positions[0]]!r:.80}"
+
+
+def fold(text: str) -> str:
+    """What remains of a name or label without its letter case, character width, padding and full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def listing(values: Sequence[object], limit: int = 8) -> str:
+    """The first few values, quoted, so that control characters do not reach the terminal."""
+    more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
+    return ", ".join(f"{value!r:.40}" for value in values[:limit]) + more
