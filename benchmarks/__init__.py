@@ -1,0 +1,1 @@
+"""Hornbeam against its rivals. Run ``python -m benchmarks --help`` in the project's folder."""
