@@ -1,0 +1,33 @@
+# Every target sets up what it needs, in .venv or .venv-bench. PYTHON=/path/to/python picks the interpreter.
+.PHONY: demo test lint bench
+
+demo: .venv/.demo
+	.venv/bin/python examples/flights.py build/demo
+
+test: .venv/.test
+	.venv/bin/python -m pytest $(ARGS)
+
+lint: .venv/.test
+	.venv/bin/python -m ruff check
+	.venv/bin/python -m ruff format --check
+	.venv/bin/python -m mypy
+
+bench: .venv-bench/.bench
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+.venv/.installed .venv-bench/.installed: pyproject.toml
+	python3 scripts/install.py $(@D) $(PYTHON)
+	@touch $@
+
+.venv/.demo: .venv/.installed
+	.venv/bin/python -m pip install --quiet --no-deps --group demo
+	@touch $@
+
+.venv/.test: .venv/.installed
+	.venv/bin/python -m pip install --quiet --editable ".[all]" --group test
+	@touch $@
+
+.venv-bench/.bench: .venv-bench/.installed
+	.venv-bench/bin/python -m pip install --quiet --editable ".[all]" --group bench
+	.venv-bench/bin/python -m pip install --quiet --no-deps --group bench-xgboost
+	@touch $@
