@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.binned import Binned, bin_table
 from hornbeam.data.conform import conform
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_table, with_names, with_types
-from hornbeam.data.levels import as_numbers
+from hornbeam.data.levels import label_values
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team, team
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
-
-    from hornbeam.data.binned import Binned
 
 _FLOAT_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound", "feature_weights")
 _DEFAULT_MAX_BIN = 256
@@ -87,16 +86,14 @@ class DMatrix:
     def schema(self) -> Schema:
         return self._table.schema
 
-    def binned(self, max_bin: int, team: Team, schema: Schema | None = None) -> "Binned":
+    def binned(self, max_bin: int, team: Team, schema: Schema | None = None) -> Binned:
         """The bins for training, in the terms of ``schema`` if one is given. The last result is kept."""
         schema, bins = schema or self.schema, self._bins
         if bins is not None and bins[0] == max_bin and bins[1] is schema:
             return bins[2]
         return self._bin(self.table, max_bin, team, schema)
 
-    def _bin(self, table: Table, max_bin: int, team: Team, schema: Schema) -> "Binned":
-        from hornbeam.data.binned import bin_table
-
+    def _bin(self, table: Table, max_bin: int, team: Team, schema: Schema) -> Binned:
         self._bins = None  # frees the old bins first
         binned = bin_table(conform(table, schema), self.info.row_weights, max_bin, team)
         self._bins = max_bin, schema, binned
@@ -228,9 +225,9 @@ class DMatrix:
             matrix = np.empty((self.num_row(), self.num_col()), np.float32)
             for j in range(self.num_col()):
                 levels = self.schema.categories.get(j)
-                matrix[:, j] = as_numbers(table, j, "") if levels and levels.coded else table.values(j)
+                matrix[:, j] = label_values(levels, table.columns[j]) if levels and levels.coded else table.values(j)
             kept = ~np.isnan(matrix)
-            values, places = matrix[kept], kept.nonzero()
+            values, places = matrix[kept], divmod(np.flatnonzero(kept), self.num_col())
         return csr_matrix((values, places), (self.num_row(), self.num_col()), np.float32)
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[Any]]:
@@ -242,11 +239,11 @@ class DMatrix:
         max_bin, schema = self._bins[:2] if self._bins else (self._first_max_bin(), self.schema)
         with team(self.nthread) as threads:
             cuts = self.binned(max_bin, threads, schema).cuts
-        edges = [np.concatenate([[-np.inf], own, [np.inf]]) for own in np.split(cuts.values, cuts.starts[1:-1])]
+        edges = [np.concatenate([[-np.inf], cuts.of(j), [np.inf]]) for j in range(schema.n_features)]
         for j, levels in schema.categories.items():
             edges[j] = levels.labels if levels.coded else np.arange(len(levels.labels))
         starts = np.cumsum([0, *map(len, edges)]).astype(np.uint64)
-        return starts, np.concatenate(edges, dtype=np.float64 if len(cuts.precise) else np.float32)
+        return starts, np.concatenate(edges, dtype=np.float64 if cuts.precise else np.float32)
 
     def _first_max_bin(self) -> int:
         return _DEFAULT_MAX_BIN
@@ -305,7 +302,7 @@ class QuantileDMatrix(DMatrix):
             max_bin = _DEFAULT_MAX_BIN if ref is None else ref._first_max_bin()
         if not isinstance(max_bin, numbers.Integral) or max_bin < 2:
             raise ValueError(f"max_bin must be a whole number of at least 2, not {max_bin!r}")
-        self.max_bin = int(max_bin)
+        self.max_bin: int = int(max_bin)
         super().__init__(
             data,
             label,

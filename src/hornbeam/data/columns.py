@@ -1,6 +1,6 @@
 """One column of any NumPy type, as numbers that the reader knows or as levels."""
 
-import datetime
+import datetime as dt
 import decimal
 import numbers
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from hornbeam.data.schema import Categories
 
 _FEATURE_TYPES = {"f": "float", "i": "int", "u": "int", "b": "i"}
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
@@ -118,7 +118,7 @@ def _seconds(times: NDArray[Any]) -> NDArray[np.float64]:
     ticks = times.astype(f"{times.dtype.kind}8[{unit}]", copy=False).view(np.int64)
     per_second = _TICKS_PER_SECOND.get(unit, 1)
     whole = ticks // per_second
-    seconds: NDArray[np.float64] = whole + (ticks - whole * per_second) / per_second
+    seconds: NDArray[np.float64] = (ticks - whole * per_second) / float(per_second) + whole
     seconds[np.isnat(times)] = np.nan
     return seconds
 
@@ -162,21 +162,21 @@ def _scalar(value: Any) -> tuple[str, Any]:
         return str(column.kind), column.values[0]
     if isinstance(value, _NUMBERS):
         return "number", value
-    if isinstance(value, datetime.datetime):
-        aware = value if value.tzinfo else value.replace(tzinfo=datetime.UTC)
+    if isinstance(value, dt.datetime):
+        aware = value if value.tzinfo else value.replace(tzinfo=dt.UTC)
         return "datetime", _elapsed(aware - _EPOCH)
-    if isinstance(value, datetime.date):
+    if isinstance(value, dt.date):
         return "datetime", _elapsed(value - _EPOCH.date())
-    if isinstance(value, datetime.timedelta):
+    if isinstance(value, dt.timedelta):
         return "duration", _elapsed(value)
-    if isinstance(value, datetime.time):
+    if isinstance(value, dt.time):
         return "time of day", value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 10**6
     if type(value).__name__ == "Interval":
         return "text", _interval_label(value)
     raise ValueError(f"{value!r} ({type(value).__name__}) is not a number, a time or text")
 
 
-def _elapsed(span: datetime.timedelta) -> float:
+def _elapsed(span: dt.timedelta) -> float:
     nanoseconds = span.microseconds * 1000 + getattr(span, "nanoseconds", 0)  # pandas adds the latter
     return span.days * 86400 + span.seconds + nanoseconds / 10**9
 

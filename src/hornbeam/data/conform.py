@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.columns import recode
-from hornbeam.data.levels import as_codes, as_numbers, distinct_values
+from hornbeam.data.levels import as_numbers, check_codes, distinct_values
 from hornbeam.data.schema import MAX_LEVELS, Categories, Schema
 from hornbeam.data.table import Table
 
@@ -23,8 +23,7 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True) -> Table:
     """
     if table.schema is schema:
         return table
-    if not math.isnan(table.schema.missing) and table.schema.missing != schema.missing:
-        schema = replace(schema, missing=table.schema.missing)
+    schema = _with_missing(schema, table.schema.missing)
     table = _aligned(table, schema, by_name)
     columns = dict(table.columns)
     for j, target in schema.categories.items():
@@ -38,17 +37,16 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True) -> Table:
 
 def extend(schema: Schema, table: Table) -> Schema:
     """The schema for training on from a model: the table's new levels follow the model's own."""
-    if not math.isnan(table.schema.missing) and table.schema.missing != schema.missing:
-        schema = replace(schema, missing=table.schema.missing)
+    schema = _with_missing(schema, table.schema.missing)
     table = _aligned(table, schema, by_name=True)
     categories = dict(schema.categories)
     for j, target in schema.categories.items():
-        _, labels, by_position = _levels(table, j, target)
-        new = labels[_find(labels, target.labels) < 0]
+        positions, labels, by_position = _levels(table, j, target)
+        new = labels[_find(labels, target) < 0]
         if by_position or not len(new):
             continue
-        if target.coded and j not in table.schema.categories:
-            as_codes(table, j)  # refuses what cannot be a code
+        if target.coded:
+            check_codes(positions, labels, schema.describe(j))
         if new.dtype.kind == "f" and target.labels.dtype.kind in "iu" and all(map(float.is_integer, new.tolist())):
             new = new.astype(np.int64)
         if len(target.labels) + len(new) > MAX_LEVELS:
@@ -73,6 +71,10 @@ def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
         if repeated := [name for name in wanted if counts[name] > 1]:
             raise ValueError(f"several columns are named {_some(repeated)}; give each column its own name")
     return [position[name] for name in wanted]
+
+
+def _with_missing(schema: Schema, missing: float) -> Schema:
+    return schema if math.isnan(missing) or missing == schema.missing else replace(schema, missing=missing)
 
 
 def _some(items: Sequence[Any]) -> str:
@@ -140,15 +142,18 @@ def _same_labels(source: Categories, target: Categories) -> bool:
     )
 
 
-def _find(labels: NDArray[Any], known: NDArray[Any]) -> NDArray[np.intp]:
-    """Each label's position in ``known``, or -1. Python compares integers with floats exactly."""
-    position = dict(zip(known.tolist(), range(len(known)), strict=True))
-    return np.array([position.get(label, -1) for label in labels.tolist()], np.intp)
+def _find(labels: NDArray[Any], target: Categories) -> NDArray[np.intp]:
+    """Each label's position among the model's, or -1."""
+    position_of = target.position_of
+    return np.array([position_of.get(label, -1) for label in labels.tolist()], np.intp)
 
 
 def _positions(table: Table, feature: int, target: Categories) -> NDArray[Any]:
     positions, labels, by_position = _levels(table, feature, target)
-    found = _find(labels, np.arange(len(target.labels)) if by_position else target.labels)
+    if by_position:
+        found = np.where((labels >= 0) & (labels < len(target.labels)), labels, -1).astype(np.intp)
+    else:
+        found = _find(labels, target)
     if not target.unknown_is_missing:
         found[found < 0] = len(target.labels)
     return positions if np.array_equal(found, np.arange(len(found))) else recode(positions, found)
@@ -190,7 +195,7 @@ def _levels(table: Table, feature: int, target: Categories) -> tuple[NDArray[Any
 
 def _refuse_positions(numbers: NDArray[Any], target: Categories, column: str) -> None:
     """Plain numbers are labels, unless they make sense as positions and not as labels."""
-    if np.isin(numbers, np.arange(len(target.labels))).all() and not np.isin(numbers, target.labels).all():
+    if (_find(numbers, target) < 0).any() and np.isin(numbers, np.arange(len(target.labels))).all():
         raise ValueError(
             f"{column} holds {_some(numbers.tolist())}, which may be positions or unseen labels: the model's "
             f"levels are {_some(target.labels.tolist())}; pass the labels in a categorical column"

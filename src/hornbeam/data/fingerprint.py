@@ -1,4 +1,4 @@
-"""Notices, at the speed of memory, that borrowed values have changed. It is not proof against design."""
+"""Notices, at the speed of memory, that borrowed values have changed. It is not cryptographic."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,24 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
-from hornbeam.runtime.intrinsics import load_at
 from hornbeam.runtime.jit import kernel
 
 _BLOCK_BYTES = 1 << 18  # strided values are gathered in pieces that stay in cache
 
 
 @kernel
-def _digest(address: int, n_bytes: int) -> np.uint64:
+def _sum_words(words: NDArray[np.uint64]) -> np.uint64:
     """A sum of words, each mixed with its place so that a shuffle shows. The loop vectorises."""
-    total, key, half = np.uint64(0), np.uint64(0), np.uint64(32)
-    for i in range(n_bytes // 8):
+    total, key = np.uint64(0), np.uint64(0)
+    for i in range(len(words)):
         key += np.uint64(0x9E3779B97F4A7C15)
-        word = load_at(address + 8 * i, np.uint64)
-        mixed = word ^ key
-        total += (mixed & np.uint64(0xFFFFFFFF)) * (mixed >> half) + word
-    for i in range(n_bytes // 8 * 8, n_bytes):
-        total = total * np.uint64(257) + np.uint64(load_at(address + i, np.uint8))
+        mixed = words[i] ^ key
+        total += (mixed & np.uint64(0xFFFFFFFF)) * (mixed >> np.uint64(32)) + words[i]
     return total
+
+
+def _digest(piece: NDArray[Any]) -> tuple[np.uint64, bytes]:
+    memory = piece.ravel("K").view(np.uint8).data.toreadonly()  # read-only, so that one signature serves
+    whole = len(memory) // 8 * 8
+    return _sum_words(np.frombuffer(memory[:whole], np.uint64)), bytes(memory[whole:])
 
 
 def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -45,4 +47,4 @@ def fingerprint(table: Table) -> int:
         arrays.append(table.dense)
     if table.sparse is not None:
         arrays += [table.sparse.data, table.sparse.indices, table.sparse.indptr]
-    return hash(tuple(_digest(piece.ctypes.data, piece.nbytes) for array in arrays for piece in _pieces(array)))
+    return hash(tuple(_digest(piece) for array in arrays for piece in _pieces(array)))

@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import Column, Levels, declared_levels, from_array, from_distinct, position_type, recode
+from hornbeam.data.columns import (
+    Column,
+    Levels,
+    declared_levels,
+    from_array,
+    from_distinct,
+    from_text,
+    position_type,
+    recode,
+)
+from hornbeam.data.schema import Categories
 
 
 class Frame(NamedTuple):
@@ -121,17 +131,19 @@ def _from_polars(series: Any) -> Column:
     import polars as pl
 
     dtype = series.dtype
-    if isinstance(dtype, pl.String | pl.Categorical):  # a Categorical declares no levels of its own
-        labels = series.unique().drop_nulls().cast(pl.String).sort()
-        series = series.cast(pl.Enum(labels))
-        dtype = series.dtype
+    if isinstance(dtype, pl.Categorical):  # its codes come from a pool that other columns share
+        used = series.unique().drop_nulls()
+        pool_codes = used.to_physical().to_numpy()
+        column = from_text(np.arange(len(used)), used.to_list())
+        in_pool = np.full(int(pool_codes.max(initial=0)) + 1, -1, column.values.dtype)
+        in_pool[pool_codes] = column.values
+        return column._replace(values=recode(_polars_codes(series), in_pool))
+    if isinstance(dtype, pl.String):
+        dtype = pl.Enum(series.unique().drop_nulls().sort())
+        series = series.cast(dtype)
     if isinstance(dtype, pl.Enum):
-        levels = declared_levels(dtype.categories.to_numpy())
-        positions = series.to_physical()
-        signed = position_type(len(levels.categories.labels))
-        if series.has_nulls():
-            positions = positions.cast(pl.Int32).fill_null(-1)
-        codes = positions.to_numpy()
+        levels = Levels(Categories(dtype.categories.to_numpy()))
+        codes, signed = _polars_codes(series), position_type(len(levels.categories.labels))
         return levels.column(codes.view(signed) if codes.itemsize == signed.itemsize else codes.astype(signed))
     if dtype.is_nested():
         raise ValueError(f"values of type {dtype} are not numbers, times or text")
@@ -141,6 +153,13 @@ def _from_polars(series: Any) -> Column:
         return Column(series.cast(pl.Float32).to_numpy(), "i")
     column = from_array(series.to_numpy())
     return column._replace(feature_type="int") if dtype.is_integer() else column
+
+
+def _polars_codes(series: Any) -> NDArray[Any]:
+    import polars as pl
+
+    codes = series.to_physical()
+    return np.asarray((codes.cast(pl.Int32).fill_null(-1) if series.has_nulls() else codes).to_numpy())
 
 
 def _from_arrow(array: Any) -> Column:

@@ -70,7 +70,7 @@ class Info:
         """The given rows, without groups."""
         names = ("label", "base_margin", "label_lower_bound", "label_upper_bound")
         fields = {name: getattr(self, name) for name in names} | {"weight": self.row_weights}
-        taken = {name: values[rows] for name, values in fields.items() if values is not None}
+        taken: dict[str, Any] = {name: values[rows] for name, values in fields.items() if values is not None}
         return Info(len(rows), self.n_features, feature_weights=self.feature_weights, **taken)
 
     def _checked(self, name: str, values: NDArray[Any]) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hornbeam.data.columns import Column, from_array
 from hornbeam.data.conform import conform, find_columns
 from hornbeam.data.frames import Frame, open_frame
-from hornbeam.data.levels import as_codes, as_numbers
+from hornbeam.data.levels import as_codes, as_numbers, label_values
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 
@@ -117,7 +117,7 @@ def _plain_numbers(column: Column) -> NDArray[Any]:
         return column.values
     if column.categories.is_text:
         raise ValueError(f"it holds text, such as {column.categories.labels[0]!r}; convert it to numbers")
-    return np.append(column.categories.labels, np.nan)[column.values]
+    return label_values(column.categories, column.values)
 
 
 def _is_sparse(data: Any) -> bool:

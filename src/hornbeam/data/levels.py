@@ -32,22 +32,32 @@ def distinct_values(table: Table, feature: int) -> tuple[NDArray[Any], NDArray[A
 def as_codes(table: Table, feature: int) -> tuple[NDArray[Any], Categories]:
     """A numeric feature that the user declared categorical. Only the codes in use become levels."""
     positions, codes = distinct_values(table, feature)
+    check_codes(positions, codes, table.schema.describe(feature))
+    return positions, Categories(codes.astype(np.int64), coded=True)
+
+
+def check_codes(positions: NDArray[Any], codes: NDArray[Any], column: str) -> None:
+    """Refuse numeric labels that a model file cannot hold as codes."""
     wrong = (codes < 0) | (codes >= _CODE_LIMIT) | (codes != np.floor(codes))
     if wrong.any():
         first = int(wrong.argmax())
         raise ValueError(
-            f"{table.schema.describe(feature)} has the feature type 'c', so it must hold whole numbers from 0 to "
+            f"{column} has the feature type 'c', so it must hold whole numbers from 0 to "
             f"{_CODE_LIMIT - 1}, but row {int((positions == first).argmax())} holds {codes[first]}; "
             "name a marker with missing=, or pass a frame's categorical column"
         )
-    return positions, Categories(codes.astype(np.int64), coded=True)
+
+
+def label_values(categories: Categories, positions: NDArray[Any]) -> NDArray[np.float64]:
+    """The numeric label at each position, with NaN for missing."""
+    return np.append(categories.labels, np.nan).take(positions)
 
 
 def as_numbers(table: Table, feature: int, reason: str) -> NDArray[np.float64]:
     """A categorical feature as the values of its labels. ``reason`` says why numbers are needed."""
     categories, positions = table.schema.categories[feature], table.columns[feature]
     if not categories.is_text:
-        return np.append(categories.labels, np.nan)[positions]
+        return label_values(categories, positions)
     if positions.max() >= 0:
         example = categories.labels[positions.max()]
         raise ValueError(f"{table.schema.describe(feature)} holds text, such as {example!r}, but {reason}")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -28,6 +29,11 @@ class Categories:
     @property
     def is_text(self) -> bool:
         return self.labels.dtype.kind in "OUT"
+
+    @cached_property
+    def position_of(self) -> dict[Any, int]:
+        """Each label's position. As keys, integers and floats of equal value match exactly."""
+        return {label: position for position, label in enumerate(self.labels.tolist())}
 
 
 @dataclass(frozen=True, eq=False)
