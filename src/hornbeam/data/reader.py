@@ -18,6 +18,7 @@ from hornbeam.runtime.struct import Array, Float, Int, Struct
 _TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f8", "i1", "i2", "i4", "i8", "u1"))}
 _FLOAT32, _FLOAT64, _INT8, _INT16, _INT32, _INT64, _UINT8, _IN_SPARSE = range(8)
 _SOURCE = np.dtype([("address", "i8"), ("stride", "i8"), ("type", "i8"), ("marker", "f8")])
+_LARGEST = np.finfo(np.float32).max
 READABLE_TYPES = frozenset(_TYPES)
 
 
@@ -59,7 +60,9 @@ class Reader(Struct):
             self.line_of[features[lines]] = lines
             self.indptr = np.ascontiguousarray(table.sparse.indptr, np.int64)
             self.indices = np.ascontiguousarray(table.sparse.indices, np.int32)
-            self.entries = np.array([_describe(table.sparse.data, table.missing_marker(-1, table.sparse.dtype))], _SOURCE)
+            self.entries = np.array(
+                [_describe(table.sparse.data, table.missing_marker(-1, table.sparse.dtype))], _SOURCE
+            )
             self.absent = table.absent
 
 
@@ -68,7 +71,15 @@ def _describe(array: NDArray[Any], marker: float) -> tuple[int, int, int, float]
 
 
 def _rank(values: NDArray[np.float64], steps: NDArray[np.float64]) -> NDArray[np.float32]:
-    return np.where(np.isnan(values), np.nan, np.searchsorted(steps, values, "right")).astype(np.float32)
+    ranks = np.searchsorted(steps, np.minimum(values, np.finfo(np.float64).max), "right")
+    return np.where(np.isnan(values), np.nan, ranks).astype(np.float32)
+
+
+@helper
+def _as_float32(value: Any, marker: float) -> np.float32:
+    """Positive infinity becomes the largest number, so that an infinite threshold is above every value."""
+    rounded = np.float32(np.nan) if value == marker else np.float32(value)
+    return _LARGEST if rounded > _LARGEST else rounded
 
 
 @helper
@@ -78,11 +89,11 @@ def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDA
     if stride == size:  # a constant stride lets the loop vectorise
         for i in range(count):
             value = load_at(address + i * size, kind)
-            out[unsigned(i)] = np.float32(np.nan) if value == marker else np.float32(value)
+            out[unsigned(i)] = _as_float32(value, marker)
     else:
         for i in range(count):
             value = load_at(address + i * stride, kind)
-            out[unsigned(i)] = np.float32(np.nan) if value == marker else np.float32(value)
+            out[unsigned(i)] = _as_float32(value, marker)
 
 
 @helper
@@ -110,7 +121,7 @@ def stored_value(reader: Reader, entry: int) -> np.float32:
     source = reader.entries[0]
     address = source.address + entry * source.stride
     value = np.float64(load_at(address, np.float32)) if source.type == _FLOAT32 else load_at(address, np.float64)
-    return np.float32(np.nan) if value == source.marker else np.float32(value)
+    return _as_float32(value, source.marker)
 
 
 @helper

@@ -23,3 +23,8 @@ class TreeSettings:
     max_cat_to_onehot: int = 4
     max_cat_threshold: int = 64
     seed: int = 0
+
+    @property
+    def masks_each_node(self) -> bool:
+        """Whether the nodes of one tree may choose from different features."""
+        return min(self.colsample_bylevel, self.colsample_bynode) < 1

@@ -130,14 +130,15 @@ def load_at(_: Any, address: Any, kind: Any) -> Any:
 
 @intrinsic
 def count_not_above(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """How many of the 16 float32 elements from a flat index are at most the value."""
+    """How many of the 16 elements from a flat index are at most the value."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(ir.FloatType(), 16)
+        lanes = ir.VectorType(arguments[2].type, 16)
         address = builder.bitcast(element_pointer(context, builder, signature, arguments), lanes.as_pointer())
         first = builder.insert_element(ir.Constant(lanes, None), arguments[2], I32(0))
         everywhere = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, 16), None))
-        passed = builder.fcmp_ordered("<=", builder.load(address, align=4), everywhere)
+        compare = builder.fcmp_ordered if isinstance(array.dtype, types.Float) else builder.icmp_signed
+        passed = compare("<=", builder.load(address, align=4), everywhere)
         return builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(16)), I64))
 
-    return types.int64(array, index, types.float32), emit
+    return types.int64(array, index, array.dtype), emit

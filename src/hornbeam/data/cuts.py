@@ -1,0 +1,77 @@
+"""The thresholds between each feature's bins.
+
+A cut is the lowest training value of the bin above it, as in XGBoost. Cuts are float32 numbers,
+except in a *precise* feature: one, such as an id or a timestamp, whose bins float32 would merge.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.survey import Findings
+
+_NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
+_BLURRED_SHARE = 1 / 8  # fewer merged bins than this are chance, and not worth leaving float32 for
+_BYTE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Feature ``j`` has the cuts ``values[starts[j]:starts[j + 1]]``; a categorical one has none."""
+
+    values: NDArray[np.float64]
+    starts: NDArray[np.int64]
+    ceilings: NDArray[np.float64]
+    """A threshold above all of a feature's values, which parts them from the missing; NaN if it has none."""
+
+    has_missing: NDArray[np.bool_]
+    precise: frozenset[int]
+
+    def of(self, feature: int) -> NDArray[np.float64]:
+        return self.values[self.starts[feature] : self.starts[feature + 1]]
+
+
+def choose_cuts(n_features: int, findings: Sequence[Findings]) -> Cuts:
+    """Turn the survey's summaries into cuts."""
+    counts, ceilings = np.zeros(n_features, np.int64), np.full(n_features, np.nan)
+    has_missing, precise = np.zeros(n_features, bool), np.zeros(n_features, bool)
+    chosen = []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for features, summary, missing in findings:
+            has_missing[features] = missing
+            blurred = precise[features] = _is_blurred(summary.values)
+            values = np.where(
+                blurred[:, None], _finite(summary.values, np.float64), _finite(summary.values, np.float32)
+            )
+            is_cut = values[:, 1:] > values[:, :-1]
+            if values.shape[1] == _BYTE:
+                _make_room_for_missing(is_cut, summary.weights, missing & (summary.highest > summary.values[:, -1]))
+            counts[features] = is_cut.sum(axis=1)
+            chosen.append((features, is_cut, values[:, 1:][is_cut]))
+            ceiling = np.where(summary.highest < 0, 1e-5, 2 * summary.highest + 1e-5)  # XGBoost's last cut
+            ceilings[features] = np.where(blurred, ceiling, ceiling.astype(np.float32))
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    flat = np.empty(starts[-1])
+    for features, is_cut, values in chosen:
+        flat[(starts[features, None] + is_cut.cumsum(axis=1) - 1)[is_cut]] = values
+    return Cuts(flat, starts, ceilings, has_missing, frozenset(np.flatnonzero(precise).tolist()))
+
+
+def _finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.float64]:
+    """Round to ``kind``. As in the reader, positive infinity becomes the largest finite number."""
+    return np.minimum(values.astype(kind), np.finfo(kind).max).astype(np.float64)
+
+
+def _is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    rounded, gaps = _finite(values, np.float32), np.diff(values)
+    merged = (rounded[:, 1:] == rounded[:, :-1]) & (gaps > _NOISE * np.abs(values[:, 1:]))
+    whole_numbers_merged = (merged & (gaps >= 1)).any(axis=1)
+    return np.asarray(whole_numbers_merged | (merged.sum(axis=1) > _BLURRED_SHARE * (gaps > 0).sum(axis=1)))
+
+
+def _make_room_for_missing(is_cut: NDArray[np.bool_], weights: NDArray[np.float64], crowded: NDArray[np.bool_]) -> None:
+    """Join the two lightest neighbours of 256 inexact bins, so that the missing code fits in a byte too."""
+    lines = np.flatnonzero(crowded & is_cut.all(axis=1))
+    is_cut[lines, (weights[lines, 1:] + weights[lines, :-1]).argmin(axis=1)] = False

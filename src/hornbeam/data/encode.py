@@ -1,0 +1,225 @@
+"""Turns values into bin codes, stored twice: by row for histograms, and by column for partitions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.cuts import Cuts
+from hornbeam.data.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
+from hornbeam.data.reader import Reader, read_block
+from hornbeam.data.table import Table
+from hornbeam.runtime.intrinsics import count_not_above, unsigned
+from hornbeam.runtime.jit import helper, kernel, task
+from hornbeam.runtime.struct import Array, Ref, Struct
+from hornbeam.runtime.team import Team
+
+_WINDOW = 16  # cuts compared in one vector operation
+_BLOCK_VALUES = 1 << 15
+
+
+class Codes(NamedTuple):
+    """The codes of a table's rows, placed as ``layout`` describes."""
+
+    words: NDArray[np.uint32]
+    """Flat. A dense tile is a (rows, n_words) array that begins at ``rows * tile.word``."""
+
+    narrow_columns: NDArray[np.uint8]
+    wide_columns: NDArray[np.uint16]
+    row_starts: NDArray[np.int64]
+    """(sparse tiles, rows + 1): where a row's entries lie in ``row_cells``."""
+
+    row_cells: NDArray[np.int32]
+    """The raw cell of each entry."""
+
+    column_starts: NDArray[np.int64]
+    """Where a sparse feature's entries lie in the next two, by ascending row."""
+
+    column_rows: NDArray[np.uint32]
+    column_cells: NDArray[np.int32]
+
+
+class _Encoder(Struct):
+    reader = Ref(Reader)
+    features = Array(FEATURE)
+    tiles = Array(TILE)
+    search_cuts = Array(np.float32)
+    weights = Array(np.float32)  # empty without weights
+    words = Array(np.uint32)
+    narrow_columns = Array(np.uint8, 2)
+    wide_columns = Array(np.uint16, 2)
+    level_is_seen = Array(np.uint8, 2)  # from here on, one part per worker
+    values = Array(np.float32, 3)  # (features, rows of a block)
+    codes = Array(np.uint32, 3)  # (1 + words of a tile, rows of a block)
+
+
+def encode_table(
+    table: Table,
+    by_column: Any,
+    weights: NDArray[np.float32] | None,
+    cuts: Cuts,
+    layout: Layout,
+    thresholds: NDArray[np.float64],
+    team: Team,
+) -> tuple[Codes, NDArray[np.uint8]]:
+    """Code every row. Also tells, per cell, whether a level occurs in a row with weight."""
+    storage, n_rows = layout.features["storage"], table.n_rows
+    dense, tiles = layout.features[storage != SPARSE], layout.tiles[layout.tiles["storage"] != SPARSE]
+    block_rows = int(np.clip(_BLOCK_VALUES // max(1, len(dense)) // 64 * 64, 64, 1024))
+    encoder = _Encoder(
+        reader=Reader(table, dense["index"].astype(np.intp), {j: cuts.of(j) for j in cuts.precise}),
+        features=dense,
+        tiles=tiles,
+        search_cuts=_search_cuts(layout, thresholds, cuts.precise),
+        weights=np.empty(0, np.float32) if weights is None else np.ascontiguousarray(weights, np.float32),
+        words=np.empty(n_rows * tiles["n_words"].sum(), np.uint32),
+        narrow_columns=np.empty((np.count_nonzero(storage == NARROW), n_rows), np.uint8),
+        wide_columns=np.empty((np.count_nonzero(storage == WIDE), n_rows), np.uint16),
+        level_is_seen=np.zeros((team.size, len(thresholds)), np.uint8),
+        values=np.empty((team.size, len(dense), block_rows + _WINDOW), np.float32),  # padded, to spread over the cache
+        codes=np.empty((team.size, 1 + tiles["n_words"].max(initial=0), block_rows), np.uint32),
+    )
+    team.run(_encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0)
+    sparse = _encode_sparse(table, by_column, layout, encoder.search_cuts, team)
+    return Codes(encoder.words, encoder.narrow_columns, encoder.wide_columns, *sparse), encoder.level_is_seen.max(
+        axis=0
+    )
+
+
+def _search_cuts(layout: Layout, thresholds: NDArray[np.float64], precise: frozenset[int]) -> NDArray[np.float32]:
+    """The cuts that the reader's values are compared with, and a window of NaN after each feature's."""
+    features = layout.features
+    padding = np.repeat(np.arange(len(features)) * _WINDOW, features["n_bins"])
+    cuts = np.full(len(thresholds) + _WINDOW * len(features), np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        cuts[np.arange(len(thresholds)) + padding] = thresholds
+    starts = features["cell"] + _WINDOW * np.arange(len(features))
+    for position in np.flatnonzero(np.isin(features["index"], list(precise))) if precise else ():
+        n_bins = features["n_bins"][position]
+        cuts[starts[position] :][:n_bins] = np.arange(1, n_bins + 1)  # such a feature is read as ranks
+    cuts[starts + features["n_bins"] - 1] = np.nan  # a ceiling is no cut
+    return cuts
+
+
+@helper
+def _find_bins(values: NDArray[np.float32], cuts: NDArray[np.float32], n_bins: int, codes: NDArray[np.uint32]) -> None:
+    """Halve the range for all values in step, so that the searches overlap, then count within a window."""
+    count, length = len(values), n_bins - 1
+    for i in range(count):
+        codes[i] = 0
+    while length > _WINDOW:
+        half = length >> 1
+        probes = cuts[half - 1 :]
+        for i in range(count):
+            codes[i] += np.uint32(half) if probes[codes[i]] <= values[i] else np.uint32(0)
+        length -= half
+    for i in range(count):
+        codes[i] += count_not_above(cuts, codes[i], values[i])
+    for i in range(count):
+        codes[i] = codes[i] if values[i] == values[i] else np.uint32(n_bins)
+
+
+@helper
+def _find_levels(
+    values: NDArray[np.float32], weights: NDArray[np.float32], seen: NDArray[np.uint8], codes: NDArray[np.uint32]
+) -> None:
+    count, n_levels = len(values), len(seen)
+    for i in range(count):
+        codes[i] = np.int32(values[i] if values[i] == values[i] else np.float32(n_levels))
+    unseen = 0
+    for level in range(n_levels):
+        unseen += seen[level] == 0
+    for i in range(count if unseen else 0):
+        if codes[i] < n_levels and (len(weights) == 0 or weights[i] > 0):
+            seen[codes[i]] = 1
+
+
+@helper
+def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@helper
+def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worker: int) -> None:
+    """Find one feature's codes for a block of rows, and store them in its column too."""
+    feature = state.features[position]
+    values, codes = state.values[worker, position, : stop - start], state.codes[worker, 0, : stop - start]
+    if feature.categorical:
+        seen = state.level_is_seen[worker, feature.cell : feature.cell + feature.n_bins]
+        _find_levels(values, state.weights[start:stop], seen, codes)
+    else:
+        _find_bins(values, state.search_cuts[feature.cell + _WINDOW * position :], feature.n_bins, codes)
+    if feature.storage == NARROW:
+        _copy(codes, state.narrow_columns[feature.column, start:stop])
+    else:
+        _copy(codes, state.wide_columns[feature.column, start:stop])
+
+
+@task
+def _encode_block(state: _Encoder, block: int, worker: int) -> None:
+    codes, lines, n_rows = state.codes[worker, 0], state.codes[worker, 1:], state.reader.n_rows
+    start = block * lines.shape[1]
+    stop = min(start + lines.shape[1], n_rows)
+    read_block(state.reader, start, stop - start, state.values[worker])
+    for tile in state.tiles:
+        n_words = tile.n_words
+        for word in range(n_words):
+            lines[word].fill(0)
+        for position in range(tile.first, tile.stop):
+            _encode_feature(state, position, start, stop, worker)
+            feature = state.features[position]
+            line, multiplier, addend = lines[feature.word - tile.word], feature.multiplier, feature.addend
+            for i in range(stop - start):
+                line[i] += codes[i] * multiplier + addend
+        words = state.words[n_rows * tile.word + start * n_words :]
+        for word in range(n_words):
+            for i in range(stop - start):
+                words[unsigned(i * n_words + word)] = lines[word, i]
+
+
+@kernel
+def _encode_entries(
+    features: NDArray[Any],
+    first: int,
+    search_cuts: NDArray[np.float32],
+    starts: NDArray[np.int64],
+    values: NDArray[np.float32],
+    cells: NDArray[np.uint32],
+) -> None:
+    for column in range(len(features)):
+        feature, start, stop = features[column], starts[column], starts[column + 1]
+        cuts = search_cuts[feature.cell + _WINDOW * (first + column) :]
+        _find_bins(values[start:stop], cuts, feature.n_bins, cells[start:stop])
+        for entry in range(start, stop):
+            cells[entry] += feature.raw
+
+
+def _encode_sparse(
+    table: Table, by_column: Any, layout: Layout, search_cuts: NDArray[np.float32], team: Team
+) -> tuple[NDArray[Any], ...]:
+    """The last five arrays of ``Codes``."""
+    tiles = layout.tiles[layout.tiles["storage"] == SPARSE]
+    index = layout.features["index"][layout.features["storage"] == SPARSE]
+    starts = np.zeros(1 + len(index), np.int64)
+    if len(index):
+        np.cumsum(np.diff(by_column.indptr)[index], out=starts[1:])
+    row_starts = np.empty((len(tiles), table.n_rows + 1), np.int64)
+    row_cells, rows, cells = (np.empty(starts[-1], kind) for kind in (np.int32, np.uint32, np.int32))
+
+    def encode_tile(tile: Any) -> None:
+        features = layout.features[tile["first"] : tile["stop"]]
+        part = by_column[:, features["index"]]
+        entries = slice(starts[features["column"][0]], starts[features["column"][-1] + 1])
+        with np.errstate(over="ignore"):
+            values = part.data.astype(np.float32)
+        values[part.data == table.missing_marker(-1, part.dtype)] = np.nan
+        part.data, rows[entries] = cells[entries], part.indices
+        _encode_entries(
+            features, tile["first"], search_cuts, part.indptr.astype(np.int64), values, part.data.view("u4")
+        )
+        by_row = part.tocsr()
+        row_cells[entries], row_starts[tile["word"]] = by_row.data, by_row.indptr + entries.start
+
+    team.map(encode_tile, list(tiles))
+    return row_starts, row_cells, starts, rows, cells

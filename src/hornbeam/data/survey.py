@@ -1,0 +1,116 @@
+"""Feeds a table's numeric columns to the sketch, in groups of columns and fixed blocks of rows.
+
+The blocks are the same for every container and thread count, and so are the summaries.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.sketch import Summary, merge, summarise
+from hornbeam.data.table import Table
+from hornbeam.runtime.team import Team
+
+BLOCK_ROWS = 1 << 16  # a column of a block sorts within the second-level cache
+_GROUP_VALUES = 1 << 19
+_DETAIL = 16  # entries per bin in a block's summary: ranks are right to an eighth of a bin
+
+
+class Findings(NamedTuple):
+    """What the survey learned of a group of features."""
+
+    features: NDArray[np.intp]
+    summary: Summary
+    has_missing: NDArray[np.bool_]
+
+
+def block_limit(max_bin: int) -> int:
+    """The size of a block's summary."""
+    return _DETAIL * max(max_bin, 128)
+
+
+def survey(table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: int, team: Team) -> list[Findings]:
+    """Summarise each numeric feature in at most ``max_bin`` entries. ``by_column`` is the sparse matrix as CSC."""
+    groups = list(_group(table, by_column, block_limit(max_bin), team.size))
+
+    def survey_block(job: tuple[NDArray[np.intp], slice]) -> Findings:
+        features, rows = job
+        row_weights = None if weights is None else weights[rows].astype(np.float64)
+        if by_column is None or features[0] in table.columns:
+            values = _dense_block(table, features, rows)
+        else:
+            values, row_weights = _sparse_block(table, by_column[:, features][rows], row_weights)
+        has_missing = np.isnan(values).any(axis=1)
+        limit = max_bin if rows.stop - rows.start == table.n_rows else block_limit(max_bin)
+        return Findings(features, summarise(values, row_weights, limit), has_missing)
+
+    def combine(parts: list[Findings]) -> Findings:
+        if len(parts) == 1:
+            return parts[0]
+        has_missing = np.any([part.has_missing for part in parts], axis=0)
+        return Findings(parts[0].features, merge([part.summary for part in parts], max_bin), has_missing)
+
+    jobs = [[(features, rows) for rows in blocks(table.n_rows, size)] for features, size in groups]
+    found = iter(team.map(survey_block, [job for group in jobs for job in group]))
+    parts = [[next(found) for _ in group] for group in jobs]
+    return team.map(combine, parts) if table.n_rows > BLOCK_ROWS else [group[0] for group in parts]
+
+
+def blocks(n_rows: int, size: int) -> list[slice]:
+    """Consecutive slices of at most ``size`` rows."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator[tuple[NDArray[np.intp], int]]:
+    """Groups of features that are about equally long, each with its rows per block."""
+    numeric = np.ones(table.schema.n_features, bool)
+    numeric[list(table.schema.categories)] = False
+    if by_column is not None:
+        stored = numeric.copy()
+        stored[list(table.columns)] = False
+        numeric &= ~stored
+        length_class = np.frexp(np.diff(by_column.indptr))[1]
+        for power in np.unique(length_class[stored]).tolist():
+            features = np.flatnonzero(stored & (length_class == power))
+            short = 1 << power <= limit  # no block could be thinned, so one block gives the same
+            for part in blocks(len(features), max(1, _GROUP_VALUES >> power)):
+                yield features[part], table.n_rows if short else BLOCK_ROWS
+    features = np.flatnonzero(numeric)
+    size = _GROUP_VALUES // min(table.n_rows, BLOCK_ROWS)
+    if len(features) * table.n_rows > BLOCK_ROWS:
+        size = min(size, -(-len(features) // n_threads))
+    for part in blocks(len(features), size):
+        yield features[part], BLOCK_ROWS
+
+
+def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
+    """(features, rows), in a float type that loses nothing, with NaN for missing."""
+    columns = []
+    for j in features.tolist():
+        columns.append(table.columns[j][rows] if table.dense is None or j in table.columns else table.dense[rows, j])
+    values = np.empty((len(columns), len(columns[0])), np.result_type(np.float32, *{c.dtype for c in columns}))
+    for line, column in zip(values, columns, strict=True):
+        line[:] = column
+        if not np.isnan(table.schema.missing):
+            line[line == np.float64(table.missing_marker(-1, column.dtype))] = np.nan
+    return values
+
+
+def _sparse_block(
+    table: Table, block: Any, row_weights: NDArray[np.float64] | None
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Each column's stored entries and then one for all the absent ones, padded with weightless zeros."""
+    n_rows, n_columns = block.shape
+    counts = np.diff(block.indptr)
+    stored = np.arange(counts.max() + 1) < counts[:, None]
+    values, weights = np.zeros(stored.shape, block.dtype), np.zeros(stored.shape)
+    values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
+    if row_weights is None:
+        row_weights = np.ones(n_rows)
+    weights[stored] = row_weights[block.indices]
+    any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
+    weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
+    values[:, -1] = np.where(counts < n_rows, table.absent, np.zeros(n_columns))
+    return values, weights

@@ -1,0 +1,1 @@
+"""The rows' side of growth, on the threads of one process."""

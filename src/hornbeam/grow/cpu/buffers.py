@@ -1,0 +1,91 @@
+"""The arrays that the CPU kernels share.
+
+The rows are divided into one *shard* per thread. A shard keeps each node's row numbers together,
+in ``rows[depth % 2]``. A histogram has a cell per bin, in two *planes*: gradients and hessians.
+In the packed form the first holds both. A numeric feature's cells are running sums, which
+subtraction preserves and which lets every split be scored independently of the others.
+"""
+
+import numpy as np
+
+from hornbeam.data.binned import Binned
+from hornbeam.data.layout import FEATURE, TILE
+from hornbeam.grow.state import Growth
+from hornbeam.runtime.sorting import SORT_SCRATCH
+from hornbeam.runtime.struct import Array, Float, Int, Ref, Struct
+
+BLOCK_ROWS = 1024  # statistics are summed per block, and a shard is whole blocks, so threads change no bit
+LOOK_AHEAD = 24  # rows between a prefetch and its use
+_PARTIAL_BYTES = 64 << 20
+_PADDING = 16  # keeps the workers' parts of an array off each other's cache lines
+
+
+class Buffers(Struct):
+    """The table's codes, one tree's gradients, and working space."""
+
+    growth = Ref(Growth)
+    features = Array(FEATURE)
+    tiles = Array(TILE)
+    words = Array(np.uint32)
+    narrow_columns = Array(np.uint8, 2)
+    wide_columns = Array(np.uint16, 2)
+    row_starts = Array(np.int64, 2)
+    row_cells = Array(np.int32)
+    column_starts = Array(np.int64)
+    column_rows = Array(np.uint32)
+    column_cells = Array(np.int32)
+
+    gradient = Array(np.float32)
+    hessian = Array(np.float32)
+    margin = Array(np.float32)
+    spread = Array(np.float64, 2)  # (5, blocks): the last five fields of a Spread
+    form = Int()
+    scale_g = Float()
+    scale_h = Float()
+    row_key = Int()
+    keep_below = Int()  # a row is sampled if its draw is
+    integers = Array(np.int64, 2)  # (planes, rows)
+    totals = Array(np.int64, 2)  # (shards, 4): gradient, hessian, blurred rows, faint rows
+
+    shard_starts = Array(np.int64)
+    rows = Array(np.uint32, 2)
+    flags = Array(np.uint8)  # per row, zero between uses: stands in for a sparse feature's column
+
+    histograms = Array(np.int64, 3)  # (planes, slots, cells)
+    partials = Array(np.int64, 3)  # (planes, jobs x shards, cells)
+    phase = Int()
+
+    raw = Array(np.int64, 2)  # from here on, one part per worker; this one is zero between uses
+    unstored = Array(np.int64, 3)  # (3, workers, a tile's cells): two planes, and packed sums about to spill
+    scores = Array(np.float64, 2)
+    keys = Array(np.int64, 2)
+    ordered = Array(np.int64, 3)  # (planes, workers, levels): running sums in the order of the keys
+    sort_scratch = Array(np.int64, 2)
+    sides = Array(np.uint8, 2)  # per code: whether it goes right
+
+    def __init__(self, binned: Binned, growth: Growth, n_workers: int) -> None:
+        (features, tiles), n_rows, n_shards = binned.layout, binned.n_rows, len(growth.spans)
+        n_blocks, n_cells = -(-n_rows // BLOCK_ROWS), len(binned.thresholds)
+        n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
+        partial_jobs = min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_shards * (n_cells + _PADDING)))
+        super().__init__(
+            growth=growth,
+            features=features,
+            tiles=tiles,
+            **binned.codes._asdict(),
+            spread=np.empty((5, n_blocks)),
+            integers=np.empty((2, n_rows), np.int64),  # a second plane costs nothing until it is used
+            totals=np.empty((n_shards, 4), np.int64),
+            shard_starts=np.minimum(np.arange(n_shards + 1) * n_blocks // n_shards * BLOCK_ROWS, n_rows),
+            rows=np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
+            flags=np.zeros(n_rows, np.uint8),
+            histograms=np.empty((2, len(growth.free_slots), n_cells), np.int64),
+            partials=np.empty((2, partial_jobs * n_shards, n_cells + _PADDING), np.int64),
+            raw=np.zeros((n_workers, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
+            unstored=np.empty((3, n_workers, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
+            scores=np.empty((n_workers, n_codes)),
+            keys=np.empty((n_workers, n_codes), np.int64),
+            ordered=np.empty((2, n_workers, n_codes), np.int64),
+            sort_scratch=np.empty((n_workers, SORT_SCRATCH), np.int64),
+            sides=np.empty((n_workers, n_codes), np.uint8),
+        )

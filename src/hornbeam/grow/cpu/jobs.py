@@ -1,0 +1,70 @@
+"""Carries out a step's jobs, a tile at a time, so that a histogram is searched while it is in cache."""
+
+from typing import Any
+
+from hornbeam.grow.cpu.buffers import Buffers
+from hornbeam.grow.cpu.histogram import Planes, build_histogram
+from hornbeam.grow.cpu.search import search_tile
+from hornbeam.grow.fixed_point import PACKED
+from hornbeam.grow.state import NONE
+from hornbeam.runtime.jit import helper, task
+
+WHOLE, BUILD_PARTS, JOIN_PARTS = range(3)
+"""Phases. One thread may do a job's tile whole. Or each shard builds its part, and then one thread joins them."""
+
+
+@helper
+def _planes(array: Any, line: int, start: int, count: int) -> Planes:
+    return array[0, line, start : start + count], array[1, line, start : start + count]
+
+
+@helper
+def _home(state: Buffers, tile: Any, node: int, worker: int) -> Planes:
+    """Where a node's histogram of a tile lives."""
+    slot = state.growth.work[node].slot
+    if slot == NONE:
+        return _planes(state.unstored, worker, 0, tile.n_cells)
+    return _planes(state.histograms, slot, tile.cell, tile.n_cells)
+
+
+@helper
+def _add(state: Buffers, target: Planes, source: Planes, subtract: bool) -> None:
+    for plane in range(1 if state.form == PACKED else 2):
+        cells, others = target[plane], source[plane]
+        for i in range(len(cells)):
+            cells[i] += -others[i] if subtract else others[i]
+
+
+@helper
+def _join(state: Buffers, tile: Any, number: int, out: Planes) -> None:
+    n_shards = len(state.growth.spans)
+    for plane in range(1 if state.form == PACKED else 2):
+        out[plane].fill(0)
+    for shard in range(n_shards):
+        _add(state, out, _planes(state.partials, number * n_shards + shard, tile.cell, tile.n_cells), False)
+
+
+@task
+def run_job(state: Buffers, item: int, worker: int) -> None:
+    """An item is (shard, tile, job), in that order so that a thread keeps to the same rows and tiles."""
+    growth, phase = state.growth, state.phase
+    n_shards, number, part = len(growth.spans), item % growth.n_jobs, item // growth.n_jobs % len(state.tiles)
+    job, tile = growth.jobs[number], state.tiles[part]
+    cells, first_shard, stop_shard = _home(state, tile, job.built, worker), 0, n_shards
+    if phase == BUILD_PARTS:
+        first_shard = item // (growth.n_jobs * len(state.tiles))
+        cells, stop_shard = (
+            _planes(state.partials, number * n_shards + first_shard, tile.cell, tile.n_cells),
+            first_shard + 1,
+        )
+    if phase == JOIN_PARTS:
+        _join(state, tile, number, cells)
+    else:
+        build_histogram(state, tile, job.built, first_shard, stop_shard, worker, cells)
+    for node in (job.built, job.derived):
+        if phase == BUILD_PARTS or node == NONE or growth.work[node].search == NONE:
+            continue
+        if node == job.derived:
+            built, cells = cells, _home(state, tile, node, worker)
+            _add(state, cells, built, True)
+        search_tile(state, part, node, cells, worker)

@@ -1,0 +1,63 @@
+"""The rows of a binned table in memory, worked on by a team of threads."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.binned import Binned
+from hornbeam.grow.cpu.buffers import BLOCK_ROWS, Buffers
+from hornbeam.grow.cpu.gradients import measure_spread, round_gradients
+from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, WHOLE, run_job
+from hornbeam.grow.cpu.partition import move_rows
+from hornbeam.grow.fixed_point import Spread, Units
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
+from hornbeam.runtime.team import Team
+
+_SHARD_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
+_ITEMS_PER_THREAD = 4  # enough for uneven items to even out
+_PART_ROWS_MANY = 4096  # rows in a shard's part of a job that make its extra folding negligible
+_PART_ROWS_FEW = 256  # and that repay it when threads would otherwise stand idle
+
+
+class CpuRows:
+    """See ``grower.Rows``."""
+
+    def __init__(self, binned: Binned, settings: TreeSettings, team: Team) -> None:
+        self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
+        self._n_shards = max(1, min(team.size, binned.n_rows // _SHARD_ROWS))
+        n_slots = max(4, HISTOGRAM_BYTES // (8 * len(binned.thresholds) + 1))
+        self.growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots)
+        self._state = Buffers(binned, self.growth, team.size)
+        self._most_partial_jobs = self._state.partials.shape[1] // self._n_shards if self._n_shards > 1 else 0
+
+    def measure(
+        self, gradient: NDArray[np.float32], hessian: NDArray[np.float32], margin: NDArray[np.float32]
+    ) -> Spread:
+        state = self._state
+        state.gradient, state.hessian, state.margin = gradient, hessian, margin
+        self._team.run(measure_spread, state, self._n_shards)
+        sum_g, sum_h, _, _, n_negative = np.add.reduce(state.spread, 1).tolist()
+        _, _, max_g, max_h, _ = np.maximum.reduce(state.spread, 1).tolist()
+        return Spread(self._n_rows, sum_g, sum_h, max_g, max_h, n_negative)
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        state = self._state
+        state.form, state.scale_g, state.scale_h = units.form, 1 / units.g, 1 / units.h
+        state.row_key, state.keep_below = row_key, keep_below
+        self._team.run(round_gradients, state, self._n_shards)
+        return [sum(column) for column in zip(*state.totals.tolist(), strict=True)]
+
+    def find_splits(self) -> None:
+        state, n_jobs = self._state, self.growth.n_jobs
+        n_items = n_jobs * self._n_tiles
+        part_rows = _PART_ROWS_FEW if n_items < _ITEMS_PER_THREAD * self._team.size else _PART_ROWS_MANY
+        if n_jobs <= self._most_partial_jobs and self.growth.n_job_rows >= part_rows * n_jobs * self._n_shards:
+            state.phase = BUILD_PARTS
+            self._team.run(run_job, state, n_items * self._n_shards)
+            state.phase = JOIN_PARTS
+        else:
+            state.phase = WHOLE
+        self._team.run(run_job, state, n_items)
+
+    def move_rows(self) -> None:
+        self._team.run(move_rows, self._state, self._n_shards)

@@ -1,0 +1,74 @@
+"""Scores all the splits of one feature at once, in vectors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.grow.cpu.buffers import Buffers
+from hornbeam.grow.cpu.histogram import Planes
+from hornbeam.grow.fixed_point import LOW_HALF, PACKED
+from hornbeam.grow.gain import is_plain, split_score
+from hornbeam.grow.state import rules_of
+from hornbeam.runtime.intrinsics import reinterpret, unsigned
+from hornbeam.runtime.jit import helper
+
+
+@helper
+def sums_at(cells: Planes, index: int, packed: bool) -> tuple[int, int]:
+    """The gradient and the hessian of a cell."""
+    first = cells[0][unsigned(index)]
+    return (first >> 32, first & LOW_HALF) if packed else (first, cells[1][unsigned(index)])
+
+
+@helper
+def as_float(whole: int, packed: bool) -> float:
+    """A packed sum goes through 32 bits, which AVX2 converts in vectors too."""
+    return float(np.int32(whole)) if packed else float(whole)
+
+
+@helper
+def _score_all(
+    state: Buffers,
+    work: Any,
+    cells: Planes,
+    extra: tuple[int, int],
+    scores: NDArray[np.float64],
+    packed: bool,
+    plain: bool,
+) -> float:
+    rules, unit_g, unit_h = rules_of(state.growth, work), state.growth.unit_g, state.growth.unit_h
+    total_g, total_h, best = work.g, work.h, 0
+    for i in range(len(scores)):
+        g, h = sums_at(cells, i, packed)
+        g, h = g + extra[0], h + extra[1]
+        left_g, right_g = as_float(g, packed) * unit_g, as_float(total_g - g, packed) * unit_g
+        left_h, right_h = as_float(h, packed) * unit_h, as_float(total_h - h, packed) * unit_h
+        score = scores[i] = split_score(left_g, left_h, right_g, right_h, rules, plain)
+        best = max(best, reinterpret(score, np.int64))  # as integers, since a float maximum does not vectorise
+    return reinterpret(best, np.float64)  # type: ignore[no-any-return]
+
+
+@helper
+def score_splits(
+    state: Buffers, work: Any, cells: Planes, extra: tuple[int, int], scores: NDArray[np.float64]
+) -> float:
+    """Score each cell, with ``extra`` added, as one side of a split. Returns the highest gain."""
+    packed, plain = state.form == PACKED, is_plain(rules_of(state.growth, work))
+    if packed and plain:  # separate calls become separate loops, free of these tests
+        best = _score_all(state, work, cells, extra, scores, packed, plain)
+    elif plain:
+        best = _score_all(state, work, cells, extra, scores, packed, plain)
+    else:
+        best = _score_all(state, work, cells, extra, scores, packed, plain)
+    return best - work.score  # type: ignore[no-any-return]
+
+
+@helper
+def locate(scores: NDArray[np.float64], work: Any, gain: float, last: bool) -> int:
+    """The first or last split that has a gain."""
+    low, high = len(scores), 0
+    for i in range(len(scores)):
+        found = scores[i] - work.score == gain
+        low, high = min(low, i if found else len(scores)), max(high, i if found else 0)
+    return high if last else low

@@ -1,0 +1,81 @@
+"""Gradients as integers, so that their sums do not depend on order, thread or machine.
+
+Each tree chooses its own power-of-two units, and the fastest of three forms that is precise enough:
+
+- ``PACKED``: a row's gradient and hessian are the halves of one int64, and no sum can overflow them.
+- ``SPILLED``: the same for more rows than that allows; sums move to two int64s before they overflow.
+- ``WIDE``: an int64 each, for few rows, or where outliers or weights would blur the other rows.
+"""
+
+import math
+from typing import NamedTuple
+
+from hornbeam.runtime.jit import helper
+
+PACKED, SPILLED, WIDE = range(3)
+LOW_HALF = 0xFFFFFFFF
+RUN_ROWS = 256  # spilled sums are checked this often
+SPILL_AT = 1 << 30
+
+_FEW_ROWS = 1024
+_LEAST_MEAN = 1 << 13  # units in the average row, at least
+_COARSE = 8.0  # units; a value below this is known to less than 6%
+_BLURRED_SHARE = 1 / 32
+_OUTLIER = 1024
+
+
+class Spread(NamedTuple):
+    """Sums and maxima of the absolute gradients and hessians of all rows."""
+
+    n_rows: int
+    sum_g: float
+    sum_h: float
+    max_g: float
+    max_h: float
+    n_negative_h: float
+
+
+class Units(NamedTuple):
+    """A form, and what the integer 1 stands for."""
+
+    form: int
+    g: float
+    h: float
+
+
+def _unit(bound: float) -> float:
+    """The least power of two above a bound."""
+    return math.ldexp(1.0, math.frexp(bound)[1])
+
+
+def wide_units(spread: Spread) -> Units:
+    return Units(WIDE, _unit(spread.sum_g / 2**62), _unit(spread.sum_h / 2**62))
+
+
+def choose_units(spread: Spread) -> Units:
+    """The units to try first; ``is_precise`` has the last word."""
+    n_rows, sum_g, sum_h, max_g, max_h, n_negative_h = spread
+    if n_rows < _FEW_ROWS or n_negative_h or max_g * sum_h > _OUTLIER * max_h * sum_g:
+        return wide_units(spread)
+    room = 2**31 - n_rows  # rounding may add half a unit to each row
+    if room >= 2 * _LEAST_MEAN * n_rows:
+        return Units(PACKED, _unit(sum_g / room), _unit(sum_h / room))
+    mean_units, run_room = 2 * _LEAST_MEAN * n_rows, SPILL_AT / RUN_ROWS - 1
+    g, h = (_unit(max(total / mean_units, top / run_room)) for total, top in ((sum_g, max_g), (sum_h, max_h)))
+    return Units(SPILLED, g, h)
+
+
+def is_precise(units: Units, n_rows: int, n_blurred: int, n_faint: int, damping: float) -> bool:
+    """Whether few rows lost their gradients, and what the hessians lost is nothing beside ``damping``."""
+    return units.form == WIDE or (n_blurred <= _BLURRED_SHARE * n_rows and n_faint * units.h <= damping / 8)
+
+
+@helper
+def is_blurred(g: float, h: float) -> bool:
+    """Whether a row, in units, matters by its hessian but has a gradient too small to be told well."""
+    return (abs(g) > 0) & (abs(g) < _COARSE) & (16 * abs(g) < h)
+
+
+@helper
+def is_faint(h: float) -> bool:
+    return (h > 0) & (h < _COARSE)

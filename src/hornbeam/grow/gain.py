@@ -1,0 +1,63 @@
+"""The method's formulas, for every device and every way of finding splits.
+
+``g`` and ``h`` are sums of gradients and hessians. A leaf of weight ``w`` changes the loss by
+``g w + (h + lambda) w^2 / 2 + alpha |w|``. A *score* is twice the fall in that loss, as in XGBoost,
+and a split's gain is its children's scores less its parent's.
+"""
+
+import math
+
+import numpy as np
+
+from hornbeam.runtime.intrinsics import reinterpret
+from hornbeam.runtime.jit import helper
+
+Rules = tuple[float, float, float, float, float]
+"""lambda, alpha, the least hessian of a child (above zero), and the bounds on a leaf's weight."""
+
+_TIE = 2.5e-7  # gradients are float32, so gains that differ by less than this share are equal
+
+
+@helper
+def leaf_weight(g: float, h: float, rules: Rules) -> float:
+    """The best weight: ``-g / (h + lambda)``, with ``g`` shrunk by alpha, within the bounds."""
+    reg_lambda, reg_alpha, _, lower, upper = rules
+    weight = (min(max(g, -reg_alpha), reg_alpha) - g) / (h + reg_lambda) if h > 0 else 0.0
+    return min(max(weight, lower), upper)
+
+
+@helper
+def leaf_score(g: float, h: float, weight: float, rules: Rules) -> float:
+    """The score of a leaf of any weight. At the best weight it is ``g^2 / (h + lambda)``."""
+    return -(2 * g * weight + (h + rules[0]) * weight * weight + 2 * rules[1] * abs(weight))
+
+
+@helper
+def is_plain(rules: Rules) -> bool:
+    """Whether leaf weights are neither shrunk nor bounded."""
+    return rules[1] == 0 and rules[3] == -math.inf and rules[4] == math.inf
+
+
+@helper
+def split_score(left_g: float, left_h: float, right_g: float, right_h: float, rules: Rules, plain: bool) -> float:
+    """The children's scores together, or zero if the split is not allowed. Swapping them changes no bit."""
+    if plain:  # one division in place of two
+        left, right = left_h + rules[0], right_h + rules[0]
+        score = (left_g * left_g * right + right_g * right_g * left) / (left * right)
+    else:
+        left, right = leaf_weight(left_g, left_h, rules), leaf_weight(right_g, right_h, rules)
+        score = leaf_score(left_g, left_h, left, rules) + leaf_score(right_g, right_h, right, rules)
+    return score if min(left_h, right_h) >= rules[2] else 0.0
+
+
+@helper
+def is_better(gain: float, feature: int, best_gain: float, best_feature: int) -> bool:
+    """Whether a feature's split beats the best so far. Gains equal within rounding go to the lower feature."""
+    return gain > best_gain * (1 - _TIE if feature < best_feature else 1 + _TIE)
+
+
+@helper
+def level_key(g: float, h: float, level: int, rules: Rules) -> int:
+    """An integer that orders a categorical feature's levels by their leaf weights, then by position."""
+    bits = np.int64(reinterpret(np.float32(leaf_weight(g, h, rules) + 0.0), np.int32))
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + level

@@ -1,0 +1,94 @@
+"""The growth loop. The policy decides what to do next, and the rows, wherever they are, do it."""
+
+import math
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from hornbeam.data.binned import Binned
+from hornbeam.forest.tree import Tree
+from hornbeam.grow.columns import ColumnSampler, sample_columns
+from hornbeam.grow.cpu.rows import CpuRows
+from hornbeam.grow.draws import tree_key
+from hornbeam.grow.fixed_point import Spread, Units, choose_units, is_precise, wide_units
+from hornbeam.grow.policy import expand, plan_jobs, plant_root
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.grow.state import Growth
+from hornbeam.runtime.team import Team
+
+
+class Rows(Protocol):
+    """The training rows, in whatever shards hold them. Only integer sums leave them."""
+
+    growth: Growth
+
+    def measure(self, gradient: Any, hessian: Any, margin: Any) -> Spread:
+        """Take the arrays of the next tree, and measure its gradients."""
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        """Give the root the sampled rows' integers. Returns their two sums, then the blurred and faint rows."""
+
+    def find_splits(self) -> None:
+        """Carry out the jobs, and write the candidates of the searches."""
+
+    def move_rows(self) -> None:
+        """Partition the batch of splits and write their children's spans; with none, update the margins."""
+
+
+class Grower:
+    """Grows trees on one binned table, reusing its buffers while the settings allow."""
+
+    def __init__(self, binned: Binned, team: Team) -> None:
+        self._binned, self._team = binned, team
+        self._settings: TreeSettings | None = None
+
+    def grow(
+        self, settings: TreeSettings, gradient: Any, hessian: Any, margin: Any, round_number: int, output: int
+    ) -> Tree:
+        """Fit a tree to float32 gradients and hessians of shape (rows,), and add it to ``margin``."""
+        if settings is not self._settings:
+            self._prepare(settings)
+        rows, growth, sampler, run = self._rows, self._rows.growth, self._sampler, self._team.run
+        identity = settings.seed, round_number, output
+        spread = rows.measure(gradient, hessian, margin)
+        if not math.isfinite(spread.sum_g + spread.sum_h):
+            raise _not_finite(gradient, hessian, round_number)
+        self._round_gradients(settings, spread, identity)
+        run(plant_root, growth)
+        if sampler:
+            sampler.key = tree_key("columns", *identity)
+        while True:
+            run(plan_jobs, growth)
+            if sampler and (settings.masks_each_node or growth.n_nodes == 1):
+                run(sample_columns, sampler)
+            rows.find_splits()
+            growth.make_room_for_sets()
+            run(expand, growth)
+            rows.move_rows()
+            if not growth.n_splits:
+                return growth.tree(output)
+
+    def _prepare(self, settings: TreeSettings) -> None:
+        if self._settings is None or replace(self._settings, learning_rate=settings.learning_rate) != settings:
+            self._rows: Rows = CpuRows(self._binned, settings, self._team)
+            samples = settings.masks_each_node or settings.colsample_bytree < 1
+            self._sampler = ColumnSampler(self._rows.growth, settings) if samples else None
+        self._rows.growth.learning_rate, self._settings = settings.learning_rate, settings
+
+    def _round_gradients(self, settings: TreeSettings, spread: Spread, identity: tuple[int, ...]) -> None:
+        growth, units = self._rows.growth, choose_units(spread)
+        sample = tree_key("rows", *identity) if settings.subsample < 1 else 0, int(settings.subsample * 2**32)
+        growth.root_g, growth.root_h, n_blurred, n_faint = self._rows.round_gradients(units, *sample)
+        if not is_precise(units, spread.n_rows, n_blurred, n_faint, settings.reg_lambda + settings.min_child_weight):
+            units = wide_units(spread)
+            growth.root_g, growth.root_h, _, _ = self._rows.round_gradients(units, *sample)
+        growth.unit_g, growth.unit_h = units.g, units.h
+
+
+def _not_finite(gradient: Any, hessian: Any, round_number: int) -> ValueError:
+    row = int(np.isfinite(gradient + 0 * hessian).argmin())
+    return ValueError(
+        f"round {round_number}: row {row} has the gradient {float(gradient[row])} and the hessian "
+        f"{float(hessian[row])}. The objective must give finite values; if training diverged, lower learning_rate"
+    )

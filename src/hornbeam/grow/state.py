@@ -1,0 +1,156 @@
+"""The tree being grown, and the step in hand: all that the policy and the rows tell each other.
+
+A step takes a batch of ``splits``. The rows partition them and report ``spans``. The policy then
+lists ``jobs``, and the rows answer with ``candidates`` for each node in ``searches``.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.binned import Binned
+from hornbeam.data.layout import FEATURE
+from hornbeam.forest.tree import NODE, Tree
+from hornbeam.grow.gain import Rules
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.runtime.jit import helper
+from hornbeam.runtime.struct import Array, Float, Int, Struct
+
+NONE = -1
+HISTOGRAM_BYTES = 256 << 20  # kept for subtraction; a node that finds none left builds both its children
+_BATCH_BYTES = 16 << 20
+_MOST_BATCH = 256
+_LEAST_HESSIAN = 1e-300
+
+CANDIDATE = np.dtype(
+    [
+        ("gain", "f8"),
+        ("position", "i8"),  # in the layout's features, or NONE
+        ("bin", "i8"),  # the highest that goes left
+        ("missing_left", "i8"),  # NONE if the node has no missing value to learn from
+        ("left_g", "i8"),
+        ("left_h", "i8"),
+    ]
+)
+WORK = np.dtype(
+    [
+        ("g", "i8"),  # sums, in the tree's units
+        ("h", "i8"),
+        ("n_rows", "i8"),
+        ("depth", "i8"),
+        ("parent", "i8"),
+        ("slot", "i8"),  # of its stored histogram, or NONE
+        ("search", "i8"),  # its place in this step's searches, or NONE
+        ("mask", "i8"),  # the line of masks that has its features
+        ("has_span", "i8"),  # whether its rows were gathered
+        ("lower", "f8"),  # bounds on the weights of the leaves below
+        ("upper", "f8"),
+        ("score", "f8"),
+        ("least_gain", "f8"),
+        ("set_start", "i8"),
+        ("split", CANDIDATE),
+    ]
+)
+JOB = np.dtype([("built", "i8"), ("derived", "i8")])  # derived, unless NONE, is its parent less built
+
+
+class Growth(Struct):
+    """One tree in the making. Its buffers serve tree after tree."""
+
+    features = Array(FEATURE)
+    thresholds = Array(np.float64)
+    level_is_seen = Array(np.uint8)
+
+    learning_rate = Float()
+    gamma = Float()
+    reg_lambda = Float()
+    reg_alpha = Float()
+    least_hessian = Float()
+    max_step = Float()
+    max_depth = Int()
+    max_leaves = Int()
+    by_gain = Int()
+    max_cat_to_onehot = Int()
+    max_cat_threshold = Int()
+    unit_g = Float()
+    unit_h = Float()
+    root_g = Int()
+    root_h = Int()
+
+    nodes = Array(NODE)
+    values = Array(np.float32, 2)
+    work = Array(WORK)
+    n_nodes = Int()
+    sets = Array(np.uint32)
+    n_set_words = Int()
+    spans = Array(np.int64, 3)  # (shards, nodes, 2): where a shard keeps a node's rows
+
+    queue = Array(np.int64)  # a heap of the nodes that have a split
+    n_queued = Int()
+    free_slots = Array(np.int64)
+    n_free_slots = Int()
+
+    splits = Array(np.int64)
+    n_splits = Int()
+    jobs = Array(JOB)
+    n_jobs = Int()
+    n_job_rows = Int()
+    searches = Array(np.int64)
+    n_searches = Int()
+    candidates = Array(CANDIDATE, 2)  # (searches, parts of the features)
+    candidate_sets = Array(np.uint32, 3)
+    masks = Array(np.uint8, 2)  # (lines, the table's features): those that a node may split on
+
+    def __init__(self, binned: Binned, settings: TreeSettings, n_shards: int, n_parts: int, n_slots: int) -> None:
+        features, n_features = binned.layout.features, binned.schema.n_features
+        set_words = -(-int(features["n_bins"][features["categorical"]].max(initial=0)) // 32)
+        max_depth = min(settings.max_depth or binned.n_rows, binned.n_rows)
+        max_leaves = min(settings.max_leaves or binned.n_rows, binned.n_rows, 2 ** min(max_depth, 30))
+        own_masks = settings.masks_each_node
+        search_bytes = max(1, n_parts) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
+        batch = max(1, min(_MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
+        batch = 1 if settings.grow_policy == "lossguide" else batch
+        super().__init__(
+            features=features,
+            thresholds=binned.thresholds,
+            level_is_seen=binned.level_is_seen,
+            gamma=settings.gamma,
+            reg_lambda=settings.reg_lambda,
+            reg_alpha=settings.reg_alpha,
+            least_hessian=max(settings.min_child_weight, _LEAST_HESSIAN),
+            max_step=settings.max_delta_step or np.inf,
+            max_depth=max_depth,
+            max_leaves=max_leaves,
+            by_gain=settings.grow_policy == "lossguide",
+            max_cat_to_onehot=settings.max_cat_to_onehot,
+            max_cat_threshold=settings.max_cat_threshold,
+            nodes=np.zeros(2 * max_leaves, NODE),  # pages that no tree reaches cost nothing
+            values=np.empty((2 * max_leaves, 1), np.float32),
+            work=np.empty(2 * max_leaves, WORK),
+            sets=np.empty(0, np.uint32),
+            spans=np.empty((n_shards, 2 * max_leaves, 2), np.int64),
+            queue=np.empty(max_leaves, np.int64),
+            free_slots=np.empty(min(n_slots, max_leaves), np.int64),
+            splits=np.empty(batch, np.int64),
+            jobs=np.empty(2 * batch, JOB),
+            searches=np.empty(2 * batch, np.int64),
+            candidates=np.empty((2 * batch, n_parts), CANDIDATE),
+            candidate_sets=np.empty((2 * batch, n_parts, set_words), np.uint32),
+            masks=np.ones((2 * batch if own_masks else 1, n_features), np.uint8),
+        )
+        self._step_set_words = 2 * batch * set_words
+
+    def make_room_for_sets(self) -> None:
+        """Let every search of a step end in a categorical split."""
+        if self._step_set_words and self.n_set_words + self._step_set_words > len(self.sets):
+            self.sets = np.resize(self.sets, 2 * (self.n_set_words + self._step_set_words))
+
+    def tree(self, output: int) -> Tree:
+        """A copy of the finished tree. Copying records as bytes is many times faster than by field."""
+        nodes = self.nodes[: self.n_nodes].view(np.uint8).copy().view(NODE)
+        return Tree(nodes, self.values[: self.n_nodes].copy(), self.sets[: self.n_set_words].copy(), output)
+
+
+@helper
+def rules_of(growth: Growth, work: Any) -> Rules:
+    return growth.reg_lambda, growth.reg_alpha, growth.least_hessian, work.lower, work.upper
