@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -187,3 +188,14 @@ def test_only_training_limits_the_levels():
     assert (conform(table, CODES).columns[0] >= 0).sum() == 2
     with pytest.raises(ValueError, match="limit"):
         extend(CODES, table)
+
+
+@pytest.mark.parametrize("name", ["adult", "ames", "fremtpl2_freq", "military", "nycflights13"])
+def test_a_real_table_reads_the_same_through_every_library(name, shared_data):
+    path = shared_data / f"{name}.parquet"
+    table = to_table(pd.read_parquet(path))
+    rows = slice(100, 400)
+    for batch in (pd.read_parquet(path).iloc[rows, ::-1], pl.read_parquet(path)[rows], pq.read_table(path)[rows]):
+        result = to_model_table(batch, table.schema)
+        for j in range(table.schema.n_features):
+            assert_array_equal(result.values(j), table.values(j)[rows])
