@@ -19,6 +19,7 @@ from numba import njit, types
 from numba.core.compiler_lock import global_compiler_lock
 
 from hornbeam.runtime.cache import KernelCache
+from hornbeam.runtime.inline import InlineCompiler, InlineDispatcher
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -34,14 +35,9 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a 
 
 def helper(function: _Function, **options: Any) -> _Function:
     """Compile a function into its compiled callers. Calling it from Python is an error."""
-    settings = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True} | options
-    compiled: Any = njit(**settings)(function)
-    compiled._compile_for_args = _refuse_python_call  # Numba would crash, lacking a wrapper
-    return compiled  # type: ignore[no-any-return]
-
-
-def _refuse_python_call(*_: Any) -> None:
-    raise TypeError("a helper can be called from compiled code only; its py_func is plain Python")
+    settings = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": True} | options
+    compiled: _Function = InlineDispatcher(function, {}, settings, InlineCompiler)
+    return compiled
 
 
 def summing_helper(function: _Function) -> _Function:
