@@ -108,7 +108,7 @@ def test_flags_reach_the_model(table, run):
         ("train table.csv --target y --model m.json --encoding nope", 1, "not a known text encoding"),
         ("train table.csv --target y --model m.json --rounds 0", 2, "--rounds"),
         ("train table.csv --model m.json", 2, "--target"),
-        ("predict table.csv table.csv --output out.csv", 1, "table.csv"),
+        ("predict table.csv table.csv --output out.csv", 1, "expected a model"),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(table, run, line, status, message):

@@ -3,6 +3,7 @@
 import argparse
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -32,7 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # names may not fit the locale
     arguments = _parser().parse_args(argv)
     try:
-        _COMMANDS[arguments.command].run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            _COMMANDS[arguments.command].run(arguments)
     except (ValueError, OSError, MemoryError) as error:
         print(f"hornbeam: error: {_one_line(error)}", file=sys.stderr)
         return 1
@@ -40,6 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("hornbeam: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"hornbeam: warning: {message}", file=sys.stderr)
 
 
 def _one_line(error: Exception) -> str:

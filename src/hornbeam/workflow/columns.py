@@ -1,7 +1,7 @@
 """Decides what kind of values a column holds, and converts a column to a given kind."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -39,6 +39,7 @@ class ColumnReader:
 
     source: Source
     options: ReadOptions
+    _latest: dict[str, pl.Series] = field(default_factory=dict)  # each step for a column starts from its text
 
     def kind(self, name: str) -> Kind | None:
         """The kind that most of the column's values have, or None if it has no values."""
@@ -53,8 +54,7 @@ class ColumnReader:
             return Kind.NUMBER
         if looks_like_dates(text):
             return Kind.DATETIME
-        truths = self.text(name).drop_nulls().unique().str.to_lowercase().is_in(list(_TRUTHS))
-        return Kind.BOOLEAN if truths.all() else Kind.TEXT
+        return Kind.BOOLEAN if _are_truths(text) and _are_truths(self.text(name)) else Kind.TEXT
 
     def describe(self, name: str, kind: Kind) -> Column:
         """The column as one of this kind, with its levels if it is text."""
@@ -77,13 +77,20 @@ class ColumnReader:
 
     def text(self, name: str) -> pl.Series:
         """The values as text, with null for missing."""
+        if name not in self._latest:
+            self._latest.clear()
+            self._latest[name] = self._text(name)
+        return self._latest[name]
+
+    def _text(self, name: str) -> pl.Series:
         values = self.source.frame[name]
         _declared_kind(values)
-        text = values.cast(pl.String).str.strip_chars()
+        text = values if self.source.separator else values.cast(pl.String).str.strip_chars()
         if values.dtype.is_float():  # whole numbers become floats in a frame as soon as one is missing
             text = text.str.strip_suffix(".0")
         markers = (_MISSING | {"", *self.options.missing}) - set(self.options.not_missing)
-        return text.set(text.is_in(list(markers)).fill_null(False), None)
+        missing = text.is_in(list(markers)).fill_null(False)
+        return text.set(missing, None) if missing.any() else text
 
     @cached_property
     def _usual_mark(self) -> str | None:
@@ -119,6 +126,10 @@ class ColumnReader:
         if values.dtype in (pl.Date, pl.Datetime):
             return values.cast(pl.Datetime("us"))
         return parse_dates(without_blanks(self.text(name)), self.source, self.options.date_order, advice)
+
+
+def _are_truths(text: pl.Series) -> bool:
+    return text.unique().str.to_lowercase().is_in(list(_TRUTHS)).all()
 
 
 def _declared_kind(values: pl.Series) -> Kind:

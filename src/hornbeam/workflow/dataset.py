@@ -13,6 +13,8 @@ from hornbeam.workflow.files import read_source
 from hornbeam.workflow.source import ReadOptions, listing
 from hornbeam.workflow.target import Target, read_target
 
+_ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -47,13 +49,15 @@ def read_dataset(
         source.notes.append(f"Rows without a target left out: {absent.sum():,}{written}.")
         source.frame, source.rows = source.frame.filter(~absent), source.rows.filter(~absent)
 
-    names = [name for name in source.frame.columns if name not in unused]
-    kinds = {name: Kind.TEXT if name in categorical else reader.kind(name) for name in names}
-    if empty := [name for name, kind in kinds.items() if kind is None]:
+    columns, features, empty = [], [], []
+    for name in (name for name in source.frame.columns if name not in unused):
+        if kind := Kind.TEXT if name in categorical else reader.kind(name):
+            columns.append(reader.describe(name, kind))
+            features.append(reader.read(columns[-1], _ADVICE))
+        else:
+            empty.append(name)
+    if empty:
         source.notes.append(f"Columns without values left out: {listing(empty)}.")
-    columns = [reader.describe(name, kind) for name, kind in kinds.items() if kind]
     if not columns:
         raise ValueError(f"{path} has no column to learn from besides the target")
-    advice = "mend it, declare it with --missing, or name the column in --text or --drop"
-    features = pl.DataFrame([reader.read(column, advice) for column in columns])
-    return Dataset(features, labels[~np.isnan(labels)], columns, described, options, source.notes)
+    return Dataset(pl.DataFrame(features), labels[~np.isnan(labels)], columns, described, options, source.notes)

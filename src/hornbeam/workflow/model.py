@@ -1,9 +1,8 @@
 """A booster together with what it takes to read a file for it and to name its predictions.
 
-The description is a JSON attribute of the booster, so the model file stays XGBoost's format.
+The description is one of the model's extras, so the file stays in XGBoost's format.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from hornbeam.workflow.scores import class_probabilities
 from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target
 
-_ATTRIBUTE = "hornbeam_table"
+_EXTRA = "table"
 _REMEMBERED = ("missing", "not_missing", "case")  # these say what values mean; the others, how one file was saved
 
 
@@ -30,25 +29,23 @@ class TableModel:
     options: ReadOptions
 
     def save(self, path: Path) -> None:
-        description = {
+        self.booster.model.extras[_EXTRA] = {
             "columns": [asdict(column) for column in self.columns],
             "target": asdict(self.target),
             "options": {name: getattr(self.options, name) for name in _REMEMBERED},
         }
-        self.booster.set_attr(**{_ATTRIBUTE: json.dumps(description)})
         self.booster.save_model(path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         booster = hornbeam.Booster(model_file=path)
-        attribute = booster.attr(_ATTRIBUTE)
-        if attribute is None:
+        stored = booster.model.extras.get(_EXTRA)
+        if stored is None:
             raise ValueError(
                 f"{path} was not made by `hornbeam train`, so it does not say how to read a file; "
                 "use hornbeam.Booster in Python"
             )
         try:
-            stored = json.loads(attribute)
             columns = [Column(column["name"], Kind(column["kind"]), column["levels"]) for column in stored["columns"]]
             return cls(booster, columns, Target(**stored["target"]), ReadOptions(**stored["options"]))
         except (KeyError, TypeError, ValueError) as error:
