@@ -55,8 +55,8 @@ def _sum_wrong_classes(state: Terms, item: int, worker: int) -> None:
         line = state.predictions[output, start:]
         for row in range(count):
             i = unsigned(row)
-            chosen[i] = np.float32(output) if line[i] > tops[i] else chosen[i]
-            tops[i] = line[i] if line[i] > tops[i] else tops[i]
+            value, top, best = line[i], tops[i], chosen[i]
+            tops[i], chosen[i] = (max(top, value)), (np.float32(output) if value > top else best)
     state.sums[item] = 0
     add_terms(_differs, chosen, state.labels[0, start:], 0.0, state, item)
 

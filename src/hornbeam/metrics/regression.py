@@ -22,8 +22,8 @@ def _squared_error(prediction: float, label: float, option: float) -> float:
 @helper
 def _squared_log_error(prediction: float, label: float, option: float) -> float:
     """A prediction of -1 or less, which has no logarithm, counts as one just above -1."""
-    raised = _ABOVE_MINUS_ONE if prediction < _ABOVE_MINUS_ONE else prediction
-    smaller = label if label < raised else raised
+    raised = max(prediction, _ABOVE_MINUS_ONE)
+    smaller = min(raised, label)
     difference = np.float64(log1p(np.float32(abs(raised - label) / (1 + smaller))))
     return difference * difference
 

@@ -25,7 +25,7 @@ def _exponentiate(margins: Floats, powers: Floats, tops: Floats, totals: Floats,
         line = margins[output, start:]
         for row in range(count):
             i = unsigned(row)
-            tops[i] = line[i] if line[i] > tops[i] else tops[i]
+            tops[i] = max(tops[i], line[i])
     for output in range(len(margins)):
         line, out = margins[output, start:], powers[output, start:]
         for row in range(count):

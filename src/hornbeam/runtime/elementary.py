@@ -25,8 +25,8 @@ _LEAST_NORMAL = np.finfo(np.float32).tiny
 @helper
 def clip(x: np.float32, low: np.float32, high: np.float32) -> np.float32:
     """The nearest value in a range. NaN stays NaN."""
-    raised = low if x < low else x
-    return high if raised > high else raised
+    raised = max(x, low)
+    return min(raised, high)
 
 
 @helper

@@ -1,0 +1,45 @@
+"""The parameters that a model carries, so that its file trains on as it would have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.forest.model import Model
+from hornbeam.objectives.base import ObjectiveSettings
+from hornbeam.params.parse import Params, build_params, read_params
+from hornbeam.params.table import OF_ONE_RUN
+
+_KEY = "parameters"
+_LEFT_OUT = OF_ONE_RUN | {"objective", "num_class"}  # a model has these two anyway
+
+
+def store_params(model: Model, values: Mapping[str, Any], params: Params, changed: set[str]) -> None:
+    """Put parameters in a model. Those named in ``changed`` must leave its margins their meaning."""
+    objective = params.objective
+    if max(objective.n_classes, 1) != max(model.n_classes, 1):
+        raise ValueError(f"num_class is {objective.n_classes} for {objective.name}, but {model.n_classes} in the model")
+    if objective.name != model.objective:
+        old = build_params(stored_params(model)).objective
+        if (old.link_task, old.predicts_margins) != (objective.link_task, objective.predicts_margins):
+            raise ValueError(f"the model's objective is {old.name}, and {objective.name} has another link")
+    if "base_score" in changed and not np.allclose(values["base_score"], model.base_score, atol=0):
+        raise ValueError(f"base_score is {values['base_score']}, but the trees build on {model.base_score.tolist()}")
+    model.objective, model.objective_block = objective.name, objective.file_block()
+    model.extras[_KEY] = {name: value for name, value in sorted(values.items()) if name not in _LEFT_OUT}
+
+
+def stored_params(model: Model) -> dict[str, Any]:
+    """The checked parameters of a model. A file from XGBoost has only those of its objective."""
+    sections = [section for section in model.objective_block.values() if isinstance(section, dict)]
+    defaults = vars(ObjectiveSettings())
+    listed = read_params({name: value for section in sections for name, value in section.items() if name in defaults})
+    of_objective = {name: value for name, value in listed.items() if value != defaults[name]}
+    fixed = {"objective": model.objective, "num_class": model.n_classes}
+    return of_objective | read_params(model.extras.get(_KEY)) | read_params(fixed)
+
+
+def intercept_of(model: Model) -> NDArray[np.float32]:
+    """The margin that a file's base score stands for."""
+    return build_params(stored_params(model)).objective.to_margin(model.base_score).astype(np.float32)

@@ -1,0 +1,119 @@
+"""All that one round of boosting hands to the next."""
+
+from contextlib import ExitStack
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
+from hornbeam.boosting.tracked import TrackedSet
+from hornbeam.data.conform import extend
+from hornbeam.dmatrix import DMatrix
+from hornbeam.forest.forest import Forest
+from hornbeam.forest.model import Model
+from hornbeam.forest.tree import Tree
+from hornbeam.grow.grower import Grower
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.metrics.base import MetricSettings
+from hornbeam.metrics.registry import make_metric
+from hornbeam.objectives.base import Gradients
+from hornbeam.params.parse import Params
+from hornbeam.runtime.team import team
+
+_DIVERGED = "training has diverged; lower learning_rate, or raise reg_lambda or min_child_weight"
+
+
+class Trainer:
+    """Adds rounds to ``model``, which it makes if it is given none. It has a team until it is closed.
+
+    Only the tree settings may change from round to round: other parameters need a new trainer.
+    """
+
+    def __init__(self, model: Model | None, params: Params, matrix: DMatrix) -> None:
+        labels = checked_labels(matrix.info, params.objective, model.forest.n_outputs if model else params.num_target)
+        if model is None:
+            params.objective.check_learnable(labels)
+            model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
+        self.model, self.training_set, self._params = model, TrackedSet(model, params, matrix, labels), params
+        self._tracked = WeakKeyDictionary({matrix: self.training_set})
+        self._borrowed = ExitStack()
+        self._threads = self._borrowed.enter_context(team(params.nthread))
+        self._bin(matrix)
+        self.training_set.catch_up(matrix, self._threads)
+        margins, truth = self.training_set.margins, self.training_set.truth
+        self._gradients = Gradients(params.objective, margins, truth.labels, truth.weights)
+        self._lines = list(enumerate(zip(self._gradients.gradients, self._gradients.hessians, margins, strict=True)))
+        if truth.weights is not None and not model.forest.trees:
+            self._check_weights(float(truth.weights.mean(dtype=np.float64)), params.tree.min_child_weight)
+        if matrix.info.base_margin is not None:
+            model.extras[NEEDS_BASE_MARGIN] = True
+        self._first_loss = self._loss() if params.tree.learning_rate > 1 else None
+
+    def _bin(self, matrix: DMatrix) -> None:
+        """Bin the features, and bring the model to the levels and the precision that they need."""
+        model = self.model
+        schema = model.schema if model.schema is matrix.schema else extend(model.schema, matrix.table)
+        binned = matrix.binned(self._params.max_bin or matrix._first_max_bin(), self._threads, schema)
+        model.forest.adopt(model.schema, binned.schema)
+        model.schema, self._precise = binned.schema, binned.cuts.precise
+        model.forest.make_precise(self._precise)
+        self._grower = Grower(binned, self._threads)
+
+    def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
+        """Refuse weights whose scale alone rules out every split."""
+        if mean_weight < 1:
+            self._gradients.run(self._threads)
+            cover = float(self._gradients.hessians.sum(axis=1, dtype=np.float64).max())
+            if cover < 2 * min_child_weight <= cover / mean_weight:
+                raise ValueError(
+                    f"the weights are too small for min_child_weight={min_child_weight:g}: the hessians add up "
+                    f"to {cover:.3g}, so no split is possible; divide the weights by their mean ({mean_weight:.3g}), "
+                    "or lower min_child_weight and reg_lambda in proportion"
+                )
+
+    def add_round(self, settings: TreeSettings) -> None:
+        """Grow a tree for each output. After an error the model is whole, but this trainer is spent."""
+        forest = self.model.forest
+        number, grow = forest.n_rounds, self._grower.grow
+        self._gradients.run(self._threads)
+        trees = [grow(settings, *lines, number, output) for output, lines in self._lines]
+        forest.add_round(trees if len(forest.precise) == len(self._precise) else self._widened(trees))
+        self.training_set.n_trees = len(forest.trees)
+
+    def _widened(self, trees: list[Tree]) -> list[Tree]:
+        """New trees for a forest that compares more features in float64 than these bins do."""
+        part = Forest(self.model.forest.intercept, precise=self._precise, trees=trees)
+        part.make_precise(self.model.forest.precise)
+        return part.trees
+
+    def track(self, matrix: DMatrix) -> TrackedSet:
+        """The margins kept for an evaluation set. Making them checks that it suits the model and metrics."""
+        tracked = self._tracked.get(matrix)
+        if tracked is None or not tracked.describes(matrix):
+            tracked = TrackedSet(self.model, self._params, matrix)
+            tracked.follow(matrix)
+            self._tracked[matrix] = tracked
+        return tracked
+
+    def score(self, matrix: DMatrix) -> list[float]:
+        """Each metric's value on an evaluation set."""
+        tracked = self.track(matrix)
+        tracked.catch_up(matrix, self._threads)
+        return tracked.score(self._params.metrics, self._threads)
+
+    def _loss(self) -> float:
+        metric = make_metric(self._params.objective.default_metric, MetricSettings())
+        return self.training_set.score((metric,), self._threads)[0]
+
+    def check_not_diverged(self) -> None:
+        """Refuse margins that overflowed, or a loss that steps longer than Newton's have driven up."""
+        finite = np.isfinite(self.training_set.margins)
+        if not finite.all():
+            raise ValueError(f"the margin of row {np.argmin(finite.all(axis=0))} is not finite: {_DIVERGED}")
+        if self._first_loss and (loss := self._loss()) > 2 * self._first_loss:
+            metric = self._params.objective.default_metric
+            raise ValueError(f"the training {metric} rose from {self._first_loss:.3g} to {loss:.3g}: {_DIVERGED}")
+
+    def close(self) -> None:
+        """Give the team back."""
+        self._borrowed.close()

@@ -1,0 +1,7 @@
+"""The names that XGBoost keeps in its ``core`` module."""
+
+from hornbeam.booster import Booster
+from hornbeam.dmatrix import DMatrix, QuantileDMatrix
+from hornbeam.errors import XGBoostError
+
+__all__ = ["Booster", "DMatrix", "QuantileDMatrix", "XGBoostError"]
