@@ -8,48 +8,9 @@ from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.predictor import RunningMargins, predict_leaves, predict_margins
-from hornbeam.forest.tree import LEAF, NODE, Tree
+from hornbeam.forest.tree import LEAF
 from hornbeam.runtime.team import team
-
-NUMBERS = np.array([-np.inf, -2.5, -1e-45, -0.0, 0.0, 1e-45, 0.1, 1, 3e38, np.inf], np.float32).astype(np.float64)
-LEVELS, PRECISE, N_LEVELS = 3, 4, 70
-SCHEMA = Schema(6, categories={LEVELS: Categories(np.arange(N_LEVELS) * 2, coded=True)})
-
-
-def random_tree(rng, n_splits, width, output):
-    """Any shape, with children numbered in any order."""
-    nodes, sets = np.zeros(2 * n_splits + 1, NODE), []
-    nodes["left"] = nodes["right"] = LEAF
-    free, leaves = list(rng.permutation(2 * n_splits) + 1), [0]
-    while free:
-        node = nodes[leaves.pop(rng.integers(len(leaves)))]
-        node["left"], node["right"], node["feature"] = free.pop(), free.pop(), rng.integers(6)
-        node["missing_left"] = rng.random() < 0.5
-        node["threshold"] = 1e9 + rng.integers(8) if node["feature"] == PRECISE else rng.choice(NUMBERS)
-        if node["feature"] == LEVELS:
-            node["categorical"], node["set_start"], node["set_words"] = True, len(sets), rng.integers(3)
-            sets += list(rng.integers(2**32, size=node["set_words"]))
-        leaves += [node["left"], node["right"]]
-    values = rng.normal(size=(len(nodes), width)).astype(np.float32)
-    return Tree(nodes, values, np.array(sets, np.uint32), output, rng.choice([1, 0.3]))
-
-
-def random_forest(seed):
-    rng = np.random.default_rng(seed)
-    forest = Forest(np.array([0.5, -1, 2], np.float32), precise=frozenset([PRECISE]))
-    for n_splits in (0, 1, 2, 5, 40, 90):
-        forest.add_round([random_tree(rng, n_splits, 1, 2), random_tree(rng, n_splits, 2, rng.integers(2))])
-    return forest
-
-
-def random_table(n_rows, kind="dense", schema=SCHEMA):
-    rng = np.random.default_rng(n_rows)
-    values = rng.choice([*NUMBERS, np.nan, 0, 0, 0.1], (n_rows, 6))
-    values[:, PRECISE] = rng.choice([np.nan, *(1e9 + np.arange(8))], n_rows)
-    columns = {LEVELS: rng.integers(-1, N_LEVELS, n_rows).astype(np.int16)}
-    if kind == "dense":
-        return Table(schema, n_rows, columns, dense=values)
-    return Table(replace(schema, absent_is_missing=kind == "holes"), n_rows, columns, sparse=sparse.csr_array(values))
+from tests.forest.generated import LEVELS, N_LEVELS, NUMBERS, PRECISE, random_forest, random_table, random_tree
 
 
 def slow_leaf(tree, row):
@@ -62,6 +23,7 @@ def slow_leaf(tree, row):
             word, bit = divmod(int(value), 32)
             left = word >= node["set_words"] or not int(tree.sets[node["set_start"] + word]) >> bit & 1
         else:
+            value = min(value, np.finfo(np.float32).max.item())  # an infinite threshold is above every value
             left = (value if node["feature"] == PRECISE else np.float32(value)) < node["threshold"]
         i = node["left"] if left else node["right"]
     return i
@@ -135,3 +97,20 @@ def test_making_features_precise_changes_no_leaf():
     forest.make_precise(frozenset([0, 1, 2]))
     assert forest.precise == {0, 1, 2, PRECISE}
     np.testing.assert_array_equal(predict_leaves(forest, table), before)
+
+
+def test_a_forest_of_many_nodes_on_a_wide_sparse_table():
+    """Enough nodes for several batches of the layout, on features that collide in its hash table."""
+    rng, forest, narrow = np.random.default_rng(0), Forest(np.zeros(1, np.float32)), random_table(200)
+    forest.add_round([random_tree(rng, 100, 1, 0) for _ in range(100)])
+    spread = np.arange(6) * 2**17
+    wide_forest = Forest(forest.intercept)
+    wide_forest.add_round([replace(tree, nodes=tree.nodes.copy()) for tree in forest.trees])
+    for tree in wide_forest.trees:
+        tree.nodes["feature"] = spread[tree.nodes["feature"]]
+    entries = sparse.coo_array(narrow.dense)
+    matrix = sparse.csr_array((entries.data, (entries.row, spread[entries.col])), (200, 2**20))
+    schema = Schema(2**20, categories={spread[LEVELS]: narrow.schema.categories[LEVELS]})
+    wide = Table(schema, 200, {spread[LEVELS]: narrow.columns[LEVELS]}, sparse=matrix)
+    one_by_one = [predict_leaves(Forest(forest.intercept, trees=[tree]), narrow) for tree in forest.trees]
+    np.testing.assert_array_equal(predict_leaves(wide_forest, wide), np.hstack(one_by_one))

@@ -111,7 +111,7 @@ def _widen_thresholds(tree: Tree, features: list[int]) -> Tree:
     thresholds = nodes["threshold"][chosen].astype(np.float32)
     with np.errstate(over="ignore"):
         ends = np.array([thresholds, np.nextafter(thresholds, np.float32(-np.inf))], np.float64)
-        middle = ends.clip(-(2.0**128), 2.0**128).mean(axis=0)  # rounding treats infinity as 2**128
+        middle = ends.clip(min=-(2.0**128)).mean(axis=0)  # rounding treats infinity as 2**128
         least = np.where(middle.astype(np.float32) < thresholds, np.nextafter(middle, np.inf), middle)
-    nodes["threshold"][chosen] = np.where(thresholds == -np.inf, -np.inf, least)
+    nodes["threshold"][chosen] = np.where(np.isinf(thresholds), thresholds, least)
     return replace(tree, nodes=nodes)

@@ -41,5 +41,5 @@ class Model:
     extras: dict[str, Any] = field(default_factory=dict)
     """Whatever else must survive a save, such as training parameters, as plain JSON values.
 
-    If another program changes the trees, a load keeps only the item "target". That is the place
-    for what the outputs mean, such as class labels."""
+    If another program changes the trees, a load drops "parameters" and keeps the rest.
+    ``formats.additions`` lists the items that go."""

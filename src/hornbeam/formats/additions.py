@@ -9,7 +9,7 @@ import json
 import math
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from hornbeam.formats.labels import portable_names, spelled_types
 
 ATTRIBUTE = "hornbeam"
 FORMAT_VERSION = 1
-_LASTING_EXTRA = "target"
+_EXTRAS_OF_THE_TREES = ("parameters",)
 
 
 @dataclass(eq=False)
@@ -60,7 +60,7 @@ def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64]) 
         },
         "kinds": {int(j): kind for j, kind in schema.kinds.items()},
         "label_types": {int(j): name for j, name in spelled_types(schema).items()},
-        "extras": {key: value for key, value in model.extras.items() if key == _LASTING_EXTRA},
+        "extras": {key: value for key, value in model.extras.items() if key not in _EXTRAS_OF_THE_TREES},
     }
     exact = {
         "digest": digest,
@@ -74,7 +74,7 @@ def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64]) 
             if levels.coded
         },
         "absent_is_missing": schema.absent_is_missing,
-        "extras": {key: value for key, value in model.extras.items() if key != _LASTING_EXTRA},
+        "extras": {key: value for key, value in model.extras.items() if key in _EXTRAS_OF_THE_TREES},
     }
     text = json.dumps({"format": FORMAT_VERSION, "lasting": lasting, "exact": exact}, separators=(",", ":"))
     return text.replace("%", "%25").replace("\\", "%5C")  # XGBoost garbles a backslash before a "u"
@@ -84,7 +84,9 @@ def read_additions(attributes: dict[str, str]) -> Document:
     """The entry as a document, which is empty for a file that Hornbeam did not write."""
     if ATTRIBUTE not in attributes:
         return {}
-    entry = member({ATTRIBUTE: json_text.decode(unquote(attributes[ATTRIBUTE]))}, ATTRIBUTE, dict)
+    entry = member(
+        {ATTRIBUTE: json_text.decode(unquote_to_bytes(attributes[ATTRIBUTE].encode(errors="replace")))}, ATTRIBUTE, dict
+    )
     version = member(entry, "format", int)
     if version > FORMAT_VERSION:
         raise ValueError(

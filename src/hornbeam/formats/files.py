@@ -54,9 +54,9 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, interc
 
 
 def _decode(data: bytes) -> Document:
-    document: Document
+    """Both encodings are told by their first bytes, which also show that they hold an object."""
     if re.match(rb"\{[iUIlL]", data):
-        document = ubjson.decode(data)
+        document: Document = ubjson.decode(data)
     elif re.match(rb'\s*\{(?!\s*"nodeid")\s*["}]', data):
         document = json_text.decode(data)
     else:

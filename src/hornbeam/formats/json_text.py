@@ -1,6 +1,7 @@
 """Documents as JSON, in the dialect that XGBoost reads."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from hornbeam.formats.document import MAX_NESTING, DamagedModelError
 
 
-def decode(text: bytes | str) -> Any:
+def decode(text: bytes) -> Any:
+    if b"\\u" in text:  # XGBoost leaves a backslash unescaped before a "u", as in C:\users
+        text = re.sub(rb"\\\\|\\(?=u(?![0-9a-fA-F]{4}))", rb"\\\\", text)
     try:
         return json.loads(text)
     except RecursionError:

@@ -1,6 +1,7 @@
 """Feature names and category labels, within what XGBoost can hold."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,8 @@ from hornbeam.formats.document import DamagedModelError, Document, integers, lis
 
 _INTEGER_TYPES = dict(enumerate(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")), start=9))
 _TYPE_NUMBERS = {dtype: number for number, dtype in _INTEGER_TYPES.items()}
+_PARSERS: dict[str, Callable[[str], Any]] = {"bool": {"True": True, "False": False}.__getitem__, "uint64": int}
+_PARSERS |= dict.fromkeys(("float16", "float32", "float64"), float)
 _REFUSED_IN_NAMES = re.compile(r"[\[\]<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
@@ -27,19 +30,21 @@ def portable_names(names: tuple[str, ...]) -> list[str]:
     return portable
 
 
+def _must_spell(labels: NDArray[Any]) -> bool:
+    return labels.dtype.kind in "fb" or (labels.dtype == np.uint64 and bool((labels >= 2**63).any()))
+
+
 def spelled_types(schema: Schema) -> dict[int, str]:
     """The features whose labels a file must hold as text, with the types that they really have."""
-    return {j: levels.labels.dtype.name for j, levels in schema.categories.items() if levels.labels.dtype.kind in "fb"}
+    return {j: levels.labels.dtype.name for j, levels in schema.categories.items() if _must_spell(levels.labels)}
 
 
 def unspell(labels: NDArray[Any], type_name: str) -> NDArray[Any]:
-    require(type_name in ("bool", "float16", "float32", "float64"), f"labels cannot be of type {type_name!r:.40}")
     try:
         with np.errstate(over="ignore"):
-            parse = {"True": True, "False": False}.__getitem__ if type_name == "bool" else float
-            return np.array([parse(label) for label in labels.tolist()], type_name)
-    except (KeyError, ValueError):
-        raise DamagedModelError(f"a category label should spell a {type_name}") from None
+            return np.array(list(map(_PARSERS[type_name], labels.tolist())), type_name)
+    except (KeyError, ValueError, OverflowError):
+        raise DamagedModelError(f"a category label does not spell a {type_name!r:.40}") from None
 
 
 def write_labels(schema: Schema) -> Document:
@@ -49,7 +54,8 @@ def write_labels(schema: Schema) -> Document:
     columns = [blank] * (schema.n_features if labelled else 0)
     counts, orders = np.zeros(len(columns), np.int64), [np.empty(0, np.intp)]
     for j, labels in sorted(labelled.items()):
-        columns[j], order = _integer_column(labels) if labels.dtype.kind in "iu" else _text_column(labels)
+        as_integers = labels.dtype.kind in "iu" and not _must_spell(labels)
+        columns[j], order = _integer_column(labels) if as_integers else _text_column(labels)
         counts[j] = len(labels)
         orders.append(order)
     segments = starts_of(counts) if labelled else counts

@@ -24,7 +24,7 @@ from hornbeam.formats.document import (
     require,
     to_float32,
 )
-from hornbeam.formats.labels import read_labels, unspell
+from hornbeam.formats.labels import portable_names, read_labels, unspell
 from hornbeam.formats.tree_arrays import MAX_NODES, TreeArrays, read_trees
 from hornbeam.formats.trees import precise_splits, to_trees, used_codes
 
@@ -144,7 +144,9 @@ def _schema(
     require(
         {len(names), len(types)} <= {0, n_features}, f"it should have {n_features} feature names and types, or none"
     )
-    names = [lasting.names.get(j, name) for j, name in enumerate(names)]
+    if lasting.names:
+        originals = [lasting.names.get(j, name) for j, name in enumerate(names)]
+        names = originals if portable_names(tuple(originals)) == names else names  # unless renamed since
     require(len(set(names)) == len(names), "two features have the same name")
     categorical = {j for j, kind in enumerate(types) if kind == "c"} | set(labels) | set(exact.coded)
     categorical |= set(np.unique(arrays.feature[arrays.categorical]).tolist())

@@ -58,13 +58,11 @@ class TreeArrays:
 
     def digest(self, *others: NDArray[Any]) -> str:
         """A hash of all that decides a prediction. Files hold it, so it can never change."""
-        parts = (self.sizes, self.widths, self.left, self.right, self.feature, self.missing_left, self.categorical)
-        leaf_values = self.values.compress(self.leaf_cells())
+        parts: list[NDArray[Any]] = [self.sizes, self.widths, self.left, self.right, self.feature]
+        parts += self.missing_left, self.categorical, self.threshold, self.values.compress(self.leaf_cells())
         digest = hashlib.sha256()
-        for part in (*parts, self.threshold, leaf_values, self.codes.lengths, self.codes.values, *others):
-            digest.update(
-                part.astype("<f4" if part.dtype.kind == "f" else "u1" if part.dtype == bool else "<i4", copy=False)
-            )
+        for part in (*parts, self.codes.lengths, self.codes.values, *others):
+            digest.update(part.astype({"f": "<f4", "i": "<i4", "b": "?"}[part.dtype.kind], copy=False))
         return digest.hexdigest()
 
 
@@ -187,10 +185,10 @@ def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
     return whole
 
 
-def _runs(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+def _runs(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Any:
     """``range(start, start + length)`` for each pair, end to end."""
     ends = starts_of(lengths)
-    return np.add(np.arange(ends[-1]), (starts - ends[:-1]).repeat(lengths), dtype=np.int64)
+    return np.arange(ends[-1], dtype=np.int64) + (starts - ends[:-1]).repeat(lengths)
 
 
 def read_trees(records: Records, n_features: int) -> TreeArrays:

@@ -4,12 +4,13 @@ General UBJSON libraries neither write XGBoost's counted, typed arrays nor read 
 """
 
 import struct
-from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from hornbeam.formats.document import MAX_NESTING, Column, DamagedModelError, Records, require
+from hornbeam.formats.document import MAX_NESTING, Column, DamagedModelError, Records, require, starts_of
+from hornbeam.formats.ubjson_frames import Slot, follow_frame
 
 _CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
 _SCALARS = {ord(marker): struct.Struct(">" + code) for marker, code in _CODES.items()}
@@ -66,21 +67,10 @@ def decode(data: bytes) -> Any:
     return document
 
 
-@dataclass
-class _Slot:
-    """Where an object had a number, a string or a typed array. The bytes between slots are its frame."""
-
-    path: tuple[str, ...]
-    start: int
-    end: int
-    value: Any
-    found: list[Any] = field(default_factory=list)
-
-
 class _Decoder:
     def __init__(self, data: bytes) -> None:
         self.data, self.at = data, 0
-        self._slots: list[_Slot] | None = None
+        self._slots: list[Slot] | None = None
 
     def value(self, path: tuple[str, ...]) -> Any:
         start, marker = self.at, self.data[self.at]
@@ -101,7 +91,7 @@ class _Decoder:
         else:
             raise DamagedModelError(f"byte {start} of its UBJSON begins no value")
         if self._slots is not None:
-            self._slots.append(_Slot(path, start, self.at, value))
+            self._slots.append(Slot(path, start, self.at, value))
         return value
 
     def _skip(self, marker: bytes) -> bool:
@@ -157,62 +147,33 @@ class _Decoder:
         return [self.value(inner) for _ in range(length)]
 
     def _records(self, size: int, path: tuple[str, ...]) -> Records | None:
-        """Read objects that all have the first one's frame, several times faster than one by one."""
+        """Read trees that all have the first one's frame, many times faster than one by one."""
         start = self.at
         slots = self._slots = []
         first = self.value(path)
         self._slots = None
-        if not (isinstance(first, dict) and slots and self._follow(slots, start, size)):
+        if not isinstance(first, dict):
             return None
-        by_path = {slot.path[len(path) :]: slot for slot in slots}
+        arrays = {key: value for key, value in first.items() if key not in ("id", "tree_param")}
+        if not all(isinstance(value, np.ndarray) for value in arrays.values()):
+            return None
+        found = follow_frame(self.data, slots, start, self.at, size)
+        if found is None:
+            return None
+        self.at = found.end
+        places = {slot.path[len(path) :]: i for i, slot in enumerate(slots)}
 
         def column(key: str) -> Column:
-            if key not in first:
+            if key not in arrays:
                 return Column(np.empty(0), np.zeros(size, np.int64))
-            slot = by_path[(key,)]
-            lengths = np.fromiter(map(len, slot.found), np.int64, size) // slot.value.itemsize
-            return Column(np.frombuffer(b"".join(slot.found), slot.value.dtype), lengths)
+            contents = found.contents(places[key,])
+            return Column(contents.values.view(arrays[key].dtype), contents.lengths // arrays[key].itemsize)
 
         def nested(outer: str, key: str) -> list[Any]:
-            slot = by_path.get((outer, key))
-            if slot is None or not isinstance(slot.value, str):
+            if (outer, key) not in places:
                 return [None] * size
-            return [str(text, "utf-8", "replace") for text in slot.found]
+            contents = found.contents(places[outer, key])
+            text = contents.values.tobytes().decode("ascii", "replace")
+            return [text[start:end] for start, end in pairwise(starts_of(contents.lengths).tolist())]
 
-        simple = all(isinstance(value, np.ndarray) for key, value in first.items() if key not in ("id", "tree_param"))
-        return Records(size, column, nested) if simple else None
-
-    def _follow(self, slots: list[_Slot], start: int, size: int) -> bool:
-        """Fill each slot's ``found`` from ``size`` objects, or return False if a frame differs."""
-        data, view, plan, at = self.data, memoryview(self.data), [], start
-        for slot in slots:
-            is_text = isinstance(slot.value, str)
-            item_size = slot.value.itemsize if isinstance(slot.value, np.ndarray) else int(is_text)
-            frame = data[at : slot.start + (2 if is_text else 5 if item_size else 0)]  # up to any length
-            if item_size and not frame.endswith(b"L"):
-                return False
-            header = struct.Struct(f">{len(frame)}s{'q' if item_size else 'B'}")
-            plan.append((header.unpack_from, header.size, frame, item_size, slot.found.append))
-            at = slot.end
-        closing, at = data[at : self.at], start
-        for _ in range(size):
-            for unpack, header_size, frame, item_size, keep in plan:
-                seen, length = unpack(data, at)
-                at += header_size
-                if seen != frame or length < 0:
-                    return False
-                if item_size:
-                    end = at + length * item_size
-                    if end > len(data):
-                        return False
-                    keep(view[at:end])
-                    at = end
-                elif length in _SCALARS:  # here it is a number's marker
-                    at += _SCALARS[length].size
-                else:
-                    return False
-            if not data.startswith(closing, at):
-                return False
-            at += len(closing)
-        self.at = at
-        return True
+        return Records(size, column, nested)

@@ -69,4 +69,6 @@ def differences_in_xgboost(model: Model) -> list[str]:
             causes.append(f"it rounds to float32 the columns that this model splits in float64 ({shown})")
     if forest.offset is not None:
         causes.append("it sums predictions in float32, which is too coarse for a target so far from zero")
+    if any(levels.coded and (levels.labels >= 2**24).any() for levels in model.schema.categories.values()):
+        causes.append(f"it cannot tell category codes apart from {2**24:,} on")
     return causes
