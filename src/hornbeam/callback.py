@@ -105,7 +105,7 @@ class EarlyStopping(TrainingCallback):
         self._sign = self._sign or self._direction(name)
         if self._best is None or self._sign * (score - self._best[1]) > self.min_delta:
             model.best_iteration, model.best_score = self._best = current, score
-        return current - self._best[0] >= self.rounds
+        return bool(current - self._best[0] >= self.rounds)
 
     def _direction(self, name: str) -> int:
         if self.maximize is not None:

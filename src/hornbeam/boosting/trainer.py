@@ -9,6 +9,7 @@ from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.data.conform import extend
 from hornbeam.dmatrix import DMatrix
+from hornbeam.errors import unsupported
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
 from hornbeam.forest.tree import Tree
@@ -30,6 +31,8 @@ class Trainer:
     """
 
     def __init__(self, model: Model | None, params: Params, matrix: DMatrix) -> None:
+        if matrix.info.feature_weights is not None:
+            raise unsupported("feature_weights")
         labels = checked_labels(matrix.info, params.objective, model.forest.n_outputs if model else params.num_target)
         if model is None:
             params.objective.check_learnable(labels)

@@ -30,6 +30,8 @@ class Truth:
     offset: NDArray[np.float64] | None = None
     """(outputs,): what has been taken off both the labels and the predictions."""
 
+    group_starts: NDArray[np.int64] | None = None
+
 
 class Metric:
     """A score, under a name such as "error@0.7". ``argument`` is the number after the "@"."""

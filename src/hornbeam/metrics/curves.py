@@ -2,7 +2,7 @@
 
 Each prediction becomes a 64-bit key. The high half orders it, highest first, and the low half is
 the row's weight, negated for a negative row. A radix sort on the high half then puts all that a
-scan needs in order. NumPy's sort took ten times as long where it was measured.
+scan needs in order. NumPy's sort of the keys took 9 to 42 ns a row, against 5 for all of AUC.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.errors import refuse_labels
+from hornbeam.errors import refuse_labels, unsupported
 from hornbeam.metrics.base import Metric, Scorer, Truth
 from hornbeam.runtime.elementary import ZERO, log1p
 from hornbeam.runtime.intrinsics import reinterpret, unsigned
@@ -113,6 +113,8 @@ class _Area(Metric):
         raise NotImplementedError
 
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+        if truth.group_starts is not None:
+            raise unsupported(f"{self.name} within groups; leave out group and qid to score all rows together")
         n_outputs, n_rows = predictions.shape
         multiclass = len(truth.labels) != n_outputs
         labels = truth.labels if truth.offset is None else truth.labels + truth.offset[:, None]
