@@ -32,6 +32,13 @@ def test_format_version_1_stays_readable():
     assert facts(load(FIXTURES / "hornbeam-1.json")) == facts(model_with_every_addition())
 
 
+@pytest.mark.parametrize("gain", [2.0**200, 2.0**-200])
+def test_gains_beyond_float32_survive(gain):
+    model = simple_model(Schema(2), [stump(0), stump(1)])
+    model.forest.trees[0].nodes["gain"][0], model.forest.trees[1].nodes["gain"][0] = gain, 3 * gain
+    assert facts(load(dumps(model, "json"))) == facts(model)
+
+
 def test_a_newer_format_is_refused():
     newer = (FIXTURES / "hornbeam-1.json").read_bytes().replace(b'format\\":1', b'format\\":2')
     with pytest.raises(ValueError, match=r"format version 2.*upgrade Hornbeam"):

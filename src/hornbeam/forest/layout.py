@@ -78,7 +78,7 @@ def _distinct_thresholds(nodes: NDArray[Any], features: frozenset[int]) -> dict[
 @helper
 def _just_below(value: np.float32) -> Any:
     """The greatest float32 below a number, or NaN if there is none."""
-    bits = reinterpret(value if value != 0 else np.float32(-0.0), np.int32)
+    bits: int = reinterpret(value if value != 0 else np.float32(-0.0), np.int32)
     return reinterpret(np.int32(bits - 1 if value > 0 else bits + 1), np.float32)
 
 

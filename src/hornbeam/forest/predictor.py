@@ -153,7 +153,7 @@ def _descend(layout: Layout, block: NDArray[np.float32], places: NDArray[np.uint
         if has_sets:
             test = level_tests[place]
             capped = value if value < test.end else test.end  # noqa: FURB136 (NaN must give the end)
-            level = unsigned(np.int32(capped if capped > 0 else np.float32(0)))
+            level = unsigned(np.int32(capped if capped > np.float32(0) else np.float32(0)))  # noqa: FURB136
             word = words[test.start + (level >> unsigned(5))]
             bit = np.uint32(word >> (level & unsigned(31))) & np.uint32(level < np.uint32(test.end))
             second = np.uint32(second & np.uint32(bit == test.wanted))

@@ -45,12 +45,13 @@ class Exact:
     offset: NDArray[np.float64] | None = None
     precise: frozenset[int] = frozenset()
     thresholds: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    gain_exponent: int = 0
     coded: dict[int, Categories] = field(default_factory=dict)
     absent_is_missing: bool = True
     extras: Document = field(default_factory=dict)
 
 
-def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64]) -> str:
+def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64], gain_exponent: int) -> str:
     """The attribute's text. ``thresholds`` are those of the splits on precise features, in order."""
     schema, forest, names = model.schema, model.forest, model.schema.names or ()
     lasting = {
@@ -68,6 +69,7 @@ def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64]) 
         "offset": [] if forest.offset is None else forest.offset.tolist(),
         "precise": sorted(map(int, forest.precise)),
         "thresholds": thresholds.tolist(),
+        "gain_exponent": gain_exponent,
         "coded": {
             int(j): {"codes": levels.labels.astype(np.int64).tolist(), "unknown_is_missing": levels.unknown_is_missing}
             for j, levels in schema.categories.items()
@@ -118,12 +120,14 @@ def read_exact(entry: Document, n_features: int, n_outputs: int) -> Exact:
     require(len(intercept) == n_outputs and len(offset) in (0, n_outputs), "its intercept does not fit its outputs")
     require(np.isfinite(offset).all(), "its offset is infinite or NaN")
     require(all(0 <= j < n_features for j in precise), "a float64 feature is not among its features")
+    require(abs(member(part, "gain_exponent", int)) <= 1100, "its gain_exponent is out of range")
     return Exact(
         digest=member(part, "digest", str),
         intercept=intercept,
         offset=offset if len(offset) else None,
         precise=frozenset(precise),
         thresholds=numbers(part, "thresholds"),
+        gain_exponent=part["gain_exponent"],
         coded={j: _coded_levels(levels) for j, levels in _by_feature(part, "coded", dict, n_features).items()},
         absent_is_missing=member(part, "absent_is_missing", bool),
         extras=plain(member(part, "extras", dict)),

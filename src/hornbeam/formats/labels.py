@@ -50,7 +50,7 @@ def unspell(labels: NDArray[Any], type_name: str) -> NDArray[Any]:
 def write_labels(schema: Schema) -> Document:
     """XGBoost's ``cats``, which lists every feature or none."""
     labelled = {j: levels.labels for j, levels in schema.categories.items() if not levels.coded and len(levels.labels)}
-    blank = {"offsets": np.empty(0, np.int32), "values": np.empty(0, np.int8)}
+    blank = {"offsets": np.empty(0, np.int32), "values": np.empty(0, np.int8), "utf8_bytes": np.empty(0, np.uint8)}
     columns = [blank] * (schema.n_features if labelled else 0)
     counts, orders = np.zeros(len(columns), np.int64), [np.empty(0, np.intp)]
     for j, labels in sorted(labelled.items()):
@@ -70,9 +70,13 @@ def _integer_column(labels: NDArray[Any]) -> tuple[Document, NDArray[np.intp]]:
 def _text_column(labels: NDArray[Any]) -> tuple[Document, NDArray[np.intp]]:
     texts = [str(label).encode(errors="surrogatepass") for label in labels.tolist()]
     offsets = starts_of(np.array([len(text) for text in texts])).astype(np.int32)
-    as_signed = bytes(byte ^ 0x80 for byte in range(256))  # XGBoost compares labels as signed bytes
+    as_signed = bytes(byte ^ 0x80 for byte in range(256))  # XGBoost 3.4 compares labels as signed bytes
     order = np.array([text.translate(as_signed) for text in texts], object).argsort()
-    return {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8)}, order
+    data = np.frombuffer(b"".join(texts), np.uint8)
+    column = {"offsets": offsets, "values": data.view(np.int8)}
+    if all(texts[i] < texts[j] for i, j in pairwise(order.tolist())):
+        column["utf8_bytes"] = data  # 3.5 warns without this key, and with it expects unsigned order
+    return column, order
 
 
 def read_labels(cats: Document, n_features: int) -> dict[int, NDArray[Any]]:

@@ -53,7 +53,7 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     schema = _schema(learner, read_labels(member(booster, "cats", dict, {}), n_features), arrays, lasting, exact)
     precise = precise_splits(arrays, exact.precise)
     require(np.array_equal(to_float32(exact.thresholds), arrays.threshold[precise]), "its float64 thresholds are wrong")
-    trees = to_trees(arrays, schema.categories, outputs, weights, (precise, exact.thresholds))
+    trees = to_trees(arrays, schema.categories, outputs, weights, (precise, exact.thresholds), exact.gain_exponent)
     round_starts = _round_starts(booster, len(trees), n_outputs * n_parallel)
 
     objective = plain(member(learner, "objective", dict))

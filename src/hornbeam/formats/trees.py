@@ -1,6 +1,8 @@
 """Between a file's arrays and ``Tree`` objects, whose sets hold positions and not codes."""
 
+import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -49,11 +51,15 @@ def to_trees(
     outputs: NDArray[np.int64],
     weights: NDArray[np.float32],
     precise: tuple[NDArray[np.intp], NDArray[np.float64]],
+    gain_exponent: int,
 ) -> list[Tree]:
     """``precise`` holds some nodes and their thresholds. The trees are views of a few large arrays."""
     nodes = np.zeros(len(arrays.left), NODE)
-    for name, start in ((name, start) for start in range(0, len(nodes), _CHUNK) for name in _SHARED_FIELDS):
-        nodes[name][start : start + _CHUNK] = getattr(arrays, name)[start : start + _CHUNK]
+    with np.errstate(invalid="ignore", over="ignore"):  # statistics are not checked, so may be any bits
+        for start, name in product(range(0, len(nodes), _CHUNK), _SHARED_FIELDS):
+            nodes[name][start : start + _CHUNK] = getattr(arrays, name)[start : start + _CHUNK]
+        if gain_exponent:
+            nodes["gain"] = np.ldexp(nodes["gain"], gain_exponent)
     nodes["threshold"][precise[0]] = precise[1]
     sets = _pack_sets(arrays, categories, nodes)
     flat = Column(arrays.values, arrays.sizes * arrays.widths).split()
@@ -102,12 +108,18 @@ def _positions(arrays: TreeArrays, categories: dict[int, Categories]) -> NDArray
     return positions
 
 
-def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[TreeArrays, NDArray[np.float64]]:
-    """The arrays, and every node's threshold in float64. Nodes that pruning cut off become leaves."""
+def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[TreeArrays, NDArray[np.float64], int]:
+    """The arrays, every node's threshold in float64, and the power of two taken out of the gains.
+
+    Gains go with the square of the target, so they can leave float32's range when nothing else does.
+    Nodes that pruning cut off become leaves.
+    """
     nodes, sizes = join_nodes(trees), np.array([len(tree.nodes) for tree in trees], np.int64)
     splits = (nodes["left"] != LEAF) & find_reachable(find_parents(nodes["left"], nodes["right"], sizes), sizes)
     categorical = nodes["categorical"] & splits
     thresholds = np.where(splits & ~categorical, nodes["threshold"], 0)
+    _, exponent = math.frexp(nodes["gain"].max(initial=0))
+    exponent = 0 if -80 <= exponent <= 127 else exponent
     arrays = TreeArrays(
         sizes,
         widths=np.array([tree.values.shape[1] for tree in trees], np.int64),
@@ -117,12 +129,12 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
         missing_left=nodes["missing_left"] & splits,
         categorical=categorical,
         threshold=to_float32(thresholds),
-        gain=to_float32(nodes["gain"]),
+        gain=to_float32(np.ldexp(nodes["gain"], -exponent)),
         cover=to_float32(nodes["cover"]),
         values=np.concatenate([np.empty(0, np.float32), *(tree.values for tree in trees)], axis=None),
         codes=_list_codes(trees, nodes[categorical], np.arange(len(trees)).repeat(sizes)[categorical], categories),
     )
-    return arrays, thresholds
+    return arrays, thresholds, exponent
 
 
 def _list_codes(

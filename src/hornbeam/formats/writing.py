@@ -18,12 +18,12 @@ def to_document(model: Model) -> Document:
     if ATTRIBUTE in model.attributes:
         raise ValueError(f"the attribute name {ATTRIBUTE!r} is reserved for Hornbeam's own use; choose another")
     schema, forest = model.schema, model.forest
-    arrays, thresholds = from_trees(forest.trees, schema.categories)
+    arrays, thresholds, gain_exponent = from_trees(forest.trees, schema.categories)
     outputs = np.array([tree.output for tree in forest.trees], np.int64)
     weights = np.array([tree.weight for tree in forest.trees], np.float32)
     base_score = np.asarray(model.base_score, np.float32)
     digest = arrays.digest(outputs, weights, base_score)
-    additions = write_additions(model, digest, thresholds[precise_splits(arrays, forest.precise)])
+    additions = write_additions(model, digest, thresholds[precise_splits(arrays, forest.precise)], gain_exponent)
     trees = {
         "cats": write_labels(schema),
         "gbtree_model_param": {"num_parallel_tree": str(model.n_parallel_trees), "num_trees": str(len(forest.trees))},
