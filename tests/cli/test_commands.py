@@ -81,8 +81,8 @@ def test_predict_reads_with_the_stored_kinds(table, run):
     report = run("predict model.json typed.csv --output typed-out.csv")
     assert "not seen in training count as missing (1 rows): '03'" in report
     assert Path("typed-out.csv").read_text() == Path("clean-out.csv").read_text()
-    Path("empty.csv").write_text("size,shop,day,open\n1,,,\n")
-    assert "1 predictions" in run("predict model.json empty.csv --output out.csv")
+    Path("empty.csv").write_text("size,shop,day,open\n-,,,\n")
+    assert "every feature is missing: 2." in run("predict model.json empty.csv --output out.csv")
     Path("serial.csv").write_text("size,shop,day,open\n1,A,45000,true\n")
     assert "'45000' is not a date" in run("predict model.json serial.csv --output out.csv", 1)
 
@@ -134,3 +134,11 @@ def test_help_does_not_load_the_reader():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--target COLUMN" in result.stdout
     assert "polars" not in result.stderr
+
+
+def test_a_real_table(shared_data, tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    Path("flights.parquet").symlink_to(shared_data / "nycflights13.parquet")
+    report = run("train flights.parquet --target arr_delay --model m.ubj --drop arr_time air_time --rounds 40")
+    assert "Rows without a target left out: 9,430." in report
+    assert 15 < float(re.search(r"RMSE +(\S+)", report)[1]) < 19

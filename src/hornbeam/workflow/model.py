@@ -14,7 +14,7 @@ import hornbeam
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
 from hornbeam.workflow.files import read_source
 from hornbeam.workflow.scores import class_probabilities
-from hornbeam.workflow.source import ReadOptions
+from hornbeam.workflow.source import ReadOptions, listing
 from hornbeam.workflow.target import Target
 
 _EXTRA = "table"
@@ -61,7 +61,11 @@ class TableModel:
         )
         source = read_source(path, options)
         reader = ColumnReader(source, options)
-        return pl.DataFrame([reader.read(column) for column in self.columns]), source.notes
+        features = pl.DataFrame([reader.read(column) for column in self.columns])
+        blank = source.rows.filter(features.select(pl.all_horizontal(pl.all().is_null())).to_series()).to_list()
+        if blank:
+            source.notes.append(f"Rows predicted although every feature is missing: {listing(blank)}.")
+        return features, source.notes
 
     def predict(self, features: pl.DataFrame, probabilities: bool = False) -> pl.DataFrame:
         """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
