@@ -8,7 +8,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib import import_module
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
@@ -76,7 +76,7 @@ def run_case(
             if name in failures:
                 continue
             try:
-                result = measure(suite, name, file, settings if counts else replace(settings, rounds=2))
+                result = measure(suite, name, file, settings)
             except Exception as error:  # noqa: BLE001 - one library's failure must not lose the others' results
                 failures[name] = f"{type(error).__name__}: {error}".splitlines()[0]
                 del runs[name]
