@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from hornbeam.data.cuts import Cuts, choose_cuts
 from hornbeam.data.encode import Codes, encode_table
-from hornbeam.data.layout import FEATURE, MAX_CODES, NARROW, SPARSE, WIDE, Layout, plan_layout
-from hornbeam.data.schema import Schema
+from hornbeam.data.layout import FEATURE, NARROW, SPARSE, WIDE, Layout, plan_layout
+from hornbeam.data.schema import MAX_LEVELS, Schema
 from hornbeam.data.survey import survey
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team
@@ -61,13 +61,10 @@ def describe_features(schema: Schema, cuts: Cuts) -> NDArray[Any]:
     features["categorical"][list(schema.categories)] = True
     features["n_codes"] = features["n_bins"] + cuts.has_missing
     features["storage"] = np.where(features["n_codes"] > 256, WIDE, NARROW)
-    if features["n_codes"].max(initial=0) > MAX_CODES:
-        j = int(features["n_codes"].argmax())
+    if features["n_bins"].max(initial=0) > MAX_LEVELS:
+        j = int(features["n_bins"].argmax())
         what, remedy = ("levels", "drop it or group them") if j in schema.categories else ("bins", "lower max_bin")
-        raise ValueError(
-            f"column {repr(schema.names[j]) if schema.names else j} has {features['n_bins'][j]:,} {what}; "
-            f"the limit is {MAX_CODES - 1:,}: {remedy}"
-        )
+        raise ValueError(f"{schema.describe(j)} has {features['n_bins'][j]:,} {what}; the limit is {MAX_LEVELS:,}: {remedy}")
     return features[features["n_codes"] > 1]
 
 

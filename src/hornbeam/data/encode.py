@@ -49,6 +49,7 @@ class _Encoder(Struct):
     narrow_columns = Array(np.uint8, 2)
     wide_columns = Array(np.uint16, 2)
     level_is_seen = Array(np.uint8, 2)  # from here on, one part per worker
+    pivots = Array(np.float32, 2)
     values = Array(np.float32, 3)  # (features, rows of a block)
     codes = Array(np.uint32, 3)  # (1 + words of a tile, rows of a block)
 
@@ -76,6 +77,7 @@ def encode_table(
         narrow_columns=np.empty((np.count_nonzero(storage == NARROW), n_rows), np.uint8),
         wide_columns=np.empty((np.count_nonzero(storage == WIDE), n_rows), np.uint16),
         level_is_seen=np.zeros((team.size, len(thresholds)), np.uint8),
+        pivots=np.empty((team.size, 4 * _WINDOW), np.float32),
         values=np.empty((team.size, len(dense), block_rows + _WINDOW), np.float32),  # padded, to spread over the cache
         codes=np.empty((team.size, 1 + tiles["n_words"].max(initial=0), block_rows), np.uint32),
     )
@@ -102,11 +104,18 @@ def _search_cuts(layout: Layout, thresholds: NDArray[np.float64], precise: froze
 
 
 @helper
-def _find_bins(values: NDArray[np.float32], cuts: NDArray[np.float32], n_bins: int, codes: NDArray[np.uint32]) -> None:
-    """Halve the range for all values in step, so that the searches overlap, then count within a window."""
-    count, length = len(values), n_bins - 1
-    for i in range(count):
-        codes[i] = 0
+def _find_bins(
+    values: NDArray[np.float32], cuts: NDArray[np.float32], n_bins: int, pivots: NDArray[np.float32], codes: NDArray[np.uint32]
+) -> None:
+    """Count the cuts at or below each value: 16 pivots at once, then halving if need be, then 16 cuts at once."""
+    count, length = len(values), (n_bins + _WINDOW - 1) // _WINDOW
+    if n_bins <= _WINDOW + 1:
+        codes.fill(0)
+    else:
+        for i in range(_WINDOW):
+            pivots[i] = cuts[min((i + 1) * length, n_bins) - 1]
+        for i in range(count):
+            codes[i] = min(count_not_above(pivots, 0, values[i]) * length, n_bins - length)
     while length > _WINDOW:
         half = length >> 1
         probes = cuts[half - 1 :]
@@ -149,7 +158,7 @@ def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worke
         seen = state.level_is_seen[worker, feature.cell : feature.cell + feature.n_bins]
         _find_levels(values, state.weights[start:stop], seen, codes)
     else:
-        _find_bins(values, state.search_cuts[feature.cell + _WINDOW * position :], feature.n_bins, codes)
+        _find_bins(values, state.search_cuts[feature.cell + _WINDOW * position :], feature.n_bins, state.pivots[worker], codes)
     if feature.storage == NARROW:
         _copy(codes, state.narrow_columns[feature.column, start:stop])
     else:
@@ -185,12 +194,13 @@ def _encode_entries(
     search_cuts: NDArray[np.float32],
     starts: NDArray[np.int64],
     values: NDArray[np.float32],
+    pivots: NDArray[np.float32],
     cells: NDArray[np.uint32],
 ) -> None:
     for column in range(len(features)):
         feature, start, stop = features[column], starts[column], starts[column + 1]
         cuts = search_cuts[feature.cell + _WINDOW * (first + column) :]
-        _find_bins(values[start:stop], cuts, feature.n_bins, cells[start:stop])
+        _find_bins(values[start:stop], cuts, feature.n_bins, pivots, cells[start:stop])
         for entry in range(start, stop):
             cells[entry] += feature.raw
 
@@ -215,9 +225,8 @@ def _encode_sparse(
             values = part.data.astype(np.float32)
         values[part.data == table.missing_marker(-1, part.dtype)] = np.nan
         part.data, rows[entries] = cells[entries], part.indices
-        _encode_entries(
-            features, tile["first"], search_cuts, part.indptr.astype(np.int64), values, part.data.view("u4")
-        )
+        offsets, pivots = part.indptr.astype(np.int64), np.empty(_WINDOW, np.float32)
+        _encode_entries(features, tile["first"], search_cuts, offsets, values, pivots, part.data.view(np.uint32))
         by_row = part.tocsr()
         row_cells[entries], row_starts[tile["word"]] = by_row.data, by_row.indptr + entries.start
 

@@ -3,9 +3,9 @@
 A row's *code* in a feature is its bin, or the number of bins if it is missing. Features are
 grouped into *tiles*, each small enough that its histogram stays in cache while rows stream by:
 
-- ``NARROW``: up to 16 bytes a row. Features with few codes share a byte, as the digits of a
-  mixed-radix number, so that one addition serves them all.
-- ``WIDE``: 16 bits a feature, for more than 256 codes.
+- ``NARROW``: up to 16 bytes a row. Features with few codes share a byte, a *bundle*, as the digits
+  of a mixed-radix number, so that one addition serves them all.
+- ``WIDE``: the same with 16 bits a bundle, for features of more than 256 codes.
 - ``SPARSE``: only the stored entries of columns that are mostly absent.
 
 Rows are added to a tile's *raw* cells, one per value of a byte or code. These are then folded
@@ -20,10 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 NARROW, WIDE, SPARSE = range(3)
-MAX_CODES = 65_535
 BYTE_STRIDE = 264  # raw cells per byte: at exactly 256, the bytes' commonest cells would share a cache set
-_TILE_WORDS = 4  # 16 bytes of 256 cells fill a 32 KiB cache
-_WIDE_TILE_CELLS = 6144
+TILE_BUNDLES = 16  # at 256 cells each, they fill a 32 KiB cache
+_WIDE_TILE_CELLS = 8192
 _SPARSE_TILE_CELLS = 32_768
 _SPARSE_TILE_ENTRIES = 8  # a tile costs each row a look-up, which this many entries repay
 
@@ -34,7 +33,7 @@ FEATURE = np.dtype(
         ("n_codes", "i4"),
         ("absent_code", "i4"),  # of an entry that a sparse table does not store; -1 if it is dense
         ("categorical", "?"),
-        ("storage", "u1"),
+        ("storage", "u1"),  # of its column; a narrow one may lie in a wide tile
         ("column", "i4"),  # among the features of its storage
         ("cell", "i8"),
         ("raw", "i4"),  # within its tile
@@ -68,73 +67,79 @@ class Layout(NamedTuple):
 
 def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
     """Place features that have their fields up to ``storage``. The average is of the sparse ones."""
-    narrow, wide, sparse = (features[features["storage"] == kind] for kind in (NARROW, WIDE, SPARSE))
-    parts = [*_narrow_tiles(narrow), *_wide_tiles(wide), *_sparse_tiles(sparse, entries_per_row)]
+    is_sparse = features["storage"] == SPARSE
+    parts = [*_dense_tiles(features[~is_sparse]), *_sparse_tiles(features[is_sparse], entries_per_row)]
     placed, tiles = np.zeros(len(features), FEATURE), np.zeros(len(parts), TILE)
     first = word = cell = n_sparse = 0
-    for number, (members, n_words, n_raw) in enumerate(parts):
-        storage, stop, n_cells = members["storage"][0], first + len(members), members["n_bins"].sum()
+    for number, (members, storage, n_words, n_raw) in enumerate(parts):
+        stop, n_cells = first + len(members), members["n_bins"].sum()
         members["word"] += word
         placed[first:stop] = members
         tiles[number] = storage, first, stop, n_sparse if storage == SPARSE else word, n_words, n_raw, cell, n_cells
         first, word, cell, n_sparse = stop, word + n_words, cell + n_cells, n_sparse + (storage == SPARSE)
     placed["cell"] = _offsets(placed["n_bins"])
-    placed["column"] = np.concatenate([np.arange(len(kind)) for kind in (narrow, wide, sparse)])
+    for storage in (NARROW, WIDE, SPARSE):
+        alike = placed["storage"] == storage
+        placed["column"][alike] = np.arange(np.count_nonzero(alike))
     return Layout(placed, tiles)
 
 
-_Tile = tuple[NDArray[Any], int, int]  # its features, words a row and raw cells
+_Tile = tuple[NDArray[Any], int, int, int]  # its features, storage, words a row and raw cells
 
 
 def _offsets(sizes: NDArray[Any]) -> NDArray[np.int64]:
     return np.asarray(np.cumsum(sizes, dtype=np.int64) - sizes)
 
 
-def _bundles(n_codes: list[int]) -> Iterator[list[tuple[int, int]]]:
-    """Fill bytes with the largest features that fit: (position, place) each, highest digit first."""
+_Bundle = list[tuple[int, int]]  # the (position, place) of features that share a number, highest digit first
+
+
+def _bundles(n_codes: list[int]) -> Iterator[_Bundle]:
+    """Begin each with the largest feature left, and add the largest that keep it within a byte."""
     waiting = sorted(range(len(n_codes)), key=n_codes.__getitem__)
     while waiting:
-        bundle, place = [], 1
+        bundle = [(waiting.pop(), 1)]
+        place = n_codes[bundle[0][0]]
         while fitting := bisect_right(waiting, 256 // place, key=n_codes.__getitem__):
-            position = waiting.pop(fitting - 1)
-            bundle.append((position, place))
-            place *= n_codes[position]
+            bundle.append((waiting.pop(fitting - 1), place))
+            place *= n_codes[bundle[-1][0]]
         yield bundle[::-1]
 
 
-def _narrow_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
-    bundles = list(_bundles(features["n_codes"].tolist()))
-    n_words = -(-len(bundles) // 4)
-    n_tiles = -(-n_words // _TILE_WORDS)
+def _dense_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
+    """Bundles that need 16 bits come first. Bytes fill up the last tile of those, which may save a pass over the rows."""
+    n_codes = features["n_codes"].tolist()
+    bundles = list(_bundles(n_codes))
+    sizes = [n_codes[bundle[0][0]] * bundle[0][1] for bundle in bundles]
+    start = 0
+    while start < len(bundles) and sizes[start] > 256:
+        stop = start + 1
+        while stop < min(len(bundles), start + TILE_BUNDLES) and sum(sizes[start : stop + 1]) <= _WIDE_TILE_CELLS:
+            stop += 1
+        yield _dense_tile(features, bundles[start:stop], WIDE, (1 + _offsets(np.array([*sizes[start:stop], 0]))))
+        start = stop
+    n_words = -(-(len(bundles) - start) // 4)
+    n_tiles = -(-4 * n_words // TILE_BUNDLES)
     for tile in range(n_tiles):
-        start, stop = n_words * tile // n_tiles, n_words * (tile + 1) // n_tiles
-        digits = [(byte, *digit) for byte, bundle in enumerate(bundles[4 * start : 4 * stop]) for digit in bundle]
-        byte, position, place = np.array(digits).T
-        members = features[position]
-        members["raw"], members["place"] = byte * BYTE_STRIDE, place
-        members["word"], members["multiplier"] = byte // 4, place << 8 * (byte % 4)
-        yield members, stop - start, 4 * (stop - start) * BYTE_STRIDE
+        first, last = n_words * tile // n_tiles, n_words * (tile + 1) // n_tiles
+        raw = np.arange(4 * (last - first) + 1) * BYTE_STRIDE
+        yield _dense_tile(features, bundles[start + 4 * first : start + 4 * last], NARROW, raw)
 
 
-def _runs(features: NDArray[Any], n_raw: int) -> Iterator[NDArray[Any]]:
-    """Runs of features with about ``n_raw`` codes in all. Raw cell 0 of each takes what is not wanted."""
-    sizes = features["n_codes"]
-    alone = sizes > n_raw
-    ends = (np.diff(_offsets(sizes) // n_raw) > 0) | alone[1:]
-    for members in np.split(features, np.flatnonzero(ends) + 1) if len(features) else ():
-        members["raw"], members["place"] = 1 + _offsets(members["n_codes"]), 1
-        yield members
-
-
-def _wide_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
-    for members in _runs(features, _WIDE_TILE_CELLS):
-        half = np.arange(len(members))
-        members["word"], members["multiplier"] = half // 2, 1 << 16 * (half % 2)
-        members["addend"] = members["raw"] * members["multiplier"]
-        yield members, -(-len(members) // 2), 1 + members["n_codes"].sum()
+def _dense_tile(features: NDArray[Any], bundles: list[_Bundle], storage: int, raw: NDArray[np.int64]) -> _Tile:
+    """``raw`` has each bundle's first raw cell, and then their end. A wide number includes that offset."""
+    number, position, place = np.array([(i, *digit) for i, bundle in enumerate(bundles) for digit in bundle]).T
+    members, per_word = features[position], 4 if storage == NARROW else 2
+    shift = 32 // per_word * (number % per_word)
+    members["raw"], members["place"] = raw[number], place
+    members["word"], members["multiplier"] = number // per_word, place << shift
+    members["addend"] = np.where((place == 1) & (storage == WIDE), raw[number] << shift, 0)
+    return members, storage, -(-len(bundles) // per_word), raw[-1]
 
 
 def _sparse_tiles(features: NDArray[Any], entries_per_row: float) -> Iterator[_Tile]:
     n_tiles = max(1, round(entries_per_row / _SPARSE_TILE_ENTRIES))
-    for members in _runs(features, max(_SPARSE_TILE_CELLS, -(-int(features["n_codes"].sum()) // n_tiles))):
-        yield members, 0, 1 + members["n_codes"].sum()
+    tile = _offsets(features["n_codes"]) // max(_SPARSE_TILE_CELLS, -(-int(features["n_codes"].sum()) // n_tiles))
+    for members in np.split(features, np.flatnonzero(np.diff(tile)) + 1) if len(features) else ():
+        members["raw"], members["place"] = _offsets(members["n_codes"]), 1
+        yield members, SPARSE, 0, members["n_codes"].sum()

@@ -88,11 +88,11 @@ def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDA
     address = source.address + start * stride
     if stride == size:  # a constant stride lets the loop vectorise
         for i in range(count):
-            value = load_at(address + i * size, kind)
+            value = load_at(address, i * size, kind)
             out[unsigned(i)] = _as_float32(value, marker)
     else:
         for i in range(count):
-            value = load_at(address + i * stride, kind)
+            value = load_at(address, i * stride, kind)
             out[unsigned(i)] = _as_float32(value, marker)
 
 
@@ -120,7 +120,7 @@ def stored_value(reader: Reader, entry: int) -> np.float32:
     """An entry of the sparse matrix, with NaN for missing."""
     source = reader.entries[0]
     address = source.address + entry * source.stride
-    value = np.float64(load_at(address, np.float32)) if source.type == _FLOAT32 else load_at(address, np.float64)
+    value = np.float64(load_at(address, 0, np.float32)) if source.type == _FLOAT32 else load_at(address, 0, np.float64)
     return _as_float32(value, source.marker)
 
 

@@ -8,15 +8,18 @@ any rank, and a value that holds more than that has an entry to itself.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, kernel
+from hornbeam.runtime.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
 
 _Floats = NDArray[np.float64]
+_Keys = NDArray[np.int64]
+_NO_KEY = np.iinfo(np.int64).min
 _LEVELLING_STEPS = 16
 
 
@@ -29,20 +32,14 @@ class Summary(NamedTuple):
     """(columns,), NaN where a column has no values."""
 
 
-def summarise(values: NDArray[Any], weights: _Floats | None, limit: int) -> Summary:
-    """Summarise each line of ``values``, which is overwritten. NaN and weightless entries are left out."""
-    if weights is None:
-        values.sort(axis=1)
-        weights = np.empty((len(values), 0))
-    else:
-        absent = np.isnan(values)
-        values[absent] = np.inf  # a NaN would send argsort down its slow path
-        order = values.argsort(axis=1)
-        order += np.arange(0, values.size, values.shape[1])[:, None]
-        values, weights = values.take(order), np.where(absent, 0.0, weights).take(order)
-    shape = len(values), min(limit, values.shape[1])
-    summary = Summary(np.full(shape, np.nan), np.zeros(shape), np.full(len(values), np.nan))
-    _summarise_sorted(values.astype(np.float64, copy=False), weights, np.empty(values.shape[1] + 1), *summary)
+def summarise(values: _Floats, weights: _Floats | None, limit: int) -> Summary:
+    """Summarise each line of ``values``, but for NaN and weightless entries. One line of weights may serve all."""
+    n_lines, length = values.shape
+    weights = np.empty((n_lines, 0)) if weights is None else weights
+    shape = n_lines, min(limit, length)
+    summary = Summary(np.full(shape, np.nan), np.zeros(shape), np.full(n_lines, np.nan))
+    scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
+    _summarise_lines(values, weights, *scratch, *summary)
     return summary
 
 
@@ -53,18 +50,33 @@ def merge(parts: Sequence[Summary], limit: int) -> Summary:
 
 
 @helper
-def _collapse(values: _Floats, weights: _Floats, sums: _Floats) -> int:
-    """Move the distinct values to the front, write their weights to ``sums``, and count them."""
-    count, previous, total = 0, np.nan, 0.0
+def _gather(values: _Floats, weights: _Floats, keys: _Keys, loads: _Floats) -> int:
+    """Write the keys and weights of the entries that count, and count them."""
+    count = 0
     for i in range(len(values)):
-        value = values[unsigned(i)]
-        weight = weights[unsigned(i)] if len(weights) else 1.0
-        if weight > 0 and value == value:
-            count += int(value != previous)
-            total = total * (value == previous) + weight
-            values[unsigned(count - 1)] = value + 0.0  # which turns -0.0 into 0.0
+        keys[unsigned(count)], counts = float_key(values[i]), values[i] == values[i]
+        if len(weights):
+            loads[unsigned(count)], counts = weights[i], counts & (weights[i] > 0)
+        count += counts
+    return count
+
+
+@helper
+def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> int:
+    """Move the distinct ones of sorted keys to the front, write their weights to ``sums``, and count them."""
+    count, previous, total = 0, _NO_KEY, 0.0
+    for i in range(len(keys)):
+        key = keys[i]
+        count += key != previous
+        if len(weights):
+            total = total * (key == previous) + weights[i]
             sums[unsigned(count - 1)] = total
-            previous = value
+        else:  # where each run ends, which needs no chain of additions
+            sums[unsigned(count - 1)] = i + 1
+        keys[unsigned(count - 1)] = previous = key
+    below = 0.0
+    for i in range(0 if len(weights) else count):
+        sums[i], below = sums[i] - below, sums[i]
     return count
 
 
@@ -93,29 +105,38 @@ def _step(sums: _Floats, count: int, limit: int) -> float:
 
 
 @helper
-def summarise_line(values: _Floats, weights: _Floats, sums: _Floats, kept: _Floats, kept_weights: _Floats) -> float:
-    """Fill ``kept`` and ``kept_weights`` from one sorted column, and return its highest value."""
-    count, limit = _collapse(values, weights, sums), len(kept)
-    step = _step(sums, count, limit) if count > limit else 0.0
+def thin(keys: _Keys, sums: _Floats, count: int, kept: _Floats, kept_weights: _Floats) -> None:
+    """Fill a summary from distinct keys and their weights: an entry begins where a weight's middle passes a step."""
+    step = _step(sums, count, len(kept)) if count > len(kept) else 0.0
     at, below, boundary, total = -1, 0.0, 0.0, 0.0
     for i in range(count):
-        weight = sums[unsigned(i)]
-        share = min(weight, 2 * step)
+        share = min(sums[i], 2 * step)
         middle = below + share / 2
-        if middle >= boundary and at + 1 < limit:
+        if middle >= boundary and at + 1 < len(kept):
             at, total = at + 1, 0.0
-            kept[at] = values[unsigned(i)]
+            kept[at] = key_float(keys[i])
             if step > 0:
                 boundary = (np.floor(middle / step) + 1) * step
         below += share
-        total += weight
+        total += sums[i]
         kept_weights[unsigned(at)] = total
-    return values[count - 1] if count else np.nan
 
 
 @kernel
-def _summarise_sorted(
-    values: _Floats, weights: _Floats, sums: _Floats, kept: _Floats, kept_weights: _Floats, highest: _Floats
+def _summarise_lines(
+    values: _Floats,
+    weights: _Floats,
+    keys: _Keys,
+    loads: _Floats,
+    counts: NDArray[np.uint32],
+    kept: _Floats,
+    kept_weights: _Floats,
+    highest: _Floats,
 ) -> None:
     for line in range(len(values)):
-        highest[line] = summarise_line(values[line], weights[line], sums, kept[line], kept_weights[line])
+        count = _gather(values[line], weights[line % len(weights)], keys[0], loads[0])
+        side = radix_sort(keys, loads[:, : weights.shape[1]], count, counts)
+        count = collapse(keys[side, :count], loads[side, : weights.shape[1]], loads[1 - side])
+        thin(keys[side], loads[1 - side], count, kept[line], kept_weights[line])
+        if count:
+            highest[line] = key_float(keys[side, count - 1])

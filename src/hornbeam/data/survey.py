@@ -13,9 +13,9 @@ from hornbeam.data.sketch import Summary, merge, summarise
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team
 
-BLOCK_ROWS = 1 << 16  # a column of a block sorts within the second-level cache
-_GROUP_VALUES = 1 << 19
-_DETAIL = 16  # entries per bin in a block's summary: ranks are right to an eighth of a bin
+BLOCK_ROWS = 1 << 15  # a column of a block sorts within the second-level cache
+_GROUP_VALUES = 1 << 18
+_DETAIL = 8  # entries per bin in a block's summary: ranks are right to a quarter of a bin
 
 
 class Findings(NamedTuple):
@@ -37,7 +37,7 @@ def survey(table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: 
 
     def survey_block(job: tuple[NDArray[np.intp], slice]) -> Findings:
         features, rows = job
-        row_weights = None if weights is None else weights[rows].astype(np.float64)
+        row_weights = None if weights is None else weights[None, rows].astype(np.float64)
         if by_column is None or features[0] in table.columns:
             values = _dense_block(table, features, rows)
         else:
@@ -86,15 +86,15 @@ def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator
 
 
 def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
-    """(features, rows), in a float type that loses nothing, with NaN for missing."""
+    """(features, rows), with NaN for missing."""
     columns = []
     for j in features.tolist():
         columns.append(table.columns[j][rows] if table.dense is None or j in table.columns else table.dense[rows, j])
-    values = np.empty((len(columns), len(columns[0])), np.result_type(np.float32, *{c.dtype for c in columns}))
+    values = np.empty((len(columns), len(columns[0])))
     for line, column in zip(values, columns, strict=True):
         line[:] = column
         if not np.isnan(table.schema.missing):
-            line[line == np.float64(table.missing_marker(-1, column.dtype))] = np.nan
+            line[line == table.missing_marker(-1, column.dtype)] = np.nan
     return values
 
 
@@ -102,15 +102,14 @@ def _sparse_block(
     table: Table, block: Any, row_weights: NDArray[np.float64] | None
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Each column's stored entries and then one for all the absent ones, padded with weightless zeros."""
-    n_rows, n_columns = block.shape
-    counts = np.diff(block.indptr)
+    n_rows, counts = block.shape[0], np.diff(block.indptr)
     stored = np.arange(counts.max() + 1) < counts[:, None]
-    values, weights = np.zeros(stored.shape, block.dtype), np.zeros(stored.shape)
+    values, weights = np.zeros(stored.shape), np.zeros(stored.shape)
     values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
     if row_weights is None:
-        row_weights = np.ones(n_rows)
-    weights[stored] = row_weights[block.indices]
+        row_weights = np.ones((1, n_rows))
+    weights[stored] = row_weights[0, block.indices]
     any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
     weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
-    values[:, -1] = np.where(counts < n_rows, table.absent, np.zeros(n_columns))
+    values[:, -1] = np.where(counts < n_rows, table.absent, 0.0)
     return values, weights

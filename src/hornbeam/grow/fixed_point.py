@@ -18,7 +18,7 @@ RUN_ROWS = 256  # spilled sums are checked this often
 SPILL_AT = 1 << 30
 
 _FEW_ROWS = 1024
-_LEAST_MEAN = 1 << 13  # units in the average row, at least
+_LEAST_MEAN = 1 << 12  # units in the average row, at least
 _COARSE = 8.0  # units; a value below this is known to less than 6%
 _BLURRED_SHARE = 1 / 32
 _OUTLIER = 1024
@@ -33,6 +33,7 @@ class Spread(NamedTuple):
     max_g: float
     max_h: float
     n_negative_h: float
+    sum_g_squared: float
 
 
 class Units(NamedTuple):
@@ -54,7 +55,7 @@ def wide_units(spread: Spread) -> Units:
 
 def choose_units(spread: Spread) -> Units:
     """The units to try first; ``is_precise`` has the last word."""
-    n_rows, sum_g, sum_h, max_g, max_h, n_negative_h = spread
+    n_rows, sum_g, sum_h, max_g, max_h, n_negative_h, _ = spread
     if n_rows < _FEW_ROWS or n_negative_h or max_g * sum_h > _OUTLIER * max_h * sum_g:
         return wide_units(spread)
     room = 2**31 - n_rows  # rounding may add half a unit to each row

@@ -61,3 +61,14 @@ def level_key(g: float, h: float, level: int, rules: Rules) -> int:
     """An integer that orders a categorical feature's levels by their leaf weights, then by position."""
     bits = np.int64(reinterpret(np.float32(leaf_weight(g, h, rules) + 0.0), np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + level
+
+
+@helper
+def level_evidence(g: float, h: float, mean: float, reg_lambda: float, noise: float) -> float:
+    """How far a level stands out from its node, whose ``g / h`` is ``mean``, less what ``noise`` would explain.
+
+    Sorting many levels by their sums finds a large gain in pure noise. A sum of this above zero
+    says that the levels differ enough for the sorting to find more signal than noise.
+    """
+    surplus = g - h * mean
+    return (surplus * surplus - noise * h) / (h + reg_lambda) if h > 0 else 0.0

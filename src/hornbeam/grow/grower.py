@@ -17,6 +17,8 @@ from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import Growth
 from hornbeam.runtime.team import Team
 
+_NOISE_FACTOR = 2.0  # levels must explain as much again as noise does; 1.5 and 4 give much the same loss
+
 
 class Rows(Protocol):
     """The training rows, in whatever shards hold them. Only integer sums leave them."""
@@ -84,6 +86,7 @@ class Grower:
             units = wide_units(spread)
             growth.root_g, growth.root_h, _, _ = self._rows.round_gradients(units, *sample)
         growth.unit_g, growth.unit_h = units.g, units.h
+        growth.noise = _NOISE_FACTOR * spread.sum_g_squared / spread.sum_h if spread.sum_h else 0.0
 
 
 def _not_finite(gradient: Any, hessian: Any, round_number: int) -> ValueError:

@@ -58,6 +58,7 @@ def _add_search(growth: Growth, node: int) -> None:
         weight = leaf_weight(work.g * growth.unit_g, cover, rules_of(growth, work))
         row_error = growth.unit_g * growth.unit_g + weight * growth.unit_h * weight * growth.unit_h
         work.least_gain = 4 * row_error * work.n_rows / cover + _FLOAT_ERROR * abs(work.score)
+        work.to_beat = max(work.least_gain, growth.gamma)
         work.search, growth.searches[growth.n_searches] = growth.n_searches, node
         growth.n_searches += 1
 
@@ -137,15 +138,11 @@ def _missing_goes_left(growth: Growth, work: Any) -> bool:
 
 
 @helper
-def _route_unseen_levels(growth: Growth, feature: Any, record: Any) -> None:
+def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
     """Levels without training rows go where missing values go."""
-    seen = growth.level_is_seen[feature.cell :]
+    right, unseen = growth.sets[record.set_start :], growth.unseen[(growth.features[position].cell >> 5) + position :]
     for word in range(record.set_words):
-        unseen = 0
-        for bit in range(min(32, feature.n_bins - 32 * word)):
-            unseen |= np.int64(seen[32 * word + bit] == 0) << bit
-        right = growth.sets[record.set_start + word]
-        growth.sets[record.set_start + word] = right & ~unseen if record.missing_left else right | unseen
+        right[word] = right[word] & ~unseen[word] if record.missing_left else right[word] | unseen[word]
 
 
 @helper
@@ -163,7 +160,7 @@ def _split(growth: Growth, node: int) -> None:
     record.missing_left, record.categorical = _missing_goes_left(growth, work), feature.categorical
     if feature.categorical:
         record.set_start, record.set_words = work.set_start, (feature.n_bins + 31) >> 5
-        _route_unseen_levels(growth, feature, record)
+        _route_unseen_levels(growth, split.position, record)
     else:
         record.threshold = growth.thresholds[feature.cell + split.bin]
     growth.values[node, 0] = leaf_weight(work.g * growth.unit_g, record.cover, rules_of(growth, work))

@@ -7,9 +7,11 @@ lists ``jobs``, and the rows answer with ``candidates`` for each node in ``searc
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned
 from hornbeam.data.layout import FEATURE
+from hornbeam.data.schema import MAX_LEVELS
 from hornbeam.forest.tree import NODE, Tree
 from hornbeam.grow.gain import Rules
 from hornbeam.grow.settings import TreeSettings
@@ -26,7 +28,8 @@ CANDIDATE = np.dtype(
     [
         ("gain", "f8"),
         ("position", "i8"),  # in the layout's features, or NONE
-        ("bin", "i8"),  # the highest that goes left
+        ("bin", "i8"),  # the highest that goes left; or the one level, or the highest key, that goes right
+        ("ordered", "i8"),  # whether it is a key
         ("missing_left", "i8"),  # NONE if the node has no missing value to learn from
         ("left_g", "i8"),
         ("left_h", "i8"),
@@ -47,6 +50,7 @@ WORK = np.dtype(
         ("upper", "f8"),
         ("score", "f8"),
         ("least_gain", "f8"),
+        ("to_beat", "f8"),  # a gain below which no split can be chosen
         ("set_start", "i8"),
         ("split", CANDIDATE),
     ]
@@ -59,7 +63,7 @@ class Growth(Struct):
 
     features = Array(FEATURE)
     thresholds = Array(np.float64)
-    level_is_seen = Array(np.uint8)
+    unseen = Array(np.uint32)  # a set per categorical feature, from word (cell // 32 + position)
 
     learning_rate = Float()
     gamma = Float()
@@ -72,6 +76,8 @@ class Growth(Struct):
     by_gain = Int()
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
+    trusted_levels = Int()  # a feature with more is split into sets only where the evidence exceeds the noise
+    noise = Float()
     unit_g = Float()
     unit_h = Float()
     root_g = Int()
@@ -113,7 +119,7 @@ class Growth(Struct):
         super().__init__(
             features=features,
             thresholds=binned.thresholds,
-            level_is_seen=binned.level_is_seen,
+            unseen=_unseen_levels(binned),
             gamma=settings.gamma,
             reg_lambda=settings.reg_lambda,
             reg_alpha=settings.reg_alpha,
@@ -122,7 +128,8 @@ class Growth(Struct):
             max_depth=max_depth,
             max_leaves=max_leaves,
             by_gain=settings.grow_policy == "lossguide",
-            max_cat_to_onehot=settings.max_cat_to_onehot,
+            max_cat_to_onehot=settings.max_cat_to_onehot or 4,
+            trusted_levels=MAX_LEVELS if settings.max_cat_to_onehot else max(64, settings.max_cat_threshold),
             max_cat_threshold=settings.max_cat_threshold,
             nodes=np.zeros(2 * max_leaves, NODE),  # pages that no tree reaches cost nothing
             values=np.empty((2 * max_leaves, 1), np.float32),
@@ -149,6 +156,15 @@ class Growth(Struct):
         """A copy of the finished tree. Copying records as bytes is many times faster than by field."""
         nodes = self.nodes[: self.n_nodes].view(np.uint8).copy().view(NODE)
         return Tree(nodes, self.values[: self.n_nodes].copy(), self.sets[: self.n_set_words].copy(), output)
+
+
+def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
+    features = binned.layout.features
+    positions = np.flatnonzero(features["categorical"])
+    unseen = np.zeros(32 * (len(binned.thresholds) // 32 + len(features) + 1) if len(positions) else 0, bool)
+    for position, cell, n_bins in zip(positions.tolist(), *(features[name][positions].tolist() for name in ("cell", "n_bins")), strict=True):
+        unseen[32 * (cell // 32 + position) :][:n_bins] = binned.level_is_seen[cell : cell + n_bins] == 0
+    return np.packbits(unseen, bitorder="little").view(np.uint32)
 
 
 @helper

@@ -1,20 +1,28 @@
 """Single operations that Numba does not offer, in LLVM's portable IR."""
 
 import platform
+from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic as _intrinsic
 
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+from hornbeam.runtime.lanes import I32, I64, Lanes
+
+I8 = ir.IntType(8)
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 # Indexing with an unsigned number spares Numba's test for a negative index, which also stops
 # loops from vectorising. Mind that Numba adds a signed to an unsigned number as a signed one.
 unsigned: Any = numba.uint64
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's decorator. Callers leave out the definition's first argument, the typing context."""
+    return _intrinsic(definition)  # type: ignore[no-any-return]
 
 
 def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
@@ -118,14 +126,14 @@ def reinterpret(_: Any, value: Any, kind: Any) -> Any:
 
 
 @intrinsic
-def load_at(_: Any, address: Any, kind: Any) -> Any:
-    """Read a number from any address, aligned or not: ``load_at(address, np.int16)``."""
+def load_at(_: Any, address: Any, offset: Any, kind: Any) -> Any:
+    """Read a number some bytes past any address, aligned or not: ``load_at(address, 2 * i, np.int16)``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.inttoptr(arguments[0], context.get_value_type(kind.dtype).as_pointer())
-        return builder.load(pointer, align=1)
+        pointer = builder.gep(builder.inttoptr(arguments[0], I8.as_pointer()), [arguments[1]])
+        return builder.load(builder.bitcast(pointer, context.get_value_type(kind.dtype).as_pointer()), align=1)
 
-    return kind.dtype(types.int64, kind), emit
+    return kind.dtype(types.int64, types.int64, kind), emit
 
 
 @intrinsic
@@ -133,12 +141,7 @@ def count_not_above(_: Any, array: Any, index: Any, value: Any) -> Any:
     """How many of the 16 elements from a flat index are at most the value."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.VectorType(arguments[2].type, 16)
-        address = builder.bitcast(element_pointer(context, builder, signature, arguments), lanes.as_pointer())
-        first = builder.insert_element(ir.Constant(lanes, None), arguments[2], I32(0))
-        everywhere = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, 16), None))
-        compare = builder.fcmp_ordered if isinstance(array.dtype, types.Float) else builder.icmp_signed
-        passed = compare("<=", builder.load(address, align=4), everywhere)
-        return builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(16)), I64))
+        elements = Lanes.load(builder, element_pointer(context, builder, signature, arguments), 16)
+        return builder.ctpop((elements <= arguments[2]).bits())
 
     return types.int64(array, index, array.dtype), emit

@@ -1,15 +1,22 @@
-"""Sorts only the needed part of a short array of distinct integers, without unpredictable branches."""
+"""Sorts for compiled code, free of unpredictable branches.
+
+NumPy's vectorised sort is no substitute: on some processors with AVX-512 it takes 20 ns a value.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.intrinsics import count_not_above, unsigned
+from hornbeam.runtime.intrinsics import count_not_above, reinterpret, unsigned
 from hornbeam.runtime.jit import helper
 
 _Integers = NDArray[np.int64]
 _SHORT = 32
 _LARGEST = np.iinfo(np.int64).max
 SORT_SCRATCH = _SHORT + 128  # a short range, and a stack of ranges
+_DIGIT_BITS = 12
+RADIX_COUNTS = 1 << _DIGIT_BITS
 
 
 @helper
@@ -37,7 +44,7 @@ def _partition(keys: _Integers) -> int:
 
 @helper
 def sort_parts(keys: _Integers, start: int, stop: int, tail: int, scratch: _Integers) -> None:
-    """Give ``keys[start:stop]`` and ``keys[tail:]`` their sorted values, and partition the rest around them."""
+    """Of distinct keys, give ``[start:stop]`` and ``[tail:]`` their sorted values, and partition the rest."""
     low, high, top = 0, len(keys), _SHORT
     while True:
         wanted = (low < stop and high > start) or high > tail
@@ -55,3 +62,65 @@ def sort_parts(keys: _Integers, start: int, stop: int, tail: int, scratch: _Inte
             return
         top -= 2
         low, high = scratch[top], scratch[top + 1]
+
+
+@helper
+def float_key(value: float) -> int:
+    """An integer in the order of the floats. It ends in as many zeros as the float does, and -0.0 is 0.0."""
+    size: int = reinterpret(abs(np.float64(value)), np.int64)
+    return -size if value < 0 else size
+
+
+@helper
+def key_float(key: int) -> float:
+    """The float that a key was made from."""
+    size: float = reinterpret(abs(key), np.float64)
+    return -size if key < 0 else size
+
+
+@helper
+def _varying_bits(keys: _Integers) -> tuple[int, int, int]:
+    """The least key, and the range of bits in which the keys' distances from it differ."""
+    least, most, differing = keys[0], keys[0], 0
+    for i in range(len(keys)):
+        least, most, differing = min(least, keys[i]), max(most, keys[i]), differing | (keys[i] ^ keys[0])
+    low, high = 0, 0
+    while differing and not (differing >> low) & 1:
+        low += 1
+    while high < 64 and unsigned(most - least) >> unsigned(high):
+        high += 1
+    return least, low, high
+
+
+@helper
+def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: NDArray[np.uint32]) -> int:
+    """Stably sort the first ``count`` keys in line 0 of two, and return the line that holds them sorted.
+
+    ``loads`` has two lines too, which move with the keys unless they are empty. Only the bits that
+    vary are sorted on, so float32 values take three passes and small whole numbers one or two.
+    """
+    if count < 2:
+        return 0
+    least, low, high = _varying_bits(keys[0, :count])
+    widest = 4
+    while widest < _DIGIT_BITS and 4 << widest < count:
+        widest += 1
+    n_passes = -(-(high - low) // widest)
+    for turn in range(n_passes):
+        width = -(-(high - low) // (n_passes - turn))
+        source, target, mask = keys[turn & 1], keys[1 - (turn & 1)], (1 << width) - 1
+        load_source, load_target, start = loads[turn & 1], loads[1 - (turn & 1)], 0
+        counts[: mask + 1].fill(0)
+        for i in range(count):
+            counts[(unsigned(source[i] - least) >> unsigned(low)) & unsigned(mask)] += 1
+        for digit in range(mask + 1):
+            counts[digit], start = start, start + counts[digit]
+        for i in range(count):
+            key = source[i]
+            bucket = (unsigned(key - least) >> unsigned(low)) & unsigned(mask)
+            at = counts[bucket]
+            counts[bucket], target[at] = at + 1, key
+            if len(load_source):
+                load_target[at] = load_source[i]
+        low += width
+    return n_passes & 1

@@ -17,7 +17,7 @@ from hornbeam.runtime.struct import Array, Float, Int, Ref, Struct
 BLOCK_ROWS = 1024  # statistics are summed per block, and a shard is whole blocks, so threads change no bit
 LOOK_AHEAD = 24  # rows between a prefetch and its use
 _PARTIAL_BYTES = 64 << 20
-_PADDING = 16  # keeps the workers' parts of an array off each other's cache lines
+_PADDING = 16  # cells that a vector may read past an end; it also keeps workers off each other's cache lines
 
 
 class Buffers(Struct):
@@ -38,7 +38,7 @@ class Buffers(Struct):
     gradient = Array(np.float32)
     hessian = Array(np.float32)
     margin = Array(np.float32)
-    spread = Array(np.float64, 2)  # (5, blocks): the last five fields of a Spread
+    spread = Array(np.float64, 2)  # (6, blocks): the last six fields of a Spread
     form = Int()
     scale_g = Float()
     scale_h = Float()
@@ -73,13 +73,13 @@ class Buffers(Struct):
             features=features,
             tiles=tiles,
             **binned.codes._asdict(),
-            spread=np.empty((5, n_blocks)),
+            spread=np.empty((6, n_blocks)),
             integers=np.empty((2, n_rows), np.int64),  # a second plane costs nothing until it is used
             totals=np.empty((n_shards, 4), np.int64),
             shard_starts=np.minimum(np.arange(n_shards + 1) * n_blocks // n_shards * BLOCK_ROWS, n_rows),
             rows=np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
             flags=np.zeros(n_rows, np.uint8),
-            histograms=np.empty((2, len(growth.free_slots), n_cells), np.int64),
+            histograms=np.empty((2, len(growth.free_slots), n_cells + _PADDING), np.int64),
             partials=np.empty((2, partial_jobs * n_shards, n_cells + _PADDING), np.int64),
             raw=np.zeros((n_workers, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
             unstored=np.empty((3, n_workers, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),

@@ -13,14 +13,15 @@ ALL_ROWS = 1 << 32
 
 
 @summing_helper
-def _sum_and_max(values: NDArray[np.float32]) -> tuple[float, float, int]:
-    """Of the absolute values, and how many are negative. Comparing the bits as integers vectorises."""
-    total, largest, n_negative = 0.0, np.int32(0), np.int32(0)
+def _sum_and_max(values: NDArray[np.float32]) -> tuple[float, float, int, float]:
+    """Of the absolute values; then how many are negative, and the sum of squares. Bits compare in vectors."""
+    total, squares, largest, n_negative = 0.0, 0.0, np.int32(0), np.int32(0)
     for i in range(len(values)):
-        total += abs(values[i])
+        size = np.float64(abs(values[i]))
+        total, squares = total + size, squares + size * size
         largest = max(largest, reinterpret(abs(values[i]), np.int32))
         n_negative = np.int32(n_negative + (values[i] < 0))
-    return total, reinterpret(largest, np.float32), int(n_negative)
+    return total, reinterpret(largest, np.float32), int(n_negative), squares
 
 
 @task
@@ -28,8 +29,8 @@ def measure_spread(state: Buffers, shard: int, worker: int) -> None:
     spread = state.spread
     for start in range(state.shard_starts[shard], state.shard_starts[shard + 1], BLOCK_ROWS):
         block = start // BLOCK_ROWS
-        spread[0, block], spread[2, block], _ = _sum_and_max(state.gradient[start : start + BLOCK_ROWS])
-        spread[1, block], spread[3, block], spread[4, block] = _sum_and_max(state.hessian[start : start + BLOCK_ROWS])
+        spread[0, block], spread[2, block], _, spread[5, block] = _sum_and_max(state.gradient[start : start + BLOCK_ROWS])
+        spread[1, block], spread[3, block], spread[4, block], _ = _sum_and_max(state.hessian[start : start + BLOCK_ROWS])
 
 
 @helper

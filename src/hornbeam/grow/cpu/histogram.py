@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data import layout
-from hornbeam.data.layout import BYTE_STRIDE, NARROW, SPARSE
+from hornbeam.data.layout import BYTE_STRIDE, NARROW, SPARSE, TILE_BUNDLES
 from hornbeam.grow.cpu.buffers import LOOK_AHEAD, Buffers
 from hornbeam.grow.fixed_point import LOW_HALF, RUN_ROWS, SPILL_AT, SPILLED, WIDE
 from hornbeam.runtime.intrinsics import prefetch, unsigned
@@ -36,14 +35,16 @@ def _add_dense(
         value = integers[row]
         total += value
         size += abs(value >> 32)
-        for at in range(n_words):
-            word = np.int64(words[unsigned(row * n_words + at)])  # one load serves four additions
+        for at in range(TILE_BUNDLES // 4 if narrow else TILE_BUNDLES // 2):  # a fixed bound gets unrolled
+            word = np.int64(words[unsigned(row * n_words + at)])  # one load serves several additions
             if narrow:
                 for byte in range(4):
                     raw[unsigned((4 * at + byte) * BYTE_STRIDE + ((word >> 8 * byte) & 0xFF))] += value
             else:
                 raw[unsigned(word & 0xFFFF)] += value
                 raw[unsigned(word >> 16)] += value
+            if at + 1 == n_words:
+                break
     return total, size
 
 
@@ -69,19 +70,12 @@ def _add_sparse(
 def _add_rows(
     state: Buffers, tile: Any, rows: NDArray[np.uint32], count: int, integers: Cells, raw: Cells
 ) -> tuple[int, int]:
-    """Each width gets its own unrolled loop, which is a quarter faster than a shared one."""
     if tile.storage == SPARSE:
         return _add_sparse(state.row_starts[tile.word], state.row_cells, rows, count, integers, raw)
-    words, narrow = state.words[len(integers) * tile.word :], bool(tile.storage == NARROW)
-    if tile.storage == layout.WIDE:
-        return _add_dense(words, tile.n_words, narrow, rows, count, integers, raw)
-    if tile.n_words == 1:
-        return _add_dense(words, np.int64(1), narrow, rows, count, integers, raw)
-    if tile.n_words == 2:
-        return _add_dense(words, np.int64(2), narrow, rows, count, integers, raw)
-    if tile.n_words == 3:
-        return _add_dense(words, np.int64(3), narrow, rows, count, integers, raw)
-    return _add_dense(words, np.int64(4), narrow, rows, count, integers, raw)
+    words = state.words[len(integers) * tile.word :]
+    if tile.storage == NARROW:
+        return _add_dense(words, tile.n_words, True, rows, count, integers, raw)
+    return _add_dense(words, tile.n_words, False, rows, count, integers, raw)
 
 
 @helper
@@ -125,6 +119,8 @@ def _fold(state: Buffers, tile: Any, total: int, raw: Cells, out: Cells) -> None
                 running += summands[i]
                 cells[i] = running
         source[feature.place if feature.place > 1 else 0 :].fill(0)
+    for cell in range(0, 4 * tile.n_words * BYTE_STRIDE if tile.storage == NARROW else 1, BYTE_STRIDE):
+        raw[cell] = 0  # where the unused end of a word went
 
 
 @helper

@@ -14,10 +14,10 @@ from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.histogram import Planes
 from hornbeam.grow.cpu.scan import as_float, sums_at
 from hornbeam.grow.fixed_point import LOW_HALF, PACKED
-from hornbeam.grow.gain import level_key
+from hornbeam.grow.gain import level_evidence, level_key
 from hornbeam.grow.state import rules_of
 from hornbeam.runtime.intrinsics import unsigned
-from hornbeam.runtime.jit import helper
+from hornbeam.runtime.jit import helper, summing_helper
 from hornbeam.runtime.sorting import sort_parts
 
 _Keys = NDArray[np.int64]
@@ -64,16 +64,36 @@ def running_sums(state: Buffers, cells: Planes, keys: _Keys, count: int, from_to
     return out
 
 
+@summing_helper
+def _evidence(state: Buffers, work: Any, cells: Planes) -> float:
+    growth, packed, total = state.growth, state.form == PACKED, 0.0
+    unit_g, unit_h, reg_lambda, noise = growth.unit_g, growth.unit_h, growth.reg_lambda, growth.noise
+    mean = work.g * unit_g / (work.h * unit_h)
+    for level in range(len(cells[0])):
+        g, h = sums_at(cells, level, packed)
+        total += level_evidence(as_float(g, packed) * unit_g, as_float(h, packed) * unit_h, mean, reg_lambda, noise)
+    return total
+
+
 @helper
-def write_set(state: Buffers, work: Any, cells: Planes, pivot: int, worker: int, words: NDArray[np.uint32]) -> None:
-    """Set the bits of the levels whose keys are at most the pivot, or of the one level if there are few."""
+def tries_sets(state: Buffers, work: Any, cells: Planes) -> bool:
+    """Whether a node splits a feature's levels into two sets, rather than one level from the rest."""
+    n_levels, growth = len(cells[0]), state.growth
+    return n_levels >= growth.max_cat_to_onehot and (n_levels <= growth.trusted_levels or _evidence(state, work, cells) > 0)
+
+
+@helper
+def write_set(state: Buffers, work: Any, cells: Planes, split: Any, worker: int, words: NDArray[np.uint32]) -> None:
+    """Set the bits of the levels that go right."""
     n_levels = len(cells[0])
-    keys, one_hot = state.keys[worker, :n_levels], n_levels < state.growth.max_cat_to_onehot
+    if not split.ordered:
+        words[: (n_levels + 31) >> 5].fill(0)
+        words[split.bin >> 5] = 1 << (split.bin & 31)
+        return
+    keys, pivot = state.keys[worker, :n_levels], split.bin
     write_keys(state, work, cells, keys)
     for word in range((n_levels + 31) >> 5):
-        bits = 0
-        for level in range(32 * word, min(n_levels, 32 * word + 32)):
-            key = keys[unsigned(level)]
-            goes_right = level == pivot if one_hot else (level if key == EMPTY else key) <= pivot
-            bits |= np.int64(goes_right) << (level & 31)
+        bits, part = 0, keys[32 * word : 32 * word + 32]
+        for bit in range(len(part)):
+            bits |= np.int64((32 * word + bit if part[bit] == EMPTY else part[bit]) <= pivot) << bit
         words[word] = bits

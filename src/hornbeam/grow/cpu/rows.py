@@ -14,9 +14,7 @@ from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
 from hornbeam.runtime.team import Team
 
 _SHARD_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
-_ITEMS_PER_THREAD = 4  # enough for uneven items to even out
-_PART_ROWS_MANY = 4096  # rows in a shard's part of a job that make its extra folding negligible
-_PART_ROWS_FEW = 256  # and that repay it when threads would otherwise stand idle
+_ROWS_PER_CELL = 0.5  # with more, passing histograms between cores is cheaper than passing rows
 
 
 class CpuRows:
@@ -28,6 +26,7 @@ class CpuRows:
         n_slots = max(4, HISTOGRAM_BYTES // (8 * len(binned.thresholds) + 1))
         self.growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots)
         self._state = Buffers(binned, self.growth, team.size)
+        self._rows_for_parts = _ROWS_PER_CELL * len(binned.thresholds) * (self._n_shards - 1)
         self._most_partial_jobs = self._state.partials.shape[1] // self._n_shards if self._n_shards > 1 else 0
 
     def measure(
@@ -36,9 +35,9 @@ class CpuRows:
         state = self._state
         state.gradient, state.hessian, state.margin = gradient, hessian, margin
         self._team.run(measure_spread, state, self._n_shards)
-        sum_g, sum_h, _, _, n_negative = np.add.reduce(state.spread, 1).tolist()
-        _, _, max_g, max_h, _ = np.maximum.reduce(state.spread, 1).tolist()
-        return Spread(self._n_rows, sum_g, sum_h, max_g, max_h, n_negative)
+        sum_g, sum_h, _, _, n_negative, sum_g_squared = np.add.reduce(state.spread, 1).tolist()
+        _, _, max_g, max_h, _, _ = np.maximum.reduce(state.spread, 1).tolist()
+        return Spread(self._n_rows, sum_g, sum_h, max_g, max_h, n_negative, sum_g_squared)
 
     def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
         state = self._state
@@ -50,8 +49,7 @@ class CpuRows:
     def find_splits(self) -> None:
         state, n_jobs = self._state, self.growth.n_jobs
         n_items = n_jobs * self._n_tiles
-        part_rows = _PART_ROWS_FEW if n_items < _ITEMS_PER_THREAD * self._team.size else _PART_ROWS_MANY
-        if n_jobs <= self._most_partial_jobs and self.growth.n_job_rows >= part_rows * n_jobs * self._n_shards:
+        if n_jobs <= self._most_partial_jobs and self.growth.n_job_rows >= self._rows_for_parts * n_jobs:
             state.phase = BUILD_PARTS
             self._team.run(run_job, state, n_items * self._n_shards)
             state.phase = JOIN_PARTS
