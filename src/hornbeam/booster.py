@@ -6,30 +6,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hornbeam.boosting.start import base_margins
 from hornbeam.boosting.stored import intercept_of, store_params, stored_params
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
-from hornbeam.data.conform import conform
-from hornbeam.data.info import Info
-from hornbeam.data.inputs import to_model_table, with_names
+from hornbeam.data.inputs import with_names
 from hornbeam.data.table import Table
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
-from hornbeam.forest.predictor import predict_leaves, predict_margins
 from hornbeam.formats import files
 from hornbeam.params.parse import UserParams, build_params, read_params
+from hornbeam.predicting import Predicting, require_matrix
 from hornbeam.runtime.team import team
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray
 Evals = Sequence[tuple[DMatrix, str]]
 
 
-class Booster:
+class Booster(Predicting):
     """A model of boosted trees, as ``train`` returns it or a file holds it.
 
         booster = Booster(model_file="model.json")
@@ -138,7 +132,7 @@ class Booster:
 
     def trainer(self, dtrain: DMatrix) -> Trainer:
         """The state for training on a matrix. It is kept until another is used, or ``reset``."""
-        _require_matrix(dtrain, "dtrain")
+        require_matrix(dtrain, "dtrain")
         if self._trainer is None or not self._trainer.training_set.describes(dtrain):
             self.reset()
             self._trainer = Trainer(self._model, self._params, dtrain)
@@ -168,13 +162,13 @@ class Booster:
 
     def check_scorable(self, data: DMatrix) -> None:
         """Raise now whatever error scoring a matrix during training would raise."""
-        _require_matrix(data, "an evaluation set")
+        require_matrix(data, "an evaluation set")
         if self._trainer is not None:
             self._trainer.track(data).bind(self._params.metrics)
 
     def scores(self, data: DMatrix) -> dict[str, float]:
         """Each metric's value on a labelled matrix."""
-        _require_matrix(data, "an evaluation set")
+        require_matrix(data, "an evaluation set")
         metrics = self._params.metrics
         if self._trainer is not None:
             values = self._trainer.score(data)
@@ -195,83 +189,6 @@ class Booster:
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
         """A line of scores for one matrix."""
         return self.eval_set([(data, name)], iteration)
-
-    # Prediction
-
-    def predict(
-        self,
-        data: DMatrix,
-        output_margin: bool = False,
-        pred_leaf: bool = False,
-        pred_contribs: bool = False,
-        approx_contribs: bool = False,
-        pred_interactions: bool = False,
-        validate_features: bool = True,
-        training: bool = False,
-        iteration_range: tuple[int, int] = (0, 0),
-        strict_shape: bool = False,
-    ) -> NDArray[Any]:
-        """Predictions, margins or leaf numbers, with a line for each row.
-
-        Columns are matched by name, or by position if ``validate_features`` is off.
-        ``iteration_range`` is half-open, and an end of 0 means the last round.
-        """
-        if pred_contribs or pred_interactions:
-            raise unsupported("pred_contribs and pred_interactions")
-        _require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
-        table, rounds = conform(data.table, self.model.schema, by_name=validate_features), self._rounds(iteration_range)
-        if pred_leaf:
-            return self._leaves(table, rounds, strict_shape)
-        return self._predict(table, rounds, data.info.base_margin, output_margin, strict_shape)
-
-    def inplace_predict(
-        self,
-        data: Any,
-        iteration_range: tuple[int, int] = (0, 0),
-        predict_type: str = "value",
-        missing: float = np.nan,
-        validate_features: bool = True,
-        base_margin: Any = None,
-        strict_shape: bool = False,
-    ) -> NDArray[Any]:
-        """As ``predict``, straight from an array, a sparse matrix or a frame."""
-        if predict_type not in ("value", "margin"):
-            raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
-        if isinstance(data, DMatrix):
-            raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
-        table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
-        if base_margin is not None:
-            base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
-        return self._predict(table, self._rounds(iteration_range), base_margin, predict_type == "margin", strict_shape)
-
-    def _rounds(self, iteration_range: tuple[int, int] | None) -> range | None:
-        start, stop = (0, 0) if iteration_range is None else iteration_range
-        if start == stop == 0:
-            return None
-        n_rounds = self.num_boosted_rounds()
-        if not 0 <= start <= (stop or n_rounds) <= n_rounds:
-            raise ValueError(f"iteration_range is {iteration_range}, but the model has {n_rounds} rounds")
-        return range(start, stop or n_rounds)
-
-    def _predict(
-        self, table: Table, rounds: range | None, base_margin: NDArray[Any] | None, raw: bool, strict_shape: bool
-    ) -> NDArray[Any]:
-        forest, params, start = self.model.forest, self._params, base_margins(self.model, base_margin)
-        values = predict_margins(forest, table, rounds, start, params.nthread)
-        if start is not None and forest.offset is not None:
-            values = values + forest.offset[:, None]
-        if not raw:
-            values = params.objective.predict(values, params.nthread)
-        return values[0] if len(values) == 1 and not strict_shape else np.ascontiguousarray(values.T)
-
-    def _leaves(self, table: Table, rounds: range | None, strict_shape: bool) -> NDArray[np.float32]:
-        model = self.model
-        leaves = predict_leaves(model.forest, table, rounds, self._params.nthread).astype(np.float32)
-        if strict_shape:
-            n_rounds = model.forest.n_rounds if rounds is None else len(rounds)
-            n_groups = leaves.shape[1] // max(n_rounds * model.n_parallel_trees, 1)
-            return leaves.reshape(table.n_rows, n_rounds, n_groups, model.n_parallel_trees)
-        return leaves[:, 0] if leaves.shape[1] == 1 else leaves
 
     # Files and copies
 
@@ -317,8 +234,3 @@ class Booster:
 
     def __iter__(self) -> Iterator[Self]:
         return (self[number] for number in range(self.num_boosted_rounds()))
-
-
-def _require_matrix(data: object, role: str, advice: str = "") -> None:
-    if not isinstance(data, DMatrix):
-        raise ValueError(f"{role} must be a DMatrix, not {type(data).__name__}{advice}")
