@@ -1,0 +1,45 @@
+"""Taking in models from XGBoost, which is never imported for that."""
+
+import math
+import os
+from dataclasses import replace
+from typing import Any
+
+from hornbeam.booster import Booster
+
+
+def as_booster(model: Any) -> Booster:
+    """Any model as a Hornbeam ``Booster``, which may be the caller's own object: copy it before changing it.
+
+        fast = as_booster(xgboost_classifier)
+
+    It takes a Booster of either library, an estimator with ``get_booster()``, a path, or a file's bytes.
+    An estimator's booster predicts as the estimator does: up to its best round, and with its ``missing``.
+    """
+    if isinstance(model, Booster):
+        return model
+    if isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
+        return Booster(model_file=model)
+    if isinstance(model, type):
+        raise ValueError(f"expected a trained model, but found the class {model.__name__}")
+    if hasattr(model, "get_booster"):
+        return _of_estimator(model)
+    if hasattr(model, "save_raw"):
+        return Booster(model_file=model.save_raw(raw_format="ubj"))
+    raise ValueError(
+        "expected a Booster from Hornbeam or XGBoost, an estimator with get_booster(), "
+        f"or a model file's path or bytes, but found {type(model).__name__}"
+    )
+
+
+def _of_estimator(estimator: Any) -> Booster:
+    inner = estimator.get_booster()
+    booster = as_booster(inner)
+    missing = getattr(estimator, "missing", None)
+    if booster is not inner and missing is not None and not math.isnan(missing):
+        booster.model.schema = replace(booster.model.schema, missing=float(missing))  # XGBoost's file lacks it
+    if booster.attr("best_iteration") is None or booster.best_iteration + 1 >= booster.num_boosted_rounds():
+        return booster
+    best = booster[: booster.best_iteration + 1]
+    best.set_attr(**booster.attributes())
+    return best
