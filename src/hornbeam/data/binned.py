@@ -64,7 +64,9 @@ def describe_features(schema: Schema, cuts: Cuts) -> NDArray[Any]:
     if features["n_bins"].max(initial=0) > MAX_LEVELS:
         j = int(features["n_bins"].argmax())
         what, remedy = ("levels", "drop it or group them") if j in schema.categories else ("bins", "lower max_bin")
-        raise ValueError(f"{schema.describe(j)} has {features['n_bins'][j]:,} {what}; the limit is {MAX_LEVELS:,}: {remedy}")
+        raise ValueError(
+            f"{schema.describe(j)} has {features['n_bins'][j]:,} {what}; the limit is {MAX_LEVELS:,}: {remedy}"
+        )
     return features[features["n_codes"] > 1]
 
 

@@ -105,7 +105,11 @@ def _search_cuts(layout: Layout, thresholds: NDArray[np.float64], precise: froze
 
 @helper
 def _find_bins(
-    values: NDArray[np.float32], cuts: NDArray[np.float32], n_bins: int, pivots: NDArray[np.float32], codes: NDArray[np.uint32]
+    values: NDArray[np.float32],
+    cuts: NDArray[np.float32],
+    n_bins: int,
+    pivots: NDArray[np.float32],
+    codes: NDArray[np.uint32],
 ) -> None:
     """Count the cuts at or below each value: 16 pivots at once, then halving if need be, then 16 cuts at once."""
     count, length = len(values), (n_bins + _WINDOW - 1) // _WINDOW
@@ -158,7 +162,9 @@ def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worke
         seen = state.level_is_seen[worker, feature.cell : feature.cell + feature.n_bins]
         _find_levels(values, state.weights[start:stop], seen, codes)
     else:
-        _find_bins(values, state.search_cuts[feature.cell + _WINDOW * position :], feature.n_bins, state.pivots[worker], codes)
+        _find_bins(
+            values, state.search_cuts[feature.cell + _WINDOW * position :], feature.n_bins, state.pivots[worker], codes
+        )
     if feature.storage == NARROW:
         _copy(codes, state.narrow_columns[feature.column, start:stop])
     else:

@@ -107,7 +107,7 @@ def _bundles(n_codes: list[int]) -> Iterator[_Bundle]:
 
 
 def _dense_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
-    """Bundles that need 16 bits come first. Bytes fill up the last tile of those, which may save a pass over the rows."""
+    """Bundles of 16 bits come first. Bytes fill up the last tile of those, which may save a pass over the rows."""
     n_codes = features["n_codes"].tolist()
     bundles = list(_bundles(n_codes))
     sizes = [n_codes[bundle[0][0]] * bundle[0][1] for bundle in bundles]

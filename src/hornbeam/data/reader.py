@@ -79,7 +79,7 @@ def _rank(values: NDArray[np.float64], steps: NDArray[np.float64]) -> NDArray[np
 def _as_float32(value: Any, marker: float) -> np.float32:
     """Positive infinity becomes the largest number, so that an infinite threshold is above every value."""
     rounded = np.float32(np.nan) if value == marker else np.float32(value)
-    return _LARGEST if rounded > _LARGEST else rounded
+    return _LARGEST if rounded > _LARGEST else rounded  # noqa: FURB136 (min might drop a NaN)
 
 
 @helper

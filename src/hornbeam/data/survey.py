@@ -87,9 +87,7 @@ def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator
 
 def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
     """(features, rows), with NaN for missing."""
-    columns = []
-    for j in features.tolist():
-        columns.append(table.columns[j][rows] if table.dense is None or j in table.columns else table.dense[rows, j])
+    columns = [table.stored(j)[rows] for j in features.tolist()]
     values = np.empty((len(columns), len(columns[0])))
     for line, column in zip(values, columns, strict=True):
         line[:] = column

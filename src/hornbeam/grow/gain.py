@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from hornbeam.runtime.intrinsics import reinterpret
+from hornbeam.runtime.intrinsics import reinterpret, signed
 from hornbeam.runtime.jit import helper
 
 Rules = tuple[float, float, float, float, float]
@@ -59,7 +59,7 @@ def is_better(gain: float, feature: int, best_gain: float, best_feature: int) ->
 @helper
 def level_key(g: float, h: float, level: int, rules: Rules) -> int:
     """An integer that orders a categorical feature's levels by their leaf weights, then by position."""
-    bits = np.int64(reinterpret(np.float32(leaf_weight(g, h, rules) + 0.0), np.int32))
+    bits: int = signed(reinterpret(np.float32(leaf_weight(g, h, rules) + 0.0), np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + level
 
 

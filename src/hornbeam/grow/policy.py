@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.gain import is_better, leaf_score, leaf_weight
 from hornbeam.grow.queue import pop, push
 from hornbeam.grow.state import NONE, Growth, rules_of
+from hornbeam.runtime.intrinsics import signed
 from hornbeam.runtime.jit import helper, task
 
 _FLOAT_ERROR = 1e-13  # of a score, relative to it
@@ -88,7 +87,7 @@ def plan_jobs(growth: Growth, item: int, worker: int) -> None:
         _add_search(growth, 0)
         _add_job(growth, 0, NONE)
     for parent in growth.splits[: growth.n_splits]:
-        small, large = np.int64(growth.nodes[parent].left), np.int64(growth.nodes[parent].right)
+        small, large = signed(growth.nodes[parent].left), signed(growth.nodes[parent].right)
         for child in (small, large):
             _count_rows(growth, child)
             _add_search(growth, child)
@@ -110,7 +109,7 @@ def _choose_split(growth: Growth, node: int) -> bool:
     candidates, best, best_gain, best_feature = growth.candidates[work.search], NONE, 0.0, NONE
     for part in range(len(candidates)):
         if candidates[part].position != NONE:
-            feature = np.int64(growth.features[candidates[part].position].index)
+            feature = signed(growth.features[candidates[part].position].index)
             if is_better(candidates[part].gain, feature, best_gain, best_feature):
                 best, best_gain, best_feature = part, candidates[part].gain, feature
     if best_gain <= work.least_gain or best_gain < growth.gamma:

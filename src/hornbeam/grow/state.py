@@ -162,7 +162,8 @@ def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
     features = binned.layout.features
     positions = np.flatnonzero(features["categorical"])
     unseen = np.zeros(32 * (len(binned.thresholds) // 32 + len(features) + 1) if len(positions) else 0, bool)
-    for position, cell, n_bins in zip(positions.tolist(), *(features[name][positions].tolist() for name in ("cell", "n_bins")), strict=True):
+    for position in positions.tolist():
+        cell, n_bins = int(features["cell"][position]), int(features["n_bins"][position])
         unseen[32 * (cell // 32 + position) :][:n_bins] = binned.level_is_seen[cell : cell + n_bins] == 0
     return np.packbits(unseen, bitorder="little").view(np.uint32)
 

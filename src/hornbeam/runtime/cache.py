@@ -6,7 +6,6 @@ named after everything its machine code depends on and put in place atomically.
 """
 
 import hashlib
-import os
 import pickle
 import re
 import sys
@@ -68,7 +67,8 @@ class KernelCache(caching.NullCache):
         return "".join(map(source_digest, sorted(files)))
 
     def _entry(self, signature: Any, context: Any) -> Path:
-        facts = (signature, context.codegen().magic_tuple(), config.BOUNDSCHECK, numba.__version__, sys.version)
+        checks_bounds = vars(config)["BOUNDSCHECK"]  # Numba sets it from the environment
+        facts = (signature, context.codegen().magic_tuple(), checks_bounds, numba.__version__, sys.version)
         key = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
         return self._folder / f"{Path(self._function.__code__.co_filename).stem}.{self._name}.{self._version}.{key}.nbc"
 
@@ -89,4 +89,4 @@ class KernelCache(caching.NullCache):
                     older.unlink(missing_ok=True)
             draft = entry.with_suffix(f".{uuid.uuid4().hex}")
             draft.write_bytes(serialize.dumps(result._reduce()))
-            os.replace(draft, entry)
+            draft.replace(entry)

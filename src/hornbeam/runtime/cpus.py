@@ -7,16 +7,32 @@ from functools import cache
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
-def container_quota(root: Path = _CGROUPS) -> float:
-    """The CPUs that the control group at ``root`` may use (version 2, then 1), or infinity."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+def _group_quota(folder: Path) -> float:
+    """The CPUs that one control group allows (version 2, then 1), or infinity."""
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+            quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
             if quota > 0:
                 return math.ceil(quota / period)
     return math.inf
+
+
+def container_quota(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
+    """The tightest quota of this process's control group and of those above it.
+
+    A container usually sees its own group as the root. A systemd service or a batch job lies below it.
+    """
+    folders = [root, root / "cpu"]
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                top, group = root / "cpu" if controllers else root, Path(path.lstrip("/"))
+                folders += [top / above for above in (group, *group.parents)]
+    return min(map(_group_quota, folders))
 
 
 _own_quota = cache(container_quota)

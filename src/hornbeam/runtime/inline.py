@@ -25,7 +25,8 @@ class InlineCompiler(compiler.Compiler):
 
     def __init__(self, typing_context: Any, context: Any, library: Any, *others: Any) -> None:
         context = context.subtarget(get_executable=lambda *_: object())  # it only serves as a key
-        super().__init__(typing_context, context, _InlineLibrary(context.codegen(), "helper"), *others)
+        library = _InlineLibrary(context.codegen(), "helper")  # type: ignore[no-untyped-call]
+        super().__init__(typing_context, context, library, *others)  # type: ignore[no-untyped-call]
 
 
 class InlineDispatcher(registry.CPUDispatcher):

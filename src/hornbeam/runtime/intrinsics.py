@@ -18,11 +18,12 @@ _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 # Indexing with an unsigned number spares Numba's test for a negative index, which also stops
 # loops from vectorising. Mind that Numba adds a signed to an unsigned number as a signed one.
 unsigned: Any = numba.uint64
+signed: Any = numba.int64
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's decorator. Callers leave out the definition's first argument, the typing context."""
-    return _intrinsic(definition)  # type: ignore[no-any-return]
+    return _intrinsic(definition)
 
 
 def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:

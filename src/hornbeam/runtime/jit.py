@@ -13,7 +13,7 @@ import ctypes
 import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba import njit, types
 from numba.core.compiler_lock import global_compiler_lock
@@ -36,8 +36,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a 
 def helper(function: _Function, **options: Any) -> _Function:
     """Compile a function into its compiled callers. Calling it from Python is an error."""
     settings = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": True} | options
-    compiled: _Function = InlineDispatcher(function, {}, settings, InlineCompiler)
-    return compiled
+    return cast(_Function, InlineDispatcher(function, {}, settings, InlineCompiler))
 
 
 def summing_helper(function: _Function) -> _Function:
@@ -49,7 +48,7 @@ def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. Each new set of argument types compiles again."""
     compiled: Any = njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
-    return compiled  # type: ignore[no-any-return]
+    return cast(_Function, compiled)
 
 
 class Task:
@@ -69,7 +68,8 @@ class Task:
         code = self.function.__code__
         state = self.function.__annotations__[code.co_varnames[0]]
         arguments = (state.numba_type, *[types.int64] * (code.co_argcount - 1))
-        dispatcher: Any = njit(no_cpython_wrapper=True, **_OPTIONS)(self.function)
+        options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+        dispatcher: Any = njit(**options)(self.function)
         dispatcher._cache = KernelCache(self.function, self._variant)
         with global_compiler_lock:
             dispatcher.compile(arguments)

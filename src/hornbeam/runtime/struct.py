@@ -138,14 +138,14 @@ class Struct:
 @register_model(_StructType)
 class _StructModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _WORD.as_pointer())
+        super().__init__(manager, numba_type, _WORD.as_pointer())  # type: ignore[no-untyped-call]
 
 
 @infer_getattr
 class _StructAttributes(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
         return struct.fields[name][1] if name in struct.fields else None
 
 
@@ -153,7 +153,6 @@ def _slot(builder: Any, state: Any, offset: int, kind: Any) -> Any:
     return builder.bitcast(builder.gep(state, [_WORD(offset)]), kind.as_pointer())
 
 
-@lower_getattr_generic(_StructType)
 def _load_field(context: Any, builder: Any, struct: _StructType, state: Any, name: str) -> Any:
     offset, kind = struct.fields[name]
     if not isinstance(kind, types.Array):
@@ -175,8 +174,11 @@ def _load_field(context: Any, builder: Any, struct: _StructType, state: Any, nam
     return array._getvalue()
 
 
-@lower_setattr_generic(_StructType)
 def _store_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     offset, kind = signature.args[0].fields[name]
     value = context.cast(builder, arguments[1], signature.args[1], kind)
     builder.store(value, _slot(builder, arguments[0], offset, value.type))
+
+
+lower_getattr_generic(_StructType)(_load_field)
+lower_setattr_generic(_StructType)(_store_field)

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
@@ -31,7 +32,10 @@ _SPINS = 400  # about 10 microseconds: the gap between two steps of a tree
 _YIELDS = 3000  # about a millisecond on an idle machine: the gap between two rounds
 _IDLE_SECONDS = 2.0
 _LINE = 16  # counters lie this many words apart, so that no two share a cache line
-_YIELD = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _YIELD = ctypes.windll.kernel32.SwitchToThread
+else:
+    _YIELD = ctypes.CDLL(None).sched_yield
 
 
 class _Board(Struct):
@@ -108,9 +112,14 @@ class Team:
         )
         self._slots = (ctypes.c_int64 * 2)()  # where Numba puts a result and an error
         self._slot = ctypes.addressof(self._slots)
+        self._begin_without_threads()
+        _teams.add(self)
+
+    def _begin_without_threads(self) -> None:
+        self._board.counters.fill(0)
         self._changed = threading.Condition()
         self._asleep: set[int] = set()
-        self._absent = set(range(1, size))
+        self._absent = set(range(1, self.size))
 
     def run(self, work: Task, state: Struct, n_items: int = 1) -> None:
         """Call ``work(state, item, worker)`` for each item below ``n_items``; ``worker < size``."""
@@ -154,9 +163,18 @@ class Team:
                     return
 
 
+_teams: WeakSet[Team] = WeakSet()
 _idle_teams: dict[int, list[Team]] = {}
-if hasattr(os, "register_at_fork"):  # a child inherits the teams but none of their threads
-    os.register_at_fork(after_in_child=_idle_teams.clear)
+
+
+def _after_fork() -> None:
+    """A child inherits the teams, borrowed ones too, and perhaps their locks, but none of their threads."""
+    for inherited in _teams:
+        inherited._begin_without_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hornbeam.grow.cpu.buffers import BLOCK_ROWS, Buffers
 from hornbeam.grow.draws import draw
 from hornbeam.grow.fixed_point import WIDE, is_blurred, is_faint
-from hornbeam.runtime.intrinsics import reinterpret
+from hornbeam.runtime.intrinsics import reinterpret, signed
 from hornbeam.runtime.jit import helper, summing_helper, task
 
 ALL_ROWS = 1 << 32
@@ -28,9 +28,9 @@ def _sum_and_max(values: NDArray[np.float32]) -> tuple[float, float, int, float]
 def measure_spread(state: Buffers, shard: int, worker: int) -> None:
     spread = state.spread
     for start in range(state.shard_starts[shard], state.shard_starts[shard + 1], BLOCK_ROWS):
-        block = start // BLOCK_ROWS
-        spread[0, block], spread[2, block], _, spread[5, block] = _sum_and_max(state.gradient[start : start + BLOCK_ROWS])
-        spread[1, block], spread[3, block], spread[4, block], _ = _sum_and_max(state.hessian[start : start + BLOCK_ROWS])
+        block, stop = start // BLOCK_ROWS, start + BLOCK_ROWS
+        spread[0, block], spread[2, block], _, spread[5, block] = _sum_and_max(state.gradient[start:stop])
+        spread[1, block], spread[3, block], spread[4, block], _ = _sum_and_max(state.hessian[start:stop])
 
 
 @helper
@@ -44,10 +44,10 @@ def _round_rows(state: Buffers, shard: int, wide: bool, sampled: bool) -> None:
         kept = 1.0 if not sampled or draw(key, start + i) < keep_below else 0.0
         g, h = gradient[i] * scale_g * kept, hessian[i] * scale_h * kept
         if wide:
-            whole_g, whole_h = np.int64(np.rint(g)), np.int64(np.rint(h))
+            whole_g, whole_h = signed(np.rint(g)), signed(np.rint(h))
             first[i], second[i] = whole_g, whole_h
         else:  # through 32 bits, which AVX2 converts in vectors too
-            whole_g, whole_h = np.int64(np.int32(np.rint(g))), np.int64(np.int32(np.rint(h)))
+            whole_g, whole_h = signed(np.int32(np.rint(g))), signed(np.int32(np.rint(h)))
             first[i] = (whole_g << 32) + whole_h
             n_blurred += is_blurred(g, h)
             n_faint += is_faint(h)

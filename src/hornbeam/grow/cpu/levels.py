@@ -16,7 +16,7 @@ from hornbeam.grow.cpu.scan import as_float, sums_at
 from hornbeam.grow.fixed_point import LOW_HALF, PACKED
 from hornbeam.grow.gain import level_evidence, level_key
 from hornbeam.grow.state import rules_of
-from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.intrinsics import signed, unsigned
 from hornbeam.runtime.jit import helper, summing_helper
 from hornbeam.runtime.sorting import sort_parts
 
@@ -79,7 +79,9 @@ def _evidence(state: Buffers, work: Any, cells: Planes) -> float:
 def tries_sets(state: Buffers, work: Any, cells: Planes) -> bool:
     """Whether a node splits a feature's levels into two sets, rather than one level from the rest."""
     n_levels, growth = len(cells[0]), state.growth
-    return n_levels >= growth.max_cat_to_onehot and (n_levels <= growth.trusted_levels or _evidence(state, work, cells) > 0)
+    return n_levels >= growth.max_cat_to_onehot and (
+        n_levels <= growth.trusted_levels or _evidence(state, work, cells) > 0
+    )
 
 
 @helper
@@ -95,5 +97,5 @@ def write_set(state: Buffers, work: Any, cells: Planes, split: Any, worker: int,
     for word in range((n_levels + 31) >> 5):
         bits, part = 0, keys[32 * word : 32 * word + 32]
         for bit in range(len(part)):
-            bits |= np.int64((32 * word + bit if part[bit] == EMPTY else part[bit]) <= pivot) << bit
+            bits |= signed((32 * word + bit if part[bit] == EMPTY else part[bit]) <= pivot) << bit
         words[word] = bits

@@ -46,7 +46,7 @@ def _score_all(
         left_h, right_h = as_float(h, packed) * unit_h, as_float(total_h - h, packed) * unit_h
         score = scores[i] = split_score(left_g, left_h, right_g, right_h, rules, plain)
         best = max(best, reinterpret(score, np.int64))  # as integers, since a float maximum does not vectorise
-    return reinterpret(best, np.float64)  # type: ignore[no-any-return]
+    return float(reinterpret(best, np.float64))
 
 
 @helper
@@ -56,12 +56,12 @@ def score_splits(
     """Score each cell, with ``extra`` added, as one side of a split. Returns the highest gain."""
     packed, plain = state.form == PACKED, is_plain(rules_of(state.growth, work))
     if packed and plain:  # separate calls become separate loops, free of these tests
-        best = _score_all(state, work, cells, extra, scores, packed, plain)
+        best = _score_all(state, work, cells, extra, scores, True, True)
     elif plain:
-        best = _score_all(state, work, cells, extra, scores, packed, plain)
+        best = _score_all(state, work, cells, extra, scores, False, True)
     else:
-        best = _score_all(state, work, cells, extra, scores, packed, plain)
-    return best - work.score  # type: ignore[no-any-return]
+        best = _score_all(state, work, cells, extra, scores, packed, False)
+    return float(best - work.score)
 
 
 @helper

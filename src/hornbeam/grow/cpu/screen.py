@@ -29,7 +29,9 @@ def _screen_lanes(packed: bool) -> Any:
 
     def define(_: Any, cells: Any, start: Any, extra: Any, total: Any, screen: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            planes = [context.make_array(cells[i])(context, builder, builder.extract_value(arguments[0], i)) for i in (0, 1)]
+            planes = [
+                context.make_array(cells[i])(context, builder, builder.extract_value(arguments[0], i)) for i in (0, 1)
+            ]
             pointers = [builder.gep(plane.data, [arguments[1]]) for plane in planes]
             extras, totals = ([builder.extract_value(pair, i) for i in (0, 1)] for pair in arguments[2:4])
             if packed:
@@ -61,7 +63,12 @@ def screen_for(state: Buffers, work: Any, gain: float) -> Screen:
     whole = work.h * growth.unit_h + growth.reg_lambda
     per_g = growth.unit_g / np.sqrt(max(work.score + gain, 0.0) * _MARGIN * whole)
     least = (growth.least_hessian + growth.reg_lambda) / whole * _MARGIN
-    return np.float32(per_g), np.float32(growth.unit_h / whole), np.float32(growth.reg_lambda / whole), np.float32(least)
+    return (
+        np.float32(per_g),
+        np.float32(growth.unit_h / whole),
+        np.float32(growth.reg_lambda / whole),
+        np.float32(least),
+    )
 
 
 @helper

@@ -36,7 +36,9 @@ def _missing_sums(feature: Any, work: Any, cells: Planes, packed: bool) -> tuple
 
 
 @helper
-def _search_feature(state: Buffers, work: Any, position: int, cells: Planes, screen: Screen, worker: int, best: Any) -> None:
+def _search_feature(
+    state: Buffers, work: Any, position: int, cells: Planes, screen: Screen, worker: int, best: Any
+) -> None:
     """Replace ``best`` if this feature has a better split."""
     feature, packed = state.features[position], state.form == PACKED
     missing = _missing_sums(feature, work, cells, packed)
