@@ -1,6 +1,8 @@
 """The prediction methods of the ``Booster``."""
 
+import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_model_table
 from hornbeam.data.table import Table
 from hornbeam.dmatrix import DMatrix
-from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
 from hornbeam.forest.predictor import predict_leaves, predict_margins
+from hornbeam.forest.shap.explain import Kind, explain
+from hornbeam.one_row import OneRowPool
 from hornbeam.params.parse import Params
 
 
@@ -26,6 +29,10 @@ class Predicting(ABC):
     @property
     @abstractmethod
     def model(self) -> Model: ...
+
+    @cached_property
+    def _one_row(self) -> OneRowPool:
+        return OneRowPool()
 
     def predict(
         self,
@@ -66,12 +73,17 @@ class Predicting(ABC):
         """As ``predict``, straight from an array, a sparse matrix or a frame."""
         if predict_type not in ("value", "margin"):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
+        rounds, raw = self._rounds(iteration_range), predict_type == "margin"
+        if type(data) is np.ndarray and base_margin is None and isinstance(missing, float) and math.isnan(missing):
+            line = self._one_row.predict(self.model, self._params.objective, data, rounds, raw)
+            if line is not None:
+                return line if len(line) == 1 and not strict_shape else line[None]
         if isinstance(data, DMatrix):
             raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
         table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
         if base_margin is not None:
             base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
-        return self._predict(table, self._rounds(iteration_range), base_margin, predict_type == "margin", strict_shape)
+        return self._predict(table, rounds, base_margin, raw, strict_shape)
 
     def _rounds(self, iteration_range: tuple[int, int] | None) -> range | None:
         start, stop = (0, 0) if iteration_range is None else iteration_range
@@ -110,9 +122,13 @@ class Predicting(ABC):
         interactions: bool,
         approximate: bool,
         strict_shape: bool,
-    ) -> NDArray[np.float32]:
-        """Contributions or interactions, from ``hornbeam.forest.shap``."""
-        raise unsupported("pred_contribs and pred_interactions")
+    ) -> NDArray[Any]:
+        if interactions and approximate:  # XGBoost answers with zeros, which would read as "no interactions"
+            raise ValueError("there are no approximate interactions; leave out approx_contribs to get exact ones")
+        kind: Kind = "interactions" if interactions else "approximate" if approximate else "contributions"
+        start = base_margins(self.model, base_margin)
+        values = explain(self.model.forest, table, kind, rounds, start, self._params.nthread)
+        return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
 
 
 def require_matrix(data: object, role: str, advice: str = "") -> None:

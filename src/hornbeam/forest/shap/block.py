@@ -1,0 +1,63 @@
+"""One thread's block of rows, and the test of a split on one of them.
+
+A *method* is a task ``(block, output, n_rows)`` that adds one output's SHAP values to the block's sums.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.forest.shap.layout import NUMERIC, POINT, SPLIT, TERM, ShapLayout
+from hornbeam.runtime.intrinsics import intrinsic, unsigned
+from hornbeam.runtime.jit import helper
+from hornbeam.runtime.struct import Array, Int, Struct
+from hornbeam.runtime.vectors import aligned_zeros
+
+
+class Block(Struct):
+    """The layout's arrays, and a thread's own. The last axis of each of those is the rows."""
+
+    terms = Array(TERM)
+    term_starts = Array(np.int64)
+    splits = Array(SPLIT)
+    means = Array(np.float32, 2)
+    points = Array(POINT)
+    words = Array(np.uint32)
+    pairs = Array(np.int32, 2)  # empty unless interactions are wanted
+    pair_places = Array(np.int32, 2)
+
+    end = Int()  # of the rows that were last read
+    values = Array(np.float32, 2)  # by line: the features
+    sums = Array(np.float32, 2)  # by line: the contributions
+    pair_sums = Array(np.float32, 2)  # by pair: the interactions, both halves together
+
+    def __init__(self, layout: ShapLayout, width: int, interactions: bool) -> None:
+        shared = ("terms", "term_starts", "splits", "means", "points", "words")
+        super().__init__(**{name: getattr(layout, name) for name in shared})
+        self.values, self.sums = aligned_zeros(2, len(layout.features), width)
+        if interactions:
+            self.pairs, self.pair_places = layout.pairs
+            self.pair_sums = aligned_zeros(len(self.pairs), width)
+
+
+@helper
+def goes_left(split: Any, words: NDArray[np.uint32], value: np.float32) -> bool:
+    if np.isnan(value):
+        return bool(split.missing_left)
+    if split.set_words == NUMERIC:
+        return bool(value < split.threshold)
+    level = int(value)
+    if not 0 <= level >> 5 < split.set_words:
+        return True
+    return not words[unsigned(split.set_start + (level >> 5))] >> (level & 31) & 1
+
+
+@intrinsic
+def block_at(_: Any, address: Any) -> Any:
+    """The block whose ``address`` this is."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(Block.numba_type))
+
+    return Block.numba_type(address), emit

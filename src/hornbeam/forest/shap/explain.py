@@ -1,0 +1,142 @@
+"""Contributions and interactions for a table that conforms to the model's schema.
+
+The last feature is the bias: the margin expected when nothing is known about a row.
+Values are float32, unless the forest's offset is added to the bias.
+"""
+
+import math
+import os
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.reader import Reader, read_block
+from hornbeam.data.table import Table
+from hornbeam.forest.forest import Forest
+from hornbeam.forest.shap.approximate import credit_paths
+from hornbeam.forest.shap.block import Block, block_at
+from hornbeam.forest.shap.exact import PathBlock, exact_method
+from hornbeam.forest.shap.layout import ShapLayout, layout_of
+from hornbeam.runtime.intrinsics import call_task, unsigned
+from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.team import Team, team
+
+Kind = Literal["contributions", "approximate", "interactions"]
+
+_NARROW, _WIDE = 16, 64  # rows in a block
+_WIDE_LINES = 1 << 16  # a wide block has at most this many lines of scratch, which is 16 MiB
+_BATCH_VISITS = 1 << 28  # of a row to a split, for each thread: Python sees an interrupt between batches
+
+
+def explain(
+    forest: Forest,
+    table: Table,
+    kind: Kind = "contributions",
+    rounds: range | None = None,
+    base_margin: NDArray[Any] | None = None,
+    nthread: int | None = None,
+) -> NDArray[np.floating[Any]]:
+    """(rows, outputs, features + 1) values, with that last axis twice for interactions.
+
+    An (outputs, rows) ``base_margin`` takes the place of the intercept, but not of the offset.
+    """
+    n_axes = 2 if kind == "interactions" else 1
+    shape = (table.n_rows, forest.n_outputs, *[table.schema.n_features + 1] * n_axes)
+    result = _allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
+    layout = layout_of(forest, rounds)
+    if table.n_rows and len(layout.terms):
+        with team(nthread) as threads:
+            _Job(layout, table, result).run(layout, kind, threads)
+    bias = layout.expected + (forest.intercept if base_margin is None else base_margin.T)
+    result[(..., *[-1] * n_axes)] = bias if forest.offset is None else bias + forest.offset
+    return result
+
+
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArray[Any]:
+    """The system may grant more than it has, and end the process when that is used, so ask it first."""
+    size = math.prod(shape) * dtype.itemsize
+    if hasattr(os, "sysconf") and size > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise ValueError(
+            f"SHAP {'interactions' if kind == 'interactions' else 'contributions'} of shape {shape} would take "
+            f"{size / 2**30:,.1f} GiB, but this machine has {memory / 2**30:,.1f} GiB; "
+            f"each row takes {size / shape[0] / 2**20:,.3f} MiB, so explain fewer rows at a time"
+        )
+    return np.zeros(shape, dtype)
+
+
+class _Job(Struct):
+    """An item is one output of one block. Methods are called by address, so the reader compiles only once."""
+
+    reader = Ref(Reader)
+    features = Array(np.intp)
+    narrow_result = Array(np.float32, 3)  # (rows, outputs, cells); only one of these two is set
+    wide_result = Array(np.float64, 3)
+    n_outputs = Int()
+    line_step = Int()  # between the cells of consecutive features: 1, or along the diagonal
+    method = Int()
+    first_item = Int()
+    blocks = Array(np.int64)  # each worker's, by address
+
+    def __init__(self, layout: ShapLayout, table: Table, result: NDArray[Any]) -> None:
+        super().__init__(reader=Reader(table, layout.features, layout.ranks), features=layout.features)
+        self.n_outputs, self.line_step = result.shape[1], 1 if result.ndim == 3 else result.shape[2] + 1
+        field = "narrow_result" if result.dtype == np.float32 else "wide_result"
+        setattr(self, field, result.reshape(*result.shape[:2], -1))
+
+    def run(self, layout: ShapLayout, kind: Kind, threads: Team) -> None:
+        n_rows, interactions = self.reader.n_rows, kind == "interactions"
+        n_lines = 3 * (len(layout.features) + layout.depth * layout.most_points)
+        n_lines += len(layout.pairs[0]) if interactions else 0
+        width = _WIDE if n_rows > _NARROW * threads.size and n_lines <= _WIDE_LINES else _NARROW
+        n_items = -(-n_rows // width) * self.n_outputs
+        make, method = (Block, credit_paths) if kind == "approximate" else (PathBlock, exact_method(width))
+        blocks = [make(layout, width, interactions) for _ in range(threads.size if n_items > 1 else 1)]
+        self.method, self.blocks = method.address, np.array([block.address for block in blocks], np.int64)
+        batch = threads.size * max(_BATCH_VISITS * self.n_outputs // (len(layout.means) * width), 4)
+        for first in range(0, n_items, batch):
+            self.first_item = first
+            threads.run(_explain_block, self, min(batch, n_items - first))
+
+
+@helper
+def _write(job: _Job, block: Block, result: NDArray[Any], start: int, count: int, output: int) -> None:
+    """Move a block's sums to the result. Half of an interaction goes to each side, and comes off the diagonal."""
+    features, sums, pairs, pair_sums, step = job.features, block.sums, block.pairs, block.pair_sums, job.line_step
+    for row in range(count):
+        cells, lane = result[start + row, output], unsigned(row)
+        for line in range(len(features)):
+            cells[unsigned(features[line] * step)] = sums[line, lane]
+        for pair in range(len(pairs)):
+            i, j = features[unsigned(pairs[pair, 0])], features[unsigned(pairs[pair, 1])]
+            half = pair_sums[pair, lane] * np.float32(0.5)
+            cells[unsigned(i * step + j - i)] = cells[unsigned(j * step + i - j)] = half
+            cells[unsigned(i * step)] -= half
+            cells[unsigned(j * step)] -= half
+
+
+@helper
+def _clear(lines: NDArray[np.float32]) -> None:
+    for line in range(len(lines)):
+        for row in range(lines.shape[1]):
+            lines[line, row] = 0
+
+
+@task
+def _explain_block(job: _Job, item: int, worker: int) -> None:
+    block = block_at(job.blocks[worker])
+    width, output = block.values.shape[1], (job.first_item + item) % job.n_outputs
+    start = (job.first_item + item) // job.n_outputs * width
+    count = min(width, job.reader.n_rows - start)
+    if block.end != start + count:  # a worker mostly gets a block's outputs one after another
+        read_block(job.reader, start, count, block.values)
+        block.end = start + count
+    _clear(block.sums)
+    _clear(block.pair_sums)
+    if call_task(job.method, job.blocks[worker], output, count):
+        raise RuntimeError
+    if len(job.narrow_result):
+        _write(job, block, job.narrow_result, start, count, output)
+    else:
+        _write(job, block, job.wide_result, start, count, output)
