@@ -16,6 +16,7 @@ from hornbeam.data.table import Table
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.interop import as_booster
+from hornbeam.optional import require
 
 __all__ = ["explanation", "shap_values"]
 
@@ -53,10 +54,7 @@ def explanation(
 
     Several outputs make a last axis, as shap has it: ``explanation(model, X)[..., 2]`` is class 2.
     """
-    try:
-        import shap
-    except ImportError as error:
-        raise ImportError("an Explanation needs the shap package: pip install 'hornbeam[shap]'") from error
+    shap = require("shap", "interpret.explanation")
     table, contributions = _contributions(model, X, iteration_range, missing, validate_features)
     data = _as_numbers(table)
     return shap.Explanation(

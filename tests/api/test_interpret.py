@@ -103,7 +103,7 @@ def test_what_cannot_be_answered_is_refused(flats, monkeypatch):
     with pytest.raises(ValueError, match="6 rounds"):
         interpret.shap_values(booster, frame, iteration_range=(0, 7))
     monkeypatch.setitem(sys.modules, "shap", None)
-    with pytest.raises(ImportError, match=r"hornbeam\[shap\]"):
+    with pytest.raises(ImportError, match="pip install shap"):
         interpret.explanation(booster, frame)
 
 

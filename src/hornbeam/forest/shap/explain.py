@@ -27,6 +27,7 @@ Kind = Literal["contributions", "approximate", "interactions"]
 
 _NARROW, _WIDE = 16, 64  # rows in a block
 _WIDE_LINES = 1 << 16  # a wide block has at most this many lines of scratch, which is 16 MiB
+_TILE = 96
 _BATCH_VISITS = 1 << 28  # of a row to a split, for each thread: Python sees an interrupt between batches
 
 
@@ -101,19 +102,29 @@ class _Job(Struct):
 
 
 @helper
+def _halve_pairs(block: Block) -> None:
+    """Half of an interaction goes to each of its features, and comes out of that one's own effect."""
+    sums, pairs, pair_sums = block.sums, block.pairs, block.pair_sums
+    for pair in range(len(pairs)):
+        first, second, shared = sums[pairs[pair, 0]], sums[pairs[pair, 1]], pair_sums[pair]
+        for row in range(len(shared)):
+            shared[row] *= np.float32(0.5)
+            first[row] -= shared[row]
+            second[row] -= shared[row]
+
+
+@helper
 def _write(job: _Job, block: Block, result: NDArray[Any], start: int, count: int, output: int) -> None:
-    """Move a block's sums to the result. Half of an interaction goes to each side, and comes off the diagonal."""
+    """Copy a block's sums to the result, a few lines at a time, so that they stay in cache from row to row."""
     features, sums, pairs, pair_sums, step = job.features, block.sums, block.pairs, block.pair_sums, job.line_step
-    for row in range(count):
-        cells, lane = result[start + row, output], unsigned(row)
-        for line in range(len(features)):
-            cells[unsigned(features[line] * step)] = sums[line, lane]
-        for pair in range(len(pairs)):
-            i, j = features[unsigned(pairs[pair, 0])], features[unsigned(pairs[pair, 1])]
-            half = pair_sums[pair, lane] * np.float32(0.5)
-            cells[unsigned(i * step + j - i)] = cells[unsigned(j * step + i - j)] = half
-            cells[unsigned(i * step)] -= half
-            cells[unsigned(j * step)] -= half
+    for first in range(0, max(len(sums), len(pairs)), _TILE):
+        for row in range(count):
+            cells, lane = result[start + row, output], unsigned(row)
+            for line in range(first, min(first + _TILE, len(sums))):
+                cells[unsigned(features[unsigned(line)] * step)] = sums[unsigned(line), lane]
+            for pair in range(first, min(first + _TILE, len(pairs))):
+                i, j = features[unsigned(pairs[pair, 0])], features[unsigned(pairs[pair, 1])]
+                cells[unsigned(i * step + j - i)] = cells[unsigned(j * step + i - j)] = pair_sums[pair, lane]
 
 
 @helper
@@ -136,6 +147,7 @@ def _explain_block(job: _Job, item: int, worker: int) -> None:
     _clear(block.pair_sums)
     if call_task(job.method, job.blocks[worker], output, count):
         raise RuntimeError
+    _halve_pairs(block)
     if len(job.narrow_result):
         _write(job, block, job.narrow_result, start, count, output)
     else:

@@ -120,7 +120,7 @@ def _lay_out(trees: list[Tree], precise: frozenset[int], n_outputs: int) -> Shap
             draft.nodes, draft.values = _with_ranks(tree.nodes, ranks), np.ascontiguousarray(tree.values)
             draft.weight = tree.weight
             thread.run(_add_tree, draft)
-            draft.n_words += len(tree.sets)
+            draft.first_word += len(tree.sets)
             expected[tree.output : tree.output + width] += draft.root_means[:width]
             n_splits, n_points = draft.n_splits - first_split, (draft.most_features + 1) // 2
             if n_points not in first_points:
@@ -167,7 +167,7 @@ class _Draft(Struct):
     means = Array(np.float32, 2)
     n_splits = Int()
     n_means = Int()
-    n_words = Int()
+    first_word = Int()
     nodes = Array(NODE)
     values = Array(np.float32, 2)
     weight = Float()
@@ -192,7 +192,7 @@ class _Draft(Struct):
 def _describe(split: Any, node: Any, draft: _Draft) -> None:
     """Copy a node's test, and divide its cover. Children that have no cover between them count as equal."""
     split.line, split.threshold, split.missing_left = node.feature, node.threshold, node.missing_left
-    split.set_start = draft.n_words + node.set_start
+    split.set_start = draft.first_word + node.set_start
     split.set_words = node.set_words if node.categorical else NUMERIC
     split.children[0], split.children[1] = ~node.left, ~node.right
     left, right = max(draft.nodes[node.left].cover, 0.0), max(draft.nodes[node.right].cover, 0.0)
