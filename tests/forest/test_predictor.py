@@ -6,11 +6,23 @@ from scipy import sparse
 
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
+from hornbeam.forest import predictor
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.predictor import RunningMargins, predict_leaves, predict_margins
-from hornbeam.forest.tree import LEAF
+from hornbeam.forest.masks import MaskPlan
+from hornbeam.forest.predictor import Prepared, RunningMargins, predict_leaves, predict_margins, prepare
+from hornbeam.forest.tree import LEAF, NODE, Tree
 from hornbeam.runtime.team import team
 from tests.forest.generated import LEVELS, N_LEVELS, NUMBERS, PRECISE, random_forest, random_table, random_tree
+
+
+def use_masks(monkeypatch, wanted):
+    monkeypatch.setattr(predictor, "_FEW_WALKS", 0 if wanted else np.inf)
+    monkeypatch.setattr(Prepared, "plan_for", lambda own, _, threads: MaskPlan(own.layout, threads) if wanted else None)
+
+
+@pytest.fixture(params=["walk", "masks"])
+def each_form(request, monkeypatch):
+    use_masks(monkeypatch, request.param == "masks")
 
 
 def slow_leaf(tree, row):
@@ -29,8 +41,9 @@ def slow_leaf(tree, row):
     return i
 
 
+@pytest.mark.usefixtures("each_form")
 @pytest.mark.parametrize(
-    ("n_rows", "kind"), [(0, "dense"), (1, "dense"), (400, "dense"), (400, "zeros"), (400, "holes")]
+    ("n_rows", "kind"), [(0, "dense"), (1, "dense"), (1100, "dense"), (600, "zeros"), (600, "holes")]
 )
 def test_leaves_and_margins_equal_a_plain_walk(n_rows, kind):
     forest, table = random_forest(0), random_table(n_rows, kind)
@@ -44,15 +57,54 @@ def test_leaves_and_margins_equal_a_plain_walk(n_rows, kind):
         np.testing.assert_array_equal(predict_margins(forest, table, nthread=nthread), margins.T)
 
 
+@pytest.mark.usefixtures("each_form")
 @pytest.mark.parametrize("kind", ["dense", "zeros", "holes"])
 @pytest.mark.parametrize("precise", [frozenset(), frozenset([PRECISE])])
 def test_running_margins_equal_each_prefix_of_the_forest(kind, precise):
-    forest, table = replace(random_forest(1), precise=precise), random_table(300, kind)
+    forest, table = replace(random_forest(1), precise=precise), random_table(1300, kind)
     running = RunningMargins(table, predict_margins(forest, table, range(0)))
     with team(2) as threads:
         for i in range(forest.n_rounds):
             running.add(forest.trees_of(range(i, i + 1)), precise, threads)
             np.testing.assert_array_equal(running.margins, predict_margins(forest, table, range(i + 1)))
+
+
+def test_masks_equal_the_walk_for_any_number_of_leaves(monkeypatch):
+    rng, forest, table = np.random.default_rng(0), Forest(np.zeros(1, np.float32)), random_table(700)
+    forest.add_round([random_tree(rng, n_splits, 1, 0) for n_splits in [*range(34), 255, 256, 257, 5000]])
+    results = []
+    for wanted in (False, True):
+        use_masks(monkeypatch, wanted)
+        results.append(np.c_[predict_leaves(forest, table), predict_margins(forest, table)[0]])
+    np.testing.assert_array_equal(*results)
+
+
+def balanced_forest(depth):
+    """One full tree that sends the value ``i`` to leaf ``i``."""
+    nodes, inner = np.zeros(2 ** (depth + 1) - 1, NODE), np.arange(2**depth - 1)
+    nodes["left"] = nodes["right"] = LEAF
+    nodes["left"][inner], nodes["right"][inner] = 2 * inner + 1, 2 * inner + 2
+    nodes["threshold"][inner] = np.concatenate([(np.arange(2**d) + 0.5) * 2 ** (depth - d) for d in range(depth)])
+    tree = Tree(nodes, np.ones((len(nodes), 1), np.float32), np.empty(0, np.uint32))
+    return Forest(np.zeros(1, np.float32), trees=[tree], round_starts=[0, 1])
+
+
+@pytest.mark.usefixtures("each_form")
+def test_every_leaf_of_the_largest_tree_that_masks_allow():
+    values = np.random.default_rng(0).permutation(2**16)[:2000]
+    leaves = predict_leaves(balanced_forest(16), Table(Schema(1), len(values), {0: values}))
+    np.testing.assert_array_equal(leaves[:, 0], 2**16 - 1 + values)
+
+
+def test_masks_are_planned_once_and_only_when_they_repay_it():
+    small, huge = prepare(random_forest(0)), prepare(balanced_forest(17))
+    with team(1) as threads:
+        assert small.plan_for(500, threads) is None
+        plan = small.plan_for(100_000, threads)
+        assert plan is not None
+        assert small.plan_for(500, threads) is plan
+        assert small.plan_for(2, threads) is None
+        assert huge.plan_for(10**9, threads) is None
 
 
 def test_a_base_margin_replaces_intercept_and_offset():
@@ -99,6 +151,7 @@ def test_making_features_precise_changes_no_leaf():
     np.testing.assert_array_equal(predict_leaves(forest, table), before)
 
 
+@pytest.mark.usefixtures("each_form")
 def test_a_forest_of_many_nodes_on_a_wide_sparse_table():
     """Enough nodes for several batches of the layout, on features that collide in its hash table."""
     rng, forest, narrow = np.random.default_rng(0), Forest(np.zeros(1, np.float32)), random_table(200)

@@ -1,8 +1,9 @@
-"""Trees laid out for a walk without branches.
+"""Trees laid out for a walk, in which comparing numbers takes no branch.
 
 A node's children lie side by side, and the one that missing values take comes first. A row goes
 to the second if ``value * sign >= threshold``, which NaN never satisfies. A leaf is its own first
-child and has a threshold of NaN, so a row that arrives early stays there.
+child and has a sign of NaN, so a row that arrives early stays there. Its threshold is its first
+value, which saves two loads.
 """
 
 from itertools import pairwise
@@ -18,14 +19,16 @@ from hornbeam.runtime.struct import Array, Struct
 
 STEP = np.dtype([("line", "u4"), ("sign", "f4"), ("threshold", "f4"), ("first", "u4")], align=True)
 
-# A row takes the second child only if, besides, its level's bit equals ``wanted``. Levels from
-# ``end`` on have a bit of 0, so every value passes the test that is all zeros.
+# A categorical step has this sign and a threshold of 0. A row takes its second child only if, besides,
+# its level's bit equals ``wanted``. Levels from ``end`` on have a bit of 0.
+SET_SIGN = np.float32(2)
 LEVEL_TEST = np.dtype([("start", "u4"), ("end", "f4"), ("wanted", "u4")], align=True)
 
 TREE = np.dtype(
-    [(name, "i8") for name in ("root", "first_value", "first_word", "width", "output", "depth", "has_sets")]
-)
+    [(name, "i8") for name in ("root", "first_value", "first_word", "width", "output", "depth", "has_sets", "size")]
+)  # the size leaves out pruned nodes
 
+_GOLDEN = 0x61C8864680B583EB  # a multiplier that spreads keys over a hash table
 _BATCH_NODES = 8192  # nodes copied at a time, few enough to stay in cache
 
 
@@ -34,38 +37,69 @@ class Layout(Struct):
 
     trees = Array(TREE)
     steps = Array(STEP)
-    level_tests = Array(LEVEL_TEST)
+    level_tests = Array(LEVEL_TEST)  # set only for categorical steps
     words = Array(np.uint32)  # the trees' sets, and a spare word
     numbers = Array(np.uint32)  # each step's node number within its tree
     values = Array(np.float32)  # by tree, node number and output, times the tree's weight
 
-    def __init__(self, trees: list[Tree], precise: frozenset[int]) -> None:
+    def __init__(self, trees: list[Tree], precise: frozenset[int], every_feature: bool = False) -> None:
+        """With ``every_feature``, feature ``i`` is read from line ``i`` instead, and ``features`` is empty."""
         summaries: list[tuple[int, ...]] = []
         batches, n_nodes, n_values, n_words = [(0, 0)], 0, 0, 0
         for tree in trees:
             if n_nodes - batches[-1][1] > _BATCH_NODES:
                 batches.append((len(summaries), n_nodes))
             size, width = tree.values.shape
-            summaries.append((n_nodes, n_values, n_words, width, tree.output, 0, 0))
+            summaries.append((n_nodes, n_values, n_words, width, tree.output, 0, 0, 0))
             n_nodes, n_values, n_words = n_nodes + size, n_values + size * width, n_words + len(tree.sets)
-        values = [tree.values if tree.weight == 1 else tree.values * np.float32(tree.weight) for tree in trees]
+        values = [_weighted_values(tree) for tree in trees]
         super().__init__(
             trees=np.array(summaries, TREE),
             steps=np.empty(n_nodes, STEP),
-            level_tests=np.zeros(n_nodes, LEVEL_TEST),
+            level_tests=np.empty(n_nodes, LEVEL_TEST),
             words=np.concatenate([*(tree.sets for tree in trees if n_words), np.zeros(1, np.uint32)]),
             numbers=np.empty(n_nodes, np.uint32),
             values=np.concatenate(values or [np.empty(0, np.float32)], axis=None),
         )
         self.ranks = _distinct_thresholds(join_nodes(trees), precise) if precise else {}
-        features, lines = np.zeros(1 + n_nodes, np.intp), np.zeros(1 << n_nodes.bit_length(), np.uint32)
+        features = np.zeros(1 + n_nodes, np.int64)
+        lines = np.zeros(0 if every_feature else 1 << n_nodes.bit_length(), np.uint32)
         for (start, _), (end, _) in pairwise([*batches, (len(trees), n_nodes)]):
             nodes = join_nodes(trees[start:end])
             for feature, thresholds in self.ranks.items():
                 chosen = nodes["feature"] == feature
                 nodes["threshold"][chosen] = thresholds.searchsorted(nodes["threshold"][chosen], "right")
-            _lay_out(nodes, self.trees[start:end], self.steps, self.level_tests, self.numbers, features, lines)
+            self._fill(nodes, self.trees[start:end], features, lines)
         self.features = features[1 : 1 + features[0]].copy()
+
+    def _fill(self, nodes: NDArray[Any], trees: NDArray[Any], features: NDArray[Any], lines: NDArray[Any]) -> None:
+        _lay_out(nodes, self.values, trees, self.steps, self.level_tests, self.numbers, features, lines)
+
+
+class SpareLayout(Layout):
+    """One tree after another in the same arrays, which is far quicker to set up. It reads every feature."""
+
+    def __init__(self) -> None:
+        super().__init__([], frozenset(), every_feature=True)
+        self.trees = np.zeros(1, TREE)
+        self._no_lines = np.zeros(1, np.int64), np.zeros(0, np.uint32)
+
+    def hold(self, tree: Tree) -> None:
+        """Take the place of the tree before."""
+        (size, width), n_words = tree.values.shape, len(tree.sets)
+        if size > len(self.steps) or size * width > len(self.values) or n_words >= len(self.words):
+            self.steps, self.level_tests = np.empty(2 * size, STEP), np.empty(2 * size, LEVEL_TEST)
+            self.numbers, self.values = np.empty(2 * size, np.uint32), np.empty(2 * size * width, np.float32)
+            self.words = np.zeros(2 * n_words + 1, np.uint32)
+        self.trees[0] = 0, 0, 0, width, tree.output, 0, 0, 0
+        self.values[: size * width] = _weighted_values(tree).ravel()
+        if n_words:
+            self.words[:n_words] = tree.sets
+        self._fill(join_nodes([tree]), self.trees, *self._no_lines)
+
+
+def _weighted_values(tree: Tree) -> NDArray[np.float32]:
+    return tree.values if tree.weight == 1 else tree.values * np.float32(tree.weight)
 
 
 def _distinct_thresholds(nodes: NDArray[Any], features: frozenset[int]) -> dict[int, NDArray[np.float64]]:
@@ -83,31 +117,32 @@ def _just_below(value: np.float32) -> Any:
 
 
 @helper
-def _line_of(feature: int, features: NDArray[np.intp], lines: NDArray[np.uint32]) -> int:
-    """A feature's line, new if need be. ``features`` holds their count and then the features.
+def number_of(key: int, keys: NDArray[np.int64], table: NDArray[np.uint32]) -> int:
+    """A key's number, new if need be. ``keys`` holds their count and then the keys.
 
-    ``lines`` is a hash table of places in it, so the cost does not follow the table's width.
+    ``table`` is a hash table of places in it, whose length is a power of two that it never fills.
     """
-    slot = feature & (len(lines) - 1)
-    while lines[unsigned(slot)] and features[lines[unsigned(slot)]] != feature:
-        slot = (slot + 2 * (feature >> 4) + 1) & (len(lines) - 1)
-    if not lines[unsigned(slot)]:
-        features[0] += 1
-        features[features[0]], lines[slot] = feature, features[0]
-    return int(lines[unsigned(slot)] - 1)
+    slot = key * _GOLDEN >> 32 & (len(table) - 1)
+    while table[unsigned(slot)] and keys[table[unsigned(slot)]] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    if not table[unsigned(slot)]:
+        keys[0] += 1
+        keys[keys[0]], table[slot] = key, keys[0]
+    return int(table[unsigned(slot)] - 1)
 
 
 @kernel
 def _lay_out(
     nodes: NDArray[Any],
+    values: NDArray[np.float32],
     trees: NDArray[Any],
     steps: NDArray[Any],
     level_tests: NDArray[Any],
     numbers: NDArray[np.uint32],
-    features: NDArray[np.intp],
+    features: NDArray[np.int64],
     lines: NDArray[np.uint32],
 ) -> None:
-    """Visit each tree level by level, with ``numbers`` as the queue. Writes to all but ``nodes``."""
+    """Visit each tree level by level, with ``numbers`` as the queue. Writes to all but the first two."""
     for tree in trees:
         at, level_end, end, own = tree.root, tree.root + 1, tree.root + 1, nodes[tree.root - trees[0].root :]
         numbers[at] = 0
@@ -115,16 +150,19 @@ def _lay_out(
             if at == level_end:
                 tree.depth, level_end = tree.depth + 1, end
             node, step = own[numbers[unsigned(at)]], steps[unsigned(at)]
-            step.line, step.sign, step.threshold, step.first = 0, 1, np.nan, at
+            step.line, step.sign, step.first = 0, np.nan, at
+            step.threshold = values[unsigned(tree.first_value + numbers[unsigned(at)] * tree.width)]
             if node.left != LEAF:
-                step.line, step.threshold, step.first = _line_of(node.feature, features, lines), node.threshold, end
+                step.line = number_of(node.feature, features, lines) if len(lines) else node.feature
+                step.sign, step.threshold, step.first = 1, node.threshold, end
                 numbers[unsigned(end)] = node.left if node.missing_left else node.right
                 numbers[unsigned(end + 1)] = node.right if node.missing_left else node.left
                 end += 2
                 if node.categorical:
-                    step.threshold, tree.has_sets, test = 0, 1, level_tests[at]
+                    step.sign, step.threshold, tree.has_sets, test = SET_SIGN, 0, 1, level_tests[at]
                     test.start, test.end = tree.first_word + node.set_start, 32 * node.set_words
                     test.wanted = node.missing_left
                 elif not node.missing_left:
                     step.sign, step.threshold = -1, -_just_below(step.threshold)
             at += 1
+        tree.size = end - tree.root

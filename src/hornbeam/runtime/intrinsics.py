@@ -138,6 +138,16 @@ def load_at(_: Any, address: Any, offset: Any, kind: Any) -> Any:
 
 
 @intrinsic
+def count_ones(_: Any, value: Any) -> Any:
+    """How many bits of a number are set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def count_not_above(_: Any, array: Any, index: Any, value: Any) -> Any:
     """How many of the 16 elements from a flat index are at most the value."""
 

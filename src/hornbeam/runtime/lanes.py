@@ -71,6 +71,30 @@ class Lanes:
     def __le__(self, other: Any) -> "Lanes":
         return self._compare("<=", other)
 
+    def __or__(self, other: Any) -> "Lanes":
+        return self._apply("or_", other)
+
+    def __xor__(self, other: Any) -> "Lanes":
+        return self._apply("xor", other)
+
+    def __lshift__(self, other: Any) -> "Lanes":
+        return self._apply("shl", other)
+
+    def __rshift__(self, other: Any) -> "Lanes":
+        """Zeros come in from the top."""
+        return self._apply("lshr", other)
+
+    def __ge__(self, other: Any) -> "Lanes":
+        return self._compare(">=", other)
+
+    def select(self, if_true: "Lanes", if_false: Any) -> "Lanes":
+        """Choose each lane by these truth values."""
+        return Lanes(self.builder, self.builder.select(self.value, if_true.value, if_true.like(if_false)))
+
+    def store(self, pointer: Any) -> None:
+        """Write the lanes through a pointer to the first, which need not be aligned."""
+        self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
+
     def every_other(self, first: int) -> "Lanes":
         """Lanes ``first``, ``first + 2`` and so on."""
         chosen = ir.Constant(ir.VectorType(I32, self.count // 2), list(range(first, self.count, 2)))

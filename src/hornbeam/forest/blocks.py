@@ -1,0 +1,103 @@
+"""A pass of some trees over a table, one block of rows at a time.
+
+A block is float32, with a line for each feature that the trees read. A subclass of ``Pass`` brings
+the task that finds a block's leaves. It is called by address, so that the reader compiles once.
+"""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hornbeam.data.reader import Reader, read_source, stored_value
+from hornbeam.runtime.intrinsics import call_task, unsigned
+from hornbeam.runtime.jit import Task, helper, task
+from hornbeam.runtime.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.team import Team
+
+_PADDING = 16  # keeps a block's lines from all falling into the same few cache sets
+_CACHE_LINE = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+class Pass(Struct):
+    """Fills ``leaves`` if that is set, and else adds to ``margins``. Itself, it only reads."""
+
+    margins = Array(np.float32, 2)  # (outputs, rows)
+    leaves = Array(np.int32, 2)  # (rows, trees)
+    reader = Ref(Reader)
+    own_lines = Array(np.intp)  # the lines that do not come from a sparse matrix
+    n_rows = Int()
+    block_rows = Int()
+    blocks = Array(np.float32, 3)  # (workers or blocks, lines, rows)
+    kept = Int()  # whether ``blocks`` has every block of the table
+    function = Int()
+    state = Int()
+
+    work: ClassVar[Task]
+
+    def run(self, reader: Reader, block_rows: int, threads: Team) -> None:
+        """Read each block and work on it."""
+        self.function, self.state = self.work.address, self.address
+        self._read(reader, block_rows, threads)
+
+    def keep(self, reader: Reader, block_rows: int, threads: Team) -> None:
+        """Read a table that is not sparse, once for any number of calls to ``run_kept``."""
+        self.kept = True
+        self._read(reader, block_rows, threads)
+
+    def share(self, other: "Pass") -> None:
+        """Use the blocks that another pass keeps."""
+        self.kept, self.blocks, self.n_rows, self.block_rows = True, other.blocks, other.n_rows, other.block_rows
+
+    def run_kept(self, threads: Team) -> None:
+        threads.run(self.work, self, len(self.blocks))
+
+    def _read(self, reader: Reader, block_rows: int, threads: Team) -> None:
+        n_blocks = -(-reader.n_rows // block_rows)
+        self.reader, self.n_rows, self.block_rows = reader, reader.n_rows, block_rows
+        self.own_lines = np.flatnonzero(reader.sources["address"])
+        n_held = n_blocks if self.kept or n_blocks == 1 else threads.size
+        padded = block_rows + _PADDING if block_rows > _PADDING else block_rows
+        self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
+        self.blocks.fill(reader.absent)
+        threads.run(_read_and_work, self, n_blocks)
+
+
+@helper
+def block_at(state: Pass, item: int, worker: int) -> tuple[int, int, NDArray[np.float32]]:
+    """A block's first row, its number of rows, and its lines."""
+    start = item * state.block_rows
+    return start, min(state.block_rows, state.n_rows - start), state.blocks[item if state.kept else worker]
+
+
+@helper
+def _scatter(reader: Reader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
+    """Write a sparse matrix's entries to a block, or take them out again.
+
+    The rest of the block is never touched, so the cost follows the stored entries.
+    """
+    line_of, indptr, indices, absent = reader.line_of, reader.indptr, reader.indices, np.float32(reader.absent)
+    for i in range(count if len(line_of) else 0):
+        for entry in range(indptr[start + i], indptr[start + i + 1]):
+            line = line_of[unsigned(indices[unsigned(entry)])]
+            if line >= 0:
+                block[unsigned(line), unsigned(i)] = absent if erase else stored_value(reader, entry)
+
+
+@task
+def _read_and_work(state: Pass, item: int, worker: int) -> None:
+    reader, (start, count, block) = state.reader, block_at(state, item, worker)
+    for line in state.own_lines:
+        read_source(reader.sources[line], start, count, block[line])
+    _scatter(reader, start, count, block, False)
+    if state.function and call_task(state.function, state.state, item, worker):
+        raise RuntimeError
+    _scatter(reader, start, count, block, True)

@@ -1,0 +1,138 @@
+"""The vector operations on masks. A mask has one bit for each row of a block.
+
+It is 16 words of 32 bits, and row ``16 * j + i`` is bit ``j`` of word ``i``. So no bit ever
+crosses lanes, and plain vector IR is quick on any instruction set. Masks lie end to end in an
+array of words, and a *slot* is the position of a mask's first word.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from hornbeam.runtime.intrinsics import intrinsic
+from hornbeam.runtime.lanes import I32, I64, Lanes
+
+MASK_WORDS = 16
+MASK_ROWS = 32 * MASK_WORDS
+CODE_BITS = 16
+
+
+def _operation(write: Callable[..., None], *kinds: Any) -> Any:
+    """An intrinsic's definition. ``write`` gets the builder, arrays as pointers, and integers in 64 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def plain(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            return context.cast(builder, value, kind, types.int64) if isinstance(kind, types.Integer) else value
+
+        write(builder, *map(plain, kinds, arguments))
+
+    return types.void(*kinds), emit
+
+
+def _load(builder: Any, pointer: Any, index: Any) -> Lanes:
+    return Lanes.load(builder, builder.gep(pointer, [index]), MASK_WORDS)
+
+
+def _filled(builder: Any, word: int) -> Lanes:
+    return Lanes(builder, ir.Constant(ir.VectorType(I32, MASK_WORDS), [word] * MASK_WORDS))
+
+
+def _xor_over(builder: Any, masks: Any, first: Any, stop: Any, step: Any, slot_of: Callable[[Any], Any]) -> Lanes:
+    total = cgutils.alloca_once_value(builder, _filled(builder, 0).value)
+    with cgutils.for_range_slice(builder, first, stop, step) as (index, _):
+        builder.store((_load(builder, masks, slot_of(index)) ^ Lanes(builder, builder.load(total))).value, total)
+    return Lanes(builder, builder.load(total))
+
+
+@intrinsic
+def compare_line(_: Any, masks: Any, slot: Any, line: Any, sign: Any, threshold: Any) -> Any:
+    """Set a mask to the rows where ``value * sign >= threshold``, for a sign of 1 or -1."""
+
+    def write(builder: Any, masks: Any, slot: Any, line: Any, sign: Any, threshold: Any) -> None:
+        limit = builder.fmul(threshold, sign)
+        with builder.if_else(builder.fcmp_ordered(">", sign, sign.type(0))) as branches:
+            # Opposite orders keep LLVM from hoisting the branches' loads, which would spill registers.
+            for branch, compare, order in zip(branches, (Lanes.__ge__, Lanes.__le__), (1, -1), strict=True):
+                with branch:
+                    mask = _filled(builder, 0)
+                    for first in range(0, 32, 8)[::order]:
+                        byte = _filled(builder, 0)
+                        for bit in range(8):
+                            passed = compare(_load(builder, line, I64((first + bit) * MASK_WORDS)), limit)
+                            byte |= passed.select(_filled(builder, 1 << bit), 0)
+                        mask |= byte << first
+                    mask.store(builder.gep(masks, [slot]))
+
+    return _operation(write, masks, slot, line, sign, threshold)
+
+
+@intrinsic
+def choose_bits(_: Any, masks: Any, slot: Any, condition: Any, if_set: Any, if_clear: Any) -> Any:
+    """Set a mask from two others, as the bits of a third choose."""
+
+    def write(builder: Any, masks: Any, slot: Any, *others: Any) -> None:
+        condition, if_set, if_clear = (_load(builder, masks, other) for other in others)
+        (condition & if_set | ~condition & if_clear).store(builder.gep(masks, [slot]))
+
+    return _operation(write, masks, slot, condition, if_set, if_clear)
+
+
+@intrinsic
+def xor_listed(_: Any, masks: Any, slot: Any, slots: Any, first: Any, stop: Any) -> Any:
+    """Set a mask to the exclusive or of those at ``slots[first:stop]``."""
+
+    def write(builder: Any, masks: Any, slot: Any, slots: Any, first: Any, stop: Any) -> None:
+        def slot_of(index: Any) -> Any:
+            return builder.zext(builder.load(builder.gep(slots, [index])), I64)
+
+        _xor_over(builder, masks, first, stop, I64(1), slot_of).store(builder.gep(masks, [slot]))
+
+    return _operation(write, masks, slot, slots, first, stop)
+
+
+@intrinsic
+def find_codes(_: Any, masks: Any, n_leaves: Any, codes: Any) -> Any:
+    """Write the Gray code of each row's leaf, given that mask ``k`` has the rows at leaf ``k`` or later.
+
+    From one leaf to the next, the code changes only in the lowest bit that is set in ``k``. That
+    gives a mask for each bit of the code, and transposing those gives a uint16 for each row.
+    """
+
+    def write(builder: Any, masks: Any, n_leaves: Any, codes: Any) -> None:
+        stop = builder.mul(n_leaves, I64(MASK_WORDS))
+        planes = [
+            _xor_over(builder, masks, I64(MASK_WORDS << bit), stop, I64(2 * MASK_WORDS << bit), lambda slot: slot)
+            for bit in range(CODE_BITS)
+        ]
+        for distance, low_bits in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+            for i in range(CODE_BITS):
+                if not i & distance:
+                    moved = (planes[i] >> distance ^ planes[i + distance]) & low_bits
+                    planes[i], planes[i + distance] = planes[i] ^ moved << distance, planes[i + distance] ^ moved
+        for i, plane in enumerate(planes):
+            plane.store(builder.gep(codes, [I64(2 * MASK_WORDS * i)]))
+
+    return _operation(write, masks, n_leaves, codes)
+
+
+@intrinsic
+def add_sixteen(_: Any, sums: Any, row: Any, values: Any, codes: Any, first: Any) -> Any:
+    """Add ``values[codes[first + 2 * i]]`` to ``sums[row + i]``. Single loads beat many processors' gathers."""
+
+    def write(builder: Any, sums: Any, row: Any, values: Any, codes: Any, first: Any) -> None:
+        for start in range(0, MASK_WORDS, 4):
+            found = ir.Constant(ir.VectorType(ir.FloatType(), 4), None)
+            for i in range(4):
+                code = builder.load(builder.gep(codes, [builder.add(first, I64(2 * (start + i)))]))
+                found = builder.insert_element(
+                    found, builder.load(builder.gep(values, [builder.zext(code, I64)])), I32(i)
+                )
+            target = builder.gep(sums, [builder.add(row, I64(start))])
+            (Lanes.load(builder, target, 4) + Lanes(builder, found)).store(target)
+
+    return _operation(write, sums, row, values, codes, first)
