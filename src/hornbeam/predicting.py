@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.boosting.processor import Processor, processor_for
 from hornbeam.boosting.start import base_margins
 from hornbeam.data.conform import conform
+from hornbeam.data.gpu_arrays import to_gpu
 from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_model_table
 from hornbeam.data.table import Table
@@ -29,6 +31,10 @@ class Predicting(ABC):
     @property
     @abstractmethod
     def model(self) -> Model: ...
+
+    @property
+    def _processor(self) -> Processor:
+        return processor_for(self._params.device)
 
     @cached_property
     def _one_row(self) -> OneRowPool:
@@ -70,20 +76,21 @@ class Predicting(ABC):
         base_margin: Any = None,
         strict_shape: bool = False,
     ) -> NDArray[Any]:
-        """As ``predict``, straight from an array, a sparse matrix or a frame."""
+        """As ``predict``, straight from an array, a sparse matrix or a frame. A GPU's array gives a CuPy one."""
         if predict_type not in ("value", "margin"):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
         rounds, raw = self._rounds(iteration_range), predict_type == "margin"
         if type(data) is np.ndarray and base_margin is None and isinstance(missing, float) and math.isnan(missing):
-            line = self._one_row.predict(self.model, self._params.objective, data, rounds, raw)
-            if line is not None:
-                return line if len(line) == 1 and not strict_shape else line[None]
+            values = self._one_row.predict(self.model, self._params.objective, data, rounds, raw)
+            if values is not None:
+                return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
         if isinstance(data, DMatrix):
             raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
         table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
         if base_margin is not None:
             base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
-        return self._predict(table, rounds, base_margin, raw, strict_shape)
+        values = self._predict(table, rounds, base_margin, raw, strict_shape)
+        return to_gpu(values) if table.is_on_gpu else values
 
     def _rounds(self, iteration_range: tuple[int, int] | None) -> range | None:
         start, stop = (0, 0) if iteration_range is None else iteration_range
@@ -98,7 +105,7 @@ class Predicting(ABC):
         self, table: Table, rounds: range | None, base_margin: NDArray[Any] | None, raw: bool, strict_shape: bool
     ) -> NDArray[Any]:
         forest, params, start = self.model.forest, self._params, base_margins(self.model, base_margin)
-        values = predict_margins(forest, table, rounds, start, params.nthread)
+        values = predict_margins(forest, table, rounds, start, params.nthread, self._processor.run_trees)
         if start is not None and forest.offset is not None:
             values = values + forest.offset[:, None]
         if not raw:
@@ -107,7 +114,7 @@ class Predicting(ABC):
 
     def _leaves(self, table: Table, rounds: range | None, strict_shape: bool) -> NDArray[np.float32]:
         model = self.model
-        leaves = predict_leaves(model.forest, table, rounds, self._params.nthread).astype(np.float32)
+        leaves = predict_leaves(model.forest, table, rounds, self._params.nthread, self._processor.run_trees).astype(np.float32)
         if strict_shape:
             n_rounds = model.forest.n_rounds if rounds is None else len(rounds)
             n_groups = leaves.shape[1] // max(n_rounds * model.n_parallel_trees, 1)
@@ -123,11 +130,11 @@ class Predicting(ABC):
         approximate: bool,
         strict_shape: bool,
     ) -> NDArray[Any]:
-        if interactions and approximate:  # XGBoost answers with zeros, which would read as "no interactions"
+        if interactions and approximate:
             raise ValueError("there are no approximate interactions; leave out approx_contribs to get exact ones")
         kind: Kind = "interactions" if interactions else "approximate" if approximate else "contributions"
         start = base_margins(self.model, base_margin)
-        values = explain(self.model.forest, table, kind, rounds, start, self._params.nthread)
+        values = explain(self.model.forest, table, kind, rounds, start, self._params.nthread, self._processor.fill_shap)
         return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
 
 

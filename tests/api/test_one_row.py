@@ -1,0 +1,81 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hornbeam as xgb
+from hornbeam import predicting
+
+RNG = np.random.default_rng(0)
+X = np.c_[RNG.normal(size=(300, 2)), RNG.integers(5, size=300) * 3]
+Y = X[:, 0] + X[:, 1] ** 2 + X[:, 2] % 2
+X[RNG.random(X.shape) < 0.1] = np.nan
+X[:2, 0] = np.inf, -np.inf
+CLASSES = np.digitize(Y, [0.5, 2])
+TASKS = {
+    "reg:squarederror": ({}, np.c_[Y, -Y]),
+    "binary:logistic": ({}, Y > 1),
+    "binary:logitraw": ({}, Y > 1),
+    "multi:softprob": ({"num_class": 3}, CLASSES),
+    "multi:softmax": ({"num_class": 3}, CLASSES),
+}
+
+
+def matrix(labels=Y, **info):
+    return xgb.DMatrix(X, labels, feature_types=["q", "q", "c"], **info)
+
+
+def one_by_one(booster, rows, **options):
+    return np.concatenate([booster.inplace_predict(row[None], **options) for row in rows])
+
+
+@pytest.mark.parametrize("objective", TASKS)
+@pytest.mark.parametrize("options", [{}, {"predict_type": "margin"}, {"strict_shape": True, "iteration_range": (1, 3)}])
+def test_plain_rows_skip_the_general_route_and_give_its_bits(monkeypatch, objective, options):
+    params, labels = TASKS[objective]
+    booster = xgb.train(params | {"objective": objective}, matrix(labels), 40)
+    for rows in (X[:40], X[:40].astype(np.float32)):
+        wanted = booster.inplace_predict(rows, **options)
+        with monkeypatch.context() as patch:
+            patch.delattr(predicting, "to_model_table")
+            np.testing.assert_array_equal(one_by_one(booster, rows, **options), wanted, strict=True)
+            np.testing.assert_array_equal(booster.inplace_predict(rows[:5], **options), wanted[:5], strict=True)
+
+
+@pytest.mark.parametrize("missing", [np.nan, 3, None])
+def test_unknown_levels_and_markers_mean_what_they_do_in_a_batch(missing):
+    booster, rows = xgb.train({}, matrix(), 5), np.c_[X[:30, :2], np.arange(30) / 2 - 1]
+    wanted = booster.inplace_predict(rows, missing=missing)
+    np.testing.assert_array_equal(one_by_one(booster, rows, missing=missing), wanted)
+
+
+def test_an_array_holds_the_positions_of_text_labels():
+    frame = pd.DataFrame({"x": X[:, 1], "kind": pd.Categorical.from_codes(CLASSES, ["c", "a", "b"])})
+    booster = xgb.train({}, xgb.DMatrix(frame, Y), 5)
+    np.testing.assert_array_equal(one_by_one(booster, np.c_[X[:, 1], CLASSES]), booster.inplace_predict(frame))
+
+
+def test_a_row_sees_every_change_to_the_model():
+    booster, data = xgb.train({}, matrix(), 2), matrix()
+    other = xgb.train({"objective": "binary:logistic"}, matrix(Y > 1), 3).save_raw()
+    for change in (booster.reset, lambda: booster.update(data), lambda: booster.load_model(other)):
+        change()
+        np.testing.assert_array_equal(one_by_one(booster, X[:20]), booster.inplace_predict(X[:20]))
+    assert pickle.loads(pickle.dumps(booster)).inplace_predict(X[:1]) == booster.inplace_predict(X[:1])
+
+
+def test_a_row_is_refused_as_a_batch_is():
+    booster = xgb.train({}, matrix(base_margin=Y), 2)
+    with pytest.raises(ValueError, match="trained with a base_margin"):
+        booster.inplace_predict(X[:1])
+    with pytest.raises(ValueError, match="has 1 columns"):
+        xgb.train({}, matrix(), 2).inplace_predict(X[:1, :1])
+
+
+def test_threads_do_not_share_buffers():
+    booster = xgb.train({"objective": "binary:logistic"}, matrix(Y > 1), 50)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(lambda _: one_by_one(booster, X), range(8)):
+            np.testing.assert_array_equal(result, booster.inplace_predict(X))
