@@ -4,26 +4,41 @@ import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
+from hornbeam.boosting.config import read_config, write_config
 from hornbeam.boosting.stored import intercept_of, store_params, stored_params
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
-from hornbeam.data.inputs import with_names
+from hornbeam.data.inputs import with_names, with_types
 from hornbeam.data.table import Table
+from hornbeam.display.notebook import model_html
+from hornbeam.display.words import counted
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
-from hornbeam.formats import files
+from hornbeam.formats import export, files
+from hornbeam.inspecting import Inspecting
 from hornbeam.params.parse import UserParams, build_params, read_params
 from hornbeam.predicting import Predicting, require_matrix
 from hornbeam.runtime.team import team
 
-ModelSource = str | os.PathLike[str] | bytes | bytearray
+
+class _SavesRaw(Protocol):
+    def save_raw(self, raw_format: str = ...) -> bytearray: ...
+
+
+class _HasBooster(Protocol):
+    def get_booster(self) -> Any: ...
+
+
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | _SavesRaw | _HasBooster
+"""A model file's path or bytes, a Booster of either library, or an estimator."""
+
 Evals = Sequence[tuple[DMatrix, str]]
 
 
-class Booster(Predicting):
+class Booster(Predicting, Inspecting):
     """A model of boosted trees, as ``train`` returns it or a file holds it.
 
         booster = Booster(model_file="model.json")
@@ -32,16 +47,12 @@ class Booster(Predicting):
     Any number of threads may predict at once. ``cache`` has no effect.
     """
 
-    def __init__(
-        self, params: UserParams = None, cache: Any = None, model_file: "Booster | ModelSource | None" = None
-    ) -> None:
+    def __init__(self, params: UserParams = None, cache: Any = None, model_file: ModelSource | None = None) -> None:
         self._model: Model | None = None
         self._trainer: Trainer | None = None
         self._attributes: dict[str, str] = {}
         self._values: dict[str, Any] = {}
-        if isinstance(model_file, Booster):
-            self.__setstate__(model_file.__getstate__())
-        elif model_file is not None:
+        if model_file is not None:
             self.load_model(model_file)
         self.set_param(params)
 
@@ -65,6 +76,15 @@ class Booster(Predicting):
         if not changed <= vars(built.tree).keys():
             self.reset()
         self._values, self._params = values, built
+
+    def save_config(self) -> str:
+        """All parameters, defaults included, in XGBoost's nested JSON."""
+        return write_config(self._values, self._model)
+
+    def load_config(self, config: str) -> None:
+        """Set the parameters from either library's ``save_config``."""
+        wanted, present = (read_config(text, self._model is not None) for text in (config, self.save_config()))
+        self.set_param({name: value for name, value in wanted.items() if value != present.get(name)})
 
     def attr(self, key: str) -> str | None:
         """An attribute, or None."""
@@ -121,6 +141,16 @@ class Booster(Predicting):
     def feature_types(self) -> list[str] | None:
         types = self._model and self._model.schema.types
         return list(types) if types else None
+
+    @feature_types.setter
+    def feature_types(self, types: Iterable[str] | None) -> None:
+        schema = self.model.schema
+        if types is not None:
+            types = [types] * schema.n_features if isinstance(types, str) else list(types)
+            for j in {j for j, kind in enumerate(types) if kind == "c"} ^ schema.categories.keys():
+                raise ValueError(f"feature_types cannot change whether a trained model's feature {j} is categorical")
+        self.model.schema = with_types(Table(schema, 0), types).schema
+        self.reset()
 
     def num_features(self) -> int:
         return self.model.schema.n_features
@@ -200,22 +230,55 @@ class Booster(Predicting):
         """The bytes of a model file, as "ubj" or "json"."""
         return bytearray(files.dumps(self.model, raw_format))
 
+    def to_xgboost(self) -> Any:
+        """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
+        return export.to_xgboost(self.model)
+
     def load_model(self, fname: ModelSource) -> None:
-        """Read a model, with its training parameters, from a path or from a file's bytes."""
-        model = files.load(fname, intercept_of)
+        """Take a model, with its training parameters, from a path, a file's bytes, a Booster or an estimator."""
+        model: Model | None
+        if isinstance(fname, str | os.PathLike | bytes | bytearray | memoryview):
+            model = files.load(fname, intercept_of)
+            attributes, values = model.attributes, stored_params(model)
+        else:
+            from hornbeam.interop import as_booster  # it imports this module
+
+            source = as_booster(fname)
+            model, attributes, values = source._model, source._attributes, source._values
         kept = {name: value for name, value in self._values.items() if self._model is None or name == "nthread"}
-        self.__setstate__({"model": model, "attributes": model.attributes, "values": kept | stored_params(model)})
+        self._take(model, attributes, kept | values)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"model": self._model, "attributes": self._attributes, "values": self._values}
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        """Take copies of all that can change, so that a state may be shared."""
-        self._params, self._values = build_params(state["values"]), dict(state["values"])
-        self._attributes, self._trainer, self._model = dict(state["attributes"]), None, None
-        if (model := state["model"]) is not None:
+    def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
+        """Start from copies of all that can change."""
+        self._params, self._values = build_params(values), dict(values)
+        self._attributes, self._trainer, self._model = dict(attributes), None, None
+        if model is not None:
             forest, extras = model.forest.sliced(range(model.forest.n_rounds)), copy.deepcopy(model.extras)
             self._model = replace(model, forest=forest, attributes=self._attributes, extras=extras)
+
+    def _added_by_user(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds a model file and none of Hornbeam's inner classes, so that later versions can read it."""
+        file = self._model and files.dumps(self._model, "ubj", warn=False)
+        values = {name: value for name, value in self._values.items() if name != "device"}  # the reader may have none
+        return {"file": file, "attributes": self._attributes, "values": values, "added": self._added_by_user()}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._take(state["file"] and files.load(state["file"], intercept_of), state["attributes"], state["values"])
+        vars(self).update(state["added"])
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._take(self._model, self._attributes, self._values)
+        vars(twin).update(self._added_by_user())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(self._added_by_user(), memo))
+        return twin
 
     def copy(self) -> Self:
         """A booster that trains on independently of this one."""
@@ -234,3 +297,14 @@ class Booster(Predicting):
 
     def __iter__(self) -> Iterator[Self]:
         return (self[number] for number in range(self.num_boosted_rounds()))
+
+    # Displays
+
+    def __repr__(self) -> str:
+        if self._model is None:
+            return "<hornbeam.Booster without a model>"
+        size = f"{counted(self.num_boosted_rounds(), 'round')}, {counted(self.num_features(), 'feature')}"
+        return f"<hornbeam.Booster: {self._model.objective}, {size}>"
+
+    def _repr_html_(self) -> str | None:
+        return None if self._model is None else model_html(self._model)

@@ -1,11 +1,15 @@
-"""Taking in models from XGBoost, which is never imported for that."""
+"""Taking in models from XGBoost, which is never imported for that, and fitting ours to other tools."""
 
 import math
 import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hornbeam.booster import Booster
+from hornbeam.data.schema import Categories
+from hornbeam.formats.feature_map import feature_name
 
 
 def as_booster(model: Any) -> Booster:
@@ -30,6 +34,19 @@ def as_booster(model: Any) -> Booster:
         "expected a Booster from Hornbeam or XGBoost, an estimator with get_booster(), "
         f"or a model file's path or bytes, but found {type(model).__name__}"
     )
+
+
+def without_labels(model: Any) -> tuple[Booster, dict[str, list[Any]]]:
+    """A copy of a model that takes category codes, for tools that cannot read labels, and each feature's labels.
+
+    A label's code is its position in the list. Pass NaN for a label that is not there.
+    """
+    booster = as_booster(model).copy()
+    schema = booster.model.schema
+    labels = {j: levels.labels.tolist() for j, levels in schema.categories.items() if not levels.coded}
+    coded = {j: Categories(np.arange(len(listed)), coded=True) for j, listed in labels.items()}
+    booster.model.schema = replace(schema, categories=schema.categories | coded)
+    return booster, {feature_name(schema, j): listed for j, listed in labels.items()}
 
 
 def _of_estimator(estimator: Any) -> Booster:

@@ -2,15 +2,16 @@
 
 import argparse
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 import hornbeam
-from hornbeam.cli import predict, train
+from hornbeam.cli import inspect, predict, train
 
-_COMMANDS = {"train": train, "predict": predict}
+_COMMANDS = {"train": train, "predict": predict, "inspect": inspect}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             _COMMANDS[arguments.command].run(arguments)
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
+        return 141
     except (ValueError, OSError, MemoryError) as error:
         print(f"hornbeam: error: {_one_line(error)}", file=sys.stderr)
         return 1

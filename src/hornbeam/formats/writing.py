@@ -11,7 +11,7 @@ from hornbeam.formats.labels import portable_names, write_labels
 from hornbeam.formats.tree_arrays import write_trees
 from hornbeam.formats.trees import from_trees, precise_splits
 
-_XGBOOST_VERSION = [3, 4, 1]
+XGBOOST_VERSION = [3, 4, 1]
 
 
 def to_document(model: Model) -> Document:
@@ -48,7 +48,7 @@ def to_document(model: Model) -> Document:
         },
         "objective": model.objective_block | {"name": model.objective},
     }
-    return {"learner": learner, "version": _XGBOOST_VERSION}
+    return {"learner": learner, "version": XGBOOST_VERSION}
 
 
 def _feature_types(schema: Schema) -> list[str]:

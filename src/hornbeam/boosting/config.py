@@ -1,0 +1,83 @@
+"""Parameters in the nested JSON of XGBoost's ``save_config``, where every value is a string."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hornbeam.forest.model import Model
+from hornbeam.formats.writing import XGBOOST_VERSION
+from hornbeam.params.parse import build_params, read_params
+from hornbeam.params.table import ALIASES, READERS
+
+_OF_THE_MODEL = ("learner_model_param", "gbtree_model_param")  # sections that describe trees, not how to grow more
+
+
+def write_config(values: Mapping[str, Any], model: Model | None) -> str:
+    """The value in force of every parameter, and the size of the model."""
+    params = build_params(values)
+    tree = vars(params.tree) | {"max_bin": params.max_bin or 256}
+    general = {"device": "cpu", "nthread": params.nthread or 0, "seed": tree.pop("seed")}
+    n_classes = params.objective.n_classes
+    of_model = {
+        "base_score": f"[{','.join(map(str, (params.base_score or [0.5]) if model is None else model.base_score))}]",
+        "boost_from_average": params.boost_from_average and params.base_score is None,
+        "num_class": n_classes,
+        "num_feature": model.schema.n_features if model else 0,
+        "num_target": model.forest.n_outputs if model and not n_classes else params.num_target or 1,
+    }
+    sizes = {
+        "num_parallel_tree": model.n_parallel_trees if model else 1,
+        "num_trees": len(model.forest.trees) if model else 0,
+    }
+    method = {"process_type": "default", "tree_method": values.get("tree_method", "auto")}
+    training = {
+        "booster": "gbtree",
+        "disable_default_eval_metric": values.get("disable_default_eval_metric", False),
+        "multi_strategy": "one_output_per_tree",
+        "objective": params.objective.name,
+    }
+    slope = {"pseudo_huber_param": _section({"huber_slope": values["huber_slope"]})} if "huber_slope" in values else {}
+    learner = {
+        "generic_param": _section(general) | {"rng_state": ""},  # XGBoost needs the key; Hornbeam's draws have no state
+        "gradient_booster": {
+            "gbtree_model_param": _section(sizes),
+            "gbtree_train_param": _section(method),
+            "name": "gbtree",
+            "specified_updater": False,
+            "tree_train_param": _section(tree),
+            "updater": [],
+        },
+        "learner_model_param": _section(of_model),
+        "learner_train_param": _section(training),
+        "metrics": [{"name": metric.name} | slope for metric in params.metrics],
+        "objective": params.objective.file_block() | {"name": params.objective.name},
+    }
+    return json.dumps({"learner": learner, "version": XGBOOST_VERSION}, separators=(",", ":"), sort_keys=True)
+
+
+def _section(values: Mapping[str, Any]) -> dict[str, str]:
+    """Values as strings, under their aliases too."""
+    aliased = {alias: values[name] for alias, name in ALIASES.items() if name in values} | dict(values)
+    return {name: str(int(v) if isinstance(v, bool) else v) for name, v in aliased.items() if v is not None}
+
+
+def read_config(config: str | bytes, has_model: bool) -> dict[str, Any]:
+    """The checked parameters in either library's configuration. A model keeps its own base score."""
+    try:
+        learner = json.loads(config)["learner"]
+        given = dict(_settings(learner)) | {"objective": learner["learner_train_param"]["objective"]}
+        given["eval_metric"] = [metric if isinstance(metric, str) else metric["name"] for metric in learner["metrics"]]
+        if not has_model and learner["learner_model_param"].get("boost_from_average") == "0":
+            given["base_score"] = learner["learner_model_param"]["base_score"]
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise ValueError(f"expected the JSON text that save_config returns, but found {config!r:.60}") from None
+    return {"num_class": 0} | read_params(given)
+
+
+def _settings(part: Any) -> Iterator[tuple[str, Any]]:
+    """The known parameters at any depth. The others are XGBoost's inner state."""
+    for name, value in part.items() if isinstance(part, dict) else enumerate(part):
+        if isinstance(value, dict | list):
+            yield from () if name in _OF_THE_MODEL else _settings(value)
+        elif name in READERS or name in ALIASES:
+            yield str(name), value

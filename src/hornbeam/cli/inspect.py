@@ -1,0 +1,75 @@
+"""Show a model's summary and feature importance, or any of its trees."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from hornbeam.cli.reading import positive
+from hornbeam.display.outline import Entry, heading, outline, tree_at
+from hornbeam.display.summary import facts, ranking
+from hornbeam.display.words import counted, rounded
+from hornbeam.forest.importance import MEANINGS
+from hornbeam.forest.model import Model
+from hornbeam.formats import files
+
+_BAR_WIDTH, _NAME_WIDTH = 16, 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a model file from Hornbeam or XGBoost")
+    add("--importance", choices=MEANINGS, default="total_gain", help="what ranks the features (default: total_gain)")
+    add("--top", type=positive, default=20, metavar="N", help="the number of features to list (default: 20)")
+    add = parser.add_argument_group("one tree").add_argument
+    add("--tree", type=int, metavar="N", help="show this tree instead; the first is 0 and the last is -1")
+    add("--node", type=int, metavar="N", help="start from this node (default: the root)")
+    add("--depth", type=positive, metavar="N", help="fold what lies more than N splits down")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = files.load(arguments.model, lambda model: model.base_score)  # nothing is predicted, so no link is needed
+    if arguments.tree is arguments.node is arguments.depth is None:
+        lines = [*_summary(model), *_importance(model, arguments.importance, arguments.top)]
+    else:
+        number = arguments.tree or 0
+        entries = outline(model.schema, tree_at(model, number), arguments.node or 0, arguments.depth)
+        lines = [heading(model, number), *_branches(entries)]
+    print("\n".join(lines))
+
+
+def _symbols(fine: str, plain: str) -> str:
+    return fine if (sys.stdout.encoding or "").lower().startswith("utf") else plain
+
+
+def _summary(model: Model) -> list[str]:
+    return [f"{label:<13}{text}" for label, text in facts(model).items()]
+
+
+def _importance(model: Model, kind: str, top: int) -> Iterator[str]:
+    ranked = ranking(model, kind, _NAME_WIDTH)
+    if not ranked:
+        return
+    kinds = list(dict.fromkeys([kind, "total_gain", "gain", "weight"]))
+    rows = [["feature", *kinds, "share", ""]]
+    for name, share, scores in ranked[:top]:
+        bar = _symbols("█", "#") * round(_BAR_WIDTH * share / (ranked[0].share or 1))
+        rows.append([name, *(rounded(scores[shown]) for shown in kinds), f"{share:.1%}", bar])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield f"\nImportance by {kind} ({MEANINGS[kind]}):"
+    for name, *numbers, bar in rows:
+        yield "  ".join(["", name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), bar]).rstrip()
+    if len(ranked) > top:
+        yield f"  and {counted(len(ranked) - top, 'other')}; --top {len(ranked)} lists all"
+
+
+def _branches(entries: list[Entry]) -> Iterator[str]:
+    fork, corner, upright, dash = list(_symbols("├└│─", "|`|-"))
+    margins = {entries[0]: ("", "")}  # what precedes an entry's own line, and the lines below it
+    for entry in entries:
+        own, below = margins.pop(entry)
+        if entry.children:
+            margins[entry.children[0]] = f"{below}{fork}{dash} ", f"{below}{upright}  "
+            margins[entry.children[1]] = f"{below}{corner}{dash} ", f"{below}   "
+        answer = entry.answer and f"{entry.answer}: "
+        yield f"{own}{answer}{entry.text}  [node {entry.node.number}, {entry.statistics}]"

@@ -1,0 +1,1 @@
+"""Models in words, for the terminal, the notebook and the plots."""

@@ -1,0 +1,113 @@
+"""Pickles, copies, configurations, and fixtures loaded through the Booster."""
+
+import copy
+import json
+import pickle
+import pickletools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hornbeam as xgb
+from hornbeam.formats import files
+from tests.formats.examples import FIXTURES, VERSIONS, facts, fixture, fixture_names, model_with_every_addition
+from tests.formats.fixtures import write_xgboost
+from tests.inspecting.models import table, trained
+
+PARAMS = {"eta": 0.125, "max_depth": 3, "subsample": 0.5, "seed": 7, "eval_metric": ["mae", "rmse"]}
+COPIERS = [copy.copy, copy.deepcopy, xgb.Booster.copy, lambda booster: pickle.loads(pickle.dumps(booster))]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_xgboosts_files_predict_as_they_did_there(version):
+    values, _ = write_xgboost.table()
+    for name in fixture_names(version):
+        case = name.partition(".")[0]
+        if case != "poisson":
+            booster = pickle.loads(pickle.dumps(xgb.Booster(model_file=fixture(name, version))))
+            data = write_xgboost.frame(values) if case == "labels" else values
+            margins = booster.inplace_predict(data, predict_type="margin", strict_shape=True)
+            np.testing.assert_allclose(margins, json.loads(fixture(f"{case}.expected", version))["margins"], atol=1e-5)
+
+
+def test_a_model_trained_in_format_1_still_predicts_and_keeps_its_parameters():
+    """The file is never to be written again. One full step fitted 1 + 10 * (town is York) + 2 * (size is 1)."""
+    booster = xgb.Booster(model_file=FIXTURES / "hornbeam-1-trained.ubj")
+    rows = pd.DataFrame({"town": ["Ely", "York", "York"], "size": [1, 0, 1]})
+    assert booster.inplace_predict(rows).tolist() == [3, 11, 13]
+    assert json.loads(booster.save_config())["learner"]["gradient_booster"]["tree_train_param"]["lambda"] == "0.0"
+
+
+@pytest.mark.parametrize("copier", COPIERS)
+def test_a_copy_trains_on_as_the_original_would(copier):
+    booster = trained(2, **PARAMS)
+    booster.note = ["mine"]
+    twin = copier(booster)
+    twin.update(xgb.DMatrix(*table()))
+    assert twin.save_raw() == trained(3, **PARAMS).save_raw()
+    assert (booster.num_boosted_rounds(), twin.note) == (2, ["mine"])
+
+
+@pytest.mark.parametrize("copier", COPIERS)
+def test_a_booster_without_a_model_is_copied(copier):
+    booster = xgb.Booster(PARAMS)
+    booster.set_attr(note="x")
+    assert (copier(booster).save_config(), copier(booster).attributes()) == (booster.save_config(), {"note": "x"})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pickle_keeps_every_addition_and_names_no_inner_class():
+    model = model_with_every_addition()
+    model.extras["parameters"] = {"eta": 0.1}
+    booster = xgb.Booster(model_file=files.dumps(model, "ubj", warn=False))
+    data = pickle.dumps(booster)
+    assert facts(pickle.loads(data).model) == facts(booster.model)
+    assert sum("GLOBAL" in code.name for code, _, _ in pickletools.genops(data)) == 1
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        PARAMS,
+        {"base_score": 2, "max_cat_to_onehot": 4, "max_bin": 9},
+        {"objective": "multi:softprob", "num_class": 20},
+    ],
+)
+def test_a_configuration_carries_all_that_shapes_the_trees(params):
+    frame, target = table()
+    matrix, first, second = xgb.DMatrix(frame, target.round().clip(0)), xgb.Booster(params), xgb.Booster({"gamma": 50})
+    second.load_config(first.save_config())
+    assert second.save_config() == first.save_config()
+    for booster in (first, second):
+        booster.update(matrix)
+    assert first.get_dump() == second.get_dump()
+
+
+def test_configurations_pass_both_ways(xgboost):
+    ours, theirs = trained(**PARAMS), xgboost.train(PARAMS, xgboost.DMatrix(*table()), 3)
+    loaded_here, loaded_there = xgb.Booster(model_file=theirs), ours.to_xgboost()
+    loaded_here.load_config(theirs.save_config())
+    loaded_there.load_config(ours.save_config())
+    for booster in (ours, theirs, loaded_here, loaded_there):
+        learner = json.loads(booster.save_config())["learner"]
+        tree = learner["gradient_booster"]["tree_train_param"]
+        assert (tree["eta"], tree["max_depth"], learner["generic_param"]["seed"]) == ("0.125", "3", "7")
+        assert [metric["name"] for metric in learner["metrics"]] == ["mae", "rmse"]
+        assert json.loads(learner["learner_model_param"]["base_score"]) == pytest.approx([table()[1].mean()])
+        assert learner["gradient_booster"]["gbtree_model_param"]["num_trees"] == "3"
+
+
+@pytest.mark.parametrize("config", ["", "[]", "{}", '{"learner": 1}', None])
+def test_other_text_is_not_a_configuration(config):
+    with pytest.raises(ValueError, match="save_config returns"):
+        trained().load_config(config)
+
+
+def test_feature_types_change_unless_the_trees_depend_on_them():
+    booster = trained()
+    booster.feature_types = ["q", "q", "q", "c"]
+    assert xgb.Booster(model_file=booster.save_raw()).feature_types == ["q", "q", "q", "c"]
+    with pytest.raises(ValueError, match="feature 3 is categorical"):
+        booster.feature_types = ["q"] * 4
