@@ -10,6 +10,9 @@ Each tree chooses its own power-of-two units, and the fastest of three forms tha
 import math
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hornbeam.runtime.jit import helper
 
 PACKED, SPILLED, WIDE = range(3)
@@ -19,6 +22,7 @@ SPILL_AT = 1 << 30
 
 _FEW_ROWS = 1024
 _LEAST_MEAN = 1 << 12  # units in the average row, at least
+_LEAST_SQUEEZED_MEAN = 1 << 9  # the same, where the largest row dictates the units
 _COARSE = 8.0  # units; a value below this is known to less than 6%
 _BLURRED_SHARE = 1 / 32
 _OUTLIER = 1024
@@ -34,6 +38,13 @@ class Spread(NamedTuple):
     max_h: float
     n_negative_h: float
     sum_g_squared: float
+
+
+def total_spread(n_rows: int, parts: NDArray[np.float64]) -> Spread:
+    """The spread of all rows, from a column of the last six fields for each part of them."""
+    sum_g, sum_h, _, _, n_negative_h, sum_g_squared = np.add.reduce(parts, 1).tolist()
+    _, _, max_g, max_h, _, _ = np.maximum.reduce(parts, 1).tolist()
+    return Spread(n_rows, sum_g, sum_h, max_g, max_h, n_negative_h, sum_g_squared)
 
 
 class Units(NamedTuple):
@@ -63,6 +74,8 @@ def choose_units(spread: Spread) -> Units:
         return Units(PACKED, _unit(sum_g / room), _unit(sum_h / room))
     mean_units, run_room = 2 * _LEAST_MEAN * n_rows, SPILL_AT / RUN_ROWS - 1
     g, h = (_unit(max(total / mean_units, top / run_room)) for total, top in ((sum_g, max_g), (sum_h, max_h)))
+    if min(sum_g / g, sum_h / h) < _LEAST_SQUEEZED_MEAN * n_rows:  # rows of a common class would all round one way
+        return wide_units(spread)
     return Units(SPILLED, g, h)
 
 

@@ -1,0 +1,74 @@
+import importlib.util
+import sys
+
+import pytest
+
+from hornbeam.runtime import cache
+
+SOURCES = {
+    "top.py": "from hornbeam.middle import a\nfrom hornbeam.folder import (\n    first,\n    second,\n)\n",
+    "middle.py": "from hornbeam.folder.deep import b\n",
+    "folder/deep.py": "from hornbeam.top import c\n",
+    "folder/first.py": "",
+    "folder/second.py": "",
+    "folder/unused.py": "",
+}
+
+
+def forget_sources():
+    cache.source_digest.cache_clear()
+    cache._read_module.cache_clear()
+
+
+@pytest.mark.parametrize("edited", SOURCES)
+def test_the_key_follows_imports(tmp_path, monkeypatch, edited):
+    monkeypatch.setattr(cache, "_SOURCE_ROOT", tmp_path)
+    package = tmp_path / "hornbeam"
+    (package / "folder").mkdir(parents=True)
+    for name, source in SOURCES.items():
+        (package / name).write_text(source)
+    before = cache.source_digest(package / "top.py")
+    (package / edited).write_text(SOURCES[edited] + "LIMIT = 2\n")
+    forget_sources()
+    assert (cache.source_digest(package / "top.py") == before) == ("unused" in edited)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Writes a kernel that adds a number, and imports it as a new process would."""
+
+    def load_kernel(addend):
+        path = tmp_path / "adding.py"
+        path.write_text(f"from hornbeam.runtime.jit import kernel\n@kernel\ndef add(x):\n    return x + {addend}\n")
+        forget_sources()
+        specification = importlib.util.spec_from_file_location("adding", path)
+        module = importlib.util.module_from_spec(specification)
+        monkeypatch.setitem(sys.modules, "adding", module)
+        specification.loader.exec_module(module)
+        return module.add
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return load_kernel
+
+
+def result_and_hit(kernel):
+    return kernel(1), bool(kernel.stats.cache_hits)
+
+
+def test_a_kernel_compiles_once_for_each_version_of_its_source(load):
+    assert [result_and_hit(load(addend)) for addend in (1, 1, 2, 2)] == [(2, False), (2, True), (3, False), (3, True)]
+    assert len(list(load(2)._cache._folder.glob("adding.*.nbc"))) == 1
+
+
+def test_a_cut_off_entry_is_replaced(load):
+    kernel = load(1)
+    kernel(1)
+    (entry,) = kernel._cache._folder.glob("adding.*.nbc")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert [result_and_hit(load(1)) for _ in range(2)] == [(2, False), (2, True)]
+
+
+def test_a_folder_that_cannot_be_written_only_costs_a_compilation(load, tmp_path):
+    kernel = load(1)
+    kernel._cache._folder = tmp_path / "adding.py" / "below a file"
+    assert result_and_hit(kernel) == (2, False)
