@@ -16,7 +16,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
     """The value in force of every parameter, and the size of the model."""
     params = build_params(values)
     tree = vars(params.tree) | {"max_bin": params.max_bin or 256}
-    general = {"device": "cpu", "nthread": params.nthread or 0, "seed": tree.pop("seed")}
+    general = {"device": values.get("device", "cpu"), "nthread": params.nthread or 0, "seed": tree.pop("seed")}
     n_classes = params.objective.n_classes
     of_model = {
         "base_score": f"[{','.join(map(str, (params.base_score or [0.5]) if model is None else model.base_score))}]",
