@@ -31,6 +31,15 @@ def test_an_outlier_of_1e9_does_not_blur_the_other_rows(n_rows):
     np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("n_rows", [1500, 5000])
+def test_the_other_rows_are_learned_after_a_start_that_an_outlier_dragged_away(n_rows):
+    problem = make_problem(2, values=(2, 7, 20), n_rows=n_rows, missing=0, min_child_weight=1, base_score=1e9 / n_rows)
+    problem.X[0, 1], problem.y[0] = 99, 1e9
+    ours, plain = (rms((margins - problem.y)[1:]) for margins in margins_of_both(problem, 70))
+    assert plain < 0.6 * problem.y[1:].std()
+    assert ours == pytest.approx(plain, rel=0.01)
+
+
 @pytest.mark.parametrize("penalty", [0, 1])
 @pytest.mark.parametrize("seed", [2, 3], ids=["squared error", "logistic"])
 def test_weights_from_a_millionth_to_a_million(seed, penalty):
