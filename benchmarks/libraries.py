@@ -19,6 +19,7 @@ class Settings:
     threads: int = 2
     rounds: int = 100
     eta: float = 0.1
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Library:
         return self.route(import_module(self.module), problem, settings)
 
 
-def _xgboost_parameters(problem: Problem, settings: Settings) -> dict[str, Any]:
+def xgboost_parameters(problem: Problem, settings: Settings) -> dict[str, Any]:
     parameters = {
         "objective": {0: "reg:squarederror", 2: "binary:logistic"}.get(problem.n_classes, "multi:softprob"),
         "tree_method": "hist",
@@ -40,12 +41,13 @@ def _xgboost_parameters(problem: Problem, settings: Settings) -> dict[str, Any]:
         "eta": settings.eta,
         "nthread": settings.threads,
     }
+    parameters |= {} if settings.device == "cpu" else {"device": settings.device}
     return parameters | ({"num_class": problem.n_classes} if problem.n_classes > 2 else {})
 
 
 def _xgboost_route(module: Any, problem: Problem, settings: Settings) -> Predict:
     matrix = module.QuantileDMatrix(problem.features, problem.labels, enable_categorical=True, nthread=settings.threads)
-    predict: Predict = module.train(_xgboost_parameters(problem, settings), matrix, settings.rounds).inplace_predict
+    predict: Predict = module.train(xgboost_parameters(problem, settings), matrix, settings.rounds).inplace_predict
     return predict
 
 
@@ -54,7 +56,7 @@ def _hessboost_route(module: Any, problem: Problem, settings: Settings) -> Predi
     if borrow:
         problem.features.setflags(write=False)  # then it is read in place
     matrix = module.BinnedMatrix(module.DMatrix(problem.features, problem.labels, copy=not borrow))
-    predict: Predict = module.train(_xgboost_parameters(problem, settings), matrix, settings.rounds).predict
+    predict: Predict = module.train(xgboost_parameters(problem, settings), matrix, settings.rounds).predict
     return predict
 
 

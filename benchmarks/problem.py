@@ -26,11 +26,11 @@ class Problem:
         order = np.random.default_rng(0).permutation(len(labels))
         held_out, kept = np.split(order, [len(labels) // 5])
         labels = labels.astype(np.float32)
-        return cls(_take(features, kept), labels[kept], _take(features, held_out), labels[held_out], n_classes, depth)
+        return cls(take(features, kept), labels[kept], take(features, held_out), labels[held_out], n_classes, depth)
 
     def head(self, n_rows: int) -> Self:
         rows = np.arange(min(n_rows, len(self.labels)))
-        return replace(self, features=_take(self.features, rows), labels=self.labels[rows])
+        return replace(self, features=take(self.features, rows), labels=self.labels[rows])
 
     def describe(self) -> str:
         task = f"{self.n_classes} classes, log loss" if self.n_classes else "regression, RMSE"
@@ -49,5 +49,5 @@ class Problem:
         return float(-np.mean(np.log(np.maximum(predictions[np.arange(len(labels)), labels.astype(int)], 1e-15))))
 
 
-def _take(features: Any, rows: NDArray[np.int64]) -> Any:
+def take(features: Any, rows: NDArray[np.int64]) -> Any:
     return features.iloc[rows].reset_index(drop=True) if hasattr(features, "iloc") else features[rows]
