@@ -110,7 +110,7 @@ def _distinct_thresholds(nodes: NDArray[Any], features: frozenset[int]) -> dict[
 
 
 @helper
-def _just_below(value: np.float32) -> Any:
+def just_below(value: np.float32) -> Any:
     """The greatest float32 below a number, or NaN if there is none."""
     bits: int = reinterpret(value if value != 0 else np.float32(-0.0), np.int32)
     return reinterpret(np.int32(bits - 1 if value > 0 else bits + 1), np.float32)
@@ -163,6 +163,6 @@ def _lay_out(
                     test.start, test.end = tree.first_word + node.set_start, 32 * node.set_words
                     test.wanted = node.missing_left
                 elif not node.missing_left:
-                    step.sign, step.threshold = -1, -_just_below(step.threshold)
+                    step.sign, step.threshold = -1, -just_below(step.threshold)
             at += 1
         tree.size = end - tree.root

@@ -50,36 +50,31 @@ def _xor_over(builder: Any, masks: Any, first: Any, stop: Any, step: Any, slot_o
 
 
 @intrinsic
-def compare_line(_: Any, masks: Any, slot: Any, line: Any, sign: Any, threshold: Any) -> Any:
-    """Set a mask to the rows where ``value * sign >= threshold``, for a sign of 1 or -1."""
+def compare_line(_: Any, masks: Any, slot: Any, line: Any, threshold: Any) -> Any:
+    """Set a mask to the rows where ``value >= threshold``."""
 
-    def write(builder: Any, masks: Any, slot: Any, line: Any, sign: Any, threshold: Any) -> None:
-        limit = builder.fmul(threshold, sign)
-        with builder.if_else(builder.fcmp_ordered(">", sign, sign.type(0))) as branches:
-            # Opposite orders keep LLVM from hoisting the branches' loads, which would spill registers.
-            for branch, compare, order in zip(branches, (Lanes.__ge__, Lanes.__le__), (1, -1), strict=True):
-                with branch:
-                    mask = _filled(builder, 0)
-                    for first in range(0, 32, 8)[::order]:
-                        byte = _filled(builder, 0)
-                        for bit in range(8):
-                            passed = compare(_load(builder, line, I64((first + bit) * MASK_WORDS)), limit)
-                            byte |= passed.select(_filled(builder, 1 << bit), 0)
-                        mask |= byte << first
-                    mask.store(builder.gep(masks, [slot]))
+    def write(builder: Any, masks: Any, slot: Any, line: Any, threshold: Any) -> None:
+        mask = _filled(builder, 0)
+        for first in range(0, 32, 8):  # a byte at a time, so that few constants take up registers
+            byte = _filled(builder, 0)
+            for bit in range(8):
+                passed = _load(builder, line, I64((first + bit) * MASK_WORDS)) >= threshold
+                byte |= passed.select(_filled(builder, 1 << bit), 0)
+            mask |= byte << first
+        mask.store(builder.gep(masks, [slot]))
 
-    return _operation(write, masks, slot, line, sign, threshold)
+    return _operation(write, masks, slot, line, threshold)
 
 
 @intrinsic
-def choose_bits(_: Any, masks: Any, slot: Any, condition: Any, if_set: Any, if_clear: Any) -> Any:
-    """Set a mask from two others, as the bits of a third choose."""
+def choose_bits(_: Any, masks: Any, slot: Any, left: Any, right: Any, if_unequal: Any, if_equal: Any) -> Any:
+    """Set each bit of a mask from one of two masks, by whether two more agree in it."""
 
     def write(builder: Any, masks: Any, slot: Any, *others: Any) -> None:
-        condition, if_set, if_clear = (_load(builder, masks, other) for other in others)
-        (condition & if_set | ~condition & if_clear).store(builder.gep(masks, [slot]))
+        left, right, if_unequal, if_equal = (_load(builder, masks, other) for other in others)
+        (if_equal ^ (left ^ right) & (if_unequal ^ if_equal)).store(builder.gep(masks, [slot]))
 
-    return _operation(write, masks, slot, condition, if_set, if_clear)
+    return _operation(write, masks, slot, left, right, if_unequal, if_equal)
 
 
 @intrinsic

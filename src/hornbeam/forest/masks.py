@@ -1,11 +1,12 @@
 """Finds the leaves of 512 rows at once, with one bit for each row. The cost follows the nodes.
 
-1. Each distinct comparison in the forest gives a mask, which all trees share. A set of levels is
-   the exclusive or of ``level >= k`` for each ``k`` at which membership changes.
+1. Each distinct comparison ``value >= threshold`` gives a mask, which all trees share. Other tests
+   are exclusive ors of these: with ``value >= -inf`` for the rows below a threshold, and of
+   ``level >= k`` for each ``k`` at which membership of a set changes.
 2. Number a tree's leaves in order. A split lies between two of them, ``k - 1`` and ``k``, and its
    subtree holds those from ``low`` to just before ``high``. The rows at leaf ``k`` or later are
    then those at ``low`` or later if they take the second child, and else those at ``high`` or
-   later. So a split costs one vector operation, whatever the tree's shape.
+   later. So a split costs a few vector operations, whatever the tree's shape.
 3. ``find_codes`` turns these masks into a code for each row, under which its leaf is looked up.
 
 A worker's masks are: one for each leaf of the largest tree, an empty one, and the comparisons'.
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.forest.blocks import Pass, aligned_empty, block_at
-from hornbeam.forest.layout import SET_SIGN, Layout, number_of
+from hornbeam.forest.layout import SET_SIGN, Layout, just_below, number_of
 from hornbeam.forest.mask_lanes import (
     MASK_ROWS,
     MASK_WORDS,
@@ -34,7 +35,7 @@ from hornbeam.runtime.team import Team
 
 MOST_COMPARISONS = 1 << 18  # their masks take 16 MiB for each thread
 
-_SPLIT = np.dtype([(name, "u4") for name in ("slot", "condition", "low", "high")], align=True)
+_SPLIT = np.dtype([(name, "u4") for name in ("slot", "condition", "flip", "low", "high")], align=True)
 _SET = np.dtype([("slot", "i8"), ("first", "i8"), ("stop", "i8")])  # its edges
 _PART = np.dtype([(name, "i8") for name in ("first_split", "n_leaves", "first_set", "n_sets")])
 
@@ -49,7 +50,7 @@ class MaskPlan(Struct):
     edges = Array(np.uint32)  # the slots of the sets' comparisons
     numbers = Array(np.uint32)  # from a tree's root: node numbers by code
     values = Array(np.float32)  # from a tree's first value: by output and code
-    keys = Array(np.int64)  # for ``number_of``: a comparison's line, sign and threshold
+    keys = Array(np.int64)  # for ``number_of``: a comparison's line and threshold
     table = Array(np.uint32)
     order = Array(np.intp)  # of the keys, line by line, so that a line stays in cache
     most_leaves = Int()
@@ -60,7 +61,7 @@ class MaskPlan(Struct):
         n_steps, most_steps = len(layout.steps), int(layout.trees["size"].max())
         super().__init__(layout=layout, most_leaves=(most_steps + 1) // 2, spans=np.empty((most_steps, 2), np.int64))
         threads.run(_count_edges, self)
-        n_keys = min(n_steps // 2 + self.n_edges, MOST_COMPARISONS)
+        n_keys = min(n_steps + self.n_edges, MOST_COMPARISONS)
         self.parts, self.splits = np.empty(len(layout.trees), _PART), np.empty(n_steps // 2, _SPLIT)
         self.sets = np.empty(n_steps // 2 if layout.trees["has_sets"].any() else 0, _SET)
         self.edges = np.empty(self.n_edges, np.uint32)
@@ -89,11 +90,11 @@ def _count_edges(plan: MaskPlan, item: int, worker: int) -> None:
 
 
 @helper
-def _comparison(plan: MaskPlan, line: int, sign: np.float32, threshold: np.float32) -> int:
+def _comparison(plan: MaskPlan, line: int, threshold: np.float32) -> int:
     """The slot of a comparison's mask."""
     if plan.keys[0] == MOST_COMPARISONS:
         return 0
-    key = np.int64(line) << 33 | np.int64(sign < 0) << 32 | np.int64(reinterpret(threshold, np.uint32))
+    key = np.int64(line) << 32 | np.int64(reinterpret(threshold, np.uint32))
     return (plan.most_leaves + 1 + number_of(int(key), plan.keys, plan.table)) * MASK_WORDS
 
 
@@ -103,7 +104,7 @@ def _list_edges(plan: MaskPlan, line: int, test: Any) -> None:
         changes = np.int64(_changes(plan.layout, test, word))
         while changes:
             level = 32 * word + count_ones(~changes & (changes - 1))
-            plan.edges[plan.n_edges] = _comparison(plan, line, np.float32(1), np.float32(level))
+            plan.edges[plan.n_edges] = _comparison(plan, line, np.float32(level))
             plan.n_edges += 1
             changes &= changes - 1
 
@@ -148,13 +149,17 @@ def _plan(plan: MaskPlan, item: int, worker: int) -> None:
             split, n_splits = plan.splits[n_splits], n_splits + 1
             split.slot, split.low = spans[step.first - tree.root + 1, 0] * MASK_WORDS, low * MASK_WORDS
             split.high = (high if high < part.n_leaves else plan.most_leaves) * MASK_WORDS
+            split.flip = plan.most_leaves * MASK_WORDS
             if step.sign == SET_SIGN:
                 own, n_sets = plan.sets[n_sets], n_sets + 1
                 own.slot, own.first, split.condition = split.slot, plan.n_edges, split.slot
                 _list_edges(plan, step.line, layout.level_tests[tree.root + at])
                 own.stop = plan.n_edges
+            elif step.sign > 0 or np.isnan(step.threshold):
+                split.condition = _comparison(plan, step.line, step.threshold)
             else:
-                split.condition = _comparison(plan, step.line, step.sign, step.threshold)
+                split.condition = _comparison(plan, step.line, -just_below(step.threshold))
+                split.flip = _comparison(plan, step.line, np.float32(-np.inf))
         part.n_sets = n_sets - part.first_set
 
 
@@ -183,8 +188,8 @@ def _compare_all(plan: MaskPlan, block: NDArray[np.float32], masks: NDArray[np.u
     keys, first = plan.keys[1:], plan.most_leaves + 1
     for number in plan.order:
         key = keys[unsigned(number)]
-        sign, threshold = np.float32(1 - (key >> 31 & 2)), reinterpret(np.uint32(key), np.float32)
-        compare_line(masks, (first + number) * MASK_WORDS, block[unsigned(key >> 33)], sign, threshold)
+        threshold = reinterpret(np.uint32(key), np.float32)
+        compare_line(masks, (first + number) * MASK_WORDS, block[unsigned(key >> 32)], threshold)
 
 
 @task
@@ -204,7 +209,7 @@ def _mask_block(state: MaskPass, item: int, worker: int) -> None:
         splits = plan.splits[part.first_split :]
         for i in range(part.n_leaves - 1):
             split = splits[unsigned(i)]
-            choose_bits(masks, split.slot, split.condition, split.low, split.high)
+            choose_bits(masks, split.slot, split.condition, split.flip, split.low, split.high)
         find_codes(masks, part.n_leaves, codes)
         if len(leaves):
             for i in range(count):
