@@ -2,12 +2,15 @@
 
 import numbers
 from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, bin_table
+from hornbeam.boosting.processor import Processor, processor_for
+from hornbeam.data.binned import Binned
 from hornbeam.data.conform import conform
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.info import Info
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 _FLOAT_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound", "feature_weights")
 _DEFAULT_MAX_BIN = 256
+_CPU = processor_for("cpu")
 
 
 class DMatrix:
@@ -67,6 +71,7 @@ class DMatrix:
             label_upper_bound=label_upper_bound,
             feature_weights=feature_weights,
         )
+        self.nthread = nthread
         self._hold(self._secure(table), info, nthread)
 
     def _secure(self, table: Table) -> Table:
@@ -75,7 +80,7 @@ class DMatrix:
 
     def _hold(self, table: Table, info: Info, nthread: int | None) -> None:
         self._table, self.info, self.nthread = table, info, nthread
-        self._bins: tuple[int, Schema, Binned] | None = None
+        self._bins: tuple[tuple[int, Schema, Processor], Binned] | None = None
 
     @property
     def table(self) -> Table:
@@ -86,17 +91,15 @@ class DMatrix:
     def schema(self) -> Schema:
         return self._table.schema
 
-    def binned(self, max_bin: int, team: Team, schema: Schema | None = None) -> Binned:
+    def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = _CPU) -> Binned:
         """The bins for training, in the terms of ``schema`` if one is given. The last result is kept."""
-        schema, bins = schema or self.schema, self._bins
-        if bins is not None and bins[0] == max_bin and bins[1] is schema:
-            return bins[2]
-        return self._bin(self.table, max_bin, team, schema)
+        key, bins = (max_bin, schema or self.schema, processor), self._bins
+        return bins[1] if bins is not None and bins[0] == key else self._bin(self.table, team, *key)
 
-    def _bin(self, table: Table, max_bin: int, team: Team, schema: Schema) -> Binned:
+    def _bin(self, table: Table, team: Team, max_bin: int, schema: Schema, processor: Processor) -> Binned:
         self._bins = None  # frees the old bins first
-        binned = bin_table(conform(table, schema), self.info.row_weights, max_bin, team)
-        self._bins = max_bin, schema, binned
+        binned = processor.bin(conform(table, schema), self.info.row_weights, max_bin, team)
+        self._bins = (max_bin, schema, processor), binned
         return binned
 
     def __getstate__(self) -> dict[str, Any]:
@@ -236,9 +239,9 @@ class DMatrix:
         Those are the edges of its latest bins, from minus to plus infinity, or the codes or
         positions of its levels. They are float32 unless a feature needs more.
         """
-        max_bin, schema = self._bins[:2] if self._bins else (self._first_max_bin(), self.schema)
+        max_bin, schema, processor = self._bins[0] if self._bins else (self._first_max_bin(), self.schema, _CPU)
         with team(self.nthread) as threads:
-            cuts = self.binned(max_bin, threads, schema).cuts
+            cuts = self.binned(max_bin, threads, schema, processor).cuts
         edges = [np.concatenate([[-np.inf], cuts.of(j), [np.inf]]) for j in range(schema.n_features)]
         for j, levels in schema.categories.items():
             edges[j] = levels.labels if levels.coded else np.arange(len(levels.labels))
@@ -271,6 +274,7 @@ class QuantileDMatrix(DMatrix):
 
     It borrows the user's memory, so its predictions are exact. Using values that have changed
     since is an error. With ``ref`` it is taken for an evaluation set, which needs no bins.
+    Where CuPy is installed, binning waits until training has chosen its device.
     """
 
     def __init__(
@@ -319,13 +323,13 @@ class QuantileDMatrix(DMatrix):
             feature_weights=feature_weights,
             data_split_mode=data_split_mode,
         )
-        if ref is None:
+        if ref is None and not _gpu_may_train():
             with team(nthread) as threads:
-                self._bin(self._table, self.max_bin, threads, self.schema)
+                self._bin(self._table, threads, self.max_bin, self.schema, _CPU)
 
     def _secure(self, table: Table) -> Table:
-        self._fingerprint = fingerprint(table)
-        return table
+        self._fingerprint = fingerprint(table, self.nthread)
+        return table.copy() if table.is_on_gpu else table  # there, a copy takes no time
 
     def _retitle(self, table: Table) -> None:
         super()._retitle(self._secure(table))
@@ -340,12 +344,17 @@ class QuantileDMatrix(DMatrix):
     @property
     def table(self) -> Table:
         """The feature values, once they are known to be unchanged. The check reads them all."""
-        if fingerprint(self._table) != self._fingerprint:
+        if fingerprint(self._table, self.nthread) != self._fingerprint:
             raise ValueError(
                 "the data of this QuantileDMatrix has changed since it was made; it borrows that memory, "
                 "so make it again, or use a DMatrix, which keeps a copy"
             )
         return self._table
+
+
+@cache
+def _gpu_may_train() -> bool:
+    return find_spec("cupy") is not None
 
 
 def _known(field: str, fields: tuple[str, ...]) -> str:

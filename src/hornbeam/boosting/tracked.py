@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.data.conform import conform
 from hornbeam.dmatrix import DMatrix
@@ -30,6 +31,7 @@ class TrackedSet:
         self.n_trees = 0
         self._model, self._objective = model, params.objective
         self._info, self._schema = info, matrix.schema
+        self._processor = processor_for(params.device)
         self._running: RunningMargins | None = None
         self._link: Link | None = None
         self._scorers: dict[str, Scorer] = {}
@@ -41,7 +43,7 @@ class TrackedSet:
     def follow(self, matrix: DMatrix) -> RunningMargins:
         """Get ready to walk trees over the features, which must suit the model."""
         if self._running is None:
-            self._running = RunningMargins(conform(matrix.table, self._model.schema), self.margins)
+            self._running = self._processor.running_margins(conform(matrix.table, self._model.schema), self.margins)
         return self._running
 
     def catch_up(self, matrix: DMatrix, threads: Team) -> None:

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.data.conform import extend
@@ -13,11 +14,9 @@ from hornbeam.errors import unsupported
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
 from hornbeam.forest.tree import Tree
-from hornbeam.grow.grower import Grower
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import MetricSettings
 from hornbeam.metrics.registry import make_metric
-from hornbeam.objectives.base import Gradients
 from hornbeam.params.parse import Params
 from hornbeam.runtime.team import team
 
@@ -39,13 +38,14 @@ class Trainer:
             model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
         self.model, self.training_set, self._params = model, TrackedSet(model, params, matrix, labels), params
         self._tracked = WeakKeyDictionary({matrix: self.training_set})
-        self._borrowed = ExitStack()
+        self._processor, self._borrowed = processor_for(params.device), ExitStack()
         self._threads = self._borrowed.enter_context(team(params.nthread))
         self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
-        self._gradients = Gradients(params.objective, margins, truth.labels, truth.weights)
-        self._lines = list(enumerate(zip(self._gradients.gradients, self._gradients.hessians, margins, strict=True)))
+        self._gradients = self._processor.gradients(params.objective, margins, truth.labels, truth.weights)
+        arrays = self._gradients.gradients, self._gradients.hessians, self._gradients.margins
+        self._lines = list(enumerate(zip(*arrays, strict=True)))
         if truth.weights is not None and not model.forest.trees:
             self._check_weights(float(truth.weights.mean(dtype=np.float64)), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
@@ -56,11 +56,11 @@ class Trainer:
         """Bin the features, and bring the model to the levels and the precision that they need."""
         model = self.model
         schema = model.schema if model.schema is matrix.schema else extend(model.schema, matrix.table)
-        binned = matrix.binned(self._params.max_bin or matrix._first_max_bin(), self._threads, schema)
+        binned = matrix.binned(self._params.max_bin or matrix._first_max_bin(), self._threads, schema, self._processor)
         model.forest.adopt(model.schema, binned.schema)
         model.schema, self._precise = binned.schema, binned.cuts.precise
         model.forest.make_precise(self._precise)
-        self._grower = Grower(binned, self._threads)
+        self._grower = self._processor.grower(binned, self._threads)
 
     def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
         """Refuse weights whose scale alone rules out every split."""
@@ -101,6 +101,8 @@ class Trainer:
     def score(self, matrix: DMatrix) -> list[float]:
         """Each metric's value on an evaluation set."""
         tracked = self.track(matrix)
+        if tracked is self.training_set:
+            self._gradients.share_margins()
         tracked.catch_up(matrix, self._threads)
         return tracked.score(self._params.metrics, self._threads)
 
@@ -110,6 +112,7 @@ class Trainer:
 
     def check_not_diverged(self) -> None:
         """Refuse margins that overflowed, or a loss that steps longer than Newton's have driven up."""
+        self._gradients.share_margins()
         finite = np.isfinite(self.training_set.margins)
         if not finite.all():
             raise ValueError(f"the margin of row {np.argmin(finite.all(axis=0))} is not finite: {_DIVERGED}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.cuts import Cuts, choose_cuts
-from hornbeam.data.encode import Codes, encode_table
+from hornbeam.data.encode import encode_table
 from hornbeam.data.layout import FEATURE, NARROW, SPARSE, WIDE, Layout, plan_layout
 from hornbeam.data.schema import MAX_LEVELS, Schema
 from hornbeam.data.survey import survey
@@ -32,18 +32,16 @@ class Binned:
     level_is_seen: NDArray[np.uint8]
     """Per cell of a categorical feature: whether a row with weight has that level."""
 
-    codes: Codes
+    codes: Any
+    """``encode.Codes``, or those of a device."""
 
 
 def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team) -> Binned:
     """Choose at most ``max_bin`` bins per numeric feature, by weighted quantiles, and code every row."""
-    if table.n_rows > MAX_ROWS:
-        raise ValueError(f"the table has {table.n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
+    table = table.on_host()
     by_column = None if table.sparse is None else table.sparse.tocsc()
-    cuts = choose_cuts(table.schema.n_features, survey(table, by_column, weights, max_bin, team))
-    for j in table.schema.categories:
-        cuts.has_missing[j] = table.columns[j].min() < 0
-    features, entries_per_row = describe_features(table.schema, cuts), 0.0
+    cuts = choose_cuts(table, survey(table, by_column, weights, max_bin, team))
+    features, entries_per_row = describe_features(table, cuts), 0.0
     if by_column is not None:
         entries_per_row = _mark_sparse(features, table, cuts, np.diff(by_column.indptr))
     layout = plan_layout(features, entries_per_row)
@@ -52,8 +50,11 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, t
     return Binned(table.schema, table.n_rows, cuts, layout, thresholds, level_is_seen, codes)
 
 
-def describe_features(schema: Schema, cuts: Cuts) -> NDArray[Any]:
+def describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
     """A record for each feature that could split, stored densely."""
+    if table.n_rows > MAX_ROWS:
+        raise ValueError(f"the table has {table.n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
+    schema = table.schema
     features = np.zeros(schema.n_features, FEATURE)
     features["index"], features["absent_code"] = np.arange(schema.n_features), -1
     features["n_bins"] = np.diff(cuts.starts) + ~np.isnan(cuts.ceilings)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.survey import Findings
+from hornbeam.data.table import Table
 
 _NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
 _BLURRED_SHARE = 1 / 8  # fewer merged bins than this are chance, and not worth leaving float32 for
@@ -33,10 +34,13 @@ class Cuts:
         return self.values[self.starts[feature] : self.starts[feature + 1]]
 
 
-def choose_cuts(n_features: int, findings: Sequence[Findings]) -> Cuts:
+def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
     """Turn the survey's summaries into cuts."""
+    n_features = table.schema.n_features
     counts, ceilings = np.zeros(n_features, np.int64), np.full(n_features, np.nan)
     has_missing, precise = np.zeros(n_features, bool), np.zeros(n_features, bool)
+    for j in table.schema.categories:
+        has_missing[j] = table.columns[j].min() < 0
     chosen = []
     with np.errstate(over="ignore", invalid="ignore"):
         for features, summary, missing in findings:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit import kernel
+from hornbeam.runtime.team import team
 
-_BLOCK_BYTES = 1 << 18  # strided values are gathered in pieces that stay in cache
+_PIECE_BYTES = 1 << 23  # for one thread at a time; strided values are gathered first
 
 
 @kernel
@@ -30,21 +31,19 @@ def _digest(piece: NDArray[Any]) -> tuple[np.uint64, bytes]:
 
 
 def _pieces(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    if array.flags.forc:
-        yield array
-        return
     if abs(array.strides[0]) < abs(array.strides[-1]):
         array = array.T
-    step = max(1, _BLOCK_BYTES * len(array) // array.nbytes)
+    step = max(1, _PIECE_BYTES * len(array) // max(array.nbytes, 1))
     for start in range(0, len(array), step):
-        yield np.ascontiguousarray(array[start : start + step])
+        yield array[start : start + step]
 
 
-def fingerprint(table: Table) -> int:
-    """A number that changes when a value of the table does."""
+def fingerprint(table: Table, nthread: int | None = 1) -> int:
+    """A number that changes when a value in the host's memory does."""
     arrays = list(table.columns.values())
-    if table.dense is not None:
+    if table.dense is not None and not table.is_on_gpu:
         arrays.append(table.dense)
     if table.sparse is not None:
         arrays += [table.sparse.data, table.sparse.indices, table.sparse.indptr]
-    return hash(tuple(_digest(piece) for array in arrays for piece in _pieces(array)))
+    with team(nthread if sum(array.nbytes for array in arrays) > 4 * _PIECE_BYTES else 1) as threads:
+        return hash(tuple(threads.map(_digest, [piece for array in arrays for piece in _pieces(array)])))

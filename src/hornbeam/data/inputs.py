@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from hornbeam.data.columns import Column, from_array
 from hornbeam.data.conform import conform, find_columns
 from hornbeam.data.frames import Frame, open_frame
+from hornbeam.data.gpu_arrays import as_cupy, is_gpu_array, to_host
 from hornbeam.data.levels import as_codes, as_numbers, label_values
+from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 
@@ -48,6 +50,7 @@ def to_numbers(data: Any) -> NDArray[Any]:
     """Labels, weights and the like as an array of any shape, with NaN for missing. It may be borrowed."""
     if _is_sparse(data):
         data = data.toarray()
+    data = to_host(data)
     frame = open_frame(data)
     if frame is None:
         array = _as_array(data)
@@ -138,6 +141,8 @@ def _read(data: Any, missing: float, wanted: tuple[str, ...] | None) -> Table:
         raise ValueError(f"the data is a path ({data!r}); read the file first, as with polars.read_csv")
     if _is_sparse(data):
         return _from_sparse(data, missing)
+    if is_gpu_array(data):
+        return _from_gpu(as_cupy(data), missing)
     frame = open_frame(data)
     if frame is None:
         array = _as_array(data)
@@ -187,6 +192,15 @@ def _from_frame(frame: Frame, missing: float, wanted: tuple[str, ...] | None) ->
     return Table(
         Schema(len(chosen), names, tuple(types) if typed else None, categories, kinds, missing), n_rows, columns
     )
+
+
+def _from_gpu(matrix: Any, missing: float) -> Table:
+    _check_shape(matrix.shape)
+    if matrix.dtype.kind not in "fiub":
+        raise ValueError(f"an array on a GPU must hold real numbers, not {matrix.dtype}")
+    if matrix.dtype not in READABLE_TYPES:
+        matrix = matrix.astype(np.promote_types(matrix.dtype, np.float32))
+    return Table(Schema(matrix.shape[1], missing=missing), len(matrix), dense=matrix)
 
 
 def _from_sparse(data: Any, missing: float) -> Table:

@@ -40,7 +40,7 @@ class Reader(Struct):
 
         That is how a column that float32 would blur passes through float32 kernels unharmed.
         """
-        sources = np.zeros(len(features), _SOURCE)
+        table, sources = table.on_host(), np.zeros(len(features), _SOURCE)
         super().__init__(sources=sources, n_rows=table.n_rows)
         self._table = table
         self._ranked = {j: _rank(table.values(j), steps) for j, steps in (ranks or {}).items()}

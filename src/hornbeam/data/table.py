@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.gpu_arrays import to_host
 from hornbeam.data.schema import Schema
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Table:
     n_rows: int
     columns: dict[int, NDArray[Any]] = field(default_factory=dict)
     dense: NDArray[Any] | None = None
+    """A NumPy array, or a CuPy array if the user's was on a GPU."""
+
     sparse: "csr_array | None" = None
     """Float32 or float64 values, int32 or int64 indices, sorted and without duplicates."""
 
@@ -36,6 +39,14 @@ class Table:
     def absent(self) -> float:
         """The value of an entry that the sparse matrix does not store."""
         return math.nan if self.schema.absent_is_missing or self.schema.missing == 0 else 0.0
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.dense is not None and not isinstance(self.dense, np.ndarray)
+
+    def on_host(self) -> "Table":
+        """The same values in the host's memory."""
+        return replace(self, dense=to_host(self.dense)) if self.is_on_gpu else self
 
     def missing_marker(self, feature: int, dtype: np.dtype[Any]) -> float:
         """The stored value that means missing in a feature held as ``dtype``, besides NaN."""
@@ -48,7 +59,7 @@ class Table:
         if feature in self.columns:
             return self.columns[feature]
         if self.dense is not None:
-            return self.dense[:, feature]
+            return np.asarray(to_host(self.dense[:, feature]))
         assert self.sparse is not None
         entries = self.sparse[:, [feature]].tocoo()
         stored = np.full(self.n_rows, self.absent, entries.dtype)

@@ -4,6 +4,7 @@ Leaves are found by walking or by masks, whichever should be quicker. The two gi
 Margins are (outputs, rows) throughout.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,7 +30,7 @@ _FEW_WALKS = 50_000  # rows times trees, below which masks cannot repay their pl
 
 # Rough nanoseconds: of a row's step, and of the parts of a block of masks.
 _STEP, _SET_STEP = 1.1, 2.5
-_TREE, _SPLIT, _COMPARISON, _EDGE = 200, 2.5, 17, 0.7
+_TREE, _SPLIT, _COMPARISON, _EDGE = 200, 3, 16, 0.7
 _PLAN, _PLAN_SPLIT = 100_000, 60
 
 
@@ -87,12 +88,19 @@ def prepare(forest: Forest, rounds: range | None = None) -> Prepared:
     return kept
 
 
+def run_trees(forest: Forest, rounds: range | None, table: Table, nthread: int | None, **results: NDArray[Any]) -> None:
+    """On the CPU, add to ``margins`` or fill ``leaves``."""
+    with team(nthread) as threads:
+        prepare(forest, rounds).run(table, threads, **results)
+
+
 def predict_margins(
     forest: Forest,
     table: Table,
     rounds: range | None = None,
     base_margin: NDArray[Any] | None = None,
     nthread: int | None = None,
+    run: Callable[..., None] = run_trees,
 ) -> NDArray[np.floating[Any]]:
     """(outputs, rows) margins of some rounds, or of all: float32, unless the offset is added.
 
@@ -100,19 +108,20 @@ def predict_margins(
     """
     margins = np.empty((forest.n_outputs, table.n_rows), np.float32)
     margins[:] = forest.intercept[:, None] if base_margin is None else base_margin
-    with team(nthread) as threads:
-        prepare(forest, rounds).run(table, threads, margins=margins)
+    run(forest, rounds, table, nthread, margins=margins)
     return margins if forest.offset is None or base_margin is not None else margins + forest.offset[:, None]
 
 
 def predict_leaves(
-    forest: Forest, table: Table, rounds: range | None = None, nthread: int | None = None
+    forest: Forest,
+    table: Table,
+    rounds: range | None = None,
+    nthread: int | None = None,
+    run: Callable[..., None] = run_trees,
 ) -> NDArray[np.int32]:
     """(rows, trees): the number of the leaf that each row reaches."""
-    prepared = prepare(forest, rounds)
-    leaves = np.empty((table.n_rows, len(prepared.trees)), np.int32)
-    with team(nthread) as threads:
-        prepared.run(table, threads, leaves=leaves)
+    leaves = np.empty((table.n_rows, len(forest.trees_of(rounds))), np.int32)
+    run(forest, rounds, table, nthread, leaves=leaves)
     return leaves
 
 
@@ -125,7 +134,7 @@ class RunningMargins:
     def __init__(self, table: Table, margins: NDArray[np.float32]) -> None:
         if margins.ndim != 2 or margins.shape[1] != table.n_rows:
             raise ValueError(f"margins must have the shape (outputs, {table.n_rows}), not {margins.shape}")
-        self.margins, self._table = margins, table
+        self.margins, self._table = margins, table.on_host()
         n_cells = max(table.n_rows, MASK_ROWS) * table.schema.n_features
         self._can_keep = table.sparse is None and table.n_rows > 0 and n_cells <= _MOST_KEPT_CELLS
         self._kept, self._spare = Pass(), SpareLayout()

@@ -15,6 +15,9 @@ from hornbeam.runtime.jit import helper
 Rules = tuple[float, float, float, float, float]
 """lambda, alpha, the least hessian of a child (above zero), and the bounds on a leaf's weight."""
 
+EMPTY = np.iinfo(np.int64).max
+"""The key of a level that has no rows in a node."""
+
 _TIE = 2.5e-7  # gradients are float32, so gains that differ by less than this share are equal
 
 
@@ -61,6 +64,14 @@ def level_key(g: float, h: float, level: int, rules: Rules) -> int:
     """An integer that orders a categorical feature's levels by their leaf weights, then by position."""
     bits: int = signed(reinterpret(np.float32(leaf_weight(g, h, rules) + 0.0), np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + level
+
+
+@helper
+def levels_to_try(n_levels: int, n_present: int, n_negative: int, max_cat_threshold: int) -> tuple[int, int]:
+    """How many levels with rows may form a side, from each end of their order. Empty ones lie at weight zero."""
+    reach, n_empty = min(max_cat_threshold, n_levels) - 1, n_levels - n_present
+    n_low = min(n_present, max(min(reach, n_negative), reach - n_empty))
+    return n_low, min(n_present, max(min(reach, n_present - n_negative), reach - n_empty))
 
 
 @helper

@@ -1,6 +1,7 @@
 """The growth loop. The policy decides what to do next, and the rows, wherever they are, do it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -41,8 +42,10 @@ class Rows(Protocol):
 class Grower:
     """Grows trees on one binned table, reusing its buffers while the settings allow."""
 
-    def __init__(self, binned: Binned, team: Team) -> None:
-        self._binned, self._team = binned, team
+    def __init__(
+        self, binned: Binned, team: Team, place_rows: Callable[[Binned, TreeSettings, Team], Rows] = CpuRows
+    ) -> None:
+        self._binned, self._team, self._place_rows = binned, team, place_rows
         self._settings: TreeSettings | None = None
 
     def grow(
@@ -73,9 +76,8 @@ class Grower:
 
     def _prepare(self, settings: TreeSettings) -> None:
         if self._settings is None or replace(self._settings, learning_rate=settings.learning_rate) != settings:
-            self._rows: Rows = CpuRows(self._binned, settings, self._team)
-            samples = settings.masks_each_node or settings.colsample_bytree < 1
-            self._sampler = ColumnSampler(self._rows.growth, settings) if samples else None
+            self._rows = self._place_rows(self._binned, settings, self._team)
+            self._sampler = ColumnSampler(self._rows.growth, settings) if settings.masks_features else None
         self._rows.growth.learning_rate, self._settings = settings.learning_rate, settings
 
     def _round_gradients(self, settings: TreeSettings, spread: Spread, identity: tuple[int, ...]) -> None:

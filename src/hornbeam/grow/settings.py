@@ -30,3 +30,8 @@ class TreeSettings:
     def masks_each_node(self) -> bool:
         """Whether the nodes of one tree may choose from different features."""
         return min(self.colsample_bylevel, self.colsample_bynode) < 1
+
+    @property
+    def masks_features(self) -> bool:
+        """Whether any node may be denied a feature."""
+        return self.masks_each_node or self.colsample_bytree < 1

@@ -33,7 +33,8 @@ CANDIDATE = np.dtype(
         ("missing_left", "i8"),  # NONE if the node has no missing value to learn from
         ("left_g", "i8"),
         ("left_h", "i8"),
-    ]
+    ],
+    align=True,
 )
 WORK = np.dtype(
     [
@@ -53,7 +54,8 @@ WORK = np.dtype(
         ("to_beat", "f8"),  # a gain below which no split can be chosen
         ("set_start", "i8"),
         ("split", CANDIDATE),
-    ]
+    ],
+    align=True,
 )
 JOB = np.dtype([("built", "i8"), ("derived", "i8")])  # derived, unless NONE, is its parent less built
 
@@ -107,14 +109,22 @@ class Growth(Struct):
     candidate_sets = Array(np.uint32, 3)
     masks = Array(np.uint8, 2)  # (lines, the table's features): those that a node may split on
 
-    def __init__(self, binned: Binned, settings: TreeSettings, n_shards: int, n_parts: int, n_slots: int) -> None:
+    def __init__(
+        self,
+        binned: Binned,
+        settings: TreeSettings,
+        n_shards: int,
+        n_parts: int,
+        n_slots: int,
+        most_batch: int = _MOST_BATCH,
+    ) -> None:
         features, n_features = binned.layout.features, binned.schema.n_features
         set_words = -(-int(features["n_bins"][features["categorical"]].max(initial=0)) // 32)
         max_depth = min(settings.max_depth or binned.n_rows, binned.n_rows)
         max_leaves = min(settings.max_leaves or binned.n_rows, binned.n_rows, 2 ** min(max_depth, 30))
         own_masks = settings.masks_each_node
         search_bytes = max(1, n_parts) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
-        batch = max(1, min(_MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
+        batch = max(1, min(most_batch, _MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
         batch = 1 if settings.grow_policy == "lossguide" else batch
         super().__init__(
             features=features,

@@ -41,6 +41,9 @@ class Gradients(Rows):
         self.margins, self.labels, self.option = margins, labels, objective.option
         self.gradients, self.hessians = np.empty_like(margins), np.empty_like(margins)
 
+    def share_margins(self) -> None:
+        """Bring the margins that were given up to date, if ``margins`` is a copy on another device."""
+
 
 class Link(Rows):
     """``run`` fills ``outputs`` with the probabilities or means that the margins stand for."""

@@ -30,6 +30,7 @@ class Params:
     boost_from_average: bool = True
     num_target: int | None = None
     nthread: int | None = None
+    device: str = "cpu"
 
 
 def read_params(params: UserParams) -> dict[str, Any]:

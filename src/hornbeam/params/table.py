@@ -43,7 +43,7 @@ READERS: dict[str, Reader] = {
     # Accepted only at the values that say what Hornbeam does
     "booster": choice("gbtree", lacking=("dart", "gblinear")),
     "tree_method": choice("auto", "hist", lacking=("exact", "approx", "gpu_hist")),
-    "device": choice("cpu", lacking=("cuda", "gpu", "sycl")),
+    "device": choice("cpu", "cuda", "cuda:0", "gpu", lacking=("sycl",)),
     "sampling_method": choice("uniform", lacking=("gradient_based",)),
     "multi_strategy": choice("one_output_per_tree", lacking=("multi_output_tree",)),
     "process_type": choice("default", lacking=("update",)),
@@ -51,7 +51,7 @@ READERS: dict[str, Reader] = {
     "num_parallel_tree": only(1, "several trees for each output in a round"),
     "rate_drop": only(0, "dropout"),
     "one_drop": only(0, "dropout"),
-    "gpu_id": only(-1, "training on a GPU"),
+    "gpu_id": only(-1, "gpu_id, which device='cuda' replaces"),
     "monotone_constraints": readers.no_monotone_constraints,
     "interaction_constraints": readers.no_interaction_constraints,
 }
@@ -67,7 +67,7 @@ ALIASES = {
     "num_round": "num_boost_round",
 }
 
-OF_ONE_RUN = frozenset({"num_boost_round", "early_stopping_rounds", "nthread"})
+OF_ONE_RUN = frozenset({"num_boost_round", "early_stopping_rounds", "nthread", "device"})
 """These do not describe the model, so its file leaves them out."""
 
 WITHOUT_EFFECT = frozenset({

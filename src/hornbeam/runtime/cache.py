@@ -52,7 +52,6 @@ class KernelCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
         self._function = function
         self._name = "-".join(filter(None, (function.__qualname__.replace(".<locals>", ""), variant)))
-        self._sources = [function, *(cell.cell_contents for cell in function.__closure__ or ())]
 
     @cached_property
     def _folder(self) -> Path:
@@ -61,32 +60,41 @@ class KernelCache(caching.NullCache):
 
     @cached_property
     def _version(self) -> str:
-        """Names the sources: the function's own, and those of the functions it closes over."""
-        functions = (getattr(source, "py_func", source) for source in self._sources)
-        files = {Path(f.__code__.co_filename) for f in functions if hasattr(f, "__code__")}
-        return "".join(map(source_digest, sorted(files)))
+        """Names the sources: the function's own, and those of the helpers it closes over."""
+        functions = [self._function]
+        for function in functions:
+            enclosed = (getattr(cell.cell_contents, "py_func", None) for cell in function.__closure__ or ())
+            functions += filter(None, enclosed)
+        return "".join(map(source_digest, sorted({Path(function.__code__.co_filename) for function in functions})))
 
-    def _entry(self, signature: Any, context: Any) -> Path:
+    def _entry(self, facts: tuple[Any, ...]) -> Path:
         checks_bounds = vars(config)["BOUNDSCHECK"]  # Numba sets it from the environment
-        facts = (signature, context.codegen().magic_tuple(), checks_bounds, numba.__version__, sys.version)
-        key = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        key = hashlib.sha256(repr((facts, checks_bounds, numba.__version__, sys.version)).encode()).hexdigest()[:16]
         return self._folder / f"{Path(self._function.__code__.co_filename).stem}.{self._name}.{self._version}.{key}.nbc"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def read(self, facts: tuple[Any, ...]) -> Any:
+        """What was written for the same sources and facts, or None."""
         try:
-            payload = pickle.loads(self._entry(signature, context).read_bytes())
+            return pickle.loads(self._entry(facts).read_bytes())
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
             return None
-        return compiler.CompileResult._rebuild(context, *payload)
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:
-            raise TypeError(f"{self._name} refers to an address of this process, so it cannot be cached")
+    def write(self, facts: tuple[Any, ...], payload: Any) -> None:
+        """Keep a compiled form, and drop those of older sources."""
         with suppress(OSError, RuntimeError):  # RuntimeError: Numba found no writable folder
-            entry = self._entry(signature, result.target_context)
+            entry = self._entry(facts)
             for older in self._folder.glob(entry.name.split(self._version)[0] + "*"):
                 if self._version not in older.name:
                     older.unlink(missing_ok=True)
             draft = entry.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(serialize.dumps(result._reduce()))
+            draft.write_bytes(serialize.dumps(payload))
             draft.replace(entry)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        payload = self.read((signature, context.codegen().magic_tuple()))
+        return payload and compiler.CompileResult._rebuild(context, *payload)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            raise TypeError(f"{self._name} refers to an address of this process, so it cannot be cached")
+        self.write((signature, result.target_context.codegen().magic_tuple()), result._reduce())

@@ -60,7 +60,7 @@ class Task:
 
     def __init__(self, function: Callable[..., None], variant: str = "") -> None:
         self.function = function
-        self._variant = variant
+        self.variant = variant
 
     @cached_property
     def address(self) -> int:
@@ -70,7 +70,7 @@ class Task:
         arguments = (state.numba_type, *[types.int64] * (code.co_argcount - 1))
         options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
         dispatcher: Any = njit(**options)(self.function)
-        dispatcher._cache = KernelCache(self.function, self._variant)
+        dispatcher._cache = KernelCache(self.function, self.variant)
         with global_compiler_lock:
             dispatcher.compile(arguments)
             self._compiled = dispatcher.overloads[arguments]  # keeps the machine code alive

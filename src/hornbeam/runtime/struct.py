@@ -12,6 +12,7 @@ A loop should read a field into a local first: LLVM cannot know that its stores 
 """
 
 import ctypes
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numba
@@ -30,6 +31,11 @@ from numpy.typing import DTypeLike, NDArray
 
 _Value = TypeVar("_Value")
 _WORD = ir.IntType(64)
+
+
+def address_of(array: Any) -> int:
+    """Where a NumPy or CuPy array begins."""
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
 class Field(Generic[_Value]):
@@ -74,17 +80,21 @@ class Float(Field[float]):
 
 
 class Array(Field[NDArray[Any]]):
-    """A C-contiguous array, which may hold records. It is empty until it is set."""
+    """A C-contiguous array, which may hold records. It is empty until it is set.
+
+    For a GPU kernel it is a CuPy array, in which a record is a last axis of bytes.
+    """
 
     def __init__(self, dtype: DTypeLike, ndim: int = 1) -> None:
         self.dtype, self.ndim, self.words = np.dtype(dtype), ndim, 1 + ndim
         self.numba_type = types.Array(numba.from_dtype(self.dtype), ndim, "C")
 
     def __set__(self, state: "Struct", value: NDArray[Any]) -> None:
-        if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
+        as_bytes = self.dtype.names and value.dtype == np.uint8 and value.shape[self.ndim :] == (self.dtype.itemsize,)
+        if not (value.flags.c_contiguous and (as_bytes or (value.dtype == self.dtype and value.ndim == self.ndim))):
             raise TypeError(f"{self.name} must be a contiguous {self.ndim}-D array of {self.dtype}")
         state.__dict__[self.name] = value
-        for offset, word in enumerate((value.ctypes.data, *value.shape), self.offset):
+        for offset, word in enumerate((address_of(value), *value.shape[: self.ndim]), self.offset):
             state._integers[offset] = word
 
 
@@ -113,23 +123,28 @@ class Struct:
 
     numba_type: ClassVar[_StructType]
     _fields: ClassVar[dict[str, Field[Any]]] = {}
-    _n_words: ClassVar[int] = 0
+    n_words: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
         for field in own.values():
-            field.offset = cls._n_words
-            cls._n_words += field.words
+            field.offset = cls.n_words
+            cls.n_words += field.words
         cls._fields = cls._fields | own
         cls.numba_type = _StructType(f"{cls.__module__}.{cls.__qualname__}", cls._fields)
 
     def __init__(self, **values: Any) -> None:
-        memory = (ctypes.c_int64 * self._n_words)()
+        memory = (ctypes.c_int64 * self.n_words)()
         self.address = ctypes.addressof(memory)
         self._integers = memoryview(memory).cast("B").cast("q")
         self._floats = memoryview(memory).cast("B").cast("d")
         for name, value in values.items():
             self._fields[name].__set__(self, value)
+
+    @cached_property
+    def record(self) -> NDArray[Any]:
+        """A view of the fields as one record, which a GPU kernel takes by value."""
+        return np.frombuffer(self._integers, f"V{8 * self.n_words}")
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses of this process and cannot be copied")

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from hornbeam.runtime.intrinsics import call_llvm, intrinsic
-from hornbeam.runtime.lanes import I32, Lanes
+from hornbeam.runtime.lanes import I32, I64, Lanes
 
 _ALIGNMENT = 64
 
@@ -40,7 +41,8 @@ class _Vectors(types.Type):
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         vector = ir.VectorType(ir.FloatType(), kind.width)
-        super().__init__(manager, kind, vector if isinstance(kind, _Vector) else vector.as_pointer())
+        first_and_step = ir.LiteralStructType([ir.FloatType().as_pointer(), I64])
+        super().__init__(manager, kind, vector if isinstance(kind, _Vector) else first_and_step)
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -88,14 +90,22 @@ def _type_store(_: Any) -> Any:
     return lambda vectors, index, value: types.none if isinstance(vectors, _Vectors) else None
 
 
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    first, step = (builder.extract_value(arguments[0], i) for i in range(2))
+    offset = builder.mul(context.cast(builder, arguments[1], signature.args[1], types.int64), step)
+    return builder.bitcast(
+        builder.gep(first, [offset]), ir.VectorType(ir.FloatType(), signature.args[0].width).as_pointer()
+    )
+
+
 @lower_builtin(operator.getitem, _Vectors, types.Integer)
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(builder.gep(arguments[0], [arguments[1]]), align=4)
+    return builder.load(_pointer(context, builder, signature, arguments), align=4)
 
 
 @lower_builtin(operator.setitem, _Vectors, types.Integer, _Vector)
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    builder.store(arguments[2], builder.gep(arguments[0], [arguments[1]]), align=4)
+    builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
     return context.get_dummy_value()
 
 
@@ -113,11 +123,12 @@ def zeros(_: Any, width: Any) -> Any:
 
 @intrinsic
 def as_vectors(_: Any, array: Any, like: Any) -> Any:
-    """A contiguous float32 array as a sequence of vectors as wide as ``like``. Indices are not checked."""
+    """A float32 array as vectors as wide as ``like``: its lines, if it has gaps. Indices are not checked."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.bitcast(data, context.get_value_type(signature.return_type))
+        view = context.make_array(array)(context, builder, arguments[0])
+        step = I64(like.width) if array.layout == "C" else builder.ashr(builder.extract_value(view.strides, 0), I64(2))
+        return cgutils.pack_struct(builder, [view.data, step])
 
     return _Vectors(like.width)(array, like), emit
 

@@ -34,13 +34,13 @@ _ONE = np.float32(1)
 _VECTOR_WORDS = 24  # a longer set is quicker to test row by row
 _SETTLE_SPLITS = 2048  # about as many small effects are summed before they meet the large totals
 _LEFT, _RIGHT, _PULL, _FOLLOWS, _N_FLAGS = range(5)
-_LEVEL = np.dtype([("place", "u4"), ("hidden", "u4")], align=True)
+LEVEL = np.dtype([("place", "u4"), ("hidden", "u4")], align=True)
 
 
 class PathBlock(Block):
     """A block, and the state of each depth of the current path. ``n`` is the tree's number of points."""
 
-    levels = Array(_LEVEL)  # the split, and whether a deeper one tests the same feature as its entry
+    levels = Array(LEVEL)  # the split, and whether a deeper one tests the same feature as its entry
     inverses = Array(np.float32)  # n for each entry: 1 / f
     flags = Array(np.float32, 2)  # the rows still on the path that go left and right, the pull, who follows the entry
     reaches = Array(np.float32, 2)  # n for each split
@@ -50,7 +50,7 @@ class PathBlock(Block):
     def __init__(self, layout: ShapLayout, width: int, interactions: bool) -> None:
         super().__init__(layout, width, interactions)
         depth, n_points = layout.depth + 1, layout.most_points
-        self.levels, self.inverses = np.zeros(depth + 16, _LEVEL), aligned_zeros(depth * n_points + 32)
+        self.levels, self.inverses = np.zeros(depth + 16, LEVEL), aligned_zeros(depth * n_points + 32)
         self.flags, self.reaches = aligned_zeros(depth * _N_FLAGS, width), aligned_zeros(depth * n_points, width)
         self.outcomes = aligned_zeros(depth * 2 * (n_points + 1), width)
         self.recent = aligned_zeros(len(layout.features), width)
@@ -168,19 +168,25 @@ def _tour(block: PathBlock, term: Any, zero: Any) -> None:
             earlier.hidden = 0
 
 
+@helper
+def integrate_terms(block: PathBlock, output: int, zero: Any) -> None:
+    """Add one output's values to the sums of a block that is as wide as the vector ``zero``."""
+    n_lines, end, n_recent = len(block.sums), block.term_starts[output + 1], 0
+    sums, recent = as_vectors(block.sums, zero), as_vectors(block.recent, zero)
+    for position in range(block.term_starts[output], end):
+        _tour(block, block.terms[position], zero)
+        n_recent += block.terms[position].n_splits
+        if n_recent > _SETTLE_SPLITS + n_lines or position == end - 1:
+            for line in range(n_lines):
+                sums[line], recent[line] = sums[line] + recent[line], zero
+            n_recent = 0
+
+
 @cache
 def exact_method(width: int) -> Task:
     """The method for blocks of ``width`` rows. A row's values are the same at every width."""
 
     def integrate(block: PathBlock, output: int, n_rows: int) -> None:
-        zero, n_lines, end, n_recent = zeros(width), len(block.sums), block.term_starts[output + 1], 0
-        sums, recent = as_vectors(block.sums, zero), as_vectors(block.recent, zero)
-        for position in range(block.term_starts[output], end):
-            _tour(block, block.terms[position], zero)
-            n_recent += block.terms[position].n_splits
-            if n_recent > _SETTLE_SPLITS + n_lines or position == end - 1:
-                for line in range(n_lines):
-                    sums[line], recent[line] = sums[line] + recent[line], zero
-                n_recent = 0
+        integrate_terms(block, output, zeros(width))
 
     return Task(integrate, str(width))

@@ -6,6 +6,7 @@ Values are float32, unless the forest's offset is added to the bias.
 
 import math
 import os
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +32,12 @@ _TILE = 96
 _BATCH_VISITS = 1 << 28  # of a row to a split, for each thread: Python sees an interrupt between batches
 
 
+def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
+    """Write all of ``result`` but the bias, on the CPU."""
+    with team(nthread) as threads:
+        _Job(layout, table, result).run(layout, kind, threads)
+
+
 def explain(
     forest: Forest,
     table: Table,
@@ -38,6 +45,7 @@ def explain(
     rounds: range | None = None,
     base_margin: NDArray[Any] | None = None,
     nthread: int | None = None,
+    fill: Callable[..., None] = fill_values,
 ) -> NDArray[np.floating[Any]]:
     """(rows, outputs, features + 1) values, with that last axis twice for interactions.
 
@@ -48,8 +56,7 @@ def explain(
     result = _allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
     layout = layout_of(forest, rounds)
     if table.n_rows and len(layout.terms):
-        with team(nthread) as threads:
-            _Job(layout, table, result).run(layout, kind, threads)
+        fill(layout, table, kind, result, nthread)
     bias = layout.expected + (forest.intercept if base_margin is None else base_margin.T)
     result[(..., *[-1] * n_axes)] = bias if forest.offset is None else bias + forest.offset
     return result
@@ -102,7 +109,7 @@ class _Job(Struct):
 
 
 @helper
-def _halve_pairs(block: Block) -> None:
+def halve_pairs(block: Block) -> None:
     """Half of an interaction goes to each of its features, and comes out of that one's own effect."""
     sums, pairs, pair_sums = block.sums, block.pairs, block.pair_sums
     for pair in range(len(pairs)):
@@ -114,7 +121,7 @@ def _halve_pairs(block: Block) -> None:
 
 
 @helper
-def _write(job: _Job, block: Block, result: NDArray[Any], start: int, count: int, output: int) -> None:
+def write_block(job: _Job, block: Block, result: NDArray[Any], start: int, count: int, output: int) -> None:
     """Copy a block's sums to the result, a few lines at a time, so that they stay in cache from row to row."""
     features, sums, pairs, pair_sums, step = job.features, block.sums, block.pairs, block.pair_sums, job.line_step
     for first in range(0, max(len(sums), len(pairs)), _TILE):
@@ -128,7 +135,7 @@ def _write(job: _Job, block: Block, result: NDArray[Any], start: int, count: int
 
 
 @helper
-def _clear(lines: NDArray[np.float32]) -> None:
+def clear_lines(lines: NDArray[np.float32]) -> None:
     for line in range(len(lines)):
         for row in range(lines.shape[1]):
             lines[line, row] = 0
@@ -143,12 +150,12 @@ def _explain_block(job: _Job, item: int, worker: int) -> None:
     if block.end != start + count:  # a worker mostly gets a block's outputs one after another
         read_block(job.reader, start, count, block.values)
         block.end = start + count
-    _clear(block.sums)
-    _clear(block.pair_sums)
+    clear_lines(block.sums)
+    clear_lines(block.pair_sums)
     if call_task(job.method, job.blocks[worker], output, count):
         raise RuntimeError
-    _halve_pairs(block)
+    halve_pairs(block)
     if len(job.narrow_result):
-        _write(job, block, job.narrow_result, start, count, output)
+        write_block(job, block, job.narrow_result, start, count, output)
     else:
-        _write(job, block, job.wide_result, start, count, output)
+        write_block(job, block, job.wide_result, start, count, output)

@@ -2,7 +2,8 @@
 
 The best partition of the levels is a prefix of their order by leaf weight. As in XGBoost, only
 fewer than ``max_cat_threshold`` levels from either end are tried, levels without rows in the node
-count among them at weight zero, and the low side is the set that goes right.
+count among them at weight zero, and the low side is the set that goes right. Ties differ: XGBoost
+mixes those with other levels of weight zero by position, and here they count as the lower.
 """
 
 from typing import Any
@@ -14,14 +15,13 @@ from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.histogram import Planes
 from hornbeam.grow.cpu.scan import as_float, sums_at
 from hornbeam.grow.fixed_point import LOW_HALF, PACKED
-from hornbeam.grow.gain import level_evidence, level_key
+from hornbeam.grow.gain import EMPTY, level_evidence, level_key, levels_to_try
 from hornbeam.grow.state import rules_of
 from hornbeam.runtime.intrinsics import signed, unsigned
 from hornbeam.runtime.jit import helper, summing_helper
 from hornbeam.runtime.sorting import sort_parts
 
 _Keys = NDArray[np.int64]
-EMPTY = np.iinfo(np.int64).max
 
 
 @helper
@@ -45,9 +45,7 @@ def order_levels(state: Buffers, work: Any, cells: Planes, worker: int) -> tuple
         key = keys[unsigned(count)] = keys[level]
         count += key != EMPTY
         n_negative += key < 0
-    reach, n_empty = min(state.growth.max_cat_threshold, n_levels) - 1, n_levels - count
-    n_low = min(count, max(min(reach, n_negative), reach - n_empty))
-    n_high = min(count, max(min(reach, count - n_negative), reach - n_empty))
+    n_low, n_high = levels_to_try(n_levels, count, n_negative, state.growth.max_cat_threshold)
     sort_parts(keys[:count], 0, n_low, count - n_high, state.sort_scratch[worker])
     return keys[:count], n_low, n_high
 

@@ -8,7 +8,7 @@ from hornbeam.grow.cpu.buffers import BLOCK_ROWS, Buffers
 from hornbeam.grow.cpu.gradients import measure_spread, round_gradients
 from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, WHOLE, run_job
 from hornbeam.grow.cpu.partition import move_rows
-from hornbeam.grow.fixed_point import Spread, Units
+from hornbeam.grow.fixed_point import Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
 from hornbeam.runtime.team import Team
@@ -35,9 +35,7 @@ class CpuRows:
         state = self._state
         state.gradient, state.hessian, state.margin = gradient, hessian, margin
         self._team.run(measure_spread, state, self._n_shards)
-        sum_g, sum_h, _, _, n_negative, sum_g_squared = np.add.reduce(state.spread, 1).tolist()
-        _, _, max_g, max_h, _, _ = np.maximum.reduce(state.spread, 1).tolist()
-        return Spread(self._n_rows, sum_g, sum_h, max_g, max_h, n_negative, sum_g_squared)
+        return total_spread(self._n_rows, state.spread)
 
     def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
         state = self._state

@@ -1,0 +1,41 @@
+"""Where the work on the rows is done."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from hornbeam.data.binned import Binned, bin_table
+from hornbeam.data.table import Table
+from hornbeam.forest.predictor import RunningMargins, run_trees
+from hornbeam.forest.shap.explain import fill_values
+from hornbeam.grow.grower import Grower
+from hornbeam.objectives.base import Floats, Gradients, Objective
+from hornbeam.runtime.team import Team
+
+
+class Processor:
+    """The CPU. ``gpu.processor`` has the other kind."""
+
+    def __init__(self) -> None:
+        self.run_trees: Callable[..., None] = run_trees
+        self.fill_shap: Callable[..., None] = fill_values
+        self.running_margins: Callable[..., RunningMargins] = RunningMargins
+
+    def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
+        return bin_table(table, weights, max_bin, threads)
+
+    def grower(self, binned: Binned, threads: Team) -> Grower:
+        return Grower(binned, threads)
+
+    def gradients(self, objective: Objective, margins: Floats, labels: Floats, weights: Floats | None) -> Gradients:
+        return Gradients(objective, margins, labels, weights)
+
+
+@cache
+def processor_for(device: str) -> Processor:
+    """The processor for a checked ``device`` parameter."""
+    if device == "cpu":
+        return Processor()
+    from hornbeam.gpu.processor import GpuProcessor
+
+    return GpuProcessor()

@@ -1,0 +1,28 @@
+"""An objective's gradients on the device, from the task that the CPU runs."""
+
+import numpy as np
+
+from hornbeam.gpu.device import Device
+from hornbeam.objectives.base import Floats, Gradients, Objective
+from hornbeam.runtime.team import Team
+
+
+class DeviceGradients(Gradients):
+    """Holds its own copy of the margins. Its blocks are single rows, one to a thread."""
+
+    def __init__(
+        self, objective: Objective, margins: Floats, labels: Floats, weights: Floats | None, device: Device
+    ) -> None:
+        super().__init__(objective, margins[:, :0].copy(), labels[:, :0].copy(), None)
+        self._device, self._host_margins = device, margins
+        self.n_rows, self.block_rows, self.weight_step = margins.shape[1], 1, weights is not None
+        self.weights = device.upload(np.ones(1, np.float32) if weights is None else weights)
+        self.margins, self.labels = device.upload(margins), device.upload(labels)
+        self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))
+        self.scratch = device.empty((self.n_rows, 2, 1), np.float32)
+
+    def run(self, threads: Team) -> None:
+        self._device.run(self._work, self, self.n_rows)
+
+    def share_margins(self) -> None:
+        self._device.copy_out(self._host_margins, self.margins)

@@ -1,0 +1,1 @@
+"""The rows' side of growth, on a GPU."""

@@ -1,0 +1,105 @@
+"""The GPU must grow the CPU's model, bit for bit."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import hornbeam as hb
+from tests.gpu.tables import mixed, numbers
+
+pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
+
+
+def assert_same_model(device, params, X, y, rounds=3, **info):
+    cpu, gpu = (hb.train(params | {"device": name}, hb.DMatrix(X, y, **info), rounds) for name in ("cpu", device))
+    assert len(cpu.model.forest.trees[0].nodes) > 3
+    assert gpu.save_raw("json") == cpu.save_raw("json")
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"max_depth": 11, "min_child_weight": 0, "lambda": 0},
+        {"alpha": 3, "max_delta_step": 0.7, "gamma": 2, "min_child_weight": 20},
+        {"grow_policy": "lossguide", "max_leaves": 23, "max_depth": 0},
+        {"subsample": 0.6, "colsample_bytree": 0.9, "seed": 3},
+        {"colsample_bylevel": 0.7, "colsample_bynode": 0.7},
+        {"max_bin": 700},
+        {"max_bin": 5},
+    ],
+    ids=str,
+)
+def test_numbers(cuda, params):
+    assert_same_model(cuda, params, *numbers())
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"max_cat_to_onehot": 1, "max_cat_threshold": 6}, {"max_cat_to_onehot": 1000}], ids=str
+)
+def test_categories_and_precise_columns(cuda, params):
+    assert_same_model(cuda, params, *mixed())
+
+
+@pytest.mark.parametrize("layout", [np.asfortranarray, lambda X: X[::-1, ::2], lambda X: X.astype(np.float64)])
+def test_several_tiles_in_any_layout(cuda, layout):
+    X, y = numbers(1500, 70)
+    assert_same_model(cuda, {"max_depth": 4}, layout(X), y, missing=1.0)
+
+
+def test_few_rows_and_outliers_use_wide_sums(cuda):
+    assert_same_model(cuda, {}, *numbers(300))
+    X, y = numbers()
+    y[7] = 1e9
+    assert_same_model(cuda, {"lambda": 0}, X, y)
+
+
+def test_weights(cuda):
+    X, y = numbers(40_000, 4)
+    assert_same_model(cuda, {"max_depth": 3}, X, y, weight=np.random.default_rng(2).integers(0, 9, len(y)) / 4)
+
+
+def test_sums_beyond_32_bits(cuda):
+    X, y = numbers(700_000, 4)
+    X[:, 3] = X[:, 3] > 2  # one cell takes nearly every row
+    assert_same_model(cuda, {"max_depth": 2}, X, y, rounds=1)
+
+
+@pytest.mark.parametrize(
+    ("params", "classes"),
+    [
+        ({"objective": "binary:logistic", "scale_pos_weight": 2}, [0]),
+        ({"objective": "multi:softprob", "num_class": 3}, [-1, 1]),
+    ],
+    ids=["logistic", "softmax"],
+)
+def test_objectives(cuda, params, classes):
+    X, y = numbers()
+    assert_same_model(cuda, params, X, np.digitize(y, classes), weight=np.linspace(1, 2, len(y)))
+
+
+def test_scores_and_training_on(cuda):
+    (X, y), held_out = numbers(), hb.DMatrix(*numbers(500, seed=1))
+    histories = []
+    for device in ("cpu", cuda):
+        train, history = hb.QuantileDMatrix(X, y), {}
+        first = hb.train({"device": device}, train, 2)
+        evals = [(train, "train"), (held_out, "held_out")]
+        hb.train({"device": device}, train, 2, evals=evals, evals_result=history, verbose_eval=False, xgb_model=first)
+        histories.append(history)
+    assert histories[0] == histories[1]
+
+
+def test_constant_columns_give_one_leaf(cuda):
+    booster = hb.train({"device": cuda}, hb.DMatrix(np.ones((10, 2)), np.arange(10.0)), 1)
+    assert len(booster.model.forest.trees[0].nodes) == 1
+
+
+def test_sparse_data_is_refused(cuda):
+    with pytest.raises(ValueError, match="sparse data cannot be used with device='cuda'"):
+        hb.train({"device": cuda}, hb.DMatrix(scipy.sparse.eye(5).tocsr(), np.arange(5)), 1)
+
+
+def test_no_gpu_is_a_clear_error(without_gpu):
+    with pytest.raises(ValueError, match="device='cuda'"):
+        hb.train({"device": "cuda"}, hb.DMatrix(*numbers(10)), 1)
