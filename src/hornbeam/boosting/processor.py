@@ -9,7 +9,7 @@ from hornbeam.data.table import Table
 from hornbeam.forest.predictor import RunningMargins, run_trees
 from hornbeam.forest.shap.explain import fill_values
 from hornbeam.grow.grower import Grower
-from hornbeam.objectives.base import Floats, Gradients, Objective
+from hornbeam.objectives.base import Floats, Gradients, Objective, Targets
 from hornbeam.runtime.team import Team
 
 
@@ -27,8 +27,8 @@ class Processor:
     def grower(self, binned: Binned, threads: Team) -> Grower:
         return Grower(binned, threads)
 
-    def gradients(self, objective: Objective, margins: Floats, labels: Floats, weights: Floats | None) -> Gradients:
-        return Gradients(objective, margins, labels, weights)
+    def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
+        return objective.bind(margins, targets)
 
 
 @cache

@@ -26,7 +26,8 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
             raise ValueError(f"the model's objective is {old.name}, and {objective.name} has another link")
     if "base_score" in changed and not np.allclose(values["base_score"], model.base_score, atol=0):
         raise ValueError(f"base_score is {values['base_score']}, but the trees build on {model.base_score.tolist()}")
-    model.objective, model.objective_block = objective.name, objective.file_block()
+    learned = {key: value for key, value in model.objective_block.items() if key in objective.saves}
+    model.objective, model.objective_block = objective.name, objective.file_block() | learned
     model.extras[_KEY] = {name: value for name, value in sorted(values.items()) if name not in _LEFT_OUT}
 
 

@@ -17,6 +17,7 @@ from hornbeam.forest.tree import Tree
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import MetricSettings
 from hornbeam.metrics.registry import make_metric
+from hornbeam.objectives.base import Targets
 from hornbeam.params.parse import Params
 from hornbeam.runtime.team import team
 
@@ -43,7 +44,9 @@ class Trainer:
         self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
-        self._gradients = self._processor.gradients(params.objective, margins, truth.labels, truth.weights)
+        groups = matrix.info.group_starts, matrix.info.group_order
+        targets = Targets(truth.labels, truth.weights, *groups, model.objective_block)
+        self._gradients = self._processor.gradients(params.objective, margins, targets)
         arrays = self._gradients.gradients, self._gradients.hessians, self._gradients.margins
         self._lines = list(enumerate(zip(*arrays, strict=True)))
         if truth.weights is not None and not model.forest.trees:
@@ -65,7 +68,7 @@ class Trainer:
     def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
         """Refuse weights whose scale alone rules out every split."""
         if mean_weight < 1:
-            self._gradients.run(self._threads)
+            self._gradients.compute(self._threads, 0, self._params.tree.seed)
             cover = float(self._gradients.hessians.sum(axis=1, dtype=np.float64).max())
             if cover < 2 * min_child_weight <= cover / mean_weight:
                 raise ValueError(
@@ -78,10 +81,11 @@ class Trainer:
         """Grow a tree for each output. After an error the model is whole, but this trainer is spent."""
         forest = self.model.forest
         number, grow = forest.n_rounds, self._grower.grow
-        self._gradients.run(self._threads)
+        self._gradients.compute(self._threads, number, settings.seed)
         trees = [grow(settings, *lines, number, output) for output, lines in self._lines]
         forest.add_round(trees if len(forest.precise) == len(self._precise) else self._widened(trees))
         self.training_set.n_trees = len(forest.trees)
+        self.model.objective_block = self.model.objective_block | self._gradients.learned()
 
     def _widened(self, trees: list[Tree]) -> list[Tree]:
         """New trees for a forest that compares more features in float64 than these bins do."""

@@ -1,9 +1,11 @@
 """An objective's gradients on the device, from the task that the CPU runs."""
 
+from typing import Any
+
 import numpy as np
 
 from hornbeam.gpu.device import Device
-from hornbeam.objectives.base import Floats, Gradients, Objective
+from hornbeam.objectives.base import Floats, Gradients, Objective, Targets
 from hornbeam.runtime.team import Team
 
 
@@ -26,3 +28,25 @@ class DeviceGradients(Gradients):
 
     def share_margins(self) -> None:
         self._device.copy_out(self._host_margins, self.margins)
+
+
+class HostGradients(Gradients):
+    """For an objective that needs more than a row: each round, the margins go to the CPU and the gradients return."""
+
+    def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
+        super().__init__(objective, margins[:, :0].copy(), targets.labels[:, :0].copy(), None)
+        self._device, self._on_host = device, objective.bind(margins, targets)
+        self.margins = device.upload(margins)
+        self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))
+
+    def compute(self, threads: Team, round_number: int, seed: int) -> None:
+        self.share_margins()
+        self._on_host.compute(threads, round_number, seed)
+        self._device.copy_in(self.gradients, self._on_host.gradients)
+        self._device.copy_in(self.hessians, self._on_host.hessians)
+
+    def learned(self) -> dict[str, Any]:
+        return self._on_host.learned()
+
+    def share_margins(self) -> None:
+        self._device.copy_out(self._on_host.margins, self.margins)

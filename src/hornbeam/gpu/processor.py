@@ -8,12 +8,12 @@ from hornbeam.data.binned import Binned
 from hornbeam.data.table import Table
 from hornbeam.gpu.binned import bin_table
 from hornbeam.gpu.device import Device
-from hornbeam.gpu.gradients import DeviceGradients
+from hornbeam.gpu.gradients import DeviceGradients, HostGradients
 from hornbeam.gpu.grow.rows import GpuRows
 from hornbeam.gpu.predictor import DeviceMargins, run_trees
 from hornbeam.gpu.shap import fill_values
 from hornbeam.grow.grower import Grower
-from hornbeam.objectives.base import Floats, Gradients, Objective
+from hornbeam.objectives.base import Floats, Gradients, Objective, Targets
 from hornbeam.runtime.team import Team
 
 
@@ -31,5 +31,7 @@ class GpuProcessor(Processor):
     def grower(self, binned: Binned, threads: Team) -> Grower:
         return Grower(binned, threads, partial(GpuRows, device=self._device))
 
-    def gradients(self, objective: Objective, margins: Floats, labels: Floats, weights: Floats | None) -> Gradients:
-        return DeviceGradients(objective, margins, labels, weights, self._device)
+    def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
+        if objective.row_by_row:
+            return DeviceGradients(objective, margins, targets.labels, targets.weights, self._device)
+        return HostGradients(objective, margins, targets, self._device)

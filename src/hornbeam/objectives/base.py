@@ -1,10 +1,15 @@
 """What every objective offers.
 
 Margins, gradients and hessians are float32 arrays of shape (outputs, rows). Labels are
-(columns, rows): one column for each output, or a single one that holds classes.
+(columns, rows): one column for each output, a single one that all outputs share, or two bounds.
+
+An objective that needs only a row's own margins and label names a ``gradient_task``, which runs on any
+device. One that needs more, such as a statistic of all rows, a sort or groups, sets ``row_by_row`` to
+False and returns its own kind of ``Gradients`` from ``bind``. That always runs on the CPU.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +18,7 @@ from numpy.typing import NDArray
 from hornbeam.runtime.jit import Task
 from hornbeam.runtime.rows import Rows
 from hornbeam.runtime.struct import Array, Float
-from hornbeam.runtime.team import team
+from hornbeam.runtime.team import Team, team
 
 Floats = NDArray[np.floating[Any]]
 LEAST_HESSIAN = np.float32(1e-16)
@@ -27,8 +32,24 @@ class ObjectiveSettings:
     scale_pos_weight: float = 1.0
 
 
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """What an objective is fitted to. Rows are in the caller's order."""
+
+    labels: Floats
+    weights: Floats | None = None
+    """One for each row, also where they were given by group."""
+
+    group_starts: NDArray[np.int64] | None = None
+    """Where each group starts, and then the number of rows. Rows count in ``group_order``, if there is one."""
+
+    group_order: NDArray[np.intp] | None = None
+    saved: Mapping[str, Any] = field(default_factory=dict)
+    """The objective's entry in the model, with whatever ``Gradients.learned`` has put there."""
+
+
 class Gradients(Rows):
-    """``run`` fills ``gradients`` and ``hessians`` from the margins as they then are."""
+    """``compute`` fills ``gradients`` and ``hessians`` from the margins as they then are."""
 
     margins = Array(np.float32, 2)
     labels = Array(np.float32, 2)
@@ -40,6 +61,14 @@ class Gradients(Rows):
         super().__init__(objective.gradient_task, margins.shape[1], weights)
         self.margins, self.labels, self.option = margins, labels, objective.option
         self.gradients, self.hessians = np.empty_like(margins), np.empty_like(margins)
+
+    def compute(self, threads: Team, round_number: int, seed: int) -> None:
+        """A round may be computed more than once, and must then give the same."""
+        self.run(threads)
+
+    def learned(self) -> dict[str, Any]:
+        """Entries for the model's objective, asked for once after each round. Their keys are in ``saves``."""
+        return {}
 
     def share_margins(self) -> None:
         """Bring the margins that were given up to date, if ``margins`` is a copy on another device."""
@@ -64,14 +93,24 @@ class Objective:
     gradient_task: ClassVar[Task]
     link_task: ClassVar[Task | None] = None
 
+    row_by_row: ClassVar[bool] = True
+    """Whether ``gradient_task`` alone gives the gradients."""
+
     predicts_margins: ClassVar[bool] = False
     """Predictions skip the link, which then serves only the metrics that need probabilities."""
 
     block: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The settings that a model file lists with the objective, by section."""
 
+    saves: ClassVar[tuple[str, ...]] = ()
+    """The keys of that entry that training fills in."""
+
     def __init__(self, settings: ObjectiveSettings) -> None:
         self.settings = settings
+
+    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+        """Get ready to differentiate, on the CPU, an array of margins that changes in place."""
+        return Gradients(self, margins, targets.labels, targets.weights)
 
     @property
     def option(self) -> float:
