@@ -33,7 +33,12 @@ class _OneRow:
             for feature, levels in model.schema.categories.items()
         ]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
-        self._link = Link(objective.link_task, self._margins) if is_plain and objective.link_task else None
+        self._outputs: NDArray[Any] | None = self._margins if is_plain else None
+        if is_plain and objective.link_task:
+            self._link = Link(objective.link_task, self._margins)
+            self._link.run(self._caller)  # gives it its buffers
+            self.walk.next_function, self.walk.next_state = objective.link_task.address, self._link.address
+            self._outputs = self._link.outputs
 
     def predict(self, data: NDArray[Any], raw: bool) -> NDArray[Any]:
         row = self._row
@@ -44,10 +49,8 @@ class _OneRow:
                 if not math.isnan(value := values[feature]):
                     values[feature] = position_of[value]
         self._caller.run(walk_row, self.walk)
-        if self._link is None or raw:
-            return (self._margins if raw else self._objective.predict(self._margins, 1)).T.copy()
-        self._link.run(self._caller)
-        return self._link.outputs.T.copy()
+        outputs = self._margins if raw else self._outputs
+        return (self._objective.predict(self._margins, 1) if outputs is None else outputs).T.copy()
 
 
 class OneRowPool:

@@ -114,7 +114,9 @@ class Predicting(ABC):
 
     def _leaves(self, table: Table, rounds: range | None, strict_shape: bool) -> NDArray[np.float32]:
         model = self.model
-        leaves = predict_leaves(model.forest, table, rounds, self._params.nthread, self._processor.run_trees).astype(np.float32)
+        leaves = predict_leaves(model.forest, table, rounds, self._params.nthread, self._processor.run_trees).astype(
+            np.float32
+        )
         if strict_shape:
             n_rounds = model.forest.n_rounds if rounds is None else len(rounds)
             n_groups = leaves.shape[1] // max(n_rounds * model.n_parallel_trees, 1)

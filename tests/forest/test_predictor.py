@@ -8,7 +8,7 @@ from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.forest import predictor
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.masks import MaskPlan
+from hornbeam.forest.masks import MOST_COMPARISONS, MaskPlan
 from hornbeam.forest.predictor import Prepared, RunningMargins, predict_leaves, predict_margins, prepare
 from hornbeam.forest.tree import LEAF, NODE, Tree
 from hornbeam.runtime.team import team
@@ -105,6 +105,16 @@ def test_masks_are_planned_once_and_only_when_they_repay_it():
         assert small.plan_for(500, threads) is plan
         assert small.plan_for(2, threads) is None
         assert huge.plan_for(10**9, threads) is None
+
+
+def test_too_many_distinct_comparisons_are_left_to_the_walk():
+    trees = [balanced_forest(12).trees[0] for _ in range(70)]
+    for i, tree in enumerate(trees):
+        tree.nodes["feature"] = i
+    prepared = Prepared(trees, frozenset())
+    with team(1) as threads:
+        assert len(MaskPlan(prepared.layout, threads).order) == MOST_COMPARISONS
+        assert prepared.plan_for(10**9, threads) is None
 
 
 def test_a_base_margin_replaces_intercept_and_offset():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.strips import STRIP_ROWS, plan_strips, read_strip, suits_strips
 from hornbeam.data.table import Table
 from hornbeam.runtime.intrinsics import load_at, unsigned
 from hornbeam.runtime.jit import helper
@@ -23,14 +24,17 @@ READABLE_TYPES = frozenset(_TYPES)
 
 
 class Reader(Struct):
-    """Reads chosen features of a table. Line ``i`` of a block is ``features[i]``."""
+    """Reads distinct features of a table. Line ``i`` of a block is ``features[i]``."""
 
     sources = Array(_SOURCE)
     n_rows = Int()
+    own_lines = Array(np.intp)  # those that are not in a sparse matrix; the ones in strips come last
+    n_in_strips = Int()
+    strips = Array(np.int64, 2)
     line_of = Array(np.int32)  # sparse only: each column's line, or -1
     indptr = Array(np.int64)
     indices = Array(np.int32)
-    entries = Array(_SOURCE)  # sparse only: one element, which describes the stored values
+    entries = Array(_SOURCE)  # one element, which describes the values of a sparse matrix or of the strips
     absent = Float()
 
     def __init__(
@@ -64,6 +68,17 @@ class Reader(Struct):
                 [_describe(table.sparse.data, table.missing_marker(-1, table.sparse.dtype))], _SOURCE
             )
             self.absent = table.absent
+        self.own_lines = sources["address"].nonzero()[0]
+        if table.dense is not None and suits_strips(table.dense):
+            self._use_strips(table.dense, features)
+
+    def _use_strips(self, matrix: NDArray[Any], features: NDArray[np.intp]) -> None:
+        in_matrix = np.ones(matrix.shape[1], bool)
+        in_matrix[[*self._table.columns, *self._ranked]] = False
+        lines, others = in_matrix[features].nonzero()[0], (~in_matrix[features]).nonzero()[0]
+        self.own_lines, self.n_in_strips = np.concatenate([others, lines]), len(lines)
+        self.strips = plan_strips(matrix, features[lines], lines)
+        self.entries = np.array([_describe(matrix, self._table.missing_marker(-1, matrix.dtype))], _SOURCE)
 
 
 def _describe(array: NDArray[Any], marker: float) -> tuple[int, int, int, float]:
@@ -76,7 +91,7 @@ def _rank(values: NDArray[np.float64], steps: NDArray[np.float64]) -> NDArray[np
 
 
 @helper
-def _as_float32(value: Any, marker: float) -> np.float32:
+def as_float32(value: Any, marker: float) -> np.float32:
     """Positive infinity becomes the largest number, so that an infinite threshold is above every value."""
     rounded = np.float32(np.nan) if value == marker else np.float32(value)
     return _LARGEST if rounded > _LARGEST else rounded  # noqa: FURB136 (min might drop a NaN)
@@ -89,15 +104,15 @@ def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDA
     if stride == size:  # a constant stride lets the loop vectorise
         for i in range(count):
             value = load_at(address, i * size, kind)
-            out[unsigned(i)] = _as_float32(value, marker)
+            out[unsigned(i)] = as_float32(value, marker)
     else:
         for i in range(count):
             value = load_at(address, i * stride, kind)
-            out[unsigned(i)] = _as_float32(value, marker)
+            out[unsigned(i)] = as_float32(value, marker)
 
 
 @helper
-def read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
+def _read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
     """Write ``count`` values of a described column to ``out``, with NaN for missing."""
     if source.type == _FLOAT32:
         _convert(source, np.float32, 4, start, count, out)
@@ -116,27 +131,53 @@ def read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -
 
 
 @helper
-def stored_value(reader: Reader, entry: int) -> np.float32:
+def _stored_value(reader: Reader, entry: int) -> np.float32:
     """An entry of the sparse matrix, with NaN for missing."""
     source = reader.entries[0]
     address = source.address + entry * source.stride
     value = np.float64(load_at(address, 0, np.float32)) if source.type == _FLOAT32 else load_at(address, 0, np.float64)
-    return _as_float32(value, source.marker)
+    return as_float32(value, source.marker)
+
+
+@helper
+def _read_strips(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
+    source, strips = reader.entries[0], reader.strips
+    for first in range(0, count, STRIP_ROWS):
+        row = min(first, count - STRIP_ROWS)  # the last rows overlap those before
+        for i in range(len(strips)):
+            address, lines = source.address + (start + row) * source.stride + strips[i, 0], strips[i, 1:]
+            if source.type == _FLOAT32:
+                read_strip(address, source.stride, np.float32(source.marker), lines, block, row)
+            else:
+                read_strip(address, source.stride, source.marker, lines, block, row)
+
+
+@helper
+def read_own_lines(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
+    """As ``read_block``, but leaves alone the lines of a sparse matrix."""
+    n_in_strips = reader.n_in_strips if count >= STRIP_ROWS else 0
+    if n_in_strips:
+        _read_strips(reader, start, count, block)
+    for line in reader.own_lines[: len(reader.own_lines) - n_in_strips]:
+        _read_source(reader.sources[line], start, count, block[line])
+
+
+@helper
+def scatter_entries(reader: Reader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
+    """Write a sparse matrix's entries to a block, or take them out again. The rest is never touched."""
+    line_of, indptr, indices, absent = reader.line_of, reader.indptr, reader.indices, np.float32(reader.absent)
+    for i in range(count if len(line_of) else 0):
+        for entry in range(indptr[start + i], indptr[start + i + 1]):
+            line = line_of[unsigned(indices[unsigned(entry)])]
+            if line >= 0:
+                block[unsigned(line), unsigned(i)] = absent if erase else _stored_value(reader, entry)
 
 
 @helper
 def read_block(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
-    """Write ``count`` rows from row ``start`` to ``block``, of shape (features, at least count)."""
-    sources, absent = reader.sources, np.float32(reader.absent)
-    for line in range(len(sources)):
-        if sources[line].type == _IN_SPARSE:
-            for i in range(count):
-                block[line, i] = absent
-        else:
-            read_source(sources[line], start, count, block[line])
-    line_of, indptr, indices = reader.line_of, reader.indptr, reader.indices
-    for i in range(count if len(line_of) else 0):
-        for entry in range(indptr[start + i], indptr[start + i + 1]):
-            line = line_of[unsigned(indices[entry])]
-            if line >= 0:
-                block[unsigned(line), i] = stored_value(reader, entry)
+    """Write ``count`` rows from row ``start`` to ``block``, contiguous and of shape (features, at least count)."""
+    for line in range(len(reader.sources)):
+        if reader.sources[line].type == _IN_SPARSE:
+            block[line, :count].fill(reader.absent)
+    read_own_lines(reader, start, count, block)
+    scatter_entries(reader, start, count, block, False)

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hornbeam.data.reader import Reader, read_source, stored_value
-from hornbeam.runtime.intrinsics import call_task, unsigned
+from hornbeam.data.reader import Reader, read_own_lines, scatter_entries
+from hornbeam.runtime.intrinsics import call_task
 from hornbeam.runtime.jit import Task, helper, task
 from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team
@@ -33,7 +33,6 @@ class Pass(Struct):
     margins = Array(np.float32, 2)  # (outputs, rows)
     leaves = Array(np.int32, 2)  # (rows, trees)
     reader = Ref(Reader)
-    own_lines = Array(np.intp)  # the lines that do not come from a sparse matrix
     n_rows = Int()
     block_rows = Int()
     blocks = Array(np.float32, 3)  # (workers or blocks, lines, rows)
@@ -63,11 +62,11 @@ class Pass(Struct):
     def _read(self, reader: Reader, block_rows: int, threads: Team) -> None:
         n_blocks = -(-reader.n_rows // block_rows)
         self.reader, self.n_rows, self.block_rows = reader, reader.n_rows, block_rows
-        self.own_lines = np.flatnonzero(reader.sources["address"])
         n_held = n_blocks if self.kept or n_blocks == 1 else threads.size
         padded = block_rows + _PADDING if block_rows > _PADDING else block_rows
         self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
-        self.blocks.fill(reader.absent)
+        if len(reader.own_lines) < len(reader.sources):
+            self.blocks.fill(reader.absent)
         threads.run(_read_and_work, self, n_blocks)
 
 
@@ -78,26 +77,12 @@ def block_at(state: Pass, item: int, worker: int) -> tuple[int, int, NDArray[np.
     return start, min(state.block_rows, state.n_rows - start), state.blocks[item if state.kept else worker]
 
 
-@helper
-def _scatter(reader: Reader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
-    """Write a sparse matrix's entries to a block, or take them out again.
-
-    The rest of the block is never touched, so the cost follows the stored entries.
-    """
-    line_of, indptr, indices, absent = reader.line_of, reader.indptr, reader.indices, np.float32(reader.absent)
-    for i in range(count if len(line_of) else 0):
-        for entry in range(indptr[start + i], indptr[start + i + 1]):
-            line = line_of[unsigned(indices[unsigned(entry)])]
-            if line >= 0:
-                block[unsigned(line), unsigned(i)] = absent if erase else stored_value(reader, entry)
-
-
 @task
 def _read_and_work(state: Pass, item: int, worker: int) -> None:
+    """A sparse matrix's entries are taken out again, so that the cost follows their number."""
     reader, (start, count, block) = state.reader, block_at(state, item, worker)
-    for line in state.own_lines:
-        read_source(reader.sources[line], start, count, block[line])
-    _scatter(reader, start, count, block, False)
+    read_own_lines(reader, start, count, block)
+    scatter_entries(reader, start, count, block, False)
     if state.function and call_task(state.function, state.state, item, worker):
         raise RuntimeError
-    _scatter(reader, start, count, block, True)
+    scatter_entries(reader, start, count, block, True)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.reader import _as_float32 as as_float32
+from hornbeam.data.reader import as_float32
 from hornbeam.forest.blocks import Pass, block_at
 from hornbeam.forest.layout import SET_SIGN, Layout
-from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.intrinsics import call_task, unsigned
 from hornbeam.runtime.jit import helper, task
-from hornbeam.runtime.struct import Array, Ref, Struct
+from hornbeam.runtime.struct import Array, Int, Ref, Struct
 
 WALK_ROWS = 128
 _TREES_AT_ONCE = 32
@@ -114,10 +114,12 @@ class RowWalk(Struct):
     margins = Array(np.float32, 2)  # (outputs, 1)
     block = Array(np.float32, 2)
     places = Array(np.uint32)
+    next_function = Int()  # a task to run on the margins, if any, which saves a call from Python
+    next_state = Int()
 
     def __init__(self, layout: Layout, intercept: NDArray[np.float32], n_features: int) -> None:
         super().__init__(layout=layout, features=layout.features, intercept=intercept)
-        self.row, self.margins = np.empty((1, n_features)), np.empty((len(intercept), 1), np.float32)
+        self.row, self.margins = np.empty((1, n_features)), np.zeros((len(intercept), 1), np.float32)
         self.block = np.zeros((max(len(layout.features), 1), 1), np.float32)
         self.places = np.empty(_TREES_AT_ONCE, np.uint32)
 
@@ -150,3 +152,5 @@ def walk_row(walk: RowWalk, item: int, worker: int) -> None:
             places[i], depth, has_sets = trees[i].root, max(depth, trees[i].depth), has_sets | trees[i].has_sets
         _walk(layout, block, places, depth, has_sets != 0, 0)
         _add_leaves(layout, trees, places, margins)
+    if walk.next_function and call_task(walk.next_function, walk.next_state, item, worker):
+        raise RuntimeError

@@ -4,6 +4,7 @@ A scalar or a Python number stands for itself in every lane. LLVM splits a vecto
 than the processor's, so one form serves AVX-512, AVX2 and NEON.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -95,10 +96,14 @@ class Lanes:
         """Write the lanes through a pointer to the first, which need not be aligned."""
         self.builder.store(self.value, self.builder.bitcast(pointer, self.value.type.as_pointer()), align=1)
 
+    def shuffle(self, other: "Lanes", picks: Sequence[int]) -> "Lanes":
+        """Lanes by their numbers, which run on from this vector into the other."""
+        chosen = ir.Constant(ir.VectorType(I32, len(picks)), list(picks))
+        return Lanes(self.builder, self.builder.shuffle_vector(self.value, other.value, chosen))
+
     def every_other(self, first: int) -> "Lanes":
         """Lanes ``first``, ``first + 2`` and so on."""
-        chosen = ir.Constant(ir.VectorType(I32, self.count // 2), list(range(first, self.count, 2)))
-        return Lanes(self.builder, self.builder.shuffle_vector(self.value, self.value, chosen))
+        return self.shuffle(self, range(first, self.count, 2))
 
     def as_float32(self) -> "Lanes":
         """Signed integers, rounded."""
