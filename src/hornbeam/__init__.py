@@ -5,11 +5,25 @@ import hornbeam as xgb
 booster = xgb.train({"objective": "binary:logistic"}, xgb.DMatrix(X, y), 100)
 """
 
-from hornbeam import callback, core, interop, interpret, plotting
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hornbeam import callback, core, interop, interpret, objective, plotting
 from hornbeam.booster import Booster
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
 from hornbeam.plotting import plot_importance, plot_tree, to_graphviz
 from hornbeam.training import train
+
+if TYPE_CHECKING:
+    from hornbeam import sklearn as sklearn
+    from hornbeam.sklearn import XGBClassifier as XGBClassifier
+    from hornbeam.sklearn import XGBModel as XGBModel
+    from hornbeam.sklearn import XGBRanker as XGBRanker
+    from hornbeam.sklearn import XGBRegressor as XGBRegressor
+    from hornbeam.sklearn import XGBRFClassifier as XGBRFClassifier
+    from hornbeam.sklearn import XGBRFRegressor as XGBRFRegressor
+
+_ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,9 +35,22 @@ __all__ = [
     "core",
     "interop",
     "interpret",
+    "objective",
     "plot_importance",
     "plot_tree",
     "plotting",
     "to_graphviz",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimators are imported at first use: scikit-learn is optional, and slow to import."""
+    if name != "sklearn" and name not in _ESTIMATORS:
+        raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
+    module = import_module("hornbeam.sklearn")
+    return module if name == "sklearn" else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_ESTIMATORS]

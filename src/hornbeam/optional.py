@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import Any
 
 
-def require(package: str, user: str) -> Any:
+def require(package: str, user: str, distribution: str | None = None) -> Any:
     """A package, or an error that says what needs it and how to get it."""
     try:
         return import_module(package)
     except ModuleNotFoundError as error:
         if error.name != package:
             raise
-        raise ModuleNotFoundError(f"{user} needs {package}; run `pip install {package}`", name=package) from None
+        wanted = distribution or package
+        raise ModuleNotFoundError(f"{user} needs {wanted}; run `pip install {wanted}`", name=package) from None
