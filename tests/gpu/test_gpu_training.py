@@ -25,6 +25,8 @@ def assert_same_model(device, params, X, y, rounds=3, **info):
         {"grow_policy": "lossguide", "max_leaves": 23, "max_depth": 0},
         {"subsample": 0.6, "colsample_bytree": 0.9, "seed": 3},
         {"colsample_bylevel": 0.7, "colsample_bynode": 0.7},
+        {"monotone_constraints": (1, -1, 1), "interaction_constraints": [[0, 1], [1, 2, 3]]},
+        {"subsample": 0.3, "sampling_method": "gradient_based"},
         {"max_bin": 700},
         {"max_bin": 5},
     ],

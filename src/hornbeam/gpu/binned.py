@@ -4,7 +4,7 @@ Features of one byte lie 32 to a *tile*, by row for histograms and again by colu
 Features of two bytes lie by column only. Nothing is bundled: a GPU adds to 32 features at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray

@@ -23,7 +23,7 @@ from hornbeam.runtime.vectors import zeros
 
 _SHARED = ("terms", "term_starts", "splits", "means", "points", "words")
 _OWN = ("values", "sums", "pair_sums", "flags", "reaches", "outcomes", "recent", "levels", "inverses")
-_Block: Any = namedtuple("_Block", (*_SHARED, "pairs", "pair_places", *_OWN))  # type: ignore[misc]
+_Block = namedtuple("_Block", (*_SHARED, "pairs", "pair_places", *_OWN))  # type: ignore[misc]
 _ROWS_PER_PROCESSOR = 1024
 _credit_paths = helper(credit_paths.function)
 
@@ -95,7 +95,7 @@ def _block_of(job: _Job, thread: int) -> Any:
     shared = job.terms, job.term_starts, job.splits, job.means, job.points, job.words, job.pairs, job.pair_places
     lines = job.values[:, own], job.sums[:, own], job.pair_sums[:, own], job.flags[:, own], job.reaches[:, own]
     rest = job.outcomes[:, own], job.recent[:, own], job.levels[:, thread], job.inverses[:, thread]
-    return _Block(*(shared + lines + rest))
+    return _Block(*(shared + lines + rest))  # type: ignore[call-arg]
 
 
 @helper

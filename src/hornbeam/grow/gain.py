@@ -36,21 +36,37 @@ def leaf_score(g: float, h: float, weight: float, rules: Rules) -> float:
 
 
 @helper
-def is_plain(rules: Rules) -> bool:
-    """Whether leaf weights are neither shrunk nor bounded."""
-    return rules[1] == 0 and rules[3] == -math.inf and rules[4] == math.inf
+def is_plain(rules: Rules, direction: int) -> bool:
+    """Whether leaf weights are neither shrunk, bounded nor ordered."""
+    return direction == 0 and rules[1] == 0 and rules[3] == -math.inf and rules[4] == math.inf
 
 
 @helper
-def split_score(left_g: float, left_h: float, right_g: float, right_h: float, rules: Rules, plain: bool) -> float:
-    """The children's scores together, or zero if the split is not allowed. Swapping them changes no bit."""
+def split_score(
+    left_g: float, left_h: float, right_g: float, right_h: float, rules: Rules, plain: bool, direction: int
+) -> float:
+    """The children's scores together, or -inf if the split is not allowed. Swapping them changes no bit.
+
+    A ``direction`` of 1 or -1 allows only a right weight at least, or at most, the left. It is then not ``plain``.
+    """
+    allowed = min(left_h, right_h) >= rules[2]
     if plain:  # one division in place of two
         left, right = left_h + rules[0], right_h + rules[0]
         score = (left_g * left_g * right + right_g * right_g * left) / (left * right)
     else:
         left, right = leaf_weight(left_g, left_h, rules), leaf_weight(right_g, right_h, rules)
         score = leaf_score(left_g, left_h, left, rules) + leaf_score(right_g, right_h, right, rules)
-    return score if min(left_h, right_h) >= rules[2] else 0.0
+        allowed &= (right - left) * direction >= 0
+    return score if allowed else -math.inf
+
+
+@helper
+def child_bounds(rules: Rules, middle: float, direction: int) -> tuple[float, float, float, float]:
+    """The left child's bounds, then the right's. Under a monotone constraint they meet at ``middle``."""
+    lower, upper = rules[3], rules[4]
+    if direction == 0:
+        return lower, upper, lower, upper
+    return (lower, middle, middle, upper) if direction > 0 else (middle, upper, lower, middle)
 
 
 @helper
@@ -60,10 +76,15 @@ def is_better(gain: float, feature: int, best_gain: float, best_feature: int) ->
 
 
 @helper
-def level_key(g: float, h: float, level: int, rules: Rules) -> int:
-    """An integer that orders a categorical feature's levels by their leaf weights, then by position."""
-    bits: int = signed(reinterpret(np.float32(leaf_weight(g, h, rules) + 0.0), np.int32))
+def weight_key(weight: float, level: int) -> int:
+    """An integer that orders a categorical feature's levels by their weights, then by position."""
+    bits: int = signed(reinterpret(np.float32(weight + 0.0), np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + level
+
+
+@helper
+def level_key(g: float, h: float, level: int, rules: Rules) -> int:
+    return weight_key(leaf_weight(g, h, rules), level)
 
 
 @helper

@@ -1,9 +1,10 @@
 """Decides which nodes to search and to split. It sees sums and candidates, never rows."""
 
+import math
 from typing import Any
 
 from hornbeam.forest.tree import LEAF
-from hornbeam.grow.gain import is_better, leaf_score, leaf_weight
+from hornbeam.grow.gain import child_bounds, is_better, leaf_score, leaf_weight
 from hornbeam.grow.queue import pop, push
 from hornbeam.grow.state import NONE, Growth, rules_of
 from hornbeam.runtime.intrinsics import signed
@@ -145,6 +146,18 @@ def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
 
 
 @helper
+def _add_children(growth: Growth, node: int) -> None:
+    work, unit_g, unit_h = growth.work[node], growth.unit_g, growth.unit_h
+    rules, left_g, left_h = rules_of(growth, work), work.split.left_g, work.split.left_h
+    right_g, right_h = work.g - left_g, work.h - left_h
+    both = leaf_weight(left_g * unit_g, left_h * unit_h, rules) + leaf_weight(right_g * unit_g, right_h * unit_h, rules)
+    bounds = child_bounds(rules, both / 2, growth.directions[growth.nodes[node].feature])
+    growth.values[node, 0] = leaf_weight(work.g * unit_g, work.h * unit_h, rules)
+    _add_leaf(growth, node, left_g, left_h, bounds[0], bounds[1])
+    _add_leaf(growth, node, right_g, right_h, bounds[2], bounds[3])
+
+
+@helper
 def _split(growth: Growth, node: int) -> None:
     """Turn a leaf into its chosen split and two new leaves."""
     work, record = growth.work[node], growth.nodes[node]
@@ -161,10 +174,8 @@ def _split(growth: Growth, node: int) -> None:
         record.set_start, record.set_words = work.set_start, (feature.n_bins + 31) >> 5
         _route_unseen_levels(growth, split.position, record)
     else:
-        record.threshold = growth.thresholds[feature.cell + split.bin]
-    growth.values[node, 0] = leaf_weight(work.g * growth.unit_g, record.cover, rules_of(growth, work))
-    _add_leaf(growth, node, split.left_g, split.left_h, work.lower, work.upper)
-    _add_leaf(growth, node, work.g - split.left_g, work.h - split.left_h, work.lower, work.upper)
+        record.threshold = growth.thresholds[feature.cell + split.bin] if split.bin >= 0 else -math.inf
+    _add_children(growth, node)
 
 
 @task

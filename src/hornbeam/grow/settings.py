@@ -1,5 +1,6 @@
 """What decides the shape of a tree."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -25,11 +26,15 @@ class TreeSettings:
 
     max_cat_threshold: int = 64
     seed: int = 0
+    sampling_method: str = "uniform"
+    multi_strategy: str = "one_output_per_tree"
+    monotone_constraints: Sequence[int] | Mapping[str, int] = ()
+    interaction_constraints: Sequence[Sequence[int | str]] = ()
 
     @property
     def masks_each_node(self) -> bool:
         """Whether the nodes of one tree may choose from different features."""
-        return min(self.colsample_bylevel, self.colsample_bynode) < 1
+        return min(self.colsample_bylevel, self.colsample_bynode) < 1 or bool(self.interaction_constraints)
 
     @property
     def masks_features(self) -> bool:

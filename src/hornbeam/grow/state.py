@@ -13,7 +13,8 @@ from hornbeam.data.binned import Binned
 from hornbeam.data.layout import FEATURE
 from hornbeam.data.schema import MAX_LEVELS
 from hornbeam.forest.tree import NODE, Tree
-from hornbeam.grow.gain import Rules
+from hornbeam.grow.constraints import monotone_directions
+from hornbeam.grow.gain import Rules, is_plain, split_score
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.runtime.jit import helper
 from hornbeam.runtime.struct import Array, Float, Int, Struct
@@ -28,7 +29,7 @@ CANDIDATE = np.dtype(
     [
         ("gain", "f8"),
         ("position", "i8"),  # in the layout's features, or NONE
-        ("bin", "i8"),  # the highest that goes left; or the one level, or the highest key, that goes right
+        ("bin", "i8"),  # the highest that goes left, or -1; or the one level, or the highest key, that goes right
         ("ordered", "i8"),  # whether it is a key
         ("missing_left", "i8"),  # NONE if the node has no missing value to learn from
         ("left_g", "i8"),
@@ -64,6 +65,7 @@ class Growth(Struct):
     """One tree in the making. Its buffers serve tree after tree."""
 
     features = Array(FEATURE)
+    directions = Array(np.int8)  # of the monotone constraints, by feature of the table
     thresholds = Array(np.float64)
     unseen = Array(np.uint32)  # a set per categorical feature, from word (cell // 32 + position)
 
@@ -128,6 +130,7 @@ class Growth(Struct):
         batch = 1 if settings.grow_policy == "lossguide" else batch
         super().__init__(
             features=features,
+            directions=monotone_directions(settings.monotone_constraints, binned.schema),
             thresholds=binned.thresholds,
             unseen=_unseen_levels(binned),
             gamma=settings.gamma,
@@ -181,3 +184,11 @@ def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
 @helper
 def rules_of(growth: Growth, work: Any) -> Rules:
     return growth.reg_lambda, growth.reg_alpha, growth.least_hessian, work.lower, work.upper
+
+
+@helper
+def gain_of(growth: Growth, work: Any, left_g: int, left_h: int, direction: int) -> float:
+    """The gain of one split of a node, or -inf if it is not allowed."""
+    rules, unit_g, unit_h = rules_of(growth, work), growth.unit_g, growth.unit_h
+    right_g, right_h, plain = (work.g - left_g) * unit_g, (work.h - left_h) * unit_h, is_plain(rules, direction)
+    return float(split_score(left_g * unit_g, left_h * unit_h, right_g, right_h, rules, plain, direction) - work.score)

@@ -3,7 +3,9 @@
 XGBoost passes every value through ``str``, so numbers may come as text.
 """
 
+import ast
 import math
+import operator
 import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -79,16 +81,26 @@ def only(neutral: float, feature: str) -> Reader:
     return read
 
 
-def no_monotone_constraints(name: str, value: Any) -> None:
-    """Nothing, or only zeros, in any of XGBoost's forms."""
-    if re.search("[1-9]", str(list(value.values()) if isinstance(value, Mapping) else _entries(value))):
-        raise unsupported(name)
+def monotone_constraints(name: str, value: Any) -> list[int] | dict[str, int] | None:
+    """A sequence, a text such as "(1, 0, -1)", or a mapping from columns. None if nothing is constrained."""
+    given = list(value.values()) if isinstance(value, Mapping) else _entries(value)
+    if not all(_as_float(entry) in (-1, 0, 1) for entry in given):
+        raise ValueError(f"{name} must hold only 1 (rising), -1 (falling) and 0 (free), not {value!r:.80}")
+    directions = [int(_as_float(entry)) for entry in given]
+    if not any(directions):
+        return None
+    return dict(zip(map(str, value), directions, strict=True)) if isinstance(value, Mapping) else directions
 
 
-def no_interaction_constraints(name: str, value: Any) -> None:
-    """No groups, in any of XGBoost's forms."""
-    if _entries(value):
-        raise unsupported(name)
+def interaction_constraints(name: str, value: Any) -> list[list[int | str]] | None:
+    """Groups of names or of column numbers, or the same as text. None if there is no group."""
+    try:
+        groups = ast.literal_eval(value.strip() or "[]") if isinstance(value, str) else value
+        if not any(isinstance(group, str) for group in groups):
+            return [[str(j) if isinstance(j, str) else operator.index(j) for j in group] for group in groups] or None
+    except (SyntaxError, TypeError, ValueError):
+        pass
+    raise ValueError(f"{name} must be a list of groups of columns, such as [[0, 1], [2, 3]], not {value!r:.80}")
 
 
 def _entries(value: Any) -> list[Any]:
@@ -103,6 +115,14 @@ def numbers(name: str, value: Any) -> list[float]:
     results = [_as_float(entry) for entry in _entries(value)]
     if not results or not all(abs(result) < 1e38 for result in results):
         raise ValueError(f"{name} must be a number that float32 can hold, or a list of them, not {value!r}")
+    return results
+
+
+def levels(name: str, value: Any) -> list[float]:
+    """One number from 0 to 1 or several."""
+    results = [_as_float(entry) for entry in _entries(value)]
+    if not results or not all(0 <= result <= 1 for result in results):
+        raise ValueError(f"{name} must be a number from 0 to 1, or a list of them, not {value!r}")
     return results
 
 

@@ -29,6 +29,8 @@ from numba.extending import (
 )
 from numpy.typing import DTypeLike, NDArray
 
+from hornbeam.runtime.intrinsics import intrinsic
+
 _Value = TypeVar("_Value")
 _WORD = ir.IntType(64)
 
@@ -197,3 +199,13 @@ def _store_field(context: Any, builder: Any, signature: Any, arguments: Any, nam
 
 lower_getattr_generic(_StructType)(_load_field)
 lower_setattr_generic(_StructType)(_store_field)
+
+
+@intrinsic
+def struct_at(_: Any, address: Any, like: Any) -> Any:
+    """The ``Struct`` whose ``address`` this is. It must be of the same class as ``like``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], _WORD.as_pointer())
+
+    return like(types.int64, like), emit

@@ -54,6 +54,7 @@ class Buffers(Struct):
     """The table's codes, one tree's gradients, and working space."""
 
     features = Array(FEATURE)
+    directions = Array(np.int8)
     places = Array(PLACE)
     numeric = Array(np.intp)  # positions of features
     categorical = Array(np.intp)
@@ -104,6 +105,7 @@ class Buffers(Struct):
         categorical = features["categorical"]
         super().__init__(
             features=device.upload(features),
+            directions=device.upload(growth.directions),
             places=device.upload(places),
             numeric=device.upload(np.flatnonzero(~categorical)),
             categorical=device.upload(np.flatnonzero(categorical)),

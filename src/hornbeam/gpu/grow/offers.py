@@ -4,8 +4,7 @@ from typing import Any
 
 from hornbeam.gpu.block import Block
 from hornbeam.gpu.grow.buffers import Buffers
-from hornbeam.grow.gain import is_plain, split_score
-from hornbeam.grow.state import NONE, rules_of
+from hornbeam.grow.state import NONE, gain_of
 from hornbeam.runtime.jit import helper
 
 SEATS = 512
@@ -26,11 +25,12 @@ def _better(offer: Offer, other: Offer) -> Offer:
 
 
 @helper
-def consider(state: Buffers, work: Any, best: Offer, order: int, at: int, missing_left: int, g: int, h: int) -> Offer:
+def consider(
+    state: Buffers, work: Any, best: Offer, order: int, at: int, missing_left: int, g: int, h: int, direction: int = 0
+) -> Offer:
     """The better of an offer and the split whose left side has the sums ``g`` and ``h``."""
-    rules, unit_g, unit_h = rules_of(state, work), state.unit_g, state.unit_h  # type: ignore[arg-type]
-    score = split_score(g * unit_g, h * unit_h, (work.g - g) * unit_g, (work.h - h) * unit_h, rules, is_plain(rules))
-    return _better((score - work.score, order, at, missing_left, g, h), best)
+    gain = gain_of(state, work, g, h, direction)  # type: ignore[arg-type]
+    return _better((gain, order, at, missing_left, g, h), best)
 
 
 @helper

@@ -36,13 +36,15 @@ def _scan_segment(state: Buffers, block: Block, entry: Any, group: int, seat: in
         other_g, other_h = block.longs[_SUM_G + other], block.longs[_SUM_H + other]
         g, h = g + other_g * (other < seat), h + other_h * (other < seat)
         missing_g, missing_h = missing_g - other_g, missing_h - other_h
-    has_missing = missing_g != 0 or missing_h != 0
+    has_missing, direction = missing_g != 0 or missing_h != 0, state.directions[state.features[position].index]
+    if has_missing and direction and start == 0 < stop:
+        best = consider(state, work, best, _LATE + 1, -1, 1, missing_g, missing_h, direction)
     for at in range(start, stop):
         cell_g, cell_h = cell_sums(state, entry.slot, state.places[position], at)
         g, h = g + cell_g, h + cell_h
-        best = consider(state, work, best, at, at, 0 if has_missing else NONE, g, h)
+        best = consider(state, work, best, at, at, 0 if has_missing else NONE, g, h, direction)
         if has_missing:
-            best = consider(state, work, best, _LATE - at, at, 1, g + missing_g, h + missing_h)
+            best = consider(state, work, best, _LATE - at, at, 1, g + missing_g, h + missing_h, direction)
     return best
 
 

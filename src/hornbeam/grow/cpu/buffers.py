@@ -63,11 +63,11 @@ class Buffers(Struct):
     sort_scratch = Array(np.int64, 2)
     sides = Array(np.uint8, 2)  # per code: whether it goes right
 
-    def __init__(self, binned: Binned, growth: Growth, n_workers: int) -> None:
+    def __init__(self, binned: Binned, growth: Growth, n_workers: int, partial_jobs: int = 0) -> None:
         (features, tiles), n_rows, n_shards = binned.layout, binned.n_rows, len(growth.spans)
         n_blocks, n_cells = -(-n_rows // BLOCK_ROWS), len(binned.thresholds)
         n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
-        partial_jobs = min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_shards * (n_cells + _PADDING)))
+        partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_shards * (n_cells + _PADDING)))
         super().__init__(
             growth=growth,
             features=features,

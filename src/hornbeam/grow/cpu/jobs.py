@@ -19,7 +19,7 @@ def _planes(array: Any, line: int, start: int, count: int) -> Planes:
 
 
 @helper
-def _home(state: Buffers, tile: Any, node: int, worker: int) -> Planes:
+def home(state: Buffers, tile: Any, node: int, worker: int) -> Planes:
     """Where a node's histogram of a tile lives."""
     slot = state.growth.work[node].slot
     if slot == NONE:
@@ -28,7 +28,7 @@ def _home(state: Buffers, tile: Any, node: int, worker: int) -> Planes:
 
 
 @helper
-def _add(state: Buffers, target: Planes, source: Planes, subtract: bool) -> None:
+def add_cells(state: Buffers, target: Planes, source: Planes, subtract: bool) -> None:
     for plane in range(1 if state.form == PACKED else 2):
         cells, others = target[plane], source[plane]
         for i in range(len(cells)):
@@ -36,12 +36,12 @@ def _add(state: Buffers, target: Planes, source: Planes, subtract: bool) -> None
 
 
 @helper
-def _join(state: Buffers, tile: Any, number: int, out: Planes) -> None:
+def join_parts(state: Buffers, tile: Any, number: int, out: Planes) -> None:
     n_shards = len(state.growth.spans)
     for plane in range(1 if state.form == PACKED else 2):
         out[plane].fill(0)
     for shard in range(n_shards):
-        _add(state, out, _planes(state.partials, number * n_shards + shard, tile.cell, tile.n_cells), False)
+        add_cells(state, out, _planes(state.partials, number * n_shards + shard, tile.cell, tile.n_cells), False)
 
 
 @task
@@ -50,7 +50,7 @@ def run_job(state: Buffers, item: int, worker: int) -> None:
     growth, phase = state.growth, state.phase
     n_shards, number, part = len(growth.spans), item % growth.n_jobs, item // growth.n_jobs % len(state.tiles)
     job, tile = growth.jobs[number], state.tiles[part]
-    cells, first_shard, stop_shard = _home(state, tile, job.built, worker), 0, n_shards
+    cells, first_shard, stop_shard = home(state, tile, job.built, worker), 0, n_shards
     if phase == BUILD_PARTS:
         first_shard = item // (growth.n_jobs * len(state.tiles))
         cells, stop_shard = (
@@ -58,13 +58,13 @@ def run_job(state: Buffers, item: int, worker: int) -> None:
             first_shard + 1,
         )
     if phase == JOIN_PARTS:
-        _join(state, tile, number, cells)
+        join_parts(state, tile, number, cells)
     else:
         build_histogram(state, tile, job.built, first_shard, stop_shard, worker, cells)
     for node in (job.built, job.derived):
         if phase == BUILD_PARTS or node == NONE or growth.work[node].search == NONE:
             continue
         if node == job.derived:
-            built, cells = cells, _home(state, tile, node, worker)
-            _add(state, cells, built, True)
+            built, cells = cells, home(state, tile, node, worker)
+            add_cells(state, cells, built, True)
         search_tile(state, part, node, cells, worker)

@@ -36,11 +36,9 @@ def write_keys(state: Buffers, work: Any, cells: Planes, keys: _Keys) -> None:
 
 
 @helper
-def order_levels(state: Buffers, work: Any, cells: Planes, worker: int) -> tuple[_Keys, int, int]:
-    """The keys of the levels that have rows, sorted at both ends, and how many to try from each end."""
-    n_levels = len(cells[0])
+def order_keys(state: Buffers, n_levels: int, worker: int) -> tuple[_Keys, int, int]:
+    """Of the keys just written, those of levels with rows, sorted at both ends; and how many to try from each."""
     keys, count, n_negative = state.keys[worker, :n_levels], 0, 0
-    write_keys(state, work, cells, keys)
     for level in range(n_levels):
         key = keys[unsigned(count)] = keys[level]
         count += key != EMPTY
@@ -63,7 +61,7 @@ def running_sums(state: Buffers, cells: Planes, keys: _Keys, count: int, from_to
 
 
 @summing_helper
-def _evidence(state: Buffers, work: Any, cells: Planes) -> float:
+def evidence(state: Buffers, work: Any, cells: Planes) -> float:
     growth, packed, total = state.growth, state.form == PACKED, 0.0
     unit_g, unit_h, reg_lambda, noise = growth.unit_g, growth.unit_h, growth.reg_lambda, growth.noise
     mean = work.g * unit_g / (work.h * unit_h)
@@ -78,20 +76,18 @@ def tries_sets(state: Buffers, work: Any, cells: Planes) -> bool:
     """Whether a node splits a feature's levels into two sets, rather than one level from the rest."""
     n_levels, growth = len(cells[0]), state.growth
     return n_levels >= growth.max_cat_to_onehot and (
-        n_levels <= growth.trusted_levels or _evidence(state, work, cells) > 0
+        n_levels <= growth.trusted_levels or evidence(state, work, cells) > 0
     )
 
 
 @helper
-def write_set(state: Buffers, work: Any, cells: Planes, split: Any, worker: int, words: NDArray[np.uint32]) -> None:
-    """Set the bits of the levels that go right."""
-    n_levels = len(cells[0])
+def write_set(keys: _Keys, split: Any, words: NDArray[np.uint32]) -> None:
+    """Set the bits of the levels that go right. The keys matter only if the split is ordered."""
+    n_levels, pivot = len(keys), split.bin
     if not split.ordered:
         words[: (n_levels + 31) >> 5].fill(0)
-        words[split.bin >> 5] = 1 << (split.bin & 31)
+        words[pivot >> 5] = 1 << (pivot & 31)
         return
-    keys, pivot = state.keys[worker, :n_levels], split.bin
-    write_keys(state, work, cells, keys)
     for word in range((n_levels + 31) >> 5):
         bits, part = 0, keys[32 * word : 32 * word + 32]
         for bit in range(len(part)):

@@ -52,7 +52,7 @@ def _flag_sparse(state: Buffers, feature: Any, shard: int, sides: _Bytes, raised
 
 
 @helper
-def _send_rows(column: NDArray[Any], sides: _Bytes, source: _Rows, target: _Rows) -> int:
+def send_rows(column: NDArray[Any], sides: _Bytes, source: _Rows, target: _Rows) -> int:
     """Write each row at both ends of what is free, and keep one: no branch to mispredict."""
     n_right, last = 0, len(source) - 1
     for i in range(len(source)):
@@ -72,7 +72,7 @@ def _add_pair(
 
 
 @helper
-def _follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool) -> None:
+def follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool) -> None:
     """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
     growth, sides = state.growth, state.sides[worker]
     work, left = growth.work[node], growth.nodes[node].left
@@ -88,10 +88,10 @@ def _follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool
         _flag_sparse(state, feature, shard, sides, True)
     if feature.storage == WIDE:
         wide = state.wide_columns[feature.column]
-        n_right = _add_pair(wide, sides, source, pair, margin) if last else _send_rows(wide, sides, source, target)
+        n_right = _add_pair(wide, sides, source, pair, margin) if last else send_rows(wide, sides, source, target)
     else:
         column = state.flags if feature.storage == SPARSE else state.narrow_columns[feature.column]
-        n_right = _add_pair(column, sides, source, pair, margin) if last else _send_rows(column, sides, source, target)
+        n_right = _add_pair(column, sides, source, pair, margin) if last else send_rows(column, sides, source, target)
     if feature.storage == SPARSE:
         _flag_sparse(state, feature, shard, sides, False)
     spans = growth.spans[shard]
@@ -111,4 +111,4 @@ def move_rows(state: Buffers, shard: int, worker: int) -> None:
             for row in state.rows[work.depth & 1, growth.spans[shard, node, 0] : growth.spans[shard, node, 1]]:
                 margin[row] += value
         elif work.has_span and not growth.work[left].has_span:
-            _follow_split(state, node, shard, worker, finished)
+            follow_split(state, node, shard, worker, finished)

@@ -36,39 +36,40 @@ def _score_all(
     scores: NDArray[np.float64],
     packed: bool,
     plain: bool,
+    direction: int,
 ) -> float:
     rules, unit_g, unit_h = rules_of(state.growth, work), state.growth.unit_g, state.growth.unit_h
-    total_g, total_h, best = work.g, work.h, 0
+    total_g, total_h, own, best = work.g, work.h, work.score, 0
     for i in range(len(scores)):
         g, h = sums_at(cells, i, packed)
         g, h = g + extra[0], h + extra[1]
         left_g, right_g = as_float(g, packed) * unit_g, as_float(total_g - g, packed) * unit_g
         left_h, right_h = as_float(h, packed) * unit_h, as_float(total_h - h, packed) * unit_h
-        score = scores[i] = split_score(left_g, left_h, right_g, right_h, rules, plain)
-        best = max(best, reinterpret(score, np.int64))  # as integers, since a float maximum does not vectorise
+        gain = scores[i] = split_score(left_g, left_h, right_g, right_h, rules, plain, direction) - own
+        best = max(best, reinterpret(gain, np.int64))  # as integers, since a float maximum does not vectorise
     return float(reinterpret(best, np.float64))
 
 
 @helper
 def score_splits(
-    state: Buffers, work: Any, cells: Planes, extra: tuple[int, int], scores: NDArray[np.float64]
+    state: Buffers, work: Any, cells: Planes, extra: tuple[int, int], direction: int, scores: NDArray[np.float64]
 ) -> float:
-    """Score each cell, with ``extra`` added, as one side of a split. Returns the highest gain."""
-    packed, plain = state.form == PACKED, is_plain(rules_of(state.growth, work))
+    """Write the gain of each cell, with ``extra`` added, as a split's left side. Returns the highest, or 0."""
+    packed, plain = state.form == PACKED, is_plain(rules_of(state.growth, work), direction)
     if packed and plain:  # separate calls become separate loops, free of these tests
-        best = _score_all(state, work, cells, extra, scores, True, True)
+        best = _score_all(state, work, cells, extra, scores, True, True, 0)
     elif plain:
-        best = _score_all(state, work, cells, extra, scores, False, True)
+        best = _score_all(state, work, cells, extra, scores, False, True, 0)
     else:
-        best = _score_all(state, work, cells, extra, scores, packed, False)
-    return float(best - work.score)
+        best = _score_all(state, work, cells, extra, scores, packed, False, direction)
+    return best
 
 
 @helper
-def locate(scores: NDArray[np.float64], work: Any, gain: float, last: bool) -> int:
+def locate(scores: NDArray[np.float64], gain: float, last: bool) -> int:
     """The first or last split that has a gain."""
     low, high = len(scores), 0
     for i in range(len(scores)):
-        found = scores[i] - work.score == gain
+        found = scores[i] == gain
         low, high = min(low, i if found else len(scores)), max(high, i if found else 0)
     return high if last else low

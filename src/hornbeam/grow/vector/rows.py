@@ -1,0 +1,71 @@
+"""The rows of a binned table with several gradients each."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.binned import Binned
+from hornbeam.grow.cpu.buffers import Buffers
+from hornbeam.grow.cpu.jobs import BUILD_PARTS, run_job
+from hornbeam.grow.cpu.partition import move_rows
+from hornbeam.grow.cpu.rows import count_shards, measure_layer, round_layer
+from hornbeam.grow.fixed_point import Spread, Units, total_spread
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.grow.state import HISTOGRAM_BYTES, WORK, Growth
+from hornbeam.grow.vector.layers import Layers, partition_last, sum_children, sum_root
+from hornbeam.grow.vector.search import search_job
+from hornbeam.runtime.team import Team
+
+_SHARED = ("rows", "flags", "raw", "scores", "keys", "ordered", "sides")
+_Lines = NDArray[np.float32]
+
+
+class VectorRows:
+    """See ``grower.Rows``. Its arrays are (outputs, rows), and all outputs share one pair of units."""
+
+    def __init__(self, binned: Binned, settings: TreeSettings, team: Team, n_outputs: int) -> None:
+        self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
+        self._n_shards, n_cells = count_shards(binned, team), len(binned.thresholds)
+        self._n_shards = self._n_shards if binned.n_rows > n_cells else 1  # each shard folds every cell
+        n_slots = max(4, HISTOGRAM_BYTES // (8 * n_outputs * n_cells + 1))
+        self.growth = growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots, n_slots // 16 + 1)
+        growth.values = np.empty((len(growth.nodes), n_outputs), np.float32)
+        growth.least_hessian *= n_outputs  # min_child_weight is of the mean
+        self._layers = [Buffers(binned, growth, team.size, len(growth.jobs)) for _ in range(n_outputs)]
+        first = self._layers[0]
+        for layer in self._layers:
+            layer.phase = BUILD_PARTS
+            for name in _SHARED:
+                setattr(layer, name, getattr(first, name))
+        self._state = Layers(
+            growth=growth,
+            first=first,
+            addresses=np.array([layer.address for layer in self._layers]),
+            work=np.empty((n_outputs, len(growth.nodes)), WORK),
+            covers=np.empty_like(first.keys),
+            projections=np.empty_like(first.scores),
+            missing=np.empty((team.size, n_outputs, 2), np.int64),
+        )
+
+    def measure(self, gradient: _Lines, hessian: _Lines, margin: _Lines) -> Spread:
+        for layer, *lines in zip(self._layers, gradient, hessian, margin, strict=True):
+            measure_layer(layer, *lines, team=self._team)
+        return total_spread(gradient.size, np.hstack([layer.spread for layer in self._layers]))
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        totals = [round_layer(layer, units, row_key, keep_below, self._team) for layer in self._layers]
+        return [0, *(sum(column) for column in list(zip(*totals, strict=True))[1:])]
+
+    def find_splits(self) -> None:
+        run, n_items = self._team.run, self.growth.n_jobs * self._n_tiles
+        if self.growth.n_nodes == 1:
+            run(sum_root, self._state, len(self._layers))
+        for layer in self._layers:
+            run(run_job, layer, n_items * self._n_shards)
+        run(search_job, self._state, n_items)
+
+    def move_rows(self) -> None:
+        if self.growth.n_splits:
+            self._team.run(move_rows, self._layers[0], self._n_shards)
+        else:
+            self._team.run(partition_last, self._state, self._n_shards)
+        self._team.run(sum_children, self._state, len(self._layers))
