@@ -2,11 +2,13 @@
 
 import copy
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
 from hornbeam.boosting.config import read_config, write_config
+from hornbeam.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, custom_scores, whole_margins
 from hornbeam.boosting.stored import intercept_of, store_params, stored_params
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
@@ -15,10 +17,10 @@ from hornbeam.data.table import Table
 from hornbeam.display.notebook import model_html
 from hornbeam.display.words import counted
 from hornbeam.dmatrix import DMatrix
-from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
 from hornbeam.formats import export, files
 from hornbeam.inspecting import Inspecting
+from hornbeam.objectives.base import Floats
 from hornbeam.params.parse import UserParams, build_params, read_params
 from hornbeam.predicting import Predicting, require_matrix
 from hornbeam.runtime.team import team
@@ -44,7 +46,8 @@ class Booster(Predicting, Inspecting):
         booster = Booster(model_file="model.json")
         predictions = booster.inplace_predict(frame)
 
-    Any number of threads may predict at once. ``cache`` has no effect.
+    Any number of threads may predict at once. Without a file, the first matrix in ``cache`` gives
+    the features and the base score, so that ``predict`` works before the first ``boost``.
     """
 
     def __init__(self, params: UserParams = None, cache: Any = None, model_file: ModelSource | None = None) -> None:
@@ -52,13 +55,17 @@ class Booster(Predicting, Inspecting):
         self._trainer: Trainer | None = None
         self._attributes: dict[str, str] = {}
         self._values: dict[str, Any] = {}
+        self._cached: weakref.ref[DMatrix] | None = None
         if model_file is not None:
             self.load_model(model_file)
         self.set_param(params)
+        self._cached = weakref.ref(cache[0]) if cache and model_file is None else None
 
     @property
     def model(self) -> Model:
         """The schema, the trees and all else that a file holds."""
+        if self._model is None and self._cached and (matrix := self._cached()) is not None:
+            self.trainer(matrix)
         if self._model is None:
             raise ValueError("this Booster has no model yet; train it, or call load_model")
         return self._model
@@ -160,28 +167,41 @@ class Booster(Predicting, Inspecting):
 
     # Training, round by round
 
-    def trainer(self, dtrain: DMatrix) -> Trainer:
+    def trainer(self, dtrain: DMatrix, fobj: UserObjective | None = None) -> Trainer:
         """The state for training on a matrix. It is kept until another is used, or ``reset``."""
         require_matrix(dtrain, "dtrain")
         if self._trainer is None or not self._trainer.training_set.describes(dtrain):
             self.reset()
-            self._trainer = Trainer(self._model, self._params, dtrain)
+            custom = None if fobj is None else CustomObjective(fobj, dtrain, 0)
+            self._trainer = Trainer(self._model, self._params, dtrain, custom)
             self._model = self._trainer.model
             self._model.attributes = self._attributes
             store_params(self._model, self._values, self._params, set())
             self.set_attr(best_iteration=None, best_score=None)  # they would hide the rounds to come
         return self._trainer
 
-    def update(self, dtrain: DMatrix, iteration: int = 0, fobj: Any = None) -> None:
+    def update(self, dtrain: DMatrix, iteration: int = 0, fobj: UserObjective | None = None) -> None:
         """Add one round. Samples are drawn by the model's own count of rounds, not by ``iteration``."""
-        if fobj is not None:
-            raise unsupported("custom objectives")
-        trainer = self.trainer(dtrain)
+        trainer = self.trainer(dtrain, fobj)
         try:
-            trainer.add_round(self._params.tree)
+            trainer.add_round(self._params.tree, None if fobj is None else CustomObjective(fobj, dtrain, iteration))
         except BaseException:
             self.reset()
             raise
+
+    def boost(
+        self,
+        dtrain: DMatrix,
+        iteration: int = 0,
+        grad: Any = None,
+        hess: Any = None,
+        *,
+        fobj: UserObjective | None = None,
+    ) -> None:
+        """Add one round, fitted to the given gradients and hessians or to those of ``fobj``."""
+        if not (grad is None) == (hess is None) == (fobj is not None):
+            raise ValueError("boost takes either grad and hess, or fobj: boost(dtrain, iteration, grad=g, hess=h)")
+        self.update(dtrain, iteration, (lambda margins, matrix: (grad, hess)) if fobj is None else fobj)
 
     def reset(self) -> Self:
         """Let go of the training data and buffers that ``update`` keeps."""
@@ -196,8 +216,8 @@ class Booster(Predicting, Inspecting):
         if self._trainer is not None:
             self._trainer.track(data).bind(self._params.metrics)
 
-    def scores(self, data: DMatrix) -> dict[str, float]:
-        """Each metric's value on a labelled matrix."""
+    def scores(self, data: DMatrix, custom: UserMetric | None = None, output_margin: bool = False) -> dict[str, float]:
+        """Each metric's value on a labelled matrix. Those of a custom metric come last."""
         require_matrix(data, "an evaluation set")
         metrics = self._params.metrics
         if self._trainer is not None:
@@ -207,13 +227,25 @@ class Booster(Predicting, Inspecting):
             with team(self._params.nthread) as threads:
                 tracked.catch_up(data, threads)
                 values = tracked.score(metrics, threads)
-        return {metric.name: value for metric, value in zip(metrics, values, strict=True)}
+        own = {} if custom is None else custom_scores(custom, self.running_predictions(data, output_margin), data)
+        return {each.name: value for each, value in zip(metrics, values, strict=True) if each.name not in own} | own
 
-    def eval_set(self, evals: Evals, iteration: int = 0, feval: Any = None, output_margin: bool = True) -> str:
-        """A line of scores, such as ``[0]\\ttest-rmse:0.25``."""
-        if feval is not None:
-            raise unsupported("custom metrics")
-        parts = (f"\t{name}-{metric}:{value!r}" for data, name in evals for metric, value in self.scores(data).items())
+    def running_predictions(self, data: DMatrix, output_margin: bool) -> Floats:
+        """As ``predict`` gives for an evaluation set. During training they need only the newest trees."""
+        if self._trainer is None:
+            return self.predict(data, output_margin=output_margin)
+        margins = whole_margins(self._trainer.current(data).margins, self.model.forest)
+        return by_row(margins if output_margin else self._params.objective.predict(margins, self._params.nthread))
+
+    def eval_set(
+        self, evals: Evals, iteration: int = 0, feval: UserMetric | None = None, output_margin: bool = True
+    ) -> str:
+        """A line of scores, such as ``[0]\\ttest-rmse:0.25``. ``output_margin`` says what ``feval`` is given."""
+        parts = (
+            f"\t{name}-{metric}:{value!r}"
+            for data, name in evals
+            for metric, value in self.scores(data, feval, output_margin).items()
+        )
         return f"[{iteration}]" + "".join(parts)
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
@@ -251,10 +283,11 @@ class Booster(Predicting, Inspecting):
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
         """Start from copies of all that can change."""
         self._params, self._values = build_params(values), dict(values)
-        self._attributes, self._trainer, self._model = dict(attributes), None, None
+        self._attributes, self._trainer, self._model, self._cached = dict(attributes), None, None, None
         if model is not None:
             forest, extras = model.forest.sliced(range(model.forest.n_rounds)), copy.deepcopy(model.extras)
             self._model = replace(model, forest=forest, attributes=self._attributes, extras=extras)
+            self._model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some
 
     def _added_by_user(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

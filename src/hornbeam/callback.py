@@ -1,11 +1,13 @@
 """Hooks into ``train``, with XGBoost's names."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from hornbeam.booster import Booster
+from hornbeam.booster import Booster, Evals
+from hornbeam.boosting.custom import UserMetric, find_directions
+from hornbeam.dmatrix import DMatrix
 from hornbeam.metrics.registry import METRICS
 from hornbeam.params.readers import number, whole
 
@@ -89,11 +91,14 @@ class EarlyStopping(TrainingCallback):
         self.rounds = whole(1)("rounds", rounds)
         self.min_delta = number("of 0 or more", lambda value: value >= 0)("min_delta", min_delta)
         self.metric_name, self.data_name, self.maximize, self.save_best = metric_name, data_name, maximize, save_best
+        self.directions: dict[str, bool] = {}
+        """Whether higher is better, for the custom metrics that have shown it."""
+
         self._best: tuple[int, float] | None = None  # the model's round, and its score
         self._sign = 0  # 1 if higher is better and -1 if lower is, once the metric is known
 
     def before_training(self, model: Booster) -> Booster:
-        self._best, self._sign = None, 0
+        self._best, self._sign, self.directions = None, 0, {}
         return model
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
@@ -110,6 +115,8 @@ class EarlyStopping(TrainingCallback):
     def _direction(self, name: str) -> int:
         if self.maximize is not None:
             return 1 if self.maximize else -1
+        if name in self.directions:
+            return 1 if self.directions[name] else -1
         if name.partition("@")[0] not in METRICS:
             raise ValueError(f"early stopping cannot tell whether a higher {name} is better; pass maximize")
         return 1 if METRICS[name.partition("@")[0]].maximize else -1
@@ -127,3 +134,57 @@ def _watched(kind: str, name: str | None, present: dict[str, Any]) -> str:
     if name is not None and name not in present:
         raise ValueError(f"early stopping watches the {kind} {name!r}, but there are only {', '.join(present)}")
     return next(reversed(present)) if name is None else name
+
+
+class CallbackContainer:
+    """Scores each round into ``history``, and runs the callbacks in their order.
+
+    ``metric`` is a custom metric, which is given margins if ``output_margin`` is set.
+    """
+
+    def __init__(
+        self, callbacks: Sequence[TrainingCallback], metric: UserMetric | None = None, output_margin: bool = True
+    ) -> None:
+        for callback in callbacks:
+            if not isinstance(callback, TrainingCallback):
+                raise ValueError(f"callbacks must be instances of hornbeam.callback.TrainingCallback, not {callback!r}")
+        if metric is not None and not callable(metric):
+            raise ValueError(f"a custom metric must be a function, not {metric!r}; names go in params' eval_metric")
+        self.callbacks, self.metric, self.output_margin = list(callbacks), metric, output_margin
+        self.history: EvalsLog = {}
+
+    def before_training(self, model: Booster) -> Booster:
+        for callback in self.callbacks:
+            model = _returned(callback.before_training(model), model, callback)
+        return model
+
+    def after_training(self, model: Booster) -> Booster:
+        for callback in self.callbacks:
+            model = _returned(callback.after_training(model), model, callback)
+        return model
+
+    def before_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
+        return any(callback.before_iteration(model, epoch, self.history) for callback in self.callbacks)
+
+    def after_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
+        """Every callback sees the round, even if an earlier one stops training."""
+        if evals and not self.history:
+            self._find_directions(model, evals[-1][0])
+        for matrix, name in evals or ():
+            history = self.history.setdefault(name, {})
+            for metric, score in model.scores(matrix, self.metric, self.output_margin).items():
+                history.setdefault(metric, []).append(score)
+        stops = [callback.after_iteration(model, epoch, self.history) for callback in self.callbacks]
+        return any(stops)
+
+    def _find_directions(self, model: Booster, matrix: DMatrix) -> None:
+        for callback in self.callbacks:
+            if self.metric is not None and isinstance(callback, EarlyStopping) and callback.maximize is None:
+                like = model.running_predictions(matrix, self.output_margin)
+                callback.directions = find_directions(self.metric, like, matrix, self.output_margin)
+
+
+def _returned(result: object, model: Booster, callback: TrainingCallback) -> Booster:
+    if not isinstance(result, type(model)):
+        raise ValueError(f"before_training and after_training must return the model; see {type(callback).__name__}")
+    return result

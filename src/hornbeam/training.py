@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hornbeam.booster import Booster, Evals, ModelSource
-from hornbeam.callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from hornbeam.boosting.custom import UserMetric, UserObjective
+from hornbeam.callback import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from hornbeam.dmatrix import DMatrix
-from hornbeam.errors import unsupported
 from hornbeam.params.parse import UserParams, read_params
 
 _DEFAULT_ROUNDS = 10
@@ -18,14 +18,15 @@ def train(
     num_boost_round: int | None = None,
     evals: Evals | None = None,
     *,
-    obj: Any = None,
+    obj: UserObjective | None = None,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,
     evals_result: EvalsLog | None = None,
     verbose_eval: bool | int | None = True,
     xgb_model: Booster | ModelSource | None = None,
     callbacks: Sequence[TrainingCallback] | None = None,
-    custom_metric: Any = None,
+    custom_metric: UserMetric | None = None,
+    feval: UserMetric | None = None,
 ) -> Booster:
     """Train a model for ``num_boost_round`` rounds (10 by default), or add them to a copy of ``xgb_model``.
 
@@ -36,10 +37,11 @@ def train(
     printed every ``verbose_eval`` rounds. ``early_stopping_rounds`` watches the last metric of the
     last pair, and cuts the model at the best round.
 
+    ``obj(margins, dtrain)`` returns gradients and hessians. ``custom_metric(predictions, matrix)``,
+    or ``feval`` by its older name, returns (name, value). It is given margins if there is an ``obj``.
+
     After Ctrl-C, the ``KeyboardInterrupt`` has the finished rounds as its ``booster``.
     """
-    if obj is not None or custom_metric is not None:
-        raise unsupported("custom objectives and metrics")
     values = read_params(params)
     n_rounds = _either("num_boost_round", num_boost_round, values, _DEFAULT_ROUNDS)
     patience = _either("early_stopping_rounds", early_stopping_rounds, values, 0)
@@ -47,17 +49,17 @@ def train(
     if patience and not named:
         raise ValueError("early_stopping_rounds needs an evaluation set; pass evals=[(matrix, 'name')]")
     hooks = _hooks(callbacks, verbose_eval if named else None, patience, maximize)
-    log = {} if evals_result is None else evals_result
-    log.clear()
+    container = CallbackContainer(hooks, _one_metric(custom_metric, feval), output_margin=obj is not None)
+    if evals_result is not None:
+        evals_result.clear()
+        container.history = evals_result
 
     booster = Booster(values, model_file=xgb_model)
     try:
-        _prepare(booster, dtrain, named)
-        for hook in hooks:
-            booster = _returned(hook.before_training(booster), hook)
-        _boost(booster, dtrain, n_rounds, named, hooks, log)
-        for hook in hooks:
-            booster = _returned(hook.after_training(booster), hook)
+        _prepare(booster, dtrain, obj, named)
+        booster = container.before_training(booster)
+        _boost(booster, dtrain, n_rounds, obj, [(matrix, name) for name, matrix in named.items()], container)
+        booster = container.after_training(booster)
     except KeyboardInterrupt as interrupt:
         interrupt.booster = booster  # type: ignore[attr-defined]
         interrupt.add_note(f"{booster.num_boosted_rounds()} finished rounds are in this exception's `booster`")
@@ -68,35 +70,32 @@ def train(
 
 
 def _boost(
-    booster: Booster,
-    dtrain: DMatrix,
-    n_rounds: int,
-    named: dict[str, DMatrix],
-    hooks: list[TrainingCallback],
-    log: EvalsLog,
+    booster: Booster, dtrain: DMatrix, n_rounds: int, obj: UserObjective | None, evals: Evals, hooks: CallbackContainer
 ) -> None:
     for epoch in range(n_rounds):
-        if hooks and any(hook.before_iteration(booster, epoch, log) for hook in hooks):
+        if hooks.before_iteration(booster, epoch, dtrain, evals):
             break
-        booster.update(dtrain)
-        for name, matrix in named.items():
-            history = log.setdefault(name, {})
-            for metric, score in booster.scores(matrix).items():
-                history.setdefault(metric, []).append(score)
-        if hooks and any([hook.after_iteration(booster, epoch, log) for hook in hooks]):  # noqa: C419 (all see the round)
+        booster.update(dtrain, epoch, obj)
+        if hooks.after_iteration(booster, epoch, dtrain, evals):
             break
-    booster.trainer(dtrain).check_not_diverged()
+    booster.trainer(dtrain, obj).check_not_diverged()
     booster.reset()
 
 
-def _prepare(booster: Booster, dtrain: DMatrix, named: dict[str, DMatrix]) -> None:
+def _prepare(booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix]) -> None:
     """Bin the training set, and find what is wrong with any set before a tree is grown."""
-    booster.trainer(dtrain)
+    booster.trainer(dtrain, obj)
     for name, matrix in named.items():
         try:
             booster.check_scorable(matrix)
         except ValueError as error:
             raise ValueError(f"evaluation set {name!r}: {error}") from error
+
+
+def _one_metric(custom_metric: UserMetric | None, feval: UserMetric | None) -> UserMetric | None:
+    if custom_metric is not None and feval is not None:
+        raise ValueError("feval is the older name of custom_metric; give one")
+    return feval if custom_metric is None else custom_metric
 
 
 def _either(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
@@ -124,17 +123,8 @@ def _hooks(
 ) -> list[TrainingCallback]:
     """The user's callbacks, then the monitor, then early stopping."""
     hooks = list(callbacks or ())
-    for hook in hooks:
-        if not isinstance(hook, TrainingCallback):
-            raise ValueError(f"callbacks must be instances of hornbeam.callback.TrainingCallback, not {hook!r}")
     if period:
         hooks.append(EvaluationMonitor(period=int(period)))
     if patience:
         hooks.append(EarlyStopping(patience, maximize=maximize))
     return hooks
-
-
-def _returned(model: object, hook: TrainingCallback) -> Booster:
-    if not isinstance(model, Booster):
-        raise ValueError(f"before_training and after_training must return the model; see {type(hook).__name__}")
-    return model

@@ -190,9 +190,8 @@ def test_a_trained_booster_holds_no_data():
         ({"eval_metric": "auc"}, {}, {"evals": [(xgb.DMatrix(X, Y * 0), "v")], "num_boost_round": 0}, "two classes"),
         ({}, {"base_margin": Y}, {"evals": [(xgb.DMatrix(X, Y), "v")]}, "'v'.* base_margin"),
         ({}, {}, {"callbacks": [print]}, "TrainingCallback"),
-        ({}, {"feature_weights": [1, 2]}, {}, "does not support feature_weights"),
         ({"eval_metric": "auc"}, {}, {"evals": [(xgb.DMatrix(X, Y > 0, group=[400]), "v")]}, "within groups"),
-        ({}, {}, {"obj": print}, "does not support custom"),
+        ({}, {}, {"obj": "reg:squarederror"}, "must be a function"),
     ],
 )
 def test_errors_name_the_cause(params, fields, options, message):

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from hornbeam.data.binned import Binned, bin_table
 from hornbeam.data.table import Table
 from hornbeam.forest.predictor import RunningMargins, run_trees
@@ -20,6 +22,7 @@ class Processor:
         self.run_trees: Callable[..., None] = run_trees
         self.fill_shap: Callable[..., None] = fill_values
         self.running_margins: Callable[..., RunningMargins] = RunningMargins
+        self.copy_in: Callable[[Any, Floats], None] = np.copyto  # from the host, to one of this processor's arrays
 
     def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
         return bin_table(table, weights, max_bin, threads)

@@ -5,20 +5,19 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from hornbeam.boosting.custom import CustomObjective, whole_margins
+from hornbeam.boosting.methods import make_grower
 from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.data.conform import extend
 from hornbeam.dmatrix import DMatrix
-from hornbeam.errors import unsupported
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
 from hornbeam.forest.tree import Tree
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.metrics.base import MetricSettings
-from hornbeam.metrics.registry import make_metric
 from hornbeam.objectives.base import Targets
-from hornbeam.params.parse import Params
+from hornbeam.params.parse import Params, default_metric
 from hornbeam.runtime.team import team
 
 _DIVERGED = "training has diverged; lower learning_rate, or raise reg_lambda or min_child_weight"
@@ -30,13 +29,13 @@ class Trainer:
     Only the tree settings may change from round to round: other parameters need a new trainer.
     """
 
-    def __init__(self, model: Model | None, params: Params, matrix: DMatrix) -> None:
-        if matrix.info.feature_weights is not None:
-            raise unsupported("feature_weights")
+    def __init__(self, model: Model | None, params: Params, matrix: DMatrix, custom: CustomObjective | None) -> None:
         labels = checked_labels(matrix.info, params.objective, model.forest.n_outputs if model else params.num_target)
         if model is None:
             params.objective.check_learnable(labels)
             model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
+            if custom and params.base_score is None and params.boost_from_average:
+                model = custom.choose_start(model, params.objective)
         self.model, self.training_set, self._params = model, TrackedSet(model, params, matrix, labels), params
         self._tracked = WeakKeyDictionary({matrix: self.training_set})
         self._processor, self._borrowed = processor_for(params.device), ExitStack()
@@ -45,25 +44,26 @@ class Trainer:
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
         groups = matrix.info.group_starts, matrix.info.group_order
-        targets = Targets(truth.labels, truth.weights, *groups, model.objective_block)
+        targets = Targets(truth.labels, truth.weights, *groups, model.objective_block, truth.offset)
         self._gradients = self._processor.gradients(params.objective, margins, targets)
         arrays = self._gradients.gradients, self._gradients.hessians, self._gradients.margins
-        self._lines = list(enumerate(zip(*arrays, strict=True)))
-        if truth.weights is not None and not model.forest.trees:
+        one_tree = params.tree.multi_strategy == "multi_output_tree" and len(margins) > 1
+        self._lines = list(enumerate([arrays] if one_tree else zip(*arrays, strict=True)))
+        if truth.weights is not None and not model.forest.trees and not custom:
             self._check_weights(float(truth.weights.mean(dtype=np.float64)), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
             model.extras[NEEDS_BASE_MARGIN] = True
-        self._first_loss = self._loss() if params.tree.learning_rate > 1 else None
+        self._first_loss = self._loss() if params.tree.learning_rate > 1 and not custom else None
 
     def _bin(self, matrix: DMatrix) -> None:
         """Bin the features, and bring the model to the levels and the precision that they need."""
         model = self.model
         schema = model.schema if model.schema is matrix.schema else extend(model.schema, matrix.table)
-        binned = matrix.binned(self._params.max_bin or matrix._first_max_bin(), self._threads, schema, self._processor)
+        self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
         model.forest.adopt(model.schema, binned.schema)
         model.schema, self._precise = binned.schema, binned.cuts.precise
         model.forest.make_precise(self._precise)
-        self._grower = self._processor.grower(binned, self._threads)
+        self._grower.feature_weights = matrix.info.feature_weights
 
     def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
         """Refuse weights whose scale alone rules out every split."""
@@ -77,15 +77,25 @@ class Trainer:
                     "or lower min_child_weight and reg_lambda in proportion"
                 )
 
-    def add_round(self, settings: TreeSettings) -> None:
+    def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
         """Grow a tree for each output. After an error the model is whole, but this trainer is spent."""
         forest = self.model.forest
         number, grow = forest.n_rounds, self._grower.grow
-        self._gradients.compute(self._threads, number, settings.seed)
+        self._find_gradients(custom, settings.seed)
         trees = [grow(settings, *lines, number, output) for output, lines in self._lines]
         forest.add_round(trees if len(forest.precise) == len(self._precise) else self._widened(trees))
         self.training_set.n_trees = len(forest.trees)
         self.model.objective_block = self.model.objective_block | self._gradients.learned()
+
+    def _find_gradients(self, custom: CustomObjective | None, seed: int) -> None:
+        gradients, forest = self._gradients, self.model.forest
+        if custom is None:
+            gradients.compute(self._threads, forest.n_rounds, seed)
+            return
+        gradients.share_margins()
+        given = custom.gradients(whole_margins(self.training_set.margins, forest), forest.n_rounds)
+        for target, values in zip((gradients.gradients, gradients.hessians), given, strict=True):
+            self._processor.copy_in(target, values)
 
     def _widened(self, trees: list[Tree]) -> list[Tree]:
         """New trees for a forest that compares more features in float64 than these bins do."""
@@ -102,16 +112,20 @@ class Trainer:
             self._tracked[matrix] = tracked
         return tracked
 
-    def score(self, matrix: DMatrix) -> list[float]:
-        """Each metric's value on an evaluation set."""
+    def current(self, matrix: DMatrix) -> TrackedSet:
+        """An evaluation set, with all trees so far in its margins."""
         tracked = self.track(matrix)
         if tracked is self.training_set:
             self._gradients.share_margins()
         tracked.catch_up(matrix, self._threads)
-        return tracked.score(self._params.metrics, self._threads)
+        return tracked
+
+    def score(self, matrix: DMatrix) -> list[float]:
+        """Each metric's value on an evaluation set."""
+        return self.current(matrix).score(self._params.metrics, self._threads)
 
     def _loss(self) -> float:
-        metric = make_metric(self._params.objective.default_metric, MetricSettings())
+        metric = default_metric(self._params.objective)
         return self.training_set.score((metric,), self._threads)[0]
 
     def check_not_diverged(self) -> None:
@@ -120,7 +134,7 @@ class Trainer:
         finite = np.isfinite(self.training_set.margins)
         if not finite.all():
             raise ValueError(f"the margin of row {np.argmin(finite.all(axis=0))} is not finite: {_DIVERGED}")
-        if self._first_loss and (loss := self._loss()) > 2 * self._first_loss:
+        if self._first_loss and (loss := self._loss()) - self._first_loss > abs(self._first_loss):
             metric = self._params.objective.default_metric
             raise ValueError(f"the training {metric} rose from {self._first_loss:.3g} to {loss:.3g}: {_DIVERGED}")
 

@@ -24,14 +24,15 @@ class GpuProcessor(Processor):
         self._device = device = Device()
         self.run_trees, self.fill_shap = partial(run_trees, device=device), partial(fill_values, device=device)
         self.running_margins = partial(DeviceMargins, device=device)
+        self.copy_in = device.copy_in
 
     def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
         return bin_table(table, weights, max_bin, self._device, threads)
 
     def grower(self, binned: Binned, threads: Team) -> Grower:
-        return Grower(binned, threads, partial(GpuRows, device=self._device))
+        return Grower(binned, threads, partial(GpuRows, device=self._device), self._device)
 
     def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
         if objective.row_by_row:
-            return DeviceGradients(objective, margins, targets.labels, targets.weights, self._device)
+            return DeviceGradients(objective, margins, targets, self._device)
         return HostGradients(objective, margins, targets, self._device)
