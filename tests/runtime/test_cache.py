@@ -1,4 +1,5 @@
 import importlib.util
+import math
 import sys
 
 import pytest
@@ -15,7 +16,8 @@ SOURCES = {
 }
 
 
-def forget_sources():
+def forget_sources(imported_at=math.inf):
+    cache._IMPORTED_AT = imported_at
     cache.source_digest.cache_clear()
     cache._read_module.cache_clear()
 
@@ -27,10 +29,20 @@ def test_the_key_follows_imports(tmp_path, monkeypatch, edited):
     (package / "folder").mkdir(parents=True)
     for name, source in SOURCES.items():
         (package / name).write_text(source)
+    forget_sources()
     before = cache.source_digest(package / "top.py")
     (package / edited).write_text(SOURCES[edited] + "LIMIT = 2\n")
     forget_sources()
     assert (cache.source_digest(package / "top.py") == before) == ("unused" in edited)
+
+
+def test_a_source_that_changed_after_the_import_matches_no_entry(tmp_path):
+    path, digests = tmp_path / "upgraded.py", set()
+    path.write_text("")
+    for imported_at in (0, 0, math.inf):
+        forget_sources(imported_at)
+        digests.add(cache.source_digest(path))
+    assert len(digests) == 3
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import hashlib
 import pickle
 import re
 import sys
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ import numba
 from numba.core import caching, compiler, config, serialize
 
 _SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORTED_AT = time.time()
 _IMPORT = re.compile(r"^from (hornbeam[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
@@ -27,6 +29,8 @@ _IMPORT = re.compile(r"^from (hornbeam[\w.]*) import (\([^)]*|.*)", re.MULTILINE
 def _read_module(path: Path) -> tuple[bytes, list[Path]]:
     """A module's source, and the files of the package's modules that it imports."""
     source = path.read_bytes()
+    if _IMPORTED_AT <= path.stat().st_ctime <= time.time():
+        source += uuid.uuid4().bytes  # an upgrade under a running process: this may not be what it imported
     candidates = []
     for module, names in _IMPORT.findall(source.decode()):
         stem = _SOURCE_ROOT.joinpath(*module.split("."))
