@@ -6,10 +6,20 @@ from typing import Any
 
 from hornbeam.forest.model import Model
 from hornbeam.formats.writing import XGBOOST_VERSION
+from hornbeam.objectives.aft import AcceleratedFailureTime
+from hornbeam.objectives.base import Objective
+from hornbeam.objectives.expectile import ExpectileError
+from hornbeam.objectives.robust import PseudoHuberError, QuantileError
 from hornbeam.params.parse import build_params, read_params
 from hornbeam.params.table import ALIASES, READERS
 
-_OF_THE_MODEL = ("learner_model_param", "gbtree_model_param")  # sections that describe trees, not how to grow more
+_OF_THE_MODEL = ("learner_model_param", "gbtree_model_param", "poisson_regression_param")  # not about growing more
+_OF_METRICS: dict[str, type[Objective]] = {
+    "huber_slope": PseudoHuberError,
+    "quantile_alpha": QuantileError,
+    "expectile_alpha": ExpectileError,
+    "aft_loss_distribution": AcceleratedFailureTime,
+}
 
 
 def write_config(values: Mapping[str, Any], model: Model | None) -> str:
@@ -29,14 +39,19 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         "num_parallel_tree": model.n_parallel_trees if model else 1,
         "num_trees": len(model.forest.trees) if model else 0,
     }
-    method = {"process_type": "default", "tree_method": values.get("tree_method", "auto")}
+    method = {"process_type": "default", "tree_method": params.tree_method if "updater" in values else values.get("tree_method", "auto")}
     training = {
         "booster": "gbtree",
         "disable_default_eval_metric": values.get("disable_default_eval_metric", False),
         "multi_strategy": "one_output_per_tree",
         "objective": params.objective.name,
     }
-    slope = {"pseudo_huber_param": _section({"huber_slope": values["huber_slope"]})} if "huber_slope" in values else {}
+    blocks = {  # XGBoost lists a metric's parameters with it
+        section: entries
+        for name, kind in _OF_METRICS.items()
+        if name in values or kind is type(params.objective)
+        for section, entries in kind(params.objective.settings).file_block().items()
+    }
     learner = {
         "generic_param": _section(general) | {"rng_state": ""},  # XGBoost needs the key; Hornbeam's draws have no state
         "gradient_booster": {
@@ -49,7 +64,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         },
         "learner_model_param": _section(of_model),
         "learner_train_param": _section(training),
-        "metrics": [{"name": metric.name} | slope for metric in params.metrics],
+        "metrics": [{"name": metric.name} | blocks for metric in params.metrics],
         "objective": params.objective.file_block() | {"name": params.objective.name},
     }
     return json.dumps({"learner": learner, "version": XGBOOST_VERSION}, separators=(",", ":"), sort_keys=True)

@@ -9,6 +9,7 @@ from hornbeam.data.info import Info
 from hornbeam.data.schema import Schema
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
+from hornbeam.objectives.aft import log_bounds
 from hornbeam.objectives.base import Floats, Objective
 from hornbeam.params.parse import Params
 
@@ -18,20 +19,22 @@ NEEDS_BASE_MARGIN = "needs_base_margin"
 
 def checked_labels(info: Info, objective: Objective, n_outputs: int | None) -> Floats:
     """(columns, rows) labels that suit the objective and, if that is known, the number of outputs."""
+    if objective.takes_bounds:
+        return log_bounds(info.label_lower_bound, info.label_upper_bound)
     if info.label is None:
         raise ValueError("the DMatrix has no label; pass one to it, as in DMatrix(X, label=y)")
     labels = np.ascontiguousarray(np.atleast_2d(info.label.T))
-    expected = 1 if objective.n_classes else n_outputs or len(labels)
+    expected = 1 if objective.n_outputs else n_outputs or len(labels)
     if len(labels) != expected:
         raise ValueError(f"the label has {len(labels)} columns, but this {objective.name} model takes {expected}")
     objective.check_labels(labels)
-    return labels
+    return labels.repeat(objective.n_outputs, axis=0) if objective.n_outputs > 1 and not objective.n_classes else labels
 
 
 def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Params) -> Model:
     """A model without trees, which predicts the base score."""
     objective = params.objective
-    n_outputs, offset = objective.n_classes or len(labels), objective.offset(labels)
+    n_outputs, offset = objective.n_outputs or len(labels), objective.offset(labels)
     if params.base_score is None and params.boost_from_average:
         base_score = objective.base_score(labels, weights)
     elif len(given := params.base_score or [0.5]) in (1, n_outputs):

@@ -20,6 +20,8 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
     objective = params.objective
     if max(objective.n_classes, 1) != max(model.n_classes, 1):
         raise ValueError(f"num_class is {objective.n_classes} for {objective.name}, but {model.n_classes} in the model")
+    if objective.n_outputs not in (0, model.forest.n_outputs):
+        raise ValueError(f"{objective.name} is set up for {objective.n_outputs} outputs, not {model.forest.n_outputs}")
     if objective.name != model.objective:
         old = build_params(stored_params(model)).objective
         if (old.link_task, old.predicts_margins) != (objective.link_task, objective.predicts_margins):

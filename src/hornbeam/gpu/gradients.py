@@ -12,10 +12,11 @@ from hornbeam.runtime.team import Team
 class DeviceGradients(Gradients):
     """Holds its own copy of the margins. Its blocks are single rows, one to a thread."""
 
-    def __init__(
-        self, objective: Objective, margins: Floats, labels: Floats, weights: Floats | None, device: Device
-    ) -> None:
-        super().__init__(objective, margins[:, :0].copy(), labels[:, :0].copy(), None)
+    def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
+        labels, weights = targets.labels, targets.weights
+        super().__init__(objective, margins[:, :0].copy(), labels, None)
+        objective.fit_constants(self, targets)
+        self.options, self.scales = device.upload(self.options), device.upload(self.scales)
         self._device, self._host_margins = device, margins
         self.n_rows, self.block_rows, self.weight_step = margins.shape[1], 1, weights is not None
         self.weights = device.upload(np.ones(1, np.float32) if weights is None else weights)
@@ -34,7 +35,7 @@ class HostGradients(Gradients):
     """For an objective that needs more than a row: each round, the margins go to the CPU and the gradients return."""
 
     def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
-        super().__init__(objective, margins[:, :0].copy(), targets.labels[:, :0].copy(), None)
+        super().__init__(objective, margins[:, :0].copy(), targets.labels, None)
         self._device, self._on_host = device, objective.bind(margins, targets)
         self.margins = device.upload(margins)
         self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))

@@ -1,6 +1,6 @@
 """What every metric offers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,6 +17,11 @@ class MetricSettings:
     """Validated parameters of the metrics, under XGBoost's names and with its defaults."""
 
     huber_slope: float = 1.0
+    tweedie_variance_power: float = 1.5
+    quantile_alpha: Sequence[float] = ()
+    expectile_alpha: Sequence[float] = ()
+    aft_loss_distribution: str = "normal"
+    aft_loss_distribution_scale: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,7 @@ class Metric:
 
     maximize: ClassVar[bool] = False
     takes_argument: ClassVar[bool] = False
+    takes_bounds: ClassVar[bool] = False
 
     def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
         self.name, self.argument, self.settings = name, argument, settings

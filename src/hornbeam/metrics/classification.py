@@ -42,7 +42,7 @@ def _sum_surprises(state: Terms, item: int, worker: int) -> None:
     for row in range(count):
         of_label[unsigned(row)] = predictions[unsigned(np.int32(labels[unsigned(row)])), unsigned(start + row)]
     state.sums[item] = 0
-    add_terms(_surprise, of_label, labels, 0.0, state, item)
+    add_terms(_surprise, of_label, labels, 0.0, 0.0, state, item)
 
 
 @task
@@ -58,7 +58,7 @@ def _sum_wrong_classes(state: Terms, item: int, worker: int) -> None:
             value, top, best = line[i], tops[i], chosen[i]
             tops[i], chosen[i] = (max(top, value)), (np.float32(output) if value > top else best)
     state.sums[item] = 0
-    add_terms(_differs, chosen, state.labels[0, start:], 0.0, state, item)
+    add_terms(_differs, chosen, state.labels[0, start:], 0.0, 0.0, state, item)
 
 
 class _Binary(Mean):

@@ -4,8 +4,8 @@ A block's terms are added into a fixed number of float64 lanes, and the lanes an
 That vectorises, yet gives the same sum on any machine and with any number of threads.
 """
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from hornbeam.metrics.base import Metric, Scorer, Truth
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import Task, helper
 from hornbeam.runtime.rows import Rows, block_of
-from hornbeam.runtime.struct import Array, Float
+from hornbeam.runtime.struct import Array
 from hornbeam.runtime.team import Team
 
 _LANES = 256
@@ -26,16 +26,16 @@ class Terms(Rows):
     predictions = Array(np.float32, 2)
     labels = Array(np.float32, 2)
     offset = Array(np.float64)
-    option = Float()
+    options = Array(np.float64)
     lanes = Array(np.float64, 2)  # (blocks, _LANES)
     sums = Array(np.float64)
 
 
 @helper
-def add_terms(term: Any, values: Any, labels: Any, offset: float, state: Terms, item: int) -> None:
+def add_terms(term: Any, values: Any, labels: Any, offset: float, option: float, state: Terms, item: int) -> None:
     """Add a block's ``term(value, label, option)`` to its sum. Both arrays begin at its first row."""
     _, count, weights = block_of(state, item)
-    lanes, option, total = state.lanes[item], state.option, 0.0
+    lanes, total = state.lanes[item], 0.0
     for lane in range(_LANES):
         lanes[unsigned(lane)] = 0
     for first in range(0, count, _LANES):
@@ -56,7 +56,7 @@ def mean_task(term: Callable[[float, float, float], float]) -> Task:
         state.sums[item] = 0
         for output in range(len(state.predictions)):
             predictions, labels = state.predictions[output, start:], state.labels[output, start:]
-            add_terms(term, predictions, labels, state.offset[output], state, item)
+            add_terms(term, predictions, labels, state.offset[output], state.options[output], state, item)
 
     return Task(sum_terms, term.__name__)
 
@@ -64,11 +64,11 @@ def mean_task(term: Callable[[float, float, float], float]) -> Task:
 class Mean(Metric):
     """A weighted mean of terms, which ``finish`` turns into the score."""
 
-    work: ClassVar[Task]
+    work: Task
 
     @property
-    def option(self) -> float:
-        """The number that the term depends on, if there is one."""
+    def option(self) -> float | Sequence[float]:
+        """The number that the term depends on, if there is one. Each output may have its own."""
         return 0.0
 
     def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
@@ -83,10 +83,15 @@ class Mean(Metric):
         n_outputs, n_rows = predictions.shape
         self.check(truth.labels if truth.offset is None else truth.labels + truth.offset[:, None], n_outputs)
         terms = Terms(self.work, n_rows, truth.weights)
-        terms.predictions, terms.labels, terms.option = predictions, truth.labels, self.option
+        terms.predictions, terms.labels, terms.options = (
+            predictions,
+            truth.labels,
+            np.full(n_outputs, self.option, float),
+        )
         terms.offset = np.zeros(n_outputs) if truth.offset is None else truth.offset
         terms.lanes, terms.sums = np.empty((terms.n_blocks, _LANES)), np.empty(terms.n_blocks)
-        mass = len(truth.labels) * (n_rows if truth.weights is None else float(truth.weights.sum(dtype=np.float64)))
+        n_terms = min(len(truth.labels), n_outputs)
+        mass = n_terms * (n_rows if truth.weights is None else float(truth.weights.sum(dtype=np.float64)))
 
         def score(threads: Team) -> float:
             terms.run(threads)

@@ -3,7 +3,7 @@
 import math
 
 from hornbeam.errors import unknown, unsupported
-from hornbeam.metrics import classification, curves, regression
+from hornbeam.metrics import classification, curves, likelihood, regression, significance, survival
 from hornbeam.metrics.base import Metric, MetricSettings
 
 METRICS: dict[str, type[Metric]] = {
@@ -12,6 +12,16 @@ METRICS: dict[str, type[Metric]] = {
     "mae": regression.MeanAbsoluteError,
     "mape": regression.MeanAbsolutePercentageError,
     "mphe": regression.MeanPseudoHuberError,
+    "quantile": regression.PinballLoss,
+    "expectile": regression.ExpectileLoss,
+    "poisson-nloglik": likelihood.PoissonLikelihood,
+    "gamma-nloglik": likelihood.GammaLikelihood,
+    "gamma-deviance": likelihood.GammaDeviance,
+    "tweedie-nloglik": likelihood.TweedieLikelihood,
+    "cox-nloglik": survival.CoxLikelihood,
+    "aft-nloglik": survival.AftLikelihood,
+    "interval-regression-accuracy": survival.IntervalAccuracy,
+    "ams": significance.MedianSignificance,
     "logloss": classification.LogLoss,
     "error": classification.ErrorRate,
     "mlogloss": classification.MulticlassLogLoss,
@@ -21,8 +31,7 @@ METRICS: dict[str, type[Metric]] = {
 }
 
 _UNSUPPORTED = (
-    *("poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik", "quantile", "expectile"),
-    *("cox-nloglik", "aft-nloglik", "interval-regression-accuracy", "ndcg", "ndcg-", "map", "map-", "pre", "ams"),
+    *("ndcg", "ndcg-", "map", "map-", "pre"),
 )
 
 

@@ -1,12 +1,14 @@
 """Metrics for a real-valued target."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
+from hornbeam.metrics.base import MetricSettings
 from hornbeam.metrics.mean import Mean, mean_task
 from hornbeam.runtime.elementary import log1p
 from hornbeam.runtime.jit import helper
@@ -45,6 +47,16 @@ def _pseudo_huber_error(prediction: float, label: float, slope: float) -> float:
     return square / (math.sqrt(1 + square / (slope * slope)) + 1)
 
 
+@helper
+def _pinball(prediction: float, label: float, level: float) -> float:
+    return abs(prediction - label) * (1 - level if prediction > label else level)
+
+
+@helper
+def _tilted_square(prediction: float, label: float, level: float) -> float:
+    return abs(prediction - label) * _pinball(prediction, label, level)
+
+
 class RootMeanSquaredError(Mean):
     work = mean_task(_squared_error)
 
@@ -78,3 +90,33 @@ class MeanPseudoHuberError(Mean):
     @property
     def option(self) -> float:
         return self.settings.huber_slope
+
+
+class _AtLevels(Mean):
+    """A mean over the outputs, each at its own level."""
+
+    parameter: ClassVar[str]
+
+    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+        super().__init__(name, argument, settings)
+        if not self.option:
+            raise ValueError(f"the metric {name} needs {self.parameter}, a number from 0 to 1 for each output")
+
+    @property
+    def option(self) -> Sequence[float]:
+        return list(getattr(self.settings, self.parameter))
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        super().check(labels, n_outputs)
+        if len(self.option) not in (1, n_outputs):
+            raise ValueError(f"{self.parameter} has {len(self.option)} entries, but the model has {n_outputs} outputs")
+
+
+class PinballLoss(_AtLevels):
+    work = mean_task(_pinball)
+    parameter = "quantile_alpha"
+
+
+class ExpectileLoss(_AtLevels):
+    work = mean_task(_tilted_square)
+    parameter = "expectile_alpha"

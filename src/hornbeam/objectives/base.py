@@ -1,14 +1,14 @@
 """What every objective offers.
 
 Margins, gradients and hessians are float32 arrays of shape (outputs, rows). Labels are
-(columns, rows): one column for each output, a single one that all outputs share, or two bounds.
+(columns, rows): one column for each output, a single one that holds classes, or two bounds.
 
 An objective that needs only a row's own margins and label names a ``gradient_task``, which runs on any
 device. One that needs more, such as a statistic of all rows, a sort or groups, sets ``row_by_row`` to
 False and returns its own kind of ``Gradients`` from ``bind``. That always runs on the CPU.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from hornbeam.runtime.jit import Task
 from hornbeam.runtime.rows import Rows
-from hornbeam.runtime.struct import Array, Float
+from hornbeam.runtime.struct import Array
 from hornbeam.runtime.team import Team, team
 
 Floats = NDArray[np.floating[Any]]
@@ -30,6 +30,12 @@ class ObjectiveSettings:
 
     num_class: int = 0
     scale_pos_weight: float = 1.0
+    huber_slope: float = 1.0
+    tweedie_variance_power: float = 1.5
+    quantile_alpha: Sequence[float] = ()
+    expectile_alpha: Sequence[float] = ()
+    aft_loss_distribution: str = "normal"
+    aft_loss_distribution_scale: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,9 @@ class Targets:
     saved: Mapping[str, Any] = field(default_factory=dict)
     """The objective's entry in the model, with whatever ``Gradients.learned`` has put there."""
 
+    offset: NDArray[np.float64] | None = None
+    """(outputs,): what has been taken off both the labels and the margins."""
+
 
 class Gradients(Rows):
     """``compute`` fills ``gradients`` and ``hessians`` from the margins as they then are."""
@@ -55,11 +64,16 @@ class Gradients(Rows):
     labels = Array(np.float32, 2)
     gradients = Array(np.float32, 2)
     hessians = Array(np.float32, 2)
-    option = Float()
+    options = Array(np.float32)  # for each output, the objective's option
+    scales = Array(np.float32)  # for each output, a size that the objective takes from the data
 
     def __init__(self, objective: "Objective", margins: Floats, labels: Floats, weights: Floats | None) -> None:
         super().__init__(objective.gradient_task, margins.shape[1], weights)
-        self.margins, self.labels, self.option = margins, labels, objective.option
+        self.margins, self.labels = margins, labels
+        self.options, self.scales = (
+            np.full(len(margins), objective.option, np.float32),
+            np.ones(len(margins), np.float32),
+        )
         self.gradients, self.hessians = np.empty_like(margins), np.empty_like(margins)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
@@ -89,12 +103,15 @@ class Objective:
     """A loss. The defaults here suit a regression whose margin is its prediction."""
 
     name: ClassVar[str]
-    default_metric: ClassVar[str]
-    gradient_task: ClassVar[Task]
-    link_task: ClassVar[Task | None] = None
+    default_metric: str
+    gradient_task: Task
+    link_task: Task | None = None
 
     row_by_row: ClassVar[bool] = True
     """Whether ``gradient_task`` alone gives the gradients."""
+
+    takes_bounds: ClassVar[bool] = False
+    """Its labels are made from a matrix's lower and upper bounds."""
 
     predicts_margins: ClassVar[bool] = False
     """Predictions skip the link, which then serves only the metrics that need probabilities."""
@@ -110,11 +127,16 @@ class Objective:
 
     def bind(self, margins: Floats, targets: Targets) -> Gradients:
         """Get ready to differentiate, on the CPU, an array of margins that changes in place."""
-        return Gradients(self, margins, targets.labels, targets.weights)
+        gradients = Gradients(self, margins, targets.labels, targets.weights)
+        self.fit_constants(gradients, targets)
+        return gradients
+
+    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+        """Set those ``options`` and ``scales`` that follow from the labels, once before training."""
 
     @property
-    def option(self) -> float:
-        """The setting that the gradient depends on, if there is one."""
+    def option(self) -> float | Sequence[float]:
+        """The setting that the gradient depends on, if there is one. Each output may have its own."""
         return 0.0
 
     @property
@@ -122,10 +144,15 @@ class Objective:
         """The number of outputs if they are exclusive classes, and otherwise 0."""
         return 0
 
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs if the objective decides it, and 0 if each column of labels has one."""
+        return self.n_classes
+
     def file_block(self) -> dict[str, dict[str, str]]:
         """The objective's entry in a model file, without its name."""
         return {
-            section: {name: f"{getattr(self.settings, name):.9g}" for name in names}
+            section: {name: _text(getattr(self.settings, name)) for name in names}
             for section, names in self.block.items()
         }
 
@@ -165,7 +192,15 @@ class Objective:
             )
 
 
-def weighted_mean(values: Floats, weights: Floats | None) -> NDArray[np.float64]:
+def _text(setting: str | float | Sequence[float]) -> str:
+    if isinstance(setting, str):
+        return setting
+    return (
+        f"[{','.join(repr(float(entry)) for entry in setting)}]" if isinstance(setting, Sequence) else f"{setting:.9g}"
+    )
+
+
+def weighted_mean(values: NDArray[Any], weights: Floats | None) -> NDArray[np.float64]:
     """The mean of each line, in float64. It avoids BLAS, whose sums depend on its threads."""
     if weights is None:
         return np.asarray(values.mean(axis=1, dtype=np.float64))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.errors import refuse_labels
 from hornbeam.objectives.base import LEAST_HESSIAN, Floats, Objective, weighted_mean
 from hornbeam.objectives.pointwise import Pair, gradient_task, link_task
-from hornbeam.runtime.elementary import ONE, clip, exp
+from hornbeam.runtime.elementary import ONE, ZERO, clip, exp, log1p
 from hornbeam.runtime.jit import helper
 
 _LEAST_BASE_SCORE = np.float32(1e-6)
@@ -21,7 +21,13 @@ def sigmoid(margin: np.float32) -> np.float32:
 
 
 @helper
-def logistic(margin: np.float32, label: np.float32, positive_weight: np.float32) -> Pair:
+def softplus(x: np.float32) -> np.float32:
+    """log(1 + exp(x))."""
+    return max(x, ZERO) + log1p(exp(-min(abs(x), _SATURATED)))
+
+
+@helper
+def logistic(margin: np.float32, label: np.float32, positive_weight: np.float32, scale: np.float32) -> Pair:
     probability, weight = sigmoid(margin), positive_weight if label == ONE else ONE
     return (probability - label) * weight, clip(probability * (ONE - probability), LEAST_HESSIAN, ONE) * weight
 

@@ -12,18 +12,18 @@ from hornbeam.runtime.rows import block_of
 Pair = tuple[np.float32, np.float32]
 
 
-def gradient_task(derivatives: Callable[[np.float32, np.float32, np.float32], Pair]) -> Task:
-    """The task for a helper ``(margin, label, option) -> (gradient, hessian)``. It applies the weights."""
+def gradient_task(derivatives: Callable[[np.float32, np.float32, np.float32, np.float32], Pair]) -> Task:
+    """The task for a helper ``(margin, label, option, scale) -> (gradient, hessian)``. It applies the weights."""
 
     def differentiate(state: Gradients, item: int, worker: int) -> None:
         start, count, weights = block_of(state, item)
-        option = np.float32(state.option)
         for output in range(len(state.margins)):
+            option, scale = state.options[output], state.scales[output]
             margins, labels = state.margins[output, start:], state.labels[output, start:]
             gradients, hessians = state.gradients[output, start:], state.hessians[output, start:]
             for row in range(count):
                 i = unsigned(row)
-                gradient, hessian = derivatives(margins[i], labels[i], option)
+                gradient, hessian = derivatives(margins[i], labels[i], option, scale)
                 gradients[i], hessians[i] = gradient * weights[i], hessian * weights[i]
 
     return Task(differentiate, derivatives.__name__)

@@ -1,16 +1,25 @@
 """The objectives by name."""
 
+from hornbeam.objectives.aft import AcceleratedFailureTime
 from hornbeam.objectives.base import Objective
+from hornbeam.objectives.cox import Cox
+from hornbeam.objectives.expectile import ExpectileError
+from hornbeam.objectives.hinge import Hinge
+from hornbeam.objectives.log_link import Gamma, Poisson, Tweedie
 from hornbeam.objectives.logistic import BinaryLogistic, LogisticRegression, LogitRaw
-from hornbeam.objectives.regression import SquaredError
+from hornbeam.objectives.regression import SquaredError, SquaredLogError
+from hornbeam.objectives.robust import AbsoluteError, PseudoHuberError, QuantileError
 from hornbeam.objectives.softmax import Softmax, SoftProbability
 
 OBJECTIVES: dict[str, type[Objective]] = {
-    kind.name: kind for kind in (SquaredError, LogisticRegression, BinaryLogistic, LogitRaw, SoftProbability, Softmax)
+    kind.name: kind
+    for kind in (
+        *(SquaredError, SquaredLogError, AbsoluteError, PseudoHuberError, QuantileError, ExpectileError),
+        *(Poisson, Gamma, Tweedie, Cox, AcceleratedFailureTime),
+        *(LogisticRegression, BinaryLogistic, LogitRaw, Hinge, SoftProbability, Softmax),
+    )
 } | {"reg:linear": SquaredError}
 
 UNSUPPORTED_OBJECTIVES = (
-    *("reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror", "reg:expectileerror"),
-    *("reg:gamma", "reg:tweedie", "count:poisson", "binary:hinge", "survival:cox", "survival:aft"),
     *("rank:ndcg", "rank:pairwise", "rank:map"),
 )

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from hornbeam.errors import unknown
+from hornbeam.errors import unknown, unsupported
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import Metric, MetricSettings
 from hornbeam.metrics.registry import make_metric
 from hornbeam.objectives.base import Objective, ObjectiveSettings
 from hornbeam.objectives.registry import OBJECTIVES
-from hornbeam.params.table import ALIASES, OF_THE_DATA, READERS, WITHOUT_EFFECT
+from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, WITHOUT_EFFECT
 
 UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 _Settings = TypeVar("_Settings")
+_FOR_VECTOR_LEAVES = {"device": ("cpu",), "tree_method": ("auto", "hist"), "sampling_method": ("uniform",)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Params:
     num_target: int | None = None
     nthread: int | None = None
     device: str = "cpu"
+    tree_method: str = "hist"
+    """hist, approx or exact, whether ``tree_method`` or ``updater`` chose it."""
+
+    default_direction: str = "learn"
 
 
 def read_params(params: UserParams) -> dict[str, Any]:
@@ -71,15 +76,39 @@ def _merge_aliases(spelled: dict[str, Any]) -> dict[str, Any]:
 
 def build_params(values: Mapping[str, Any]) -> Params:
     """The typed parameters for values that ``read_params`` gave, checked against each other."""
+    values = {**values, "tree_method": _tree_method(values)}
     n_classes = values.get("num_class", 0)
     kind = OBJECTIVES[values.get("objective", "multi:softmax" if n_classes > 1 else "reg:squarederror")]
     objective = kind(_fill(ObjectiveSettings, values))
     if n_classes > 1 and not objective.n_classes:
         raise ValueError(f"num_class={n_classes} does not suit {objective.name}; drop it, or use multi:softprob")
+    if values.get("multi_strategy") == "multi_output_tree":
+        for name, allowed in _FOR_VECTOR_LEAVES.items():
+            if values.get(name, allowed[0]) not in allowed:
+                raise unsupported(f"multi_strategy='multi_output_tree' with {name}={values[name]!r}")
     default_metrics = [] if values.get("disable_default_eval_metric") else [objective.default_metric]
     metric_names, metric_settings = values.get("eval_metric") or default_metrics, _fill(MetricSettings, values)
     metrics = tuple(make_metric(name, metric_settings) for name in dict.fromkeys(metric_names))
+    for metric in metrics:
+        if metric.takes_bounds != objective.takes_bounds:
+            raise ValueError(
+                f"the metric {metric.name} does not suit {objective.name}: "
+                "aft-nloglik and interval-regression-accuracy are the metrics of survival:aft, and of nothing else"
+            )
     return _fill(Params, {**values, "tree": _fill(TreeSettings, values), "objective": objective, "metrics": metrics})
+
+
+def default_metric(objective: Objective) -> Metric:
+    """The score of an objective's own loss."""
+    return make_metric(objective.default_metric, _fill(MetricSettings, vars(objective.settings)))
+
+
+def _tree_method(values: Mapping[str, Any]) -> str:
+    """The way of finding splits. As in XGBoost, an ``updater`` overrules ``tree_method``."""
+    method: str = GROWERS.get(values.get("updater", "").partition(",")[0]) or values.get("tree_method", "auto")
+    if method in ("approx", "exact") and values.get("device", "cpu") != "cpu":
+        raise unsupported(f"tree_method={method!r} on a GPU; use tree_method='hist', or device='cpu'")
+    return "hist" if method == "auto" else method
 
 
 def _fill(kind: type[_Settings], values: Mapping[str, Any]) -> _Settings:

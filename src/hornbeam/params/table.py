@@ -7,6 +7,9 @@ from hornbeam.params.readers import Reader, choice, flag, number, only, whole
 _AT_LEAST_ZERO = number("of 0 or more", lambda value: value >= 0)
 _FRACTION = number("above 0 and at most 1", lambda value: 0 < value <= 1)
 
+GROWERS = {"grow_quantile_histmaker": "hist", "grow_histmaker": "approx", "grow_colmaker": "exact"}
+"""The updaters that grow trees, and their ``tree_method``."""
+
 READERS: dict[str, Reader] = {
     # Trees
     "learning_rate": _AT_LEAST_ZERO,
@@ -18,11 +21,17 @@ READERS: dict[str, Reader] = {
     "max_depth": whole(0),
     "max_leaves": whole(0),
     "max_bin": whole(2),
+    "tree_method": choice("auto", "hist", "approx", "exact", lacking=("gpu_hist",)),
+    "default_direction": choice("learn", "left", "right"),
     "grow_policy": choice("depthwise", "lossguide"),
     "subsample": _FRACTION,
     "colsample_bytree": _FRACTION,
     "colsample_bylevel": _FRACTION,
     "colsample_bynode": _FRACTION,
+    "sampling_method": choice("uniform", "gradient_based"),
+    "multi_strategy": choice("one_output_per_tree", "multi_output_tree"),
+    "monotone_constraints": readers.monotone_constraints,
+    "interaction_constraints": readers.interaction_constraints,
     "max_cat_to_onehot": whole(1),
     "max_cat_threshold": whole(1),
     "seed": whole(-(2**63), 2**63 - 1),
@@ -36,24 +45,24 @@ READERS: dict[str, Reader] = {
     "eval_metric": readers.names,
     "disable_default_eval_metric": flag,
     "huber_slope": number("other than 0", lambda value: value != 0),
+    "tweedie_variance_power": number("of at least 1 and below 2", lambda value: 1 <= value < 2),
+    "quantile_alpha": readers.levels,
+    "expectile_alpha": readers.levels,
+    "aft_loss_distribution": choice("normal", "logistic", "extreme"),
+    "aft_loss_distribution_scale": number("from 1e-6 to 1e6", lambda value: 1e-6 <= value <= 1e6),
     # The run
     "num_boost_round": whole(0),
     "early_stopping_rounds": whole(0),
     "nthread": whole(-(2**31)),
     # Accepted only at the values that say what Hornbeam does
     "booster": choice("gbtree", lacking=("dart", "gblinear")),
-    "tree_method": choice("auto", "hist", lacking=("exact", "approx", "gpu_hist")),
     "device": choice("cpu", "cuda", "cuda:0", "gpu", lacking=("sycl",)),
-    "sampling_method": choice("uniform", lacking=("gradient_based",)),
-    "multi_strategy": choice("one_output_per_tree", lacking=("multi_output_tree",)),
     "process_type": choice("default", lacking=("update",)),
-    "updater": choice("grow_quantile_histmaker", lacking=("grow_histmaker", "grow_colmaker", "prune", "refresh")),
+    "updater": choice(*GROWERS, *(f"{name},prune" for name in GROWERS), lacking=("prune", "refresh")),
     "num_parallel_tree": only(1, "several trees for each output in a round"),
     "rate_drop": only(0, "dropout"),
     "one_drop": only(0, "dropout"),
     "gpu_id": only(-1, "gpu_id, which device='cuda' replaces"),
-    "monotone_constraints": readers.no_monotone_constraints,
-    "interaction_constraints": readers.no_interaction_constraints,
 }
 
 ALIASES = {
@@ -76,9 +85,8 @@ WITHOUT_EFFECT = frozenset({
     "debug_synchronize", "fail_on_invalid_gpu_id", "use_rmm", "use_cuda_async_pool", "predictor",
     "single_precision_histogram", "enable_categorical", "use_label_encoder", "importance_type",
     # Options of methods and objectives that are refused where they are chosen
-    "refresh_leaf", "skip_drop", "sample_type", "normalize_type", "default_direction", "opt_dense_col", "sketch_eps",
-    "top_k", "tolerance", "feature_selector", "tweedie_variance_power", "quantile_alpha", "expectile_alpha",
-    "aft_loss_distribution", "aft_loss_distribution_scale", "lambdarank_pair_method", "lambdarank_num_pair_per_sample",
+    "refresh_leaf", "skip_drop", "sample_type", "normalize_type", "opt_dense_col", "sketch_eps",
+    "top_k", "tolerance", "feature_selector", "lambdarank_pair_method", "lambdarank_num_pair_per_sample",
     "lambdarank_normalization", "lambdarank_score_normalization", "lambdarank_unbiased", "lambdarank_bias_norm",
     "ndcg_exp_gain",
 })  # fmt: skip

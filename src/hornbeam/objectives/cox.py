@@ -1,0 +1,132 @@
+"""Cox's partial likelihood, with Breslow's rule for ties.
+
+A label is the time of an event or, negated, the time at which the row was censored. As in XGBoost, a weight
+multiplies its row's derivatives, and leaves the risk sets alone.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.objectives.base import Floats, Gradients, Link, Objective, Targets
+from hornbeam.objectives.log_link import LogLink
+from hornbeam.objectives.order import ascending_order
+from hornbeam.objectives.pointwise import link_task
+from hornbeam.runtime.elementary import ONE, ZERO, clip, exp
+from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.rows import block_of
+from hornbeam.runtime.struct import Array, Ref, Struct
+from hornbeam.runtime.team import Team
+
+_SATURATED = np.float32(80)
+_MOST_PARTS = 8
+_ROWS_PER_TIME = 4  # in each part, at least, or joining the parts costs more than threads save
+
+
+class RiskSets(Struct):
+    """The distinct times of events, numbered from 1. A row is at risk at those up to its ``last_time``."""
+
+    hazards = Array(np.float32)
+    last_time = Array(np.uint32)
+    n_events = Array(np.float64)
+    parts = Array(np.float64, 2)  # the hazard of each part's rows, by their last time
+    totals = Array(np.float64)  # the hazard at risk
+    shares = Array(np.float64, 2)  # (times, 2): the running sums of events / total, and of events / total²
+
+    def __init__(self, hazards: Floats, labels: Floats) -> None:
+        super().__init__(hazards=hazards, last_time=np.empty(len(labels), np.uint32))
+        order = ascending_order(abs(labels))
+        ordered = labels[order]
+        is_new = np.concatenate([[True], abs(ordered[1:]) != abs(ordered[:-1])])
+        n_events = np.add.reduceat(ordered > 0, np.flatnonzero(is_new), dtype=np.int64)
+        self.last_time[order] = (n_events > 0).cumsum()[is_new.cumsum() - 1]
+        self.n_events = np.append(0.0, n_events[n_events > 0])
+        n_times = len(self.n_events)
+        self.parts = np.empty((min(max(len(labels) // (_ROWS_PER_TIME * n_times + 4096), 1), _MOST_PARTS), n_times))
+        self.totals, self.shares = np.empty(n_times), np.zeros((n_times, 2))
+
+    def run(self, threads: Team) -> None:
+        """Fill ``totals`` and ``shares`` from the hazards as they are."""
+        threads.run(_sum_by_time, self, len(self.parts))
+        threads.run(_accumulate, self)
+
+
+@task
+def _sum_by_time(sets: RiskSets, part: int, worker: int) -> None:
+    hazards, last_time, sums, n_parts = sets.hazards, sets.last_time, sets.parts[part], len(sets.parts)
+    sums.fill(0)
+    for row in range(len(hazards) * part // n_parts, len(hazards) * (part + 1) // n_parts):
+        sums[last_time[unsigned(row)]] += hazards[unsigned(row)]
+
+
+@task
+def _accumulate(sets: RiskSets, item: int, worker: int) -> None:
+    parts, totals, n_events, shares = sets.parts, sets.totals, sets.n_events, sets.shares
+    total = first = second = 0.0
+    for time in range(len(totals) - 1, -1, -1):
+        for part in range(len(parts)):
+            total += parts[part, unsigned(time)]
+        totals[unsigned(time)] = total
+    for time in range(1, len(totals)):
+        i = unsigned(time)
+        inverse = 1 / totals[i]
+        first, second = first + n_events[i] * inverse, second + n_events[i] * inverse * inverse
+        shares[i, 0], shares[i, 1] = first, second
+
+
+@helper
+def _hazard(margin: np.float32) -> np.float32:
+    return exp(clip(margin, -_SATURATED, _SATURATED))
+
+
+_HAZARDS = link_task(_hazard)
+
+
+class _CoxGradients(Gradients):
+    sets = Ref(RiskSets)
+
+    def __init__(self, objective: Objective, margins: Floats, targets: Targets) -> None:
+        super().__init__(objective, margins, targets.labels, targets.weights)
+        self._hazards = Link(_HAZARDS, margins)
+        self.sets = RiskSets(self._hazards.outputs[0], targets.labels[0])
+
+    def compute(self, threads: Team, round_number: int, seed: int) -> None:
+        self._hazards.run(threads)
+        self.sets.run(threads)
+        self.run(threads)
+
+
+@task
+def _differentiate(state: _CoxGradients, item: int, worker: int) -> None:
+    start, count, weights = block_of(state, item)
+    hazards, last_time, shares = state.sets.hazards[start:], state.sets.last_time[start:], state.sets.shares
+    labels, gradients, hessians = state.labels[0, start:], state.gradients[0, start:], state.hessians[0, start:]
+    for row in range(count):
+        i = unsigned(row)
+        hazard = np.float64(hazards[i])
+        expected = hazard * shares[last_time[i], 0]
+        gradients[i] = (expected - (ONE if labels[i] > ZERO else ZERO)) * weights[i]
+        hessians[i] = max(expected - hazard * hazard * shares[last_time[i], 1], 0.0) * weights[i]
+
+
+class Cox(LogLink):
+    """Predicts hazard ratios."""
+
+    name = "survival:cox"
+    default_metric = "cox-nloglik"
+    gradient_task = _differentiate
+    row_by_row = False
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+        return _CoxGradients(self, margins, targets)
+
+    def check_learnable(self, labels: Floats) -> None:
+        if not (labels > 0).any():
+            raise ValueError(f"{self.name} needs an event, a label above 0, but all {labels.size} rows are censored")
+
+    def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
+        return np.ones(1)  # the loss is the same for any constant

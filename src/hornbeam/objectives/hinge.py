@@ -1,0 +1,38 @@
+"""Hinge loss, which predicts 0 or 1 and no probability."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import refuse_labels
+from hornbeam.objectives.base import Floats, Objective, weighted_mean
+from hornbeam.objectives.pointwise import Pair, gradient_task, link_task
+from hornbeam.runtime.elementary import ONE, TWO, ZERO
+from hornbeam.runtime.jit import helper
+
+
+@helper
+def _hinge(margin: np.float32, label: np.float32, option: np.float32, scale: np.float32) -> Pair:
+    side = TWO * label - ONE
+    inside = ONE if margin * side < ONE else ZERO
+    return -side * inside, inside
+
+
+@helper
+def _is_positive(margin: np.float32) -> np.float32:
+    return ONE if margin > ZERO else ZERO
+
+
+class Hinge(Objective):
+    name = "binary:hinge"
+    default_metric = "error"
+    gradient_task = gradient_task(_hinge)
+    link_task = link_task(_is_positive)
+
+    def check_labels(self, labels: Floats) -> None:
+        refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+
+    def check_learnable(self, labels: Floats) -> None:
+        self.refuse_one_class(labels)
+
+    def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
+        return np.sign(weighted_mean(labels, weights) - 0.5)
