@@ -81,17 +81,10 @@ def test_errors_name_the_cause(params, message):
 @pytest.mark.parametrize(
     "pair",
     [
-        ("tree_method", "exact"),
-        ("tree_method", "approx"),
         ("device", "cuda:1"),
         ("booster", "dart"),
         ("rate_drop", 0.1),
         ("num_parallel_tree", 4),
-        ("monotone_constraints", "(0,-1)"),
-        ("monotone_constraints", {"a": 1}),
-        ("interaction_constraints", [[0]]),
-        ("sampling_method", "gradient_based"),
-        ("objective", "count:poisson"),
         ("eval_metric", "ndcg@3"),
     ],
 )

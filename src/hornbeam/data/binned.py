@@ -50,10 +50,14 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, t
     return Binned(table.schema, table.n_rows, cuts, layout, thresholds, level_is_seen, codes)
 
 
-def describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
-    """A record for each feature that could split, stored densely."""
+def check_row_count(table: Table) -> None:
     if table.n_rows > MAX_ROWS:
         raise ValueError(f"the table has {table.n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
+
+
+def describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
+    """A record for each feature that could split, stored densely."""
+    check_row_count(table)
     schema = table.schema
     features = np.zeros(schema.n_features, FEATURE)
     features["index"], features["absent_code"] = np.arange(schema.n_features), -1

@@ -45,9 +45,9 @@ def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
     with np.errstate(over="ignore", invalid="ignore"):
         for features, summary, missing in findings:
             has_missing[features] = missing
-            blurred = precise[features] = _is_blurred(summary.values)
+            blurred = precise[features] = is_blurred(summary.values)
             values = np.where(
-                blurred[:, None], _finite(summary.values, np.float64), _finite(summary.values, np.float32)
+                blurred[:, None], finite(summary.values, np.float64), finite(summary.values, np.float32)
             )
             is_cut = values[:, 1:] > values[:, :-1]
             if values.shape[1] == _BYTE:
@@ -63,13 +63,14 @@ def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
     return Cuts(flat, starts, ceilings, has_missing, frozenset(np.flatnonzero(precise).tolist()))
 
 
-def _finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.float64]:
+def finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.float64]:
     """Round to ``kind``. As in the reader, positive infinity becomes the largest finite number."""
     return np.minimum(values.astype(kind), np.finfo(kind).max).astype(np.float64)
 
 
-def _is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    rounded, gaps = _finite(values, np.float32), np.diff(values)
+def is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether float32 would merge too many of each line's ascending values."""
+    rounded, gaps = finite(values, np.float32), np.diff(values)
     merged = (rounded[:, 1:] == rounded[:, :-1]) & (gaps > _NOISE * np.abs(values[:, 1:]))
     whole_numbers_merged = (merged & (gaps >= 1)).any(axis=1)
     return np.asarray(whole_numbers_merged | (merged.sum(axis=1) > _BLURRED_SHARE * (gaps > 0).sum(axis=1)))

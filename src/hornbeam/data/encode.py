@@ -39,6 +39,18 @@ class Codes(NamedTuple):
     column_cells: NDArray[np.int32]
 
 
+NO_CODES = Codes(
+    np.empty(0, np.uint32),
+    np.empty((0, 0), np.uint8),
+    np.empty((0, 0), np.uint16),
+    np.empty((0, 0), np.int64),
+    np.empty(0, np.int32),
+    np.empty(0, np.int64),
+    np.empty(0, np.uint32),
+    np.empty(0, np.int32),
+)
+
+
 class _Encoder(Struct):
     reader = Ref(Reader)
     features = Array(FEATURE)

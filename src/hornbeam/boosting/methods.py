@@ -1,0 +1,31 @@
+"""From a matrix to a grower, by each of the three ways of finding splits."""
+
+from functools import partial
+
+from hornbeam.boosting.processor import Processor
+from hornbeam.data.binned import Binned
+from hornbeam.data.conform import conform
+from hornbeam.data.schema import Schema
+from hornbeam.dmatrix import DMatrix
+from hornbeam.grow.approx import ApproxRows
+from hornbeam.grow.exact.rows import ExactRows, sort_table
+from hornbeam.grow.grower import Grower
+from hornbeam.params.parse import Params
+from hornbeam.runtime.team import Team
+
+
+def make_grower(
+    matrix: DMatrix, schema: Schema, params: Params, processor: Processor, threads: Team
+) -> tuple[Grower, Binned]:
+    """A grower for the matrix in the terms of a schema, and the bins that it starts from."""
+    if params.tree_method == "exact":
+        table = conform(matrix.table, schema)
+        presorted, binned = sort_table(table, threads)
+        rules = params.default_direction, table.sparse is not None and table.absent == 0
+        return Grower(binned, threads, partial(ExactRows, presorted, *rules)), binned
+    max_bin = params.max_bin or matrix._first_max_bin()
+    binned = matrix.binned(max_bin, threads, schema, processor)
+    if params.tree_method == "approx":
+        place_rows = partial(ApproxRows, conform(matrix.table, schema), matrix.info.row_weights, max_bin)
+        return Grower(binned, threads, place_rows), binned
+    return processor.grower(binned, threads), binned

@@ -1,0 +1,179 @@
+"""Numeric columns sorted once, for the methods that look at every value.
+
+Each column has a *cell* for each of its distinct values, ascending, and then one for missing. An
+*entry* is ``(cell << 32) + row``, so ascending entries run by column, then value, then row. The
+rows of a column's *common* cell have no entries: their sums are what is left of a total. That cell
+is the one of a sparse matrix's absent entries, or else the one with most rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.cuts import finite, is_blurred
+from hornbeam.data.survey import blocks
+from hornbeam.data.table import Table
+from hornbeam.runtime.jit import helper, kernel
+from hornbeam.runtime.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
+from hornbeam.runtime.team import Team
+
+_Floats = NDArray[np.float64]
+_Integers = NDArray[np.int64]
+_GROUP_VALUES = 1 << 16
+_MOST_CELLS = 2**31 - 1
+
+COLUMN = np.dtype(
+    [
+        ("index", "i8"),  # in the table
+        ("cell", "i8"),  # its first
+        ("n_values", "i8"),
+        ("common", "i8"),  # counted from its first cell
+        ("start", "i8"),  # of its entries
+        ("stop", "i8"),
+        ("has_missing", "?"),
+        ("precise", "?"),  # whether its values are float64
+    ],
+    align=True,
+)
+
+
+class Presorted(NamedTuple):
+    columns: NDArray[Any]
+    values: _Floats
+    """Of each cell; NaN for missing."""
+
+    entries: _Integers
+
+
+class _Stored(NamedTuple):
+    """Some columns' stored values, end to end."""
+
+    index: NDArray[np.intp]  # type: ignore[assignment]
+    starts: _Integers
+    rows: _Integers
+    values: _Floats
+
+
+def presort(table: Table, features: NDArray[np.intp], precise: frozenset[int] | None, team: Team) -> Presorted:
+    """Sort numeric features. Values are rounded to float32 except in ``precise``; None finds those from the values."""
+    table = table.on_host()
+    by_column = None if table.sparse is None else table.sparse.tocsc()
+    in_sparse = ~np.isin(features, list(table.columns)) & (by_column is not None)
+    dense, sparse = features[~in_sparse], features[in_sparse]
+    groups = [(dense[part], None) for part in blocks(len(dense), max(1, _GROUP_VALUES // table.n_rows))]
+    if by_column is not None and len(sparse):
+        number = np.cumsum(np.diff(by_column.indptr)[sparse]) // _GROUP_VALUES
+        groups += [(index, by_column) for index in np.split(sparse, np.flatnonzero(np.diff(number)) + 1)]
+
+    def sort_group(group: tuple[NDArray[np.intp], Any]) -> Presorted:
+        with np.errstate(over="ignore", invalid="ignore"):
+            stored = _read(table, *group)
+            wide = _find_blurred(table, stored) if precise is None else np.isin(stored.index, list(precise))
+            return _sort(table, stored, wide)
+
+    return _join(team.map(sort_group, groups))
+
+
+def _read(table: Table, index: NDArray[np.intp], by_column: Any) -> _Stored:
+    if by_column is None:
+        starts, rows = np.arange(len(index) + 1) * table.n_rows, np.tile(np.arange(table.n_rows), len(index))
+        return _Stored(index, starts, rows, np.concatenate([table.values(j) for j in index.tolist()]))
+    part = by_column[:, index]
+    values = np.where(part.data == table.missing_marker(-1, part.dtype), np.nan, part.data).astype(np.float64)
+    return _Stored(index, part.indptr.astype(np.int64), part.indices.astype(np.int64), values)
+
+
+def _find_blurred(table: Table, stored: _Stored) -> NDArray[np.bool_]:
+    """Which columns float32 would blur."""
+    blurred = np.zeros(len(stored.index), bool)
+    if (np.abs(stored.values - stored.values.astype(np.float32)) > 0).any():
+        columns, values, _ = _sort(table, stored, ~blurred)
+        rounded = finite(values, np.float32)
+        merges = np.logical_or.reduceat(np.append(rounded[1:] == rounded[:-1], False), columns["cell"])
+        for i in np.flatnonzero(merges).tolist():
+            blurred[i] = is_blurred(values[None, columns["cell"][i] :][:, : columns["n_values"][i]])[0]
+    return blurred
+
+
+def _sort(table: Table, stored: _Stored, precise: NDArray[np.bool_]) -> Presorted:
+    values, lengths = finite(stored.values, np.float32), np.diff(stored.starts)
+    if precise.any():
+        values = np.where(np.repeat(precise, lengths), finite(stored.values, np.float64), values)
+    columns = np.zeros(len(lengths), COLUMN)
+    columns["index"], columns["precise"] = stored.index, precise
+    cells, entries = np.empty(len(values) + 2 * len(columns)), np.empty(len(values), np.int64)
+    keys, loads = np.empty((2, 2, lengths.max() + 1), np.int64)
+    scratch = keys, loads, np.empty(RADIX_COUNTS, np.uint32)
+    _sort_columns(stored.starts, stored.rows, values, table.n_rows, table.absent, *scratch, columns, cells, entries)
+    last = columns[-1]
+    return Presorted(columns, cells[: last["cell"] + last["n_values"] + 1].copy(), entries[: last["stop"]])
+
+
+def _join(parts: list[Presorted]) -> Presorted:
+    n_cells = n_entries = 0
+    for columns, values, entries in parts:
+        if n_cells + len(values) > _MOST_CELLS:
+            raise ValueError(f"the table has over {_MOST_CELLS:,} distinct values to sort; use tree_method='hist'")
+        np.add(entries, n_cells << 32, out=entries)
+        for name, offset in (("cell", n_cells), ("start", n_entries), ("stop", n_entries)):
+            columns[name] += offset
+        n_cells, n_entries = n_cells + len(values), n_entries + len(entries)
+    nothing = Presorted(np.empty(0, COLUMN), np.empty(0), np.empty(0, np.int64))
+    return Presorted(*(np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(nothing, *parts, strict=True)))
+
+
+@helper
+def _number_values(keys: _Integers, values: _Floats) -> tuple[int, int, int, int]:
+    """Replace sorted keys by their ranks, and write the distinct values.
+
+    Returns how many there are, the rank and the length of the longest run, and the rank of zero.
+    """
+    rank, previous, run, commonest, longest, zero = -1, 0, 0, 0, 0, 0
+    for i in range(len(keys)):
+        is_new = (i == 0) | (keys[i] != previous)
+        rank, run, previous = rank + is_new, 1 if is_new else run + 1, keys[i]
+        keys[i], values[rank] = rank, key_float(previous)
+        commonest, longest = rank if run > longest else commonest, max(run, longest)
+        zero = rank if previous == 0 else zero
+    return rank + 1, commonest, longest, zero
+
+
+@kernel
+def _sort_columns(
+    starts: _Integers,
+    rows: _Integers,
+    values: _Floats,
+    n_rows: int,
+    absent: float,
+    keys: _Integers,
+    loads: _Integers,
+    counts: NDArray[np.uint32],
+    columns: NDArray[Any],
+    cells: _Floats,
+    entries: _Integers,
+) -> None:
+    cell = at = 0
+    for number in range(len(columns)):
+        column, start, stop, count = columns[number], starts[number], starts[number + 1], 0
+        for i in range(start, stop):
+            keys[0, count], loads[0, count] = float_key(values[i]), rows[i]
+            count += values[i] == values[i]
+        n_missing, any_absent = stop - start - count, stop - start < n_rows
+        if any_absent and absent == 0:  # a stand-in, so that zero has a cell
+            keys[0, count], count = 0, count + 1
+        side = radix_sort(keys, loads, count, counts)
+        n_values, common, longest, zero = _number_values(keys[side, :count], cells[cell:])
+        if any_absent:
+            common = zero if absent == 0 else n_values
+        elif n_missing > longest:
+            common = n_values
+        column.cell, column.n_values, column.common, column.start = cell, n_values, common, at
+        for i in range(count):
+            if keys[side, i] != common:
+                entries[at], at = ((cell + keys[side, i]) << 32) + loads[side, i], at + 1
+        for i in range(start, stop if n_missing and common != n_values else start):
+            if values[i] != values[i]:
+                entries[at], at = ((cell + n_values) << 32) + rows[i], at + 1
+        column.stop, column.has_missing, cells[cell + n_values] = at, n_missing > 0 or common == n_values, np.nan
+        cell += n_values + 1

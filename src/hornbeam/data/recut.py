@@ -1,0 +1,208 @@
+"""Moves a binned table's cuts to the quantiles of new weights, without sorting again.
+
+Only features with more values than bins take part, and each keeps its number of bins, so the
+layout stands. With ``B`` bins, the value at each ``k / B`` of the weight begins a bin. So a bin,
+its lowest value aside, holds at most ``1 / B`` of the weight: the sketch has no further error.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.binned import Binned
+from hornbeam.data.encode import Codes
+from hornbeam.data.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
+from hornbeam.data.presort import COLUMN, presort
+from hornbeam.data.table import Table
+from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.struct import Array, Float, Int, Struct
+from hornbeam.runtime.team import Team
+
+_BLOCK_ROWS = 1024
+_ROW = 0xFFFFFFFF
+_Integers = NDArray[np.int64]
+
+
+class _Recutter(Struct):
+    columns = Array(COLUMN)
+    positions = Array(np.int64)  # of each column, among the features
+    values = Array(np.float64)
+    entries = Array(np.int64)
+    cell_starts = Array(np.int64)  # each cell's first entry
+    weights = Array(np.float32)
+    total = Float()
+
+    features = Array(FEATURE)
+    tiles = Array(TILE)  # the dense ones whose codes change
+    thresholds = Array(np.float64)
+    n_rows = Int()
+    words = Array(np.uint32)
+    narrow_columns = Array(np.uint8, 2)
+    wide_columns = Array(np.uint16, 2)
+    column_starts = Array(np.int64)
+    column_rows = Array(np.uint32)
+    column_cells = Array(np.int32)
+
+    running = Array(np.float64, 2)  # from here on, one part per worker
+    firsts = Array(np.int64, 2)  # per code: its lowest value's rank
+    row_codes = Array(np.uint16, 2)  # stands in for a sparse feature's column
+    lines = Array(np.uint32, 2)
+
+
+class Recutter:
+    """Holds ``binned``, a copy whose thresholds and codes ``recut`` rewrites in place. Its ``cuts`` stay the first."""
+
+    def __init__(self, table: Table, binned: Binned, max_bin: int, team: Team) -> None:
+        layout = Layout(binned.layout.features.copy(), binned.layout.tiles)
+        codes = Codes._make(array.copy() for array in binned.codes)
+        self.binned = replace(binned, layout=layout, thresholds=binned.thresholds.copy(), codes=codes)
+        self._table, self._max_bin, self._team = table, max_bin, team
+        self._sources: list[tuple[_Integers, NDArray[np.int32]]] = []
+
+    @cached_property
+    def _state(self) -> _Recutter:
+        """Sorts the columns, which is spared where the weights never change."""
+        table, team, codes, (features, tiles) = self._table, self._team, self.binned.codes, self.binned.layout
+        positions = np.zeros(table.schema.n_features, np.int64)
+        positions[features["index"]] = np.arange(len(features))
+        may_be_thinned = ~features["categorical"] & (features["n_bins"] > max(1, self._max_bin // 4))
+        numeric = np.sort(features["index"][may_be_thinned]).astype(np.intp)
+        columns, values, entries = presort(table, numeric, self.binned.cuts.precise, team)
+        columns = columns[columns["n_values"] > features["n_bins"][positions[columns["index"]]]]
+        positions = positions[columns["index"]]
+        changed = tiles[np.unique(np.searchsorted(tiles["stop"], positions, "right"))]
+        self._sources = _entry_sources(self.binned, changed[changed["storage"] == SPARSE])
+        return _Recutter(
+            columns=columns,
+            positions=positions,
+            values=values,
+            entries=entries,
+            cell_starts=np.append(0, np.cumsum(np.bincount(entries >> 32, minlength=len(values)))),
+            features=features,
+            tiles=changed[changed["storage"] != SPARSE],
+            thresholds=self.binned.thresholds,
+            n_rows=table.n_rows,
+            **{name: array for name, array in codes._asdict().items() if not name.startswith("row_")},
+            running=np.empty((team.size, (columns["stop"] - columns["start"]).max(initial=0) + 16)),
+            firsts=np.empty((team.size, features["n_bins"].max(initial=0) + 16), np.int64),
+            row_codes=np.empty((team.size, table.n_rows), np.uint16),
+            lines=np.empty((team.size, _BLOCK_ROWS * changed["n_words"].max(initial=0)), np.uint32),
+        )
+
+    def recut(self, weights: NDArray[np.float32]) -> None:
+        """Cut by the rows' absolute weights."""
+        state, codes = self._state, self.binned.codes
+        if not len(state.columns):
+            return
+        state.weights = np.abs(weights)
+        state.total = float(state.weights.sum(dtype=np.float64))
+        self._team.run(_recut_column, state, len(state.columns))
+        self._team.run(_pack_block, state, -(-state.n_rows // _BLOCK_ROWS) if len(state.tiles) else 0)
+        self._team.map(lambda tile: codes.column_cells.take(tile[0], out=tile[1], mode="clip"), self._sources)
+
+
+def _entry_sources(binned: Binned, tiles: NDArray[Any]) -> list[tuple[_Integers, NDArray[np.int32]]]:
+    """For sparse tiles: where among the entries by column each entry by row is, and those entries."""
+    codes, column, sources = binned.codes, binned.layout.features["column"], []
+    for tile in tiles:
+        from scipy.sparse import csc_array
+
+        starts = codes.column_starts[column[tile["first"]] : column[tile["stop"] - 1] + 2]
+        part = slice(starts[0], starts[-1])
+        places = np.arange(part.start, part.stop), codes.column_rows[part], starts - part.start
+        sources.append((csc_array(places, (binned.n_rows, len(starts) - 1)).tocsr().data, codes.row_cells[part]))
+    return sources
+
+
+@helper
+def _choose_firsts(state: _Recutter, column: Any, n_bins: int, running: NDArray[np.float64], firsts: _Integers) -> None:
+    """Write the rank of each bin's lowest value. Where quantiles coincide, the bins take the values next to them."""
+    entries, weights, total = state.entries[column.start : column.stop], state.weights, 0.0
+    running[0] = 0.0
+    for i in range(len(entries)):
+        total += weights[unsigned(entries[i] & _ROW)]
+        running[unsigned(i + 1)] = total
+    starts, offset, n_values, common = state.cell_starts[column.cell :], column.start, column.n_values, column.common
+    rest = max(state.total - total, 0.0)
+    step = (running[starts[n_values] - offset] + rest * (common < n_values)) / n_bins
+    firsts[:n_bins].fill(0)
+    length = n_values
+    while length > 1:  # all the binary searches advance together, so that none waits for memory
+        half = length >> 1
+        for code in range(1, n_bins):
+            rank = firsts[code] + half
+            below = running[unsigned(starts[unsigned(rank)] - offset)] + rest * (rank > common)
+            firsts[code] += half * (below <= code * step)
+        length -= half
+    for code in range(1, n_bins):
+        firsts[code] = min(max(firsts[code], firsts[code - 1] + 1), n_values - n_bins + code)
+    firsts[n_bins], firsts[n_bins + 1] = n_values, n_values + 1
+
+
+@helper
+def _write_codes(state: _Recutter, column: Any, firsts: _Integers, codes: NDArray[Any]) -> None:
+    """Give each row with an entry its code."""
+    starts, entries = state.cell_starts[column.cell :], state.entries
+    for code in range(len(firsts) - 1):
+        for entry in range(starts[firsts[code]], starts[firsts[code + 1]]):
+            codes[unsigned(entries[unsigned(entry)] & _ROW)] = code
+
+
+@task
+def _recut_column(state: _Recutter, item: int, worker: int) -> None:
+    column, feature = state.columns[item], state.features[state.positions[item]]
+    n_bins, firsts = feature.n_bins, state.firsts[worker, : feature.n_bins + 2]
+    _choose_firsts(state, column, n_bins, state.running[worker], firsts)
+    common, zero = np.int64(column.common == column.n_values), 0
+    for code in range(1, n_bins):
+        cut = state.thresholds[feature.cell + code - 1] = state.values[column.cell + firsts[code]]
+        common, zero = common + (firsts[code] <= column.common), zero + (cut <= 0)
+    if 0 <= feature.absent_code < n_bins:
+        feature.absent_code = zero
+    if feature.storage == NARROW:
+        state.narrow_columns[feature.column].fill(common)
+        _write_codes(state, column, firsts, state.narrow_columns[feature.column])
+    elif feature.storage == WIDE:
+        state.wide_columns[feature.column].fill(common)
+        _write_codes(state, column, firsts, state.wide_columns[feature.column])
+    else:
+        start, stop = state.column_starts[feature.column], state.column_starts[feature.column + 1]
+        rows, cells, codes = state.column_rows[start:stop], state.column_cells[start:stop], state.row_codes[worker]
+        for i in range(len(rows)):
+            codes[rows[i]] = common
+        _write_codes(state, column, firsts, codes)
+        raw = feature.raw
+        for i in range(len(rows)):
+            cells[i] = raw + codes[rows[i]]
+
+
+@helper
+def _add_codes(codes: NDArray[Any], feature: Any, line: NDArray[np.uint32]) -> None:
+    multiplier, addend = feature.multiplier, feature.addend
+    for i in range(len(codes)):
+        line[i] += codes[i] * multiplier + addend
+
+
+@task
+def _pack_block(state: _Recutter, block: int, worker: int) -> None:
+    """Write a block's rows of codes from the columns."""
+    start, lines = block * _BLOCK_ROWS, state.lines[worker]
+    stop = min(start + _BLOCK_ROWS, state.n_rows)
+    for tile in state.tiles:
+        n_words = tile.n_words
+        lines[: n_words * _BLOCK_ROWS].fill(0)
+        for feature in state.features[tile.first : tile.stop]:
+            line = lines[(feature.word - tile.word) * _BLOCK_ROWS :]
+            if feature.storage == NARROW:
+                _add_codes(state.narrow_columns[feature.column, start:stop], feature, line)
+            else:
+                _add_codes(state.wide_columns[feature.column, start:stop], feature, line)
+        words = state.words[state.n_rows * tile.word + start * n_words :]
+        for word in range(n_words):
+            line = lines[word * _BLOCK_ROWS :]
+            for i in range(stop - start):
+                words[unsigned(i * n_words + word)] = line[i]
