@@ -14,7 +14,12 @@ from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
 from hornbeam.runtime.team import Team
 
 _SHARD_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
-_ROWS_PER_CELL = 0.5  # with more, passing histograms between cores is cheaper than passing rows
+
+# Rough nanoseconds, for choosing how to share out a step's histograms.
+_ROW, _WORD, _ENTRY = 1.0, 1.4, 1.5  # to add a row to a tile, and each of its words or sparse entries
+_PART_CELL = 2.0  # to fold a cell of a shard's part, and pass it to another core
+_OTHER_CORES_ROWS = 1.3  # the factor on reading rows that other threads wrote
+_LONGEST_JOB = 2.5  # its rows, over the average job's
 
 
 def count_shards(binned: Binned, team: Team) -> int:
@@ -43,7 +48,9 @@ class CpuRows:
         n_slots = max(4, HISTOGRAM_BYTES // (8 * len(binned.thresholds) + 1))
         self.growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots)
         self._state = Buffers(binned, self.growth, team.size)
-        self._rows_for_parts = _ROWS_PER_CELL * len(binned.thresholds) * (self._n_shards - 1)
+        tiles, n_entries = binned.layout.tiles, len(binned.codes.row_cells) / binned.n_rows
+        self._row_time = float(_ROW * len(tiles) + _WORD * tiles["n_words"].sum() + _ENTRY * n_entries)
+        self._part_time = _PART_CELL * len(binned.thresholds)
         self._most_partial_jobs = self._state.partials.shape[1] // self._n_shards if self._n_shards > 1 else 0
 
     def measure(
@@ -58,13 +65,21 @@ class CpuRows:
     def find_splits(self) -> None:
         state, n_jobs = self._state, self.growth.n_jobs
         n_items = n_jobs * self._n_tiles
-        if n_jobs <= self._most_partial_jobs and self.growth.n_job_rows >= self._rows_for_parts * n_jobs:
+        if n_items and n_jobs <= self._most_partial_jobs and self._parts_are_quicker(n_jobs):
             state.phase = BUILD_PARTS
             self._team.run(run_job, state, n_items * self._n_shards)
             state.phase = JOIN_PARTS
         else:
             state.phase = WHOLE
         self._team.run(run_job, state, n_items)
+
+    def _parts_are_quicker(self, n_jobs: int) -> bool:
+        """Whole jobs spare each shard the folding, but read other cores' rows, and a long one keeps the rest waiting."""
+        work = self.growth.n_job_rows * self._row_time
+        longest = work * min(1, _LONGEST_JOB / n_jobs) / self._n_tiles
+        return work / self._n_shards + n_jobs * self._part_time < _OTHER_CORES_ROWS * max(
+            work / self._team.size, longest
+        )
 
     def move_rows(self) -> None:
         self._team.run(move_rows, self._state, self._n_shards)
