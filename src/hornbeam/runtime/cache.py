@@ -30,7 +30,7 @@ def _read_module(path: Path) -> tuple[bytes, list[Path]]:
     """A module's source, and the files of the package's modules that it imports."""
     source = path.read_bytes()
     if _IMPORTED_AT <= path.stat().st_ctime <= time.time():
-        source += uuid.uuid4().bytes  # an upgrade under a running process: this may not be what it imported
+        source += uuid.uuid4().hex.encode()  # an upgrade under a running process: this may not be what it imported
     candidates = []
     for module, names in _IMPORT.findall(source.decode()):
         stem = _SOURCE_ROOT.joinpath(*module.split("."))
