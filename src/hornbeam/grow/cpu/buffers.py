@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.data.binned import Binned
 from hornbeam.data.layout import FEATURE, TILE
+from hornbeam.grow.cpu.dealing import RUN
 from hornbeam.grow.state import Growth
 from hornbeam.runtime.sorting import SORT_SCRATCH
 from hornbeam.runtime.struct import Array, Float, Int, Ref, Struct
@@ -61,6 +62,7 @@ class Buffers(Struct):
     keys = Array(np.int64, 2)
     ordered = Array(np.int64, 3)  # (planes, workers, levels): running sums in the order of the keys
     sort_scratch = Array(np.int64, 2)
+    codes = Array(np.uint16, 2)  # of a run of rows
     sides = Array(np.uint8, 2)  # per code: whether it goes right
 
     def __init__(self, binned: Binned, growth: Growth, n_workers: int, partial_jobs: int = 0) -> None:
@@ -87,5 +89,6 @@ class Buffers(Struct):
             keys=np.empty((n_workers, n_codes), np.int64),
             ordered=np.empty((2, n_workers, n_codes), np.int64),
             sort_scratch=np.empty((n_workers, SORT_SCRATCH), np.int64),
+            codes=np.empty((n_workers, 2 * RUN), np.uint16),
             sides=np.empty((n_workers, n_codes), np.uint8),
         )

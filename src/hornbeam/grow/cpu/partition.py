@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.layout import SPARSE, WIDE
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.grow.cpu.dealing import send_many_rows
 from hornbeam.runtime.jit import helper, task
 
 _Rows = NDArray[np.uint32]
@@ -52,17 +52,6 @@ def _flag_sparse(state: Buffers, feature: Any, shard: int, sides: _Bytes, raised
 
 
 @helper
-def send_rows(column: NDArray[Any], sides: _Bytes, source: _Rows, target: _Rows) -> int:
-    """Write each row at both ends of what is free, and keep one: no branch to mispredict."""
-    n_right, last = 0, len(source) - 1
-    for i in range(len(source)):
-        row = source[i]
-        target[unsigned(i - n_right)] = target[unsigned(last - n_right)] = row
-        n_right += sides[column[row]]
-    return n_right
-
-
-@helper
 def _add_pair(
     column: NDArray[Any], sides: _Bytes, rows: _Rows, pair: NDArray[np.float32], margin: NDArray[np.float32]
 ) -> int:
@@ -76,22 +65,29 @@ def follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool)
     """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
     growth, sides = state.growth, state.sides[worker]
     work, left = growth.work[node], growth.nodes[node].left
-    feature, start, stop = (
-        state.features[work.split.position],
-        growth.spans[shard, node, 0],
-        growth.spans[shard, node, 1],
-    )
+    feature, (start, stop) = state.features[work.split.position], growth.spans[shard, node]
     source, target = state.rows[work.depth & 1, start:stop], state.rows[1 - (work.depth & 1), start:stop]
     pair, margin = growth.values[left:], state.margin
     _write_sides(state, node, sides)
     if feature.storage == SPARSE:
         _flag_sparse(state, feature, shard, sides, True)
+    right, codes = (0, 0), state.codes[worker]
+    if not feature.categorical and feature.storage != SPARSE:
+        right = work.split.bin + 1, feature.n_bins + sides[feature.n_bins]
     if feature.storage == WIDE:
         wide = state.wide_columns[feature.column]
-        n_right = _add_pair(wide, sides, source, pair, margin) if last else send_rows(wide, sides, source, target)
+        n_right = (
+            _add_pair(wide, sides, source, pair, margin)
+            if last
+            else send_many_rows(wide, sides, right, source, target, codes)
+        )
     else:
-        column = state.flags if feature.storage == SPARSE else state.narrow_columns[feature.column]
-        n_right = _add_pair(column, sides, source, pair, margin) if last else send_rows(column, sides, source, target)
+        narrow = state.flags if feature.storage == SPARSE else state.narrow_columns[feature.column]
+        n_right = (
+            _add_pair(narrow, sides, source, pair, margin)
+            if last
+            else send_many_rows(narrow, sides, right, source, target, codes)
+        )
     if feature.storage == SPARSE:
         _flag_sparse(state, feature, shard, sides, False)
     spans = growth.spans[shard]
