@@ -82,10 +82,7 @@ def test_errors_name_the_cause(params, message):
     "pair",
     [
         ("device", "cuda:1"),
-        ("booster", "dart"),
-        ("rate_drop", 0.1),
-        ("num_parallel_tree", 4),
-        ("eval_metric", "ndcg@3"),
+        ("booster", "gblinear"),
     ],
 )
 def test_a_missing_feature_is_refused_and_not_ignored(pair):

@@ -22,7 +22,8 @@ class TrackedSet:
         forest, info = model.forest, matrix.info
         if labels is None:
             labels = checked_labels(info, params.objective, forest.n_outputs)
-        self.truth = Truth(less_offset(labels, forest.offset), info.row_weights, forest.offset, info.group_starts)
+        groups = info.group_starts, info.group_order
+        self.truth = Truth(less_offset(labels, forest.offset), info.row_weights, forest.offset, *groups)
         self.margins, given = (
             np.empty((forest.n_outputs, info.n_rows), np.float32),
             base_margins(model, info.base_margin),

@@ -22,6 +22,7 @@ class MetricSettings:
     expectile_alpha: Sequence[float] = ()
     aft_loss_distribution: str = "normal"
     aft_loss_distribution_scale: float = 1.0
+    ndcg_exp_gain: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Truth:
     """(outputs,): what has been taken off both the labels and the predictions."""
 
     group_starts: NDArray[np.int64] | None = None
+    group_order: NDArray[np.intp] | None = None
 
 
 class Metric:

@@ -2,8 +2,8 @@
 
 import math
 
-from hornbeam.errors import unknown, unsupported
-from hornbeam.metrics import classification, curves, likelihood, regression, significance, survival
+from hornbeam.errors import unknown
+from hornbeam.metrics import classification, grouped, likelihood, regression, significance, survival
 from hornbeam.metrics.base import Metric, MetricSettings
 
 METRICS: dict[str, type[Metric]] = {
@@ -26,20 +26,21 @@ METRICS: dict[str, type[Metric]] = {
     "error": classification.ErrorRate,
     "mlogloss": classification.MulticlassLogLoss,
     "merror": classification.MulticlassErrorRate,
-    "auc": curves.RocArea,
-    "aucpr": curves.PrecisionRecallArea,
+    "auc": grouped.RocArea,
+    "aucpr": grouped.PrecisionRecallArea,
+    "ndcg": grouped.NormalizedGain,
+    "ndcg-": grouped.NormalizedGain,
+    "map": grouped.AveragePrecision,
+    "map-": grouped.AveragePrecision,
+    "pre": grouped.Precision,
 }
-
-_UNSUPPORTED = (
-    *("ndcg", "ndcg-", "map", "map-", "pre"),
-)
 
 
 def make_metric(name: str, settings: MetricSettings) -> Metric:
     """The metric for a name such as "auc" or "error@0.7"."""
     stem, at, text = name.partition("@")
-    if stem in _UNSUPPORTED:
-        raise unsupported(f"the metric {name!r}; it has {', '.join(METRICS)}")
+    if f"{stem}-" in METRICS:
+        text = text.removesuffix("-")
     if stem not in METRICS:
         raise unknown("metric", name, METRICS)
     if at and not METRICS[stem].takes_argument:

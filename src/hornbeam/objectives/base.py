@@ -22,6 +22,7 @@ from hornbeam.runtime.team import Team, team
 
 Floats = NDArray[np.floating[Any]]
 LEAST_HESSIAN = np.float32(1e-16)
+UNSET_PAIR_COUNT = 2**32 - 1  # as XGBoost's files write it
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class ObjectiveSettings:
     expectile_alpha: Sequence[float] = ()
     aft_loss_distribution: str = "normal"
     aft_loss_distribution_scale: float = 1.0
+    lambdarank_pair_method: str = "topk"
+    lambdarank_num_pair_per_sample: int = UNSET_PAIR_COUNT
+    lambdarank_normalization: bool = True
+    lambdarank_score_normalization: bool = True
+    lambdarank_unbiased: bool = False
+    lambdarank_bias_norm: float = 1.0
+    ndcg_exp_gain: bool = True
 
 
 @dataclass(frozen=True, eq=False)

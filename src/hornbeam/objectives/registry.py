@@ -7,6 +7,7 @@ from hornbeam.objectives.expectile import ExpectileError
 from hornbeam.objectives.hinge import Hinge
 from hornbeam.objectives.log_link import Gamma, Poisson, Tweedie
 from hornbeam.objectives.logistic import BinaryLogistic, LogisticRegression, LogitRaw
+from hornbeam.objectives.ranking import MapRanking, NdcgRanking, PairwiseRanking
 from hornbeam.objectives.regression import SquaredError, SquaredLogError
 from hornbeam.objectives.robust import AbsoluteError, PseudoHuberError, QuantileError
 from hornbeam.objectives.softmax import Softmax, SoftProbability
@@ -17,9 +18,6 @@ OBJECTIVES: dict[str, type[Objective]] = {
         *(SquaredError, SquaredLogError, AbsoluteError, PseudoHuberError, QuantileError, ExpectileError),
         *(Poisson, Gamma, Tweedie, Cox, AcceleratedFailureTime),
         *(LogisticRegression, BinaryLogistic, LogitRaw, Hinge, SoftProbability, Softmax),
+        *(NdcgRanking, PairwiseRanking, MapRanking),
     )
 } | {"reg:linear": SquaredError}
-
-UNSUPPORTED_OBJECTIVES = (
-    *("rank:ndcg", "rank:pairwise", "rank:map"),
-)

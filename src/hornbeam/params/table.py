@@ -1,11 +1,15 @@
 """Every parameter that XGBoost has, and how it is read. Defaults live with the typed settings."""
 
-from hornbeam.objectives.registry import OBJECTIVES, UNSUPPORTED_OBJECTIVES
+from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params import readers
 from hornbeam.params.readers import Reader, choice, flag, number, only, whole
 
 _AT_LEAST_ZERO = number("of 0 or more", lambda value: value >= 0)
 _FRACTION = number("above 0 and at most 1", lambda value: 0 < value <= 1)
+_PROBABILITY = number("from 0 to 1", lambda value: 0 <= value <= 1)
+
+REVISERS = ("refresh", "prune", "refresh,prune", "prune,refresh")
+"""The updaters that change trees already grown."""
 
 GROWERS = {"grow_quantile_histmaker": "hist", "grow_histmaker": "approx", "grow_colmaker": "exact"}
 """The updaters that grow trees, and their ``tree_method``."""
@@ -35,8 +39,19 @@ READERS: dict[str, Reader] = {
     "max_cat_to_onehot": whole(1),
     "max_cat_threshold": whole(1),
     "seed": whole(-(2**63), 2**63 - 1),
+    # Rounds
+    "booster": choice("gbtree", "dart", lacking=("gblinear",)),
+    "num_parallel_tree": whole(1),
+    "rate_drop": _PROBABILITY,
+    "skip_drop": _PROBABILITY,
+    "one_drop": flag,
+    "sample_type": choice("uniform", "weighted"),
+    "normalize_type": choice("tree", "forest"),
+    "process_type": choice("default", "update"),
+    "updater": choice(*GROWERS, *(f"{name},prune" for name in GROWERS), *REVISERS),
+    "refresh_leaf": flag,
     # The loss and its scores
-    "objective": choice(*OBJECTIVES, lacking=UNSUPPORTED_OBJECTIVES),
+    "objective": choice(*OBJECTIVES),
     "num_class": whole(0),
     "num_target": whole(1),
     "scale_pos_weight": number("above 0", lambda value: value > 0),
@@ -50,18 +65,19 @@ READERS: dict[str, Reader] = {
     "expectile_alpha": readers.levels,
     "aft_loss_distribution": choice("normal", "logistic", "extreme"),
     "aft_loss_distribution_scale": number("from 1e-6 to 1e6", lambda value: 1e-6 <= value <= 1e6),
+    "lambdarank_pair_method": choice("topk", "mean"),
+    "lambdarank_num_pair_per_sample": whole(1, 2**32 - 1),
+    "lambdarank_normalization": flag,
+    "lambdarank_score_normalization": flag,
+    "lambdarank_unbiased": flag,
+    "lambdarank_bias_norm": _AT_LEAST_ZERO,
+    "ndcg_exp_gain": flag,
     # The run
     "num_boost_round": whole(0),
     "early_stopping_rounds": whole(0),
     "nthread": whole(-(2**31)),
     # Accepted only at the values that say what Hornbeam does
-    "booster": choice("gbtree", lacking=("dart", "gblinear")),
     "device": choice("cpu", "cuda", "cuda:0", "gpu", lacking=("sycl",)),
-    "process_type": choice("default", lacking=("update",)),
-    "updater": choice(*GROWERS, *(f"{name},prune" for name in GROWERS), lacking=("prune", "refresh")),
-    "num_parallel_tree": only(1, "several trees for each output in a round"),
-    "rate_drop": only(0, "dropout"),
-    "one_drop": only(0, "dropout"),
     "gpu_id": only(-1, "gpu_id, which device='cuda' replaces"),
 }
 
@@ -85,10 +101,8 @@ WITHOUT_EFFECT = frozenset({
     "debug_synchronize", "fail_on_invalid_gpu_id", "use_rmm", "use_cuda_async_pool", "predictor",
     "single_precision_histogram", "enable_categorical", "use_label_encoder", "importance_type",
     # Options of methods and objectives that are refused where they are chosen
-    "refresh_leaf", "skip_drop", "sample_type", "normalize_type", "opt_dense_col", "sketch_eps",
-    "top_k", "tolerance", "feature_selector", "lambdarank_pair_method", "lambdarank_num_pair_per_sample",
-    "lambdarank_normalization", "lambdarank_score_normalization", "lambdarank_unbiased", "lambdarank_bias_norm",
-    "ndcg_exp_gain",
+    "opt_dense_col", "sketch_eps",
+    "top_k", "tolerance", "feature_selector",
 })  # fmt: skip
 
 OF_THE_DATA = frozenset({"missing", "feature_names", "feature_types", "feature_weights"})

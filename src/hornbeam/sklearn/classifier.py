@@ -13,6 +13,8 @@ from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.model import Target, XGBModel
 
+_FOR_MANY_CLASSES = {"logloss": "mlogloss", "error": "merror"}
+
 
 class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     """Boosted trees for two or more classes with any labels, or for several columns of zeros and ones.
@@ -54,6 +56,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
             {"objective": objective, "num_class": len(classes) if is_multiclass else None},
             lambda other: labels.positions(labels.as_labels(other), classes),
             classes,
+            _FOR_MANY_CLASSES if is_multiclass else {many: two for two, many in _FOR_MANY_CLASSES.items()},
         )
 
     def _adopt(self, booster: Booster) -> None:

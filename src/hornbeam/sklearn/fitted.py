@@ -82,7 +82,9 @@ class Fitted(Parameters):
         booster, kind = self.get_booster(), "margin" if raw else "value"
         missing = math.nan if self.missing is None else self.missing
         try:
-            values = booster.inplace_predict(self._features(X), self._rounds(rounds), kind, missing, by_name, base_margin)
+            values = booster.inplace_predict(
+                self._features(X), self._rounds(rounds), kind, missing, by_name, base_margin
+            )
         except ValueError:
             self._refuse_array(X, booster.num_features())
             raise
@@ -144,7 +146,7 @@ class Fitted(Parameters):
     @property
     def feature_importances_(self) -> NDArray[np.float32]:
         """Each feature's share of ``importance_type``, which is "gain" by default."""
-        booster = as_booster(self)
+        booster = self.get_booster()
         scores, schema = booster.get_score(importance_type=self.importance_type or "gain"), booster.model.schema
         values = np.array([scores.get(feature_name(schema, j), 0.0) for j in range(schema.n_features)])
         return np.asarray(values / (values.sum() or 1), np.float32)
@@ -179,7 +181,8 @@ class Fitted(Parameters):
         self._adopt(booster)
         saved = booster.model.extras.pop(_SETTINGS, {})
         values = stored_params(booster.model) | {name: saved[name] for name in _SAVED if name in saved}
-        del values["num_class"]
+        if self._kind == "classifier" or not values["num_class"]:
+            del values["num_class"]
         if not math.isnan(booster.model.schema.missing):
             values["missing"] = booster.model.schema.missing
         if booster.feature_names is None and booster.model.schema.categories:

@@ -21,7 +21,9 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
         strata = [np.flatnonzero(info.label == label) for label in np.unique(info.label)]
     else:
         strata = [np.arange(info.n_rows)]
-    chosen = [random.permutation(units)[: min(max(round(fraction * len(units)), 1), len(units) - 1)] for units in strata]
+    chosen = [
+        random.permutation(units)[: min(max(round(fraction * len(units)), 1), len(units) - 1)] for units in strata
+    ]
     held = np.isin(np.arange(info.n_rows) if groups is None else groups, np.concatenate(chosen))
     if not held.any():
         raise ValueError(f"validation_fraction finds nothing to hold out of these {info.n_rows} rows; use more data")

@@ -31,6 +31,8 @@ class Target:
     """Gives the label for an evaluation set's ``y``."""
 
     classes: NDArray[Any] | None = None
+    metrics: Mapping[str, str] = field(default_factory=dict)
+    """Metrics that have another name for this number of classes."""
 
 
 class XGBModel(Fitted):
@@ -76,6 +78,8 @@ class XGBModel(Fitted):
         params, (metric_names, metric) = self.get_xgb_params(), split_metrics(self._setting("eval_metric", arguments))
         target = self._target(arguments["y"], params.get("objective"), earlier)
         values = read_params({**params, **target.params, "eval_metric": metric_names})
+        spelled = {target.metrics.get(name, name): name for name in values.get("eval_metric", ())}
+        values |= {"eval_metric": list(spelled)} if spelled else {}
         n_rounds, patience = self.get_num_boosting_rounds(), self._setting("early_stopping_rounds", arguments)
         matrix, watched = self._matrices(arguments, target, values)
         if patience and not watched:
@@ -98,7 +102,7 @@ class XGBModel(Fitted):
             store_classes(booster.model, target.classes)
         self._adopt(booster)
         if log:
-            self.evals_result_ = log
+            self.evals_result_ = {part: {spelled.get(key, key): log[part][key] for key in log[part]} for part in log}
         return self
 
     def _setting(self, name: str, arguments: Mapping[str, Any]) -> Any:

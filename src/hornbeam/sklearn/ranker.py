@@ -44,7 +44,9 @@ class XGBRanker(XGBModel):
         """As ``XGBModel.fit``, with the queries of each set. ``sample_weight`` has an entry for each query."""
         common = inspect.signature(XGBModel.fit).bind(self, X, y, **kwargs)
         common.apply_defaults()
-        return self._fit(common.arguments | {"group": group, "qid": qid, "eval_group": eval_group, "eval_qid": eval_qid})
+        return self._fit(
+            common.arguments | {"group": group, "qid": qid, "eval_group": eval_group, "eval_qid": eval_qid}
+        )
 
     def _target(self, y: Any, objective: str | None, earlier: Booster | None) -> Target:
         if objective is not None and not str(objective).startswith("rank:"):
