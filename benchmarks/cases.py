@@ -28,7 +28,7 @@ class _RealTable:
     def problem(self, frame: pd.DataFrame) -> Problem:
         frame = frame.drop(columns=list(self.drop), errors="ignore").dropna(subset=self.target)
         target = self.transform(frame.pop(self.target))
-        features = _as_features(frame)
+        features = as_features(frame)
         if not self.classify:
             return Problem.split(features, target.to_numpy(), 0, self.depth)
         labels, classes = pd.factorize(target, sort=True)
@@ -87,7 +87,7 @@ def _load_extra(path: Path) -> Problem:
     return _RealTable(path.stem, name, classify).problem(frame)
 
 
-def _as_features(frame: pd.DataFrame) -> object:
+def as_features(frame: pd.DataFrame) -> object:
     """A frame of categoricals and float32 that every library accepts, or an array if all are numbers."""
     columns = {}
     for position, (_, column) in enumerate(frame.items()):

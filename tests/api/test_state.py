@@ -24,11 +24,10 @@ def test_xgboosts_files_predict_as_they_did_there(version):
     values, _ = write_xgboost.table()
     for name in fixture_names(version):
         case = name.partition(".")[0]
-        if case != "poisson":
-            booster = pickle.loads(pickle.dumps(xgb.Booster(model_file=fixture(name, version))))
-            data = write_xgboost.frame(values) if case == "labels" else values
-            margins = booster.inplace_predict(data, predict_type="margin", strict_shape=True)
-            np.testing.assert_allclose(margins, json.loads(fixture(f"{case}.expected", version))["margins"], atol=1e-5)
+        booster = pickle.loads(pickle.dumps(xgb.Booster(model_file=fixture(name, version))))
+        data = write_xgboost.frame(values) if case == "labels" else values
+        margins = booster.inplace_predict(data, predict_type="margin", strict_shape=True)
+        np.testing.assert_allclose(margins, json.loads(fixture(f"{case}.expected", version))["margins"], atol=1e-5)
 
 
 def test_a_model_trained_in_format_1_still_predicts_and_keeps_its_parameters():

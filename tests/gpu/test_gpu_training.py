@@ -6,6 +6,7 @@ import scipy.sparse
 
 import hornbeam as hb
 from tests.gpu.tables import mixed, numbers
+from tests.objectives.cases import CASES, labels_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
 
@@ -78,6 +79,13 @@ def test_sums_beyond_32_bits(cuda):
 def test_objectives(cuda, params, classes):
     X, y = numbers()
     assert_same_model(cuda, params, X, np.digitize(y, classes), weight=np.linspace(1, 2, len(y)))
+
+
+@pytest.mark.parametrize("case", ["quantiles", "cox", "expectiles", "squared_log", "poisson", "aft"])
+def test_objectives_that_need_the_host_or_constants(cuda, case):
+    X, y = numbers()
+    labels = {"label": None} | labels_for(case, np.exp(y / 4))
+    assert_same_model(cuda, CASES[case] | {"max_depth": 3}, X, labels.pop("label"), **labels)
 
 
 def test_scores_and_training_on(cuda):

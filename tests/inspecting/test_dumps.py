@@ -12,7 +12,7 @@ from tests.formats.examples import VERSIONS, fixture, fixture_names, stump
 from tests.inspecting.models import AWKWARD, awkward, chain, of_trees, table, trained
 
 FORMATS = ("text", "json", "dot")
-FILES = [(v, name) for v in VERSIONS for name in fixture_names(v) if name.endswith(".ubj") and "poisson" not in name]
+FILES = [(v, name) for v in VERSIONS for name in fixture_names(v) if name.endswith(".ubj")]
 
 
 def assert_reads_alike(ours, theirs, fmap=""):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import poisson
 from sklearn import metrics as reference
 
 from hornbeam.metrics.base import MetricSettings, Truth
@@ -76,6 +77,15 @@ def test_areas_match_xgboost_on_margins_of_either_sign(xgboost, weights, decimal
         assert score(name, margins, labels, weights) == pytest.approx(wanted, rel=1e-6)
 
 
+@pytest.mark.parametrize(("n_rows", "decimals"), [(140_000, 6), (270_000, 2), (140_000, -2)])
+def test_areas_of_many_rows_add_up_over_buckets(n_rows, decimals):
+    rng = np.random.default_rng(6)
+    labels, weights = rng.random((2, n_rows)) < 0.3, rng.random(n_rows, "f4")
+    margins = (rng.normal(size=(2, n_rows)) + labels).round(decimals).astype("f4")  # -2 makes them all equal
+    wanted = reference.roc_auc_score(labels.T, margins.T, sample_weight=weights.astype("f8"))
+    assert score("auc", margins, labels, weights) == pytest.approx(wanted, rel=1e-9)
+
+
 def test_a_class_without_rows_does_not_count_in_the_area():
     assert score("auc", [[0.8, 0.1], [0.1, 0.8], [0.1, 0.1]], [0, 1]) == 1
 
@@ -100,3 +110,24 @@ def test_certain_mistakes_have_a_finite_log_loss():
 def test_labels_that_do_not_suit_are_refused(name, predictions, labels, message):
     with pytest.raises(ValueError, match=message):
         score(name, predictions, labels)
+
+
+@pytest.mark.parametrize(
+    "name", ["poisson-nloglik", "gamma-nloglik", "gamma-deviance", "tweedie-nloglik@1.3", "ams@0.15", "ams@0"]
+)
+def test_likelihoods_and_significance_match_xgboost(xgboost, weights, name):
+    predictions, labels = np.random.default_rng(5).uniform(0.1, 9, (2, N_ROWS))
+    labels = labels < predictions if name.startswith("ams") else labels
+    matrix = xgboost.DMatrix(np.zeros((N_ROWS, 1)), labels, weight=weights, base_margin=predictions)
+    wanted = float(xgboost.Booster({"eval_metric": name}, [matrix]).eval(matrix).rpartition(":")[2])
+    assert score(name, predictions, labels, weights) == pytest.approx(wanted, rel=1e-5)
+
+
+def test_the_poisson_likelihood_of_large_counts_does_not_cancel():
+    means = np.array([2.0**12, 2.0**23])
+    assert score("poisson-nloglik", means, means + 64) == pytest.approx(-poisson.logpmf(means + 64, means).mean(), 1e-5)
+
+
+def test_interval_accuracy_counts_predictions_within_their_bounds():
+    bounds = [[-np.inf, 0, 1, 1], [0, np.inf, 2, 2]]
+    assert score("interval-regression-accuracy", np.exp([-1, -1, 1.5, 3]), bounds, np.float32([1, 2, 3, 4])) == 0.4

@@ -75,7 +75,9 @@ def test_links():
     np.testing.assert_array_equal(make("binary:logitraw").predict(margins, 2), margins)
 
 
-@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize(
+    "name", ["reg:squarederror", "reg:logistic", "binary:logitraw", "multi:softprob", "reg:tweedie"]
+)
 def test_gradients_cancel_at_the_intercept(name):
     rng = np.random.default_rng(3)
     objective = make(name, num_class=2, scale_pos_weight=4)

@@ -19,7 +19,8 @@ _LEAST = 1e-16
 def _log(x: float) -> float:
     """The logarithm of a float64 in float32's range, which keeps its precision near 1."""
     rounded = np.float32(min(max(x, 1e-37), 1e37))
-    return np.float64(log(rounded)) + min(max(x / rounded - 1, -1e-7), 1e-7)
+    lost = x / np.float64(rounded) - 1
+    return np.float64(log(rounded)) + (lost if abs(lost) < 1e-6 else 0.0)
 
 
 @helper

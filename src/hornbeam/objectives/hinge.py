@@ -1,4 +1,8 @@
-"""Hinge loss, which predicts 0 or 1 and no probability."""
+"""Hinge loss, which predicts 0 or 1 and no probability.
+
+Its corner is rounded off between the margins 0 and 1. With a sharp one, the many rows that settle at 1 flip in and
+out of the loss, and trees are spent on following them.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,15 +10,15 @@ from numpy.typing import NDArray
 from hornbeam.errors import refuse_labels
 from hornbeam.objectives.base import Floats, Objective, weighted_mean
 from hornbeam.objectives.pointwise import Pair, gradient_task, link_task
-from hornbeam.runtime.elementary import ONE, TWO, ZERO
+from hornbeam.runtime.elementary import ONE, TWO, ZERO, clip
 from hornbeam.runtime.jit import helper
 
 
 @helper
 def _hinge(margin: np.float32, label: np.float32, option: np.float32, scale: np.float32) -> Pair:
     side = TWO * label - ONE
-    inside = ONE if margin * side < ONE else ZERO
-    return -side * inside, inside
+    shortfall = ONE - margin * side
+    return -side * clip(shortfall, ZERO, ONE), ONE if shortfall > ZERO else ZERO
 
 
 @helper

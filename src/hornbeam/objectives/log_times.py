@@ -22,10 +22,10 @@ Likelihood = Callable[[np.float32, np.float32], Triple]
 _LOG_ROOT_TWO_PI = np.float32(math.log(2 * math.pi) / 2)
 _NARROW = np.float32(0.03)  # an interval this wide counts as its midpoint, which errs less than a difference
 _NEGLIGIBLE = np.float32(-80)  # below it lie subnormal numbers, which some processors are slow at
-_MILLS = np.float32([  # a Chebyshev fit of (tail / density) / t in t = 1 / (1 + x / 4), good to 1e-7
+_MILLS = np.array([  # a Chebyshev fit of (tail / density) / t in t = 1 / (1 + x / 4), good to 1e-7
     0.249999977, 0.250004579, 0.23421813, 0.205266866, 0.143996415,
     0.171137528, -0.099630612, 0.260185152, -0.214039058, 0.0521751879,
-])  # fmt: skip
+], np.float32)  # fmt: skip
 
 
 @helper
