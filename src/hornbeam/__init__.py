@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from hornbeam import callback, core, interop, interpret, objective, plotting
 from hornbeam.booster import Booster
+from hornbeam.config import build_info, config_context, get_config, set_config
+from hornbeam.cross_validation import cv
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
+from hornbeam.folds import Folds
 from hornbeam.plotting import plot_importance, plot_tree, to_graphviz
 from hornbeam.training import train
 
@@ -29,16 +32,22 @@ __version__ = "0.1.0"
 __all__ = [
     "Booster",
     "DMatrix",
+    "Folds",
     "QuantileDMatrix",
     "__version__",
+    "build_info",
     "callback",
+    "config_context",
     "core",
+    "cv",
+    "get_config",
     "interop",
     "interpret",
     "objective",
     "plot_importance",
     "plot_tree",
     "plotting",
+    "set_config",
     "to_graphviz",
     "train",
 ]

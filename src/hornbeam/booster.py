@@ -9,21 +9,25 @@ from typing import Any, Protocol, Self
 
 from hornbeam.boosting.config import read_config, write_config
 from hornbeam.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, custom_scores, whole_margins
+from hornbeam.boosting.dropout import DropoutTrainer
+from hornbeam.boosting.revising import RevisingTrainer, check_revision, without_revision
 from hornbeam.boosting.stored import intercept_of, store_params, stored_params
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
+from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.inputs import with_names, with_types
 from hornbeam.data.table import Table
 from hornbeam.display.notebook import model_html
 from hornbeam.display.words import counted
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.model import Model
+from hornbeam.forest.tree import Tree
 from hornbeam.formats import export, files
 from hornbeam.inspecting import Inspecting
 from hornbeam.objectives.base import Floats
 from hornbeam.params.parse import UserParams, build_params, read_params
 from hornbeam.predicting import Predicting, require_matrix
-from hornbeam.runtime.team import team
+from hornbeam.runtime.team import Team, team
 
 
 class _SavesRaw(Protocol):
@@ -55,6 +59,7 @@ class Booster(Predicting, Inspecting):
         self._trainer: Trainer | None = None
         self._attributes: dict[str, str] = {}
         self._values: dict[str, Any] = {}
+        self._unvisited: list[list[Tree]] | None = None  # the old rounds, once process_type="update" has begun
         self._cached: weakref.ref[DMatrix] | None = None
         if model_file is not None:
             self.load_model(model_file)
@@ -79,9 +84,11 @@ class Booster(Predicting, Inspecting):
         values = self._values | changes
         built = build_params(values)
         if self._model is not None:
-            store_params(self._model, values, built, changed)
+            store_params(self._model, without_revision(values), built, changed)
         if not changed <= vars(built.tree).keys():
             self.reset()
+        if "process_type" in changed:
+            self._unvisited = None
         self._values, self._params = values, built
 
     def save_config(self) -> str:
@@ -159,6 +166,10 @@ class Booster(Predicting, Inspecting):
         self.model.schema = with_types(Table(schema, 0), types).schema
         self.reset()
 
+    def get_categories(self, export_to_arrow: bool = False) -> FeatureCategories:
+        """As ``DMatrix.get_categories``."""
+        return FeatureCategories(self.model.schema)
+
     def num_features(self) -> int:
         return self.model.schema.n_features
 
@@ -167,18 +178,36 @@ class Booster(Predicting, Inspecting):
 
     # Training, round by round
 
-    def trainer(self, dtrain: DMatrix, fobj: UserObjective | None = None) -> Trainer:
+    def trainer(self, dtrain: DMatrix, fobj: UserObjective | None = None, threads: Team | None = None) -> Trainer:
         """The state for training on a matrix. It is kept until another is used, or ``reset``."""
         require_matrix(dtrain, "dtrain")
         if self._trainer is None or not self._trainer.training_set.describes(dtrain):
             self.reset()
             custom = None if fobj is None else CustomObjective(fobj, dtrain, 0)
-            self._trainer = Trainer(self._model, self._params, dtrain, custom)
+            self._trainer = self._new_trainer(dtrain, custom, threads)
             self._model = self._trainer.model
             self._model.attributes = self._attributes
-            store_params(self._model, self._values, self._params, set())
+            store_params(self._model, without_revision(self._values), self._params, set())
             self.set_attr(best_iteration=None, best_score=None)  # they would hide the rounds to come
         return self._trainer
+
+    def _new_trainer(self, dtrain: DMatrix, custom: CustomObjective | None, threads: Team | None) -> Trainer:
+        check_revision(self._values, self._params, self._model)
+        if not self._params.revisions:
+            kind = DropoutTrainer if self._params.dropout.is_active else Trainer
+            return kind(self._model, self._params, dtrain, custom, threads)
+        model, unvisited = self.model, self._unvisited
+        if unvisited is None:
+            unvisited = [model.forest.trees_of(range(i, i + 1)) for i in range(model.forest.n_rounds)]
+            model = replace(model, forest=model.forest.sliced(range(0)))
+        trainer = RevisingTrainer(model, replace(self._params, device="cpu"), dtrain, custom, threads)
+        trainer.unvisited = self._unvisited = unvisited
+        return trainer
+
+    def end_revision(self) -> None:
+        """Forget ``process_type="update"`` and the rounds that it did not reach, so that training on adds trees."""
+        self._values, self._unvisited = without_revision(self._values), None
+        self._params = build_params(self._values)
 
     def update(self, dtrain: DMatrix, iteration: int = 0, fobj: UserObjective | None = None) -> None:
         """Add one round. Samples are drawn by the model's own count of rounds, not by ``iteration``."""
@@ -282,7 +311,7 @@ class Booster(Predicting, Inspecting):
 
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
         """Start from copies of all that can change."""
-        self._params, self._values = build_params(values), dict(values)
+        self._params, self._values, self._unvisited = build_params(values), dict(values), None
         self._attributes, self._trainer, self._model, self._cached = dict(attributes), None, None, None
         if model is not None:
             forest, extras = model.forest.sliced(range(model.forest.n_rounds)), copy.deepcopy(model.extras)

@@ -1,18 +1,25 @@
-"""Hooks into ``train``, with XGBoost's names."""
+"""Hooks into ``train`` and ``cv``, with XGBoost's names."""
 
 import math
+import os
+import pickle
+import re
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from hornbeam.booster import Booster, Evals
 from hornbeam.boosting.custom import UserMetric, find_directions
 from hornbeam.dmatrix import DMatrix
+from hornbeam.forest.tree import Tree
+from hornbeam.formats.atomic import write_atomically
 from hornbeam.metrics.registry import METRICS
 from hornbeam.params.readers import number, whole
 
-EvalsLog = dict[str, dict[str, list[float]]]
-"""``log[set name][metric name]`` has a score for each round so far."""
+EvalsLog = dict[str, dict[str, list[Any]]]
+"""``log[set name][metric name]`` has a score for each round so far. In ``cv``, it is (mean, standard deviation)."""
 
 
 class TrainingCallback:
@@ -39,7 +46,8 @@ class EvaluationMonitor(TrainingCallback):
     def __init__(
         self, rank: int = 0, period: int = 1, show_stdv: bool = False, logger: Callable[[str], None] | None = None
     ) -> None:
-        """``rank`` and ``show_stdv`` have no effect on one machine and one model."""
+        """``show_stdv`` adds the spread of ``cv``'s folds. ``rank`` has no effect on one machine."""
+        self.show_stdv = show_stdv
         self.period = whole(1)("period", period)
         self._logger = logger or partial(print, flush=True)
         self._unprinted: tuple[int, EvalsLog] | None = None
@@ -62,9 +70,26 @@ class EvaluationMonitor(TrainingCallback):
         if self._unprinted is None:
             return
         (epoch, log), self._unprinted = self._unprinted, None
-        scores = [f"\t{name}-{metric}:{_text(values[-1])}" for name in log for metric, values in log[name].items()]
+        scores = [f"\t{name}:{text}" for name, text in _latest(log, self.show_stdv).items()]
         if scores:
             self._logger(f"[{epoch}]" + "".join(scores))
+
+
+def _latest(log: EvalsLog, show_stdv: bool) -> dict[str, str]:
+    """The last round's scores as text, under names such as "test-rmse"."""
+    return {
+        f"{name}-{metric}": "+".join(map(_text, _parts(values[-1])[: 1 + show_stdv]))
+        for name, metrics in log.items()
+        for metric, values in metrics.items()
+    }
+
+
+def _parts(score: Any) -> tuple[float, ...]:
+    return score if isinstance(score, tuple) else (score,)
+
+
+def _boosters(model: Any) -> list[Booster]:
+    return [model] if isinstance(model, Booster) else [fold.bst for fold in model.cvfolds]
 
 
 def _text(score: float) -> str:
@@ -95,6 +120,7 @@ class EarlyStopping(TrainingCallback):
         """Whether higher is better, for the custom metrics that have shown it."""
 
         self._best: tuple[int, float] | None = None  # the model's round, and its score
+        self._best_trees: list[list[Tree]] = []  # as they then were: dropout changes their weights
         self._sign = 0  # 1 if higher is better and -1 if lower is, once the metric is known
 
     def before_training(self, model: Booster) -> Booster:
@@ -104,12 +130,13 @@ class EarlyStopping(TrainingCallback):
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         metrics = evals_log[_watched("evaluation set", self.data_name, evals_log)]
         name = _watched("metric", self.metric_name, metrics)
-        score, current = metrics[name][-1], model.num_boosted_rounds() - 1
+        score, current = _parts(metrics[name][-1])[0], model.num_boosted_rounds() - 1
         if math.isnan(score):
             raise ValueError(f"early stopping watches {name}, which is NaN in round {current}")
         self._sign = self._sign or self._direction(name)
         if self._best is None or self._sign * (score - self._best[1]) > self.min_delta:
-            model.best_iteration, model.best_score = self._best = current, score
+            self._best, self._best_trees = (current, score), [each.model.forest.trees[:] for each in _boosters(model)]
+            model.set_attr(best_iteration=current, best_score=score)
         return bool(current - self._best[0] >= self.rounds)
 
     def _direction(self, name: str) -> int:
@@ -124,7 +151,10 @@ class EarlyStopping(TrainingCallback):
     def after_training(self, model: Booster) -> Booster:
         if self._best is not None and self.save_best:
             model = model[: self._best[0] + 1]
-            model.best_iteration, model.best_score = self._best
+            model.set_attr(best_iteration=self._best[0], best_score=self._best[1])
+            for booster, trees in zip(_boosters(model), self._best_trees, strict=True):
+                booster.model.forest.trees = trees
+        self._best_trees = []
         return model
 
 
@@ -134,6 +164,90 @@ def _watched(kind: str, name: str | None, present: dict[str, Any]) -> str:
     if name is not None and name not in present:
         raise ValueError(f"early stopping watches the {kind} {name!r}, but there are only {', '.join(present)}")
     return next(reversed(present)) if name is None else name
+
+
+class LearningRateScheduler(TrainingCallback):
+    """Takes a function of the epoch, or a list. As in XGBoost, entry ``i`` is set *after* round ``i``."""
+
+    def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
+        if not callable(learning_rates) and not hasattr(learning_rates, "__len__"):
+            raise ValueError(f"learning_rates must be a function or a list, not {learning_rates!r}")
+        self.learning_rates = learning_rates
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        rates = self.learning_rates
+        if not callable(rates) and epoch >= len(rates):
+            raise ValueError(f"learning_rates has {len(rates)} entries, and needs one for each round")
+        model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
+        return False
+
+
+class TrainingCheckPoint(TrainingCallback):
+    """Saves ``model_100.ubj`` after round 100, counted from 0, and so on. A file is whole or absent."""
+
+    def __init__(
+        self, directory: str | os.PathLike[str], name: str = "model", as_pickle: bool = False, interval: int = 100
+    ) -> None:
+        self.directory, self.name, self.interval = Path(directory).expanduser(), name, whole(1)("interval", interval)
+        self._suffix = ".pkl" if as_pickle else ".ubj"
+
+    def latest(self) -> Path | None:
+        """The file with the most rounds, to pass as ``xgb_model``, or None if there is none yet."""
+        pattern = re.compile(rf"{re.escape(self.name)}_(\d+){re.escape(self._suffix)}")
+        found = {int(match[1]): path for path in self.directory.glob("*") if (match := pattern.fullmatch(path.name))}
+        return found[max(found)] if found else None
+
+    def before_training(self, model: Booster) -> Booster:
+        if not isinstance(model, Booster):
+            raise ValueError("TrainingCheckPoint saves one model, but cv trains several; see cv's details=True")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        number = model.num_boosted_rounds() - 1
+        if number and number % self.interval == 0:
+            content = pickle.dumps(model) if self._suffix == ".pkl" else bytes(model.save_raw())
+            write_atomically(self.directory / f"{self.name}_{number}{self._suffix}", content)
+        return False
+
+
+class TimeLimit(TrainingCallback):
+    """Stops after the round during which ``seconds`` have passed since the first one began."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = number("of 0 or more", lambda value: value >= 0)("seconds", seconds)
+
+    def before_training(self, model: Booster) -> Booster:
+        self._deadline = time.monotonic() + self.seconds
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        return bool(time.monotonic() >= self._deadline)
+
+
+class ProgressBar(TrainingCallback):
+    """Shows the rounds done, the time left and the latest scores. ``options`` go to tqdm."""
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+        self.n_rounds: int | None = None
+        self._bar: Any = None
+
+    def before_training(self, model: Booster) -> Booster:
+        from tqdm import tqdm
+
+        self._bar = tqdm(**({"total": self.n_rounds, "unit": " rounds"} | self.options))
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        self._bar.set_postfix(_latest(evals_log, show_stdv=False), refresh=False)
+        self._bar.update()
+        return False
+
+    def after_training(self, model: Booster) -> Booster:
+        self._bar.close()
+        self._bar = None  # a bar cannot be pickled
+        return model
 
 
 class CallbackContainer:
@@ -153,8 +267,10 @@ class CallbackContainer:
         self.callbacks, self.metric, self.output_margin = list(callbacks), metric, output_margin
         self.history: EvalsLog = {}
 
-    def before_training(self, model: Booster) -> Booster:
+    def before_training(self, model: Booster, n_rounds: int | None = None) -> Booster:
         for callback in self.callbacks:
+            if isinstance(callback, ProgressBar):
+                callback.n_rounds = n_rounds
             model = _returned(callback.before_training(model), model, callback)
         return model
 
@@ -168,14 +284,17 @@ class CallbackContainer:
 
     def after_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
         """Every callback sees the round, even if an earlier one stops training."""
-        if evals and not self.history:
-            self._find_directions(model, evals[-1][0])
-        for matrix, name in evals or ():
+        for name, scores in self._scores(model, evals).items():
             history = self.history.setdefault(name, {})
-            for metric, score in model.scores(matrix, self.metric, self.output_margin).items():
+            for metric, score in scores.items():
                 history.setdefault(metric, []).append(score)
         stops = [callback.after_iteration(model, epoch, self.history) for callback in self.callbacks]
         return any(stops)
+
+    def _scores(self, model: Booster, evals: Evals | None) -> dict[str, dict[str, Any]]:
+        if evals and not self.history:
+            self._find_directions(model, evals[-1][0])
+        return {name: model.scores(matrix, self.metric, self.output_margin) for matrix, name in evals or ()}
 
     def _find_directions(self, model: Booster, matrix: DMatrix) -> None:
         for callback in self.callbacks:

@@ -1,7 +1,8 @@
 """The names that XGBoost keeps in its ``core`` module."""
 
 from hornbeam.booster import Booster
+from hornbeam.config import build_info
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
 from hornbeam.errors import XGBoostError
 
-__all__ = ["Booster", "DMatrix", "QuantileDMatrix", "XGBoostError"]
+__all__ = ["Booster", "DMatrix", "QuantileDMatrix", "XGBoostError", "build_info"]

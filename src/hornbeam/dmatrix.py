@@ -1,6 +1,7 @@
 """XGBoost's two containers for features and what goes with them."""
 
 import numbers
+import os
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam.boosting.processor import Processor, processor_for
 from hornbeam.data.binned import Binned
+from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.conform import conform
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.info import Info
@@ -18,6 +20,7 @@ from hornbeam.data.inputs import to_table, with_names, with_types
 from hornbeam.data.levels import label_values
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
+from hornbeam.formats.matrix_files import read_matrix, write_binary
 from hornbeam.runtime.team import Team, team
 
 if TYPE_CHECKING:
@@ -35,8 +38,11 @@ class DMatrix:
 
     ``data`` is a NumPy array, a SciPy sparse matrix, or a pandas, polars or Arrow frame. Text and
     categorical columns are always categorical, whatever ``enable_categorical`` says. ``silent``
-    has no effect.
+    has no effect. It may also name a file: one from ``save_binary``, or text, as in
+    ``"train.txt?format=libsvm"`` and ``"train.csv?format=csv&label_column=0"``.
     """
+
+    max_bin = _DEFAULT_MAX_BIN
 
     def __init__(
         self,
@@ -60,8 +66,14 @@ class DMatrix:
     ) -> None:
         if data_split_mode != 0:
             raise ValueError(f"data_split_mode is {data_split_mode!r}, but data can be split by rows only (0)")
-        table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
-        info = Info(table.n_rows, table.schema.n_features).updated(
+        fields: dict[str, Any] = {}
+        if isinstance(data, str | os.PathLike):
+            table, fields = read_matrix(data, missing)
+            table = _retitled(table, feature_names, feature_types)
+        else:
+            table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
+        info = Info(table.n_rows, table.schema.n_features).updated(**fields)
+        info = info.updated(
             label=label,
             weight=weight,
             base_margin=base_margin,
@@ -131,8 +143,7 @@ class DMatrix:
             feature_weights=feature_weights,
         )
         if feature_names is not None or feature_types is not None:
-            table = self.table if feature_names is None else with_names(self.table, feature_names)
-            self._retitle(table if feature_types is None else with_types(table, feature_types))
+            self._retitle(_retitled(self.table, feature_names, feature_types))
         if info.row_weights is not self.info.row_weights:
             self._bins = None
         self.info = info
@@ -233,6 +244,20 @@ class DMatrix:
             values, places = matrix[kept], divmod(np.flatnonzero(kept), self.num_col())
         return csr_matrix((values, places), (self.num_row(), self.num_col()), np.float32)
 
+    def get_categories(self, export_to_arrow: bool = False) -> FeatureCategories:
+        """The levels of the categorical features. ``to_arrow`` works whatever ``export_to_arrow`` says."""
+        return FeatureCategories(self.schema)
+
+    def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
+        """Write all that the matrix holds, for ``DMatrix(fname)`` to read. The format is not XGBoost's."""
+        write_binary(fname, self.table, self.info)
+
+    def twin(self) -> "DMatrix":
+        """A matrix that shares these values and bins, but whose fields can be set apart."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[Any]]:
         """``(starts, edges)``: feature ``j`` has ``edges[starts[j]:starts[j + 1]]``.
 
@@ -249,7 +274,7 @@ class DMatrix:
         return starts, np.concatenate(edges, dtype=np.float64 if cuts.precise else np.float32)
 
     def _first_max_bin(self) -> int:
-        return _DEFAULT_MAX_BIN
+        return self.max_bin
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
         """A ``DMatrix`` of the rows with the given numbers. It has no groups."""
@@ -263,6 +288,7 @@ class DMatrix:
             raise ValueError(f"rindex holds {outside[0]}, but the rows are numbered 0 to {self.num_row() - 1}")
         part = DMatrix.__new__(DMatrix)
         part._hold(self.table.take(rows), self.info.take(rows), self.nthread)
+        part.max_bin = self.max_bin
         return part
 
 
@@ -306,7 +332,7 @@ class QuantileDMatrix(DMatrix):
             max_bin = _DEFAULT_MAX_BIN if ref is None else ref._first_max_bin()
         if not isinstance(max_bin, numbers.Integral) or max_bin < 2:
             raise ValueError(f"max_bin must be a whole number of at least 2, not {max_bin!r}")
-        self.max_bin: int = int(max_bin)
+        self.max_bin = int(max_bin)
         super().__init__(
             data,
             label,
@@ -334,9 +360,6 @@ class QuantileDMatrix(DMatrix):
     def _retitle(self, table: Table) -> None:
         super()._retitle(self._secure(table))
 
-    def _first_max_bin(self) -> int:
-        return self.max_bin
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._secure(self._table)  # pickling may change the layout
@@ -355,6 +378,11 @@ class QuantileDMatrix(DMatrix):
 @cache
 def _gpu_may_train() -> bool:
     return find_spec("cupy") is not None
+
+
+def _retitled(table: Table, names: Iterable[str] | None, types: Iterable[str] | None) -> Table:
+    table = table if names is None else with_names(table, names)
+    return table if types is None else with_types(table, types)
 
 
 def _known(field: str, fields: tuple[str, ...]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,8 @@ from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_model_table
 from hornbeam.data.table import Table
 from hornbeam.dmatrix import DMatrix
+from hornbeam.forest.dropout import reweighted
+from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
 from hornbeam.forest.predictor import predict_leaves, predict_margins
 from hornbeam.forest.shap.explain import Kind, explain
@@ -56,7 +59,8 @@ class Predicting(ABC):
         """Predictions, margins or leaf numbers, with a line for each row.
 
         Columns are matched by name, or by position if ``validate_features`` is off.
-        ``iteration_range`` is half-open, and an end of 0 means the last round.
+        ``iteration_range`` is half-open, and an end of 0 means the last round. With ``training``,
+        the trees that dropout will leave out of the next round do not count.
         """
         require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
         table, rounds = conform(data.table, self.model.schema, by_name=validate_features), self._rounds(iteration_range)
@@ -64,7 +68,10 @@ class Predicting(ABC):
             return self._leaves(table, rounds, strict_shape)
         if pred_contribs or pred_interactions:
             return self._explain(table, rounds, data.info.base_margin, pred_interactions, approx_contribs, strict_shape)
-        return self._predict(table, rounds, data.info.base_margin, output_margin, strict_shape)
+        forest = self.model.forest
+        if training and (dropped := self._params.dropout.choose(forest, self._params.tree.seed)):
+            forest = replace(forest, trees=reweighted(forest.trees, dropped, 0))
+        return self._predict(forest, table, rounds, data.info.base_margin, output_margin, strict_shape)
 
     def inplace_predict(
         self,
@@ -89,7 +96,7 @@ class Predicting(ABC):
         table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
         if base_margin is not None:
             base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
-        values = self._predict(table, rounds, base_margin, raw, strict_shape)
+        values = self._predict(self.model.forest, table, rounds, base_margin, raw, strict_shape)
         return to_gpu(values) if table.is_on_gpu else values
 
     def _rounds(self, iteration_range: tuple[int, int] | None) -> range | None:
@@ -102,9 +109,15 @@ class Predicting(ABC):
         return range(start, stop or n_rounds)
 
     def _predict(
-        self, table: Table, rounds: range | None, base_margin: NDArray[Any] | None, raw: bool, strict_shape: bool
+        self,
+        forest: Forest,
+        table: Table,
+        rounds: range | None,
+        base_margin: NDArray[Any] | None,
+        raw: bool,
+        strict_shape: bool,
     ) -> NDArray[Any]:
-        forest, params, start = self.model.forest, self._params, base_margins(self.model, base_margin)
+        params, start = self._params, base_margins(self.model, base_margin)
         values = predict_margins(forest, table, rounds, start, params.nthread, self._processor.run_trees)
         if start is not None and forest.offset is not None:
             values = values + forest.offset[:, None]

@@ -8,8 +8,9 @@ from hornbeam.boosting.custom import UserMetric, UserObjective
 from hornbeam.callback import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from hornbeam.dmatrix import DMatrix
 from hornbeam.params.parse import UserParams, read_params
+from hornbeam.runtime.team import Team
 
-_DEFAULT_ROUNDS = 10
+DEFAULT_ROUNDS = 10
 
 
 def train(
@@ -17,8 +18,9 @@ def train(
     dtrain: DMatrix,
     num_boost_round: int | None = None,
     evals: Evals | None = None,
-    *,
     obj: UserObjective | None = None,
+    feval: UserMetric | None = None,
+    *,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,
     evals_result: EvalsLog | None = None,
@@ -26,7 +28,6 @@ def train(
     xgb_model: Booster | ModelSource | None = None,
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: UserMetric | None = None,
-    feval: UserMetric | None = None,
 ) -> Booster:
     """Train a model for ``num_boost_round`` rounds (10 by default), or add them to a copy of ``xgb_model``.
 
@@ -43,48 +44,57 @@ def train(
     After Ctrl-C, the ``KeyboardInterrupt`` has the finished rounds as its ``booster``.
     """
     values = read_params(params)
-    n_rounds = _either("num_boost_round", num_boost_round, values, _DEFAULT_ROUNDS)
-    patience = _either("early_stopping_rounds", early_stopping_rounds, values, 0)
+    n_rounds = count_of("num_boost_round", num_boost_round, values, -1)
+    patience = count_of("early_stopping_rounds", early_stopping_rounds, values, 0)
     named = _named_sets(evals)
     if patience and not named:
         raise ValueError("early_stopping_rounds needs an evaluation set; pass evals=[(matrix, 'name')]")
-    hooks = _hooks(callbacks, verbose_eval if named else None, patience, maximize)
-    container = CallbackContainer(hooks, _one_metric(custom_metric, feval), output_margin=obj is not None)
+    hooks = all_callbacks(callbacks, verbose_eval if named else None, patience, maximize)
+    container = CallbackContainer(hooks, one_metric(custom_metric, feval), output_margin=obj is not None)
     if evals_result is not None:
         evals_result.clear()
         container.history = evals_result
 
     booster = Booster(values, model_file=xgb_model)
+    if n_rounds < 0:
+        n_rounds = booster.num_boosted_rounds() if values.get("process_type") == "update" else DEFAULT_ROUNDS
     try:
-        _prepare(booster, dtrain, obj, named)
-        booster = container.before_training(booster)
-        _boost(booster, dtrain, n_rounds, obj, [(matrix, name) for name, matrix in named.items()], container)
-        booster = container.after_training(booster)
+        prepare(booster, dtrain, obj, named)
+        booster = container.before_training(booster, n_rounds)
+        run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in named.items()], container)
+        booster.trainer(dtrain, obj).check_not_diverged()
+        booster = container.after_training(booster.reset())
     except KeyboardInterrupt as interrupt:
         interrupt.booster = booster  # type: ignore[attr-defined]
         interrupt.add_note(f"{booster.num_boosted_rounds()} finished rounds are in this exception's `booster`")
         raise
     finally:
-        booster.reset()
+        booster.reset().end_revision()
     return booster
 
 
-def _boost(
-    booster: Booster, dtrain: DMatrix, n_rounds: int, obj: UserObjective | None, evals: Evals, hooks: CallbackContainer
+def run_rounds(
+    model: Booster,
+    dtrain: DMatrix,
+    n_rounds: int,
+    obj: UserObjective | None,
+    evals: Evals | None,
+    hooks: CallbackContainer,
 ) -> None:
+    """The loop of both ``train`` and ``cv``."""
     for epoch in range(n_rounds):
-        if hooks.before_iteration(booster, epoch, dtrain, evals):
+        if hooks.before_iteration(model, epoch, dtrain, evals):
             break
-        booster.update(dtrain, epoch, obj)
-        if hooks.after_iteration(booster, epoch, dtrain, evals):
+        model.update(dtrain, epoch, obj)
+        if hooks.after_iteration(model, epoch, dtrain, evals):
             break
-    booster.trainer(dtrain, obj).check_not_diverged()
-    booster.reset()
 
 
-def _prepare(booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix]) -> None:
+def prepare(
+    booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix], threads: Team | None = None
+) -> None:
     """Bin the training set, and find what is wrong with any set before a tree is grown."""
-    booster.trainer(dtrain, obj)
+    booster.trainer(dtrain, obj, threads)
     for name, matrix in named.items():
         try:
             booster.check_scorable(matrix)
@@ -92,13 +102,13 @@ def _prepare(booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named
             raise ValueError(f"evaluation set {name!r}: {error}") from error
 
 
-def _one_metric(custom_metric: UserMetric | None, feval: UserMetric | None) -> UserMetric | None:
+def one_metric(custom_metric: UserMetric | None, feval: UserMetric | None) -> UserMetric | None:
     if custom_metric is not None and feval is not None:
         raise ValueError("feval is the older name of custom_metric; give one")
     return feval if custom_metric is None else custom_metric
 
 
-def _either(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
+def count_of(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
     """A count that may be given as an argument or among the parameters, from which it is taken out."""
     in_params = values.pop(name, None)
     given = read_params({name: argument}).get(name, in_params)
@@ -118,13 +128,26 @@ def _named_sets(evals: Evals | None) -> dict[str, DMatrix]:
     return named
 
 
-def _hooks(
-    callbacks: Sequence[TrainingCallback] | None, period: int | None, patience: int, maximize: bool | None
+def all_callbacks(
+    callbacks: Sequence[TrainingCallback] | None,
+    period: int | None,
+    patience: int,
+    maximize: bool | None,
+    show_stdv: bool = False,
 ) -> list[TrainingCallback]:
     """The user's callbacks, then the monitor, then early stopping."""
     hooks = list(callbacks or ())
     if period:
-        hooks.append(EvaluationMonitor(period=int(period)))
+        hooks.append(EvaluationMonitor(period=int(period), show_stdv=show_stdv))
     if patience:
         hooks.append(EarlyStopping(patience, maximize=maximize))
     return hooks
+
+
+def __getattr__(name: str) -> Any:
+    """XGBoost keeps ``cv`` in this module too."""
+    if name != "cv":
+        raise AttributeError(f"module 'hornbeam.training' has no attribute {name!r}")
+    from hornbeam.cross_validation import cv  # it imports this module
+
+    return cv

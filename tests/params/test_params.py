@@ -91,5 +91,5 @@ def test_a_missing_feature_is_refused_and_not_ignored(pair):
 
 
 def test_the_manual_lists_every_name():
-    manual = (Path(__file__).parents[2] / "docs" / "parameters.md").read_text()
-    assert {*READERS, *ALIASES, *WITHOUT_EFFECT, *OBJECTIVES, *METRICS} <= set(re.findall(r"`([\w:]+)", manual))
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    assert {*READERS, *ALIASES, *WITHOUT_EFFECT, *OBJECTIVES, *METRICS} <= set(re.findall(r"`([\w:-]+)", manual))

@@ -36,10 +36,14 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         "num_target": model.forest.n_outputs if model and not n_classes else params.num_target or 1,
     }
     sizes = {
-        "num_parallel_tree": model.n_parallel_trees if model else 1,
+        "num_parallel_tree": params.num_parallel_tree or (model.n_parallel_trees if model else 1),
         "num_trees": len(model.forest.trees) if model else 0,
     }
-    method = {"process_type": "default", "tree_method": params.tree_method if "updater" in values else values.get("tree_method", "auto")}
+    method = {
+        "process_type": values.get("process_type", "default"),
+        "tree_method": params.tree_method if "updater" in values else values.get("tree_method", "auto"),
+    }
+    revising = {"updater": values["updater"], "refresh_leaf": params.refresh_leaf} if params.revisions else {}
     training = {
         "booster": "gbtree",
         "disable_default_eval_metric": values.get("disable_default_eval_metric", False),
@@ -56,7 +60,8 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         "generic_param": _section(general) | {"rng_state": ""},  # XGBoost needs the key; Hornbeam's draws have no state
         "gradient_booster": {
             "gbtree_model_param": _section(sizes),
-            "gbtree_train_param": _section(method),
+            "dart_train_param": _section(vars(params.dropout)),
+            "gbtree_train_param": _section(method | revising),
             "name": "gbtree",
             "specified_updater": False,
             "tree_train_param": _section(tree),
@@ -82,6 +87,9 @@ def read_config(config: str | bytes, has_model: bool) -> dict[str, Any]:
         learner = json.loads(config)["learner"]
         given = dict(_settings(learner)) | {"objective": learner["learner_train_param"]["objective"]}
         given["eval_metric"] = [metric if isinstance(metric, str) else metric["name"] for metric in learner["metrics"]]
+        booster = learner["gradient_booster"]
+        sizes = booster.get("gbtree", booster).get("gbtree_model_param", {})  # an old dart booster wraps a gbtree
+        given["num_parallel_tree"] = sizes.get("num_parallel_tree")
         if not has_model and learner["learner_model_param"].get("boost_from_average") == "0":
             given["base_score"] = learner["learner_model_param"]["base_score"]
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

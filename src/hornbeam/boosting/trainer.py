@@ -1,6 +1,7 @@
 """All that one round of boosting hands to the next."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +19,7 @@ from hornbeam.forest.tree import Tree
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.objectives.base import Targets
 from hornbeam.params.parse import Params, default_metric
-from hornbeam.runtime.team import team
+from hornbeam.runtime.team import Team, team
 
 _DIVERGED = "training has diverged; lower learning_rate, or raise reg_lambda or min_child_weight"
 
@@ -29,17 +30,22 @@ class Trainer:
     Only the tree settings may change from round to round: other parameters need a new trainer.
     """
 
-    def __init__(self, model: Model | None, params: Params, matrix: DMatrix, custom: CustomObjective | None) -> None:
+    _set_kind: type[TrackedSet] = TrackedSet
+
+    def __init__(
+        self, model: Model | None, params: Params, matrix: DMatrix, custom: CustomObjective | None, threads: Team | None
+    ) -> None:
+        """It borrows a team, unless ``threads`` lends it one."""
         labels = checked_labels(matrix.info, params.objective, model.forest.n_outputs if model else params.num_target)
         if model is None:
             params.objective.check_learnable(labels)
             model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
             if custom and params.base_score is None and params.boost_from_average:
                 model = custom.choose_start(model, params.objective)
-        self.model, self.training_set, self._params = model, TrackedSet(model, params, matrix, labels), params
+        self.model, self.training_set, self._params = model, self._set_kind(model, params, matrix, labels), params
         self._tracked = WeakKeyDictionary({matrix: self.training_set})
         self._processor, self._borrowed = processor_for(params.device), ExitStack()
-        self._threads = self._borrowed.enter_context(team(params.nthread))
+        self._threads = threads or self._borrowed.enter_context(team(params.nthread))
         self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
@@ -53,7 +59,8 @@ class Trainer:
             self._check_weights(float(truth.weights.mean(dtype=np.float64)), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
             model.extras[NEEDS_BASE_MARGIN] = True
-        self._first_loss = self._loss() if params.tree.learning_rate > 1 and not custom else None
+        may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
+        self._first_loss = self._loss() if may_overshoot else None
 
     def _bin(self, matrix: DMatrix) -> None:
         """Bin the features, and bring the model to the levels and the precision that they need."""
@@ -78,14 +85,23 @@ class Trainer:
                 )
 
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
-        """Grow a tree for each output. After an error the model is whole, but this trainer is spent."""
-        forest = self.model.forest
-        number, grow = forest.n_rounds, self._grower.grow
+        """Grow the trees of each output. After an error the model is whole, but this trainer is spent."""
         self._find_gradients(custom, settings.seed)
-        trees = [grow(settings, *lines, number, output) for output, lines in self._lines]
-        forest.add_round(trees if len(forest.precise) == len(self._precise) else self._widened(trees))
-        self.training_set.n_trees = len(forest.trees)
+        self._keep(self._new_trees(settings), settings)
         self.model.objective_block = self.model.objective_block | self._gradients.learned()
+
+    def _new_trees(self, settings: TreeSettings) -> list[Tree]:
+        """A round's trees, already in the margins. Parallel trees share the gradients and the learning rate."""
+        model, number, grow = self.model, self.model.forest.n_rounds, self._grower.grow
+        model.n_parallel_trees = count = self._params.num_parallel_tree or model.n_parallel_trees
+        if count > 1:
+            settings = replace(settings, learning_rate=settings.learning_rate / count)
+        trees = [grow(settings, *lines, number, output, i) for output, lines in self._lines for i in range(count)]
+        return trees if len(model.forest.precise) == len(self._precise) else self._widened(trees)
+
+    def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
+        self.model.forest.add_round(trees)
+        self.training_set.n_trees = len(self.model.forest.trees)
 
     def _find_gradients(self, custom: CustomObjective | None, seed: int) -> None:
         gradients, forest = self._gradients, self.model.forest
@@ -107,7 +123,7 @@ class Trainer:
         """The margins kept for an evaluation set. Making them checks that it suits the model and metrics."""
         tracked = self._tracked.get(matrix)
         if tracked is None or not tracked.describes(matrix):
-            tracked = TrackedSet(self.model, self._params, matrix)
+            tracked = self._set_kind(self.model, self._params, matrix)
             tracked.follow(matrix)
             self._tracked[matrix] = tracked
         return tracked

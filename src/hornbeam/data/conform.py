@@ -87,6 +87,11 @@ def _aligned(table: Table, schema: Schema, by_name: bool) -> Table:
     if by_name and own.names is not None and schema.names is not None and own.names != schema.names:
         table = _select(table, find_columns(own.names, schema.names))
         own = table.schema
+    if own.open_ended and own.n_features != schema.n_features and table.sparse is not None and not own.names:
+        entries = table.sparse.copy()
+        entries.resize(table.n_rows, schema.n_features)  # no tree uses a feature that training never saw
+        own = Schema(schema.n_features, missing=own.missing)
+        table = Table(own, table.n_rows, sparse=entries)
     if own.n_features != schema.n_features:
         raise ValueError(f"the data has {own.n_features} columns, but the model has {schema.n_features} features")
     if own.kinds != schema.kinds:

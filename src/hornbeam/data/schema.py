@@ -56,6 +56,9 @@ class Schema:
     absent_is_missing: bool = False
     """XGBoost's reading of an entry that a sparse matrix does not store. Otherwise it is zero."""
 
+    open_ended: bool = False
+    """The table is sparse and was read from LIBSVM text, whose width is merely its highest index so far."""
+
     def describe(self, feature: int) -> str:
         """A feature as an error message names it."""
         return f"column {feature if self.names is None else repr(self.names[feature])}"

@@ -61,7 +61,14 @@ class Grower:
         self._by_gradient: GradientSampler | None = None
 
     def grow(
-        self, settings: TreeSettings, gradient: Any, hessian: Any, margin: Any, round_number: int, output: int
+        self,
+        settings: TreeSettings,
+        gradient: Any,
+        hessian: Any,
+        margin: Any,
+        round_number: int,
+        output: int,
+        parallel: int = 0,
     ) -> Tree:
         """Fit a tree to float32 gradients and hessians of shape (rows,), and add it to ``margin``.
 
@@ -70,7 +77,7 @@ class Grower:
         if settings is not self._settings:
             self._prepare(settings, gradient)
         rows, growth, sampler, run = self._rows, self._rows.growth, self._sampler, self._team.run
-        identity = settings.seed, round_number, output
+        identity = (settings.seed, round_number, output) + ((parallel,) if parallel else ())
         spread = rows.measure(gradient, hessian, margin)
         if not math.isfinite(spread.sum_g + spread.sum_h):
             raise _not_finite(gradient, hessian, round_number)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from hornbeam.errors import unknown, unsupported
+from hornbeam.forest.dropout import DropoutSettings
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import Metric, MetricSettings
 from hornbeam.metrics.registry import make_metric
 from hornbeam.objectives.base import Objective, ObjectiveSettings
 from hornbeam.objectives.registry import OBJECTIVES
-from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, WITHOUT_EFFECT
+from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
 
 UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 _Settings = TypeVar("_Settings")
@@ -36,6 +37,14 @@ class Params:
     """hist, approx or exact, whether ``tree_method`` or ``updater`` chose it."""
 
     default_direction: str = "learn"
+    num_parallel_tree: int | None = None
+    """None leaves it to the model."""
+
+    dropout: DropoutSettings = DropoutSettings()  # noqa: RUF009 (it is frozen)
+    revisions: tuple[str, ...] = ()
+    """The steps of ``process_type="update"``, in order."""
+
+    refresh_leaf: bool = True
 
 
 def read_params(params: UserParams) -> dict[str, Any]:
@@ -77,6 +86,7 @@ def _merge_aliases(spelled: dict[str, Any]) -> dict[str, Any]:
 def build_params(values: Mapping[str, Any]) -> Params:
     """The typed parameters for values that ``read_params`` gave, checked against each other."""
     values = {**values, "tree_method": _tree_method(values)}
+    values = {**values, "dropout": _fill(DropoutSettings, values), "revisions": _revisions(values)}
     n_classes = values.get("num_class", 0)
     kind = OBJECTIVES[values.get("objective", "multi:softmax" if n_classes > 1 else "reg:squarederror")]
     objective = kind(_fill(ObjectiveSettings, values))
@@ -101,6 +111,12 @@ def build_params(values: Mapping[str, Any]) -> Params:
 def default_metric(objective: Objective) -> Metric:
     """The score of an objective's own loss."""
     return make_metric(objective.default_metric, _fill(MetricSettings, vars(objective.settings)))
+
+
+def _revisions(values: Mapping[str, Any]) -> tuple[str, ...]:
+    """None until both parameters ask for them: ``set_param`` may be given one at a time."""
+    is_update = values.get("process_type") == "update" and values.get("updater") in REVISERS
+    return tuple(values["updater"].split(",")) if is_update else ()
 
 
 def _tree_method(values: Mapping[str, Any]) -> str:

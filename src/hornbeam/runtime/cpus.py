@@ -3,11 +3,15 @@
 import math
 import os
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+
+DEFAULT_THREADS = ContextVar("nthread", default=0)
+"""What ``set_config`` has chosen, if above zero."""
 
 
 def _group_quota(folder: Path) -> float:
@@ -51,6 +55,8 @@ def thread_count(requested: int | None) -> int:
     joblib, Dask and Spark share a machine between their worker processes.
     """
     if requested is None or requested <= 0:
+        requested = DEFAULT_THREADS.get()
+    if requested <= 0:
         limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         requested = int(limit) if limit.isdigit() else 0
     return min(requested, usable_cpus()) if requested else usable_cpus()

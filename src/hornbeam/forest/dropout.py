@@ -1,0 +1,54 @@
+"""Dropout (DART): which trees sit out a round, and what they and the new trees weigh afterwards."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hornbeam.forest.forest import Forest
+from hornbeam.forest.tree import Tree
+
+
+@dataclass(frozen=True)
+class DropoutSettings:
+    """Validated parameters of dropout, under XGBoost's names and with its defaults."""
+
+    rate_drop: float = 0.0
+    skip_drop: float = 0.0
+    one_drop: bool = False
+    sample_type: str = "uniform"
+    normalize_type: str = "tree"
+
+    @property
+    def is_active(self) -> bool:
+        return (self.rate_drop > 0 or self.one_drop) and self.skip_drop < 1
+
+    def choose(self, forest: Forest, seed: int) -> list[int]:
+        """The positions of the trees that sit out the forest's next round."""
+        if not self.is_active or not forest.trees:
+            return []
+        stream = hashlib.shake_128(repr(("dropout", seed, forest.n_rounds)).encode())
+        draws = np.frombuffer(stream.digest(4 * (len(forest.trees) + 2)), "<u4") / 2**32
+        if draws[0] < self.skip_drop:
+            return []
+        shares = np.array([tree.weight if self.sample_type == "weighted" else 1.0 for tree in forest.trees])
+        dropped: list[int] = np.flatnonzero(draws[2:] * shares.mean() < self.rate_drop * shares).tolist()
+        if self.one_drop and not dropped:
+            ends = shares.cumsum()
+            return [int(np.searchsorted(ends, draws[1] * ends[-1]))]
+        return dropped
+
+    def factors(self, n_dropped: int, step: float) -> tuple[float, float]:
+        """For the dropped trees and for the new ones, given a new tree's share of the learning rate."""
+        if not n_dropped:
+            return 1.0, 1.0
+        count = n_dropped if self.normalize_type == "tree" else 1
+        return count / (count + step), 1 / (count + step)
+
+
+def reweighted(trees: list[Tree], positions: list[int] | range, factor: float) -> list[Tree]:
+    """The trees, with some weights multiplied. They are rounded to float32, as a file holds them."""
+    result = trees[:]
+    for i in positions:
+        result[i] = replace(trees[i], weight=float(np.float32(trees[i].weight * factor)))
+    return result
