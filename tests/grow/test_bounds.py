@@ -23,6 +23,11 @@ SELECTION = [
     "grow/test_hard_tables.py::test_only_the_order_of_values_matters",
     "grow/test_hard_tables.py::test_without_limits_every_row_gets_a_leaf",
     "grow/test_many_levels.py::test_when_levels_are_split_into_sets",
+    "grow/test_exact.py::test_margins_are_predictions_on_any_number_of_threads",
+    "grow/test_exact.py::test_each_form_of_sums_gives_the_same_trees",
+    "grow/test_exact.py::test_any_two_values_can_be_parted",
+    "grow/test_exact.py::test_features_that_cannot_split_give_the_mean",
+    "grow/test_approx.py::test_new_codes_are_those_of_a_fresh_encoding",
     "data/test_binned.py",
 ]
 

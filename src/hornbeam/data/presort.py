@@ -111,16 +111,19 @@ def _sort(table: Table, stored: _Stored, precise: NDArray[np.bool_]) -> Presorte
 
 
 def _join(parts: list[Presorted]) -> Presorted:
-    n_cells = n_entries = 0
-    for columns, values, entries in parts:
-        if n_cells + len(values) > _MOST_CELLS:
-            raise ValueError(f"the table has over {_MOST_CELLS:,} distinct values to sort; use tree_method='hist'")
-        np.add(entries, n_cells << 32, out=entries)
-        for name, offset in (("cell", n_cells), ("start", n_entries), ("stop", n_entries)):
+    """Empties the list, so that each part is freed once it is copied."""
+    column, cell, entry = (sum(len(part[i]) for part in parts) for i in range(3))
+    if cell > _MOST_CELLS:
+        raise ValueError(f"the table has over {_MOST_CELLS:,} distinct values to sort; use tree_method='hist'")
+    whole = Presorted(np.empty(column, COLUMN), np.empty(cell), np.empty(entry, np.int64))
+    while parts:
+        columns, values, entries = parts.pop()
+        column, cell, entry = column - len(columns), cell - len(values), entry - len(entries)
+        for name, offset in (("cell", cell), ("start", entry), ("stop", entry)):
             columns[name] += offset
-        n_cells, n_entries = n_cells + len(values), n_entries + len(entries)
-    nothing = Presorted(np.empty(0, COLUMN), np.empty(0), np.empty(0, np.int64))
-    return Presorted(*(np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(nothing, *parts, strict=True)))
+        whole.columns[column:][: len(columns)], whole.values[cell:][: len(values)] = columns, values
+        np.add(entries, cell << 32, out=whole.entries[entry:][: len(entries)])
+    return whole
 
 
 @helper

@@ -16,6 +16,7 @@ from hornbeam.data.binned import Binned
 from hornbeam.data.encode import Codes
 from hornbeam.data.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
 from hornbeam.data.presort import COLUMN, presort
+from hornbeam.data.survey import blocks
 from hornbeam.data.table import Table
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, task
@@ -81,7 +82,7 @@ class Recutter:
             positions=positions,
             values=values,
             entries=entries,
-            cell_starts=np.append(0, np.cumsum(np.bincount(entries >> 32, minlength=len(values)))),
+            cell_starts=_cell_starts(entries, len(values)),
             features=features,
             tiles=changed[changed["storage"] != SPARSE],
             thresholds=self.binned.thresholds,
@@ -103,6 +104,15 @@ class Recutter:
         self._team.run(_recut_column, state, len(state.columns))
         self._team.run(_pack_block, state, -(-state.n_rows // _BLOCK_ROWS) if len(state.tiles) else 0)
         self._team.map(lambda tile: codes.column_cells.take(tile[0], out=tile[1], mode="clip"), self._sources)
+
+
+def _cell_starts(entries: _Integers, n_cells: int) -> _Integers:
+    starts = np.zeros(n_cells + 1, np.int64)
+    for part in blocks(len(entries), 1 << 16):
+        cells = entries[part] >> 32
+        counts = np.bincount(cells - cells[0])
+        starts[cells[0] + 1 :][: len(counts)] += counts
+    return np.cumsum(starts, out=starts)
 
 
 def _entry_sources(binned: Binned, tiles: NDArray[Any]) -> list[tuple[_Integers, NDArray[np.int32]]]:

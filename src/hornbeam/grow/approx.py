@@ -7,7 +7,7 @@ from hornbeam.data.binned import Binned
 from hornbeam.data.recut import Recutter
 from hornbeam.data.table import Table
 from hornbeam.grow.cpu.rows import CpuRows
-from hornbeam.grow.fixed_point import Spread
+from hornbeam.grow.fixed_point import Units
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.runtime.team import Team
 
@@ -28,10 +28,9 @@ class ApproxRows(CpuRows):
         self._cut_by = np.ones(table.n_rows, np.float32) if weights is None else weights.astype(np.float32)
         super().__init__(self._recutter.binned, settings, team)
 
-    def measure(
-        self, gradient: NDArray[np.float32], hessian: NDArray[np.float32], margin: NDArray[np.float32]
-    ) -> Spread:
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        hessian = self._state.hessian
         if not np.array_equal(hessian, self._cut_by):
             self._cut_by[:] = hessian
             self._recutter.recut(hessian)
-        return super().measure(gradient, hessian, margin)
+        return super().round_gradients(units, row_key, keep_below)

@@ -14,8 +14,10 @@ from hornbeam.grow.cpu.search import take_if_better
 from hornbeam.grow.exact.lists import LEARN, RIGHT, Entries, Lists, count_below, entries_of, partition_entries
 from hornbeam.grow.fixed_point import LOW_HALF, PACKED, SPILLED, WIDE
 from hornbeam.grow.state import NONE
-from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.intrinsics import prefetch, unsigned
 from hornbeam.runtime.jit import helper, task
+
+_AHEAD = 64
 
 
 @helper
@@ -32,6 +34,8 @@ def _accumulate(
     for above_common in range(2):
         while at < len(entries) and entries[unsigned(at)] >> 32 < limit:
             cell = entries[unsigned(at)] >> 32
+            if form != PACKED:  # so many rows do not fit in the second-level cache
+                prefetch(integers[0], entries[unsigned(min(at + _AHEAD, len(entries) - 1))] & LOW_HALF)
             g, h = sums_at(integers, entries[unsigned(at)] & LOW_HALF, form == SPILLED)
             last, previous, at, first = last + (cell != previous), cell, at + 1, first + g
             sums[0][unsigned(last)], cells[unsigned(last)] = first, cell

@@ -1,0 +1,37 @@
+"""Training by a ``tree_method`` other than ``hist``, for the libraries that have XGBoost's interface."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from benchmarks.libraries import Library, Settings, xgboost_parameters
+from benchmarks.problem import Problem
+
+Job = Callable[[], Callable[[], float]]
+
+
+def method_job(method: str, library: Library, problem: Problem, settings: Settings) -> Job:
+    if library.module not in ("hornbeam", "xgboost"):
+        raise ValueError(f"the {method} suite takes --libraries hornbeam xgboost")
+    module, parameters = import_module(library.module), xgboost_parameters(problem, settings) | {"tree_method": method}
+
+    def job() -> Callable[[], float]:
+        matrix = module.DMatrix(problem.features, problem.labels, enable_categorical=True, nthread=settings.threads)
+        booster = module.train(parameters, matrix, settings.rounds)
+        return lambda: problem.loss(booster.inplace_predict(problem.held_out_features))
+
+    return job
+
+
+def without_categories(problem: Problem) -> Problem:
+    """The same problem with each categorical column as its codes."""
+    return replace(
+        problem, features=_as_codes(problem.features), held_out_features=_as_codes(problem.held_out_features)
+    )
+
+
+def _as_codes(features: Any) -> Any:
+    if not hasattr(features, "iloc"):
+        return features
+    return features.assign(**{name: column.cat.codes for name, column in features.select_dtypes("category").items()})
