@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from hornbeam.booster import Booster, Evals
 from hornbeam.boosting.custom import UserMetric, UserObjective
-from hornbeam.callback import CallbackContainer, TrainingCallback
+from hornbeam.callback import CallbackContainer, EvalsLog, TrainingCallback
 from hornbeam.dmatrix import DMatrix
 from hornbeam.folds import Fold, Folds
-from hornbeam.params.parse import UserParams, read_params
+from hornbeam.params.parse import UserParams, build_params, read_params
 from hornbeam.runtime.team import Team, team
 from hornbeam.training import DEFAULT_ROUNDS, all_callbacks, count_of, one_metric, prepare, run_rounds
 
@@ -150,7 +150,7 @@ def cv(
     with team(values.get("nthread")) as threads:
         model = _train_folds(members, n_rounds, obj, container, threads)
     n_kept = None if model.attr("best_iteration") is None else model.best_iteration + 1
-    table = _table(container.history, n_kept, as_pandas)
+    table = _table(container.history, [metric.name for metric in build_params(values).metrics], n_kept, as_pandas)
     if not details:
         return table
     return CrossValidation(table, [fold.bst for fold in model.cvfolds], _out_of_fold(model, dtrain), dtrain)
@@ -185,12 +185,12 @@ def _train_folds(
             fold.bst.reset()
 
 
-def _table(history: dict[str, dict[str, list[Any]]], n_rounds: int | None, as_pandas: bool) -> Any:
-    """XGBoost's columns in its order. Without pandas, they are a dict of lists."""
+def _table(history: EvalsLog, built_in: list[str], n_rounds: int | None, as_pandas: bool) -> Any:
+    """XGBoost's columns in its order, with custom metrics last. Without pandas, they are a dict of lists."""
+    names = [(name, metric) for name, metrics in history.items() for metric in metrics]
     columns = {
-        f"{name}-{metric}-{statistic}": [pair[i] for pair in pairs[:n_rounds]]
-        for name, metrics in history.items()
-        for metric, pairs in metrics.items()
+        f"{name}-{metric}-{statistic}": [pair[i] for pair in history[name][metric][:n_rounds]]
+        for name, metric in sorted(names, key=lambda pair: pair[1] not in built_in)
         for i, statistic in enumerate(("mean", "std"))
     }
     if not as_pandas or find_spec("pandas") is None:

@@ -7,7 +7,7 @@ from tests.gpu.conftest import cuda  # noqa: F401
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 30, (600, 4)) / 10
 Y = 2 * X[:, 0] + X[:, 1] + RNG.normal(0, 1, 600)
-TASKS = [({}, Y), ({"objective": "binary:logistic"}, Y > 4), ({"base_score": 0.5}, np.c_[Y, Y * X[:, 2]])]
+TASKS = [({}, Y), ({"objective": "binary:logistic"}, Y > 4), ({}, np.c_[Y, Y * X[:, 2]])]
 DROPOUT = {"booster": "dart", "rate_drop": 0.3, "max_depth": 3}
 
 

@@ -87,7 +87,7 @@ class ReweightedSet(TrackedSet):
         numbered = replace(tree, values=counts.astype(np.float32)[:, None], output=0, weight=1.0)
         self._numbers.fill(0)
         self._running.add([numbered], self._model.forest.precise, threads)
-        leaves = self._numbers[0].astype(np.min_scalar_type(counts[-1]))
+        leaves: NDArray[Any] = self._numbers[0].astype(np.min_scalar_type(counts[-1]))
         if self._kept_bytes + leaves.nbytes <= _MOST_KEPT_BYTES:
             self._leaves[position], self._kept_bytes = leaves, self._kept_bytes + leaves.nbytes
         return leaves
@@ -123,7 +123,7 @@ class DropoutTrainer(Trainer):
 
     def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
         forest = self.model.forest
-        of_old, of_new = self._params.dropout.factors(len(self._dropped), settings.learning_rate / len(trees))
+        of_old, of_new = self._params.dropout.factors(len(self._dropped), settings.learning_rate)
         trees = reweighted(trees, range(len(trees)), of_new)
         forest.trees = reweighted(forest.trees, self._dropped, of_old)
         forest.add_round(trees)

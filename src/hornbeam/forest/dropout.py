@@ -38,12 +38,12 @@ class DropoutSettings:
             return [int(np.searchsorted(ends, draws[1] * ends[-1]))]
         return dropped
 
-    def factors(self, n_dropped: int, step: float) -> tuple[float, float]:
-        """For the dropped trees and for the new ones, given a new tree's share of the learning rate."""
+    def factors(self, n_dropped: int, learning_rate: float) -> tuple[float, float]:
+        """On the weights of the dropped trees, and of the new ones."""
         if not n_dropped:
             return 1.0, 1.0
         count = n_dropped if self.normalize_type == "tree" else 1
-        return count / (count + step), 1 / (count + step)
+        return count / (count + learning_rate), 1 / (count + learning_rate)
 
 
 def reweighted(trees: list[Tree], positions: list[int] | range, factor: float) -> list[Tree]:

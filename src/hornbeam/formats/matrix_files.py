@@ -84,7 +84,8 @@ def write_binary(path: str | os.PathLike[str], table: Table, info: Info) -> None
     table, schema = table.on_host(), table.schema
     levels = {j: [each.labels.tolist(), each.coded] for j, each in schema.categories.items()}
     header = vars(schema) | {"version": _VERSION, "n_rows": table.n_rows, "categories": levels}
-    arrays = {name: getattr(info, name) for name in _FIELDS} | {f"column {j}": v for j, v in table.columns.items()}
+    arrays: dict[str, Any] = {name: getattr(info, name) for name in _FIELDS}
+    arrays |= {f"column {j}": v for j, v in table.columns.items()}
     arrays |= {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "dense": table.dense}
     if info.group_starts is not None and info.qid is None:
         arrays["group"] = np.diff(info.group_starts)
