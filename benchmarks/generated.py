@@ -73,3 +73,12 @@ def _interacting(effects: list[NDArray[Any]], random: np.random.Generator) -> ND
 
 def _classes(signal: NDArray[Any], random: np.random.Generator) -> NDArray[np.bool_]:
     return np.asarray(2.5 * signal + random.logistic(size=len(signal)) > 0)
+
+
+def queries(n_queries: int, n_features: int) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.int64]]:
+    """Features, grades from 0 to 4, and the sizes of queries that have 20 to 180 results."""
+    random = np.random.default_rng(0)
+    sizes = random.integers(20, 181, n_queries)
+    features = random.standard_normal((sizes.sum(), n_features), np.float32)
+    merit = features[:, :8].sum(axis=1) / 3 + features[:, 8] * features[:, 9] + random.normal(size=len(features))
+    return features, np.digitize(merit, [0, 1.5, 2.8, 3.8]), sizes

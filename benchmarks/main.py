@@ -94,11 +94,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     cases = find_cases(arguments.tables, arguments.extra)
     if unknown := set(arguments.cases or ()) - set(cases):
         parser.error(f"no case {', '.join(sorted(unknown))}; there are {', '.join(cases)}")
-    settings, versions = Settings(arguments.threads, arguments.rounds), _versions(arguments.libraries)
+    suite = import_module(f"benchmarks.suites.{arguments.suite}")
+    able = [name for name in arguments.libraries if name in getattr(suite, "LIBRARIES", LIBRARIES)]
+    settings, versions = Settings(arguments.threads, arguments.rounds), _versions(able)
     if not versions:
         parser.error("none of these libraries is installed")
     reference = "xgboost" if "xgboost" in versions else next(iter(versions))
-    print(import_module(f"benchmarks.suites.{arguments.suite}").__doc__, MEMORY_NOTE, sep="\n")
+    print(suite.__doc__, MEMORY_NOTE, sep="\n")
     print(", ".join(f"{name} {number}" for name, number in versions.items()))
     print(f"{settings}, median of {arguments.repeats}. The reference for speed and loss is {reference}.")
 

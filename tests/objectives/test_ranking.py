@@ -86,7 +86,7 @@ def test_drawn_partners_are_uniform_among_the_other_labels():
         {"lambdarank_score_normalization": False},
         {"lambdarank_unbiased": True, "lambdarank_bias_norm": 2, "lambdarank_num_pair_per_sample": 12},
     ],
-    ids=lambda options: "-".join(options),
+    ids="-".join,
 )
 def test_the_trees_are_xgboosts(xgboost, objective, options):
     params = {"objective": objective, "max_depth": 3, "min_child_weight": 0.1, **options}

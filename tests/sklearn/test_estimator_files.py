@@ -33,6 +33,7 @@ def test_models_pass_both_ways(xgboost, tmp_path, case):
         written.fit(X, y, **arguments).save_model(tmp_path / "model.json")
         read.load_model(tmp_path / "model.json")
         assert_same(written, read)
+    assert read.n_estimators == (4 if case == "forest" else None)
     exported = read.to_xgboost()
     assert type(exported) is type(written)
     assert_same(exported, written)

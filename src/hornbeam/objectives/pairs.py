@@ -22,10 +22,11 @@ PAIRWISE, NDCG, MAP = range(3)
 LANES = 16  # loops run on to a multiple of this, into padding, so that short groups are vectorised too
 
 # A worker's table has these lines, with an entry for each rank in the group at hand.
-_MARGIN, _GAIN, _UPPER, _LOWER, _GRADIENT, _HESSIAN, _PUSH = range(7)
-N_LINES = 7
+_MARGIN, _GAIN, _UPPER, _LOWER = range(4)
+N_LINES = 4
 
 _Table = NDArray[np.float32]
+_Sums = tuple[_Table, _Table, _Table]  # by rank: gradients, hessians, and the sizes of the pushes
 _LEAST_DISTANCE = np.float32(0.01)
 _GOLDEN_RATIO = 0x9E3779B9  # steps of it spread a row's partners evenly from one draw
 
@@ -42,6 +43,11 @@ class Pairs(Gradients):
     group_weights = Array(np.float32)
     tables = Array(np.float32, 3)  # (workers, lines, ranks)
     ranks = Array(np.int64, 2)  # (workers, positions)
+
+    # Each is (workers, ranks). As lines of one array, LLVM could not tell them apart, and would not vectorise.
+    gradient_sums = Array(np.float32, 2)
+    hessian_sums = Array(np.float32, 2)
+    push_sums = Array(np.float32, 2)
 
     # Empty unless partners are drawn
     draws = Array(np.uint32)  # by place
@@ -70,7 +76,6 @@ def _fill_table(state: Pairs, group: int, table: _Table, ranks: NDArray[np.int64
             hits, reciprocals = hits + gain, reciprocals + gain * share
         table[_MARGIN, i], table[_GAIN, i] = margins[unsigned(groups.rows[place])], gain
         table[_UPPER, i], table[_LOWER, i], ranks[unsigned(position)] = upper * scale, lower * scale, rank
-        table[_GRADIENT, i] = table[_HESSIAN, i] = table[_PUSH, i] = ZERO
 
 
 @helper
@@ -83,13 +88,13 @@ def _push(lead: Any, spread: Any, change: Any, is_flat: bool, by_distance: bool)
 
 
 @helper
-def _push_many(table: _Table, source: int, count: int, is_flat: bool, by_distance: bool) -> None:
+def _push_many(table: _Table, sums: _Sums, source: int, count: int, is_flat: bool, by_distance: bool) -> None:
     """Add one rank's pushes to the first ``count`` ranks, and none to itself.
 
     So each pair is worked out twice. In return no sum runs across lanes, which would depend on the processor.
     """
     margins, gains, uppers, lowers = table[_MARGIN], table[_GAIN], table[_UPPER], table[_LOWER]
-    gradients, hessians, pushes = table[_GRADIENT], table[_HESSIAN], table[_PUSH]
+    gradients, hessians, pushes = sums
     margin, gain, upper, lower = margins[source], gains[source], uppers[source], lowers[source]
     for rank in range(count):
         i = unsigned(rank)
@@ -102,56 +107,68 @@ def _push_many(table: _Table, source: int, count: int, is_flat: bool, by_distanc
 
 
 @helper
-def _push_top(state: Pairs, size: int, table: _Table, by_distance: bool) -> None:
+def _wipe(sums: _Sums, start: int, stop: int) -> None:
+    gradients, hessians, pushes = sums
+    for rank in range(start, stop):
+        gradients[unsigned(rank)] = hessians[unsigned(rank)] = pushes[unsigned(rank)] = ZERO
+
+
+@helper
+def _push_top(state: Pairs, size: int, table: _Table, sums: _Sums, by_distance: bool) -> None:
     """Pair each top rank with all ranks. Whatever lands in the padding is wiped, or never read."""
     n_top = min(state.n_pairs, size)
-    for turn in range(size):
-        source = size - 1 - turn
+    for source in range(size - 1, -1, -1):
         if source == n_top - 1:
-            for line in range(_GRADIENT, N_LINES):
-                table[line, n_top : n_top + LANES].fill(ZERO)
+            _wipe(sums, n_top, n_top + LANES)
         reach = size if source < n_top else n_top
-        _push_many(table, source, -(-reach // LANES) * LANES, state.metric == PAIRWISE, by_distance)
+        _push_many(table, sums, source, -(-reach // LANES) * LANES, state.metric == PAIRWISE, by_distance)
 
 
 @helper
-def _push_pair(state: Pairs, start: int, first: int, second: int, table: _Table, by_distance: bool) -> None:
-    """Add the pushes of one pair of ranks to both, corrected for the bias of their positions."""
-    better, worse = (first, second) if table[_GAIN, first] > table[_GAIN, second] else (second, first)
+def _push_pair(state: Pairs, start: int, pair: Any, table: _Table, sums: _Sums, by_distance: bool, done: Any) -> None:
+    """Add a pair of ranks' pushes, corrected for the bias of their positions, less the share already ``done``."""
+    first, second = min(pair[0], pair[1]), max(pair[0], pair[1])
+    better = first + (second - first) * (table[_GAIN, first] < table[_GAIN, second])  # a branch would be guessed wrong
+    worse = first + second - better
     lead, spread = table[_MARGIN, better] - table[_MARGIN, worse], table[_GAIN, better] - table[_GAIN, worse]
-    change = table[_UPPER, min(first, second)] + table[_LOWER, max(first, second)]
+    change, share = table[_UPPER, first] + table[_LOWER, second], ONE
     push, hessian, weight = _push(lead, spread, change, state.metric == PAIRWISE, by_distance)
-    high, low = position_at(state.groups, start + better), position_at(state.groups, start + worse)
-    if max(high, low) < state.inverse_biases.shape[1]:
-        of_high, of_low = state.inverse_biases[0, high], state.inverse_biases[1, low]
-        loss = (max(lead, ZERO) + log1p(exp(-abs(lead)))) * weight
-        state.position_losses[0, start + high] += loss * of_low
-        state.position_losses[1, start + low] += loss * of_high
-        if of_high > ZERO and of_low > ZERO:
-            push, hessian = push * of_high * of_low, hessian * of_high * of_low
-    table[_GRADIENT, better] -= push
-    table[_GRADIENT, worse] += push
-    table[_HESSIAN, better] += hessian
-    table[_HESSIAN, worse] += hessian
-    table[_PUSH, better] += TWO * push
+    if state.inverse_biases.size:
+        high, low = position_at(state.groups, start + better), position_at(state.groups, start + worse)
+        if max(high, low) < state.inverse_biases.shape[1]:
+            of_high, of_low = state.inverse_biases[0, high], state.inverse_biases[1, low]
+            loss = (max(lead, ZERO) + log1p(exp(-abs(lead)))) * weight
+            state.position_losses[0, start + high] += loss * of_low
+            state.position_losses[1, start + low] += loss * of_high
+            share = of_high * of_low if of_high > ZERO and of_low > ZERO else ONE
+    (gradients, hessians, pushes), push, hessian = sums, push * (share - done), hessian * (share - done)
+    gradients[better] -= push
+    gradients[worse] += push
+    hessians[better] += hessian
+    hessians[worse] += hessian
+    pushes[better] += TWO * push
 
 
 @helper
-def _push_singly(state: Pairs, start: int, size: int, table: _Table, ranks: Any, by_distance: bool) -> None:
-    """Go through drawn partners, or through the top ranks' pairs, one by one."""
-    is_drawn = len(state.draws) > 0
-    for rank in range(size if is_drawn else min(state.n_pairs, size)):
-        place, count, n_better, n_equal = start + position_at(state.groups, start + rank), size - rank - 1, 0, 0
-        if is_drawn:
-            n_better, n_equal = state.rivals[0, place], state.rivals[1, place]
-            count = state.n_pairs if n_equal < size else 0
-        for turn in range(count):
-            partner = rank + 1 + turn
-            if is_drawn:
-                choice = (((np.int64(state.draws[place]) + turn * _GOLDEN_RATIO) & 0xFFFFFFFF) * (size - n_equal)) >> 32
-                partner = ranks[state.ideal[start + choice + (n_equal if choice >= n_better else 0)] - start]
-            if table[_GAIN, rank] != table[_GAIN, partner]:
-                _push_pair(state, start, rank, partner, table, by_distance)
+def _push_drawn(state: Pairs, start: int, size: int, table: _Table, sums: _Sums, ranks: Any, by_distance: bool) -> None:
+    """Pair each row with partners drawn from those that have another label."""
+    for position in range(size):
+        place = unsigned(start + position)
+        n_better, n_equal, draw = state.rivals[0, place], state.rivals[1, place], np.int64(state.draws[place])
+        for turn in range(state.n_pairs if n_equal < size else 0):
+            choice = (((draw + turn * _GOLDEN_RATIO) & 0xFFFFFFFF) * (size - n_equal)) >> 32
+            partner = state.ideal[unsigned(start + choice + n_equal * (choice >= n_better))] - start
+            _push_pair(state, start, (ranks[position], ranks[unsigned(partner)]), table, sums, by_distance, ZERO)
+
+
+@helper
+def _unbias(state: Pairs, start: int, size: int, table: _Table, sums: _Sums, ranks: Any, by_distance: bool) -> None:
+    """Correct those pairs of ``_push_top`` whose positions both have an estimate."""
+    for position in range(min(state.inverse_biases.shape[1], size)):
+        for other in range(position):
+            first, second = ranks[position], ranks[other]
+            if min(first, second) < state.n_pairs and table[_GAIN, first] != table[_GAIN, second]:
+                _push_pair(state, start, (first, second), table, sums, by_distance, ONE)
 
 
 @helper
@@ -170,16 +187,19 @@ def _scale(state: Pairs, pushes: _Table) -> Any:
 @task
 def push_pairs(state: Pairs, item: int, worker: int) -> None:
     groups, table, ranks = state.groups, state.tables[worker], state.ranks[worker]
+    sums = state.gradient_sums[worker], state.hessian_sums[worker], state.push_sums[worker]
     for group in range(groups.batches[item], groups.batches[item + 1]):
         start, size = groups.starts[group], groups.starts[group + 1] - groups.starts[group]
         _fill_table(state, group, table, ranks)
         by_distance = state.normalizes_scores != 0 and table[_MARGIN, 0] != table[_MARGIN, size - 1]
-        if len(state.draws) or state.inverse_biases.size:
-            _push_singly(state, start, size, table, ranks, by_distance)
+        _wipe(sums, 0, size + LANES)
+        if len(state.draws):
+            _push_drawn(state, start, size, table, sums, ranks, by_distance)
         else:
-            _push_top(state, size, table, by_distance)
-        scale = _scale(state, table[_PUSH, :size]) * state.group_weights[group]
+            _push_top(state, size, table, sums, by_distance)
+            _unbias(state, start, size, table, sums, ranks, by_distance)
+        scale = _scale(state, sums[2][:size]) * state.group_weights[group]
         for position in range(size):
             row, rank = unsigned(groups.rows[start + position]), unsigned(ranks[position])
-            state.gradients[0, row] = table[_GRADIENT, rank] * scale
-            state.hessians[0, row] = table[_HESSIAN, rank] * scale
+            state.gradients[0, row] = sums[0][rank] * scale
+            state.hessians[0, row] = max(sums[1][rank], ZERO) * scale

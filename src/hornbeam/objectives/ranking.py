@@ -40,6 +40,7 @@ class _Lambdas(pairs.Pairs):
         if self._n_workers < threads.size:
             self._n_workers, width = threads.size, (self._largest // pairs.LANES + 2) * pairs.LANES
             self.tables = np.zeros((threads.size, pairs.N_LINES, width), np.float32)
+            self.gradient_sums, self.hessian_sums, self.push_sums = np.empty((3, threads.size, width), np.float32)
             self.ranks = np.empty((threads.size, width), np.int64)
         if self._draws_partners:
             bits = np.random.PCG64([seed % 2**64, round_number]).random_raw(self.n_rows // 2 + 1)

@@ -73,7 +73,7 @@ class Groups(Struct):
     @cached_property
     def positions(self) -> NDArray[np.int64]:
         """Each place's distance from the start of its group."""
-        return np.arange(len(self.rows)) - self.starts[:-1].repeat(self.sizes)
+        return np.asarray(np.arange(len(self.rows)) - self.starts[:-1].repeat(self.sizes))
 
     @cached_property
     def ideal(self) -> NDArray[np.int64]:

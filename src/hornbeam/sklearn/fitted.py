@@ -55,7 +55,7 @@ class Fitted(Parameters):
 
     def _adopt(self, booster: Booster) -> None:
         self._booster = booster
-        vars(self).pop("evals_result_", None)
+        self.__dict__.pop("evals_result_", None)
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters for the next ``fit``. ``n_jobs`` and ``device`` also hold for prediction at once."""
@@ -162,14 +162,12 @@ class Fitted(Parameters):
         """Write a file that the same class of either library loads. It keeps parameters and class labels."""
         booster = self.get_booster().copy()
         booster.set_attr(**{_KIND: json.dumps({"_estimator_type": self._kind})})
-        settings = {name: getattr(self, name, None) for name in _SAVED} | {"num_boost_round": self._size()}
+        settings = {name: getattr(self, name, None) for name in _SAVED}
+        settings["num_boost_round"] = self.get_num_boosting_rounds()
         booster.model.extras[_SETTINGS] = {
             name: np.asarray(value).item() for name, value in settings.items() if value is not None
         }
         booster.save_model(fname)
-
-    def _size(self) -> int:
-        return Parameters.get_num_boosting_rounds(self)
 
     def load_model(self, fname: ModelSource) -> None:
         """Take a model and its parameters from a path, a file's bytes, or either library's Booster or estimator."""
@@ -199,7 +197,7 @@ class Fitted(Parameters):
         params = {name: getattr(self, name) for name in theirs.get_params()} | {"missing": missing, "callbacks": None}
         named = {name: value for name, value in params.items() if value is not None and not callable(value)}
         further = read_params(self._further())
-        further.pop("num_boost_round", None)
-        theirs.set_params(**named | further | {"n_estimators": self._size()})
+        further["n_estimators"] = further.pop("num_boost_round", self.n_estimators)
+        theirs.set_params(**named | further)
         theirs.load_model(raw)
         return theirs

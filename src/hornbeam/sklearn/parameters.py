@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -71,7 +70,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         arguments = locals()
-        for name in _named_parameters(Parameters):
+        for name in _NAMED:
             setattr(self, name, arguments[name])
         if kwargs:
             self.kwargs = kwargs
@@ -90,7 +89,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters. Any that the constructor does not name go to ``train``, which checks them."""
-        named = _named_parameters(type(self))
+        named = self._get_param_names()
         further = {name: value for name, value in params.items() if name.partition("__")[0] not in named}
         super().set_params(**{name: value for name, value in params.items() if name not in further})
         if further:
@@ -102,7 +101,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
 
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters for ``train``, but for the number of rounds and any functions."""
-        given = {name: getattr(self, name) for name in _named_parameters(Parameters)} | self._further()
+        given = {name: getattr(self, name) for name in _NAMED} | self._further()
         params = {
             name: value
             for name, value in given.items()
@@ -116,14 +115,17 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         """``n_estimators``, under any of its names."""
         counts = {name: self._further().get(name) for name in _ROUND_COUNTS} | {"n_estimators": self.n_estimators}
         count = one_of(counts)
-        return _DEFAULT_ROUNDS if count is None else count  # type: ignore[no-any-return]
+        return _DEFAULT_ROUNDS if count is None else count
 
     def _restore(self, values: Mapping[str, Any]) -> None:
         """Set parameters from their main names, in place of any other spelling."""
-        named = {ALIASES.get(name, name): name for name in _named_parameters(Parameters)}
+        named = {ALIASES.get(name, name): name for name in _NAMED}
         if self._further():
             self.kwargs = {name: value for name, value in self.kwargs.items() if ALIASES.get(name, name) not in values}
         self.set_params(**{named.get(name, name): value for name, value in values.items()})
+
+
+_NAMED: list[str] = Parameters._get_param_names()
 
 
 def one_of(settings: Mapping[str, Any]) -> Any:
@@ -133,11 +135,6 @@ def one_of(settings: Mapping[str, Any]) -> Any:
         if not np.array_equal(value, given[0][1]):
             raise ValueError(f"{given[0][0]} is {given[0][1]!r}, but {place} is {value!r}; give one")
     return given[0][1] if given else None
-
-
-@cache
-def _named_parameters(kind: type[Parameters]) -> tuple[str, ...]:
-    return tuple(kind._get_param_names())
 
 
 def _extended(method: Callable[..., Any], inherited: Callable[..., Any]) -> inspect.Signature:

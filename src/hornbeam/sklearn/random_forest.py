@@ -1,6 +1,7 @@
 """Random forests: a single round of many trees."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -36,11 +37,12 @@ class _RandomForest(BaseEstimator):  # type: ignore[misc]
         for name in {ALIASES.get(spelling) for spelling in params} & params.keys() & defaults.keys():
             if params[name] == defaults[name].default:  # so that eta=0.5 replaces the default learning_rate
                 params[name] = None
-        return dict(params) | {"num_parallel_tree": self._size()}
-
-    def _size(self) -> int:
         n_trees = one_of({"n_estimators": self.n_estimators, "num_parallel_tree": self.num_parallel_tree})
-        return super()._size() if n_trees is None else n_trees  # type: ignore[no-any-return]
+        return dict(params, num_parallel_tree=super().get_num_boosting_rounds() if n_trees is None else n_trees)
+
+    def _restore(self, values: Mapping[str, Any]) -> None:
+        n_trees = self.get_booster().model.n_parallel_trees
+        super()._restore({**values, "num_boost_round": n_trees, "num_parallel_tree": None})
 
     def get_num_boosting_rounds(self) -> int:
         if self.early_stopping_rounds:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import narwhals
+import numpy as np
 
 from hornbeam.booster import Booster
 from hornbeam.dmatrix import DMatrix
@@ -63,7 +64,7 @@ class XGBRanker(XGBModel):
         return given | {"data": features, "qid": given["qid"] if column is None else column}
 
     def _features(self, X: Any) -> Any:
-        return _without_queries(X)[0]
+        return X if isinstance(X, np.ndarray) else _without_queries(X)[0]
 
     def score(self, X: Any, y: Any, *, group: Any = None, qid: Any = None) -> float:
         """The last of ``eval_metric``, or else the objective's own metric."""
