@@ -105,6 +105,12 @@ def test_each_column_of_labels_gets_the_model_it_would_get_alone(case):
     np.testing.assert_allclose(together, np.column_stack(alone), rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["reg:squarederror", "reg:squaredlogerror", "reg:gamma"])
+def test_files_have_the_block_that_xgboost_2_requires(name):
+    saved = json.loads(hb.train({"objective": name}, hb.DMatrix(*table(50)), 1).save_raw("json"))
+    assert saved["learner"]["objective"] == {"name": name, "reg_loss_param": {"scale_pos_weight": "1"}}
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_poisson_file_of_any_version_loads_and_goes_back(xgboost, version):
     from tests.formats.fixtures.write_xgboost import table

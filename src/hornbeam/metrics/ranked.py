@@ -61,7 +61,7 @@ class Ranked(Struct):
 
 @helper
 def _high_half(prediction: np.float32) -> int:
-    bits = signed(reinterpret(ZERO - prediction, np.int32))  # both zeros become +0
+    bits: int = signed(reinterpret(ZERO - prediction, np.int32))  # both zeros become +0
     return (~bits if bits < 0 else bits | 0x80000000) & 0xFFFFFFFF
 
 

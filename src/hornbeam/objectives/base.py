@@ -22,6 +22,7 @@ from hornbeam.runtime.team import Team, team
 
 Floats = NDArray[np.floating[Any]]
 LEAST_HESSIAN = np.float32(1e-16)
+UNWEIGHTED_BLOCK = {"reg_loss_param": {"scale_pos_weight": "1"}}
 UNSET_PAIR_COUNT = 2**32 - 1  # as XGBoost's files write it
 
 
@@ -127,6 +128,9 @@ class Objective:
     block: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The settings that a model file lists with the objective, by section."""
 
+    fixed_block: ClassVar[dict[str, dict[str, str]]] = {}
+    """Sections without which older versions of XGBoost cannot load the model. They have no effect here."""
+
     saves: ClassVar[tuple[str, ...]] = ()
     """The keys of that entry that training fills in."""
 
@@ -159,7 +163,7 @@ class Objective:
 
     def file_block(self) -> dict[str, dict[str, str]]:
         """The objective's entry in a model file, without its name."""
-        return {
+        return self.fixed_block | {
             section: {name: _text(getattr(self.settings, name)) for name in names}
             for section, names in self.block.items()
         }

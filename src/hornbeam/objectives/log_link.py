@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.objectives.base import Floats, Gradients, Objective, ObjectiveSettings, Targets, weighted_mean
+from hornbeam.objectives.base import (
+    UNWEIGHTED_BLOCK,
+    Floats,
+    Gradients,
+    Objective,
+    ObjectiveSettings,
+    Targets,
+    weighted_mean,
+)
 from hornbeam.objectives.pointwise import Pair, gradient_task, link_task
 from hornbeam.runtime.elementary import ONE, TWO, clip, exp
 from hornbeam.runtime.jit import helper
@@ -63,19 +71,17 @@ class _Deviance(LogLink):
 class Poisson(_Deviance):
     name = "count:poisson"
     default_metric = "poisson-nloglik"
+    fixed_block: ClassVar = {"poisson_regression_param": {"max_delta_step": "0.7"}}
 
     @property
     def option(self) -> float:
         return 1.0
 
-    def file_block(self) -> dict[str, dict[str, str]]:
-        """XGBoost before 3.5 cannot load the model without this, and needs the value to train on."""
-        return {"poisson_regression_param": {"max_delta_step": "0.7"}}
-
 
 class Gamma(_Deviance):
     name = "reg:gamma"
     default_metric = "gamma-deviance"
+    fixed_block = UNWEIGHTED_BLOCK
 
     @property
     def option(self) -> float:

@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.objectives.base import Floats, Gradients, Objective, ObjectiveSettings, Targets, weighted_mean
+from hornbeam.objectives.base import (
+    UNWEIGHTED_BLOCK,
+    Floats,
+    Gradients,
+    Objective,
+    ObjectiveSettings,
+    Targets,
+    weighted_mean,
+)
 from hornbeam.objectives.pointwise import Pair, gradient_task
 from hornbeam.runtime.elementary import ONE, ZERO, log1p
 from hornbeam.runtime.jit import helper
@@ -62,12 +70,14 @@ def _offset(labels: Floats) -> float:
 class SquaredError(Regression):
     name = "reg:squarederror"
     default_metric = "rmse"
+    fixed_block = UNWEIGHTED_BLOCK
     gradient_task = gradient_task(squared_error)
 
 
 class SquaredLogError(Regression):
     name = "reg:squaredlogerror"
     default_metric = "rmsle"
+    fixed_block = UNWEIGHTED_BLOCK
     gradient_task = gradient_task(squared_log_error)
 
     def check_labels(self, labels: Floats) -> None:
