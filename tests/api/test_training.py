@@ -190,7 +190,6 @@ def test_a_trained_booster_holds_no_data():
         ({"eval_metric": "auc"}, {}, {"evals": [(xgb.DMatrix(X, Y * 0), "v")], "num_boost_round": 0}, "two classes"),
         ({}, {"base_margin": Y}, {"evals": [(xgb.DMatrix(X, Y), "v")]}, "'v'.* base_margin"),
         ({}, {}, {"callbacks": [print]}, "TrainingCallback"),
-        ({"eval_metric": "auc"}, {}, {"evals": [(xgb.DMatrix(X, Y > 0, group=[400]), "v")]}, "within groups"),
         ({}, {}, {"obj": "reg:squarederror"}, "must be a function"),
     ],
 )

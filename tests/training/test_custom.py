@@ -111,3 +111,17 @@ def test_a_metric_gets_margins_only_beside_a_custom_objective():
         booster = xgb.train(params, matrix, 2, [(matrix, "train")], obj=obj, verbose_eval=False, **options)
         assert list(log["train"]) == ["mlogloss", "low", "high"]
         assert log["train"]["low"][-1] == booster.predict(matrix, output_margin=obj is not None).min()
+
+
+@pytest.mark.parametrize("outputs", [{"num_class": 2}, {"num_target": 2}])
+def test_two_outputs_may_be_fitted_to_one_label(outputs):
+    def both(margins, matrix):
+        return margins - np.c_[Y, -Y], np.ones_like(margins)
+
+    matrix, log = xgb.DMatrix(X, Y), {}
+    options = {"obj": both, "feval": lambda p, d: ("gap", np.abs(p[:, 1] + d.get_label()).mean()), "evals_result": log}
+    params = outputs | {"disable_default_eval_metric": 1}
+    booster = xgb.train(params, matrix, 10, [(xgb.DMatrix(X, Y), "copy")], verbose_eval=False, **options)
+    expected = xgb.train({"base_score": 0.5}, xgb.DMatrix(X, np.c_[Y, -Y]), 10).predict(matrix)
+    np.testing.assert_allclose(booster.predict(matrix, output_margin=True), expected, atol=1e-5)
+    assert log["copy"]["gap"][-1] == pytest.approx(np.abs(expected[:, 1] + Y).mean())

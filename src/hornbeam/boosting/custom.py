@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosting.start import base_margins
+from hornbeam.boosting.start import base_margins, checked_labels
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.forest import Forest
@@ -17,6 +17,7 @@ from hornbeam.forest.model import Model
 from hornbeam.objective import Objective, TreeObjective
 from hornbeam.objectives import base
 from hornbeam.objectives.base import Floats
+from hornbeam.params.parse import Params
 
 UserObjective = Callable[[NDArray[Any], DMatrix], tuple[Any, Any]] | Objective
 UserMetric = Callable[[NDArray[Any], DMatrix], Any]
@@ -31,6 +32,21 @@ def by_row(values: Floats) -> Floats:
 def whole_margins(margins: Floats, forest: Forest) -> Floats:
     """The margins that training keeps, with the forest's offset put back."""
     return margins if forest.offset is None else margins + forest.offset[:, None]
+
+
+def stand_in_labels(matrix: DMatrix, params: Params, n_outputs: int | None) -> Floats | None:
+    """Zeros, if the labels do not suit the named objective and no built-in metric reads them.
+
+    A custom objective may then use them as it likes, as when it fits a mean and a spread to one column.
+    """
+    if params.metrics or params.objective.takes_bounds:
+        return None
+    try:
+        checked_labels(matrix.info, params.objective, n_outputs)
+    except ValueError:
+        n_columns = 1 if params.objective.n_classes else params.objective.n_outputs or n_outputs or 1
+        return np.zeros((n_columns, matrix.num_row()), np.float32)
+    return None
 
 
 class CustomObjective:

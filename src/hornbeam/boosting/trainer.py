@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hornbeam.boosting.custom import CustomObjective, whole_margins
+from hornbeam.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.boosting.methods import make_grower
 from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
@@ -36,9 +36,16 @@ class Trainer:
         self, model: Model | None, params: Params, matrix: DMatrix, custom: CustomObjective | None, threads: Team | None
     ) -> None:
         """It borrows a team, unless ``threads`` lends it one."""
-        labels = checked_labels(matrix.info, params.objective, model.forest.n_outputs if model else params.num_target)
+        n_outputs = model.forest.n_outputs if model else params.num_target
+        labels = stand_in_labels(matrix, params, n_outputs) if custom else None
+        self._ignores_labels = labels is not None
+        if labels is not None:
+            params = replace(params, boost_from_average=False)
+        else:
+            labels = checked_labels(matrix.info, params.objective, n_outputs)
         if model is None:
-            params.objective.check_learnable(labels)
+            if not self._ignores_labels:
+                params.objective.check_learnable(labels)
             model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
             if custom and params.base_score is None and params.boost_from_average:
                 model = custom.choose_start(model, params.objective)
@@ -105,6 +112,8 @@ class Trainer:
 
     def _find_gradients(self, custom: CustomObjective | None, seed: int) -> None:
         gradients, forest = self._gradients, self.model.forest
+        if custom is None and self._ignores_labels:
+            raise ValueError(f"the labels suit only the custom objective, not {self.model.objective}; pass it as fobj")
         if custom is None:
             gradients.compute(self._threads, forest.n_rounds, seed)
             return
@@ -123,7 +132,10 @@ class Trainer:
         """The margins kept for an evaluation set. Making them checks that it suits the model and metrics."""
         tracked = self._tracked.get(matrix)
         if tracked is None or not tracked.describes(matrix):
-            tracked = self._set_kind(self.model, self._params, matrix)
+            labels = (
+                stand_in_labels(matrix, self._params, self.model.forest.n_outputs) if self._ignores_labels else None
+            )
+            tracked = self._set_kind(self.model, self._params, matrix, labels)
             tracked.follow(matrix)
             self._tracked[matrix] = tracked
         return tracked
