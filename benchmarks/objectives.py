@@ -129,6 +129,7 @@ CASES = {
 def _split(table: Table) -> tuple[Table, Table]:
     features, info = table
     problem = Problem.split(features, np.arange(len(features)), 0)
+    parts: list[tuple[Any, Any]]
     parts = [(problem.features, problem.labels), (problem.held_out_features, problem.held_out_labels)]
     if "qid" in info:  # whole queries, in order
         parts = [(features[rows], rows) for rows in map(np.flatnonzero, (info["qid"] % 5, info["qid"] % 5 == 0))]
