@@ -36,7 +36,7 @@ def test_importing_hornbeam_leaves_scikit_learn_until_it_is_wanted():
     script = """
 import sys, hornbeam
 assert "sklearn" not in sys.modules and "XGBRanker" in dir(hornbeam)
-sys.path[:] = [place for place in sys.path if "site-packages" not in place]
+sys.modules["sklearn"] = None
 hornbeam.XGBClassifier
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
