@@ -1,11 +1,10 @@
-"""Unless max_cat_to_onehot is given, many levels are split into sets only where they stand out from the noise."""
+"""Unless max_cat_to_onehot is given, levels are split into sets only where they stand out from the noise."""
 
 import numpy as np
 import pytest
 
 import hornbeam
 from tests.grow.plain import saved_trees
-from tests.grow.problems import make_problem
 
 
 def matrix_of(n_levels, effect, n_rows=20_000, seed=0):
@@ -28,8 +27,9 @@ def splits_into_sets(booster):
         (300, 0, {}, False),
         (300, 0.5, {}, True),
         (3000, 1, {}, True),
-        (64, 0, {}, True),
-        (300, 0, {"max_cat_threshold": 300}, True),
+        (20, 0, {}, False),
+        (20, 0.5, {}, True),
+        (300, 0, {"max_cat_threshold": 300}, False),
         (300, 0, {"max_cat_to_onehot": 4}, True),
         (300, 0.5, {"max_cat_to_onehot": 301}, False),
     ],
@@ -40,12 +40,6 @@ def test_when_levels_are_split_into_sets(n_levels, effect, params, expected):
     assert splits_into_sets(booster) == expected
     reloaded = hornbeam.Booster(model_file=booster.save_raw())
     assert splits_into_sets(hornbeam.train({}, matrix, 1, xgb_model=reloaded)) == expected
-
-
-def test_up_to_64_levels_the_default_is_xgboosts():
-    problem = make_problem(1, levels=(3, 4, 20, 64))
-    default, explicit = (saved_trees(problem.train(hornbeam, max_cat_to_onehot=value)) for value in (None, 4))
-    assert default == explicit
 
 
 @pytest.mark.parametrize(("effect", "rival"), [(0, 4), (1, 10_000)], ids=["noise", "signal"])

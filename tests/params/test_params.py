@@ -81,7 +81,7 @@ def test_errors_name_the_cause(params, message):
 @pytest.mark.parametrize(
     "pair",
     [
-        ("device", "cuda:1"),
+        ("device", "sycl"),
         ("booster", "gblinear"),
     ],
 )

@@ -22,7 +22,7 @@ class TreeSettings:
     colsample_bylevel: float = 1.0
     colsample_bynode: float = 1.0
     max_cat_to_onehot: int | None = None
-    """None is 4, and also splits a feature with many levels one level at a time where they look like noise."""
+    """None is 4, and also splits off one level at a time wherever the levels look like noise."""
 
     max_cat_threshold: int = 64
     seed: int = 0

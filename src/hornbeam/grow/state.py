@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned
 from hornbeam.data.layout import FEATURE
-from hornbeam.data.schema import MAX_LEVELS
 from hornbeam.forest.tree import NODE, Tree
 from hornbeam.grow.constraints import monotone_directions
 from hornbeam.grow.gain import Rules, is_plain, split_score
@@ -80,7 +79,7 @@ class Growth(Struct):
     by_gain = Int()
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
-    trusted_levels = Int()  # a feature with more is split into sets only where the evidence exceeds the noise
+    trusts_sets = Int()  # if not, levels are split into sets only where the evidence exceeds the noise
     noise = Float()
     unit_g = Float()
     unit_h = Float()
@@ -142,7 +141,7 @@ class Growth(Struct):
             max_leaves=max_leaves,
             by_gain=settings.grow_policy == "lossguide",
             max_cat_to_onehot=settings.max_cat_to_onehot or 4,
-            trusted_levels=MAX_LEVELS if settings.max_cat_to_onehot else max(64, settings.max_cat_threshold),
+            trusts_sets=settings.max_cat_to_onehot is not None,
             max_cat_threshold=settings.max_cat_threshold,
             nodes=np.zeros(2 * max_leaves, NODE),  # pages that no tree reaches cost nothing
             values=np.empty((2 * max_leaves, 1), np.float32),

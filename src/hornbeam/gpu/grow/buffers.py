@@ -35,7 +35,7 @@ ENTRY = np.dtype(
 )
 SHARED_SETTINGS = (
     *("reg_lambda", "reg_alpha", "least_hessian", "unit_g", "unit_h", "noise"),
-    *("max_cat_to_onehot", "max_cat_threshold", "trusted_levels"),
+    *("max_cat_to_onehot", "max_cat_threshold", "trusts_sets"),
 )
 
 
@@ -71,7 +71,7 @@ class Buffers(Struct):
     noise = Float()
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
-    trusted_levels = Int()
+    trusts_sets = Int()
 
     gradient = Array(np.float32)
     hessian = Array(np.float32)

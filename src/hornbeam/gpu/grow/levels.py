@@ -91,7 +91,7 @@ def search_levels(state: Buffers, block: Block) -> None:
         missing = missing[0] - block.longs[_G + seat], missing[1] - block.longs[_H + seat]
         count, n_negative = count + block.longs[_COUNT + seat], n_negative + block.longs[_NEGATIVE + seat]
         evidence += block.floats[_EVIDENCE + seat]
-    ordered = n_levels >= state.max_cat_to_onehot and (n_levels <= state.trusted_levels or evidence > 0)
+    ordered = n_levels >= state.max_cat_to_onehot and (state.trusts_sets != 0 or evidence > 0)
     ends = levels_to_try(n_levels, count, n_negative, state.max_cat_threshold)
     for level in range(block.thread, n_levels, block.size):
         if not ordered:

@@ -74,10 +74,8 @@ def evidence(state: Buffers, work: Any, cells: Planes) -> float:
 @helper
 def tries_sets(state: Buffers, work: Any, cells: Planes) -> bool:
     """Whether a node splits a feature's levels into two sets, rather than one level from the rest."""
-    n_levels, growth = len(cells[0]), state.growth
-    return n_levels >= growth.max_cat_to_onehot and (
-        n_levels <= growth.trusted_levels or evidence(state, work, cells) > 0
-    )
+    growth = state.growth
+    return len(cells[0]) >= growth.max_cat_to_onehot and (growth.trusts_sets != 0 or evidence(state, work, cells) > 0)
 
 
 @helper

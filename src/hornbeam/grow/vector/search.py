@@ -83,7 +83,7 @@ def _write_keys(state: Layers, tile: Any, feature: Any, node: int, worker: int) 
             leader = level if sums[level] > sums[leader] else leader
     for level in range(n_levels):
         keys[level] = weight_key(sums[level] / (abs(sums[leader]) or 1.0), level) if covers[level] else EMPTY
-    return bool(n_levels <= growth.trusted_levels or surplus > 0)
+    return bool(growth.trusts_sets != 0 or surplus > 0)
 
 
 @helper
