@@ -33,6 +33,7 @@ class _OneRow:
             for feature, levels in model.schema.categories.items()
         ]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
+        is_plain = is_plain and not objective.log_shift
         self._outputs: NDArray[Any] | None = self._margins if is_plain else None
         if is_plain and objective.link_task:
             self._link = Link(objective.link_task, self._margins)

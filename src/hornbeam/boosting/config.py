@@ -49,7 +49,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         "disable_default_eval_metric": values.get("disable_default_eval_metric", False),
         "multi_strategy": "one_output_per_tree",
         "objective": params.objective.name,
-    }
+    } | {name: values.get(name) for name in ("target_transform", "target_shift")}
     blocks = {  # XGBoost lists a metric's parameters with it
         section: entries
         for name, kind in _OF_METRICS.items()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.info import Info
 from hornbeam.data.schema import Schema
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.model import Model
+from hornbeam.forest.model import LOG_SHIFT, Model
 from hornbeam.objectives.aft import log_bounds
 from hornbeam.objectives.base import Floats, Objective
 from hornbeam.params.parse import Params
@@ -43,7 +43,8 @@ def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Pa
         raise ValueError(f"base_score has {len(given)} entries, but the model has {n_outputs} outputs")
     intercept = less_offset(objective.to_margin(base_score)[:, None], offset)[:, 0]
     stored = base_score.astype(np.float32)
-    return Model(schema, Forest(intercept, offset), objective.name, objective.file_block(), stored, objective.n_classes)
+    forest, extras = Forest(intercept, offset), {} if objective.log_shift is None else {LOG_SHIFT: objective.log_shift}
+    return Model(schema, forest, objective.name, objective.file_block(), stored, objective.n_classes, extras=extras)
 
 
 def less_offset(values: Floats, offset: NDArray[np.float64] | None) -> NDArray[np.float32]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.forest.model import Model
+from hornbeam.forest.model import LOG_SHIFT, Model
 from hornbeam.objectives.base import ObjectiveSettings
 from hornbeam.params.parse import Params, build_params, read_params
 from hornbeam.params.table import OF_ONE_RUN
@@ -22,6 +22,9 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
         raise ValueError(f"num_class is {objective.n_classes} for {objective.name}, but {model.n_classes} in the model")
     if objective.n_outputs not in (0, model.forest.n_outputs):
         raise ValueError(f"{objective.name} is set up for {objective.n_outputs} outputs, not {model.forest.n_outputs}")
+    if objective.log_shift != (shift := model.extras.get(LOG_SHIFT)):
+        fitted = "the labels themselves" if shift is None else f"log(label + {shift:g})"
+        raise ValueError(f"the trees were fitted to {fitted}; target_transform and target_shift cannot change")
     if objective.name != model.objective:
         old = build_params(stored_params(model)).objective
         if (old.link_task, old.predicts_margins) != (objective.link_task, objective.predicts_margins):
@@ -40,6 +43,8 @@ def stored_params(model: Model) -> dict[str, Any]:
     listed = read_params({name: value for section in sections for name, value in section.items() if name in defaults})
     of_objective = {name: value for name, value in listed.items() if value != defaults[name]}
     fixed = {"objective": model.objective, "num_class": model.n_classes}
+    if LOG_SHIFT in model.extras:
+        fixed |= {"target_transform": "log", "target_shift": model.extras[LOG_SHIFT]}
     return of_objective | read_params(model.extras.get(_KEY)) | read_params(fixed)
 
 

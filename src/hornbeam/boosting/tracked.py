@@ -65,7 +65,7 @@ class TrackedSet:
         objective = self._objective
         if objective.link_task is None or (objective.predicts_margins and not metric.needs_probabilities):
             return self.margins
-        self._link = self._link or Link(objective.link_task, self.margins)
+        self._link = self._link or objective.link(objective.link_task, self.margins)
         return self._link.outputs
 
     def score(self, metrics: tuple[Metric, ...], threads: Team) -> list[float]:

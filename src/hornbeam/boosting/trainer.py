@@ -117,6 +117,8 @@ class Trainer:
         if custom is None:
             gradients.compute(self._threads, forest.n_rounds, seed)
             return
+        if self._params.objective.log_shift is not None:
+            raise ValueError("a custom objective reads the labels itself, so target_transform cannot apply; drop one")
         gradients.share_margins()
         given = custom.gradients(whole_margins(self.training_set.margins, forest), forest.n_rounds)
         for target, values in zip((gradients.gradients, gradients.hessians), given, strict=True):

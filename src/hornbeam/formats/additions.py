@@ -22,6 +22,7 @@ from hornbeam.formats.labels import portable_names, spelled_types
 
 ATTRIBUTE = "hornbeam"
 FORMAT_VERSION = 1
+OWN_OBJECTIVE = "own_objective"  # among the extras of a file that shows XGBoost another one, for the sake of its link
 _EXTRAS_OF_THE_TREES = ("parameters",)
 
 

@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
-from hornbeam.formats.additions import ATTRIBUTE, Exact, Lasting, read_additions, read_exact, read_lasting
+from hornbeam.formats.additions import (
+    ATTRIBUTE,
+    OWN_OBJECTIVE,
+    Exact,
+    Lasting,
+    read_additions,
+    read_exact,
+    read_lasting,
+)
 from hornbeam.formats.document import (
     DamagedModelError,
     Document,
@@ -56,7 +64,8 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     trees = to_trees(arrays, schema.categories, outputs, weights, (precise, exact.thresholds), exact.gain_exponent)
     round_starts = _round_starts(booster, len(trees), n_outputs * n_parallel)
 
-    objective = plain(member(learner, "objective", dict))
+    objective = member(lasting.extras, OWN_OBJECTIVE, dict, {}) or plain(member(learner, "objective", dict))
+    lasting.extras.pop(OWN_OBJECTIVE, None)
     model = Model(
         schema,
         Forest(np.full(n_outputs, np.nan, np.float32), exact.offset, exact.precise, trees, round_starts),

@@ -1,23 +1,28 @@
 """From a model to a document, as XGBoost 3.4 lays it out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hornbeam.data.schema import Schema
-from hornbeam.forest.model import Model
+from hornbeam.forest.model import LOG_SHIFT, Model
 from hornbeam.forest.tree import LEAF, join_nodes
-from hornbeam.formats.additions import ATTRIBUTE, write_additions
+from hornbeam.formats.additions import ATTRIBUTE, OWN_OBJECTIVE, write_additions
 from hornbeam.formats.document import Document
 from hornbeam.formats.labels import portable_names, write_labels
 from hornbeam.formats.tree_arrays import write_trees
 from hornbeam.formats.trees import from_trees, precise_splits
 
 XGBOOST_VERSION = [3, 4, 1]
+_WITH_LOG_LINK = {"name": "reg:gamma", "reg_loss_param": {"scale_pos_weight": "1"}}
 
 
 def to_document(model: Model) -> Document:
     if ATTRIBUTE in model.attributes:
         raise ValueError(f"the attribute name {ATTRIBUTE!r} is reserved for Hornbeam's own use; choose another")
-    schema, forest = model.schema, model.forest
+    schema, forest, objective = model.schema, model.forest, model.objective_block | {"name": model.objective}
+    if LOG_SHIFT in model.extras:
+        model, objective = replace(model, extras=model.extras | {OWN_OBJECTIVE: objective}), _WITH_LOG_LINK
     arrays, thresholds, gain_exponent = from_trees(forest.trees, schema.categories)
     outputs = np.array([tree.output for tree in forest.trees], np.int64)
     weights = np.array([tree.weight for tree in forest.trees], np.float32)
@@ -46,7 +51,7 @@ def to_document(model: Model) -> Document:
             "num_feature": str(schema.n_features),
             "num_target": str(1 if model.n_classes > 1 else forest.n_outputs),
         },
-        "objective": model.objective_block | {"name": model.objective},
+        "objective": objective,
     }
     return {"learner": learner, "version": XGBOOST_VERSION}
 
@@ -67,6 +72,8 @@ def differences_in_xgboost(model: Model) -> list[str]:
         if used:
             shown = ", ".join(repr(names[j]) if names else str(j) for j in used[:5]) + ", ..." * (len(used) > 5)
             causes.append(f"it rounds to float32 the columns that this model splits in float64 ({shown})")
+    if shift := model.extras.get(LOG_SHIFT):
+        causes.append(f"it does not take target_shift={shift:g} off the predictions")
     if forest.offset is not None:
         causes.append("it sums predictions in float32, which is too coarse for a target so far from zero")
     if any(levels.coded and (levels.labels >= 2**24).any() for levels in model.schema.categories.values()):

@@ -116,6 +116,9 @@ class Objective:
     gradient_task: Task
     link_task: Task | None = None
 
+    log_shift: float | None = None
+    """Set if the loss is taken on log(label + log_shift)."""
+
     row_by_row: ClassVar[bool] = True
     """Whether ``gradient_task`` alone gives the gradients."""
 
@@ -186,11 +189,15 @@ class Objective:
         """The margin that a base score stands for."""
         return base_score
 
+    def link(self, work: Task, margins: Floats) -> Link:
+        """Get ready to run ``link_task`` on an array of margins that changes in place."""
+        return Link(work, margins)
+
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
         """(outputs, rows) predictions."""
         if self.link_task is None or self.predicts_margins:
             return margins
-        link = Link(self.link_task, margins)
+        link = self.link(self.link_task, margins)
         with team(nthread) as threads:
             link.run(threads)
         return link.outputs

@@ -10,6 +10,7 @@ from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import Metric, MetricSettings
 from hornbeam.metrics.registry import make_metric
 from hornbeam.objectives.base import Objective, ObjectiveSettings
+from hornbeam.objectives.log_target import LogTarget
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
 
@@ -105,7 +106,17 @@ def build_params(values: Mapping[str, Any]) -> Params:
                 f"the metric {metric.name} does not suit {objective.name}: "
                 "aft-nloglik and interval-regression-accuracy are the metrics of survival:aft, and of nothing else"
             )
+    objective = _transformed(objective, values, metric_names[-1] if metric_names else "")
     return _fill(Params, {**values, "tree": _fill(TreeSettings, values), "objective": objective, "metrics": metrics})
+
+
+def _transformed(objective: Objective, values: Mapping[str, Any], metric: str) -> Objective:
+    shift = values.get("target_shift", 0.0)
+    if values.get("target_transform") == "log":
+        return LogTarget(objective, shift, metric)
+    if shift:
+        raise ValueError(f"target_shift={shift:g} needs target_transform='log'")
+    return objective
 
 
 def default_metric(objective: Objective) -> Metric:

@@ -55,6 +55,8 @@ READERS: dict[str, Reader] = {
     "num_class": whole(0),
     "num_target": whole(1),
     "scale_pos_weight": number("above 0", lambda value: value > 0),
+    "target_transform": choice("none", "log"),
+    "target_shift": number("of at most 1e30 in size", lambda value: abs(value) <= 1e30),
     "base_score": readers.numbers,
     "boost_from_average": flag,
     "eval_metric": readers.names,
