@@ -17,7 +17,7 @@ _MOST_NUMBERED_CLASSES = 30
 
 
 @dataclass(frozen=True)
-class _RealTable:
+class RealTable:
     stem: str
     target: str
     classify: bool = True
@@ -38,16 +38,16 @@ class _RealTable:
         return self.problem(_read(path))
 
 
-_NOT_ON_THE_TIMETABLE = ("dep_time", "dep_delay", "arr_time", "air_time", "year", "time_hour")
+NOT_ON_THE_TIMETABLE = ("dep_time", "dep_delay", "arr_time", "air_time", "year", "time_hour")
 _REAL = {
-    "claims": _RealTable("claims", "loss", classify=False, drop=["id"], transform=np.log, depth=8),
-    "fremtpl2": _RealTable("fremtpl2_freq", "ClaimNb", drop=["IDpol"], transform=lambda claims: claims > 0),
-    "nycflights13": _RealTable("nycflights13", "arr_delay", classify=False, drop=_NOT_ON_THE_TIMETABLE),
-    "airline": _RealTable("airline_100k", "dep_delayed_15min"),
-    "adult": _RealTable("adult", "income"),
-    "covertype": _RealTable("covertype_93k", "Cover_Type"),
-    "mnist": _RealTable("mnist_5k", "label"),
-    "california": _RealTable("california_housing", "median_house_value", classify=False),
+    "claims": RealTable("claims", "loss", classify=False, drop=["id"], transform=np.log, depth=8),
+    "fremtpl2": RealTable("fremtpl2_freq", "ClaimNb", drop=["IDpol"], transform=lambda claims: claims > 0),
+    "nycflights13": RealTable("nycflights13", "arr_delay", classify=False, drop=NOT_ON_THE_TIMETABLE),
+    "airline": RealTable("airline_100k", "dep_delayed_15min"),
+    "adult": RealTable("adult", "income"),
+    "covertype": RealTable("covertype_93k", "Cover_Type"),
+    "mnist": RealTable("mnist_5k", "label"),
+    "california": RealTable("california_housing", "median_house_value", classify=False),
 }
 _GENERATED: dict[str, Load] = {
     "claims": lambda: _REAL["claims"].problem(generated.claims_table()),
@@ -84,7 +84,7 @@ def _load_extra(path: Path) -> Problem:
     classify = target.dtype.kind not in "iuf" or (
         target.nunique() <= _MOST_NUMBERED_CLASSES and (target % 1 == 0).all()
     )
-    return _RealTable(path.stem, name, classify).problem(frame)
+    return RealTable(path.stem, name, classify).problem(frame)
 
 
 def as_features(frame: pd.DataFrame) -> object:
