@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.gpu.block import BARRIER, Block, sync
 from hornbeam.gpu.device import Device
+from hornbeam.gpu.ptx import ptx_of
 from hornbeam.runtime.intrinsics import atomic_add, atomic_load
 from hornbeam.runtime.jit import Task, helper
 from hornbeam.runtime.struct import Array, Ref, Struct
@@ -41,6 +42,7 @@ llvm.add_symbol(BARRIER, barrier.address)
 @functools.cache
 def launcher(kernel, state_type):
     """The Struct and the task with which one thread runs its part of every block."""
+    assert b".extern .func" not in ptx_of(kernel, state_type), "a GPU has no C library to call"
     body, shares = helper(kernel.function), kernel.shared_bytes > 0
     name = f"{kernel.function.__name__}_{kernel.variant}_{state_type.__name__}"
     launch_type = type(f"Launch_{name}", (Struct,), {"state": Ref(state_type), "block": Ref(SimulatedBlock)})

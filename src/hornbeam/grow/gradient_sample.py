@@ -7,8 +7,10 @@ that size is set so that the chances add up to the wanted number of rows.
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from hornbeam.grow.draws import draw
+from hornbeam.runtime.intrinsics import call_llvm, intrinsic
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.struct import Array, Float, Int, Struct
 
@@ -46,9 +48,19 @@ class GradientSampler(Struct):
         return self.kept_gradient, self.kept_hessian
 
 
+@intrinsic
+def _square_root(_: Any, value: Any) -> Any:
+    """Numba's own is a call to the C library, which a GPU lacks."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return call_llvm(builder, "llvm.sqrt.f64", arguments[0].type, list(arguments))
+
+    return types.float64(types.float64), emit
+
+
 @helper
 def _size(g: float, h: float) -> float:
-    return float(np.sqrt(np.float64(g) * g + 0.1 * h * h))
+    return float(_square_root(np.float64(g) * g + 0.1 * h * h))
 
 
 @task
