@@ -79,10 +79,10 @@ def test_predict_reads_with_the_stored_kinds(table, run):
     )
     run("predict model.json clean.csv --output clean-out.csv")
     report = run("predict model.json typed.csv --output typed-out.csv")
-    assert "not seen in training count as missing (1 rows): '03'" in report
+    assert "not seen in training count as missing (1 row): '03'" in report
     assert Path("typed-out.csv").read_text() == Path("clean-out.csv").read_text()
     Path("empty.csv").write_text("size,shop,day,open\n-,,,\n")
-    assert "every feature is missing: 2." in run("predict model.json empty.csv --output out.csv")
+    assert "every feature is missing (1 row): 2." in run("predict model.json empty.csv --output out.csv")
     Path("serial.csv").write_text("size,shop,day,open\n1,A,45000,true\n")
     assert "'45000' is not a date" in run("predict model.json serial.csv --output out.csv", 1)
 

@@ -10,14 +10,14 @@ LABELS = pl.DataFrame({"text": ["=1+1", "@home", "-x", "-1", "+", "<=50K"], "num
 
 
 def test_text_in_a_csv_is_no_formula(tmp_path):
-    assert write_table(LABELS, tmp_path / "out.csv")
+    assert write_table([LABELS], tmp_path / "out.csv")
     written = pl.read_csv(tmp_path / "out.csv")
     assert written["text"].to_list() == ["'=1+1", "'@home", "'-x", "-1", "+", "<=50K"]
     assert written["number"].equals(LABELS["number"])
 
 
 def test_parquet_keeps_text_unchanged(tmp_path):
-    assert not write_table(LABELS, tmp_path / "out.parquet")
+    assert not write_table([LABELS], tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").equals(LABELS)
 
 
@@ -28,7 +28,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", fill_the_disk)
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(OSError, match="No space"):
-        write_table(LABELS, tmp_path / "out.csv")
+        write_table([LABELS], tmp_path / "out.csv")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.csv": "old"}
 
 

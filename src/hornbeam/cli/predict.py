@@ -1,6 +1,7 @@
 """Write a model's prediction for each row of a table."""
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
 
 from hornbeam.cli.reading import add_reading_arguments, read_options
@@ -8,21 +9,28 @@ from hornbeam.cli.reading import add_reading_arguments, read_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a model from hornbeam train")
-    add("file", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file with the model's columns, in any order")
+    add("model", type=Path, metavar="MODEL", help="a model file from Hornbeam or XGBoost")
+    add("file", type=Path, metavar="FILE", help="a table of any size with the model's columns, in any order")
     add("--output", required=True, type=Path, metavar="OUT", help="the CSV, TSV or Parquet file to write")
+    add("--id", action="extend", nargs="*", metavar="COLUMN", help="columns to copy (default: those named like id)")
     add("--probabilities", action="store_true", help="also write the probability of each class")
-    add_reading_arguments(parser)
+    add("--shap", action="store_true", help="also write each feature's contribution to each prediction")
+    add_reading_arguments(parser, finds_identifiers=False)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.workflow.files import check_output, write_table
-    from hornbeam.workflow.model import TableModel
+    from hornbeam.display.words import counted
+    from hornbeam.workflow.predicting import predict_file
 
-    check_output(arguments.output, [arguments.model, arguments.file])
-    model = TableModel.load(arguments.model)
-    features, notes = model.read_features(arguments.file, read_options(arguments))
-    notes += write_table(model.predict(features, arguments.probabilities), arguments.output)
-    for note in notes:
+    written = predict_file(
+        arguments.model,
+        arguments.file,
+        arguments.output,
+        id_columns=arguments.id,
+        probabilities=arguments.probabilities,
+        shap=arguments.shap,
+        **asdict(read_options(arguments)),
+    )
+    for note in written.notes:
         print(note)
-    print(f"Saved {arguments.output}: {features.height:,} predictions of {model.target.name!r}.")
+    print(f"Saved {arguments.output}: {counted(written.rows, 'prediction')}.")

@@ -29,10 +29,11 @@ def _separator(text: str) -> str:
     return mark
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reading_arguments(parser: argparse.ArgumentParser, finds_identifiers: bool = True) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     add("--encoding", default="utf-8", help="such as cp1252, gbk or utf-16 (default: utf-8)")
     add("--separator", type=_separator, metavar="CHARACTER", help="default: comma, semicolon, tab or |, as found")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
     add("--skip-rows", type=count, metavar="N", help="rows above the header (default: titles are skipped)")
     add("--skip-footer", type=count, metavar="N", help="lines below the table, such as totals and notes")
     add("--no-header", action="store_true", help="the columns have no names: call them column_1, column_2, ...")
@@ -41,9 +42,11 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--case", choices=("fold", "keep"), help="merge labels that differ in letter case, or tell them apart")
     add("--missing", action="append", default=[], metavar="VALUE", help="also stands for missing; may be repeated")
     add("--not-missing", action="append", default=[], metavar="VALUE", help="is a label, as NA for Namibia")
+    if finds_identifiers:
+        add("--keep", action="extend", nargs="+", default=[], metavar="COLUMN", help="are no identifiers: use them")
 
 
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":
     from hornbeam.workflow.source import ReadOptions
 
-    return ReadOptions(**{field.name: getattr(arguments, field.name) for field in fields(ReadOptions)})
+    return ReadOptions(**{field.name: getattr(arguments, field.name, ()) for field in fields(ReadOptions)})

@@ -4,14 +4,24 @@ import errno
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write beside the file, then take its place. Its permissions stay, and so does a link to it."""
     given = Path(path).expanduser()
     if given.exists() and not given.is_file():  # a pipe or a device must not be replaced
-        given.write_bytes(data)
+        with given.open("wb") as file:
+            yield file
         return
     target = Path(os.path.realpath(given))
     draft = target.with_name(f".hornbeam-{uuid.uuid4().hex}.tmp")
@@ -21,11 +31,13 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
+        if error.errno is None or str(error.filename or draft) not in (str(draft), str(target)):
+            raise  # it concerns a file that the caller was reading
         raise OSError(error.errno, error.strerror, str(given)) from None  # the user's name, not the draft's
     finally:
         if draft.exists():

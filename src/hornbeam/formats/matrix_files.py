@@ -51,12 +51,24 @@ def read_matrix(source: str | os.PathLike[str], missing: float | None) -> tuple[
         raise ValueError(f"cannot read {path} as {kind}: {error}") from error
 
 
-def _read_libsvm(path: Path, options: Mapping[str, str], missing: float | None) -> tuple[Table, Fields]:
+def read_libsvm(path: Path, zero_based: bool | str = True, offset: int = 0, length: int = -1) -> tuple[Any, Any, Any]:
+    """The sparse features, labels and query ids of the lines in ``length`` bytes from ``offset``, or of all."""
     require("sklearn", "reading LIBSVM", "scikit-learn")
     from sklearn.datasets import load_svmlight_file
 
+    # It asks for a width with a range of bytes, and then allocates nothing for it.
+    width = 2**31 - 1 if length > 0 else None
+    features, label, qid = load_svmlight_file(
+        path, n_features=width, zero_based=zero_based, query_id=True, offset=offset, length=length
+    )
+    if width:
+        features.resize(len(label), features.indices.max(initial=0) + 1)
+    return features, label, qid
+
+
+def _read_libsvm(path: Path, options: Mapping[str, str], missing: float | None) -> tuple[Table, Fields]:
     mode = whole(-1, 1)("indexing_mode", options.get("indexing_mode", 0))
-    features, label, qid = load_svmlight_file(path, zero_based="auto" if mode < 0 else not mode, query_id=True)
+    features, label, qid = read_libsvm(path, "auto" if mode < 0 else not mode)
     table = to_table(features, missing=missing)
     return replace(table, schema=replace(table.schema, open_ended=True)), {"label": label, "qid": qid}
 

@@ -1,20 +1,21 @@
 """Decides what kind of values a column holds, and converts a column to a given kind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
 import polars as pl
 
-from hornbeam.workflow.dates import looks_like_dates, parse_dates
+from hornbeam.workflow.dates import fitting_orders, looks_like_dates, parse_dates
 from hornbeam.workflow.labels import find_levels, match_levels
-from hornbeam.workflow.numbers import decimal_mark, looks_numeric, parse_numbers, without_blanks
+from hornbeam.workflow.numbers import decimal_mark, fitting_marks, looks_numeric, parse_numbers, without_blanks
 from hornbeam.workflow.source import ReadOptions, Source
 
 _MISSING = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 _TRUTHS = {"true": True, "false": False}
-_SAMPLE_ROWS = 2000
+_VALUES = frozenset({*_TRUTHS, "inf", "infinity", "nan"})
+_SAMPLE_ROWS, _GLANCE_ROWS = 2000, 200
 
 
 class Kind(StrEnum):
@@ -40,6 +41,7 @@ class ColumnReader:
     source: Source
     options: ReadOptions
     _latest: dict[str, pl.Series] = field(default_factory=dict)  # each step for a column starts from its text
+    _counts: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def kind(self, name: str) -> Kind | None:
         """The kind that most of the column's values have, or None if it has no values."""
@@ -49,6 +51,9 @@ class ColumnReader:
         text = self.text(name).drop_nulls()
         if text.is_empty():
             return None
+        labels = self._counts.get(name)
+        if labels and all(label.isalpha() and label.lower() not in _VALUES for label in labels):
+            return Kind.TEXT
         text = without_blanks(text.sample(min(len(text), _SAMPLE_ROWS), seed=0)).drop_nulls()
         if looks_numeric(text):
             return Kind.NUMBER
@@ -58,9 +63,11 @@ class ColumnReader:
 
     def describe(self, name: str, kind: Kind) -> Column:
         """The column as one of this kind, with its levels if it is text."""
-        return Column(
-            name, kind, find_levels(self.text(name), self.source, self.options.case) if kind is Kind.TEXT else ()
-        )
+        if kind is not Kind.TEXT:
+            return Column(name, kind)
+        text = self.text(name)
+        counts = self._counts.get(name) or _count(text)
+        return Column(name, kind, find_levels(text, counts, self.source, self.options.case))
 
     def read(self, column: Column, advice: str = "mend it, or declare it with --missing") -> pl.Series:
         """The values as the column's kind, with null for missing. ``advice`` ends a message about a bad value."""
@@ -79,6 +86,7 @@ class ColumnReader:
         """The values as text, with null for missing."""
         if name not in self._latest:
             self._latest.clear()
+            self._counts.clear()
             self._latest[name] = self._text(name)
         return self._latest[name]
 
@@ -89,12 +97,27 @@ class ColumnReader:
         if values.dtype.is_float():  # whole numbers become floats in a frame as soon as one is missing
             text = text.str.strip_suffix(".0")
         markers = (_MISSING | {"", *self.options.missing}) - set(self.options.not_missing)
+        if text.head(_GLANCE_ROWS).n_unique() <= _GLANCE_ROWS // 2:  # one count spares several passes over the rows
+            counts = _count(text)
+            self._counts[name] = {label: count for label, count in counts.items() if label not in markers}
+            if len(self._counts[name]) == len(counts):
+                return text
         missing = text.is_in(list(markers)).fill_null(False)
         return text.set(missing, None) if missing.any() else text
 
     @cached_property
     def _usual_mark(self) -> str | None:
-        return decimal_mark(self.source)
+        return decimal_mark(next(self.source.all_parts()) if self.source.all_parts else self.source)
+
+    def _shown_elsewhere(self, name: str, fitting: Callable[[pl.Series], list[str]]) -> str | None:
+        """The one way to read a column that another part of the file allows, so that parts read like the whole."""
+        for part in self.source.all_parts() if self.source.all_parts else ():
+            if len(ways := fitting(without_blanks(ColumnReader(part, self.options).text(name)))) == 1:
+                return ways[0]
+        return None
+
+    def _mark(self, name: str) -> str | None:
+        return self._shown_elsewhere(name, fitting_marks) or self._usual_mark
 
     def _numbers(self, name: str, advice: str) -> pl.Series:
         values = self.source.frame[name]
@@ -106,7 +129,7 @@ class ColumnReader:
             values = values.cast(pl.Float64)
         elif not values.dtype.is_numeric():
             text = without_blanks(self.text(name))
-            values = parse_numbers(text, self.source, self.options.decimal, lambda: self._usual_mark, advice)
+            values = parse_numbers(text, self.source, self.options.decimal, lambda: self._mark(name), advice)
         if self.options.missing:
             markers = pl.Series(self.options.missing).cast(pl.Float64, strict=False).drop_nulls().to_list()
             values = values.set(values.cast(pl.Float64).is_in(markers).fill_null(False), None)
@@ -125,7 +148,12 @@ class ColumnReader:
         values = self.source.frame[name]
         if values.dtype in (pl.Date, pl.Datetime):
             return values.cast(pl.Datetime("us"))
-        return parse_dates(without_blanks(self.text(name)), self.source, self.options.date_order, advice)
+        text, order = without_blanks(self.text(name)), self.options.date_order
+        return parse_dates(text, self.source, order, lambda: self._shown_elsewhere(name, fitting_orders), advice)
+
+
+def _count(text: pl.Series) -> dict[str, int]:
+    return dict(text.drop_nulls().alias("label").value_counts().iter_rows())
 
 
 def _are_truths(text: pl.Series) -> bool:

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.workflow.columns import Column, ColumnReader, Kind
+from hornbeam.workflow.columns import Column, ColumnReader
 from hornbeam.workflow.files import read_source
-from hornbeam.workflow.source import ReadOptions, listing
+from hornbeam.workflow.source import ReadOptions, listing, one_or_several
+from hornbeam.workflow.table import account, read_columns
 from hornbeam.workflow.target import Target, read_target
-
-_ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,16 @@ class Dataset:
     options: ReadOptions
     notes: list[str]
 
+    def account(self, inferred: bool) -> list[str]:
+        """Lines that say what was understood. ``inferred`` is whether the task was."""
+        name, classes = self.target.name, self.target.classes
+        task = f"classification of {name!r} into {listing(classes)}" if classes else f"regression of {name!r}"
+        lines = account(len(self.labels), self.columns, "feature", self.notes)
+        return [*lines, f"Task: {task}{' (inferred; --task overrides it)' if inferred else ''}."]
+
 
 def read_dataset(
-    path: Path,
+    table: Any,
     target: str,
     options: ReadOptions,
     *,
@@ -35,11 +41,11 @@ def read_dataset(
     drop: Sequence[str] = (),
     text: Sequence[str] = (),
 ) -> Dataset:
-    """Read every row that has a target. Columns in ``drop`` are left out, and those in ``text`` are categorical."""
-    source = read_source(path, options)
+    """The rows of a file or frame that have a target. ``drop`` leaves columns out; ``text`` makes them categorical."""
+    source = read_source(table, options)
     reader = ColumnReader(source, options)
     target = source.find(target)
-    unused, categorical = {target, *map(source.find, drop)}, set(map(source.find, text))
+    categorical = set(map(source.find, one_or_several(text)))
     described, labels = read_target(reader, target, task or ("classification" if target in categorical else None))
 
     absent = pl.Series(np.isnan(labels))
@@ -49,15 +55,8 @@ def read_dataset(
         source.notes.append(f"Rows without a target left out: {absent.sum():,}{written}.")
         source.frame, source.rows = source.frame.filter(~absent), source.rows.filter(~absent)
 
-    columns, features, empty = [], [], []
-    for name in (name for name in source.frame.columns if name not in unused):
-        if kind := Kind.TEXT if name in categorical else reader.kind(name):
-            columns.append(reader.describe(name, kind))
-            features.append(reader.read(columns[-1], _ADVICE))
-        else:
-            empty.append(name)
-    if empty:
-        source.notes.append(f"Columns without values left out: {listing(empty)}.")
+    features, columns = read_columns(reader, [target, *one_or_several(drop)], text, options.keep)
     if not columns:
-        raise ValueError(f"{path} has no column to learn from besides the target")
-    return Dataset(pl.DataFrame(features), labels[~np.isnan(labels)], columns, described, options, source.notes)
+        left_out = "".join(f" {note}" for note in source.notes)
+        raise ValueError(f"the table has no column to learn from besides the target.{left_out}")
+    return Dataset(features, labels[~np.isnan(labels)], columns, described, options, list(source.notes))

@@ -1,5 +1,7 @@
 """Dates and times as people write them. A time with an offset becomes UTC; one without is taken as UTC."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from hornbeam.workflow.source import Source
@@ -40,16 +42,29 @@ def looks_like_dates(text: pl.Series) -> bool:
     return any(2 * _read(text, order).count() > text.count() for order in _FORMATS)
 
 
-def parse_dates(text: pl.Series, source: Source, order: str | None, advice: str) -> pl.Series:
+def fitting_orders(text: pl.Series) -> list[str]:
+    """The orders of day and month under which every value is a date."""
+    return [order for order in _FORMATS if _read(text, order).count() == text.count()]
+
+
+def parse_dates(
+    text: pl.Series, source: Source, order: str | None, shown_elsewhere: Callable[[], str | None], advice: str
+) -> pl.Series:
     """Datetimes. ``advice`` ends the message about a value that is no date."""
-    readings = [_read(text, candidate) for candidate in ([order] if order else _FORMATS)]
-    best = max(readings, key=pl.Series.count)
+    order = order or source.settled.get((text.name, "order"))
+    readings = {candidate: _read(text, candidate) for candidate in ([order] if order else _FORMATS)}
+    best = max(readings.values(), key=pl.Series.count)
     if best.count() < text.count():
         faulty = best.is_null() & text.is_not_null()
         raise ValueError(f"{source.cite(text, faulty)} is not a date such as 2024-01-31 or 31/01/2024; {advice}")
-    if readings[0].count() == readings[-1].count() and not readings[0].equals(readings[-1]):
+    first, *others = (order for order, values in readings.items() if values.count() == text.count())
+    if others and best.equals(readings[others[0]]):
+        return best
+    order = shown_elsewhere() if others else first
+    if order is None:
         raise ValueError(
-            f"{source.cite(text, readings[0] != readings[-1])} may start with the day or the month; "
+            f"{source.cite(text, best != readings[others[0]])} may start with the day or the month; "
             "use --date-order day-first or --date-order month-first"
         )
-    return best
+    source.settled[text.name, "order"] = order
+    return readings[order]

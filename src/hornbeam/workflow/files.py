@@ -1,41 +1,99 @@
 """Reads and writes tables, in the format that the file's extension names."""
 
-import io
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 import polars as pl
 
-from hornbeam.formats.atomic import write_atomically
+from hornbeam.data.schema import Schema
+from hornbeam.formats.atomic import replacing
 from hornbeam.workflow.delimited import read_delimited
-from hornbeam.workflow.source import ReadOptions, Source
+from hornbeam.workflow.libsvm import read_sparse
+from hornbeam.workflow.source import Notes, ReadOptions, Source
+from hornbeam.workflow.workbook import read_workbook
 
 _PARQUET = frozenset({".parquet", ".pq"})
-_UNSUPPORTED = frozenset({".xlsx", ".xls", ".ods", ".zip", ".gz", ".json", ".libsvm", ".feather"})
+_WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
+_LIBSVM = frozenset({".libsvm", ".svm", ".svmlight"})
+_UNSUPPORTED = frozenset({".zip", ".gz", ".json", ".feather"})
+_BYTES_PER_CELL = 4
 _FORMULA_START = r"^\s*[=+\-@]"
 _HARMLESS = r"^[+-]?[0-9.]*$"  # a signed number or a bare sign is no formula
 
 
-def read_source(path: Path, options: ReadOptions) -> Source:
-    """The columns of a Parquet file, or of a delimited text file under any other extension."""
-    if _is_parquet(path):
-        with path.open("rb") as file:
-            try:
-                frame = pl.read_parquet(file)
-            except pl.exceptions.PolarsError as error:
-                raise ValueError(f"{path} is not a readable Parquet file: {error}") from error
-        source = Source(frame, pl.int_range(1, frame.height + 1, eager=True))
-    else:
-        source = read_delimited(path, options)
-    if source.frame.is_empty():
-        raise ValueError(f"{path} has no rows of data")
+def as_path(table: Any) -> Path | None:
+    """The file that ``table`` names, or None if it is a frame."""
+    return Path(table).expanduser() if isinstance(table, str | os.PathLike) else None
+
+
+def read_source(table: Any, options: ReadOptions) -> Source:
+    """All of a file, or of a pandas, polars or Arrow table."""
+    [source] = read_parts(table, options)
     return source
 
 
-def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in _UNSUPPORTED:
-        raise ValueError(f"{path}: {path.suffix} tables are not supported; use CSV, TSV or Parquet")
-    return path.suffix.lower() in _PARQUET
+def read_parts(
+    table: Any, options: ReadOptions, part_size: int | None = None, schema: Schema | None = None
+) -> Iterator[Source]:
+    """The rows in parts of about ``part_size`` bytes of the file, which share their notes and what is settled.
+
+    A workbook or a frame is one part. ``schema`` is that of the model, if any, for which a sparse file is read.
+    """
+    parts, first = partial(_parts, table, options, part_size, schema), None
+    for source in parts():
+        first = first or source
+        source.settled, source.all_parts = first.settled, parts if part_size else None
+        yield source
+    if first is None:
+        raise ValueError(f"{as_path(table) or 'the table'} has no rows of data")
+
+
+def _parts(table: Any, options: ReadOptions, part_size: int | None, schema: Schema | None) -> Iterator[Source]:
+    path, notes = as_path(table), Notes()
+    suffix = path.suffix.lower() if path else ""
+    sources: Iterable[Source]
+    if path is None:
+        sources = [_numbered(_as_polars(table), 0, notes)]
+    elif suffix in _UNSUPPORTED:
+        raise ValueError(f"{path}: {suffix} tables are not supported; use CSV, TSV, Parquet, xlsx or LIBSVM")
+    elif suffix in _PARQUET:
+        sources = _read_parquet(path, notes, part_size)
+    elif suffix in _WORKBOOKS:
+        sources = [read_workbook(path, options, notes)]
+    elif suffix in _LIBSVM:
+        sources = read_sparse(path, notes, part_size, schema)
+    else:
+        sources = read_delimited(path, options, notes, part_size)
+    return (source for source in sources if not source.frame.is_empty())
+
+
+def _as_polars(table: Any) -> pl.DataFrame:
+    import narwhals
+
+    frame = narwhals.from_native(table, eager_only=True, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
+        raise ValueError(f"expected a path or a pandas, polars or Arrow table, but found {type(table).__name__}")
+    return frame.to_polars()
+
+
+def _numbered(frame: pl.DataFrame, start: int, notes: Notes) -> Source:
+    return Source(frame, pl.int_range(start + 1, start + 1 + frame.height, eager=True), notes=notes)
+
+
+def _read_parquet(path: Path, notes: Notes, part_size: int | None) -> Iterator[Source]:
+    with path.open("rb") as file:
+        try:
+            scan = pl.scan_parquet(file)
+            n_rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+            step = max(part_size // (_BYTES_PER_CELL * max(width, 1)) if part_size else n_rows, 1)
+            for start in range(0, n_rows, step):
+                yield _numbered(scan.slice(start, step).collect(), start, notes)
+        except pl.exceptions.PolarsError as error:
+            raise ValueError(f"{path} is not a readable Parquet file: {error}") from error
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -48,19 +106,42 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         raise ValueError(f"{path} is also an input, and would be overwritten; choose another name")
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> list[str]:
-    """Replace ``path`` with the whole table, or leave it as it was. Returns notes for the user."""
-    content = io.BytesIO()
-    if _is_parquet(path):
-        written = frame
-        written.write_parquet(content)
-    else:
-        written = frame.with_columns(_as_literal(pl.col(pl.String)))
-        written.write_csv(content, separator="\t" if path.suffix.lower() == ".tsv" else ",")
-    write_atomically(path, content.getvalue())
-    if written.equals(frame):
-        return []
-    return ["Text that a spreadsheet would run as a formula starts with an apostrophe; Parquet keeps it unchanged."]
+def write_table(parts: Iterable[pl.DataFrame], path: Path) -> list[str]:
+    """Replace ``path`` with the parts, one below the other, or leave it as it was. Returns notes for the user."""
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED | _WORKBOOKS | _LIBSVM:
+        raise ValueError(f"{path}: {suffix} tables cannot be written; use CSV, TSV or Parquet")
+    with replacing(path) as file:
+        if suffix in _PARQUET:
+            _write_parquet(parts, file, path.parent)
+        elif _write_delimited(parts, file, "\t" if suffix == ".tsv" else ","):
+            return ["Text that a spreadsheet would run as a formula starts with an apostrophe; Parquet keeps it as is."]
+    return []
+
+
+def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO, beside: Path) -> None:
+    """Polars cannot append to a Parquet file, but it joins several without loading them."""
+    with TemporaryDirectory(prefix=".hornbeam-", dir=beside) as folder:
+        pieces = []
+        for number, part in enumerate(parts):
+            pieces.append(Path(folder, f"{number}.parquet").absolute())
+            part.write_parquet(pieces[-1], compression="lz4")
+        pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def _write_delimited(parts: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -> bool:
+    """Returns whether any text had to be marked as text."""
+    is_marked = False
+    for number, part in enumerate(parts):
+        plain = part.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
+        written = plain.with_columns(_as_literal(pl.col(pl.String)))
+        written.columns = pl.select(_as_literal(pl.lit(pl.Series(part.columns)))).to_series().to_list()
+        is_marked |= not written.equals(plain)
+        try:
+            file.write(written.write_csv(separator=separator, include_header=number == 0).encode())
+        except pl.exceptions.PolarsError as error:
+            raise ValueError(f"these columns cannot be written as text ({error}); write Parquet") from error
+    return is_marked
 
 
 def _as_literal(text: pl.Expr) -> pl.Expr:

@@ -20,7 +20,8 @@ _NUMBER_LIKE = rf"^[(<>~+-]?(?:[A-Z]{{0,2}}\p{{Sc}} ?)?-?{_EITHER}\)?(?: ?{_SYMB
 
 def without_blanks(text: pl.Series) -> pl.Series:
     """Null in place of what stands for "no value" among numbers or dates, but may be a label elsewhere."""
-    return text.set(text.str.contains(_BLANKS).fill_null(False), None)
+    blank = text.str.contains(_BLANKS)
+    return text.set(blank.fill_null(False), None) if blank.any() else text
 
 
 def looks_numeric(text: pl.Series) -> bool:
@@ -47,14 +48,15 @@ def _read(text: pl.Series, decimal: str) -> pl.Series:
     return (values / 100).zip_with(text.str.contains("%").fill_null(False), values)
 
 
-def _fitting_marks(text: pl.Series) -> list[str]:
+def fitting_marks(text: pl.Series) -> list[str]:
+    """The decimal marks under which every value is a number."""
     return [decimal for decimal in _BODIES if _read(text, decimal).count() == text.count()]
 
 
 def decimal_mark(source: Source) -> str | None:
     """The mark that the file's unambiguous columns agree on. Failing those, a comma-separated file uses the point."""
     columns = source.frame.select(pl.col(pl.String).head(1000))
-    fits = (_fitting_marks(without_blanks(column)) for column in columns)
+    fits = (fitting_marks(without_blanks(column)) for column in columns)
     shown = {marks[0] for marks in fits if len(marks) == 1}
     if len(shown) == 1:
         return shown.pop()
@@ -68,15 +70,24 @@ def parse_numbers(
 
     ``advice`` ends the message about a value that is no number.
     """
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.count() == text.count():
-        return whole
-    readings = {mark: _read(text, mark) for mark in ([decimal] if decimal else _candidate_marks(text))}
+    if not text.head(100).str.contains(".", literal=True).any():
+        whole = text.cast(pl.Int64, strict=False)
+        if whole.count() == text.count():
+            return whole
+    decimal = decimal or source.settled.get((text.name, "decimal"))
+    plain = text.cast(pl.Float64, strict=False)
+    marks = [decimal] if decimal else _candidate_marks(text)
+    if marks == ["point"] and plain.count() == text.count():
+        source.settled[text.name, "decimal"] = "point"
+        return plain
+    readings = {mark: _read(text, mark) for mark in marks}
     best = max(readings.values(), key=pl.Series.count)
     if best.count() < text.count():
         raise ValueError(f"{source.cite(text, best.is_null() & text.is_not_null())} is not a number; {advice}")
     _refuse_mixed_symbols(text, source)
     fitting = [values for values in readings.values() if values.count() == text.count()]
+    if len(fitting) == 1:
+        source.settled[text.name, "decimal"] = next(mark for mark in readings if readings[mark] is best)
     if fitting[0].equals(fitting[-1]):
         return best
     mark = usual_mark()
@@ -85,6 +96,7 @@ def parse_numbers(
             f"{source.cite(text, fitting[0] != fitting[-1])} may have a decimal mark or a thousands separator; "
             "say which mark the file uses for decimals with --decimal point or --decimal comma"
         )
+    source.settled[text.name, "decimal"] = mark
     return readings[mark]
 
 
@@ -96,6 +108,7 @@ def _candidate_marks(text: pl.Series) -> list[str]:
 
 def _refuse_mixed_symbols(text: pl.Series, source: Source) -> None:
     symbols = text.str.extract(f"({_SYMBOL})")
-    if symbols.drop_nulls().n_unique() > 1:
-        first = symbols.drop_nulls()[0]
-        raise ValueError(f"{source.cite(text, symbols != first)} is in another unit than the values in {first!r}")
+    if symbols.count():
+        first = source.settled.setdefault((text.name, "unit"), symbols.drop_nulls()[0])
+        if (symbols != first).any():
+            raise ValueError(f"{source.cite(text, symbols != first)} is in another unit than the values in {first!r}")

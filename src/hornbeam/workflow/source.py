@@ -1,7 +1,7 @@
 """A file's columns before their meaning is known, and the user's word on how to read them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Literal
@@ -23,6 +23,36 @@ class ReadOptions:
     case: Literal["fold", "keep"] | None = None
     missing: Sequence[str] = ()
     not_missing: Sequence[str] = ()
+    sheet: str | None = None
+    keep: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("missing", "not_missing"):
+            object.__setattr__(self, name, tuple(map(str, one_or_several(getattr(self, name)))))
+        choices = {"decimal": ("point", "comma"), "date_order": ("day-first", "month-first"), "case": ("fold", "keep")}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in (None, *allowed):
+                raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {getattr(self, name)!r}")
+
+
+class Notes:
+    """What was left out or changed on the way, for the user to see. The parts of one file add up their counts."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[int, list[object]]] = {}
+
+    def append(self, sentence: str) -> None:
+        self._entries[sentence] = 0, []
+
+    def count(self, event: str, n_rows: int, examples: Sequence[object] = ()) -> None:
+        if n_rows:
+            earlier, known = self._entries.get(event, (0, []))
+            self._entries[event] = earlier + n_rows, list(dict.fromkeys([*known, *examples[:4]]))[:4]
+
+    def __iter__(self) -> Iterator[str]:
+        for event, (n_rows, examples) in self._entries.items():
+            shown = f": {listing(examples[:3])}{' and others' * (len(examples) > 3)}" if examples else ""
+            yield f"{event} ({n_rows:,} row{'s' * (n_rows > 1)}){shown}." if n_rows else event
 
 
 @dataclass
@@ -34,8 +64,12 @@ class Source:
     """The number under which the user finds each row in the file."""
 
     separator: str | None = None
-    notes: list[str] = field(default_factory=list)
-    """What was left out or changed on the way, for the user to see."""
+    notes: Notes = field(default_factory=Notes)
+    settled: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By column and matter, the decimal mark, date order or unit that this part or an earlier one has shown."""
+
+    all_parts: "Callable[[], Iterator[Source]] | None" = None
+    """Reads the file afresh, if this is only a part of it."""
 
     def find(self, name: str) -> str:
         """The file's spelling of a column name."""
@@ -55,6 +89,10 @@ class Source:
         positions = faulty.arg_true()
         others = f" (and {len(positions) - 1:,} more)" if len(positions) > 1 else ""
         return f"column {values.name!r}, row {self.rows[positions[0]]}{others}: {values[positions[0]]!r:.80}"
+
+
+def one_or_several(values: Sequence[str]) -> list[str]:
+    return [values] if isinstance(values, str | int | float) else list(values)
 
 
 def fold(text: str) -> str:

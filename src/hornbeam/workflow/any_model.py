@@ -1,0 +1,64 @@
+"""Any model as one that can read a file. A model from elsewhere is described by its own features."""
+
+from typing import Any
+
+from hornbeam.data.schema import Schema
+from hornbeam.forest.model import Model
+from hornbeam.formats.feature_map import feature_name, feature_type
+from hornbeam.interop import as_booster
+from hornbeam.workflow.columns import Column, Kind
+from hornbeam.workflow.model import TableModel
+from hornbeam.workflow.source import ReadOptions
+from hornbeam.workflow.target import Target
+
+_LOG_LINKS = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:")
+
+
+def as_table_model(model: Any) -> TableModel:
+    """It takes what ``as_booster`` takes, and the results of fitting and tuning."""
+    for candidate in (model, getattr(model, "model", None)):
+        if isinstance(candidate, TableModel):
+            return candidate
+    booster = as_booster(model)
+    if "table" in booster.model.extras:
+        return TableModel.load(booster)
+    if booster.attr("scikit_learn") and booster.attr("best_iteration"):  # as the estimator in the file predicts
+        booster = booster[: booster.best_iteration + 1]
+    if booster.model.objective == "multi:softmax":
+        booster = booster.copy()
+        booster.set_param("objective", "multi:softprob")
+    schema = booster.model.schema
+    columns = [_column(schema, feature) for feature in range(schema.n_features)]
+    labels = {level for column in columns for level in column.levels}
+    options = ReadOptions(case="keep", not_missing=sorted(labels - {""}))
+    return TableModel(booster, columns, Target("", _classes(booster.model)), options)
+
+
+def _column(schema: Schema, feature: int) -> Column:
+    name, levels = feature_name(schema, feature), schema.categories.get(feature)
+    if levels is not None and levels.is_text:
+        return Column(name, Kind.TEXT, levels.labels.tolist())
+    if schema.kinds.get(feature) == "datetime":
+        return Column(name, Kind.DATETIME)
+    return Column(name, Kind.BOOLEAN if feature_type(schema, feature) == "i" else Kind.NUMBER)
+
+
+def _classes(model: Model) -> list[Any]:
+    is_binary = model.objective == "binary:logistic" and model.forest.n_outputs == 1
+    n_classes = 2 if is_binary else model.n_classes * model.objective.startswith("multi:")
+    match model.extras:
+        case {"classes": {"labels": list(labels)}} if len(labels) == n_classes:
+            return labels
+    return list(range(n_classes))
+
+
+def shap_scale(model: TableModel) -> str:
+    """What a row's SHAP values and base value add up to."""
+    objective, classes = model.booster.model.objective, model.target.classes
+    if len(classes) == 2 and model.booster.model.forest.n_outputs == 1:
+        return f"the log odds of the class {classes[1]!r}"
+    if classes:
+        return "each class's score, of which the softmax is its probability"
+    if objective.startswith(_LOG_LINKS):
+        return "the logarithm of the prediction"
+    return "the log odds" if "logi" in objective else "the prediction"
