@@ -10,10 +10,10 @@ from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.predictor import predict_leaves, predict_margins
-from hornbeam.forest.shap import explain as explaining
 from hornbeam.forest.shap.explain import explain
 from hornbeam.forest.shap.layout import layout_of
 from hornbeam.forest.tree import LEAF, NODE, Tree, to_words
+from hornbeam.runtime import pacing
 from tests.forest.generated import random_forest, random_table
 
 KINDS = ["contributions", "approximate", "interactions"]
@@ -176,7 +176,7 @@ def test_approximate_contributions_are_the_steps_in_the_mean():
 def test_threads_batches_and_other_rows_change_nothing(kind, monkeypatch):
     forest, table = covered_forest(4), random_table(333)
     whole = explain(forest, table, kind, nthread=1)
-    monkeypatch.setattr(explaining, "_BATCH_VISITS", 1)
+    monkeypatch.setattr(pacing, "_TURN_SECONDS", 0)
     np.testing.assert_array_equal(explain(forest, table, kind, nthread=2), whole)
     for rows in (np.arange(0), np.array([200]), np.arange(300, 320)):
         np.testing.assert_array_equal(explain(forest, table.take(rows), kind), whole[rows])

@@ -11,7 +11,8 @@ from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.table import Table
 from hornbeam.runtime.intrinsics import count_not_above, unsigned
 from hornbeam.runtime.jit import helper, kernel, task
-from hornbeam.runtime.struct import Array, Ref, Struct
+from hornbeam.runtime.pacing import run_in_turns
+from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team
 
 _WINDOW = 16  # cuts compared in one vector operation
@@ -53,6 +54,7 @@ NO_CODES = Codes(
 
 class _Encoder(Struct):
     reader = Ref(Reader)
+    first_item = Int()
     features = Array(FEATURE)
     tiles = Array(TILE)
     search_cuts = Array(np.float32)
@@ -93,7 +95,7 @@ def encode_table(
         values=np.empty((team.size, len(dense), block_rows + _WINDOW), np.float32),  # padded, to spread over the cache
         codes=np.empty((team.size, 1 + tiles["n_words"].max(initial=0), block_rows), np.uint32),
     )
-    team.run(_encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0)
+    run_in_turns(team, _encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0, first_share=32)
     sparse = _encode_sparse(table, by_column, layout, encoder.search_cuts, team)
     return Codes(encoder.words, encoder.narrow_columns, encoder.wide_columns, *sparse), encoder.level_is_seen.max(
         axis=0
@@ -186,7 +188,7 @@ def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worke
 @task
 def _encode_block(state: _Encoder, block: int, worker: int) -> None:
     codes, lines, n_rows = state.codes[worker, 0], state.codes[worker, 1:], state.reader.n_rows
-    start = block * lines.shape[1]
+    start = (state.first_item + block) * lines.shape[1]
     stop = min(start + lines.shape[1], n_rows)
     read_block(state.reader, start, stop - start, state.values[worker])
     for tile in state.tiles:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from hornbeam.data.reader import Reader, read_own_lines, scatter_entries
 from hornbeam.runtime.intrinsics import call_task
 from hornbeam.runtime.jit import Task, helper, task
+from hornbeam.runtime.pacing import run_in_turns
 from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team
 
@@ -37,6 +38,7 @@ class Pass(Struct):
     block_rows = Int()
     blocks = Array(np.float32, 3)  # (workers or blocks, lines, rows)
     kept = Int()  # whether ``blocks`` has every block of the table
+    first_item = Int()
     function = Int()
     state = Int()
 
@@ -67,7 +69,7 @@ class Pass(Struct):
         self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
         if len(reader.own_lines) < len(reader.sources):
             self.blocks.fill(reader.absent)
-        threads.run(_read_and_work, self, n_blocks)
+        run_in_turns(threads, _read_and_work, self, n_blocks, first_share=16)
 
 
 @helper
@@ -80,6 +82,7 @@ def block_at(state: Pass, item: int, worker: int) -> tuple[int, int, NDArray[np.
 @task
 def _read_and_work(state: Pass, item: int, worker: int) -> None:
     """A sparse matrix's entries are taken out again, so that the cost follows their number."""
+    item += state.first_item
     reader, (start, count, block) = state.reader, block_at(state, item, worker)
     read_own_lines(reader, start, count, block)
     scatter_entries(reader, start, count, block, False)

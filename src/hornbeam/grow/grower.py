@@ -93,7 +93,7 @@ class Grower:
             if sampler and (settings.masks_each_node or growth.n_nodes == 1):
                 run(sample_columns, sampler)
             rows.find_splits()
-            growth.make_room_for_sets()
+            growth.make_room()
             run(expand, growth)
             rows.move_rows()
             if not growth.n_splits:

@@ -22,6 +22,7 @@ NONE = -1
 HISTOGRAM_BYTES = 256 << 20  # kept for subtraction; a node that finds none left builds both its children
 _BATCH_BYTES = 16 << 20
 _MOST_BATCH = 256
+_FIRST_NODES = 1024  # there is room for more once a tree needs it
 _LEAST_HESSIAN = 1e-300
 
 CANDIDATE = np.dtype(
@@ -127,6 +128,7 @@ class Growth(Struct):
         search_bytes = max(1, n_parts) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
         batch = max(1, min(most_batch, _MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
         batch = 1 if settings.grow_policy == "lossguide" else batch
+        n_nodes = min(2 * max_leaves, _FIRST_NODES)
         super().__init__(
             features=features,
             directions=monotone_directions(settings.monotone_constraints, binned.schema),
@@ -143,12 +145,12 @@ class Growth(Struct):
             max_cat_to_onehot=settings.max_cat_to_onehot or 4,
             trusts_sets=settings.max_cat_to_onehot is not None,
             max_cat_threshold=settings.max_cat_threshold,
-            nodes=np.zeros(2 * max_leaves, NODE),  # pages that no tree reaches cost nothing
-            values=np.empty((2 * max_leaves, 1), np.float32),
-            work=np.empty(2 * max_leaves, WORK),
+            nodes=np.zeros(n_nodes, NODE),
+            values=np.empty((n_nodes, 1), np.float32),
+            work=np.empty(n_nodes, WORK),
             sets=np.empty(0, np.uint32),
-            spans=np.empty((n_shards, 2 * max_leaves, 2), np.int64),
-            queue=np.empty(max_leaves, np.int64),
+            spans=np.empty((n_shards, n_nodes, 2), np.int64),
+            queue=np.empty(n_nodes, np.int64),
             free_slots=np.empty(min(n_slots, max_leaves), np.int64),
             splits=np.empty(batch, np.int64),
             jobs=np.empty(2 * batch, JOB),
@@ -159,8 +161,13 @@ class Growth(Struct):
         )
         self._step_set_words = 2 * batch * set_words
 
-    def make_room_for_sets(self) -> None:
-        """Let every search of a step end in a categorical split."""
+    def make_room(self) -> None:
+        """Let a step split every leaf, and every search end in a categorical split."""
+        if len(self.nodes) < min(2 * self.n_nodes + 1, 2 * self.max_leaves):
+            size = min(2 * len(self.nodes), 2 * self.max_leaves)
+            for name in ("nodes", "values", "work", "queue"):
+                setattr(self, name, lengthened(getattr(self, name), size))
+            self.spans = lengthened(self.spans, size, axis=1)
         if self._step_set_words and self.n_set_words + self._step_set_words > len(self.sets):
             self.sets = np.resize(self.sets, 2 * (self.n_set_words + self._step_set_words))
 
@@ -168,6 +175,15 @@ class Growth(Struct):
         """A copy of the finished tree. Copying records as bytes is many times faster than by field."""
         nodes = self.nodes[: self.n_nodes].view(np.uint8).copy().view(NODE)
         return Tree(nodes, self.values[: self.n_nodes].copy(), self.sets[: self.n_set_words].copy(), output)
+
+
+def lengthened(array: NDArray[Any], size: int, axis: int = 0) -> NDArray[Any]:
+    """A copy with zeros added along an axis, or the array itself if it is that long already."""
+    if array.shape[axis] == size:
+        return array
+    longer = np.zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]), array.dtype)
+    longer[tuple(map(slice, array.shape))] = array
+    return longer
 
 
 def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:

@@ -21,6 +21,7 @@ from hornbeam.forest.shap.exact import PathBlock, exact_method
 from hornbeam.forest.shap.layout import ShapLayout, layout_of
 from hornbeam.runtime.intrinsics import call_task, unsigned
 from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.pacing import run_in_turns
 from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team, team
 
@@ -29,7 +30,6 @@ Kind = Literal["contributions", "approximate", "interactions"]
 _NARROW, _WIDE = 16, 64  # rows in a block
 _WIDE_LINES = 1 << 16  # a wide block has at most this many lines of scratch, which is 16 MiB
 _TILE = 96
-_BATCH_VISITS = 1 << 28  # of a row to a split, for each thread: Python sees an interrupt between batches
 
 
 def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
@@ -102,10 +102,7 @@ class _Job(Struct):
         make, method = (Block, credit_paths) if kind == "approximate" else (PathBlock, exact_method(width))
         blocks = [make(layout, width, interactions) for _ in range(threads.size if n_items > 1 else 1)]
         self.method, self.blocks = method.address, np.array([block.address for block in blocks], np.int64)
-        batch = threads.size * max(_BATCH_VISITS * self.n_outputs // (len(layout.means) * width), 4)
-        for first in range(0, n_items, batch):
-            self.first_item = first
-            threads.run(_explain_block, self, min(batch, n_items - first))
+        run_in_turns(threads, _explain_block, self, n_items, first_share=2)
 
 
 @helper

@@ -30,7 +30,7 @@ class GpuRows:
         n_slots = max(4, min(_HISTOGRAM_BYTES, device.free_bytes() // 4) // (16 * self._n_cells + 1))
         self.growth = growth = Growth(binned, settings, 1, 1, n_slots // 2, most_batch=n_slots // 4)
         self._state = Buffers(binned, growth, device)
-        entries = np.empty(max(len(growth.nodes), 2 * len(growth.searches)), ENTRY)
+        entries = np.empty(max(2 * growth.max_leaves, 2 * len(growth.searches)), ENTRY)
         self._message = Message(growth=growth, entries=entries, n_sent=np.empty(len(growth.splits), np.int64))
         self._has_masks = settings.masks_features
         growth.spans[0, 0] = 0, binned.n_rows

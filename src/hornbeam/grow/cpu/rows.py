@@ -14,6 +14,7 @@ from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
 from hornbeam.runtime.team import Team
 
 _SHARD_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
+_LEAST_CELLS = 256  # a smaller histogram counts as this, for its padding
 
 # Rough nanoseconds, for choosing how to share out a step's histograms.
 _ROW, _WORD, _ENTRY = 1.0, 1.4, 1.5  # to add a row to a tile, and each of its words or sparse entries
@@ -24,6 +25,11 @@ _LONGEST_JOB = 2.5  # its rows, over the average job's
 
 def count_shards(binned: Binned, team: Team) -> int:
     return max(1, min(team.size, binned.n_rows // _SHARD_ROWS))
+
+
+def count_slots(binned: Binned, n_outputs: int = 1) -> int:
+    """The histograms that may be kept for subtraction."""
+    return max(4, HISTOGRAM_BYTES // (8 * n_outputs * max(len(binned.thresholds), _LEAST_CELLS)))
 
 
 def measure_layer(state: Buffers, *lines: NDArray[np.float32], team: Team) -> None:
@@ -45,8 +51,7 @@ class CpuRows:
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team) -> None:
         self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
         self._n_shards = count_shards(binned, team)
-        n_slots = max(4, HISTOGRAM_BYTES // (8 * len(binned.thresholds) + 1))
-        self.growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots)
+        self.growth = Growth(binned, settings, self._n_shards, self._n_tiles, count_slots(binned))
         self._state = Buffers(binned, self.growth, team.size)
         tiles, n_entries = binned.layout.tiles, len(binned.codes.row_cells) / binned.n_rows
         self._row_time = float(_ROW * len(tiles) + _WORD * tiles["n_words"].sum() + _ENTRY * n_entries)

@@ -20,7 +20,7 @@ from hornbeam.grow.exact.routing import add_leaves, route_rows
 from hornbeam.grow.exact.search import search_children
 from hornbeam.grow.fixed_point import Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.grow.state import Growth
+from hornbeam.grow.state import Growth, lengthened
 from hornbeam.runtime.team import Team
 
 _MOST_TILES = 32
@@ -81,7 +81,9 @@ class ExactRows:
         self._team.run(search_children, self._lists, self._n_tiles * max(1, self.growth.n_splits))
 
     def move_rows(self) -> None:
-        growth, n_nodes = self.growth, self.growth.n_nodes
+        growth, n_nodes, lists = self.growth, self.growth.n_nodes, self._lists
+        if len(lists.runs) < (size := len(growth.nodes)):
+            lists.runs, lists.line_of = lengthened(lists.runs, size), lengthened(lists.line_of, size)
         self._team.run(route_rows, self._lists, growth.n_splits or n_nodes)
         if growth.n_splits:
             return

@@ -7,10 +7,10 @@ from hornbeam.data.binned import Binned
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.jobs import BUILD_PARTS, run_job
 from hornbeam.grow.cpu.partition import move_rows
-from hornbeam.grow.cpu.rows import count_shards, measure_layer, round_layer
+from hornbeam.grow.cpu.rows import count_shards, count_slots, measure_layer, round_layer
 from hornbeam.grow.fixed_point import Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.grow.state import HISTOGRAM_BYTES, WORK, Growth
+from hornbeam.grow.state import WORK, Growth, lengthened
 from hornbeam.grow.vector.layers import Layers, partition_last, sum_children, sum_root
 from hornbeam.grow.vector.search import search_job
 from hornbeam.runtime.team import Team
@@ -26,7 +26,7 @@ class VectorRows:
         self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
         self._n_shards, n_cells = count_shards(binned, team), len(binned.thresholds)
         self._n_shards = self._n_shards if binned.n_rows > n_cells else 1  # each shard folds every cell
-        n_slots = max(4, HISTOGRAM_BYTES // (8 * n_outputs * n_cells + 1))
+        n_slots = count_slots(binned, n_outputs)
         self.growth = growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots, n_slots // 16 + 1)
         growth.values = np.empty((len(growth.nodes), n_outputs), np.float32)
         growth.least_hessian *= n_outputs  # min_child_weight is of the mean
@@ -64,6 +64,7 @@ class VectorRows:
         run(search_job, self._state, n_items)
 
     def move_rows(self) -> None:
+        self._state.work = lengthened(self._state.work, len(self.growth.nodes), axis=1)
         if self.growth.n_splits:
             self._team.run(move_rows, self._layers[0], self._n_shards)
         else:
