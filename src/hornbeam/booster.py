@@ -25,7 +25,8 @@ from hornbeam.forest.tree import Tree
 from hornbeam.formats import export, files
 from hornbeam.inspecting import Inspecting
 from hornbeam.objectives.base import Floats
-from hornbeam.params.parse import UserParams, build_params, read_params
+from hornbeam.params.parse import UserParams, build_params, read_params, warn_of_idle
+from hornbeam.params.table import OF_ONE_RUN
 from hornbeam.predicting import Predicting, require_matrix
 from hornbeam.runtime.team import Team, team
 
@@ -64,6 +65,8 @@ class Booster(Predicting, Inspecting):
         if model_file is not None:
             self.load_model(model_file)
         self.set_param(params)
+        if model_file is None:
+            warn_of_idle(self._values, self._params.objective)
         self._cached = weakref.ref(cache[0]) if cache and model_file is None else None
 
     @property
@@ -306,7 +309,7 @@ class Booster(Predicting, Inspecting):
 
             source = as_booster(fname)
             model, attributes, values = source._model, source._attributes, source._values
-        kept = {name: value for name, value in self._values.items() if self._model is None or name == "nthread"}
+        kept = {name: value for name, value in self._values.items() if self._model is None or name in OF_ONE_RUN}
         self._take(model, attributes, kept | values)
 
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
