@@ -15,6 +15,7 @@ from hornbeam.data.binned import Binned
 from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.conform import conform
 from hornbeam.data.fingerprint import fingerprint
+from hornbeam.data.frames import check_same_order
 from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_table, with_names, with_types
 from hornbeam.data.levels import label_values
@@ -72,6 +73,8 @@ class DMatrix:
             table = _retitled(table, feature_names, feature_types)
         else:
             table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
+        check_same_order(data, label=label, weight=weight, base_margin=base_margin, qid=qid)
+        check_same_order(data, label_lower_bound=label_lower_bound, label_upper_bound=label_upper_bound)
         info = Info(table.n_rows, table.schema.n_features).updated(**fields)
         info = info.updated(
             label=label,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hornbeam.boosting.processor import Processor, processor_for
 from hornbeam.boosting.start import base_margins
 from hornbeam.data.conform import conform
+from hornbeam.data.frames import check_same_order
 from hornbeam.data.gpu_arrays import to_gpu
 from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_model_table
@@ -95,6 +96,7 @@ class Predicting(ABC):
             raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
         table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
         if base_margin is not None:
+            check_same_order(data, base_margin=base_margin)
             base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
         values = self._predict(self.model.forest, table, rounds, base_margin, raw, strict_shape)
         return to_gpu(values) if table.is_on_gpu else values
@@ -133,6 +135,8 @@ class Predicting(ABC):
         if strict_shape:
             n_rounds = model.forest.n_rounds if rounds is None else len(rounds)
             n_groups = leaves.shape[1] // max(n_rounds * model.n_parallel_trees, 1)
+            if n_rounds * n_groups * model.n_parallel_trees != leaves.shape[1]:
+                raise ValueError("the model's rounds do not all have num_parallel_tree trees; leave out strict_shape")
             return leaves.reshape(table.n_rows, n_rounds, n_groups, model.n_parallel_trees)
         return leaves[:, 0] if leaves.shape[1] == 1 else leaves
 

@@ -29,6 +29,7 @@ SELECTION = [
     "grow/test_exact.py::test_features_that_cannot_split_give_the_mean",
     "grow/test_approx.py::test_new_codes_are_those_of_a_fresh_encoding",
     "data/test_binned.py",
+    "properties/test_laws.py::test_random_problems_give_xgboosts_trees",
 ]
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from hornbeam.boosting.processor import Processor
 from hornbeam.data.binned import Binned
 from hornbeam.data.conform import conform
+from hornbeam.data.cuts import check_integers
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
 from hornbeam.grow.approx import ApproxRows
@@ -18,6 +19,7 @@ def make_grower(
     matrix: DMatrix, schema: Schema, params: Params, processor: Processor, threads: Team
 ) -> tuple[Grower, Binned]:
     """A grower for the matrix in the terms of a schema, and the bins that it starts from."""
+    check_integers(matrix._table)  # `table` would read all of a QuantileDMatrix's values
     if params.tree_method == "exact":
         table = conform(matrix.table, schema)
         presorted, binned = sort_table(table, threads)

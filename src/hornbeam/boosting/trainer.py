@@ -11,10 +11,11 @@ from hornbeam.boosting.methods import make_grower
 from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
-from hornbeam.data.conform import extend
+from hornbeam.data.conform import extend, find_columns
+from hornbeam.data.levels import check_text
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.model import Model
+from hornbeam.forest.model import ZEROS_APART, Model
 from hornbeam.forest.tree import Tree
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.objectives.base import Targets
@@ -46,6 +47,7 @@ class Trainer:
         if model is None:
             if not self._ignores_labels:
                 params.objective.check_learnable(labels)
+            check_text(matrix.schema)
             model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
             if custom and params.base_score is None and params.boost_from_average:
                 model = custom.choose_start(model, params.objective)
@@ -77,7 +79,14 @@ class Trainer:
         model.forest.adopt(model.schema, binned.schema)
         model.schema, self._precise = binned.schema, binned.cuts.precise
         model.forest.make_precise(self._precise)
-        self._grower.feature_weights = matrix.info.feature_weights
+        is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
+        has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
+        if has_zeros and (is_forced or binned.cuts.has_missing.any()):
+            model.extras[ZEROS_APART] = True
+        weights, names = matrix.info.feature_weights, matrix.schema.names
+        if weights is not None and names and schema.names:  # the model may have its columns in another order
+            weights = weights[find_columns(names, schema.names)]
+        self._grower.feature_weights = weights
 
     def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
         """Refuse weights whose scale alone rules out every split."""

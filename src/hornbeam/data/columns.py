@@ -63,12 +63,12 @@ def from_array(array: NDArray[Any]) -> Column:
     raise ValueError(f"values of type {array.dtype} are not numbers, times or text")
 
 
-def from_text(positions: NDArray[Any], labels: Sequence[str]) -> Column:
+def from_text(positions: NDArray[Any], labels: Sequence[str], declared: bool = False) -> Column:
     """Levels in the order of their labels, so that the order of the rows does not matter."""
     ordered = sorted(set(labels))
     rank = {label: position for position, label in enumerate(ordered)}
     ranks = np.array([rank[label] for label in labels], np.intp)
-    return Column(recode(positions, ranks), "c", Categories(np.array(ordered, object)))
+    return Column(recode(positions, ranks), "c", Categories(np.array(ordered, object), declared=declared))
 
 
 def declared_levels(labels: NDArray[Any]) -> Levels:
@@ -142,11 +142,26 @@ def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
     scalars = [_scalar(value) for value, keep in zip(distinct, present, strict=True) if keep]
     kinds = {kind for kind, _ in scalars}
     if "text" in kinds and kinds <= {"text", "number"}:
-        return from_text(positions, [str(value) for _, value in scalars])
+        return from_text(positions, [value if kind == "text" else spelled(value) for kind, value in scalars])
     if len(kinds) > 1:
         raise ValueError(f"it mixes values of these kinds: {', '.join(sorted(kinds))}")
+    if present.all() and positions.min(initial=0) >= 0 and (whole := _long_integers(distinct)) is not None:
+        return Column(whole[positions], "int")
     values = np.array([*(float(value) for _, value in scalars), np.nan])[positions]
     return Column(values, "float", None, next(iter(kinds - {"number"}), None))
+
+
+def _long_integers(distinct: list[Any]) -> NDArray[np.int64] | None:
+    """The values, if they are integers that int64 holds and float64 would round."""
+    if all(isinstance(value, numbers.Integral) for value in distinct):
+        largest = max((abs(int(value)) for value in distinct), default=0)
+        return np.array(distinct, np.int64) if 2**53 < largest < 2**63 else None
+    return None
+
+
+def spelled(number: Any) -> str:
+    """The same text for an integer and its float, since one missing row turns the former into the latter."""
+    return str(number).removesuffix(".0")
 
 
 def _is_null(value: Any) -> bool:
@@ -182,6 +197,5 @@ def _elapsed(span: dt.timedelta) -> float:
 
 
 def _interval_label(interval: Any) -> str:
-    """The same text for integer and float ends, since one missing row turns the former into the latter."""
-    left, right = (str(end).removesuffix(".0") for end in (interval.left, interval.right))
+    left, right = spelled(interval.left), spelled(interval.right)
     return f"{'[' if interval.closed_left else '('}{left}, {right}{']' if interval.closed_right else ')'}"

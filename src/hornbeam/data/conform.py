@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import recode
+from hornbeam.data.columns import recode, spelled
 from hornbeam.data.levels import as_numbers, check_codes, distinct_values
 from hornbeam.data.schema import MAX_LEVELS, Categories, Schema
 from hornbeam.data.table import Table
@@ -150,7 +150,21 @@ def _same_labels(source: Categories, target: Categories) -> bool:
 def _find(labels: NDArray[Any], target: Categories) -> NDArray[np.intp]:
     """Each label's position among the model's, or -1."""
     position_of = target.position_of
-    return np.array([position_of.get(label, -1) for label in labels.tolist()], np.intp)
+    found = np.array([position_of.get(label, -1) for label in labels.tolist()], np.intp)
+    if labels.dtype.kind == target.labels.dtype.kind == "f" and found.min(initial=0) < 0:
+        _find_across_precisions(labels, target.labels, found)
+    return found
+
+
+def _find_across_precisions(labels: NDArray[Any], known: NDArray[Any], found: NDArray[np.intp]) -> None:
+    """Add to ``found`` the fractions that one side holds in float32: its 0.1 is not float64's."""
+    with np.errstate(over="ignore"):
+        rounded, known_rounded = labels.astype(np.float32), known.astype(np.float32)
+    position_of = {value: position for position, value in enumerate(known_rounded.tolist())}
+    for i in np.flatnonzero((found < 0) & (rounded != np.floor(rounded))).tolist():
+        position = position_of.get(float(rounded[i]))
+        if position is not None and (rounded[i] == labels[i] or known_rounded[position] == known[position]):
+            found[i] = position
 
 
 def _positions(table: Table, feature: int, target: Categories) -> NDArray[Any]:
@@ -169,6 +183,8 @@ def _levels(table: Table, feature: int, target: Categories) -> tuple[NDArray[Any
     schema = table.schema
     source = schema.categories.get(feature)
     if source is None:
+        if not target.coded and schema.missing in target.position_of:  # a declared level is never the marker
+            table = replace(table, schema=replace(schema, missing=math.nan))
         positions, labels = distinct_values(table, feature)
     else:
         positions, labels = table.columns[feature], source.labels
@@ -195,7 +211,19 @@ def _levels(table: Table, feature: int, target: Categories) -> tuple[NDArray[Any
             f"{schema.describe(feature)} holds numbers, but the model's levels are text "
             f"({_some(target.labels.tolist())}); pass the labels, or their positions in a bare array"
         )
+    _refuse_spellings(labels, target, schema.describe(feature), source is None and feature in table.columns)
     return positions, labels, True
+
+
+def _refuse_spellings(numbers: NDArray[Any], target: Categories, column: str, were_objects: bool) -> None:
+    """Bare numbers are positions among text labels, unless they spell those labels and hardly suit as positions."""
+    for number in numbers.tolist():
+        is_position = 0 <= number < len(target.labels) and not were_objects
+        if not is_position and target.position_of.get(spelled(number), number) != number:
+            raise ValueError(
+                f"{column} holds the number {spelled(number)}, but the model's level is the text {spelled(number)!r}; "
+                "pass the labels as text"
+            )
 
 
 def _refuse_positions(numbers: NDArray[Any], target: Categories, column: str) -> None:

@@ -16,6 +16,8 @@ from hornbeam.data.table import Table
 _NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
 _BLURRED_SHARE = 1 / 8  # fewer merged bins than this are chance, and not worth leaving float32 for
 _BYTE = 256
+_EXACT_INTEGERS = 2**53
+_SAMPLE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,7 @@ def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
         for features, summary, missing in findings:
             has_missing[features] = missing
             blurred = precise[features] = is_blurred(summary.values)
-            values = np.where(
-                blurred[:, None], finite(summary.values, np.float64), finite(summary.values, np.float32)
-            )
+            values = np.where(blurred[:, None], finite(summary.values, np.float64), finite(summary.values, np.float32))
             is_cut = values[:, 1:] > values[:, :-1]
             if values.shape[1] == _BYTE:
                 _make_room_for_missing(is_cut, summary.weights, missing & (summary.highest > summary.values[:, -1]))
@@ -63,6 +63,23 @@ def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
     return Cuts(flat, starts, ceilings, has_missing, frozenset(np.flatnonzero(precise).tolist()))
 
 
+def check_integers(table: Table) -> None:
+    """Refuse a column of integers so long that even float64 would merge most of them, as a sample of rows shows."""
+    step, dense = -(-table.n_rows // _SAMPLE_ROWS), table.dense
+    features = [j for j, column in table.columns.items() if column.dtype == np.int64]
+    if isinstance(dense, np.ndarray) and dense.dtype == np.int64:
+        features += np.flatnonzero(np.abs(dense[::step]).max(axis=0) > _EXACT_INTEGERS).tolist()
+    for j in features:
+        sample = table.stored(j)[::step]
+        if np.abs(sample).max() > _EXACT_INTEGERS:
+            distinct = np.unique(sample)
+            if len(np.unique(distinct.astype(np.float64))) < min((1 - _BLURRED_SHARE) * len(distinct), _BYTE):
+                raise ValueError(
+                    f"{table.schema.describe(j)} holds integers such as {distinct[len(distinct) // 2]}, which are too "
+                    "long for float64 to tell apart; subtract a constant from them, or make the column categorical"
+                )
+
+
 def finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.float64]:
     """Round to ``kind``. As in the reader, positive infinity becomes the largest finite number."""
     return np.minimum(values.astype(kind), np.finfo(kind).max).astype(np.float64)
@@ -71,8 +88,12 @@ def finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.f
 def is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Whether float32 would merge too many of each line's ascending values."""
     rounded, gaps = finite(values, np.float32), np.diff(values)
-    merged = (rounded[:, 1:] == rounded[:, :-1]) & (gaps > _NOISE * np.abs(values[:, 1:]))
+    merged = (rounded[:, 1:] == rounded[:, :-1]) & (gaps > 0)
+    if not merged.any():
+        return np.zeros(len(values), bool)
     whole_numbers_merged = (merged & (gaps >= 1)).any(axis=1)
+    lowest_alike = np.maximum.accumulate(np.where(merged, values[:, :1], values[:, 1:]), axis=1)
+    merged &= values[:, 1:] - lowest_alike > _NOISE * np.abs(values[:, 1:])  # many tiny steps are no noise
     return np.asarray(whole_numbers_merged | (merged.sum(axis=1) > _BLURRED_SHARE * (gaps > 0).sum(axis=1)))
 
 

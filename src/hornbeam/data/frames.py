@@ -62,6 +62,29 @@ def open_frame(data: Any) -> Frame | None:
     return open_frame(wrapped.to_arrow()) if isinstance(wrapped, narwhals.DataFrame) else None
 
 
+def check_same_order(data: Any, **fields: Any) -> None:
+    """Rows are paired by position. Refuse a pandas field whose index shows the frame's rows in another order.
+
+    An index of 0, 1, ... shows nothing, since ``reset_index`` and a new Series give one to rows in any order.
+    """
+    if not _is_instance(data, "pandas", "DataFrame", "Series"):
+        return
+    for name, field in fields.items():
+        if _is_instance(field, "pandas", "DataFrame", "Series") and _is_reordered(data.index, field.index):
+            raise ValueError(
+                f"the index of {name} lists the data's rows in another order, but rows are paired by position; "
+                f"use {name}.loc[data.index], or {name}.to_numpy() if the positions are right"
+            )
+
+
+def _is_reordered(index: Any, other: Any) -> bool:
+    import pandas as pd
+
+    if len(index) != len(other) or index.equals(other) or any(map(pd.RangeIndex(len(index)).equals, (index, other))):
+        return False
+    return bool(index.nlevels == other.nlevels and index.is_unique and other.is_unique and index.isin(other).all())
+
+
 def _remembered(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Cache a function of a pandas index, which is immutable but has no hash, while the index lives."""
     results: dict[int, Any] = {}
@@ -134,15 +157,15 @@ def _from_polars(series: Any) -> Column:
     if isinstance(dtype, pl.Categorical):  # its codes come from a pool that other columns share
         used = series.unique().drop_nulls()
         pool_codes = used.to_physical().to_numpy()
-        column = from_text(np.arange(len(used)), used.to_list())
+        column = from_text(np.arange(len(used)), used.to_list(), declared=True)
         in_pool = np.full(int(pool_codes.max(initial=0)) + 1, -1, column.values.dtype)
         in_pool[pool_codes] = column.values
         return column._replace(values=recode(_polars_codes(series), in_pool))
-    if isinstance(dtype, pl.String):
+    if is_plain_text := isinstance(dtype, pl.String):
         dtype = pl.Enum(series.unique().drop_nulls().sort())
         series = series.cast(dtype)
     if isinstance(dtype, pl.Enum):
-        levels = Levels(Categories(dtype.categories.to_numpy()))
+        levels = Levels(Categories(dtype.categories.to_numpy(), declared=not is_plain_text))
         codes, signed = _polars_codes(series), position_type(len(levels.categories.labels))
         return levels.column(codes.view(signed) if codes.itemsize == signed.itemsize else codes.astype(signed))
     if dtype.is_nested():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.columns import from_array
 from hornbeam.data.frames import open_frame
-from hornbeam.data.inputs import to_numbers
+from hornbeam.data.inputs import as_array, to_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +138,7 @@ def _query_ids(data: Any) -> NDArray[Any]:
     if frame is not None and frame.shape[1] == 1:
         column = frame.column(0)
     elif frame is None and np.ndim(data) == 1:
-        column = from_array(np.asanyarray(data))
+        column = from_array(as_array(data))
     else:
         return _numbers("qid", data).copy()
     if column.categories is not None and (column.values < 0).any():

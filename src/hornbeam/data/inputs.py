@@ -34,7 +34,12 @@ def to_table(
     """Describe an array, a sparse matrix or a frame. The result borrows its memory where it can."""
     table = _read(data, _checked_missing(missing), None)
     if feature_names is not None:
-        table = with_names(table, feature_names)
+        own, table = table.schema.names, with_names(table, feature_names)
+        if own is not None and own != table.schema.names and set(own) == set(table.schema.names or ()):
+            raise ValueError(
+                "feature_names has the frame's own names in another order, and would put them on the wrong columns; "
+                "leave it out, or reorder the frame"
+            )
     elif table.schema.names is not None:
         _check_distinct(table.schema.names)
     return table if feature_types is None else with_types(table, feature_types)
@@ -53,7 +58,7 @@ def to_numbers(data: Any) -> NDArray[Any]:
     data = to_host(data)
     frame = open_frame(data)
     if frame is None:
-        array = _as_array(data)
+        array = as_array(data)
         return _plain_numbers(from_array(array.reshape(-1))).reshape(array.shape)
     columns = [_plain_numbers(frame.column(j)) for j in range(frame.shape[1])]
     return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
@@ -127,7 +132,8 @@ def _is_sparse(data: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
-def _as_array(data: Any) -> NDArray[Any]:
+def as_array(data: Any) -> NDArray[Any]:
+    """An array that keeps any mask, and the numbers and NaN in a list with text."""
     if isinstance(data, np.ma.MaskedArray):
         return data
     array = np.asarray(data)
@@ -145,7 +151,7 @@ def _read(data: Any, missing: float, wanted: tuple[str, ...] | None) -> Table:
         return _from_gpu(as_cupy(data), missing)
     frame = open_frame(data)
     if frame is None:
-        array = _as_array(data)
+        array = as_array(data)
         if array.ndim == 0:
             raise ValueError(f"the data must be an array, a sparse matrix or a frame, not {type(data).__name__}")
         _check_shape(array.shape)

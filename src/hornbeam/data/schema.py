@@ -26,6 +26,9 @@ class Categories:
     """False for bare codes in a model from XGBoost, which sends an unknown code left. Such a
     code gets the position ``len(labels)``, which is in no node's set."""
 
+    declared: bool = True
+    """False if the column was plain text, whose type does not say that it holds levels."""
+
     @property
     def is_text(self) -> bool:
         return self.labels.dtype.kind in "OUT"

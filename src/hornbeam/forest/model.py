@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import Schema
 from hornbeam.forest.forest import Forest
 
+ZEROS_APART = "zeros_apart"
+"""The key in the extras of a model trained on a sparse matrix whose zeros may part from its missing values."""
+
 LOG_SHIFT = "log_shift"
 """The key in the extras of a model whose margins are log(prediction + shift). It holds the shift."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.data.schema import Schema
-from hornbeam.forest.model import LOG_SHIFT, Model
+from hornbeam.forest.model import LOG_SHIFT, ZEROS_APART, Model
 from hornbeam.forest.tree import LEAF, join_nodes
 from hornbeam.formats.additions import ATTRIBUTE, OWN_OBJECTIVE, write_additions
 from hornbeam.formats.document import Document
@@ -74,6 +74,8 @@ def differences_in_xgboost(model: Model) -> list[str]:
             causes.append(f"it rounds to float32 the columns that this model splits in float64 ({shown})")
     if shift := model.extras.get(LOG_SHIFT):
         causes.append(f"it does not take target_shift={shift:g} off the predictions")
+    if model.extras.get(ZEROS_APART):
+        causes.append("it takes a sparse matrix's zeros for missing values, which this model tells apart")
     if forest.offset is not None:
         causes.append("it sums predictions in float32, which is too coarse for a target so far from zero")
     if any(levels.coded and (levels.labels >= 2**24).any() for levels in model.schema.categories.values()):

@@ -83,8 +83,9 @@ def weight_key(weight: float, level: int) -> int:
 
 
 @helper
-def level_key(g: float, h: float, level: int, rules: Rules) -> int:
-    return weight_key(leaf_weight(g, h, rules), level)
+def level_key(g: float, h: float, level: int, rules: Rules, max_step: float) -> int:
+    """A level's key. The bounds of monotone constraints are left out: they would make unlike levels tie."""
+    return weight_key(leaf_weight(g, h, (rules[0], rules[1], rules[2], -max_step, max_step)), level)
 
 
 @helper

@@ -125,12 +125,15 @@ def _choose_split(growth: Growth, node: int) -> bool:
 
 @helper
 def _missing_goes_left(growth: Growth, work: Any) -> bool:
-    """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover."""
+    """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover.
+
+    A feature that has both zeros and missing values cannot be scored equally there, so it follows the dense rule.
+    """
     split = work.split
     feature = growth.features[split.position]
     if split.missing_left != NONE:
         return bool(split.missing_left)
-    if not 0 <= feature.absent_code < feature.n_bins:
+    if feature.absent_code < 0 or feature.n_codes > feature.n_bins or feature.absent_code >= feature.n_bins:
         return bool(split.left_h > work.h - split.left_h)
     if feature.categorical:
         return not (growth.sets[work.set_start + (feature.absent_code >> 5)] >> (feature.absent_code & 31)) & 1

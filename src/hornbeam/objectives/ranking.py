@@ -21,6 +21,11 @@ class _Lambdas(pairs.Pairs):
         super().__init__(objective, margins, targets.labels, None)
         self._settings = settings = objective.settings
         self.groups = groups = Groups(targets.labels[0], targets.weights, targets.group_starts, targets.group_order)
+        if np.isin(np.flatnonzero(np.diff(groups.labels)) + 1, groups.sizes.cumsum(), kind="table").all():
+            raise ValueError(
+                f"{objective.name} needs a group with two different labels, "
+                f"but each of the {len(groups.sizes)} groups has one; check qid or group"
+            )
         self.metric, self.n_pairs, self._largest = objective.metric, objective.n_pairs, int(groups.sizes.max())
         self.normalizes = settings.lambdarank_normalization
         self.normalizes_scores = settings.lambdarank_score_normalization

@@ -1,5 +1,6 @@
 """The typed parameters, and the way to them from what a user writes."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -117,6 +118,16 @@ def _transformed(objective: Objective, values: Mapping[str, Any], metric: str) -
     if shift:
         raise ValueError(f"target_shift={shift:g} needs target_transform='log'")
     return objective
+
+
+def warn_of_idle(values: Mapping[str, Any], objective: Objective) -> None:
+    """Name the settings of other objectives. They are no error, since a search over objectives passes them to all."""
+    sections = [names for section, names in objective.file_block().items() if section not in objective.fixed_block]
+    used = {"num_class"}.union(*sections)
+    used |= vars(MetricSettings()).keys() if "eval_metric" in values else set()
+    defaults = vars(ObjectiveSettings())
+    if idle := [name for name in defaults if name not in used and values.get(name, defaults[name]) != defaults[name]]:
+        warnings.warn(f"the objective {objective.name} makes no use of {', '.join(idle)}", stacklevel=4)
 
 
 def default_metric(objective: Objective) -> Metric:

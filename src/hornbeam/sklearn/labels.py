@@ -15,6 +15,9 @@ _CLASSES = "classes"  # among a model's extras
 def as_labels(y: Any) -> NDArray[Any]:
     """A label for each row or, for several labels to a row, a column of zeros and ones for each."""
     labels = np.asarray(y.toarray() if hasattr(y, "toarray") else to_host(y))
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy makes text of a list's NaN too
+        objects = np.array(y, object)
+        _refuse(objects, objects != labels, "holds text, but is missing or of another type")
     if np.ma.is_masked(y):
         _refuse(labels, np.ma.getmaskarray(y), "is masked")
     if labels.ndim == 2 and labels.shape[1] > 1:

@@ -113,9 +113,9 @@ class XGBModel(Fitted):
 
     def _matrices(self, arguments: Mapping[str, Any], target: Target, values: Fields) -> tuple[DMatrix, list[DMatrix]]:
         """The training matrix and those to score. They borrow the features, unless bins would go to waste."""
-        options = {"missing": self.missing, "feature_types": self.feature_types, "nthread": values.get("nthread")}
+        options = {"missing": self.missing, "nthread": values.get("nthread")}
         given = training_set(arguments)
-        own = self._fields(given) | options
+        own = self._fields(given) | options | {"feature_types": self.feature_types}  # other sets may be reordered
         own |= {"label": target.label, "feature_weights": self._setting("feature_weights", arguments)}
         is_binned = self.validation_fraction is None and values.get("tree_method", "hist") in ("auto", "hist")
         matrix = QuantileDMatrix(**own, max_bin=values.get("max_bin")) if is_binned else DMatrix(**own)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from hornbeam.data.frames import check_same_order
+
 Fields = dict[str, Any]
 """Arguments of ``DMatrix``."""
 
@@ -15,6 +17,7 @@ _ARGUMENTS = {  # a field, and fit's arguments for the training set and for the 
 
 
 def training_set(arguments: Mapping[str, Any]) -> Fields:
+    check_same_order(arguments["X"], y=arguments["y"])  # a classifier's labels lose their index on the way
     fields = {field: arguments.get(name) for field, (name, _) in _ARGUMENTS.items()}
     return {"data": arguments["X"], "label": arguments["y"], **fields}
 
@@ -23,6 +26,8 @@ def evaluation_sets(arguments: Mapping[str, Any]) -> list[Fields]:
     pairs = [] if arguments["eval_set"] is None else list(arguments["eval_set"])
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise ValueError("eval_set must be a list of (X, y) pairs, as in eval_set=[(X_valid, y_valid)]")
+    for X, y in pairs:
+        check_same_order(X, y=y)
     sets = [{"data": X, "label": y} for X, y in pairs]
     for field, (_, name) in _ARGUMENTS.items():
         entries = [None] * len(sets) if arguments.get(name) is None else arguments[name]

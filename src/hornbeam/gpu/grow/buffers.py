@@ -34,7 +34,7 @@ ENTRY = np.dtype(
     align=True,
 )
 SHARED_SETTINGS = (
-    *("reg_lambda", "reg_alpha", "least_hessian", "unit_g", "unit_h", "noise"),
+    *("reg_lambda", "reg_alpha", "least_hessian", "max_step", "unit_g", "unit_h", "noise"),
     *("max_cat_to_onehot", "max_cat_threshold", "trusts_sets"),
 )
 
@@ -63,7 +63,8 @@ class Buffers(Struct):
     narrow_columns = Array(np.uint8, 2)
     wide_columns = Array(np.uint16, 2)
 
-    reg_lambda = Float()  # these nine are the policy's
+    reg_lambda = Float()  # these ten are the policy's
+    max_step = Float()
     reg_alpha = Float()
     least_hessian = Float()
     unit_g = Float()

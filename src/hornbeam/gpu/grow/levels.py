@@ -27,7 +27,9 @@ def _write_keys(state: Buffers, block: Block, entry: Any, place: Any, keys: Any)
     total_g = total_h = count = n_negative = 0
     for level in range(block.thread, len(keys), block.size):
         g, h = cell_sums(state, entry.slot, place, level)
-        key = keys[level] = level_key(g * state.unit_g, h * state.unit_h, level, rules) if g | h else EMPTY
+        key = keys[level] = (
+            level_key(g * state.unit_g, h * state.unit_h, level, rules, state.max_step) if g | h else EMPTY
+        )
         total_g, total_h, count, n_negative = total_g + g, total_h + h, count + (key != EMPTY), n_negative + (key < 0)
         evidence += level_evidence(g * state.unit_g, h * state.unit_h, mean, state.reg_lambda, state.noise)
     words, seat = block.longs, block.thread

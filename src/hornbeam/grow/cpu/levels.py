@@ -28,10 +28,10 @@ _Keys = NDArray[np.int64]
 def write_keys(state: Buffers, work: Any, cells: Planes, keys: _Keys) -> None:
     """Each level's key, or ``EMPTY`` if it has no rows."""
     rules, unit_g, unit_h = rules_of(state.growth, work), state.growth.unit_g, state.growth.unit_h
-    packed = state.form == PACKED
+    packed, max_step = state.form == PACKED, state.growth.max_step
     for level in range(len(keys)):
         g, h = sums_at(cells, level, packed)
-        key = level_key(as_float(g, packed) * unit_g, as_float(h, packed) * unit_h, level, rules)
+        key = level_key(as_float(g, packed) * unit_g, as_float(h, packed) * unit_h, level, rules, max_step)
         keys[level] = key if g | h else EMPTY
 
 

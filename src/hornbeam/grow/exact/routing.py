@@ -83,7 +83,7 @@ def route_rows(lists: Lists, item: int, worker: int) -> None:
     threshold = record.threshold = _threshold(values, column, low, high)
     if lists.default_direction != LEARN:
         record.missing_left = lists.default_direction == LEFT
-    elif work.split.missing_left == NONE and lists.absent_is_zero:
+    elif work.split.missing_left == NONE and lists.absent_is_zero and not column.has_missing:
         record.missing_left = threshold > 0
     start, stop, missing_right = growth.spans[0, node, 0], growth.spans[0, node, 1], not record.missing_left
     source, target = state.rows[work.depth & 1, start:stop], state.rows[1 - (work.depth & 1), start:stop]
