@@ -2,7 +2,7 @@
 .PHONY: demo test lint bench
 
 demo: .venv/.demo
-	.venv/bin/python examples/flights.py build/demo
+	.venv/bin/python -m examples.flights build/demo
 
 test: .venv/.test
 	.venv/bin/python -m pytest $(ARGS)

@@ -19,14 +19,31 @@ from hornbeam.training import train
 
 if TYPE_CHECKING:
     from hornbeam import sklearn as sklearn
+    from hornbeam.reporting.report import report as report
     from hornbeam.sklearn import XGBClassifier as XGBClassifier
     from hornbeam.sklearn import XGBModel as XGBModel
     from hornbeam.sklearn import XGBRanker as XGBRanker
     from hornbeam.sklearn import XGBRegressor as XGBRegressor
     from hornbeam.sklearn import XGBRFClassifier as XGBRFClassifier
     from hornbeam.sklearn import XGBRFRegressor as XGBRFRegressor
+    from hornbeam.sklearn.auto import AutoClassifier as AutoClassifier
+    from hornbeam.sklearn.auto import AutoRegressor as AutoRegressor
+    from hornbeam.workflow.exploring import explore as explore
+    from hornbeam.workflow.predicting import predict_file as predict_file
+    from hornbeam.workflow.table import read_table as read_table
+    from hornbeam.workflow.tuning.job import tune as tune
+    from hornbeam.workflow.validation import cross_validate as cross_validate
 
+_AUTO = ("AutoClassifier", "AutoRegressor")  # they need polars too
 _ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
+_JOBS = {  # they need polars
+    "cross_validate": "hornbeam.workflow.validation",
+    "explore": "hornbeam.workflow.exploring",
+    "predict_file": "hornbeam.workflow.predicting",
+    "read_table": "hornbeam.workflow.table",
+    "report": "hornbeam.reporting.report",
+    "tune": "hornbeam.workflow.tuning.job",
+}
 
 __version__ = "0.1.0"
 __all__ = [
@@ -55,6 +72,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The estimators are imported at first use: scikit-learn is optional, and slow to import."""
+    if name in _JOBS:
+        return getattr(import_module(_JOBS[name]), name)
+    if name in _AUTO:
+        return getattr(import_module("hornbeam.sklearn.auto"), name)
     if name != "sklearn" and name not in _ESTIMATORS:
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
     module = import_module("hornbeam.sklearn")
@@ -62,4 +83,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_ESTIMATORS]
+    return [*globals(), *_AUTO, *_ESTIMATORS, *_JOBS]

@@ -9,9 +9,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hornbeam
-from hornbeam.cli import inspect, predict, train
+from hornbeam.cli import cv, explore, inspect, predict, report, train, tune
 
-_COMMANDS = {"train": train, "predict": predict, "inspect": inspect}
+_COMMANDS = {
+    "explore": explore,
+    "train": train,
+    "cv": cv,
+    "tune": tune,
+    "predict": predict,
+    "report": report,
+    "inspect": inspect,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,7 +28,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="hornbeam", description="Gradient-boosted trees for CSV and Parquet files.")
+    parser = _Parser(prog="hornbeam", description="Gradient-boosted trees for tables in files.")
     parser.add_argument("--version", action="version", version=f"hornbeam {hornbeam.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
@@ -40,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # a reader such as `head` has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
         return 141
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
         print(f"hornbeam: error: {_one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -30,7 +30,10 @@ class Trial:
     """The score after each round, which may go on past the best."""
 
     pruned: bool = False
-    """It was given up early, as unpromising."""
+    """It was given up early, as unpromising or for lack of time."""
+
+    median_gain: float = 0.0
+    """Of the first fold's splits: the scale on which ``gamma`` matters."""
 
 
 @dataclass(frozen=True)

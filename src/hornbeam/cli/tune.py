@@ -1,0 +1,75 @@
+"""Search for good parameters, score them on held-out rows, and train a model with them."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hornbeam.cli.cv import add_task_arguments, read_and_describe
+from hornbeam.cli.reading import positive
+
+if TYPE_CHECKING:
+    from hornbeam.workflow.tuning.result import Tuning
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, type=Path, metavar="OUT", help="the model file to write")
+    parser.add_argument("--report", type=Path, metavar="OUT", help="also write an HTML page, with each step")
+    add = parser.add_argument_group("searching").add_argument
+    add("--strategy", choices=("staged", "search"), default="staged", help="small grids in turn (default), or Optuna")
+    add("--grid", type=_values, action="append", default=[], metavar="NAME=A,B", help="values to try; may be repeated")
+    add("--trials", type=positive, metavar="N", help="for search: the most settings (default: 30, without --seconds)")
+    add("--seconds", type=float, metavar="N", help="for search: the time budget of its trials")
+    add("--state", type=Path, metavar="FILE", help="keeps finished trials (default: OUT.tuning, removed at the end)")
+    add_task_arguments(parser, folds=3)
+
+
+def _values(text: str) -> tuple[str, list[Any]]:
+    name, _, values = text.partition("=")
+    try:
+        return name.strip(), json.loads(f"[{values}]")
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and numbers, as in subsample=0.5,0.8") from None
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from hornbeam.reporting.report import check_report, report
+    from hornbeam.workflow.files import check_output
+    from hornbeam.workflow.tuning.job import Plan, tune_task
+
+    state = arguments.state or Path(f"{arguments.model}.tuning")
+    for output in (arguments.model, state):
+        check_output(output, [arguments.file])
+    if state.resolve() == arguments.model.resolve():
+        raise ValueError(f"the state needs a file of its own, and {state} is the model's")
+    if arguments.report:
+        check_report(arguments.report, [arguments.file, arguments.model, state])
+    limits = arguments.trials, arguments.seconds
+    plan = Plan(arguments.strategy, arguments.folds, arguments.rounds, dict(arguments.grid), *limits)
+    task = read_and_describe(arguments)
+    try:
+        result = tune_task(task, plan, state, print)
+    except KeyboardInterrupt:
+        if state.exists():
+            print(f"The finished trials are in {state}; the same command resumes from them.")
+        raise
+    result.model.save(arguments.model)
+    _print_result(result)
+    print(f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {len(task.dataset.labels):,} rows.")
+    if arguments.report:
+        report(result, arguments.report)
+        print(f"Saved {arguments.report}.")
+    if arguments.state is None:
+        state.unlink()
+
+
+def _print_result(result: "Tuning") -> None:
+    from hornbeam.workflow.tuning.trials import describe
+
+    print(f"Best: {describe(result.steps[-1].best.parameters)}")
+    print(f"Score on {len(result.held_out_rows):,} rows that the search never saw:")
+    for name, value in result.scores.items():
+        others = (
+            f"the baseline scores {result.baseline_scores[name]:.5g}, a constant {result.constant_scores[name]:.5g}"
+        )
+        print(f"  {name:<9}{value:<11.5g} ({others})")

@@ -1,0 +1,53 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import hornbeam
+from hornbeam.workflow.splits import Splitter
+
+LOG = {"target_transform": "log"}
+
+
+def test_scores_are_those_of_the_predictions_on_the_original_scale(sales):
+    result = hornbeam.cross_validate(sales, "y", metric="mae", params=LOG, nfold=3)
+    errors = np.abs(result.predictions - sales["y"].to_numpy())
+    folds = Splitter("random", np.zeros(900, np.int64), 0).folds(3)
+    assert result.fold_scores == pytest.approx([errors[test].mean() for _, test in folds], rel=1e-5)
+    assert result.score == pytest.approx(errors.mean(), rel=1e-5)
+    assert result.score == min(result.table["test-mae-mean"])
+    assert 10 < result.rounds < 1000
+
+
+def test_a_file_and_both_kinds_of_frame_agree(sales, tmp_path):
+    sales.write_csv(tmp_path / "sales.csv")
+    sources = sales, sales.to_pandas(), tmp_path / "sales.csv", str(tmp_path / "sales.csv")
+    assert len({hornbeam.cross_validate(source, "y", rounds=5).score for source in sources}) == 1
+
+
+def test_groups_take_away_what_memorising_gains(sales):
+    at_random = hornbeam.cross_validate(sales, "y", metric="mae", rounds=40).score
+    assert hornbeam.cross_validate(sales, "y", metric="mae", rounds=40, group="Customer").score > 1.2 * at_random
+
+
+def test_the_first_period_is_never_predicted_even_if_time_is_dropped(sales):
+    result = hornbeam.cross_validate(sales, "y", rounds=3, time="day", drop=["day"])
+    unknown, day = np.isnan(result.predictions), sales["day"].to_numpy()
+    assert day[unknown].max() < day[~unknown].min()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"group": "customer", "time": "day"}, "give one"),
+        ({"group": "y"}, "other than the target"),
+        ({"time": "shop"}, "no order"),
+        ({"group": "gappy"}, "missing in 1 rows"),
+        ({"nfold": 1}, "nfold"),
+        ({"rounds": 0}, "rounds"),
+        ({"metric": "mea"}, "unknown metric"),
+        ({"params": {"n_estimators": 5}}, "see rounds"),
+    ],
+)
+def test_bad_arguments_are_named(sales, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        hornbeam.cross_validate(sales.with_columns(gappy=pl.col("day").shift()), "y", **arguments)
