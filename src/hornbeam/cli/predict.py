@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", required=True, type=Path, metavar="OUT", help="the CSV, TSV or Parquet file to write")
     add("--id", action="extend", nargs="*", metavar="COLUMN", help="columns to copy (default: those named like id)")
     add("--probabilities", action="store_true", help="also write the probability of each class")
+    add("--interval", type=float, metavar="COVERAGE", help="also write a prediction interval, such as 0.9")
     add("--shap", action="store_true", help="also write each feature's contribution to each prediction")
     add_reading_arguments(parser, finds_identifiers=False)
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         id_columns=arguments.id,
         probabilities=arguments.probabilities,
         shap=arguments.shap,
+        interval=arguments.interval,
         **asdict(read_options(arguments)),
     )
     for note in written.notes:

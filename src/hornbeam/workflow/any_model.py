@@ -3,11 +3,11 @@
 from typing import Any
 
 from hornbeam.data.schema import Schema
-from hornbeam.forest.model import Model
+from hornbeam.forest.model import LOG_SHIFT, Model
 from hornbeam.formats.feature_map import feature_name, feature_type
 from hornbeam.interop import as_booster
 from hornbeam.workflow.columns import Column, Kind
-from hornbeam.workflow.model import TableModel
+from hornbeam.workflow.model import TableModel, has_description
 from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target
 
@@ -20,7 +20,7 @@ def as_table_model(model: Any) -> TableModel:
         if isinstance(candidate, TableModel):
             return candidate
     booster = as_booster(model)
-    if "table" in booster.model.extras:
+    if has_description(booster):
         return TableModel.load(booster)
     if booster.attr("scikit_learn") and booster.attr("best_iteration"):  # as the estimator in the file predicts
         booster = booster[: booster.best_iteration + 1]
@@ -59,6 +59,8 @@ def shap_scale(model: TableModel) -> str:
         return f"the log odds of the class {classes[1]!r}"
     if classes:
         return "each class's score, of which the softmax is its probability"
-    if objective.startswith(_LOG_LINKS):
+    if shift := model.booster.model.extras.get(LOG_SHIFT):
+        return f"the logarithm of (the prediction + {shift:g})"
+    if shift is not None or objective.startswith(_LOG_LINKS):
         return "the logarithm of the prediction"
     return "the log odds" if "logi" in objective else "the prediction"

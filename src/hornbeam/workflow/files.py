@@ -30,9 +30,9 @@ def as_path(table: Any) -> Path | None:
     return Path(table).expanduser() if isinstance(table, str | os.PathLike) else None
 
 
-def read_source(table: Any, options: ReadOptions) -> Source:
+def read_source(table: Any, options: ReadOptions, schema: Schema | None = None) -> Source:
     """All of a file, or of a pandas, polars or Arrow table."""
-    [source] = read_parts(table, options)
+    [source] = read_parts(table, options, None, schema)
     return source
 
 
@@ -77,6 +77,10 @@ def _as_polars(table: Any) -> pl.DataFrame:
     frame = narwhals.from_native(table, eager_only=True, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame):
         raise ValueError(f"expected a path or a pandas, polars or Arrow table, but found {type(table).__name__}")
+    if frame.implementation.is_pandas():
+        from hornbeam.workflow.pandas_frames import from_pandas
+
+        return from_pandas(table)
     return frame.to_polars()
 
 

@@ -14,6 +14,7 @@ from hornbeam.workflow.any_model import as_table_model, shap_scale
 from hornbeam.workflow.columns import ColumnReader
 from hornbeam.workflow.files import as_path, check_output, read_parts, write_table
 from hornbeam.workflow.identifiers import is_named_like_identifier
+from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.source import Notes, ReadOptions, Source, fold, listing, one_or_several
 
@@ -36,6 +37,7 @@ def predict_file(
     id_columns: Sequence[str] | None = None,
     probabilities: bool = False,
     shap: bool = False,
+    interval: float | None = None,
     **options: Any,
 ) -> Written:
     """Write a prediction for each row of a file or frame to a CSV, TSV or Parquet file.
@@ -43,7 +45,8 @@ def predict_file(
         predict_file("claims.json", "test.csv", "submission.csv", id_columns=["id"])
 
     ``model`` is a path, a Booster or an estimator, from Hornbeam or XGBoost. ``id_columns`` are copied to the output;
-    by default, those that are named like identifiers and are no features. ``options`` are the flags for reading.
+    by default, those that are named like identifiers and are no features. ``interval`` is the coverage, such as 0.9,
+    of the columns ``lower`` and ``upper``. ``options`` are the flags for reading.
     """
     path = Path(output).expanduser()
     check_output(path, filter(None, map(as_path, (model, table))))
@@ -62,7 +65,7 @@ def predict_file(
             features = read_features(described, source, reading, besides=carried)
             step = max(_MOST_VALUES // width, 1)
             for start in range(0, features.height, step):
-                results = _results(described, features[start : start + step], probabilities, shap)
+                results = _results(described, features[start : start + step], probabilities, shap, interval)
                 if clashes := [name for name in carried if name in results]:
                     raise ValueError(f"the output has its own column {clashes[0]!r}, so that cannot be an --id")
                 yield results.select(*(source.frame[name][start : start + step] for name in carried), pl.all())
@@ -115,13 +118,18 @@ def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None
     return names
 
 
-def _results(model: TableModel, features: pl.DataFrame, probabilities: bool, shap: bool) -> pl.DataFrame:
+def _results(
+    model: TableModel, features: pl.DataFrame, probabilities: bool, shap: bool, interval: float | None
+) -> pl.DataFrame:
     classes, n_outputs = model.target.classes, model.booster.model.forest.n_outputs
     suffixes = [""] if n_outputs == 1 else [f"_{label}" for label in classes or range(n_outputs)]
     if classes or n_outputs == 1:
         results = model.predict(features, probabilities)
     else:
         results = pl.DataFrame(model.booster.inplace_predict(features), [f"prediction{end}" for end in suffixes])
+    if interval is not None:
+        ends = intervals(model.booster.model, results.to_series().to_numpy(), interval).astype(np.float32)
+        results = results.with_columns(lower=ends[:, 0], upper=ends[:, 1])
     if not shap:
         return results
     values, base = shap_values(model.booster, features)

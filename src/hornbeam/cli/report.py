@@ -1,0 +1,23 @@
+"""Write one HTML page that scores and explains a model on a table."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from hornbeam.cli.reading import add_reading_arguments, read_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a model file from Hornbeam or XGBoost")
+    add("file", type=Path, metavar="FILE", help="a table with the model's columns; best, one that it has not seen")
+    add("--output", required=True, type=Path, metavar="OUT", help="the HTML file to write")
+    add("--target", metavar="COLUMN", help="the column of true values (default: as in training)")
+    add_reading_arguments(parser, finds_identifiers=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from hornbeam.reporting.report import report
+
+    report(arguments.model, arguments.output, arguments.file, arguments.target, **asdict(read_options(arguments)))
+    print(f"Saved {arguments.output}.")

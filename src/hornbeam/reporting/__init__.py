@@ -1,0 +1,1 @@
+"""Self-contained HTML pages about a table or a model."""

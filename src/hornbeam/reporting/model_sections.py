@@ -1,0 +1,212 @@
+"""The sections of a page that describe a model and how it came about."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hornbeam.display.outline import heading
+from hornbeam.display.summary import facts, ranking
+from hornbeam.display.words import counted, rounded, shortened
+from hornbeam.interpret import shap_values
+from hornbeam.reporting import charts
+from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
+from hornbeam.workflow.any_model import shap_scale
+from hornbeam.workflow.model import TableModel
+from hornbeam.workflow.profile import Floats, histogram
+from hornbeam.workflow.scores import class_probabilities
+
+if TYPE_CHECKING:
+    from hornbeam.workflow.tuning.result import Step, Tuning
+
+_SHAP_ROWS, _SHAP_VALUES, _DOTS = 1000, 1 << 24, 4000
+_RANKED, _SWARMED, _DEPENDENCES, _OUTPUTS, _CLASSES = 15, 12, 6, 4, 12
+
+
+def overview(model: TableModel, scores: Mapping[str, Mapping[str, float]], origin: str) -> Section:
+    """``scores`` has those of the model first, and then those of its rivals."""
+    cards = [Card("Model", table=Table((), list(facts(model.booster.model).items()), left=(0, 1)))]
+    if scores:
+        names = list(next(iter(scores.values())))
+        rows = [
+            [who, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for name in names)]
+            for who, of in scores.items()
+        ]
+        cards.insert(0, Card("Scores", table=Table(["", *names], rows, best=0), note=origin))
+    return Section("Summary", ["" if scores else origin, Cards(cards)])
+
+
+def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int) -> Section:
+    cards = [Card("All rounds", charts.curves(curves, metric, chosen))]
+    if min(map(len, curves.values())) >= 20:
+        name = list(curves)[-1]
+        cards.append(Card(f"{name}, close up", charts.curves({name: curves[name]}, metric, chosen, skip=0.25)))
+    return Section("Learning curves", [Cards(cards)])
+
+
+def tuning(result: "Tuning") -> Section:
+    steps, metric = result.steps, result.metric
+    first = steps[0].best.score
+    rows = [
+        [
+            step.name,
+            str(len(step.trials)),
+            f"{step.best.score:.6g}",
+            f"{step.best.score / first - 1:+.2%}" if first and number else "",
+            f"{sum(trial.seconds for trial in step.trials):.1f}",
+            ", ".join(f"{name}={_setting(step.best.parameters.get(name))}" for name in step.varied),
+        ]
+        for number, step in enumerate(steps)
+    ]
+    blocks: list[str | Table | Cards] = [
+        f"Cross-validated {metric}; {'higher' if result.maximize else 'lower'} is better. These scores chose the "
+        "settings, so they flatter them. The summary's scores come from other rows.",
+        Table(["Step", "Trials", f"Best {metric}", "Change", "Seconds", "Chosen"], rows, left=(0, 5)),
+    ]
+    blocks += [_step(step, before.best.score, metric) for before, step in pairwise(steps) if step.trials]
+    return Section("Tuning", blocks)
+
+
+def _step(step: "Step", earlier: float, metric: str) -> Cards:
+    trials = step.trials
+    best = trials.index(step.best) if step.best in trials else None
+    rows = [
+        [
+            str(number),
+            *(_setting(trial.parameters.get(name)) for name in step.varied),
+            f"{trial.rounds:,}",
+            f"{trial.score:.6g}",
+            "pruned" if trial.pruned else f"{trial.spread:.3g}",
+        ]
+        for number, trial in enumerate(trials, 1)
+    ]
+    chart = charts.trials([trial.score for trial in trials], [trial.pruned for trial in trials], earlier, metric, best)
+    table = Table(["Trial", *step.varied, "Rounds", metric, "Deviation"], rows, best=best)
+    return Cards(
+        [
+            Card(step.name, chart),
+            Card("Its trials", table=table, note="" if best is not None else "No trial did better."),
+        ]
+    )
+
+
+def _setting(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else "default" if value is None else str(value)
+
+
+def explanations(model: TableModel, features: pl.DataFrame) -> list[Section]:
+    """Importance by gain and by SHAP, then SHAP values in detail."""
+    ranked = ranking(model.booster.model, "total_gain", 32)[:_RANKED]
+    if not ranked:
+        return [Section("Importance", ["No tree has a split, so no feature matters."])]
+    n_outputs = model.booster.model.forest.n_outputs
+    n_rows = min(features.height, _SHAP_ROWS, max(_SHAP_VALUES // (n_outputs * features.width), 20))
+    sample = features.sample(n_rows, seed=0)
+    values = shap_values(model.booster, sample)[0].reshape(n_rows, n_outputs, -1).astype(np.float64)
+    sizes = np.abs(values).mean(axis=0)
+    overall = sizes.mean(axis=0)
+    order = _greatest(overall, _RANKED)
+    gains: list[list[str | Bar]] = [
+        [name, Bar(share / (ranked[0].share or 1), f"{share:.1%}")] for name, share, _ in ranked
+    ]
+    means: list[list[str | Bar]] = [
+        [shortened(sample.columns[j], 32), Bar(overall[j] / overall[order[0]], rounded(overall[j]))] for j in order
+    ]
+    cards = [
+        Card(
+            "Share of total gain", table=Table((), gains), note="How much each feature's splits cut the training loss."
+        ),
+        Card("Mean absolute SHAP value", table=Table((), means), note="How far each feature moves a prediction."),
+    ]
+    return [Section("Importance", [Cards(cards)]), _shap(model, sample, values, sizes)]
+
+
+def _greatest(values: NDArray[Any], count: int) -> list[int]:
+    return [j for j in np.argsort(-values, kind="stable")[:count].tolist() if values[j] > 0]
+
+
+def _shap(model: TableModel, sample: pl.DataFrame, values: Floats, sizes: Floats) -> Section:
+    """``values`` is (rows, outputs, features), and ``sizes`` their mean magnitudes."""
+    classes, n_outputs = model.target.classes, len(sizes)
+    names = [f", class {label}" for label in classes] if classes else [f", output {k}" for k in range(n_outputs)]
+    names = [""] if n_outputs == 1 else names
+    swarms, dependences = [], []
+    for k in sorted(_greatest(sizes.sum(axis=1), _OUTPUTS)):
+        top = _greatest(sizes[k], _SWARMED)
+        swarms.append(Card(f"Summary{names[k]}", charts.swarm(sample[:, top], values[:, k, top], n_outputs == 1)))
+    for j in _greatest(sizes.mean(axis=0), _DEPENDENCES):
+        k = int(sizes[:, j].argmax())
+        dependences.append(Card(sample.columns[j] + names[k], charts.dependence(sample[:, j], values[:, k, j])))
+    blocks: list[str | Cards] = [
+        f"Each dot is one of {counted(sample.height, 'row')}. A row's SHAP values and the base value add up to "
+        f"{shap_scale(model)}. Colour shows the feature's value, and is grey for text and missing values.",
+        f"The {_OUTPUTS} of {n_outputs:,} outputs that vary most are shown." * (n_outputs > _OUTPUTS),
+        Cards(swarms, "full" if n_outputs == 1 else "half"),
+        "Dependence: what each of the leading features adds, by its own value. Spread at one value is interaction.",
+        Cards(dependences, "third"),
+    ]
+    return Section("SHAP", blocks)
+
+
+def errors(model: TableModel, labels: Floats, predictions: NDArray[Any], origin: str) -> Section:
+    """Residuals, or calibration and confusion."""
+    predictions = predictions.astype(np.float64)
+    if model.target.classes:
+        names = list(map(str, model.target.classes))
+        return Section("Calibration", [origin, _calibration(names, labels.astype(np.intp), predictions)])
+    shown = np.random.default_rng(0).permutation(len(labels))[:_DOTS]
+    residuals = labels - predictions
+    low, high = np.quantile(residuals, [0.005, 0.995], method="nearest")
+    bars = histogram(pl.Series(residuals[(low <= residuals) & (residuals <= high)]))
+    cards = [
+        Card(
+            "Actual against predicted",
+            charts.against_predictions(predictions[shown], labels[shown], _by_tenth(predictions, labels)),
+            note=f"{_DOTS:,} of the rows are drawn." * (len(labels) > _DOTS),
+        ),
+        Card(
+            "Residuals",
+            charts.histogram(bars, "tall", "Actual minus predicted"),
+            note=f"Mean {rounded(residuals.mean())}, median {rounded(np.median(residuals))}. The middle 99% are drawn.",
+        ),
+    ]
+    return Section("Residuals", [origin, Cards(cards)])
+
+
+def _by_tenth(predicted: Floats, actual: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The means of both, in each tenth of the predictions. Equal predictions stay together."""
+    groups = np.searchsorted(np.quantile(predicted, np.arange(1, 10) / 10), predicted)
+    sizes = np.bincount(groups)
+    return np.bincount(groups, predicted)[sizes > 0] / sizes[sizes > 0], np.bincount(groups, actual)[sizes > 0] / sizes[
+        sizes > 0
+    ]
+
+
+def _calibration(names: list[str], labels: NDArray[np.intp], predictions: Floats) -> Cards:
+    chances = class_probabilities(predictions)
+    chosen = chances.argmax(axis=1)
+    if len(names) == 2:
+        points = _by_tenth(chances[:, 1], labels)
+        chart = charts.calibration(*points, f"Predicted probability of {names[1]}", "Observed share")
+    else:
+        points = _by_tenth(chances.max(axis=1), chosen == labels)
+        chart = charts.calibration(*points, "Probability of the predicted class", "Share that is right")
+    counts = np.bincount(labels * len(names) + chosen, minlength=len(names) ** 2).reshape(len(names), -1)
+    kept = sorted(np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES].tolist())
+    shown = [names[k] for k in kept]
+    confusion = charts.heat_map(
+        counts[np.ix_(kept, kept)].astype(np.float64), shown, shown, False, "Predicted", "Actual"
+    )
+    part = f"The {_CLASSES} commonest of {len(names):,} classes." * (len(names) > _CLASSES)
+    return Cards([Card("Probabilities against outcomes", chart), Card("Rows by class", confusion, note=part)])
+
+
+def first_tree(model: TableModel) -> list[Section]:
+    inner = model.booster.model
+    if not inner.forest.trees:
+        return []
+    note = f"A leaf's value is added to {shap_scale(model)}. Dashed boxes stand for the branches of least gain."
+    return [Section("A tree", [note, Cards([Card(heading(inner, 0), charts.tree(inner, 0))], "full")])]

@@ -1,0 +1,167 @@
+"""One HTML file about a model: what it learned from, how well it does, and why."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hornbeam.display.words import counted
+from hornbeam.reporting.data_sections import data_sections
+from hornbeam.reporting.page import Section, require_libraries, write_page
+from hornbeam.workflow.any_model import as_table_model
+from hornbeam.workflow.columns import Column, ColumnReader, Kind
+from hornbeam.workflow.exploring import Exploration, describe
+from hornbeam.workflow.files import as_path, check_output, read_source
+from hornbeam.workflow.fitting import Fit
+from hornbeam.workflow.model import TableModel
+from hornbeam.workflow.predicting import read_features, remembered
+from hornbeam.workflow.profile import Floats
+from hornbeam.workflow.scores import score
+from hornbeam.workflow.source import ReadOptions, fold, listing
+from hornbeam.workflow.table import account
+from hornbeam.workflow.tuning.result import Tuning
+
+_MOST_DISTRIBUTIONS = 16
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    model: TableModel
+    features: pl.DataFrame
+    data: Exploration
+    origin: str
+    """Which rows the scores and errors come from."""
+
+    outcomes: tuple[Floats, NDArray[Any]] | None = None
+    """Labels and predictions."""
+
+    scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    metric: str = ""
+    rounds: int = 0
+
+
+def report(
+    result: Any, output: str | os.PathLike[str], table: Any = None, target: str | None = None, **options: Any
+) -> None:
+    """Write a self-contained HTML report on the result of ``tune``, or on any model and a file or frame.
+
+        report(tune("claims.csv", "loss"), "claims.html")
+        report("claims.json", "claims.html", "held-out.csv")
+
+    ``target`` names the table's column of true values, if the model does not. ``options`` are the flags for reading.
+    """
+    path = Path(output).expanduser()
+    check_report(path, [each for each in map(as_path, (result, table)) if each])
+    if table is not None:
+        evidence = _from_table(as_table_model(result), table, target, ReadOptions(**options))
+    elif isinstance(result, Fit | Tuning):
+        evidence = _from_result(result)
+    else:
+        raise ValueError("a report on a model needs a table to explain it on: report(model, output, table)")
+    name = evidence.model.target.name
+    write_page(path, f"A model of {name}" if name else "A model", lambda: _sections(evidence, result))
+
+
+def check_report(path: Path, others: Sequence[Path]) -> None:
+    """Refuse, before any training, a report that could not be written. ``others`` are a command's other files."""
+    require_libraries()
+    check_output(path, [other for other in others if other.exists()])
+    if path.resolve() in [other.resolve() for other in others]:
+        raise ValueError(f"the report needs a file of its own, and {path} is taken")
+
+
+def _sections(evidence: _Evidence, result: Any) -> list[Section]:
+    from hornbeam.reporting import model_sections
+
+    model = evidence.model
+    sections = [model_sections.overview(model, evidence.scores, evidence.origin)]
+    sections += data_sections(evidence.data, _MOST_DISTRIBUTIONS)
+    if evidence.curves:
+        sections.append(model_sections.learning(evidence.curves, evidence.metric, evidence.rounds))
+    if isinstance(result, Tuning):
+        sections.append(model_sections.tuning(result))
+    sections += model_sections.explanations(model, evidence.features)
+    if evidence.outcomes:
+        sections.append(model_sections.errors(model, *evidence.outcomes, evidence.origin))
+    return sections + model_sections.first_tree(model)
+
+
+def _from_result(result: Fit | Tuning) -> _Evidence:
+    dataset, rows = result.dataset, result.held_out_rows
+    result.model.described()  # so that the summary and the tree can name the target and its classes
+    if isinstance(result, Tuning):
+        best = result.steps[-1].best
+        curves = {"Training folds": best.train_curve, "Validation folds": best.test_curve}
+        scores = {"Tuned": result.scores, "Before tuning": result.baseline_scores, "A constant": result.constant_scores}
+    else:
+        curves = {name.capitalize(): curve for name, curve in result.curves.items()}
+        scores = {"The model": result.scores, "A constant": result.constant_scores}
+    return _Evidence(
+        result.model,
+        dataset.features,
+        describe(dataset.features, dataset.columns, dataset.target, dataset.labels, dataset.account(inferred=False)),
+        f"On {counted(len(rows), 'held-out row')}, predicted by a model that was made in the same way without them.",
+        (dataset.labels[rows], result.held_out_predictions),
+        scores,
+        {name: curve for name, curve in curves.items() if len(curve)},
+        result.metric,
+        result.rounds,
+    )
+
+
+def _from_table(model: TableModel, table: Any, target: str | None, options: ReadOptions) -> _Evidence:
+    options = remembered(model, options)
+    source = read_source(table, options, model.booster.model.schema)
+    if target is None and fold(model.target.name) in map(fold, source.frame.columns):
+        target = model.target.name
+    name = None if target is None else source.find(target)
+    features = read_features(model, source, options, besides=[name] if name else [])
+    if name is None or not source.frame[name].count():
+        data = describe(
+            features, model.columns, None, None, account(len(features), model.columns, "feature", [*source.notes])
+        )
+        return _Evidence(model, features, data, "There are no scores without true values; --target names their column.")
+    if name in features:
+        raise ValueError(f"{name!r} is one of the model's features, so it cannot be the target")
+    model = replace(model, target=replace(model.target, name=name))
+    labels = _read_labels(model, ColumnReader(source, options))
+    known = np.isfinite(labels)
+    if not known.any():
+        raise ValueError(f"the target {name!r} has only missing values")
+    source.notes.count("Left out for lack of a target", int((~known).sum()))
+    features, labels = features.filter(known), labels[known]
+    predictions = model.booster.inplace_predict(features)
+    if predictions.ndim > 1 and not model.target.classes:
+        raise ValueError(f"one column cannot score the model's {predictions.shape[1]} outputs; leave out --target")
+    scores, constant = score(model.target, labels, predictions, labels)
+    understood = account(len(features), model.columns, "feature", [*source.notes])
+    return _Evidence(
+        model,
+        features,
+        describe(features, model.columns, model.target, labels, understood),
+        f"On the table's {counted(len(labels), 'row')}. If the model was trained on them, this flatters it.",
+        (labels, predictions),
+        {"The model": scores, "A constant": constant},
+    )
+
+
+def _read_labels(model: TableModel, reader: ColumnReader) -> Floats:
+    """The target's values or the positions of its classes, with NaN where it is missing."""
+    name, classes = model.target.name, model.target.classes
+    if not classes:
+        return reader.read(Column(name, Kind.NUMBER)).cast(pl.Float64).to_numpy()
+    if isinstance(classes[0], str):
+        positions = reader.read(Column(name, Kind.TEXT, list(map(str, classes)))).to_physical()
+        values = reader.text(name)
+    else:
+        values = reader.read(Column(name, Kind.BOOLEAN if reader.kind(name) is Kind.BOOLEAN else Kind.NUMBER))
+        positions = values.cast(pl.Float64).replace_strict(list(map(float, classes)), range(len(classes)), default=None)
+    if (strange := positions.is_null() & values.is_not_null()).any():
+        raise ValueError(f"{reader.source.cite(values, strange)} is not one of the model's classes, {listing(classes)}")
+    return positions.cast(pl.Float64).to_numpy()

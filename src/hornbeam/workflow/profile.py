@@ -1,0 +1,100 @@
+"""The statistics of a table's columns, alone and together."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_BINS, _MOST_BARS, _GROUPS = 40, 12, 10
+_SAMPLE_ROWS, _MOST_CELLS = 5000, 1 << 23
+
+
+@dataclass(frozen=True)
+class Histogram:
+    counts: NDArray[np.intp]
+    edges: NDArray[Any]
+    """Numbers, or datetimes."""
+
+
+def as_floats(values: pl.Series) -> Floats:
+    """With NaN for what is missing or infinite. A datetime is in microseconds, and a level is its position."""
+    numbers = values.to_physical().cast(pl.Float64).to_numpy()
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def is_categorical(values: pl.Series) -> bool:
+    return values.dtype in (pl.Enum, pl.Boolean)
+
+
+def histogram(values: pl.Series) -> Histogram:
+    numbers = as_floats(values)
+    numbers = numbers[~np.isnan(numbers)]
+    low, high = (numbers.min(), numbers.max()) if len(numbers) else (0.0, 0.0)
+    if low == high:
+        edges = low + np.array([-1, 1]) * max(0.5, abs(low) * 1e-9)
+    elif abs(high) < 2**50 and (numbers % 1 == 0).all():  # each bar spans as many whole numbers as the next
+        step = np.ceil((high - low + 1) / _BINS)
+        edges = np.arange(low - 0.5, high + step, step)
+    else:
+        edges = np.linspace(low, high, _BINS + 1)
+    counts = np.bincount(np.searchsorted(edges[1:-1], numbers, "right"), minlength=len(edges) - 1)
+    return Histogram(counts, edges.astype("datetime64[us]") if values.dtype == pl.Datetime else edges)
+
+
+def commonest(values: pl.Series, limit: int = _MOST_BARS) -> dict[str, int]:
+    """The counts of the commonest levels, in descending order."""
+    counts = values.drop_nulls().alias("level").value_counts().sort(["count", "level"], descending=[True, False])
+    return {str(level): count for level, count in counts.head(limit).iter_rows()}
+
+
+def moments(numbers: Floats) -> dict[str, float | None]:
+    values = pl.Series(numbers, nan_to_null=True)
+    found: dict[str, Any] = {"mean": values.mean(), "deviation": values.std(), "least": values.min()}
+    found |= {"median": values.median(), "greatest": values.max(), "skew": values.skew()}
+    return {name: None if value is None or np.isnan(value) else float(value) for name, value in found.items()}
+
+
+def explained_share(values: pl.Series, outcome: NDArray[Any]) -> float:
+    """The share of the outcome's variance that a column's levels, or tenths, account for beyond chance.
+
+    An outcome of integers holds classes, whose variance is their Gini impurity.
+    """
+    numbers = as_floats(values)
+    absent = np.isnan(numbers)
+    if absent.all():
+        return 0.0
+    if not is_categorical(values):
+        present = numbers[~absent]
+        cuts = np.quantile(present[:: max(len(present) // _SAMPLE_ROWS, 1)], np.arange(1, _GROUPS) / _GROUPS)
+        numbers = np.add(np.searchsorted(cuts, numbers), np.searchsorted(cuts, numbers, "right"), dtype=np.float64)
+    groups = np.where(absent, 0, numbers + 1).astype(np.intp)
+    sizes, n_rows = np.bincount(groups), len(groups)
+    if outcome.dtype.kind == "i":
+        cells = pl.DataFrame({"group": groups, "class": outcome}).group_by("group", "class").len()
+        between = (cells["len"].cast(pl.Float64).to_numpy() ** 2 / sizes[cells["group"].to_numpy()]).sum()
+        within, total = n_rows - between, n_rows - (np.bincount(outcome) ** 2).sum() / n_rows
+    else:
+        centred = outcome - outcome.mean()
+        total = (centred**2).sum()
+        within = total - (np.bincount(groups, centred) ** 2 / np.maximum(sizes, 1)).sum()
+    freedom = n_rows - np.count_nonzero(sizes)
+    return max(0.0, float(1 - within / total * (n_rows - 1) / freedom)) if freedom and total else 0.0
+
+
+def correlations(frame: pl.DataFrame) -> Floats:
+    """Pearson's, each over the rows that have both values. A large table is sampled."""
+    most = max(_MOST_CELLS // frame.width, _SAMPLE_ROWS)
+    rows = frame.sample(most, seed=0) if frame.height > most else frame
+    values = np.column_stack([as_floats(column) for column in rows])
+    present = (~np.isnan(values)).astype(np.float64)
+    values = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1))
+    counts, sums = present.T @ present, values.T @ present
+    with np.errstate(all="ignore"):
+        squares = (values**2).T @ present
+        spread = squares - sums**2 / counts
+        spread[spread <= 1e-12 * squares] = np.nan  # a constant, but for rounding
+        return np.asarray(np.clip((values.T @ values - sums * sums.T / counts) / np.sqrt(spread * spread.T), -1, 1))

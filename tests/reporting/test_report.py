@@ -1,0 +1,93 @@
+"""Reports are opened in Chromium where there is one."""
+
+import re
+import shutil
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hornbeam
+from hornbeam.cli.main import main
+
+MARKUP, FORMULA = "<img src=x>", "$a^b$ & {{ 7*7 }}"
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    area, district = random.normal(size=300), random.choice(["朝阳", "</svg><b>b</b>", "a"], 300)
+    day = [date(2024, 1, 1) + timedelta(days) for days in range(300)]
+    price = np.exp(area + (district == "朝阳") + np.arange(300) / 300)
+    gaps = pl.Series(np.where(area > 1, np.nan, random.normal(size=300)), nan_to_null=True)
+    return pl.DataFrame({"面积": area, MARKUP: district, FORMULA: gaps, "day": day, "</title>价格": price})
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page(offline=True)
+
+
+def titles(path):
+    return re.findall("<h2>(.*)</h2>", Path(path).read_text())
+
+
+def test_a_tuning_report_in_a_browser(table, tmp_path, page):
+    result = hornbeam.tune(table, "</title>价格", rounds=20, nfold=2, params={"target_transform": "log"}, log=None)
+    hornbeam.report(result, tmp_path / "r.html")
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto((tmp_path / "r.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert not complaints
+    assert page.title() == "A model of </title>价格"
+    assert page.locator("h2").all_inner_texts() == [
+        *("Summary", "Data", "Target", "Distributions", "Correlations", "Learning curves", "Tuning"),
+        *("Importance", "SHAP", "Residuals", "A tree"),
+    ]
+    assert page.locator("img, b, script").count() == 0
+    assert {"面积", MARKUP, FORMULA} <= set(page.locator("td").all_inner_texts())
+    assert {"面积", "朝阳", "</svg><b>b</b>", MARKUP, FORMULA} <= set(page.locator("svg text").all_text_contents())
+    text = page.locator("main").inner_text()
+    assert all(step.name in text for step in result.steps)
+    assert f"{result.scores['MAE']:.5g}" in text
+    assert "add up to the logarithm of the prediction" in text
+    for width in (1200, 400):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.evaluate("Math.min(...[...document.querySelectorAll('svg')].map(s => s.clientHeight))") > 100
+
+
+def test_the_commands_report_on_classes(table, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table = table.select("面积", y=pl.col("面积").qcut(3, labels=["低", "中", "高"]).cast(pl.String))
+    table.write_csv("t.csv")
+    training = ["train", "t.csv", "--target", "y", "--model", "m.json", "--rounds", "3", "--report"]
+    assert main([*training, "m.json"]) == 1
+    assert not Path("m.json").exists()
+    assert main([*training, "r.html"]) == 0
+    assert {"Learning curves", "Calibration", "SHAP"} <= set(titles("r.html"))
+    assert "Summary, class 高" in Path("r.html").read_text()
+    table.with_columns(pl.col("y").replace("中", "other")).write_csv("new.csv")
+    assert main(["report", "m.json", "new.csv", "--output", "new.html"]) == 1
+    assert "'other' is not one of the model's classes" in capsys.readouterr().err
+
+
+def test_a_plain_booster_is_scored_only_with_a_target(table, tmp_path):
+    frame = table.select("面积", high=pl.col("面积") > 0)
+    booster = hornbeam.train({"objective": "binary:logistic"}, hornbeam.DMatrix(frame[["面积"]], frame["high"]), 2)
+    hornbeam.report(booster, tmp_path / "r.html", frame)
+    assert titles(tmp_path / "r.html") == ["Summary", "Data", "Distributions", "Importance", "SHAP", "A tree"]
+    hornbeam.report(booster, tmp_path / "r.html", frame, "high")
+    assert "Calibration" in titles(tmp_path / "r.html")
+    assert "this flatters it" in (tmp_path / "r.html").read_text()
+    with pytest.raises(ValueError, match="needs a table"):
+        hornbeam.report(booster, tmp_path / "r.html")
