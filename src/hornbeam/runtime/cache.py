@@ -71,28 +71,35 @@ class KernelCache(caching.NullCache):
             functions += filter(None, enclosed)
         return "".join(map(source_digest, sorted({Path(function.__code__.co_filename) for function in functions})))
 
-    def _entry(self, facts: tuple[Any, ...]) -> Path:
+    def _entry_name(self, facts: tuple[Any, ...]) -> str:
         checks_bounds = vars(config)["BOUNDSCHECK"]  # Numba sets it from the environment
         key = hashlib.sha256(repr((facts, checks_bounds, numba.__version__, sys.version)).encode()).hexdigest()[:16]
-        return self._folder / f"{Path(self._function.__code__.co_filename).stem}.{self._name}.{self._version}.{key}.nbc"
+        return f"{Path(self._function.__code__.co_filename).stem}.{self._name}.{self._version}.{key}.nbc"
 
     def read(self, facts: tuple[Any, ...]) -> Any:
-        """What was written for the same sources and facts, or None."""
-        try:
-            return pickle.loads(self._entry(facts).read_bytes())
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
-            return None
+        """What was written for the same sources and facts, or None. A read-only install may hold it too."""
+        installed = Path(self._function.__code__.co_filename).with_name("__pycache__")
+        folders = [] if vars(config)["CACHE_DIR"] else [installed]
+        with suppress(RuntimeError):  # Numba found no writable folder
+            folders.append(self._folder)
+        for folder in folders:
+            with suppress(OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+                return pickle.loads((folder / self._entry_name(facts)).read_bytes())
+        return None
 
     def write(self, facts: tuple[Any, ...], payload: Any) -> None:
         """Keep a compiled form, and drop those of older sources."""
         with suppress(OSError, RuntimeError):  # RuntimeError: Numba found no writable folder
-            entry = self._entry(facts)
+            entry = self._folder / self._entry_name(facts)
             for older in self._folder.glob(entry.name.split(self._version)[0] + "*"):
                 if self._version not in older.name:
                     older.unlink(missing_ok=True)
             draft = entry.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(serialize.dumps(payload))
-            draft.replace(entry)
+            try:
+                draft.write_bytes(serialize.dumps(payload))
+                draft.replace(entry)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         payload = self.read((signature, context.codegen().magic_tuple()))
