@@ -32,7 +32,11 @@ def dumps(model: Model, encoding: str, warn: bool = True) -> bytes:
     if warn and (causes := differences_in_xgboost(model)):
         message = f"Hornbeam reloads this model exactly, but XGBoost would score it differently: {'; '.join(causes)}"
         warnings.warn(message, stacklevel=3)
-    return _ENCODERS[encoding](to_document(model))
+    try:
+        return _ENCODERS[encoding](to_document(model))
+    except UnicodeEncodeError as error:
+        text = error.object[max(error.start - 20, 0) : error.end + 20]
+        raise ValueError(f"a name, label or attribute is not valid Unicode, near {text!r}; change it to save") from None
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

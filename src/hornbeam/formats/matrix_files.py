@@ -5,11 +5,14 @@ The binary form is a NumPy archive, without pickles: a JSON header with the sche
 
 import io
 import json
+import math
 import os
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -17,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.info import Info
-from hornbeam.data.inputs import to_table, with_names
+from hornbeam.data.inputs import to_table, with_names, with_types
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
@@ -29,6 +32,8 @@ _VERSION = 1
 _FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound", "feature_weights")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _OPTIONS = {None: (), "libsvm": ("indexing_mode",), "csv": ("label_column", "weight_column", "delimiter")}
+_OF_AN_ARCHIVE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, SyntaxError, TokenError)
+_OF_A_HEADER = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 Fields = dict[str, Any]
 """Labels and the like, unchecked, under the names of ``Info.updated``."""
@@ -112,14 +117,24 @@ def _read_binary(path: Path) -> tuple[Table, Fields]:
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if sum(_declared_bytes(archive.zip, name) for name in archive.zip.namelist()) > path.stat().st_size:
+                    raise ValueError("its arrays declare more bytes than it has")
                 arrays = dict(archive)
             table = _checked_table(json.loads(arrays["header"].tobytes()), arrays)
-        except (zipfile.BadZipFile, ValueError, TypeError, LookupError, AttributeError, EOFError) as error:
+        except _OF_AN_ARCHIVE + _OF_A_HEADER as error:
             raise ValueError(
                 f"{path} is not a file from Hornbeam's save_binary ({error}); "
                 "for text, add ?format=libsvm or ?format=csv to its name"
             ) from error
     return table, {name: arrays.get(name) for name in (*_FIELDS, "group")}
+
+
+def _declared_bytes(archive: zipfile.ZipFile, name: str) -> int:
+    """NumPy allocates an array before it reads one."""
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    return abs(math.prod(shape)) * max(dtype.itemsize, 1)
 
 
 def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Table:
@@ -128,7 +143,7 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
         raise ValueError(f"its version is {header['version']!r:.20}")
     shape = n_rows, n_features = whole(1, 2**40)("n_rows", header["n_rows"]), whole(1)("columns", header["n_features"])
     columns = {int(name.split()[1]): array for name, array in arrays.items() if name.startswith("column ")}
-    categories = {int(j): Categories(_labels(labels), coded) for j, (labels, coded) in header["categories"].items()}
+    categories = {int(j): _levels(labels, coded) for j, (labels, coded) in header["categories"].items()}
     dense, sparse = arrays.get("dense"), None
     if "indptr" in arrays:
         from scipy.sparse import csr_array
@@ -146,11 +161,17 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
     types, kinds = header["types"] and tuple(header["types"]), {int(j): kind for j, kind in header["kinds"].items()}
     schema = Schema(n_features, None, types, categories, kinds, float(header["missing"]))
     schema = replace(schema, open_ended=bool(header["open_ended"]))
-    return with_names(Table(schema, n_rows, columns, dense, sparse), header["names"])
+    return with_types(with_names(Table(schema, n_rows, columns, dense, sparse), header["names"]), types)
 
 
-def _labels(labels: list[Any]) -> NDArray[Any]:
-    return np.array(labels, object if labels and isinstance(labels[0], str) else None)
+def _levels(labels: list[Any], coded: bool) -> Categories:
+    is_text = set(map(type, labels)) == {str}
+    array = np.array(labels, object if is_text else None)
+    are_codes = not labels or (array.dtype.kind in "iuf" and 0 <= array.min() <= array.max() < 2**63)
+    are_labels = array.ndim == 1 and (is_text or array.dtype.kind in "biuf") and len(set(labels)) == len(labels)
+    if not are_labels or (coded and not are_codes):
+        raise ValueError("a column's levels are not distinct labels of one type")
+    return Categories(array, bool(coded))
 
 
 def _are_positions(column: NDArray[Any], n_levels: int) -> bool:

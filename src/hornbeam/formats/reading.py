@@ -1,5 +1,6 @@
 """From a document to a model. All that a kernel will index is checked on the way."""
 
+import struct
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
+from hornbeam.formats import ubjson
 from hornbeam.formats.additions import (
     ATTRIBUTE,
     OWN_OBJECTIVE,
@@ -38,6 +40,7 @@ from hornbeam.formats.trees import precise_splits, to_trees, used_codes
 
 MAX_FEATURES = 2**31 - 1
 MAX_OUTPUTS = 2**20
+_MOST_PARALLEL = 2**20
 
 InterceptRule = Callable[[Model], NDArray[Any]]
 
@@ -50,7 +53,7 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     parameters, booster = member(learner, "learner_model_param", dict), _tree_booster(learner)
     n_features, n_classes = count(parameters, "num_feature", MAX_FEATURES), count(parameters, "num_class", MAX_OUTPUTS)
     n_outputs = max(n_classes, count(parameters, "num_target", MAX_OUTPUTS, "1"), 1)
-    n_parallel = max(count(member(booster, "gbtree_model_param", dict), "num_parallel_tree", MAX_NODES, "1"), 1)
+    n_parallel = max(count(member(booster, "gbtree_model_param", dict), "num_parallel_tree", _MOST_PARALLEL, "1"), 1)
     base_score = _base_score(parameters, n_outputs)
 
     arrays = read_trees(_records(booster), n_features)
@@ -66,6 +69,7 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
 
     objective = member(lasting.extras, OWN_OBJECTIVE, dict, {}) or plain(member(learner, "objective", dict))
     lasting.extras.pop(OWN_OBJECTIVE, None)
+    _check_writable(objective)
     model = Model(
         schema,
         Forest(np.full(n_outputs, np.nan, np.float32), exact.offset, exact.precise, trees, round_starts),
@@ -82,6 +86,14 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     )
     require(np.isfinite(model.forest.intercept).all(), "its intercept is infinite or NaN")
     return model
+
+
+def _check_writable(objective: Document) -> None:
+    """An objective's block is kept as it is found, and JSON's numbers have no bounds."""
+    try:
+        ubjson.encode(objective)
+    except (OverflowError, struct.error, UnicodeEncodeError):
+        raise DamagedModelError("its objective has a number out of range, or text that is not Unicode") from None
 
 
 def _give_up(exact: Exact) -> Exact:

@@ -41,7 +41,7 @@ READERS: dict[str, Reader] = {
     "seed": whole(-(2**63), 2**63 - 1),
     # Rounds
     "booster": choice("gbtree", "dart", lacking=("gblinear",)),
-    "num_parallel_tree": whole(1),
+    "num_parallel_tree": whole(1, 2**20),
     "rate_drop": _PROBABILITY,
     "skip_drop": _PROBABILITY,
     "one_drop": flag,
