@@ -15,6 +15,7 @@ from hornbeam.runtime.team import Team
 
 BLOCK_ROWS = 1 << 15  # a column of a block sorts within the second-level cache
 _GROUP_VALUES = 1 << 18
+_MOST_LONG_COLUMNS = 128  # in a group: all their entries may fall into the same block
 _DETAIL = 8  # entries per bin in a block's summary: ranks are right to a quarter of a bin
 
 
@@ -41,7 +42,7 @@ def survey(table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: 
         if by_column is None or features[0] in table.columns:
             values = _dense_block(table, features, rows)
         else:
-            values, row_weights = _sparse_block(table, by_column[:, features][rows], row_weights)
+            values, row_weights = _sparse_block(table, _cut_out(by_column, features, rows), row_weights)
         has_missing = np.isnan(values).any(axis=1)
         limit = max_bin if rows.stop - rows.start == table.n_rows else block_limit(max_bin)
         return Findings(features, summarise(values, row_weights, limit), has_missing)
@@ -75,7 +76,9 @@ def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator
         for power in np.unique(length_class[stored]).tolist():
             features = np.flatnonzero(stored & (length_class == power))
             short = 1 << power <= limit  # no block could be thinned, so one block gives the same
-            for part in blocks(len(features), max(1, _GROUP_VALUES >> power)):
+            n_blocks = -(-table.n_rows // BLOCK_ROWS)
+            size = _GROUP_VALUES >> power if short else min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
+            for part in blocks(len(features), max(1, size)):
                 yield features[part], table.n_rows if short else BLOCK_ROWS
     features = np.flatnonzero(numeric)
     size = _GROUP_VALUES // min(table.n_rows, BLOCK_ROWS)
@@ -96,6 +99,19 @@ def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArr
     return values
 
 
+def _cut_out(by_column: Any, features: NDArray[np.intp], rows: slice) -> Any:
+    """``by_column[:, features][rows]``, without reading the entries of other rows. Each column's rows ascend."""
+    n_rows, indices = rows.stop - rows.start, by_column.indices
+    if n_rows == by_column.shape[0]:
+        return by_column[:, features]
+    bounds = np.array([rows.start, rows.stop], indices.dtype)
+    columns = zip(by_column.indptr[features].tolist(), by_column.indptr[features + 1].tolist(), strict=True)
+    runs = [slice(*(first + indices[first:last].searchsorted(bounds))) for first, last in columns]
+    data, places = (np.concatenate([array[run] for run in runs]) for array in (by_column.data, indices))
+    starts = np.cumsum([0, *(run.stop - run.start for run in runs)])
+    return type(by_column)((data, places - rows.start, starts), shape=(n_rows, len(features)))
+
+
 def _sparse_block(
     table: Table, block: Any, row_weights: NDArray[np.float64] | None
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
@@ -105,9 +121,10 @@ def _sparse_block(
     values, weights = np.zeros(stored.shape), np.zeros(stored.shape)
     values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
     if row_weights is None:
-        row_weights = np.ones((1, n_rows))
-    weights[stored] = row_weights[0, block.indices]
-    any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
-    weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
+        weights[stored], weights[:, -1] = 1, n_rows - counts
+    else:
+        weights[stored] = row_weights[0, block.indices]
+        any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
+        weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
     values[:, -1] = np.where(counts < n_rows, table.absent, 0.0)
     return values, weights

@@ -79,7 +79,7 @@ class CpuRows:
         self._team.run(run_job, state, n_items)
 
     def _parts_are_quicker(self, n_jobs: int) -> bool:
-        """Whole jobs spare each shard the folding, but read other cores' rows, and a long one keeps the rest waiting."""
+        """Whole jobs spare each shard the folding, but read other cores' rows, and a long one holds up the rest."""
         work = self.growth.n_job_rows * self._row_time
         longest = work * min(1, _LONGEST_JOB / n_jobs) / self._n_tiles
         return work / self._n_shards + n_jobs * self._part_time < _OTHER_CORES_ROWS * max(
