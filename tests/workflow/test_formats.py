@@ -17,7 +17,11 @@ ROWS = [
     [" Oslo ", "NA", 4, datetime(2024, 2, 1, 12), False],
     ["Oslo", 40.25, None, date(2023, 12, 25), True],
 ]
-CSV = "城市,area,rooms,listed,garden\n北京,1e-12,3,2024-01-31,true\nOslo,,4,2024-02-01 12:00,false\nOslo,40.25,,2023-12-25,true\n"
+CSV = """城市,area,rooms,listed,garden
+北京,1e-12,3,2024-01-31,true
+Oslo,,4,2024-02-01 12:00,false
+Oslo,40.25,,2023-12-25,true
+"""
 
 
 def write_workbook(path, sheets):

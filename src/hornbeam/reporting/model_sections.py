@@ -62,8 +62,10 @@ def tuning(result: "Tuning") -> Section:
         for number, step in enumerate(steps)
     ]
     blocks: list[str | Table | Cards] = [
-        f"Cross-validated {metric}; {'higher' if result.maximize else 'lower'} is better. These scores chose the "
-        "settings, so they flatter them. The summary's scores come from other rows.",
+        (
+            f"Cross-validated {metric}; {'higher' if result.maximize else 'lower'} is better. These scores chose the "
+            "settings, so they flatter them. The summary's scores come from other rows."
+        ),
         Table(["Step", "Trials", f"Best {metric}", "Change", "Seconds", "Chosen"], rows, left=(0, 5)),
     ]
     blocks += [_step(step, before.best.score, metric) for before, step in pairwise(steps) if step.trials]
@@ -141,8 +143,10 @@ def _shap(model: TableModel, sample: pl.DataFrame, values: Floats, sizes: Floats
         k = int(sizes[:, j].argmax())
         dependences.append(Card(sample.columns[j] + names[k], charts.dependence(sample[:, j], values[:, k, j])))
     blocks: list[str | Cards] = [
-        f"Each dot is one of {counted(sample.height, 'row')}. A row's SHAP values and the base value add up to "
-        f"{shap_scale(model)}. Colour shows the feature's value, and is grey for text and missing values.",
+        (
+            f"Each dot is one of {counted(sample.height, 'row')}. A row's SHAP values and the base value add up to "
+            f"{shap_scale(model)}. Colour shows the feature's value, and is grey for text and missing values."
+        ),
         f"The {_OUTPUTS} of {n_outputs:,} outputs that vary most are shown." * (n_outputs > _OUTPUTS),
         Cards(swarms, "full" if n_outputs == 1 else "half"),
         "Dependence: what each of the leading features adds, by its own value. Spread at one value is interaction.",
