@@ -1,10 +1,9 @@
-from contextlib import nullcontext
-
 import numpy as np
 import polars as pl
 import pytest
 
 import hornbeam
+from hornbeam.workflow import recipe
 from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.dataset import Dataset
 from hornbeam.workflow.fitting import GROWING, HELD_OUT, fit, split_rows
@@ -20,21 +19,40 @@ def test_every_class_has_a_row_to_grow_on():
     assert np.bincount(labels[parts == HELD_OUT].astype(int)).tolist() == [200, 20]
 
 
-@pytest.mark.parametrize("rounds", [None, 5])
-def test_held_out_rows_have_no_say_in_the_scored_model(monkeypatch, rounds):
-    labels = np.arange(200.0)
-    dataset = Dataset(pl.DataFrame({"x": labels}), labels, [Column("x", Kind.NUMBER)], Target("y"), ReadOptions(), [])
-    seen, train = [], hornbeam.train
+def dataset_of(x, labels):
+    return Dataset(pl.DataFrame({"x": x}), labels, [Column("x", Kind.NUMBER)], Target("y"), ReadOptions(), [])
 
-    def spy(params, matrix, *arguments, evals=(), **options):
-        seen.append({label for data in (matrix, *(data for data, _ in evals)) for label in data.get_label()})
-        return train(params, matrix, *arguments, evals=evals, **options)
 
-    monkeypatch.setattr(hornbeam, "train", spy)
-    result = fit(dataset, {}, rounds, lambda *_: nullcontext(hornbeam.callback.TrainingCallback()))
-    assert seen == [set(labels[split_rows(labels, False, 0) != HELD_OUT]), set(labels)]
-    assert result.held_out_rows == 40
-    assert result.model.booster.num_boosted_rounds() == result.rounds
+@pytest.mark.parametrize(("parameters", "rounds"), [({}, None), ({"max_depth": 2}, None), ({}, 5)])
+def test_held_out_rows_have_no_say_in_the_scored_model(parameters, rounds):
+    x = np.arange(200.0)
+    labels, held_out = x + np.random.default_rng(0).normal(0, 30, 200), split_rows(x, False, 0) == HELD_OUT
+    plain, spoiled = (fit(dataset_of(x, y), parameters, rounds) for y in (labels, labels + 500 * held_out))
+    np.testing.assert_array_equal(plain.held_out_rows, np.flatnonzero(held_out))
+    np.testing.assert_array_equal(plain.held_out_predictions, spoiled.held_out_predictions)
+    errors = plain.held_out_predictions - labels[held_out]
+    assert plain.scores["MAE"] == pytest.approx(np.abs(errors).mean())
+    saved = [result.model.booster.inplace_predict(x[:, None]).mean() for result in (plain, spoiled)]
+    assert saved[1] - saved[0] == pytest.approx(100, rel=0.1)
+    assert plain.model.booster.num_boosted_rounds() == plain.rounds
+    assert all(curve[-1] < curve[0] for curve in plain.curves.values())
+    assert (plain.coverage is None) == bool(parameters or rounds)
+
+
+def test_the_recipe_gives_deep_trees_the_table_that_needs_them():
+    x = np.random.default_rng(0).uniform(size=1500)
+    result = fit(dataset_of(x, np.floor(x * 60) % 2), {})
+    assert len(result.curves["validation, depth 3"]) <= 101
+    assert result.scores["RMSE"] < 0.25
+
+
+def test_a_large_table_is_split_once(monkeypatch):
+    monkeypatch.setattr(recipe, "_LARGE", 100)
+    x = np.random.default_rng(0).uniform(size=1000)
+    y = x + np.random.default_rng(1).normal(0, 0.1, 1000)
+    trained = recipe.train_by_recipe({}, hornbeam.DMatrix(x[:, None], y))
+    assert trained.booster.num_boosted_rounds() <= sum(map(len, trained.curves.values())) / 2
+    assert np.abs(trained.booster.inplace_predict(x[:, None]) - x).mean() < 0.04
 
 
 def test_scores():

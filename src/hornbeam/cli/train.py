@@ -3,35 +3,35 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hornbeam.cli.reading import add_reading_arguments, count, positive, read_options
-
-if TYPE_CHECKING:
-    from hornbeam.workflow.dataset import Dataset
 
 _PARAMETER_FLAGS = ("eta", "max_depth", "seed", "nthread")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a CSV, TSV or Parquet file")
+    add("file", type=Path, metavar="FILE", help="a table")
     add("--target", required=True, metavar="COLUMN", help="the column to predict")
     add("--model", required=True, type=Path, metavar="OUT", help="the model file to write, such as model.json")
+    add("--report", type=Path, metavar="OUT", help="also write an HTML page about the data and the model")
     add("--task", choices=("regression", "classification"), help="default: inferred from the target")
     add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
     add("--text", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns of codes, not quantities")
-    add = parser.add_argument_group("boosting").add_argument
+    add("--metric", metavar="NAME", help="what chooses the rounds, such as mae or auc (default: rmse or log loss)")
+    about = "Without --rounds, --eta, --max-depth or a tree's --param, depth and rounds are chosen by validation."
+    add = parser.add_argument_group("boosting", about).add_argument
     add("--rounds", type=positive, metavar="N", help="default: until a validation score stops improving")
-    add("--eta", "--learning-rate", type=float, metavar="RATE", help="default: 0.1")
-    add("--max-depth", type=count, metavar="N", help="default: 6")
+    add("--eta", "--learning-rate", type=float, metavar="RATE", help="0.1, if others are given")
+    add("--max-depth", type=count, metavar="N", help="6, if others are given")
     add("--seed", type=count, metavar="N", help="for the held-out rows and for sampling (default: 0)")
     add("--threads", type=count, dest="nthread", metavar="N", help="default: every available core")
-    add("--param", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="any XGBoost parameter")
+    add("--param", type=setting, action="append", default=[], metavar="NAME=VALUE", help="any XGBoost parameter")
     add_reading_arguments(parser)
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
@@ -41,7 +41,7 @@ def _setting(text: str) -> tuple[str, Any]:
         return name.strip(), value.strip()
 
 
-def _parameters(arguments: argparse.Namespace) -> dict[str, Any]:
+def given_parameters(arguments: argparse.Namespace) -> dict[str, Any]:
     flags = [(name, getattr(arguments, name)) for name in _PARAMETER_FLAGS]
     parameters: dict[str, Any] = {}
     for name, value in (*flags, *arguments.param):
@@ -51,34 +51,30 @@ def _parameters(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.cli.progress import progress_bar
+    from hornbeam.reporting.report import check_report, report
     from hornbeam.workflow.dataset import read_dataset
     from hornbeam.workflow.files import check_output
-    from hornbeam.workflow.fitting import fit
+    from hornbeam.workflow.fitting import TESTED_COVERAGE, fit
 
     check_output(arguments.model, [arguments.file])
-    parameters = _parameters(arguments)
+    if arguments.report:
+        check_report(arguments.report, [arguments.file, arguments.model])
+    parameters = given_parameters(arguments)
+    if arguments.metric and parameters.setdefault("eval_metric", arguments.metric) != arguments.metric:
+        raise ValueError("--metric and --param eval_metric are the same parameter; give one")
     options = read_options(arguments)
     dataset = read_dataset(
         arguments.file, arguments.target, options, task=arguments.task, drop=arguments.drop, text=arguments.text
     )
-    _print_understanding(dataset, inferred=arguments.task is None)
-    result = fit(dataset, parameters, arguments.rounds, progress_bar)
+    print("\n".join(dataset.account(inferred=arguments.task is None)))
+    result = fit(dataset, parameters, arguments.rounds, progress=True)
     result.model.save(arguments.model)
-    print(f"Score on {result.held_out_rows:,} held-out rows:")
+    print(f"Score on {len(result.held_out_rows):,} held-out rows:")
     for name, value in result.scores.items():
-        print(f"  {name:<9}{value:<11.5g} (a constant prediction scores {result.baseline[name]:.5g})")
+        print(f"  {name:<9}{value:<11.5g} (a constant prediction scores {result.constant_scores[name]:.5g})")
+    if result.coverage is not None:
+        print(f"  {result.coverage:.1%} of them lie in their {TESTED_COVERAGE:.0%} prediction intervals.")
     print(f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {len(dataset.labels):,} rows.")
-
-
-def _print_understanding(dataset: "Dataset", inferred: bool) -> None:
-    from hornbeam.workflow.source import listing
-
-    print(f"Read {len(dataset.labels):,} rows with {len(dataset.columns):,} features:")
-    for kind in sorted({column.kind for column in dataset.columns}):
-        print(f"  {kind:<9}{listing([column.name for column in dataset.columns if column.kind is kind])}")
-    for note in dataset.notes:
-        print(note)
-    name, classes = dataset.target.name, dataset.target.classes
-    task = f"classification of {name!r} into {listing(classes)}" if classes else f"regression of {name!r}"
-    print(f"Task: {task}{' (inferred; --task overrides it)' if inferred else ''}.")
+    if arguments.report:
+        report(result, arguments.report)
+        print(f"Saved {arguments.report}.")

@@ -146,10 +146,7 @@ class Fitted(Parameters):
     @property
     def feature_importances_(self) -> NDArray[np.float32]:
         """Each feature's share of ``importance_type``, which is "gain" by default."""
-        booster = self.get_booster()
-        scores, schema = booster.get_score(importance_type=self.importance_type or "gain"), booster.model.schema
-        values = np.array([scores.get(feature_name(schema, j), 0.0) for j in range(schema.n_features)])
-        return np.asarray(values / (values.sum() or 1), np.float32)
+        return importance_shares(self.get_booster(), self.importance_type or "gain")
 
     @property
     def intercept_(self) -> NDArray[np.float32]:
@@ -201,3 +198,9 @@ class Fitted(Parameters):
         theirs.set_params(**named | further)
         theirs.load_model(raw)
         return theirs
+
+
+def importance_shares(booster: Booster, importance_type: str) -> NDArray[np.float32]:
+    scores, schema = booster.get_score(importance_type=importance_type), booster.model.schema
+    values = np.array([scores.get(feature_name(schema, j), 0.0) for j in range(schema.n_features)])
+    return np.asarray(values / (values.sum() or 1), np.float32)

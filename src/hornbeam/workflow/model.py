@@ -3,18 +3,18 @@
 The description is one of the model's extras, so the file stays in XGBoost's format.
 """
 
+import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import polars as pl
 
 import hornbeam
-from hornbeam.workflow.columns import Column, ColumnReader, Kind
-from hornbeam.workflow.files import read_source
+from hornbeam.booster import ModelSource
+from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.scores import class_probabilities
-from hornbeam.workflow.source import ReadOptions, listing
+from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target
 
 _EXTRA = "table"
@@ -28,44 +28,32 @@ class TableModel:
     target: Target
     options: ReadOptions
 
-    def save(self, path: Path) -> None:
+    def described(self) -> hornbeam.Booster:
+        """The booster, with the description put in it."""
         self.booster.model.extras[_EXTRA] = {
             "columns": [asdict(column) for column in self.columns],
             "target": asdict(self.target),
             "options": {name: getattr(self.options, name) for name in _REMEMBERED},
         }
-        self.booster.save_model(path)
+        return self.booster
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self.described().save_model(path)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: ModelSource) -> Self:
         booster = hornbeam.Booster(model_file=path)
         stored = booster.model.extras.get(_EXTRA)
         if stored is None:
             raise ValueError(
-                f"{path} was not made by `hornbeam train`, so it does not say how to read a file; "
+                f"{path!s} was not made by `hornbeam train`, so it does not say how to read a file; "
                 "use hornbeam.Booster in Python"
             )
         try:
             columns = [Column(column["name"], Kind(column["kind"]), column["levels"]) for column in stored["columns"]]
             return cls(booster, columns, Target(**stored["target"]), ReadOptions(**stored["options"]))
         except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} has a damaged description of its columns ({error!r})") from error
-
-    def read_features(self, path: Path, options: ReadOptions) -> tuple[pl.DataFrame, list[str]]:
-        """The model's columns from a file, as the kinds they had in training, and notes for the user."""
-        options = replace(
-            options,
-            missing=(*self.options.missing, *options.missing),
-            not_missing=(*self.options.not_missing, *options.not_missing),
-            case=options.case or self.options.case,
-        )
-        source = read_source(path, options)
-        reader = ColumnReader(source, options)
-        features = pl.DataFrame([reader.read(column) for column in self.columns])
-        blank = source.rows.filter(features.select(pl.all_horizontal(pl.all().is_null())).to_series()).to_list()
-        if blank:
-            source.notes.append(f"Rows predicted although every feature is missing: {listing(blank)}.")
-        return features, source.notes
+            raise ValueError(f"{path!s} has a damaged description of its columns ({error!r})") from error
 
     def predict(self, features: pl.DataFrame, probabilities: bool = False) -> pl.DataFrame:
         """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
@@ -80,3 +68,7 @@ class TableModel:
         if probabilities:
             columns |= {f"probability_{label}": pl.Series(chances[:, i]) for i, label in enumerate(classes)}
         return pl.DataFrame(columns)
+
+
+def has_description(booster: hornbeam.Booster) -> bool:
+    return _EXTRA in booster.model.extras

@@ -31,13 +31,19 @@ def read_target(reader: ColumnReader, name: str, task: str | None) -> tuple[Targ
         raise ValueError(f"the target {name!r} needs at least two different values, and has {len(distinct)}")
     if task == "regression" or (task is None and not _looks_like_classes(distinct)):
         return Target(name), values.cast(pl.Float64).to_numpy()
-    if len(distinct) > min(_MOST_CLASSES, max(2, values.count() // 2)):
-        raise ValueError(
-            f"the target {name!r} has {len(distinct):,} classes in {values.count():,} rows; classification takes "
-            f"at most {_MOST_CLASSES:,}, and one for every two rows; for a quantity, use --task regression"
-        )
+    check_class_count(name, len(distinct), values.count(), "use --task regression")
     positions = values.to_physical().rank("dense").cast(pl.Float64) - 1
     return Target(name, (distinct.cast(pl.Int64) if _is_whole(distinct) else distinct).to_list()), positions.to_numpy()
+
+
+def check_class_count(name: str, n_classes: int, n_rows: int, way_out: str) -> None:
+    if n_classes < 2:
+        raise ValueError(f"the target {name!r} has {n_classes} class, and needs at least two")
+    if n_classes > min(_MOST_CLASSES, max(2, n_rows // 2)):
+        raise ValueError(
+            f"the target {name!r} has {n_classes:,} classes in {n_rows:,} rows; classification takes "
+            f"at most {_MOST_CLASSES:,}, and one for every two rows; for a quantity, {way_out}"
+        )
 
 
 def _read_values(reader: ColumnReader, name: str, task: str | None) -> pl.Series:

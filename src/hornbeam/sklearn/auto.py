@@ -1,0 +1,196 @@
+"""Estimators that need no settings. They read a frame as ``hornbeam train`` reads a file, and train by its recipe."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hornbeam.booster import Booster, ModelSource
+from hornbeam.data.frames import open_frame
+from hornbeam.dmatrix import DMatrix
+from hornbeam.sklearn.fitted import importance_shares
+from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
+from hornbeam.workflow.any_model import as_table_model
+from hornbeam.workflow.columns import ColumnReader
+from hornbeam.workflow.files import read_source
+from hornbeam.workflow.fitting import task_parameters
+from hornbeam.workflow.intervals import intervals
+from hornbeam.workflow.model import TableModel, has_description
+from hornbeam.workflow.predicting import read_features, remembered
+from hornbeam.workflow.recipe import train_by_recipe
+from hornbeam.workflow.scores import class_probabilities
+from hornbeam.workflow.source import ReadOptions
+from hornbeam.workflow.table import read_columns
+from hornbeam.workflow.target import Target, check_class_count
+
+_ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+
+
+class _Auto(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        *,
+        eval_metric: str | None = None,
+        reading: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.eval_metric, self.reading = eval_metric, reading
+        self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, X: Any, labels: NDArray[Any], target: Target, sample_weight: Any) -> Booster:
+        settings = {name: value for name, value in self.get_params().items() if name != "reading"}
+        if not isinstance(self.random_state, int | np.integer):
+            settings["random_state"] = check_random_state(self.random_state).randint(2**31)
+        params = task_parameters(settings, target)
+        if open_frame(X) is None:
+            matrix = DMatrix(validate_data(self, X, **_ARRAYS), labels, weight=sample_weight, nthread=self.n_jobs)
+            self.notes_: list[str] = []
+            return train_by_recipe(params, matrix).booster
+        options, reading = self._options(), self.reading or {}
+        source = read_source(X, options)
+        reader = ColumnReader(source, options)
+        features, columns = read_columns(reader, reading.get("drop", ()), reading.get("text", ()), options.keep)
+        self.notes_ = list(source.notes)
+        if not columns:
+            raise ValueError(" ".join(["X has no column to learn from.", *self.notes_]))
+        self._name_features(source.frame.columns)
+        booster = train_by_recipe(params, DMatrix(features, labels, weight=sample_weight, nthread=self.n_jobs)).booster
+        return TableModel(booster, columns, target, options).described()
+
+    def _name_features(self, names: list[str]) -> None:
+        self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
+
+    def _options(self) -> ReadOptions:
+        given = {name: value for name, value in (self.reading or {}).items() if name not in ("drop", "text")}
+        return ReadOptions(**{"case": "keep"} | given)  # type: ignore[arg-type]
+
+    def _adopt(self, booster: Booster) -> Self:
+        self._described = TableModel.load(booster) if has_description(booster) else None
+        self.booster_ = booster
+        return self
+
+    def get_booster(self) -> Booster:
+        """The model itself, not a copy."""
+        check_is_fitted(self, "booster_")
+        return self.booster_
+
+    def features(self, X: Any) -> Any:
+        """``X`` as the trees read it, which is what ``interpret.shap_values`` needs."""
+        self.get_booster()
+        if self._described is None or open_frame(X) is None:
+            return validate_data(self, X, reset=False, **_ARRAYS)
+        options = remembered(self._described, self._options())
+        return read_features(self._described, read_source(X, options), options, besides=())
+
+    def _values(self, X: Any) -> NDArray[Any]:
+        return self.get_booster().inplace_predict(self.features(X))
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float32]:
+        """Each column's share of the total gain. One that was left out has none."""
+        shares = importance_shares(self.get_booster(), "total_gain")
+        if (names := self.booster_.feature_names) is None:
+            return shares
+        share_of = dict(zip(names, shares, strict=True))
+        return np.array([share_of.get(name, 0) for name in self.feature_names_in_], np.float32)
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write one file in XGBoost's format, which ``hornbeam predict`` takes too."""
+        self.get_booster().save_model(fname)
+
+    def load_model(self, fname: ModelSource) -> Self:
+        """Take the model that ``save_model`` or ``hornbeam train`` wrote."""
+        booster = Booster({"n_jobs": self.n_jobs}, model_file=fname)
+        booster.set_param({"device": self.device})
+        if bool(as_table_model(booster).target.classes) != is_classifier(self):
+            raise ValueError(f"{type(self).__name__} cannot load a model with the objective {booster.model.objective}")
+        vars(self).pop("feature_names_in_", None)
+        self.n_features_in_ = booster.num_features()
+        if booster.feature_names:
+            self._name_features(booster.feature_names)
+        return self._adopt(booster)
+
+
+class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
+    """A regression that chooses its own rounds and depth, and knows the size of its errors.
+
+        model = AutoRegressor().fit(frame, prices)
+        lower, upper = model.predict_interval(new_frame, coverage=0.9).T
+
+    ``eval_metric="mae"`` aims at medians. ``target_transform="log"`` suits a skewed target. ``reading``
+    holds the command line's flags, as in ``{"text": ["zip"], "keep": ["id"], "date_order": "day-first"}``.
+    After a fit, ``notes_`` says which columns were left out.
+    """
+
+    def __init__(
+        self,
+        *,
+        eval_metric: str | None = None,
+        target_transform: str | None = None,
+        target_shift: float = 0.0,
+        reading: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        super().__init__(
+            eval_metric=eval_metric, reading=reading, random_state=random_state, n_jobs=n_jobs, device=device
+        )
+        self.target_transform, self.target_shift = target_transform, target_shift
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._adopt(self._fit(X, column_or_1d(y, warn=True), Target(_name(y)), sample_weight))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self._values(X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
+        """(rows, 2) lower and upper ends, between which about that share of new targets lie."""
+        return intervals(self.get_booster().model, self._values(X), coverage)
+
+
+class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
+    """A classifier that chooses its own rounds and depth. Its arguments are as in ``AutoRegressor``.
+
+    chances = AutoClassifier().fit(frame, labels).predict_proba(new_frame)
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        labels = as_labels(y)
+        if labels.ndim > 1:
+            raise ValueError(f"y has {labels.shape[1]} columns, and AutoClassifier takes one; see XGBClassifier")
+        classes = find_classes(labels)
+        check_class_count(_name(y), len(classes), len(labels), "use AutoRegressor")
+        target = Target(_name(y), (classes if classes.dtype.kind in "biufO" else classes.astype(str)).tolist())
+        booster = self._fit(X, positions(labels, classes), target, sample_weight)
+        store_classes(booster.model, classes)
+        return self._adopt(booster)
+
+    def _adopt(self, booster: Booster) -> Self:
+        is_stored = has_classes(booster.model)
+        self.classes_ = stored_classes(booster.model) if is_stored else np.array(as_table_model(booster).target.classes)
+        return super()._adopt(booster)
+
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """A column for each of ``classes_``."""
+        return class_probabilities(self._values(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+def _name(y: Any) -> str:
+    return str(getattr(y, "name", None) or "y")
