@@ -68,7 +68,7 @@ def test_a_tuning_report_in_a_browser(table, tmp_path, page):
 
 def test_the_commands_report_on_classes(table, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    table = table.select("面积", y=pl.col("面积").qcut(3, labels=["低", "中", "高"]).cast(pl.String))
+    table = table.select("面积", y=pl.Series(["低", "中", "高"]).gather(np.digitize(table["面积"], [-0.5, 0.5])))
     table.write_csv("t.csv")
     training = ["train", "t.csv", "--target", "y", "--model", "m.json", "--rounds", "3", "--report"]
     assert main([*training, "m.json"]) == 1

@@ -54,6 +54,8 @@ def test_a_workbook_reads_like_the_csv(tmp_path, expected, capsys):
     with pytest.raises(ValueError, match=r"row 5 .*totals"):
         hornbeam.read_table(path, sheet="Summed")
     assert_frame_equal(hornbeam.read_table(path, sheet="Summed", skip_footer=1), expected)
+    with pytest.raises(ValueError, match=r"no column 'price'.*--sheet"):
+        read_dataset(path, "price", ReadOptions())
     with pytest.raises(ValueError, match="no sheet 'Other'; it has 'Flats', 'Summed'"):
         hornbeam.read_table(path, sheet="Other")
 

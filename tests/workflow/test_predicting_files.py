@@ -25,7 +25,7 @@ def table():
 def small_parts(monkeypatch):
     def shrink():
         monkeypatch.setattr(predicting, "_PART_BYTES", 500)
-        monkeypatch.setattr(predicting, "_MOST_VALUES", 20)
+        monkeypatch.setattr(predicting, "_MOST_VALUES", 40)
         monkeypatch.setattr(delimited, "_SAMPLE_CHARACTERS", 500)
 
     return shrink
@@ -89,7 +89,7 @@ def test_shap_values_add_up_on_the_scale_that_is_named(table, predict):
     assert "the logarithm of (the prediction + 1)" in notes[-1]
     classes = table.with_columns(y="shop")
     out, _ = predict(trained(classes), classes, shap=True, probabilities=True)
-    margins = np.exp([out.select(f"^(shap|base_value)_{label}.*$").sum_horizontal() for label in "ABC"])
+    margins = np.exp([out.select(f"^(?s)(shap|base_value)_{label}.*$").sum_horizontal() for label in "ABC"])
     np.testing.assert_allclose(margins[0] / margins.sum(axis=0), out["probability_A"], rtol=1e-5)
 
 

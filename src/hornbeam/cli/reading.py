@@ -49,4 +49,5 @@ def add_reading_arguments(parser: argparse.ArgumentParser, finds_identifiers: bo
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":
     from hornbeam.workflow.source import ReadOptions
 
-    return ReadOptions(**{field.name: getattr(arguments, field.name, ()) for field in fields(ReadOptions)})
+    names = {field.name for field in fields(ReadOptions)}
+    return ReadOptions(**{name: value for name, value in vars(arguments).items() if name in names})

@@ -15,8 +15,9 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from hornbeam.display.outline import outline, tree_at
 from hornbeam.display.words import shortened
@@ -66,9 +67,9 @@ def _tick(value: float, _: object) -> str:
 
 
 def _show_dates(ax: Axes) -> None:
-    locator = mpl.dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(mpl.dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def _svg(ax: Axes) -> str:
@@ -141,7 +142,8 @@ def trials(
 
 
 def _dots(ax: Axes, x: Any, y: Any, **style: Any) -> None:
-    ax.scatter(x, y, **{"s": 7, "alpha": 0.55, "linewidths": 0, "rasterized": True} | style)
+    usual: dict[str, Any] = {"s": 7, "alpha": 0.55}
+    ax.scatter(x, y, linewidths=0, rasterized=True, **usual | style)
 
 
 def _jitter(count: int) -> Floats:
@@ -217,9 +219,9 @@ def against_predictions(predictions: Floats, labels: Floats, means: tuple[Floats
         ax.set(xscale="log", yscale="log", xlabel="Predicted (log scale)", ylabel="Actual (log scale)")
         for axis in (ax.xaxis, ax.yaxis):
             is_narrow = np.ptp(np.log10(axis.get_view_interval())) < 3
-            axis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
             axis.set_major_formatter(FuncFormatter(_tick))
-            axis.set_minor_locator(mpl.ticker.NullLocator())
+            axis.set_minor_locator(NullLocator())
     ax.legend(loc="upper left")
     return _svg(ax)
 

@@ -38,7 +38,8 @@ def named_table(cells: pl.DataFrame, names: Sequence[str], start: int, separator
         if not name and cells[:, position].count():
             notes.append(f"Column {position + 1} has no name and is left out.")
     frame = pl.DataFrame([column.alias(name) for column, name in zip(cells, names, strict=True) if name])
-    return Source(frame, rows, separator, notes)
+    flags = f"--skip-rows, --no-header or {'--separator' if separator else '--sheet'}"
+    return Source(frame, rows, separator, notes, layout_flags=flags)
 
 
 def refuse_totals(source: Source) -> None:

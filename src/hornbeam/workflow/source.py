@@ -71,6 +71,9 @@ class Source:
     all_parts: "Callable[[], Iterator[Source]] | None" = None
     """Reads the file afresh, if this is only a part of it."""
 
+    layout_flags: str = ""
+    """The flags that help if the table was sought in the wrong place."""
+
     def find(self, name: str) -> str:
         """The file's spelling of a column name."""
         if name in self.frame:
@@ -81,7 +84,7 @@ class Source:
         close = matches or get_close_matches(name, self.frame.columns, 1)
         if close:
             raise ValueError(f"the file has no column {name!r}; did you mean {close[0]!r}?")
-        advice = "; if those are not its names, use --skip-rows, --no-header or --separator" if self.separator else ""
+        advice = f"; if those are not its names, use {self.layout_flags}" if self.layout_flags else ""
         raise ValueError(f"the file has no column {name!r}; it has {listing(self.frame.columns)}{advice}")
 
     def cite(self, values: pl.Series, faulty: pl.Series) -> str:

@@ -28,7 +28,7 @@ def _read_rows(path: Path, sheet: str | None, notes: Notes) -> list[list[Any]]:
     calamine = require("python_calamine", "reading a workbook", "python-calamine")
     with path.open("rb") as file:
         try:
-            workbook = calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            workbook = calamine.CalamineWorkbook.from_filelike(file)
             names = workbook.sheet_names
             if sheet is None:
                 shown = [each for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
@@ -37,7 +37,7 @@ def _read_rows(path: Path, sheet: str | None, notes: Notes) -> list[list[Any]]:
                     notes.append(f"The sheet {sheet!r} is read, of {listing(names)}; --sheet names another.")
             elif sheet not in names:
                 raise ValueError(f"{path} has no sheet {sheet!r}; it has {listing(names)}")
-            return list(workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False))
+            return list(workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False))
         except calamine.CalamineError as error:
             raise ValueError(f"{path} is not a readable workbook: {error}") from error
 
