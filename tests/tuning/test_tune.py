@@ -145,14 +145,14 @@ def test_the_budget_cuts_a_trial_short_and_counts_resumed_trials(sales, tmp_path
         update(*arguments)
 
     monkeypatch.setattr(FoldModels, "update", a_second_long)
-    first = tune(sales, strategy="search", seconds=65, state=tmp_path / "state")
-    assert [(len(each.test_curve), each.pruned) for each in first.steps[1].trials] == [
-        (20, False),
-        (20, False),
-        (5, True),
-    ]
+    assert [step.name for step in tune(sales, strategy="search", seconds=65).steps] == ["Baseline", "Search"]
+    assert clock.now == 65
+    first = tune(sales, strategy="search", seconds=105, state=tmp_path / "state")
+    rounds = [[(len(trial.test_curve), trial.pruned) for trial in step.trials] for step in first.steps[1:]]
+    assert rounds == [[(20, False), (20, False), (5, True)], [(20, False), (40, False)]]
+    assert clock.now == 65 + 105
     n_trained = len(trained)
-    assert tune(sales, strategy="search", seconds=65, state=tmp_path / "state").steps == first.steps
+    assert tune(sales, strategy="search", seconds=105, state=tmp_path / "state").steps == first.steps
     assert len(trained) == n_trained
 
 

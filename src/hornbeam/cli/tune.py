@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--strategy", choices=("staged", "search"), default="staged", help="small grids in turn (default), or Optuna")
     add("--grid", type=_values, action="append", default=[], metavar="NAME=A,B", help="values to try; may be repeated")
     add("--trials", type=positive, metavar="N", help="for search: the most settings (default: 30, without --seconds)")
-    add("--seconds", type=float, metavar="N", help="for search: the time budget of its trials")
+    add("--seconds", type=float, metavar="N", help="for search: the time budget, without the final fits")
     add("--state", type=Path, metavar="FILE", help="keeps finished trials (default: OUT.tuning, removed at the end)")
     add_task_arguments(parser, folds=3)
 
@@ -64,10 +64,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_result(result: "Tuning") -> None:
+    from hornbeam.display.words import counted
     from hornbeam.workflow.tuning.trials import describe
 
     print(f"Best: {describe(result.steps[-1].best.parameters)}")
-    print(f"Score on {len(result.held_out_rows):,} rows that the search never saw:")
+    print(f"Score on {counted(len(result.held_out_rows), 'row')} that the search never saw:")
     for name, value in result.scores.items():
         others = (
             f"the baseline scores {result.baseline_scores[name]:.5g}, a constant {result.constant_scores[name]:.5g}"

@@ -20,8 +20,8 @@ from hornbeam.workflow.recipe import stage_bars
 from hornbeam.workflow.scores import score
 from hornbeam.workflow.splits import Rows
 from hornbeam.workflow.tuning.result import Step, Trial, Tuning
-from hornbeam.workflow.tuning.search import import_optuna, search_step
-from hornbeam.workflow.tuning.staged import Grid, baseline, grid_step, read_grid, staged_steps
+from hornbeam.workflow.tuning.search import import_optuna, search_steps
+from hornbeam.workflow.tuning.staged import Grid, baseline, read_grid, staged_steps
 from hornbeam.workflow.tuning.state import State
 from hornbeam.workflow.tuning.trials import Runner
 from hornbeam.workflow.validation import Log, Task, read_task
@@ -136,10 +136,8 @@ def _search(task: Task, plan: Plan, matrix: DMatrix, rows: Rows, path: Path | No
     runner = Runner(task, folds, state, plan.rounds, rates[0], log)
     if log and state.trials:
         log(f"Resuming from {path}: {len(state.trials):,} trials are done.")
-    steps = [baseline(runner)]
+    first = baseline(runner)
     if plan.strategy == "staged":
-        steps += staged_steps(runner, grid, steps[0].best)
-    else:
-        n_trials = plan.trials or (None if plan.seconds else _DEFAULT_TRIALS)
-        steps += search_step(runner, steps[0].best, n_trials, plan.seconds)
-    return steps + grid_step(runner, "Learning rate", {"learning_rate": rates}, steps[-1].best)
+        return [first, *staged_steps(runner, grid, first.best)]
+    n_trials = plan.trials or (None if plan.seconds else _DEFAULT_TRIALS)
+    return [first, *search_steps(runner, first.best, rates, n_trials, plan.seconds)]

@@ -6,11 +6,13 @@ it asks for the same settings, and the finished ones are answered from the state
 
 import math
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from hornbeam.optional import require
 from hornbeam.workflow.tuning.result import Step, Trial
+from hornbeam.workflow.tuning.staged import rate_step
 from hornbeam.workflow.tuning.trials import Runner, tidy
 
 _REPORT_EVERY = 10  # rounds
@@ -21,29 +23,44 @@ def import_optuna() -> Any:
     return require("optuna", "the search strategy")
 
 
-def search_step(runner: Runner, baseline: Trial, n_trials: int | None, seconds: float | None) -> list[Step]:
-    """Up to ``n_trials`` settings, until they and the baseline have taken ``seconds``."""
-    optuna = import_optuna()
+def search_steps(
+    runner: Runner, baseline: Trial, rates: Sequence[float], n_trials: int | None, seconds: float | None
+) -> list[Step]:
+    """Up to ``n_trials`` settings and then the other learning rates, all in about ``seconds`` with the baseline."""
+    optuna, budget = import_optuna(), seconds or math.inf
     space = {name: each for name, each in _space(optuna, baseline).items() if name not in runner.task.params}
-    if not space:
-        return []
     study = _study(optuna, runner, baseline)
-    if runner.log:
-        runner.log("Search")
     trials: list[Trial] = []
-    left = (seconds or math.inf) - baseline.seconds
-    while left > 0 and len(trials) != n_trials:
-        start, asked = time.perf_counter(), study.ask(space)
-        drawn = {name: value if isinstance(value, int) else tidy(value) for name, value in asked.params.items()}
-        trial = runner.run(baseline.parameters | drawn, partial(_give_up, asked, start + left))
-        if trial.pruned:
-            study.tell(asked, state=optuna.trial.TrialState.PRUNED)
-        else:
-            study.tell(asked, trial.score)
-        trials.append(trial)
-        runner.announce(trial, space)
-        left -= max(trial.seconds, time.perf_counter() - start)
-    return [Step("Search", tuple(space), trials, runner.best([baseline, *trials]))] if trials else []
+    best, spent = baseline, baseline.seconds
+    while space and len(trials) != n_trials and (left := budget - spent - _reserve(best, rates, budget)) > 0:
+        if runner.log and not trials:
+            runner.log("Search")
+        start = time.perf_counter()
+        trials.append(_next_trial(optuna, study, space, runner, baseline, start + left))
+        runner.announce(trials[-1], space)
+        best = runner.best([best, trials[-1]])
+        spent += max(trials[-1].seconds, time.perf_counter() - start)
+    steps = [Step("Search", tuple(space), trials, best)] if trials else []
+    return steps + rate_step(runner, rates, best) if _reserve(best, rates, budget) else steps
+
+
+def _reserve(best: Trial, rates: Sequence[float], budget: float) -> float:
+    """The seconds that the other learning rates should take, or 0 if that is over half the budget."""
+    seconds = best.seconds * sum(rates[0] / rate for rate in rates[1:])
+    return seconds if seconds <= budget / 2 else 0
+
+
+def _next_trial(
+    optuna: Any, study: Any, space: dict[str, Any], runner: Runner, baseline: Trial, deadline: float
+) -> Trial:
+    asked = study.ask(space)
+    drawn = {name: value if isinstance(value, int) else tidy(value) for name, value in asked.params.items()}
+    trial = runner.run(baseline.parameters | drawn, partial(_give_up, asked, deadline))
+    if trial.pruned:
+        study.tell(asked, state=optuna.trial.TrialState.PRUNED)
+    else:
+        study.tell(asked, trial.score)
+    return trial
 
 
 def _space(optuna: Any, baseline: Trial) -> dict[str, Any]:

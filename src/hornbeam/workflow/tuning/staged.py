@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from hornbeam.display.words import counted
 from hornbeam.errors import unknown
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.params.parse import read_params
@@ -60,18 +61,22 @@ def staged_steps(runner: Runner, grid: Grid, best: Trial) -> list[Step]:
     steps = []
     for name, varied in STEPS.items():
         values = {**grid, "gamma": grid["gamma"] or [tidy(share * best.median_gain) for share in _GAMMA_SHARES]}
-        steps += grid_step(runner, name, {parameter: values[parameter] for parameter in varied}, best)
+        steps += _grid_step(runner, name, {parameter: values[parameter] for parameter in varied}, best)
         best = steps[-1].best if steps else best
-    return steps
+    return steps + rate_step(runner, grid["learning_rate"], best)
 
 
-def grid_step(runner: Runner, name: str, grid: Grid, best: Trial) -> list[Step]:
+def rate_step(runner: Runner, rates: Sequence[float], best: Trial) -> list[Step]:
+    return _grid_step(runner, "Learning rate", {"learning_rate": rates}, best)
+
+
+def _grid_step(runner: Runner, name: str, grid: Grid, best: Trial) -> list[Step]:
     """The step that tries every combination, or none if there is nothing new to try."""
     settings = [best.parameters | dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     if all(setting == best.parameters for setting in settings):
         return []
     if runner.log:
-        runner.log(f"{name}: {len(settings)} settings")
+        runner.log(f"{name}: {counted(len(settings), 'setting')}")
     trials = []
     for setting in settings:
         trials.append(runner.run(setting))
