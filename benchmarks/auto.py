@@ -28,10 +28,15 @@ def _measure(model: Any, problem: Problem, prepare: Callable[[Any], Any] = lambd
     return problem.loss(predictions[:, 1] if problem.n_classes == 2 else predictions), seconds
 
 
-def run_hornbeam(problem: Problem) -> Result:
+def run_hornbeam(problem: Problem) -> tuple[Result, str]:
+    """Also how many held-out rows of a regression lie in their 90% intervals."""
     model = (hornbeam.AutoClassifier if problem.n_classes else hornbeam.AutoRegressor)(n_jobs=1)
     model.fit(take(problem.features, np.arange(300)), problem.labels[:300])  # loads the compiled code
-    return _measure(model, problem)
+    result = _measure(model, problem)
+    if problem.n_classes:
+        return result, ""
+    (lower, upper), labels = model.predict_interval(problem.held_out_features).T, problem.held_out_labels
+    return result, f"  {np.mean((lower <= labels) & (labels <= upper)):.1%} covered"
 
 
 def run_catboost(problem: Problem) -> Result:
@@ -65,11 +70,12 @@ def main() -> None:
     print(f"{'':28}{'rows':>7}{'loss':>11}{'CatBoost':>11}{'ratio':>7}{'seconds':>9}{'CatBoost':>9}{'ratio':>7}")
     for name in arguments.cases:
         problem = CASES[name].load(arguments.tables)
-        (loss, seconds), (their_loss, their_seconds) = run_hornbeam(problem), _known(arguments.catboost, name, problem)
+        (loss, seconds), covered = run_hornbeam(problem)
+        their_loss, their_seconds = _known(arguments.catboost, name, problem)
         ratios[name] = loss / their_loss, seconds / their_seconds
         print(
             f"{name:28}{len(problem.labels):7,}{loss:11.5g}{their_loss:11.5g}{ratios[name][0]:7.3f}"
-            f"{seconds:9.2f}{their_seconds:9.2f}{ratios[name][1]:7.3f}"
+            f"{seconds:9.2f}{their_seconds:9.2f}{ratios[name][1]:7.3f}{covered}"
         )
     for title, names in {"all": CASES, "left out of choosing": LEFT_OUT_OF_CHOOSING}.items():
         if measured := [ratios[name] for name in names if name in ratios]:

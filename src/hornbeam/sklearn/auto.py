@@ -116,7 +116,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         booster.set_param({"device": self.device})
         if bool(as_table_model(booster).target.classes) != is_classifier(self):
             raise ValueError(f"{type(self).__name__} cannot load a model with the objective {booster.model.objective}")
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = booster.num_features()
         if booster.feature_names:
             self._name_features(booster.feature_names)

@@ -17,7 +17,7 @@ def from_pandas(frame: Any) -> pl.DataFrame:
 def _column(column: Any) -> pl.Series:
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
-        return pl.from_pandas(column)
+        return pl.Series(column)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return _column(column.dt.tz_convert(None))
     if dtype.kind in "Mm":

@@ -32,15 +32,8 @@ LEFT_TO_THE_USER = frozenset({
 })  # fmt: skip
 """The parameters that say what to learn and where, but not how."""
 
-DEEP = {
-    "max_depth": 8,
-    "learning_rate": 0.1,
-    "colsample_bynode": 0.6,
-    "subsample": 0.8,
-    "min_child_weight": 5,
-    "reg_lambda": 3,
-}
-SHALLOW = {"max_depth": 3, "learning_rate": 0.12, "colsample_bynode": 0.5, "subsample": 0.7, "min_child_weight": 0.1}
+DEEP = {"max_depth": 8, "learning_rate": 0.1, "colsample_bynode": 0.6, "min_child_weight": 3}
+SHALLOW = {"max_depth": 3, "learning_rate": 0.12, "colsample_bynode": 0.5, "subsample": 0.6, "min_child_weight": 0.1}
 _FOLDS = 5
 _LARGE = 100_000  # above so many rows one split is enough, of which a tenth validates
 _MOST_ROUNDS, _PATIENCE = 3000, 25
