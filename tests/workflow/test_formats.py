@@ -71,6 +71,7 @@ def test_frames_and_tsv_read_like_the_csv(tmp_path, expected):
     [
         ("t.xlsx", "a,b\n1,2\n", "not a readable workbook"),
         ("t.parquet", "a,b\n1,2\n", "not a readable Parquet"),
+        ("t.csv", "^a$,b\n1,2\n", "rename the column"),
         ("t.libsvm", "a,b\n1,2\n", "as LIBSVM"),
         ("t.libsvm", "1 999999:1\n", "limit is 50,000 columns.*DMatrix"),
     ],
@@ -96,6 +97,10 @@ def test_identifiers_are_left_out_unless_kept():
     assert dataset.features.columns == ["day", "shop_id"]
     assert "left out as identifiers: 'id', 'policy'; --keep" in dataset.notes[0]
     assert read_dataset(frame, "y", ReadOptions(keep=["ID"]), text=["policy"]).features.width == 4
+
+
+def test_codes_that_resemble_exponents_are_text():
+    assert hornbeam.read_table(pl.DataFrame({"code": ["E1", "E2"]}))["code"].dtype == pl.Enum
 
 
 def test_a_real_workbook(shared_data):

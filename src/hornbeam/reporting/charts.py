@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -29,7 +30,7 @@ from hornbeam.workflow.profile import Floats, Histogram, as_floats, commonest, i
 BLUE, ORANGE, GREY = "#2b6ca3", "#c8642c", "#9aa5b1"
 _SMALL, _THIRD, _HALF = (2.7, 1.6), (3.7, 2.6), (5.6, 3.3)
 _LOW_TO_HIGH = mpl.colors.LinearSegmentedColormap.from_list("", ["#2b7bd0", "#9a5bb5", "#e8432e"])
-_MOST_LEVELS, _TREE_LEAVES = 10, 16
+_MOST_LEVELS, _TREE_DEPTH = 10, 4
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hornbeam",
@@ -116,9 +117,11 @@ def heat_map(
 def curves(series: Mapping[str, Sequence[float]], metric: str, chosen: int | None, skip: float = 0) -> str:
     """Scores by round. The first rounds dwarf the rest, so a share ``skip`` of them may lie off the chart."""
     ax = _axes(_HALF, "Round", metric)
+    dashes = {color: cycle(["-", "--", ":", "-."]) for color in (BLUE, ORANGE)}
     for name, scores in series.items():
         color = BLUE if name.startswith("Train") else ORANGE
-        ax.plot(np.arange(1, len(scores) + 1), scores, "-" if len(scores) > 2 else "o-", label=name, lw=1.4, c=color)
+        style = "o" * (len(scores) < 3) + next(dashes[color])
+        ax.plot(np.arange(1, len(scores) + 1), scores, style, label=name, lw=1.4, color=color)
     if chosen:
         ax.axvline(chosen, color=GREY, ls="--", lw=1, label=f"Rounds kept: {chosen:,}")
     late = np.concatenate([scores[int(skip * len(scores)) :] for scores in series.values()])
@@ -167,10 +170,11 @@ def swarm(features: pl.DataFrame, values: Floats, is_wide: bool) -> str:
     ax.axvline(0, color=GREY, lw=0.8, zorder=0.8)
     ax.set_yticks(range(features.width), [shortened(name, 22) for name in features.columns])
     ax.set_ylim(features.width - 0.4, -0.6)
-    bar = ax.figure.colorbar(ScalarMappable(cmap=_LOW_TO_HIGH), ax=ax, aspect=45, pad=0.02)
-    bar.set_ticks([0.02, 0.98], labels=["Low", "High"])
-    bar.ax.tick_params(length=0)
-    bar.ax.spines[:].set_visible(False)
+    if any(column.dtype != pl.Enum for column in features):
+        bar = ax.figure.colorbar(ScalarMappable(cmap=_LOW_TO_HIGH), ax=ax, aspect=45, pad=0.02)
+        bar.set_ticks([0.02, 0.98], labels=["Low", "High"])
+        bar.ax.tick_params(length=0)
+        bar.ax.spines[:].set_visible(False)
     return _svg(ax)
 
 
@@ -209,10 +213,13 @@ def dependence(column: pl.Series, shap: Floats) -> str:
     return _svg(ax)
 
 
-def against_predictions(predictions: Floats, labels: Floats, means: tuple[Floats, Floats]) -> str:
+def against_predictions(predictions: Floats, labels: Floats, tenths: pl.DataFrame) -> str:
     ax = _axes(_HALF, "Predicted", "Actual")
     _dots(ax, predictions, labels, color="#5b96c7", alpha=0.35)
-    ax.plot(*means, "o-", color=ORANGE, lw=1.2, ms=3.5, label="Mean of each tenth")
+    for statistic, color in (("mean", ORANGE), ("median", "#2f7d55")):
+        ax.plot(
+            tenths["predicted"], tenths[statistic], "o-", c=color, lw=1.2, ms=3.5, label=f"Each tenth's {statistic}"
+        )
     ends = [predictions.min(), predictions.max()]
     ax.plot(ends, ends, color="#52606d", ls="--", lw=1, label="Actual equals predicted")
     if min(labels.min(), predictions.min()) > 0 and labels.max() > 10 * np.median(labels):
@@ -226,16 +233,16 @@ def against_predictions(predictions: Floats, labels: Floats, means: tuple[Floats
     return _svg(ax)
 
 
-def calibration(predicted: Floats, observed: Floats, x: str, y: str) -> str:
+def calibration(tenths: pl.DataFrame, x: str, y: str) -> str:
     ax = _axes(_HALF, x, y)
     ax.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1, label="Perfectly calibrated")
-    ax.plot(predicted, observed, "o-", lw=1.4, ms=4, label="Each tenth of the rows")
+    ax.plot(tenths["predicted"], tenths["mean"], "o-", color=BLUE, lw=1.4, ms=4, label="Each tenth of the rows")
     ax.legend(loc="upper left")
     return _svg(ax)
 
 
 def tree(model: Model, number: int) -> str:
-    entries = outline(model.schema, tree_at(model, number), max_leaves=_TREE_LEAVES, width=32)
+    entries = outline(model.schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=32)
     layout = lay_out(entries, "LR", with_stats=False)
     ax = Figure(((layout.size[0] + 16) / 72, (layout.size[1] + 16) / 72)).add_axes((0, 0, 1, 1))
     return _svg(draw(layout, ax, "", Colors(BLUE, ORANGE, None, None)))

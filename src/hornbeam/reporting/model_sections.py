@@ -39,11 +39,11 @@ def overview(model: TableModel, scores: Mapping[str, Mapping[str, float]], origi
     return Section("Summary", ["" if scores else origin, Cards(cards)])
 
 
-def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int) -> Section:
+def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int | None) -> Section:
     cards = [Card("All rounds", charts.curves(curves, metric, chosen))]
-    if min(map(len, curves.values())) >= 20:
-        name = list(curves)[-1]
-        cards.append(Card(f"{name}, close up", charts.curves({name: curves[name]}, metric, chosen, skip=0.25)))
+    watched = {name: curve for name, curve in curves.items() if not name.startswith("Train") and len(curve) >= 20}
+    if watched:
+        cards.append(Card("Validation, close up", charts.curves(watched, metric, chosen, skip=0.4)))
     return Section("Learning curves", [Cards(cards)])
 
 
@@ -54,7 +54,7 @@ def tuning(result: "Tuning") -> Section:
         [
             step.name,
             str(len(step.trials)),
-            f"{step.best.score:.6g}",
+            f"{step.best.score:#.6g}",
             f"{step.best.score / first - 1:+.2%}" if first and number else "",
             f"{sum(trial.seconds for trial in step.trials):.1f}",
             ", ".join(f"{name}={_setting(step.best.parameters.get(name))}" for name in step.varied),
@@ -80,19 +80,15 @@ def _step(step: "Step", earlier: float, metric: str) -> Cards:
             str(number),
             *(_setting(trial.parameters.get(name)) for name in step.varied),
             f"{trial.rounds:,}",
-            f"{trial.score:.6g}",
+            f"{trial.score:#.6g}",
             "pruned" if trial.pruned else f"{trial.spread:.3g}",
         ]
         for number, trial in enumerate(trials, 1)
     ]
     chart = charts.trials([trial.score for trial in trials], [trial.pruned for trial in trials], earlier, metric, best)
     table = Table(["Trial", *step.varied, "Rounds", metric, "Deviation"], rows, best=best)
-    return Cards(
-        [
-            Card(step.name, chart),
-            Card("Its trials", table=table, note="" if best is not None else "No trial did better."),
-        ]
-    )
+    listed = Card("Its trials", table=table, note="No trial did better." * (best is None))
+    return Cards([Card(step.name, chart), listed], "half" if len(step.varied) <= 2 else "full")
 
 
 def _setting(value: Any) -> str:
@@ -180,13 +176,11 @@ def errors(model: TableModel, labels: Floats, predictions: NDArray[Any], origin:
     return Section("Residuals", [origin, Cards(cards)])
 
 
-def _by_tenth(predicted: Floats, actual: NDArray[Any]) -> tuple[Floats, Floats]:
-    """The means of both, in each tenth of the predictions. Equal predictions stay together."""
-    groups = np.searchsorted(np.quantile(predicted, np.arange(1, 10) / 10), predicted)
-    sizes = np.bincount(groups)
-    return np.bincount(groups, predicted)[sizes > 0] / sizes[sizes > 0], np.bincount(groups, actual)[sizes > 0] / sizes[
-        sizes > 0
-    ]
+def _by_tenth(predicted: Floats, actual: NDArray[Any]) -> pl.DataFrame:
+    """The actual values' mean and median in each tenth of the predictions. Equal predictions stay together."""
+    tenths = np.searchsorted(np.quantile(predicted, np.arange(1, 10) / 10), predicted)
+    groups = pl.DataFrame({"tenth": tenths, "predicted": predicted, "actual": actual.astype(float)}).group_by("tenth")
+    return groups.agg(pl.mean("predicted"), mean=pl.mean("actual"), median=pl.median("actual")).sort("tenth")
 
 
 def _calibration(names: list[str], labels: NDArray[np.intp], predictions: Floats) -> Cards:
@@ -194,10 +188,10 @@ def _calibration(names: list[str], labels: NDArray[np.intp], predictions: Floats
     chosen = chances.argmax(axis=1)
     if len(names) == 2:
         points = _by_tenth(chances[:, 1], labels)
-        chart = charts.calibration(*points, f"Predicted probability of {names[1]}", "Observed share")
+        chart = charts.calibration(points, f"Predicted probability of {names[1]}", "Observed share")
     else:
         points = _by_tenth(chances.max(axis=1), chosen == labels)
-        chart = charts.calibration(*points, "Probability of the predicted class", "Share that is right")
+        chart = charts.calibration(points, "Probability of the predicted class", "Share that is right")
     counts = np.bincount(labels * len(names) + chosen, minlength=len(names) ** 2).reshape(len(names), -1)
     kept = sorted(np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES].tolist())
     shown = [names[k] for k in kept]
@@ -212,5 +206,5 @@ def first_tree(model: TableModel) -> list[Section]:
     inner = model.booster.model
     if not inner.forest.trees:
         return []
-    note = f"A leaf's value is added to {shap_scale(model)}. Dashed boxes stand for the branches of least gain."
+    note = f"A leaf's value is added to {shap_scale(model)}. A dashed box stands for the branch below it."
     return [Section("A tree", [note, Cards([Card(heading(inner, 0), charts.tree(inner, 0))], "full")])]

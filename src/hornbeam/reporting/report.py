@@ -43,7 +43,8 @@ class _Evidence:
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
     metric: str = ""
-    rounds: int = 0
+    rounds: int | None = None
+    """Where the curves chose to stop. A fitted model may be an average of several, each with its own."""
 
 
 def report(
@@ -111,7 +112,7 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
         scores,
         {name: curve for name, curve in curves.items() if len(curve)},
         result.metric,
-        result.rounds,
+        result.rounds if isinstance(result, Tuning) else None,
     )
 
 

@@ -52,7 +52,7 @@ class ColumnReader:
         if text.is_empty():
             return None
         labels = self._counts.get(name)
-        if labels and all(label.isalpha() and label.lower() not in _VALUES for label in labels):
+        if labels and all(map(_is_word, labels)):
             return Kind.TEXT
         text = without_blanks(text.sample(min(len(text), _SAMPLE_ROWS), seed=0)).drop_nulls()
         if looks_numeric(text):
@@ -150,6 +150,11 @@ class ColumnReader:
             return values.cast(pl.Datetime("us"))
         text, order = without_blanks(self.text(name)), self.options.date_order
         return parse_dates(text, self.source, order, lambda: self._shown_elsewhere(name, fitting_orders), advice)
+
+
+def _is_word(label: str) -> bool:
+    """Whether it can be nothing but a label."""
+    return label.isalnum() and label[0].isalpha() and label.lower() not in _VALUES
 
 
 def _count(text: pl.Series) -> dict[str, int]:

@@ -45,6 +45,8 @@ def read_parts(
     """
     parts, first = partial(_parts, table, options, part_size, schema), None
     for source in parts():
+        if patterns := [name for name in source.frame.columns if name.startswith("^") and name.endswith("$")]:
+            raise ValueError(f"rename the column {patterns[0]!r}: polars takes a name between ^ and $ for a pattern")
         first = first or source
         source.settled, source.all_parts = first.settled, parts if part_size else None
         yield source
