@@ -33,6 +33,11 @@ def test_text_that_is_not_unicode_is_named_when_saving(form):
         booster.save_raw(form)
 
 
+def test_a_feature_name_that_is_not_unicode_is_refused():
+    with pytest.raises(ValueError, match="a feature's name is not valid Unicode"):
+        xgb.Booster(model_file=edited("labels", {"feature_names/0": "\ud800"}))
+
+
 def test_a_file_cannot_ask_for_billions_of_trees_a_round():
     with pytest.raises(ValueError, match="num_parallel_tree should be a whole number from 0 to 1,048,576"):
         xgb.Booster(model_file=edited("logistic", {f"{TREES}/gbtree_model_param/num_parallel_tree": "200000000"}))

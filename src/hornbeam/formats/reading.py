@@ -1,5 +1,6 @@
 """From a document to a model. All that a kernel will index is checked on the way."""
 
+import re
 import struct
 import warnings
 from collections.abc import Callable
@@ -168,6 +169,7 @@ def _schema(
     if lasting.names:
         originals = [lasting.names.get(j, name) for j, name in enumerate(names)]
         names = originals if portable_names(tuple(originals)) == names else names  # unless renamed since
+    require(not re.search("[\ud800-\udfff]", "".join(names)), "a feature's name is not valid Unicode")
     require(len(set(names)) == len(names), "two features have the same name")
     categorical = {j for j, kind in enumerate(types) if kind == "c"} | set(labels) | set(exact.coded)
     categorical |= set(np.unique(arrays.feature[arrays.categorical]).tolist())
