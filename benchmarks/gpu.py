@@ -56,13 +56,17 @@ def compare_training(routes: Mapping[str, Any], problem: Problem, settings: Sett
     return model
 
 
+def _predict(library: Any, model: Any, rows: Any, options: dict[str, bool]) -> Any:
+    return model.predict(library.DMatrix(rows), **options)
+
+
 def compare_prediction(model_file: bytearray, problem: Problem, repeats: int) -> None:
     """Both libraries load one file, and must agree."""
     for rows, options in ((problem.held_out_features, {}), (problem.features[:_SHAP_ROWS], {"pred_contribs": True})):
         results, times = [], []
         for library in map(import_module, _CPU_ROUTES):
             model = library.Booster({"device": "cuda"}, model_file=model_file)
-            job = lambda: model.predict(library.DMatrix(rows), **options)  # noqa: B023, E731
+            job = partial(_predict, library, model, rows, options)
             results.append(job())
             times.append(median(_timed(job)[1] for _ in range(repeats)))
         np.testing.assert_allclose(results[0], results[1], atol=1e-4)

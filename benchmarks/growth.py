@@ -20,7 +20,7 @@ import pandas as pd
 import hornbeam
 from benchmarks import generated
 from benchmarks.libraries import LIBRARIES, Settings
-from benchmarks.measure import Measurement, _reset_peak, _resident, measure
+from benchmarks.measure import Measurement, measure, reset_peak, resident
 from benchmarks.problem import Problem
 from hornbeam.runtime import cpus
 
@@ -110,13 +110,13 @@ def _pass_two_billion_cells() -> str:
     pattern = np.random.default_rng(0).integers(0, 20, (1_000, n_columns), np.int8)  # 20 codes take a byte each
     features, labels = np.tile(pattern, (n_rows // len(pattern), 1)), np.zeros(n_rows, np.float32)
     features[-tail:, -1], labels[-tail:] = 20, 1
-    _reset_peak()
+    reset_peak()
     start = time.perf_counter()
     booster = hornbeam.train({"eta": 1, "lambda": 0, "max_depth": 2}, hornbeam.DMatrix(features, labels), 1)
     seconds = time.perf_counter() - start
     if not np.allclose(booster.inplace_predict(features), labels, atol=1e-3):
         raise SystemExit("the model has not learned the last rows")
-    return f"{features.size:,} cells: {seconds:.1f} s, {_resident('VmHWM'):.0f} MiB in the process"
+    return f"{features.size:,} cells: {seconds:.1f} s, {resident('VmHWM'):.0f} MiB in the process"
 
 
 def main(argv: Sequence[str] | None = None) -> None:

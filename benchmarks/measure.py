@@ -44,32 +44,32 @@ def _measure_here(suite: str, name: str, problem_file: Path, settings: Settings)
         problem = copy.deepcopy(pickle.load(file))  # a copy owns its memory, as a user's array does
     brief = replace(settings, rounds=2)
     prepare(library, problem.head(1000), brief)()
-    _release_memory()
-    _reset_peak()
-    before = _resident("VmRSS")
+    release_memory()
+    reset_peak()
+    before = resident("VmRSS")
     prepare(library, problem, brief)()  # loads the code that only a large table needs
-    _release_memory()
+    release_memory()
     job = prepare(library, problem, settings)
     start = time.perf_counter()
     held_out_loss = job()
     seconds = time.perf_counter() - start
-    peak = _resident("VmHWM")
+    peak = resident("VmHWM")
     return Measurement(seconds, peak - before if peak and before else None, peak, held_out_loss())
 
 
-def _release_memory() -> None:
+def release_memory() -> None:
     """Hand freed memory back to the system: reusing it would hide a later allocation."""
     gc.collect()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)
 
 
-def _reset_peak() -> None:
+def reset_peak() -> None:
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")
 
 
-def _resident(field: str) -> float | None:
+def resident(field: str) -> float | None:
     status = Path("/proc/self/status").read_text() if sys.platform == "linux" else ""
     match = re.search(rf"{field}:\s*(\d+) kB", status)
     return int(match[1]) / 1024 if match else None
