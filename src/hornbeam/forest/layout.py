@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.forest.ranks import distinct_thresholds, with_ranks
 from hornbeam.forest.tree import LEAF, Tree, join_nodes
 from hornbeam.runtime.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit import helper, kernel
@@ -61,14 +62,11 @@ class Layout(Struct):
             numbers=np.empty(n_nodes, np.uint32),
             values=np.concatenate(values or [np.empty(0, np.float32)], axis=None),
         )
-        self.ranks = _distinct_thresholds(join_nodes(trees), precise) if precise else {}
+        self.ranks = distinct_thresholds(trees, precise)
         features = np.zeros(1 + n_nodes, np.int64)
         lines = np.zeros(0 if every_feature else 1 << n_nodes.bit_length(), np.uint32)
         for (start, _), (end, _) in pairwise([*batches, (len(trees), n_nodes)]):
-            nodes = join_nodes(trees[start:end])
-            for feature, thresholds in self.ranks.items():
-                chosen = nodes["feature"] == feature
-                nodes["threshold"][chosen] = thresholds.searchsorted(nodes["threshold"][chosen], "right")
+            nodes = with_ranks(join_nodes(trees[start:end]), self.ranks)
             self._fill(nodes, self.trees[start:end], features, lines)
         self.features = features[1 : 1 + features[0]].copy()
 
@@ -100,13 +98,6 @@ class SpareLayout(Layout):
 
 def _weighted_values(tree: Tree) -> NDArray[np.float32]:
     return tree.values if tree.weight == 1 else tree.values * np.float32(tree.weight)
-
-
-def _distinct_thresholds(nodes: NDArray[Any], features: frozenset[int]) -> dict[int, NDArray[np.float64]]:
-    """For the ``Reader``, which gives such a feature as ranks among them. Steps then compare ranks."""
-    splits = nodes[(nodes["left"] != LEAF) & ~nodes["categorical"]]
-    used = features.intersection(splits["feature"].tolist())
-    return {feature: np.unique(splits["threshold"][splits["feature"] == feature]) for feature in used}
 
 
 @helper

@@ -58,7 +58,8 @@ def explain(
     if table.n_rows and len(layout.terms):
         fill(layout, table, kind, result, nthread)
     bias = layout.expected + (forest.intercept if base_margin is None else base_margin.T)
-    result[(..., *[-1] * n_axes)] = bias if forest.offset is None else bias + forest.offset
+    corner = result[..., -1] if n_axes == 1 else result[..., -1, -1]
+    corner[:] = bias if forest.offset is None else bias + forest.offset
     return result
 
 

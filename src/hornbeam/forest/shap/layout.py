@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.layout import _distinct_thresholds
-from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes
+from hornbeam.forest.ranks import distinct_thresholds, with_ranks
+from hornbeam.forest.tree import LEAF, NODE, Tree
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.struct import Array, Float, Int, Struct
 from hornbeam.runtime.team import team
@@ -110,14 +110,14 @@ def layout_of(forest: Forest, rounds: range | None = None) -> ShapLayout:
 
 
 def _lay_out(trees: list[Tree], precise: frozenset[int], n_outputs: int) -> ShapLayout:
-    ranks = _distinct_thresholds(join_nodes(trees), precise) if precise else {}
+    ranks = distinct_thresholds(trees, precise)
     draft, expected = _Draft(trees), np.zeros(n_outputs)
     terms: list[list[tuple[int, ...]]] = [[] for _ in range(n_outputs)]
     first_points: dict[int, int] = {}
     with team(1) as thread:
         for tree in trees:
             first_split, first_mean, width = draft.n_splits, draft.n_means, tree.values.shape[1]
-            draft.nodes, draft.values = _with_ranks(tree.nodes, ranks), np.ascontiguousarray(tree.values)
+            draft.nodes, draft.values = with_ranks(tree.nodes, ranks), np.ascontiguousarray(tree.values)
             draft.weight = tree.weight
             thread.run(_add_tree, draft)
             draft.first_word += len(tree.sets)
@@ -150,14 +150,6 @@ def _lay_out(trees: list[Tree], precise: frozenset[int], n_outputs: int) -> Shap
 def _rule(n_points: int) -> list[tuple[float, float, float]]:
     points, weights = np.polynomial.legendre.leggauss(n_points)
     return list(zip((1 + points) / 2, (1 - points) / 2, weights / 2, strict=True))
-
-
-def _with_ranks(nodes: NDArray[Any], ranks: dict[int, NDArray[np.float64]]) -> NDArray[Any]:
-    nodes = nodes.copy() if ranks else np.ascontiguousarray(nodes)
-    for feature, thresholds in ranks.items():
-        chosen = nodes["feature"] == feature
-        nodes["threshold"][chosen] = thresholds.searchsorted(nodes["threshold"][chosen], "right")
-    return nodes
 
 
 class _Draft(Struct):
@@ -216,7 +208,7 @@ def _link(splits: NDArray[Any], place: int, path: NDArray[np.int32]) -> int:
         split.fraction = splits[path[parent.earlier, 0]].fraction * parent.shares[split.side]
     n_features += split.earlier == 0
     path[split.depth, 0], path[split.depth, 1] = place, n_features
-    return n_features
+    return int(n_features)
 
 
 @helper
