@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
@@ -28,10 +29,19 @@ class CrossValidation:
     models: list[Booster]
     """One for each fold, cut at the best round if training stopped early."""
 
-    predictions: NDArray[Any]
-    """For each row, that of the last fold to hold it out, or NaN if none does."""
-
     folds: Folds
+    _tests: list[DMatrix]  # as fpreproc left them
+
+    @cached_property
+    def predictions(self) -> NDArray[Any]:
+        """For each row, that of the last fold to hold it out, or NaN if none does."""
+        parts = [model.predict(test) for model, test in zip(self.models, self._tests, strict=True)]
+        predictions = np.full((self.folds.n_rows, *parts[0].shape[1:]), np.nan, np.result_type(*parts))
+        for fold, part in zip(self.folds, parts, strict=True):
+            if len(part) != len(fold.test_rows):
+                raise ValueError("fpreproc has changed the test rows, so there are no out-of-fold predictions")
+            predictions[fold.test_rows] = part
+        return predictions
 
 
 @dataclass(frozen=True)
@@ -153,7 +163,7 @@ def cv(
     table = _table(container.history, [metric.name for metric in build_params(values).metrics], n_kept, as_pandas)
     if not details:
         return table
-    return CrossValidation(table, [fold.bst for fold in model.cvfolds], _out_of_fold(model, dtrain), dtrain)
+    return CrossValidation(table, [fold.bst for fold in model.cvfolds], dtrain, [fold.dtest for fold in model.cvfolds])
 
 
 def _preprocessed(fold: Fold, fpreproc: Preprocess, params: UserParams, metrics: str | Sequence[str]) -> FoldModel:
@@ -198,13 +208,3 @@ def _table(history: EvalsLog, built_in: list[str], n_rounds: int | None, as_pand
     import pandas as pd
 
     return pd.DataFrame(columns)
-
-
-def _out_of_fold(model: FoldModels, folds: Folds) -> NDArray[Any]:
-    parts = [fold.bst.predict(fold.dtest) for fold in model.cvfolds]
-    predictions = np.full((folds.n_rows, *parts[0].shape[1:]), np.nan, np.result_type(*parts))
-    for fold, part in zip(folds, parts, strict=True):
-        if len(part) != len(fold.test_rows):
-            raise ValueError("fpreproc has changed the number of test rows, so there are no out-of-fold predictions")
-        predictions[fold.test_rows] = part
-    return predictions

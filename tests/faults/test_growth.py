@@ -66,16 +66,16 @@ def test_long_sparse_columns_are_binned_as_dense_ones(weighted):
 def test_a_thousand_small_fits_leak_neither_memory_nor_threads_nor_files(start, finish):
     script = """
         import gc, os, numpy as np, hornbeam as xgb
-        from benchmarks.measure import _release_memory, _resident
+        from benchmarks.measure import release_memory, resident
         features = np.random.default_rng(0).normal(size=(4200, 2))
         for count in 50, 1000:
             for _ in range(count):
                 matrix = xgb.DMatrix(features, features[:, 0])
                 booster = xgb.train({"max_depth": 2}, matrix, 2, [(matrix, "train")], verbose_eval=False)
                 booster.inplace_predict(features), booster.inplace_predict(features[:1])
-            _release_memory()
+            release_memory()
             n_threads, n_files = len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
-            print(_resident("VmRSS"), len(gc.get_objects()), n_threads, n_files)
+            print(resident("VmRSS"), len(gc.get_objects()), n_threads, n_files)
     """
     before, after = np.array(finish(start(script)), float).reshape(2, 4)
     assert (after - before <= [2, 200, 1, 0]).all(), (before, after)  # MiB, objects, threads and files

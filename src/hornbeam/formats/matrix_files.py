@@ -116,9 +116,10 @@ def write_binary(path: str | os.PathLike[str], table: Table, info: Info) -> None
 def _read_binary(path: Path) -> tuple[Table, Fields]:
     with path.open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if sum(_declared_bytes(archive.zip, name) for name in archive.zip.namelist()) > path.stat().st_size:
+            with zipfile.ZipFile(file) as members:
+                if sum(_declared_bytes(members, name) for name in members.namelist()) > path.stat().st_size:
                     raise ValueError("its arrays declare more bytes than it has")
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
             table = _checked_table(json.loads(arrays["header"].tobytes()), arrays)
         except _OF_AN_ARCHIVE + _OF_A_HEADER as error:

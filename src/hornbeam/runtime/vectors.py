@@ -42,7 +42,8 @@ class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         vector = ir.VectorType(ir.FloatType(), kind.width)
         first_and_step = ir.LiteralStructType([ir.FloatType().as_pointer(), I64])
-        super().__init__(manager, kind, vector if isinstance(kind, _Vector) else first_and_step)
+        own = vector if isinstance(kind, _Vector) else first_and_step
+        super().__init__(manager, kind, own)  # type: ignore[no-untyped-call]
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -98,12 +99,12 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     )
 
 
-@lower_builtin(operator.getitem, _Vectors, types.Integer)
+@lower_builtin(operator.getitem, _Vectors, types.Integer)  # type: ignore[untyped-decorator]
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.load(_pointer(context, builder, signature, arguments), align=4)
 
 
-@lower_builtin(operator.setitem, _Vectors, types.Integer, _Vector)
+@lower_builtin(operator.setitem, _Vectors, types.Integer, _Vector)  # type: ignore[untyped-decorator]
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
     return context.get_dummy_value()

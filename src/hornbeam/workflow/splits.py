@@ -51,7 +51,7 @@ class Splitter:
             units = {"random": "rows", "group": "groups", "time": "different times"}[self.kind]
             count = len(keys) if self.kind == "random" else keys.n_unique()
             raise ValueError(f"{count:,} {units} cannot be dealt into {n_parts} even parts; use more, or fewer folds")
-        return parts
+        return np.asarray(parts)
 
 
 def _shuffled_ranks(keys: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:

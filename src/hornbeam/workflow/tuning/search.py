@@ -28,7 +28,8 @@ def search_steps(
 ) -> list[Step]:
     """Up to ``n_trials`` settings and then the other learning rates, all in about ``seconds`` with the baseline."""
     optuna, budget = import_optuna(), seconds or math.inf
-    space = {name: each for name, each in _space(optuna, baseline).items() if name not in runner.task.params}
+    ranges = _space(optuna, baseline, runner.folds.n_rows)
+    space = {name: each for name, each in ranges.items() if name not in runner.task.params}
     study = _study(optuna, runner, baseline)
     trials: list[Trial] = []
     best, spent = baseline, baseline.seconds
@@ -63,12 +64,12 @@ def _next_trial(
     return trial
 
 
-def _space(optuna: Any, baseline: Trial) -> dict[str, Any]:
+def _space(optuna: Any, baseline: Trial, n_rows: int) -> dict[str, Any]:
     """The learning rate stays fixed, so that trials can be compared round by round."""
     between = optuna.distributions.FloatDistribution
     return {
         "max_depth": optuna.distributions.IntDistribution(2, 10),
-        "min_child_weight": between(0.5, 200, log=True),
+        "min_child_weight": between(0.5, min(200, max(2, n_rows / 20)), log=True),
         "gamma": between(0, 1.5 * baseline.median_gain),
         "subsample": between(0.5, 1),
         "colsample_bytree": between(0.2, 1),
