@@ -1,0 +1,89 @@
+"""One schema for a table that comes in parts, whose levels and types may differ from part to part."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.data.schema import Categories, Schema
+from hornbeam.data.table import Table
+
+
+class Outline(NamedTuple):
+    """What some rows tell of a table. ``conform`` puts each part in the terms of the merged ``schema``."""
+
+    schema: Schema
+    n_rows: int
+    is_sparse: bool
+    blank: frozenset[int]
+    """The columns of a frame that hold nothing but missing values, so that their type says nothing."""
+
+
+def outline_of(table: Table, earlier: Outline | None = None) -> Outline:
+    """The outline of a part, together with the parts before it if there are any."""
+    schema = table.schema
+    is_frame = table.sparse is None and (schema.names is not None or bool(table.columns))
+    blank = frozenset(j for j in range(schema.n_features if is_frame else 0) if _is_blank(table, j))
+    own = Outline(schema, table.n_rows, table.sparse is not None, blank)
+    return own if earlier is None else merge_outlines(earlier, own)
+
+
+def merge_outlines(first: Outline, second: Outline) -> Outline:
+    """Levels that differ between the parts become their sorted union, as they would in one column of text."""
+    _check_alike(first, second)
+    ours, theirs = first.schema, second.schema
+    categories, kinds, types = {}, {}, list(ours.types or theirs.types or ())
+    for j in sorted({*ours.categories, *theirs.categories, *ours.kinds, *theirs.kinds}):
+        told = [part.schema for part in (first, second) if j not in part.blank] or [ours]
+        if _sort_of(told[0], j) != _sort_of(told[-1], j):
+            raise ValueError(
+                f"{ours.describe(j)} holds {_sort_of(theirs, j)} here, but {_sort_of(ours, j)} in earlier rows; "
+                "give it one type throughout"
+            )
+        if j in told[0].kinds:
+            kinds[j] = told[0].kinds[j]
+        if j in told[0].categories:
+            alike = [schema.categories[j] for schema in (ours, theirs) if _sort_of(schema, j) == _sort_of(told[0], j)]
+            categories[j] = _united(alike[0], alike[-1])
+    if theirs.types and theirs.types != ours.types:
+        for j, (our, their) in enumerate(zip(types, theirs.types, strict=True)):
+            kept = {our, their} - {"c"}
+            types[j] = "c" if j in categories else kept.pop() if len(kept) == 1 else "float"
+    schema = replace(ours, types=tuple(types) or None, categories=categories, kinds=kinds)
+    return Outline(schema, first.n_rows + second.n_rows, first.is_sparse, first.blank & second.blank)
+
+
+def _is_blank(table: Table, feature: int) -> bool:
+    stored = table.stored(feature)
+    marker = table.missing_marker(feature, stored.dtype)
+    return all(bool(((values != values) | (values == marker)).all()) for values in (stored[:8], stored))
+
+
+def _check_alike(first: Outline, second: Outline) -> None:
+    ours, theirs = first.schema, second.schema
+    if first.is_sparse != second.is_sparse:
+        raise ValueError("some rows come as a sparse matrix and others do not; give them all in one form")
+    if ours.n_features != theirs.n_features:
+        raise ValueError(f"the data has {theirs.n_features} columns here, but {ours.n_features} in earlier rows")
+    if ours.names != theirs.names:
+        j = next(j for j in range(ours.n_features) if ours.describe(j) != theirs.describe(j))
+        raise ValueError(
+            f"the data has {theirs.describe(j)} where earlier rows have {ours.describe(j)}; "
+            "give all rows the same columns, in the same order"
+        )
+
+
+def _sort_of(schema: Schema, feature: int) -> str:
+    levels, kind = schema.categories.get(feature), schema.kinds.get(feature, "number")
+    if levels is None:
+        return f"{kind} values"
+    return "text" if levels.is_text else "bare codes" if levels.coded else f"{kind} categories"
+
+
+def _united(first: Categories, second: Categories) -> Categories:
+    if first is second or not len(second.labels) or np.array_equal(first.labels, second.labels):
+        return first
+    if not len(first.labels):
+        return second
+    labels = sorted({*first.labels.tolist(), *second.labels.tolist()})
+    return replace(first, labels=np.array(labels, object if first.is_text else None))

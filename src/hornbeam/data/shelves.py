@@ -1,0 +1,114 @@
+"""Places to put groups of arrays and get them back: memory, or a private file."""
+
+import mmap
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ALIGNMENT = 64
+_Place = tuple[int, tuple[int, ...], np.dtype[Any]]  # an array's offset in the file, its shape and its type
+
+
+class Shelf:
+    """Numbered groups of arrays, in memory. They are all put, while it is ``filling``, before any is got."""
+
+    def __init__(self) -> None:
+        self._groups: list[list[NDArray[Any]]] = []
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        yield
+
+    def put(self, arrays: Iterable[NDArray[Any]]) -> None:
+        self._groups.append([np.array(array, order="C") for array in arrays])
+
+    def get(self, number: int) -> list[NDArray[Any]]:
+        return self._groups[number]
+
+    def release(self, number: int) -> None:
+        """Let a group leave memory until it is next read. Its arrays stay valid."""
+
+    def close(self) -> None:
+        self._groups = []
+
+
+class DiskShelf(Shelf):
+    """The file has no name and only its owner's permissions, so it vanishes with this object or the process."""
+
+    def __init__(self, folder: str | None) -> None:
+        super().__init__()
+        self._folder = folder or tempfile.gettempdir()
+        self._places: list[list[_Place]] = []
+        self._bounds = [0]
+        with self._naming_the_folder():
+            self._file = tempfile.TemporaryFile(prefix="hornbeam-", dir=self._folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    @contextmanager
+    def _naming_the_folder(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"cannot write pages to {self._folder!r} ({error.strerror}, after {self._bounds[-1]:,} bytes); "
+                "make room, or choose another folder with the iterator's cache_prefix",
+            ) from error
+
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        """After an error the space is free at once, although the traceback still refers to this object."""
+        try:
+            yield
+            with self._naming_the_folder():
+                self._file.truncate(self._bounds[-1] + 1)
+                self._map = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            self._groups = [
+                [np.ndarray(shape, kind, self._map, offset) for offset, shape, kind in places]
+                for places in self._places
+            ]
+        finally:
+            self._file.close()  # the map keeps the contents
+
+    def put(self, arrays: Iterable[NDArray[Any]]) -> None:
+        """Plain writes report a full disk as an error, where writes to a map would end the process."""
+        end, places = self._bounds[-1], []
+        for array in arrays:
+            start = _rounded_up(end, _ALIGNMENT)
+            places.append((start, array.shape, array.dtype))
+            rest, end = np.ascontiguousarray(array).reshape(-1).view(np.uint8), start + array.nbytes
+            with self._naming_the_folder():
+                self._file.seek(start, os.SEEK_SET)
+                while len(rest):
+                    rest = rest[self._file.write(rest.data) :]
+        self._places.append(places)
+        self._bounds.append(_rounded_up(end, mmap.PAGESIZE))
+
+    def release(self, number: int) -> None:
+        if hasattr(mmap, "MADV_DONTNEED"):
+            start, stop = self._bounds[number : number + 2]
+            self._map.madvise(mmap.MADV_DONTNEED, start, stop - start)
+
+    def close(self) -> None:
+        super().close()
+        with suppress(AttributeError):
+            del self._map
+
+
+def touch(arrays: Iterable[NDArray[Any]]) -> None:
+    """Bring contiguous arrays into memory, by reading a byte from each of the system's pages."""
+    for array in arrays:
+        array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max(initial=0)
+
+
+def _rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
