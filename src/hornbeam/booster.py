@@ -7,13 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
+from hornbeam.boosting.cluster import across, match_fields
 from hornbeam.boosting.config import read_config, write_config
-from hornbeam.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, custom_scores, whole_margins
+from hornbeam.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, whole_margins
 from hornbeam.boosting.dropout import DropoutTrainer
 from hornbeam.boosting.revising import RevisingTrainer, check_revision, without_revision
+from hornbeam.boosting.shared_scores import shared_scores
 from hornbeam.boosting.stored import intercept_of, store_params, stored_params
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
+from hornbeam.collective import current_reducer
 from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.inputs import with_names, with_types
 from hornbeam.data.table import Table
@@ -193,14 +196,15 @@ class Booster(Predicting, Inspecting):
 
     def _new_trainer(self, dtrain: DMatrix, custom: CustomObjective | None, threads: Team | None) -> Trainer:
         check_revision(self._values, self._params, self._model)
-        if not self._params.revisions:
-            kind = DropoutTrainer if self._params.dropout.is_active else Trainer
-            return kind(self._model, self._params, dtrain, custom, threads)
+        params = across(current_reducer(), self._params, self._values, self._model)
+        if not params.revisions:
+            kind = DropoutTrainer if params.dropout.is_active else Trainer
+            return kind(self._model, params, dtrain, custom, threads)
         model, unvisited = self.model, self._unvisited
         if unvisited is None:
             unvisited = [model.forest.trees_of(range(i, i + 1)) for i in range(model.forest.n_rounds)]
             model = replace(model, forest=model.forest.sliced(range(0)))
-        trainer = RevisingTrainer(model, replace(self._params, device="cpu"), dtrain, custom, threads)
+        trainer = RevisingTrainer(model, replace(params, device="cpu"), dtrain, custom, threads)
         trainer.unvisited = self._unvisited = unvisited
         return trainer
 
@@ -252,11 +256,15 @@ class Booster(Predicting, Inspecting):
         if self._trainer is not None:
             values = self._trainer.score(data)
         else:
-            tracked = TrackedSet(self.model, self._params, data)
+            params = across(current_reducer(), self._params, self._values, self.model)
+            match_fields(data, params.reducer)
+            tracked = TrackedSet(self.model, params, data)
             with team(self._params.nthread) as threads:
                 tracked.catch_up(data, threads)
                 values = tracked.score(metrics, threads)
-        own = {} if custom is None else custom_scores(custom, self.running_predictions(data, output_margin), data)
+        own = {}
+        if custom is not None:
+            own = shared_scores(custom, self.running_predictions(data, output_margin), data, current_reducer())
         return {each.name: value for each, value in zip(metrics, values, strict=True) if each.name not in own} | own
 
     def running_predictions(self, data: DMatrix, output_margin: bool) -> Floats:

@@ -6,12 +6,12 @@ import pickle
 import re
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from hornbeam.booster import Booster, Evals
 from hornbeam.boosting.custom import UserMetric, find_directions
+from hornbeam.collective import communicator_print, current_reducer, get_rank, get_world_size
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.tree import Tree
 from hornbeam.formats.atomic import write_atomically
@@ -46,10 +46,10 @@ class EvaluationMonitor(TrainingCallback):
     def __init__(
         self, rank: int = 0, period: int = 1, show_stdv: bool = False, logger: Callable[[str], None] | None = None
     ) -> None:
-        """``show_stdv`` adds the spread of ``cv``'s folds. ``rank`` has no effect on one machine."""
-        self.show_stdv = show_stdv
+        """``show_stdv`` adds the spread of ``cv``'s folds. Of several workers, that of ``rank`` prints."""
+        self.show_stdv, self.printer_rank = show_stdv, rank
         self.period = whole(1)("period", period)
-        self._logger = logger or partial(print, flush=True)
+        self._logger = logger or communicator_print
         self._unprinted: tuple[int, EvalsLog] | None = None
 
     def before_training(self, model: Booster) -> Booster:
@@ -71,7 +71,7 @@ class EvaluationMonitor(TrainingCallback):
             return
         (epoch, log), self._unprinted = self._unprinted, None
         scores = [f"\t{name}:{text}" for name, text in _latest(log, self.show_stdv).items()]
-        if scores:
+        if scores and (get_world_size() == 1 or get_rank() == self.printer_rank):
             self._logger(f"[{epoch}]" + "".join(scores))
 
 
@@ -183,7 +183,10 @@ class LearningRateScheduler(TrainingCallback):
 
 
 class TrainingCheckPoint(TrainingCallback):
-    """Saves ``model_100.ubj`` after round 100, counted from 0, and so on. A file is whole or absent."""
+    """Saves ``model_100.ubj`` after round 100, counted from 0, and so on. A file is whole or absent.
+
+    Of several workers, only the first writes.
+    """
 
     def __init__(
         self, directory: str | os.PathLike[str], name: str = "model", as_pickle: bool = False, interval: int = 100
@@ -205,7 +208,7 @@ class TrainingCheckPoint(TrainingCallback):
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         number = model.num_boosted_rounds() - 1
-        if number and number % self.interval == 0:
+        if number and number % self.interval == 0 and get_rank() == 0:
             content = pickle.dumps(model) if self._suffix == ".pkl" else bytes(model.save_raw())
             write_atomically(self.directory / f"{self.name}_{number}{self._suffix}", content)
         return False
@@ -300,7 +303,8 @@ class CallbackContainer:
         for callback in self.callbacks:
             if self.metric is not None and isinstance(callback, EarlyStopping) and callback.maximize is None:
                 like = model.running_predictions(matrix, self.output_margin)
-                callback.directions = find_directions(self.metric, like, matrix, self.output_margin)
+                own = find_directions(self.metric, like, matrix, self.output_margin)
+                callback.directions = current_reducer().agree(own)
 
 
 def _returned(result: object, model: Booster, callback: TrainingCallback) -> Booster:

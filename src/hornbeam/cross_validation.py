@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from hornbeam.booster import Booster, Evals
 from hornbeam.boosting.custom import UserMetric, UserObjective
 from hornbeam.callback import CallbackContainer, EvalsLog, TrainingCallback
+from hornbeam.collective import get_world_size
 from hornbeam.dmatrix import DMatrix
+from hornbeam.errors import unsupported
 from hornbeam.folds import Fold, Folds
 from hornbeam.params.parse import UserParams, build_params, read_params
 from hornbeam.runtime.team import Team, team
@@ -134,6 +136,8 @@ def cv(
     Early stopping watches the mean of the last metric, and cuts the table at the best round.
     With ``details``, the result is a ``CrossValidation``, which has models and predictions too.
     """
+    if get_world_size() > 1:
+        raise unsupported("cv across workers; call train for each fold")
     values = read_params(params) | read_params({"eval_metric": metrics or None})
     n_rounds = count_of("num_boost_round", num_boost_round, values, DEFAULT_ROUNDS)
     patience = count_of("early_stopping_rounds", early_stopping_rounds, values, 0)

@@ -2,24 +2,27 @@
 
 import numbers
 import os
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.processor import Processor, processor_for
+from hornbeam.collective import get_world_size
+from hornbeam.data.batches import Batches, DataIter
 from hornbeam.data.binned import Binned
 from hornbeam.data.categories import FeatureCategories
-from hornbeam.data.conform import conform
+from hornbeam.data.conform import conform, extend
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.info import Info
 from hornbeam.data.inputs import to_table, with_names, with_types
 from hornbeam.data.levels import label_values
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
+from hornbeam.forest.predictor import RunningMargins
 from hornbeam.formats.matrix_files import read_matrix, write_binary
 from hornbeam.runtime.team import Team, team
 
@@ -39,10 +42,19 @@ class DMatrix:
     ``data`` is a NumPy array, a SciPy sparse matrix, or a pandas, polars or Arrow frame. Text and
     categorical columns are always categorical, whatever ``enable_categorical`` says. ``silent``
     has no effect. It may also name a file: one from ``save_binary``, or text, as in
-    ``"train.txt?format=libsvm"`` and ``"train.csv?format=csv&label_column=0"``.
+    ``"train.txt?format=libsvm"`` and ``"train.csv?format=csv&label_column=0"``. A ``DataIter`` is
+    gathered in memory or, if it has a ``cache_prefix``, gives an ``ExtMemQuantileDMatrix``.
     """
 
     max_bin = _DEFAULT_MAX_BIN
+
+    def __new__(cls, data: Any = None, *arguments: Any, **options: Any) -> Self:
+        kind: Any = cls
+        if isinstance(data, DataIter) and (cls is QuantileDMatrix or (cls is DMatrix and data.cache_prefix)):
+            from hornbeam.batched import BatchedMatrix, ExtMemQuantileDMatrix  # it imports this module
+
+            kind = BatchedMatrix if cls is QuantileDMatrix else ExtMemQuantileDMatrix
+        return object.__new__(kind)  # type: ignore[no-any-return]
 
     def __init__(
         self,
@@ -64,15 +76,17 @@ class DMatrix:
         enable_categorical: bool = True,
         data_split_mode: int = 0,
     ) -> None:
-        if data_split_mode != 0:
-            raise ValueError(f"data_split_mode is {data_split_mode!r}, but data can be split by rows only (0)")
+        check_split_mode(data_split_mode)
         fields: dict[str, Any] = {}
-        if isinstance(data, str | os.PathLike):
+        batches = open_batches(data, missing, feature_names, feature_types) if isinstance(data, DataIter) else None
+        if batches is not None:
+            table = batches.gather()
+        elif isinstance(data, str | os.PathLike):
             table, fields = read_matrix(data, missing)
             table = _retitled(table, feature_names, feature_types)
         else:
             table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
-        info = Info(table.n_rows, table.schema.n_features).updated(**fields)
+        info = batches.info if batches else Info(table.n_rows, table.schema.n_features).updated(**fields)
         info = info.updated(
             label=label,
             weight=weight,
@@ -84,7 +98,13 @@ class DMatrix:
             feature_weights=feature_weights,
         )
         self.nthread = nthread
-        self._hold(self._secure(table), info, nthread)
+        self._hold(table if batches else self._secure(table), info, nthread)
+
+    @staticmethod
+    def _without_rows() -> "DMatrix":
+        matrix = DMatrix.__new__(DMatrix)
+        matrix._hold(Table(Schema(0), 0), Info(0, 0), None)
+        return matrix
 
     def _secure(self, table: Table) -> Table:
         """Guard against later changes to the user's memory."""
@@ -113,6 +133,14 @@ class DMatrix:
         binned = processor.bin(conform(table, schema), self.info.row_weights, max_bin, team)
         self._bins = (max_bin, schema, processor), binned
         return binned
+
+    def extended(self, schema: Schema) -> Schema:
+        """A model's schema, with the new levels that training on these rows would add."""
+        return extend(schema, self.table)
+
+    def running_margins(self, schema: Schema, margins: NDArray[np.float32], processor: Processor) -> RunningMargins:
+        """Get ready to add trees to the margins of these rows, which must suit the schema."""
+        return processor.running_margins(conform(self.table, schema), margins)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_table": self.table, "_bins": None}
@@ -143,13 +171,13 @@ class DMatrix:
             feature_weights=feature_weights,
         )
         if feature_names is not None or feature_types is not None:
-            self._retitle(_retitled(self.table, feature_names, feature_types))
+            self._retitle(partial(_retitled, names=_listed(feature_names), types=_listed(feature_types)))
         if info.row_weights is not self.info.row_weights:
             self._bins = None
         self.info = info
 
-    def _retitle(self, table: Table) -> None:
-        self._table, self._bins = table, None
+    def _retitle(self, change: Callable[[Table], Table]) -> None:
+        self._table, self._bins = change(self.table), None
 
     def get_float_info(self, field: str) -> NDArray[Any]:
         """A copy of a field, which is empty if it is not set."""
@@ -203,7 +231,7 @@ class DMatrix:
 
     @feature_names.setter
     def feature_names(self, feature_names: Iterable[str] | None) -> None:
-        self._retitle(with_names(self.table, feature_names))
+        self._retitle(partial(with_names, feature_names=_listed(feature_names)))
 
     @property
     def feature_types(self) -> list[str] | None:
@@ -211,7 +239,7 @@ class DMatrix:
 
     @feature_types.setter
     def feature_types(self, feature_types: Iterable[str] | None) -> None:
-        self._retitle(with_types(self.table, feature_types))
+        self._retitle(partial(with_types, feature_types=_listed(feature_types)))
 
     def num_row(self) -> int:
         return self._table.n_rows
@@ -301,6 +329,7 @@ class QuantileDMatrix(DMatrix):
     It borrows the user's memory, so its predictions are exact. Using values that have changed
     since is an error. With ``ref`` it is taken for an evaluation set, which needs no bins.
     Where CuPy is installed, binning waits until training has chosen its device.
+    From a ``DataIter`` it keeps only the bins, and runs the iterator again to predict.
     """
 
     def __init__(
@@ -326,13 +355,7 @@ class QuantileDMatrix(DMatrix):
         max_quantile_batches: int | None = None,
         data_split_mode: int = 0,
     ) -> None:
-        if ref is not None and not isinstance(ref, DMatrix):
-            raise ValueError(f"ref must be the training DMatrix, not {type(ref).__name__}")
-        if max_bin is None:
-            max_bin = _DEFAULT_MAX_BIN if ref is None else ref._first_max_bin()
-        if not isinstance(max_bin, numbers.Integral) or max_bin < 2:
-            raise ValueError(f"max_bin must be a whole number of at least 2, not {max_bin!r}")
-        self.max_bin = int(max_bin)
+        self.max_bin = checked_max_bin(max_bin, ref)
         super().__init__(
             data,
             label,
@@ -349,7 +372,7 @@ class QuantileDMatrix(DMatrix):
             feature_weights=feature_weights,
             data_split_mode=data_split_mode,
         )
-        if ref is None and not _gpu_may_train():
+        if ref is None and not _gpu_may_train() and get_world_size() == 1:
             with team(nthread) as threads:
                 self._bin(self._table, threads, self.max_bin, self.schema, _CPU)
 
@@ -357,8 +380,8 @@ class QuantileDMatrix(DMatrix):
         self._fingerprint = fingerprint(table, self.nthread)
         return table.copy() if table.is_on_gpu else table  # there, a copy takes no time
 
-    def _retitle(self, table: Table) -> None:
-        super()._retitle(self._secure(table))
+    def _retitle(self, change: Callable[[Table], Table]) -> None:
+        super()._retitle(lambda table: self._secure(change(table)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -373,6 +396,32 @@ class QuantileDMatrix(DMatrix):
                 "so make it again, or use a DMatrix, which keeps a copy"
             )
         return self._table
+
+
+def check_split_mode(data_split_mode: int) -> None:
+    if data_split_mode != 0:
+        raise ValueError(f"data_split_mode is {data_split_mode!r}, but data can be split by rows only (0)")
+
+
+def checked_max_bin(max_bin: int | None, ref: DMatrix | None) -> int:
+    if ref is not None and not isinstance(ref, DMatrix):
+        raise ValueError(f"ref must be the training DMatrix, not {type(ref).__name__}")
+    if max_bin is None:
+        max_bin = _DEFAULT_MAX_BIN if ref is None else ref._first_max_bin()
+    if not isinstance(max_bin, numbers.Integral) or max_bin < 2:
+        raise ValueError(f"max_bin must be a whole number of at least 2, not {max_bin!r}")
+    return int(max_bin)
+
+
+def open_batches(
+    source: DataIter, missing: float | None, names: Iterable[str] | None, types: Iterable[str] | None
+) -> Batches:
+    return Batches(source, missing, partial(_retitled, names=_listed(names), types=_listed(types)))
+
+
+def _listed(titles: Iterable[str] | None) -> Iterable[str] | None:
+    """In a form that can be read once for each batch."""
+    return titles if titles is None or isinstance(titles, str) else tuple(titles)
 
 
 @cache

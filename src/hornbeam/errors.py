@@ -11,6 +11,10 @@ XGBoostError = ValueError
 """All bad input raises ``ValueError``, so code that catches XGBoost's name catches it too."""
 
 
+class ClusterError(ConnectionError, ValueError):
+    """A job across workers cannot go on. Like XGBoost's own errors, it is a ``ValueError`` too."""
+
+
 def unsupported(feature: str) -> ValueError:
     """The error for something that XGBoost does and Hornbeam does not."""
     return ValueError(f"Hornbeam does not support {feature}")

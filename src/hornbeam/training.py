@@ -6,7 +6,9 @@ from typing import Any
 from hornbeam.booster import Booster, Evals, ModelSource
 from hornbeam.boosting.custom import UserMetric, UserObjective
 from hornbeam.callback import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from hornbeam.collective import current_reducer
 from hornbeam.dmatrix import DMatrix
+from hornbeam.errors import ClusterError
 from hornbeam.params.parse import UserParams, read_params
 from hornbeam.runtime.team import Team
 
@@ -58,13 +60,23 @@ def train(
     booster = Booster(values, model_file=xgb_model)
     if n_rounds < 0:
         n_rounds = booster.num_boosted_rounds() if values.get("process_type") == "update" else DEFAULT_ROUNDS
+    reducer, sets = current_reducer(), [dtrain, *named.values()]
     try:
+        reducer.agree(
+            {"the number of rounds": n_rounds, "the names in evals": list(named)}
+            | {"which of dtrain and evals are the same matrix": [sets.index(each) for each in sets]}
+        )
         prepare(booster, dtrain, obj, named)
         booster = container.before_training(booster, n_rounds)
         run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in named.items()], container)
         booster.trainer(dtrain, obj).check_not_diverged()
         booster = container.after_training(booster.reset())
+        reducer.agree({"the rounds that are kept": booster.num_boosted_rounds()})  # none returns unless all can
+    except Exception as error:
+        reducer.abort(error)
+        raise
     except KeyboardInterrupt as interrupt:
+        reducer.abort(interrupt)
         interrupt.booster = booster  # type: ignore[attr-defined]
         interrupt.add_note(f"{booster.num_boosted_rounds()} finished rounds are in this exception's `booster`")
         raise
@@ -81,12 +93,13 @@ def run_rounds(
     evals: Evals | None,
     hooks: CallbackContainer,
 ) -> None:
-    """The loop of both ``train`` and ``cv``."""
+    """The loop of both ``train`` and ``cv``. If a callback stops one worker, all stop."""
+    reducer = current_reducer()
     for epoch in range(n_rounds):
-        if hooks.before_iteration(model, epoch, dtrain, evals):
+        if reducer.any(hooks.before_iteration(model, epoch, dtrain, evals)):
             break
         model.update(dtrain, epoch, obj)
-        if hooks.after_iteration(model, epoch, dtrain, evals):
+        if reducer.any(hooks.after_iteration(model, epoch, dtrain, evals)):
             break
 
 
@@ -98,6 +111,8 @@ def prepare(
     for name, matrix in named.items():
         try:
             booster.check_scorable(matrix)
+        except ClusterError:
+            raise
         except ValueError as error:
             raise ValueError(f"evaluation set {name!r}: {error}") from error
 

@@ -18,6 +18,7 @@ from hornbeam.objective import Objective, TreeObjective
 from hornbeam.objectives import base
 from hornbeam.objectives.base import Floats
 from hornbeam.params.parse import Params
+from hornbeam.runtime.reducer import Reducer
 
 UserObjective = Callable[[NDArray[Any], DMatrix], tuple[Any, Any]] | Objective
 UserMetric = Callable[[NDArray[Any], DMatrix], Any]
@@ -43,10 +44,11 @@ def stand_in_labels(matrix: DMatrix, params: Params, n_outputs: int | None) -> F
         return None
     try:
         checked_labels(matrix.info, params.objective, n_outputs)
+        is_unsuited = False
     except ValueError:
-        n_columns = 1 if params.objective.n_classes else params.objective.n_outputs or n_outputs or 1
-        return np.zeros((n_columns, matrix.num_row()), np.float32)
-    return None
+        is_unsuited = True
+    n_columns = 1 if params.objective.n_classes else params.objective.n_outputs or n_outputs or 1
+    return np.zeros((n_columns, matrix.num_row()), np.float32) if params.reducer.any(is_unsuited) else None
 
 
 class CustomObjective:
@@ -89,13 +91,13 @@ class CustomObjective:
             return model
         half = np.full_like(model.base_score, 0.5)
         plain = replace(model, forest=Forest(objective.to_margin(half).astype(np.float32)), base_score=half)
-        return min(model, plain, key=self._slope)
+        return min(model, plain, key=lambda each: self._slope(each, objective.reducer))
 
-    def _slope(self, model: Model) -> float:
+    def _slope(self, model: Model, reducer: Reducer) -> float:
         forest = model.forest
         margins = whole_margins(np.repeat(forest.intercept[:, None], self._matrix.num_row(), axis=1), forest)
         with np.errstate(all="ignore"):
-            slope = np.abs(self._call(margins)[0].sum(axis=1, dtype=np.float64)).sum()
+            slope = np.abs(reducer.total(self._call(margins)[0].sum(axis=1, dtype=np.float64))).sum()
         return float(slope) if np.isfinite(slope) else np.inf
 
 

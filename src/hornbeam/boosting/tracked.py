@@ -4,7 +4,6 @@ import numpy as np
 
 from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import base_margins, checked_labels, less_offset
-from hornbeam.data.conform import conform
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.model import Model
 from hornbeam.forest.predictor import RunningMargins
@@ -23,7 +22,7 @@ class TrackedSet:
         if labels is None:
             labels = checked_labels(info, params.objective, forest.n_outputs)
         groups = info.group_starts, info.group_order
-        self.truth = Truth(less_offset(labels, forest.offset), info.row_weights, forest.offset, *groups)
+        self.truth = Truth(less_offset(labels, forest.offset), info.row_weights, forest.offset, *groups, params.reducer)
         self.margins, given = (
             np.empty((forest.n_outputs, info.n_rows), np.float32),
             base_margins(model, info.base_margin),
@@ -44,7 +43,7 @@ class TrackedSet:
     def follow(self, matrix: DMatrix) -> RunningMargins:
         """Get ready to walk trees over the features, which must suit the model."""
         if self._running is None:
-            self._running = self._processor.running_margins(conform(matrix.table, self._model.schema), self.margins)
+            self._running = matrix.running_margins(self._model.schema, self.margins, self._processor)
         return self._running
 
     def catch_up(self, matrix: DMatrix, threads: Team) -> None:

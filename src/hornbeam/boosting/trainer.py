@@ -6,19 +6,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from hornbeam.boosting.cluster import WorkerProcessor, check_same_trees, check_supported, match_fields
 from hornbeam.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.boosting.methods import make_grower
 from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
-from hornbeam.data.conform import extend
+from hornbeam.data.schema import Schema
+from hornbeam.data.workers import shared_extension, shared_schema
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
 from hornbeam.forest.tree import Tree
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.objectives.base import Targets
+from hornbeam.objectives.base import Targets, weighted_mean
 from hornbeam.params.parse import Params, default_metric
+from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.team import Team, team
 
 _DIVERGED = "training has diverged; lower learning_rate, or raise reg_lambda or min_child_weight"
@@ -36,6 +39,9 @@ class Trainer:
         self, model: Model | None, params: Params, matrix: DMatrix, custom: CustomObjective | None, threads: Team | None
     ) -> None:
         """It borrows a team, unless ``threads`` lends it one."""
+        check_supported(params)
+        reducer, is_new = params.reducer, model is None
+        match_fields(matrix, reducer)
         n_outputs = model.forest.n_outputs if model else params.num_target
         labels = stand_in_labels(matrix, params, n_outputs) if custom else None
         self._ignores_labels = labels is not None
@@ -46,14 +52,15 @@ class Trainer:
         if model is None:
             if not self._ignores_labels:
                 params.objective.check_learnable(labels)
-            model = new_model(matrix.schema, labels, matrix.info.row_weights, params)
+            model = new_model(_first_schema(matrix, reducer), labels, matrix.info.row_weights, params)
             if custom and params.base_score is None and params.boost_from_average:
                 model = custom.choose_start(model, params.objective)
         self.model, self.training_set, self._params = model, self._set_kind(model, params, matrix, labels), params
         self._tracked = WeakKeyDictionary({matrix: self.training_set})
-        self._processor, self._borrowed = processor_for(params.device), ExitStack()
+        self._processor = processor_for(params.device) if reducer.size == 1 else WorkerProcessor(reducer)
+        self._borrowed = ExitStack()
         self._threads = threads or self._borrowed.enter_context(team(params.nthread))
-        self._bin(matrix)
+        self._bin(matrix, is_new)
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
         groups = matrix.info.group_starts, matrix.info.group_order
@@ -63,16 +70,20 @@ class Trainer:
         one_tree = params.tree.multi_strategy == "multi_output_tree" and len(margins) > 1
         self._lines = list(enumerate([arrays] if one_tree else zip(*arrays, strict=True)))
         if truth.weights is not None and not model.forest.trees and not custom:
-            self._check_weights(float(truth.weights.mean(dtype=np.float64)), params.tree.min_child_weight)
+            self._check_weights(weighted_mean(truth.weights[None], None, reducer).item(), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
             model.extras[NEEDS_BASE_MARGIN] = True
         may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
         self._first_loss = self._loss() if may_overshoot else None
 
-    def _bin(self, matrix: DMatrix) -> None:
+    def _bin(self, matrix: DMatrix, is_new: bool) -> None:
         """Bin the features, and bring the model to the levels and the precision that they need."""
-        model = self.model
-        schema = model.schema if model.schema is matrix.schema else extend(model.schema, matrix.table)
+        model, reducer = self.model, self._params.reducer
+        schema = model.schema
+        if not is_new and reducer.size > 1:
+            schema = shared_extension(schema, matrix.table, reducer)
+        elif not is_new and schema is not matrix.schema:
+            schema = matrix.extended(schema)
         self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
         model.forest.adopt(model.schema, binned.schema)
         model.schema, self._precise = binned.schema, binned.cuts.precise
@@ -83,7 +94,7 @@ class Trainer:
         """Refuse weights whose scale alone rules out every split."""
         if mean_weight < 1:
             self._gradients.compute(self._threads, 0, self._params.tree.seed)
-            cover = float(self._gradients.hessians.sum(axis=1, dtype=np.float64).max())
+            cover = float(self._params.reducer.total(self._gradients.hessians.sum(axis=1, dtype=np.float64)).max())
             if cover < 2 * min_child_weight <= cover / mean_weight:
                 raise ValueError(
                     f"the weights are too small for min_child_weight={min_child_weight:g}: the hessians add up "
@@ -94,7 +105,9 @@ class Trainer:
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
         """Grow the trees of each output. After an error the model is whole, but this trainer is spent."""
         self._find_gradients(custom, settings.seed)
-        self._keep(self._new_trees(settings), settings)
+        trees = self._new_trees(settings)
+        check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)
+        self._keep(trees, settings)
         self.model.objective_block = self.model.objective_block | self._gradients.learned()
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
@@ -132,6 +145,7 @@ class Trainer:
         """The margins kept for an evaluation set. Making them checks that it suits the model and metrics."""
         tracked = self._tracked.get(matrix)
         if tracked is None or not tracked.describes(matrix):
+            match_fields(matrix, self._params.reducer)
             labels = (
                 stand_in_labels(matrix, self._params, self.model.forest.n_outputs) if self._ignores_labels else None
             )
@@ -169,3 +183,7 @@ class Trainer:
     def close(self) -> None:
         """Give the team back."""
         self._borrowed.close()
+
+
+def _first_schema(matrix: DMatrix, reducer: Reducer) -> Schema:
+    return matrix.schema if reducer.size == 1 else shared_schema(matrix.table, reducer)

@@ -31,8 +31,10 @@ def block_limit(max_bin: int) -> int:
     return _DETAIL * max(max_bin, 128)
 
 
-def survey(table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: int, team: Team) -> list[Findings]:
-    """Summarise each numeric feature in at most ``max_bin`` entries. ``by_column`` is the sparse matrix as CSC."""
+def survey(
+    table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: int, team: Team, size: int | None = None
+) -> list[Findings]:
+    """Summarise each numeric feature in ``size`` entries, or ``max_bin``. ``by_column`` is the sparse matrix as CSC."""
     groups = list(_group(table, by_column, block_limit(max_bin), team.size))
 
     def survey_block(job: tuple[NDArray[np.intp], slice]) -> Findings:
@@ -43,16 +45,16 @@ def survey(table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: 
         else:
             values, row_weights = _sparse_block(table, by_column[:, features][rows], row_weights)
         has_missing = np.isnan(values).any(axis=1)
-        limit = max_bin if rows.stop - rows.start == table.n_rows else block_limit(max_bin)
+        limit = (size or max_bin) if rows.stop - rows.start == table.n_rows else block_limit(max_bin)
         return Findings(features, summarise(values, row_weights, limit), has_missing)
 
     def combine(parts: list[Findings]) -> Findings:
         if len(parts) == 1:
             return parts[0]
         has_missing = np.any([part.has_missing for part in parts], axis=0)
-        return Findings(parts[0].features, merge([part.summary for part in parts], max_bin), has_missing)
+        return Findings(parts[0].features, merge([part.summary for part in parts], size or max_bin), has_missing)
 
-    jobs = [[(features, rows) for rows in blocks(table.n_rows, size)] for features, size in groups]
+    jobs = [[(features, rows) for rows in blocks(table.n_rows, length)] for features, length in groups]
     found = iter(team.map(survey_block, [job for group in jobs for job in group]))
     parts = [[next(found) for _ in group] for group in jobs]
     return team.map(combine, parts) if table.n_rows > BLOCK_ROWS else [group[0] for group in parts]

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.grow.draws import draw
+from hornbeam.grow.draws import draw, key_from
 from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.struct import Array, Float, Int, Struct
 
 _BLOCK_ROWS = 512
@@ -27,18 +28,20 @@ class GradientSampler(Struct):
     certain = Float()
     key = Int()
 
-    def __init__(self, like: Any, runner: Any) -> None:
+    def __init__(self, like: Any, runner: Any, reducer: Reducer = ALONE) -> None:
         sums = np.empty_like(like, np.float64, shape=(2, -(-len(like) // _BLOCK_ROWS)))
         super().__init__(kept_gradient=np.empty_like(like), kept_hessian=np.empty_like(like), sums=sums)
-        self._runner = runner
+        self._runner, self._reducer = runner, reducer
+        self._first_row, self._n_rows = reducer.place(len(like))
 
     def sample(self, gradient: Any, hessian: Any, rate: float, key: int) -> tuple[Any, Any]:
         """The sampled gradients and hessians. Each step moves the rows that prove certain out of the rest."""
-        self.gradient, self.hessian, self.key, self.certain = gradient, hessian, key, np.inf
-        wanted, n_blocks = max(1, int(rate * len(gradient))), self.sums.shape[1]
+        self.gradient, self.hessian, self.certain = gradient, hessian, np.inf
+        self.key = key_from(key, self._first_row)
+        wanted, n_blocks = max(1, int(rate * self._n_rows)), self.sums.shape[1]
         for _ in range(_MOST_STEPS):
             self._runner.run(_sum_sizes, self, n_blocks)
-            n_certain, rest = self.sums.sum(axis=1).tolist()
+            n_certain, rest = self._reducer.total(self.sums.sum(axis=1).tolist()).tolist()
             before, self.certain = self.certain, float(np.float32(rest / max(wanted - n_certain, 1)))
             if not self.certain < 0.999 * before:
                 break

@@ -20,6 +20,7 @@ from hornbeam.grow.policy import expand, plan_jobs, plant_root
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import Growth
 from hornbeam.grow.vector.rows import VectorRows
+from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.team import Team
 
 _NOISE_FACTOR = 2.0  # levels must explain as much again as noise does; 1.5 and 4 give much the same loss
@@ -52,9 +53,11 @@ class Grower:
         team: Team,
         place_rows: Callable[[Binned, TreeSettings, Team], Rows] = CpuRows,
         device: Any = None,
+        reducer: Reducer = ALONE,
     ) -> None:
         """A ``device`` runs tasks on the rows' arrays in place of the team."""
         self._binned, self._team, self._place_rows, self._runner = binned, team, place_rows, device or team
+        self._reducer = reducer
         self.feature_weights: NDArray[np.float32] | None = None
         self._settings: TreeSettings | None = None
         self._sampler: ColumnSampler | None = None
@@ -107,7 +110,7 @@ class Grower:
             if settings.masks_features:
                 self._sampler = ColumnSampler(self._rows.growth, settings, self._binned.schema, self.feature_weights)
             if settings.sampling_method == "gradient_based" and settings.subsample < 1:
-                self._by_gradient = GradientSampler(gradient, self._runner)
+                self._by_gradient = GradientSampler(gradient, self._runner, self._reducer)
         self._rows.growth.learning_rate, self._settings = settings.learning_rate, settings
 
     def _round_gradients(self, settings: TreeSettings, spread: Spread, identity: tuple[int, ...]) -> None:

@@ -7,6 +7,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.errors import unsupported
+from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.team import Team
 
 Scorer = Callable[[Team], float]
@@ -38,6 +40,12 @@ class Truth:
 
     group_starts: NDArray[np.int64] | None = None
     group_order: NDArray[np.intp] | None = None
+    reducer: Reducer = ALONE
+    """A score is that of the rows of all workers."""
+
+    def require_one_machine(self, metric: str) -> None:
+        if self.reducer.size > 1:
+            raise unsupported(f"{metric} across workers, as it needs all rows in order; choose another eval_metric")
 
 
 class Metric:

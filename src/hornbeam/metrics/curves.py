@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.metrics.base import Metric, Scorer, Truth
+from hornbeam.metrics.binned_curves import Curve, points_task, shared_scorer
 from hornbeam.metrics.ranked import Ranked, masses_of
 from hornbeam.runtime.elementary import log1p
 from hornbeam.runtime.intrinsics import unsigned
@@ -60,6 +61,7 @@ class _Area(Metric):
 
     maximize = True
     scan: ClassVar[Task]
+    scan_points: ClassVar[Task]
 
     def whole(self, positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> NDArray[np.float64]:
         """The area that perfect predictions reach."""
@@ -74,7 +76,13 @@ class _Area(Metric):
         is_positive = labels == (np.arange(n_outputs)[:, None] if multiclass else 1)
         weights = np.float32(1) if truth.weights is None else truth.weights
         signed_weights = np.where(is_positive, weights, -weights)
-        ranked, factors = Ranked(predictions, signed_weights), self._factors(signed_weights, multiclass)
+        parts = np.maximum(signed_weights, 0), -np.minimum(signed_weights, 0)
+        totals = truth.reducer.total([part.sum(axis=1, dtype=np.float64) for part in parts])
+        factors = self._factors(*totals, truth.reducer.place(labels.shape[1])[1], multiclass)
+        if truth.reducer.size > 1:
+            curves = [Curve(predictions[k], signed_weights[k], totals[:, k]) for k in np.flatnonzero(factors)]
+            return shared_scorer(self.scan_points, curves, factors[factors != 0], truth.reducer)
+        ranked = Ranked(predictions, signed_weights)
 
         def score(threads: Team) -> float:
             ranked.sort(threads)
@@ -83,26 +91,26 @@ class _Area(Metric):
 
         return score
 
-    def _factors(self, signed_weights: NDArray[np.float32], multiclass: bool) -> NDArray[np.float64]:
+    def _factors(
+        self, positives: NDArray[np.float64], negatives: NDArray[np.float64], n_rows: int, multiclass: bool
+    ) -> NDArray[np.float64]:
         """What each curve's area is multiplied by. A class without rows counts for nothing."""
-        positives = np.maximum(signed_weights, 0).sum(axis=1, dtype=np.float64)
-        negatives = -np.minimum(signed_weights, 0).sum(axis=1, dtype=np.float64)
         defined = (positives > 0) & (negatives > 0)
         if not (defined.any() if multiclass else defined.all()):
-            raise ValueError(f"{self.name} needs rows of two classes, but all {signed_weights.shape[1]} rows have one")
+            raise ValueError(f"{self.name} needs rows of two classes, but all {n_rows} rows have one")
         shares = positives / positives.sum() if multiclass else 1 / len(positives)
         return np.asarray(shares / np.where(defined, self.whole(positives, negatives), np.inf))
 
 
 class RocArea(_Area):
-    scan = _scan_task(_trapezoid)
+    scan, scan_points = _scan_task(_trapezoid), points_task(_trapezoid)
 
     def whole(self, positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> NDArray[np.float64]:
         return positives * negatives
 
 
 class PrecisionRecallArea(_Area):
-    scan = _scan_task(precision_integral)
+    scan, scan_points = _scan_task(precision_integral), points_task(precision_integral)
 
     def whole(self, positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> NDArray[np.float64]:
         return positives

@@ -10,9 +10,10 @@ from hornbeam.errors import refuse_labels
 from hornbeam.metrics import curves
 from hornbeam.metrics.base import Metric, MetricSettings, Scorer, Truth
 from hornbeam.metrics.curves import precision_integral
-from hornbeam.runtime.groups import Groups, check_grades, end_of_ties, position_at
+from hornbeam.runtime.groups import Groups, check_grades, end_of_ties, position_at, require_groups
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import Task, helper
+from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team
 
@@ -109,21 +110,28 @@ def _open(name: str, predictions: NDArray[np.float32], truth: Truth, cut: int, b
     labels = truth.labels if truth.offset is None else (truth.labels + truth.offset[:, None]).astype(np.float32)
     if binary:
         refuse_labels(name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+    require_groups(name, truth.group_starts, truth.reducer)
     groups = Groups(labels[0], truth.weights, truth.group_starts, truth.group_order)
     return _Sums(groups=groups, cut=cut, sums=np.empty(len(groups.sizes)))
 
 
 def _scorer(
-    work: Task, state: _Sums, scores: NDArray[np.float32], ideals: NDArray[Any], weights: NDArray[Any], empty: float
+    work: Task,
+    state: _Sums,
+    scores: NDArray[np.float32],
+    ideals: NDArray[Any],
+    weights: NDArray[Any],
+    empty: float,
+    reducer: Reducer,
 ) -> Scorer:
     """``empty`` is the score of a group whose best possible sum is 0."""
-    shares = weights / weights.sum()
+    shares = weights / reducer.total(weights.sum())
     factors, constant = shares / np.where(ideals > 0, ideals, np.inf), empty * shares[ideals <= 0].sum()
 
     def score(threads: Team) -> float:
         state.groups.rank(scores, threads)
         threads.run(work, state, state.groups.n_batches)
-        return float(np.add.reduce(state.sums * factors) + constant)
+        return float(reducer.total(np.add.reduce(state.sums * factors) + constant))
 
     return score
 
@@ -148,7 +156,7 @@ class _OfTopRanks(Metric):
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
         state = _open(self.name, predictions, truth, int(min(self.argument or _ALL, _ALL)), self.binary)
         ideals, empty = self.prepare(state, truth), 0.0 if self.name.endswith("-") else 1.0
-        return _scorer(self.work, state, predictions[0], ideals, state.groups.weights, empty)
+        return _scorer(self.work, state, predictions[0], ideals, state.groups.weights, empty, truth.reducer)
 
 
 class NormalizedGain(_OfTopRanks):
@@ -169,16 +177,20 @@ class AveragePrecision(_OfTopRanks):
 
 class Precision(_OfTopRanks):
     def prepare(self, state: _Sums, truth: Truth) -> NDArray[Any]:
-        state.gains, state.discounts = state.groups.labels.astype(np.float64), np.ones(state.groups.sizes.max())
+        state.gains = state.groups.labels.astype(np.float64)
+        state.discounts = np.ones(state.groups.sizes.max(initial=0))
         return np.asarray(np.minimum(state.groups.sizes, state.cut))
 
 
-def _area_scorer(name: str, work: Task, state: _Sums, scores: NDArray[np.float32], ideals: NDArray[Any]) -> Scorer:
+def _area_scorer(
+    name: str, work: Task, state: _Sums, scores: NDArray[np.float32], ideals: NDArray[Any], reducer: Reducer
+) -> Scorer:
     """Groups with a single label have no curve, and are left out."""
     weights = np.where(ideals > 0, state.groups.weights, 0)
-    if not weights.any():
-        raise ValueError(f"{name} needs a group with two different labels, but each of the {len(weights)} has one")
-    return _scorer(work, state, scores, ideals, weights, 0.0)
+    if not reducer.any(weights.any()):
+        _, count = reducer.place(len(weights))
+        raise ValueError(f"{name} needs a group with two different labels, but each of the {count} has one")
+    return _scorer(work, state, scores, ideals, weights, 0.0, reducer)
 
 
 class RocArea(curves.RocArea):
@@ -191,7 +203,8 @@ class RocArea(curves.RocArea):
             return super().bind(predictions, truth)
         state = _open(self.name, predictions, truth, _ALL, binary=False)
         state.n_better, state.counts = state.groups.rivals()
-        return _area_scorer(self.name, self.work, state, predictions[0], state.groups.total(state.n_better))
+        ideals = state.groups.total(state.n_better)
+        return _area_scorer(self.name, self.work, state, predictions[0], ideals, truth.reducer)
 
 
 class PrecisionRecallArea(curves.PrecisionRecallArea):
@@ -202,4 +215,5 @@ class PrecisionRecallArea(curves.PrecisionRecallArea):
             return super().bind(predictions, truth)
         state = _open(self.name, predictions, truth, _ALL, binary=True)
         positives = state.groups.total(state.groups.labels)
-        return _area_scorer(self.name, self.work, state, predictions[0], positives * (positives < state.groups.sizes))
+        ideals = positives * (positives < state.groups.sizes)
+        return _area_scorer(self.name, self.work, state, predictions[0], ideals, truth.reducer)

@@ -70,7 +70,7 @@ class PoissonLikelihood(_NotNegative):
             np.log(2 * np.pi * np.maximum(labels, 1)) / 2,
             gammaln(labels + 1) + labels - xlogy(labels, labels),
         )
-        least = float(weighted_mean(terms, truth.weights).mean())
+        least = float(weighted_mean(terms, truth.weights, truth.reducer).mean())
         return lambda threads: least + deviance(threads)
 
 

@@ -24,6 +24,7 @@ class MedianSignificance(Metric):
         self._share = np.float32(argument)
 
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+        truth.require_one_machine(self.name)
         if len(predictions) != 1:
             raise ValueError(f"{self.name} needs a model with one output, not {len(predictions)}")
         refuse_labels(self.name, truth.labels, (truth.labels != 0) & (truth.labels != 1), "that are 0 or 1")

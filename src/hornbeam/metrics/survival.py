@@ -33,6 +33,7 @@ class CoxLikelihood(Metric):
     """A mean over the events. As in XGBoost, it leaves weights out."""
 
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+        truth.require_one_machine(self.name)
         n_events = np.count_nonzero(truth.labels > 0)
         if len(predictions) != 1 or not n_events:
             raise ValueError(f"{self.name} needs a single output and an event, which is a label above 0")

@@ -57,13 +57,15 @@ class AcceleratedFailureTime(LogLink):
         return 1
 
     def check_learnable(self, labels: Floats) -> None:
-        if not np.isfinite(labels).any(axis=1).all():
-            raise ValueError(f"{self.name} cannot learn from {labels.shape[1]} rows that are all open at the same end")
+        if not self.reducer.total(np.isfinite(labels).any(axis=1), np.logical_or).all():
+            n_rows = self.count_rows(labels)
+            raise ValueError(f"{self.name} cannot learn from {n_rows} rows that are all open at the same end")
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """The geometric mean of the bounds that are not open."""
         known = np.isfinite(labels)
-        total, count = weighted_mean(np.where(known, labels, 0), weights).sum(), weighted_mean(known, weights).sum()
+        total = weighted_mean(np.where(known, labels, 0), weights, self.reducer).sum()
+        count = weighted_mean(known, weights, self.reducer).sum()
         return np.exp([total / count if count else 0.0])
 
 

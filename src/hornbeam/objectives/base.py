@@ -8,14 +8,16 @@ device. One that needs more, such as a statistic of all rows, a sort or groups, 
 False and returns its own kind of ``Gradients`` from ``bind``. That always runs on the CPU.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.runtime.jit import Task
+from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.rows import Rows
 from hornbeam.runtime.struct import Array
 from hornbeam.runtime.team import Team, team
@@ -134,8 +136,18 @@ class Objective:
     saves: ClassVar[tuple[str, ...]] = ()
     """The keys of that entry that training fills in."""
 
+    works_across_workers: ClassVar[bool] = True
+    reducer: Reducer = ALONE
+    """Every statistic of the labels goes through it, as a worker has only some of the rows, or none."""
+
     def __init__(self, settings: ObjectiveSettings) -> None:
         self.settings = settings
+
+    def across(self, reducer: Reducer) -> Self:
+        """The same loss, of the rows of all workers."""
+        twin = copy.copy(self)
+        twin.reducer = reducer
+        return twin
 
     def bind(self, margins: Floats, targets: Targets) -> Gradients:
         """Get ready to differentiate, on the CPU, an array of margins that changes in place."""
@@ -180,7 +192,7 @@ class Objective:
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """The best constant for each output, on the scale on which XGBoost stores it."""
-        return weighted_mean(labels, weights)
+        return weighted_mean(labels, weights, self.reducer)
 
     def to_margin(self, base_score: Floats) -> Floats:
         """The margin that a base score stands for."""
@@ -197,11 +209,21 @@ class Objective:
 
     def refuse_one_class(self, labels: Floats) -> None:
         """Raise an error if all rows have the same label."""
-        if (labels == labels[:, :1]).all():
+        lowest, highest = self.extremes(labels)
+        if (lowest == highest).all():
             raise ValueError(
-                f"{self.name} needs more than one class, but all {labels.shape[1]} rows, "
-                f"from row 0 on, have the label {labels[0, 0]:g}"
+                f"{self.name} needs more than one class, but all {self.count_rows(labels)} rows, "
+                f"from row 0 on, have the label {lowest[0]:g}"
             )
+
+    def extremes(self, labels: Floats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The lowest and the highest entry of each line."""
+        own = np.array([-labels.min(axis=1, initial=np.inf), labels.max(axis=1, initial=-np.inf)], np.float64)
+        self.reducer.reduce(own, np.maximum)
+        return -own[0], own[1]
+
+    def count_rows(self, labels: Floats) -> int:
+        return self.reducer.place(labels.shape[1])[1]
 
 
 def _text(setting: str | float | Sequence[float]) -> str:
@@ -212,8 +234,8 @@ def _text(setting: str | float | Sequence[float]) -> str:
     )
 
 
-def weighted_mean(values: NDArray[Any], weights: Floats | None) -> NDArray[np.float64]:
+def weighted_mean(values: NDArray[Any], weights: Floats | None, reducer: Reducer = ALONE) -> NDArray[np.float64]:
     """The mean of each line, in float64. It avoids BLAS, whose sums depend on its threads."""
-    if weights is None:
-        return np.asarray(values.mean(axis=1, dtype=np.float64))
-    return np.asarray(np.multiply(values, weights, dtype=np.float64).sum(axis=1) / weights.sum(-1, np.float64))
+    terms = values if weights is None else np.multiply(values, weights, dtype=np.float64)
+    mass = values.shape[1] if weights is None else weights.sum(-1, np.float64)
+    return np.asarray(reducer.total(terms.sum(axis=1, dtype=np.float64)) / reducer.total(mass))

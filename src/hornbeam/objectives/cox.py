@@ -116,6 +116,7 @@ class Cox(LogLink):
     default_metric = "cox-nloglik"
     gradient_task = _differentiate
     row_by_row = False
+    works_across_workers = False
 
     @property
     def n_outputs(self) -> int:

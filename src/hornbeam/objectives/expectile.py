@@ -77,9 +77,10 @@ class ExpectileError(AtLevels):
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """One Newton step from the mean, as in XGBoost."""
-        mean, levels = weighted_mean(labels[:1], weights), np.array(self.levels)
+        mean, levels = weighted_mean(labels[:1], weights, self.reducer), np.array(self.levels)
         residuals = labels[:1] - mean
-        above, excess = weighted_mean(residuals > 0, weights), weighted_mean(np.maximum(residuals, 0), weights)
+        above = weighted_mean(residuals > 0, weights, self.reducer)
+        excess = weighted_mean(np.maximum(residuals, 0), weights, self.reducer)
         curvatures = levels * above + (1 - levels) * (1 - above)
         return np.maximum.accumulate(mean + (2 * levels - 1) * excess / np.where(curvatures > 0, curvatures, 1))
 

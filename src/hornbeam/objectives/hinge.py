@@ -39,4 +39,4 @@ class Hinge(Objective):
         self.refuse_one_class(labels)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        return np.sign(weighted_mean(labels, weights) - 0.5)
+        return np.sign(weighted_mean(labels, weights, self.reducer) - 0.5)

@@ -54,17 +54,18 @@ class _Deviance(LogLink):
         refuse_labels(self.name, labels, (labels < 0) | (labels > _LARGEST), f"from 0 to {_LARGEST:g}")
 
     def check_learnable(self, labels: Floats) -> None:
-        if not labels.any():
-            raise ValueError(f"{self.name} needs a label above 0, but all {labels.shape[1]} rows have 0")
+        if not self.reducer.any(labels.any()):
+            raise ValueError(f"{self.name} needs a label above 0, but all {self.count_rows(labels)} rows have 0")
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        return np.maximum(weighted_mean(labels, weights), _LEAST_MEAN)
+        return np.maximum(weighted_mean(labels, weights, self.reducer), _LEAST_MEAN)
 
     def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
         """Labels in a tiny unit give hessians that ``min_child_weight`` would never let split. Counts never do."""
         labels, weights = targets.labels, targets.weights
-        usual = labels.sum(axis=1, dtype=np.float64) / np.maximum(np.count_nonzero(labels, axis=1), 1)
-        hessians = usual ** (2 - gradients.options) * (1 if weights is None else max(1, float(weights.mean())))
+        sums, counts = self.reducer.total([labels.sum(axis=1, dtype=np.float64), np.count_nonzero(labels, axis=1)])
+        weight = 1 if weights is None else max(1, weighted_mean(weights[None], None, self.reducer).item())
+        hessians = (sums / np.maximum(counts, 1)) ** (2 - gradients.options) * weight
         gradients.scales[:] = np.maximum(_LEAST_HESSIAN / np.where(hessians > 0, hessians, 1), 1)
 
 

@@ -49,7 +49,7 @@ class LogisticRegression(Objective):
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         if self.option != 1:
             weights = np.where(labels == 1, self.option, 1.0) * (1.0 if weights is None else weights)
-        return weighted_mean(labels, weights)
+        return weighted_mean(labels, weights, self.reducer)
 
     def to_margin(self, base_score: Floats) -> Floats:
         if not ((base_score >= 0) & (base_score <= 1)).all():

@@ -7,8 +7,16 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.objectives import pairs
-from hornbeam.objectives.base import UNSET_PAIR_COUNT, Floats, Gradients, Objective, ObjectiveSettings, Targets
-from hornbeam.runtime.groups import Groups, check_grades
+from hornbeam.objectives.base import (
+    UNSET_PAIR_COUNT,
+    Floats,
+    Gradients,
+    Objective,
+    ObjectiveSettings,
+    Targets,
+    weighted_mean,
+)
+from hornbeam.runtime.groups import Groups, check_grades, require_groups
 from hornbeam.runtime.team import Team
 
 _BIASES = ("ti+", "tj-")  # a model file's names for the bias of each position, on the better row and on the worse
@@ -20,11 +28,14 @@ class _Lambdas(pairs.Pairs):
     def __init__(self, objective: "PairwiseRanking", margins: Floats, targets: Targets) -> None:
         super().__init__(objective, margins, targets.labels, None)
         self._settings = settings = objective.settings
+        self._reducer = reducer = objective.reducer
+        require_groups(objective.name, targets.group_starts, reducer)
         self.groups = groups = Groups(targets.labels[0], targets.weights, targets.group_starts, targets.group_order)
-        self.metric, self.n_pairs, self._largest = objective.metric, objective.n_pairs, int(groups.sizes.max())
+        self.metric, self.n_pairs, self._first_row = objective.metric, objective.n_pairs, reducer.place(self.n_rows)[0]
+        self._largest = int(reducer.total(groups.sizes.max(initial=0), np.maximum))
         self.normalizes = settings.lambdarank_normalization
         self.normalizes_scores = settings.lambdarank_score_normalization
-        self.group_weights = (groups.weights / groups.weights.mean()).astype(np.float32)
+        self.group_weights = (groups.weights / weighted_mean(groups.weights[None], None, reducer)).astype(np.float32)
         gains, discounts, ideals = objective.terms(groups)
         self.gains, self.discounts = gains.astype(np.float32), discounts.astype(np.float32)
         self.inverse_ideals = _inverse(ideals)
@@ -43,8 +54,8 @@ class _Lambdas(pairs.Pairs):
             self.gradient_sums, self.hessian_sums, self.push_sums = np.empty((3, threads.size, width), np.float32)
             self.ranks = np.empty((threads.size, width), np.int64)
         if self._draws_partners:
-            bits = np.random.PCG64([seed % 2**64, round_number]).random_raw(self.n_rows // 2 + 1)
-            self.draws = np.asarray(bits).view(np.uint32)
+            stream = np.random.PCG64([seed % 2**64, round_number]).advance(self._first_row // 2)
+            self.draws = np.asarray(stream.random_raw(self.n_rows // 2 + 1)).view(np.uint32)[self._first_row % 2 :]
         if self._settings.lambdarank_unbiased:
             self.inverse_biases = _inverse(self._biases)
             self.position_losses.fill(0)
@@ -56,7 +67,8 @@ class _Lambdas(pairs.Pairs):
         if not self._settings.lambdarank_unbiased:
             return {}
         for biases, by_place in zip(self._biases, self.position_losses, strict=True):
-            losses = np.bincount(self.groups.positions, by_place)[: len(biases)]
+            own = np.bincount(self.groups.positions, by_place, len(biases))[: len(biases)]
+            losses = self._reducer.total(own.astype(np.float64))
             if losses[0] >= _LEAST_BIAS:
                 biases[:] = (losses / losses[0]) ** (1 / (1 + self._settings.lambdarank_bias_norm))
         return dict(zip(_BIASES, self._biases.tolist(), strict=True))

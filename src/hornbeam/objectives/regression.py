@@ -46,25 +46,25 @@ class Regression(Objective):
     """A loss whose margin is on the scale of the labels."""
 
     def check_labels(self, labels: Floats) -> None:
-        if max(labels.max(), -labels.min()) > _LARGEST:
+        if max(labels.max(initial=0), -labels.min(initial=0)) > _LARGEST:
             refuse_labels(self.name, labels, abs(labels) > _LARGEST, f"of at most {_LARGEST:g} in size")
 
     def check_learnable(self, labels: Floats) -> None:
-        for spread in np.ptp(labels, axis=1):
+        lowest, highest = self.extremes(labels)
+        for spread in highest - lowest:
             if 0 < spread < _LEAST:
                 raise ValueError(f"the labels span only {spread:g}, too little for a float32 leaf; scale them up")
 
     def offset(self, labels: Floats) -> NDArray[np.float64] | None:
-        offsets = np.array([_offset(column) for column in labels])
+        offsets = np.array([self._offset(column) for column in labels])
         return offsets if offsets.any() else None
 
-
-def _offset(labels: Floats) -> float:
-    """The median if the usual distance from it is tiny in comparison, else 0. Outliers sway neither."""
-    sample = np.sort(labels[:: -(-len(labels) // _SAMPLE_ROWS)])
-    tail = len(sample) // 20
-    median, spread = float(sample[len(sample) // 2]), float(sample[-1 - tail] - sample[tail]) / 4
-    return median if 0 < (spread or float(np.ptp(labels))) * _BLURRED < abs(median) else 0.0
+    def _offset(self, labels: Floats) -> float:
+        """The median if the usual distance from it is tiny in comparison, else 0. Outliers sway neither."""
+        sample = np.sort(self.reducer.concatenate(labels[self.reducer.spaced(len(labels), _SAMPLE_ROWS)]))
+        tail = len(sample) // 20
+        median, spread = float(sample[len(sample) // 2]), float(sample[-1 - tail] - sample[tail]) / 4
+        return median if 0 < (spread or np.ptp(self.extremes(labels[None]))) * _BLURRED < abs(median) else 0.0
 
 
 class SquaredError(Regression):
@@ -85,13 +85,13 @@ class SquaredLogError(Regression):
         super().check_labels(labels)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        return np.expm1(weighted_mean(np.log1p(labels, dtype=np.float64), weights))
+        return np.expm1(weighted_mean(np.log1p(labels, dtype=np.float64), weights, self.reducer))
 
     def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
         """The hessian falls with the square of the labels, so the loss is scaled to keep it near 1 for large ones."""
         gradients.options[:] = 1 if targets.offset is None else 1 + targets.offset
         logarithms = np.log(np.maximum(targets.labels + gradients.options[:, None], _LEAST_BASE))
-        gradients.scales[:] = np.maximum(np.exp(weighted_mean(logarithms, targets.weights)), 1)
+        gradients.scales[:] = np.maximum(np.exp(weighted_mean(logarithms, targets.weights, self.reducer)), 1)
 
 
 class AtLevels(Regression):

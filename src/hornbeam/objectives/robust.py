@@ -17,6 +17,7 @@ from hornbeam.objectives.regression import AtLevels, Regression
 from hornbeam.runtime.elementary import HALF, ONE, TWO, ZERO, clip, exp
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.rows import Rows, block_of
 from hornbeam.runtime.struct import Array
 from hornbeam.runtime.team import Team
@@ -51,13 +52,14 @@ class _Roots(Rows):
     margins = Array(np.float32, 2)
     labels = Array(np.float32, 2)
     sums = Array(np.float64, 2)  # (outputs, blocks)
+    lanes = Array(np.float64, 2)  # (blocks, _LANES): in float32, the width would depend on how workers share the rows
 
 
 @task
 def _sum_roots(state: _Roots, item: int, worker: int) -> None:
     """Adds the weighted roots of the residuals' sizes in fixed lanes, so that any machine gets the same sum."""
     start, count, weights = block_of(state, item)
-    lanes = state.scratch[worker, 0]
+    lanes = state.lanes[item]
     for output in range(len(state.margins)):
         margins, labels, total = state.margins[output, start:], state.labels[output, start:], 0.0
         for lane in range(_LANES):
@@ -78,11 +80,13 @@ class _Smoothed(Gradients):
         super().__init__(objective, margins, targets.labels, targets.weights)
         self._roots = roots = _Roots(_sum_roots, self.n_rows, targets.weights)
         roots.margins, roots.labels, roots.sums = margins, targets.labels, np.empty((len(margins), self.n_blocks))
-        self._mass = self.n_rows if targets.weights is None else targets.weights.sum(dtype=np.float64)
+        roots.lanes, self._reducer = np.empty((self.n_blocks, _LANES)), objective.reducer
+        mass = self.n_rows if targets.weights is None else targets.weights.sum(dtype=np.float64)
+        self._mass = self._reducer.total(mass)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
         self._roots.run(threads)
-        self.scales[:] = (np.add.reduce(self._roots.sums, 1) / self._mass) ** 2
+        self.scales[:] = (self._reducer.total(np.add.reduce(self._roots.sums, 1)) / self._mass) ** 2
         self.run(threads)
 
 
@@ -91,21 +95,23 @@ class _Widened(Gradients):
 
     def __init__(self, objective: Objective, margins: Floats, targets: Targets) -> None:
         super().__init__(objective, margins, targets.labels, targets.weights)
-        self._slope, self._sample = abs(objective.settings.huber_slope), _sample_rows(self.n_rows, targets.weights)
+        self._slope, self._reducer = abs(objective.settings.huber_slope), objective.reducer
+        self._sample = _sample_rows(self.n_rows, targets.weights, self._reducer)
         self._sampled_labels = targets.labels[:, self._sample]
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
-        self.scales[:] = _widened(self._slope, self.margins[:, self._sample] - self._sampled_labels)
+        self.scales[:] = _widened(self._slope, self.margins[:, self._sample] - self._sampled_labels, self._reducer)
         self.run(threads)
 
 
-def _sample_rows(n_rows: int, weights: Floats | None) -> NDArray[np.intp]:
+def _sample_rows(n_rows: int, weights: Floats | None, reducer: Reducer) -> NDArray[np.intp]:
     rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    return rows[:: -(-len(rows) // _SAMPLE_ROWS)].copy()
+    return rows[reducer.spaced(len(rows), _SAMPLE_ROWS)].copy()
 
 
-def _widened(slope: float, residuals: Floats) -> NDArray[np.float64]:
+def _widened(slope: float, residuals: Floats, reducer: Reducer) -> NDArray[np.float64]:
     """For each output, the slope, or a quarter of the upper quartile of the residuals' sizes if that is more."""
+    residuals = reducer.concatenate(residuals)
     rank = residuals.shape[1] * 3 // 4
     return np.maximum(np.partition(abs(residuals), rank)[:, rank] / 4, slope, dtype=np.float64)
 
@@ -120,7 +126,7 @@ class AbsoluteError(Regression):
         return _Smoothed(self, margins, targets)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        return np.concatenate([weighted_quantiles(column, weights, [0.5]) for column in labels])
+        return np.concatenate([weighted_quantiles(column, weights, [0.5], self.reducer) for column in labels])
 
 
 class PseudoHuberError(AbsoluteError):
@@ -135,9 +141,10 @@ class PseudoHuberError(AbsoluteError):
         """One step from the median, which reaches the mean if the slope is wide."""
         medians = super().base_score(labels, weights)
         residuals = labels - medians[:, None]
-        widths = _widened(abs(self.settings.huber_slope), residuals[:, _sample_rows(labels.shape[1], weights)])
+        sample = _sample_rows(labels.shape[1], weights, self.reducer)
+        widths = _widened(abs(self.settings.huber_slope), residuals[:, sample], self.reducer)
         curvatures = (1.0 if weights is None else weights) / np.sqrt(1 + (residuals / widths[:, None]) ** 2)
-        return medians + weighted_mean(residuals, curvatures)
+        return medians + weighted_mean(residuals, curvatures, self.reducer)
 
 
 @task
@@ -172,7 +179,7 @@ class QuantileError(AtLevels):
         return _Smoothed(self, margins, targets)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        return weighted_quantiles(labels[0], weights, self.levels)
+        return weighted_quantiles(labels[0], weights, self.levels, self.reducer)
 
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
         if self.link_task and margins.dtype == np.float64:

@@ -84,7 +84,7 @@ class SoftProbability(Objective):
         self.refuse_one_class(labels)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        masses = np.bincount(labels[0].astype(np.intp), weights, self.n_classes)
+        masses = self.reducer.total(np.bincount(labels[0].astype(np.intp), weights, self.n_classes).astype(np.float64))
         logarithms = np.log(masses / masses.sum() + _LEAST_SHARE)
         return np.asarray(logarithms - logarithms.mean())
 

@@ -12,6 +12,7 @@ from hornbeam.metrics.registry import make_metric
 from hornbeam.objectives.base import Objective, ObjectiveSettings
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
+from hornbeam.runtime.reducer import ALONE, Reducer
 
 UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 _Settings = TypeVar("_Settings")
@@ -45,6 +46,8 @@ class Params:
     """The steps of ``process_type="update"``, in order."""
 
     refresh_leaf: bool = True
+    reducer: Reducer = ALONE
+    """That of the job, if the rows lie on several workers."""
 
 
 def read_params(params: UserParams) -> dict[str, Any]:

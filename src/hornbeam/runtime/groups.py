@@ -14,6 +14,7 @@ from hornbeam.errors import refuse_labels
 from hornbeam.runtime.elementary import ZERO
 from hornbeam.runtime.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.sorting import SORT_SCRATCH, sort_parts
 from hornbeam.runtime.struct import Array, Struct
 from hornbeam.runtime.team import Team
@@ -93,9 +94,15 @@ class Groups(Struct):
     def discounted_gains(self, exponential: bool, cut: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """NDCG's gains by place, its discounts by position, and each group's best sum over ``cut`` positions."""
         gains = np.exp2(self.labels, dtype=np.float64) - 1 if exponential else self.labels.astype(np.float64)
-        discounts = 1 / np.log2(np.arange(self.sizes.max()) + 2)
+        discounts = 1 / np.log2(np.arange(self.sizes.max(initial=0)) + 2)
         kept = np.where(np.arange(len(discounts)) < cut, discounts, 0)
         return gains, discounts, self.total(gains[self.ideal] * kept[self.positions])
+
+
+def require_groups(user: str, starts: NDArray[np.int64] | None, reducer: Reducer) -> None:
+    """On one machine, rows without groups are a single one. It cannot span workers."""
+    if starts is None and reducer.size > 1:
+        raise ValueError(f"{user} across workers needs groups, each whole on one worker; pass qid or group")
 
 
 def check_grades(user: str, labels: NDArray[Any], exponential: bool) -> None:

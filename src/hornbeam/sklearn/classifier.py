@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.booster import Booster
+from hornbeam.collective import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.model import Target, XGBModel
@@ -39,6 +40,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def _target(self, y: Any, objective: str | None, earlier: Booster | None) -> Target:
         given = labels.as_labels(y)
         classes = labels.find_classes(given)
+        if (reducer := current_reducer()).size > 1:
+            found = reducer.merge(classes.tolist(), lambda left, right: sorted({*left, *right}))
+            classes = np.array(found, object if classes.dtype.kind == "O" else None)
         if earlier is not None:  # a batch may lack some classes
             known = labels.stored_classes(earlier.model)
             classes = known if labels.has_classes(earlier.model) or len(classes) != len(known) else classes

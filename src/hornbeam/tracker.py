@@ -1,0 +1,114 @@
+"""Introduces a job's workers to each other, and tells them all if one is lost. No data passes through it."""
+
+import secrets
+import threading
+from contextlib import suppress
+from typing import NamedTuple
+
+from hornbeam.collective.links import LINK_ERRORS, Door, Link, in_background
+from hornbeam.errors import ClusterError
+from hornbeam.params.readers import whole
+
+_JOINING_SECONDS = 600
+
+
+class _Worker(NamedTuple):
+    link: Link
+    task: str
+    host: str
+    port: int
+
+
+class RabitTracker:
+    """The meeting point of one job.
+
+        tracker = RabitTracker(n_workers=4, host_ip="10.0.0.1")
+        tracker.start()
+        arguments = tracker.worker_args()  # for each worker's CommunicatorContext
+        tracker.wait_for()
+
+    It listens at ``host_ip`` alone, which is loopback if None. Ranks follow the workers' ``dmlc_task_id``,
+    after their address if ``sortby`` is "host". All must join within ``timeout`` seconds, or ten minutes if 0.
+    """
+
+    def __init__(
+        self, n_workers: int, host_ip: str | None = None, port: int = 0, *, sortby: str = "host", timeout: int = 0
+    ) -> None:
+        if sortby not in ("host", "task"):
+            raise ValueError(f"sortby must be 'host' or 'task', not {sortby!r}")
+        self._n_workers, self._by_host = whole(1)("n_workers", n_workers), sortby == "host"
+        self._timeout, self._secret = whole(0)("timeout", timeout) or _JOINING_SECONDS, secrets.token_hex(32)
+        self._workers: list[_Worker] = []
+        self._n_finished, self._failure = 0, ""
+        self._lock, self._met, self._ended = threading.RLock(), threading.Event(), threading.Event()
+        self._door = Door(host_ip or "127.0.0.1", port, self._secret.encode(), self._serve)
+
+    def worker_args(self) -> dict[str, str | int]:
+        """The arguments for ``CommunicatorContext``. They hold the job's secret, so keep them out of logs."""
+        return {"dmlc_tracker_uri": self._door.host, "dmlc_tracker_port": self._door.port, "secret": self._secret}
+
+    def start(self) -> None:
+        """Let workers join. It returns at once."""
+        self._door.open()
+        in_background(self._limit_joining)
+
+    def wait_for(self, timeout: float | None = None) -> None:
+        """Wait until every worker has finished, and raise ``ClusterError`` if one failed."""
+        if not self._ended.wait(timeout or None):
+            raise ClusterError(f"the workers have not finished after {timeout} seconds")
+        if self._failure:
+            raise ClusterError(self._failure)
+
+    def free(self) -> None:
+        """Stop listening, and end the job if it is still running."""
+        self._end("the tracker was shut down before the job had finished")
+
+    def _limit_joining(self) -> None:
+        if not self._met.wait(self._timeout):
+            self._end(f"only {len(self._workers)} of {self._n_workers} workers joined within {self._timeout} seconds")
+
+    def _serve(self, link: Link) -> None:
+        """Follow one worker from its greeting to its end."""
+        worker = _Worker(link, *link.hear())
+        link.watch_host()
+        if self._enrol(worker):
+            try:
+                while (message := link.hear())[0] == "print":
+                    print(message[1], flush=True)
+            except LINK_ERRORS:
+                message = ["failed", "was lost: its process was killed, or its machine cannot be reached"]
+            with self._lock:
+                self._n_finished += 1
+                if message[0] == "failed":
+                    self._end(f"worker {self._workers.index(worker)} at {worker.host} {message[1]}")
+                elif self._n_finished == self._n_workers:
+                    self._end("")
+        link.close()
+
+    def _enrol(self, worker: _Worker) -> bool:
+        with self._lock:
+            if self._met.is_set():
+                worker.link.tell("failed", self._failure or f"the job already has its {self._n_workers} workers")
+                return False
+            self._workers.append(worker)
+            if len(self._workers) == self._n_workers:
+                self._workers.sort(key=lambda each: (each.host * self._by_host, len(each.task), each.task))
+                addresses = [(each.host, each.port) for each in self._workers]
+                for rank, each in enumerate(self._workers):
+                    with suppress(OSError):  # its own thread reports the loss
+                        each.link.tell("start", rank, addresses)
+                self._met.set()
+            return True
+
+    def _end(self, failure: str) -> None:
+        """Only the first failure is told: the others follow from it."""
+        with self._lock:
+            if self._ended.is_set():
+                return
+            self._failure = failure
+            for worker in self._workers if failure else ():
+                with suppress(OSError):
+                    worker.link.tell("failed", failure)
+            self._door.close()
+            self._met.set()
+            self._ended.set()
