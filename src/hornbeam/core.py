@@ -1,8 +1,10 @@
 """The names that XGBoost keeps in its ``core`` module."""
 
+from hornbeam.batched import ExtMemQuantileDMatrix
 from hornbeam.booster import Booster
 from hornbeam.config import build_info
+from hornbeam.data.batches import DataIter
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
 from hornbeam.errors import XGBoostError
 
-__all__ = ["Booster", "DMatrix", "QuantileDMatrix", "XGBoostError", "build_info"]
+__all__ = ["Booster", "DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix", "XGBoostError", "build_info"]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.batched import BatchedMatrix
 from hornbeam.boosting.processor import Processor, processor_for
 from hornbeam.boosting.start import base_margins
 from hornbeam.data.conform import conform
@@ -63,6 +64,10 @@ class Predicting(ABC):
         the trees that dropout will leave out of the next round do not count.
         """
         require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
+        if isinstance(data, BatchedMatrix):
+            kind = output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions
+            rest = validate_features, training, iteration_range, strict_shape
+            return np.concatenate([self.predict(part, *kind, *rest) for part in data.parts()])
         table, rounds = conform(data.table, self.model.schema, by_name=validate_features), self._rounds(iteration_range)
         if pred_leaf:
             return self._leaves(table, rounds, strict_shape)

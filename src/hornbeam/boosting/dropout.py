@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from hornbeam.boosting.custom import CustomObjective
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
-from hornbeam.data.conform import conform
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.dropout import reweighted
 from hornbeam.forest.predictor import RunningMargins
@@ -49,7 +48,7 @@ class ReweightedSet(TrackedSet):
 
     def follow(self, matrix: DMatrix) -> RunningMargins:
         if self._running is None:
-            self._running = self._processor.running_margins(conform(matrix.table, self._model.schema), self._numbers)
+            self._running = matrix.running_margins(self._model.schema, self._numbers, self._processor)
         return self._running
 
     def catch_up(self, matrix: DMatrix, threads: Team) -> None:

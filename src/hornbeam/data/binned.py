@@ -43,7 +43,7 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, t
     cuts = choose_cuts(table, survey(table, by_column, weights, max_bin, team))
     features, entries_per_row = describe_features(table, cuts), 0.0
     if by_column is not None:
-        entries_per_row = _mark_sparse(features, table, cuts, np.diff(by_column.indptr))
+        entries_per_row = mark_sparse(features, table, cuts, np.diff(by_column.indptr))
     layout = plan_layout(features, entries_per_row)
     thresholds = cell_thresholds(layout, cuts)
     codes, level_is_seen = encode_table(table, by_column, weights, cuts, layout, thresholds, team)
@@ -86,7 +86,7 @@ def cell_thresholds(layout: Layout, cuts: Cuts) -> NDArray[np.float64]:
     return thresholds
 
 
-def _mark_sparse(features: NDArray[Any], table: Table, cuts: Cuts, n_stored: NDArray[Any]) -> float:
+def mark_sparse(features: NDArray[Any], table: Table, cuts: Cuts, n_stored: NDArray[Any]) -> float:
     """Note the code of an absent entry, choose the features to keep sparse, and count their entries per row."""
     index = features["index"]
     if np.isnan(table.absent):

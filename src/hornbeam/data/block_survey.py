@@ -30,7 +30,7 @@ class BlockSurvey:
         """Of a sparse table: the entries in each column."""
 
     def add(self, block: Table, weights: NDArray[np.float32] | None, team: Team) -> None:
-        """Shelve a block's summaries without their padding: where each feature's starts, its length, and the entries."""
+        """Shelve a block's summaries without padding: where each feature's starts, its length, and the entries."""
         by_column = None if block.sparse is None else block.sparse.tocsc()
         if by_column is not None:
             self.n_stored += np.diff(by_column.indptr)
@@ -60,7 +60,7 @@ class BlockSurvey:
             yield from (features[part] for part in blocks(len(features), max(1, _MERGED_ENTRIES >> power)))
 
     def _merge_group(self, features: NDArray[np.intp]) -> Findings:
-        lines: Any = np.zeros((2, len(features), max(1, self._lengths[features].max())))
+        lines: Any = np.zeros((2, len(features), self._lengths[features].max() + 1))
         flat, ends = lines.reshape(2, -1), np.arange(len(features)) * lines.shape[2]
         for number in range(len(self._shelf)):
             starts, lengths, entries = self._shelf.get(number)

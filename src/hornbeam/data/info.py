@@ -56,7 +56,7 @@ class Info:
             raise ValueError("give either group or qid, not both")
         changes: dict[str, Any] = {}
         for name, value in given.items():
-            values = _query_ids(value) if name == "qid" else _floats(name, value)
+            values = _query_ids(value) if name == "qid" else read_floats(name, value)
             if name in ("group", "qid"):
                 changes |= {"group_starts": None, "group_order": None, "qid": None}
                 changes |= self._groups(name, values) if values.size else {}
@@ -127,7 +127,7 @@ def _numbers(name: str, data: Any) -> NDArray[Any]:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
-def _floats(name: str, data: Any) -> NDArray[Any]:
+def read_floats(name: str, data: Any) -> NDArray[Any]:
     values = _numbers(name, data)
     return np.array(values, np.result_type(values.dtype, np.float32), order="C")
 

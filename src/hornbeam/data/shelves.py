@@ -1,11 +1,10 @@
 """Places to put groups of arrays and get them back: memory, or a private file."""
 
 import mmap
-import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -44,9 +43,9 @@ class Shelf:
 class DiskShelf(Shelf):
     """The file has no name and only its owner's permissions, so it vanishes with this object or the process."""
 
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str) -> None:
         super().__init__()
-        self._folder = folder or tempfile.gettempdir()
+        self._folder = folder
         self._places: list[list[_Place]] = []
         self._bounds = [0]
         with self._naming_the_folder():
@@ -87,7 +86,7 @@ class DiskShelf(Shelf):
             places.append((start, array.shape, array.dtype))
             rest, end = np.ascontiguousarray(array).reshape(-1).view(np.uint8), start + array.nbytes
             with self._naming_the_folder():
-                self._file.seek(start, os.SEEK_SET)
+                self._file.seek(start)
                 while len(rest):
                     rest = rest[self._file.write(rest.data) :]
         self._places.append(places)
@@ -100,8 +99,7 @@ class DiskShelf(Shelf):
 
     def close(self) -> None:
         super().close()
-        with suppress(AttributeError):
-            del self._map
+        vars(self).pop("_map", None)  # arrays that are still in use keep it open
 
 
 def touch(arrays: Iterable[NDArray[Any]]) -> None:

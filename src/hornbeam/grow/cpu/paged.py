@@ -1,0 +1,137 @@
+"""The rows of a binned table on disk. The team works on one page at a time, whose parts are its shards.
+
+Each page has its own integers, row numbers and spans, which stay in memory. The pages' histograms
+and spans are added up, so the policy and the search see one shard that holds every row.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.binned import Binned
+from hornbeam.data.encode import Codes
+from hornbeam.data.layout import NARROW, WIDE
+from hornbeam.data.pages import Pages
+from hornbeam.forest.tree import LEAF
+from hornbeam.grow.cpu.buffers import BLOCK_ROWS, LOOK_AHEAD, Buffers
+from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, run_job
+from hornbeam.grow.cpu.partition import move_rows
+from hornbeam.grow.cpu.rows import count_shards, measure_layer, round_layer
+from hornbeam.grow.draws import key_from
+from hornbeam.grow.fixed_point import PACKED, Spread, Units, total_spread
+from hornbeam.grow.grower import Grower
+from hornbeam.grow.settings import TreeSettings
+from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
+from hornbeam.runtime.team import Team
+
+_Lines = NDArray[np.float32]
+
+
+class PagedGrower(Grower):
+    def __init__(self, binned: Binned, team: Team) -> None:
+        super().__init__(binned, team, PagedRows)
+
+    def _prepare(self, settings: TreeSettings, gradient: Any) -> None:
+        if gradient.ndim > 1:
+            raise ValueError(
+                "multi_strategy='multi_output_tree' cannot train on pages on disk; "
+                "leave it out, or use a QuantileDMatrix"
+            )
+        super()._prepare(settings, gradient)
+
+
+class PagedRows:
+    """See ``grower.Rows``."""
+
+    def __init__(self, binned: Binned, settings: TreeSettings, team: Team) -> None:
+        self._pages: Pages = binned.codes
+        self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
+        first = replace(binned, n_rows=self._pages.rows[0].stop, codes=self._pages.codes[0])
+        self._n_shards = n_shards = count_shards(first, team)
+        n_slots = max(4, HISTOGRAM_BYTES // (8 * len(binned.thresholds) + 1))
+        self.growth = Growth(binned, settings, n_shards, self._n_tiles, n_slots, n_slots // (4 * n_shards + 4) + 1)
+        self._state = Buffers(first, self.growth, team.size, len(self.growth.jobs))
+        self._parts = self._state.partials
+        self._sums = np.empty((2, len(self.growth.jobs), self._parts.shape[2]), np.int64)
+        self._spans = np.zeros((len(self._pages.rows), n_shards, 1, 2), np.int64)  # they grow with the tree
+        self._all_spans = np.zeros((1, 1, 2), np.int64)
+        self._fields = [self._page_fields(*page) for page in zip(self._pages.codes, self._pages.rows, strict=True)]
+        self._n_steps = 0
+
+    def _page_fields(self, codes: Codes, rows: slice) -> dict[str, NDArray[Any]]:
+        n_rows = rows.stop - rows.start
+        n_blocks = -(-n_rows // BLOCK_ROWS)
+        return codes._asdict() | {
+            "spread": np.empty((6, n_blocks)),
+            "integers": np.empty((2, n_rows), np.int64),
+            "rows": np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
+            "shard_starts": np.minimum(np.arange(self._n_shards + 1) * n_blocks // self._n_shards * BLOCK_ROWS, n_rows),
+        }
+
+    def _turn_to(self, page: int) -> Buffers:
+        for name, array in self._fields[page].items():
+            setattr(self._state, name, array)
+        self.growth.spans = self._spans[page]
+        return self._state
+
+    def _visit(self, needed: Callable[[Codes], Iterable[NDArray[Any]]]) -> Iterator[Buffers]:
+        """Steps go to and fro, so that each begins with the pages that the system is likeliest to have kept."""
+        return map(self._turn_to, self._pages.visit(needed, self._n_steps % 2 == 1))
+
+    def _sum_spans(self, nodes: slice) -> None:
+        self._all_spans[0, nodes] = self._spans[:, :, nodes].sum(axis=(0, 1))
+        self.growth.spans = self._all_spans
+
+    def measure(self, gradient: _Lines, hessian: _Lines, margin: _Lines) -> Spread:
+        for page, (fields, rows) in enumerate(zip(self._fields, self._pages.rows, strict=True)):
+            fields.update(gradient=gradient[rows], hessian=hessian[rows], margin=margin[rows])
+            measure_layer(self._turn_to(page), gradient[rows], hessian[rows], margin[rows], team=self._team)
+        return total_spread(self._n_rows, np.hstack([fields["spread"] for fields in self._fields]))
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        totals = [
+            round_layer(self._turn_to(page), units, key_from(row_key, rows.start), keep_below, self._team)
+            for page, rows in enumerate(self._pages.rows)
+        ]
+        self._sum_spans(slice(0, 1))
+        return [sum(column) for column in zip(*totals, strict=True)]
+
+    def find_splits(self) -> None:
+        state, n_jobs, n_shards = self._state, self.growth.n_jobs, self._n_shards
+        if not n_jobs * self._n_tiles:
+            return
+        n_planes = 1 if state.form == PACKED else 2
+        sums, parts = self._sums[:n_planes, :n_jobs], self._parts[:n_planes, : n_jobs * n_shards]
+        sums.fill(0)
+        state.phase, state.partials = BUILD_PARTS, self._parts
+        self._n_steps += 1
+        for _ in self._visit(lambda codes: (codes.words, codes.row_starts, codes.row_cells)):
+            self._team.run(run_job, state, n_jobs * self._n_tiles * n_shards)
+            for shard in range(n_shards):
+                sums += parts[:, shard::n_shards]
+        state.phase, state.partials, self.growth.spans = JOIN_PARTS, self._sums, self._all_spans
+        self._team.run(run_job, state, n_jobs * self._n_tiles)
+
+    def move_rows(self) -> None:
+        growth, n_nodes = self.growth, self.growth.n_nodes
+        if (lacking := n_nodes - self._spans.shape[2]) > 0:
+            self._spans = np.pad(self._spans, ((0, 0), (0, 0), (0, lacking), (0, 0)))
+            self._all_spans = np.zeros((1, n_nodes, 2), np.int64)
+        splits = growth.splits[: growth.n_splits] if growth.n_splits else self._last_splits()
+        used = growth.features[list(set(growth.work["split"]["position"][splits].tolist()))]
+        narrow, wide = (used["column"][used["storage"] == storage].tolist() for storage in (NARROW, WIDE))
+
+        def columns(codes: Codes) -> list[NDArray[Any]]:
+            return [*(codes.narrow_columns[j] for j in narrow), *(codes.wide_columns[j] for j in wide)]
+
+        for state in self._visit(columns):
+            self._team.run(move_rows, state, self._n_shards)
+        self._sum_spans(slice(growth.nodes["left"][splits[0]] if growth.n_splits else n_nodes, n_nodes))
+
+    def _last_splits(self) -> NDArray[np.intp]:
+        """Those whose children's rows were never gathered."""
+        left = self.growth.nodes["left"][: self.growth.n_nodes]
+        return np.flatnonzero((left != LEAF) & (self.growth.work["has_span"][left] == 0))
