@@ -1,0 +1,118 @@
+"""Lazy predictions, partition by partition."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import delayed
+from distributed import Client, Future
+from numpy.typing import NDArray
+
+from hornbeam.booster import Booster
+from hornbeam.dask.matrix import DaskDMatrix
+from hornbeam.dask.partitions import lazy_parts
+from hornbeam.dmatrix import DMatrix
+from hornbeam.interop import as_booster
+from hornbeam.jobs.parcel import Parcel
+from hornbeam.jobs.share import Part, count_rows
+
+Method = Callable[..., NDArray[Any]]
+"""``method(booster, data, base_margin=..., validate_features=...)`` predicts some rows."""
+
+
+def predict(
+    client: Client | None,
+    model: Any,
+    data: Any,
+    *,
+    missing: float = math.nan,
+    validate_features: bool = True,
+    **options: Any,
+) -> Any:
+    """As ``Booster.predict``, whose keywords it takes, for a Dask array, a Dask frame or a ``DaskDMatrix``.
+
+    ``model`` is a Booster, the result of ``train``, or a future of either. A frame gives a series or
+    a frame with its index, unless there are more than two axes. All else gives an array.
+    """
+    method = partial(_through_matrix, options)
+    if not isinstance(data, DaskDMatrix):
+        return map_rows(_booster(model), partial(method, missing=missing), data, None, validate_features)
+    booster, own = _booster(model), {name: data.options[name] for name in ("missing", "feature_names", "feature_types")}
+    sample = _sample(booster, method, data.has_base_margin)
+    blocks = _blocks(booster, partial(method, **own), data.parts, sample, validate_features)
+    return _as_array(blocks, data.sizes, sample)
+
+
+def inplace_predict(
+    client: Client | None,
+    model: Any,
+    data: Any,
+    *,
+    validate_features: bool = True,
+    base_margin: Any = None,
+    **options: Any,
+) -> Any:
+    """As ``Booster.inplace_predict``, whose keywords it takes. Models and results are as for ``predict``."""
+    return map_rows(_booster(model), partial(Booster.inplace_predict, **options), data, base_margin, validate_features)
+
+
+def _booster(model: Any) -> Booster:
+    model = model.result() if isinstance(model, Future) else model
+    return as_booster(model["booster"] if isinstance(model, Mapping) else model)
+
+
+def _through_matrix(
+    options: dict[str, Any], booster: Booster, data: Any, validate_features: bool, **fields: Any
+) -> NDArray[Any]:
+    return booster.predict(DMatrix(data, **fields), validate_features=validate_features, **options)
+
+
+def map_rows(
+    booster: Booster, method: Method, data: Any, base_margin: Any, by_name: bool, most_frame_axes: int = 2
+) -> Any:
+    """A Dask collection of ``method``'s results."""
+    parts, sample = lazy_parts(data, base_margin=base_margin), _sample(booster, method, base_margin is not None)
+    is_array = isinstance(data, da.Array)
+    if is_array or sample.ndim > most_frame_axes:
+        sizes = data.chunks[0] if is_array else [math.nan] * len(parts)
+        return _as_array(_blocks(booster, method, parts, sample, by_name), sizes, sample)
+    blocks = _blocks(booster, method, parts, sample, by_name, indexed=True)
+    return dd.from_delayed(blocks, _with_index(sample, data._meta.index), data.divisions, verify_meta=False)
+
+
+def _sample(booster: Booster, method: Method, has_base_margin: bool) -> NDArray[Any]:
+    """A result without rows, found from a row of missing values. That also checks the options at once."""
+    row = np.full((1, booster.num_features()), np.nan, np.float32)
+    margin = np.zeros((1, booster.model.forest.n_outputs), np.float32) if has_base_margin else None
+    return method(booster, row, base_margin=margin, validate_features=False)[:0]
+
+
+def _blocks(
+    booster: Booster, method: Method, parts: list[Any], sample: NDArray[Any], by_name: bool, indexed: bool = False
+) -> list[Any]:
+    parcel, task = delayed(Parcel(booster)), delayed(partial(_predict_part, method, sample, by_name, indexed))
+    return [task(parcel, part) for part in parts]
+
+
+def _predict_part(
+    method: Method, sample: NDArray[Any], by_name: bool, indexed: bool, parcel: Parcel, part: Part
+) -> Any:
+    values, data = sample, part["data"]
+    if count_rows(part):
+        booster = parcel.open(n_threads=1)  # Dask runs a task on each of a worker's threads
+        values = method(booster, data, base_margin=part.get("base_margin"), validate_features=by_name)
+    return _with_index(values, data.index) if indexed else values
+
+
+def _with_index(values: NDArray[Any], index: Any) -> Any:
+    return pd.Series(values, index, name="prediction") if values.ndim == 1 else pd.DataFrame(values, index)
+
+
+def _as_array(blocks: list[Any], sizes: Any, sample: NDArray[Any]) -> Any:
+    shapes = [(size, *sample.shape[1:]) for size in sizes]
+    return da.concatenate([da.from_delayed(*pair, meta=sample) for pair in zip(blocks, shapes, strict=True)])

@@ -1,0 +1,133 @@
+"""A job of one task on each worker that has rows, with its tracker on the scheduler."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypedDict
+
+from cloudpickle import dumps, loads
+from distributed import Client, get_worker, secede, wait
+from distributed.comm import get_address_host
+
+from hornbeam import collective
+from hornbeam.booster import Booster, ModelSource
+from hornbeam.callback import EvalsLog
+from hornbeam.collective import Config
+from hornbeam.dask.matrix import DaskDMatrix
+from hornbeam.dask.partitions import client_or_default
+from hornbeam.dask.placing import place
+from hornbeam.errors import ClusterError
+from hornbeam.interop import as_booster
+from hornbeam.jobs.job import Ticket, Trained, checked_config, first_cause, start_tracker, train_shares
+from hornbeam.jobs.share import Part, Share
+from hornbeam.params.parse import UserParams, read_params
+from hornbeam.tracker import RabitTracker
+
+Work = Callable[[list[Share]], Trained]
+
+_POLL_SECONDS = 1
+_CAUSE_SECONDS = 5  # after one task has failed, the others have this long to report
+_COLLECTING_SECONDS = 50  # the first worker may be lost after it has finished
+_trackers: dict[str, RabitTracker] = {}  # on the scheduler
+
+
+class TrainReturnT(TypedDict):
+    booster: Booster
+    history: EvalsLog
+
+
+class CommunicatorContext(collective.CommunicatorContext):
+    """For a task of your own on a Dask worker. Ranks follow the workers' names."""
+
+    def __init__(self, **args: Any) -> None:
+        super().__init__(**{"dmlc_task_id": get_worker().name} | args)
+
+
+def train(
+    client: Client | None,
+    params: UserParams,
+    dtrain: DaskDMatrix,
+    num_boost_round: int | None = None,
+    *,
+    evals: Sequence[tuple[DaskDMatrix, str]] | None = None,
+    xgb_model: ModelSource | None = None,
+    coll_cfg: Config | None = None,
+    **arguments: Any,
+) -> TrainReturnT:
+    """As ``hornbeam.train``, whose other keywords it takes. The scores are returned as ``"history"``.
+
+    Callbacks, objectives and metrics run on the workers. If a worker is lost, it raises ``ClusterError``.
+    """
+    if "evals_result" in arguments:
+        raise ValueError('on Dask, the scores are in the result\'s "history"; leave out evals_result')
+    for pair in [(dtrain, ""), *(evals or ())]:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], DaskDMatrix)):
+            raise ValueError(f"dtrain must be a DaskDMatrix, and evals (DaskDMatrix, name) pairs, not {pair!r:.120}")
+    matrices = list(dict.fromkeys([dtrain, *(matrix for matrix, _ in evals or ())]))
+    arguments |= {"params": read_params(params), "num_boost_round": num_boost_round}
+    arguments["xgb_model"] = None if xgb_model is None else as_booster(xgb_model)  # a path is the client's
+    work = partial(train_shares, [(matrices.index(matrix), name) for matrix, name in evals or ()], arguments)
+    booster, history = run_job(client_or_default(client), matrices, work, coll_cfg)
+    return {"booster": booster, "history": history}
+
+
+def run_job(client: Any, matrices: Sequence[DaskDMatrix], work: Work, config: Config | None) -> Trained:
+    """Call ``work`` on each worker with its share of each matrix."""
+    config, threads, job = checked_config(config), client.nthreads(), f"hornbeam-{uuid.uuid4().hex}"
+    if not threads:
+        raise ClusterError("the cluster has no workers; see Client.wait_for_workers")
+    placed = [place(client, matrix, threads) for matrix in matrices]
+    addresses = list(dict.fromkeys(address for parts in placed for address in parts))
+    packed = dumps((work, [matrix.options for matrix in matrices]))  # workers in one process must not share callbacks
+    ticket = Ticket(client.run_on_scheduler(_start_tracker, job, len(addresses), config), config)
+    tasks = {}
+    try:
+        for number, address in enumerate(addresses):
+            task = partial(_take_part, ticket, number, threads[address], packed)
+            own = [parts.get(address, []) for parts in placed]
+            tasks[address] = client.submit(task, own, key=f"{job}-{number}", workers=[address], retries=0)
+        return _outcome(client, tasks)
+    finally:
+        client.run_on_scheduler(_free_tracker, job)
+        client.cancel(list(tasks.values()))
+
+
+def _start_tracker(job: str, n_workers: int, config: Config, dask_scheduler: Any) -> dict[str, Any]:
+    address = dask_scheduler.address
+    host = "127.0.0.1" if address.startswith("inproc:") else get_address_host(address)
+    _trackers[job] = start_tracker(n_workers, host, config)
+    return _trackers[job].worker_args()
+
+
+def _free_tracker(job: str) -> None:
+    _trackers.pop(job).free()
+
+
+def _take_part(ticket: Ticket, number: int, n_threads: int, packed: bytes, parts: list[list[Part]]) -> Trained | None:
+    secede()  # or two jobs could each hold a thread that the other waits for
+    work, options = loads(packed)
+    return ticket.run(number, n_threads, lambda: work(list(map(Share, parts, options))))
+
+
+def _outcome(client: Any, tasks: dict[str, Any]) -> Trained:
+    """Dask would wait for ever for a lost worker to come back and run its task, so the workers are watched."""
+    futures = list(tasks.values())
+    while not _finish_within(futures, _POLL_SECONDS):
+        present = client.nthreads()
+        for address in [address for address, task in tasks.items() if address not in present and not task.done()]:
+            raise ClusterError(f"the job has stopped: the worker {address} was lost; it may have run out of memory")
+        if any(task.status == "error" for task in futures):
+            _finish_within(futures, _CAUSE_SECONDS)
+            break
+    if errors := [task.exception() for task in futures if task.status == "error"]:
+        raise first_cause(errors)
+    trained: Trained = futures[0].result(_COLLECTING_SECONDS)
+    return trained
+
+
+def _finish_within(futures: list[Any], seconds: float) -> bool:
+    with suppress(TimeoutError):
+        wait(futures, seconds)
+        return True
+    return False

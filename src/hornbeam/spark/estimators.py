@@ -1,0 +1,100 @@
+"""``fit``: place the rows, and run the stage."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar
+
+from pyspark.ml import Estimator
+from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
+from pyspark.sql import DataFrame, functions
+
+from hornbeam.interop import as_booster
+from hornbeam.jobs.job import Trained, checked_config
+from hornbeam.params.parse import read_params
+from hornbeam.params.readers import whole
+from hornbeam.spark import learners
+from hornbeam.spark.columns import VALIDATION, Columns
+from hornbeam.spark.files import Saved
+from hornbeam.spark.models import (
+    SparkXGBClassifierModel,
+    SparkXGBModel,
+    SparkXGBRankerModel,
+    SparkXGBRegressorModel,
+    TrainingSummary,
+)
+from hornbeam.spark.params import OF_SKLEARN
+from hornbeam.spark.stage import PartitionsError, Stage
+
+_ROLES = {"label": "labelCol", "weight": "weightCol", "base_margin": "base_margin_col", "qid": "qid_col"}
+
+
+class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
+    """It takes the scikit-learn estimators' parameters, and the names of columns in place of ``fit``'s arrays."""
+
+    _learner: ClassVar[type[learners.Learner]]
+    _model: ClassVar[type[SparkXGBModel]]
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def _fit(self, dataset: DataFrame) -> SparkXGBModel:
+        columns = self._columns(**_ROLES, **{VALIDATION: "validationIndicatorCol"})
+        self._check(columns)
+        given = {name: self._get(name) for name in OF_SKLEARN if self._get(name) is not None}
+        learner = self._learner(**given | self._get("arbitrary_params_dict"))
+        read_params(learner.get_xgb_params() | {"eval_metric": None})  # before Spark computes anything
+        earlier, is_watched = self._get("xgb_model"), VALIDATION in columns.fields or learner.validation_fraction
+        settings = {"xgb_model": None if earlier is None else as_booster(earlier)}
+        settings["verbose"] = self._get("verbose") if is_watched else False
+        work = partial(learner.fit_batches, columns, self._get("feature_names"), settings)
+        stage = Stage(work, whole(1)("num_workers", self._get("num_workers")), checked_config(self._get("coll_cfg")))
+        booster, history = self._run(stage, dataset.select(columns.select(dataset)))
+        training, *others = history.values() or [{}]
+        model = self._model(booster, TrainingSummary(training, others[-1] if others else {}))
+        return self._copyValues(model._resetUid(self.uid))
+
+    def _check(self, columns: Columns) -> None:
+        if ("qid" in columns.fields) != (self._learner is learners.Ranker):
+            raise ValueError("SparkXGBRanker needs a qid_col, and no other estimator takes one")
+        if self._get("early_stopping_rounds") and not (
+            VALIDATION in columns.fields or self._get("validation_fraction")
+        ):
+            raise ValueError("early_stopping_rounds needs rows to watch; set validation_indicator_col")
+
+    def _run(self, stage: Stage, frame: DataFrame) -> Trained:
+        run, n_workers = partial(stage.run, tracker_on_driver=self._get("launch_tracker_on_driver")), stage.n_workers
+        if "qid" in frame.columns and n_workers > 1:
+            return run(frame.repartition(n_workers, "qid"))
+        if not self._get("force_repartition") and frame.rdd.getNumPartitions() == n_workers:
+            with suppress(PartitionsError):
+                return run(frame)
+        if self._get("repartition_random_shuffle"):
+            return run(frame.repartition(n_workers, functions.rand(0)))
+        return run(frame.repartition(n_workers))
+
+
+class SparkXGBRegressor(SparkXGBEstimator):
+    """Boosted trees for a numeric label.
+
+    model = SparkXGBRegressor(features_col="features", label_col="price", num_workers=8, max_depth=6).fit(frame)
+    """
+
+    _learner, _model = learners.Regressor, SparkXGBRegressorModel
+
+
+class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionCol):
+    """Boosted trees for the labels 0, 1, 2, ... Their number decides the objective."""
+
+    _learner, _model = learners.Classifier, SparkXGBClassifierModel
+
+    def _check(self, columns: Columns) -> None:
+        super()._check(columns)
+        if (objective := self._get("objective")) not in (None, "binary:logistic", "multi:softprob", "multi:softmax"):
+            raise ValueError(f"SparkXGBClassifier gives probabilities, so its objective cannot be {objective!r}")
+
+
+class SparkXGBRanker(SparkXGBEstimator):
+    """Boosted trees that order the rows of each query in ``qid_col``. A query's rows are moved to one worker."""
+
+    _learner, _model = learners.Ranker, SparkXGBRankerModel

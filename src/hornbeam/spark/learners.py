@@ -1,0 +1,62 @@
+"""The scikit-learn estimators that the tasks fit."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.booster import Booster
+from hornbeam.collective import current_reducer
+from hornbeam.errors import refuse_labels
+from hornbeam.jobs.estimators import FitsShares
+from hornbeam.jobs.job import Trained
+from hornbeam.jobs.share import Share
+from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
+from hornbeam.sklearn.model import Target
+from hornbeam.spark.columns import VALIDATION, Columns
+
+_MOST_ABSENT_CLASSES = 100
+
+
+class Learner(FitsShares):
+    def fit_batches(
+        self, columns: Columns, names: list[str] | None, settings: Mapping[str, Any], batches: Iterable[Any]
+    ) -> Trained:
+        """The scores are those of the training rows, then those of any validation rows."""
+        shares = [Share([], {"feature_names": names}) for _ in range(1 + (VALIDATION in columns.fields))]
+        for batch in batches:
+            for share, rows in zip(shares, columns.split(batch), strict=True):
+                if rows.num_rows:
+                    share.parts.append(columns.read(rows))
+        if len(shares) > 1 and not current_reducer().any(shares[1].parts):
+            raise ValueError(f"the validation column {columns.fields[VALIDATION]!r} is true in no row")
+        return self._fit_shares(range(len(shares)), settings, shares)
+
+
+class Regressor(Learner, XGBRegressor):
+    pass
+
+
+class Ranker(Learner, XGBRanker):
+    pass
+
+
+class Classifier(Learner, XGBClassifier):
+    """Spark's evaluators take a label for a position among the probabilities, so the classes are 0 to the highest."""
+
+    def _target(self, y: Any, objective: str | None, earlier: Booster | None) -> Target:
+        if y.ndim != 1:
+            raise ValueError("SparkXGBClassifier needs one label for each row, not an array or a vector")
+        y = y.astype(np.float64)
+        is_class = np.isfinite(y) & (y >= 0) & (y == np.floor(y))
+        refuse_labels("SparkXGBClassifier", y[None], ~is_class[None], "0, 1, 2, ..., as StringIndexer gives")
+        present = current_reducer().merge(np.unique(y), np.union1d)
+        n_classes = int(present[-1]) + 1
+        if n_classes - len(present) > _MOST_ABSENT_CLASSES:
+            raise ValueError(
+                f"the label {n_classes - 1} asks for {n_classes} classes, but only {len(present)} occur; "
+                "number them from 0, as StringIndexer does"
+            )
+        target = super()._target(np.arange(n_classes), objective, earlier)
+        return replace(target, label=target.encode(y))
