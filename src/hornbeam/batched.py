@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.boosting.processor import Processor, processor_for
 from hornbeam.boosting.streamed import StreamedMargins
+from hornbeam.collective import get_world_size
 from hornbeam.data.batches import FIELDS, Batches, DataIter
 from hornbeam.data.binned import Binned
 from hornbeam.data.conform import conform, extend
@@ -54,7 +55,7 @@ class BatchedMatrix(QuantileDMatrix):
             raise TypeError(f"a matrix takes no argument {unknown!r}")
         self._batches = batches = open_batches(data, missing, feature_names, feature_types)
         self._hold(Table(batches.schema, batches.n_rows), batches.info.updated(label=label, **fields), nthread)
-        if ref is None:
+        if ref is None and get_world_size() == 1:
             with team(nthread) as threads:
                 self.binned(self.max_bin, threads)
 
@@ -124,6 +125,8 @@ class ExtMemQuantileDMatrix(BatchedMatrix):
     evaluation set, which needs no bins. ``max_quantile_batches`` and ``cache_host_ratio`` have no effect.
     """
 
+    _shelves: Callable[[], DiskShelf]
+
     def __init__(
         self,
         data: DataIter,
@@ -148,7 +151,7 @@ class ExtMemQuantileDMatrix(BatchedMatrix):
     def table(self) -> Table:
         raise ValueError(
             "this needs all of the table in memory, but an ExtMemQuantileDMatrix only predicts, is scored, and trains "
-            "with tree_method='hist' on the CPU; use a QuantileDMatrix, or a DMatrix without a cache_prefix"
+            "with tree_method='hist' on one machine's CPU; use a QuantileDMatrix, or a DMatrix without a cache_prefix"
         )
 
     def _encode(self, binner: BlockBinner) -> Binned:

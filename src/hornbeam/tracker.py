@@ -74,7 +74,7 @@ class RabitTracker:
         if self._enrol(worker):
             try:
                 while (message := link.hear())[0] == "print":
-                    print(message[1], flush=True)
+                    print(message[1], flush=True)  # noqa: T201
             except LINK_ERRORS:
                 message = ["failed", "was lost: its process was killed, or its machine cannot be reached"]
             with self._lock:

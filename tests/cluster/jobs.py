@@ -1,6 +1,7 @@
 """Jobs whose workers are threads of the test's process, linked over loopback."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,12 +19,15 @@ def outcomes(n_workers, work, **arguments):
             given = tracker.worker_args() | {"dmlc_task_id": task, "dmlc_timeout": 200} | arguments
             with collective.CommunicatorContext(**given):
                 return work(collective.get_rank())
-        except Exception as error:
+        except ValueError as error:
             return error
 
     try:
         with ThreadPoolExecutor(n_workers) as pool:
-            return list(pool.map(run, range(n_workers)))
+            found = list(pool.map(run, range(n_workers)))
+        with suppress(collective.ClusterError):
+            tracker.wait_for(30)
+        return found
     finally:
         tracker.free()
 

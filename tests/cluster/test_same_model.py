@@ -9,6 +9,8 @@ import hornbeam
 from hornbeam import collective
 from tests.cluster.jobs import coarse_table, results, share
 
+pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
+
 N = 6000
 X, SIGNAL = coarse_table(N)
 WEIGHT = np.random.default_rng(1).integers(0, 4, N) / 3

@@ -40,7 +40,7 @@ class Trainer:
     ) -> None:
         """It borrows a team, unless ``threads`` lends it one."""
         check_supported(params)
-        reducer, is_new = params.reducer, model is None
+        reducer = params.reducer
         match_fields(matrix, reducer)
         n_outputs = model.forest.n_outputs if model else params.num_target
         labels = stand_in_labels(matrix, params, n_outputs) if custom else None
@@ -60,7 +60,7 @@ class Trainer:
         self._processor = processor_for(params.device) if reducer.size == 1 else WorkerProcessor(reducer)
         self._borrowed = ExitStack()
         self._threads = threads or self._borrowed.enter_context(team(params.nthread))
-        self._bin(matrix, is_new)
+        self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
         groups = matrix.info.group_starts, matrix.info.group_order
@@ -76,13 +76,13 @@ class Trainer:
         may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
         self._first_loss = self._loss() if may_overshoot else None
 
-    def _bin(self, matrix: DMatrix, is_new: bool) -> None:
+    def _bin(self, matrix: DMatrix) -> None:
         """Bin the features, and bring the model to the levels and the precision that they need."""
         model, reducer = self.model, self._params.reducer
         schema = model.schema
-        if not is_new and reducer.size > 1:
+        if reducer.size > 1:
             schema = shared_extension(schema, matrix.table, reducer)
-        elif not is_new and schema is not matrix.schema:
+        elif schema is not matrix.schema:
             schema = matrix.extended(schema)
         self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
         model.forest.adopt(model.schema, binned.schema)

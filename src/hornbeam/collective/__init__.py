@@ -175,7 +175,7 @@ def get_processor_name() -> str:
 def communicator_print(msg: Any) -> None:
     """Print where the tracker runs."""
     if _current.reducer is None:
-        print(str(msg).strip(), flush=True)
+        print(str(msg).strip(), flush=True)  # noqa: T201
     else:
         _current.reducer.member.say(str(msg).strip())
 

@@ -7,7 +7,7 @@ pair off beforehand: the odd one is the *guest* of the even one, which stands fo
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,8 +103,7 @@ class NetworkReducer(Reducer):
         try:
             if mate is not None and mate < self.rank:
                 self._send_value(mate, value)
-                value = self._receive_value(mate)
-                return value
+                return cast(_Value, self._receive_value(mate))
             if mate is not None:
                 value = combine(value, self._receive_value(mate))
             for partner in self._steps:
