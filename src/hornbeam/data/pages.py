@@ -18,7 +18,7 @@ from hornbeam.data.blocks import join_tables
 from hornbeam.data.cuts import choose_cuts
 from hornbeam.data.encode import NO_CODES, Codes, encode_table
 from hornbeam.data.layout import NARROW, WIDE, plan_layout
-from hornbeam.data.shelves import Shelf, touch
+from hornbeam.data.shelves import DiskShelf, Shelf
 from hornbeam.data.survey import BLOCK_ROWS, blocks
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team
@@ -32,8 +32,9 @@ _Weights = NDArray[np.float32] | None
 class Pages:
     """The ``codes`` of a table on disk. Page ``i`` holds the rows ``rows[i]``."""
 
-    def __init__(self, shelf: Shelf, rows: list[slice]) -> None:
+    def __init__(self, shelf: DiskShelf, rows: list[slice]) -> None:
         self._shelf, self.rows = shelf, rows
+        shelf.read_in_bulk()
         self.codes = [Codes(*shelf.get(number)) for number in range(len(rows))]
 
     def visit(self, needed: Callable[[Codes], Iterable[NDArray[Any]]], backwards: bool) -> Iterator[int]:
@@ -44,8 +45,9 @@ class Pages:
             if place:
                 self._shelf.release(order[place - 1])
             if place + 1 < len(order):
-                touch(needed(self.codes[order[place + 1]]))
+                self._shelf.fetch(needed(self.codes[order[place + 1]]))
 
+        self._shelf.fetch(needed(self.codes[order[0]]))
         if len(order) == 1:
             yield 0
             return
@@ -88,7 +90,7 @@ class BlockBinner:
     def in_memory(self) -> Binned:
         return replace(self._bins, codes=self._encode(self._read(), slice(0, self._n_rows)))
 
-    def in_pages(self, shelf: Shelf) -> Binned:
+    def in_pages(self, shelf: DiskShelf) -> Binned:
         tiles = self._bins.layout.tiles
         row_bytes = 8 * tiles["n_words"].sum() + _ENTRY_BYTES * self._n_stored / self._n_rows
         n_blocks = max(1, int(PAGE_BYTES * self._team.size / (BLOCK_ROWS * max(row_bytes, 8))))

@@ -4,13 +4,14 @@ import mmap
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _ALIGNMENT = 64
+_BULK_BYTES = 2 << 20
 _Place = tuple[int, tuple[int, ...], np.dtype[Any]]  # an array's offset in the file, its shape and its type
 
 
@@ -93,19 +94,29 @@ class DiskShelf(Shelf):
         self._bounds.append(_rounded_up(end, mmap.PAGESIZE))
 
     def release(self, number: int) -> None:
-        if hasattr(mmap, "MADV_DONTNEED"):
-            start, stop = self._bounds[number : number + 2]
-            self._map.madvise(mmap.MADV_DONTNEED, start, stop - start)
+        self._advise("MADV_DONTNEED", *self._bounds[number : number + 2])
+
+    def read_in_bulk(self) -> None:
+        """Have the system read and map 2 MiB at a time, which halves its work on long arrays."""
+        self._advise("MADV_HUGEPAGE", 0, len(self._map))
+
+    def fetch(self, arrays: Iterable[NDArray[Any]]) -> None:
+        """Bring contiguous parts of the groups into memory. Short ones are asked for at once, and with no excess."""
+        parts, first = [array.reshape(-1).view(np.uint8) for array in arrays], self._groups[0][0].ctypes.data
+        for part in parts:
+            if 0 < len(part) < _BULK_BYTES:
+                self._advise("MADV_WILLNEED", start := part.ctypes.data - first, start + len(part))
+        for part in parts:
+            part[:: mmap.PAGESIZE].max(initial=0)
+
+    def _advise(self, advice: str, start: int, stop: int) -> None:
+        start -= start % mmap.PAGESIZE
+        with suppress(AttributeError, OSError):  # a system may lack any of these hints, and reads work without them
+            self._map.madvise(getattr(mmap, advice), start, stop - start)
 
     def close(self) -> None:
         super().close()
         vars(self).pop("_map", None)  # arrays that are still in use keep it open
-
-
-def touch(arrays: Iterable[NDArray[Any]]) -> None:
-    """Bring contiguous arrays into memory, by reading a byte from each of the system's pages."""
-    for array in arrays:
-        array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max(initial=0)
 
 
 def _rounded_up(size: int, unit: int) -> int:
