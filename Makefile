@@ -5,6 +5,7 @@ demo: .venv/.demo
 	.venv/bin/python examples/flights.py build/demo
 
 test: .venv/.test
+	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" >/dev/null || echo "Java is missing: the Spark tests need 17 or later."
 	.venv/bin/python -m pytest $(ARGS)
 
 lint: .venv/.test
@@ -24,7 +25,7 @@ bench: .venv-bench/.bench
 	@touch $@
 
 .venv/.test: .venv/.installed
-	.venv/bin/python -m pip install --quiet --editable ".[all]" --group test
+	.venv/bin/python -m pip install --quiet --editable ".[all,dask,spark]" --group test
 	@touch $@
 
 .venv-bench/.bench: .venv-bench/.installed

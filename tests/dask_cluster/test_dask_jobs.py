@@ -2,6 +2,7 @@ import os
 import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import dask.array as da
 import dask.dataframe as dd
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from scipy.sparse import csr_matrix
 from sklearn.base import clone
 
 import hornbeam
@@ -27,7 +29,11 @@ PARAMS = {"objective": "binary:logistic", "max_depth": 4}
 def client(tmp_path_factory):
     places = {"host": "127.0.0.1", "local_directory": str(tmp_path_factory.mktemp("dask"))}
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **places, **quiet) as cluster, Client(cluster) as client:
+    with (
+        patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS in this process too
+        LocalCluster(n_workers=2, threads_per_worker=1, **places, **quiet) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -134,6 +140,14 @@ def test_labels_stay_with_their_rows_after_a_shuffle(client):
     parts = client.gather(on_dask.DaskDMatrix(client, spread[["x"]], spread["y"]).parts)
     assert sum(len(part["data"]) for part in parts) == 2000
     assert all((part["data"]["x"] * 2 == part["label"]).all() for part in parts)
+
+
+def test_sparse_blocks_and_multiple_labels(client):
+    values, labels = csr_matrix(np.where(np.abs(X) > 0.7, X, 0)), np.column_stack([SIGNAL > 0, X[:, 1] > 0])
+    blocks = array(values.toarray()).map_blocks(csr_matrix)
+    expected = hornbeam.XGBClassifier(n_estimators=2).fit(values, labels)
+    model = on_dask.DaskXGBClassifier(n_estimators=2).fit(blocks, array(labels))
+    np.testing.assert_array_equal(model.predict_proba(blocks).compute(), expected.predict_proba(values))
 
 
 def test_two_jobs_at_once(client):

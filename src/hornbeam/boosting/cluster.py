@@ -72,8 +72,7 @@ def check_supported(params: Params) -> None:
 
 def check_same_trees(trees: list[Tree], round_number: int, reducer: Reducer) -> None:
     """Workers part ways if a callback changes a parameter on only some of them."""
-    if reducer.size > 1:
-        reducer.agree({"the trees just grown": f"round {round_number}, {_digest(trees)}"})
+    reducer.agree({"the trees just grown": f"round {round_number}, {_digest(trees)}"})
 
 
 def _digest(trees: Iterable[Tree]) -> str:

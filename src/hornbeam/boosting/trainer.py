@@ -106,7 +106,8 @@ class Trainer:
         """Grow the trees of each output. After an error the model is whole, but this trainer is spent."""
         self._find_gradients(custom, settings.seed)
         trees = self._new_trees(settings)
-        check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)
+        if self._params.reducer.size > 1:
+            check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)
         self._keep(trees, settings)
         self.model.objective_block = self.model.objective_block | self._gradients.learned()
 

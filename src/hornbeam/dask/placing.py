@@ -51,4 +51,5 @@ def _split_by_query(part: Part, n_workers: int) -> list[Part]:
     alike = ids.astype(np.float64) + 0.0 if ids.dtype.kind in "biuf" else ids.astype(object)  # whatever a part's type
     owners = hash_array(alike) % np.uint64(n_workers)
     chosen = [np.flatnonzero(owners == number) for number in range(n_workers)]
-    return [{name: getattr(values, "iloc", values)[rows] for name, values in part.items()} for rows in chosen]
+    by_position = {name: values.iloc if hasattr(values, "iloc") else values for name, values in part.items()}
+    return [{name: values[rows] for name, values in by_position.items()} for rows in chosen]

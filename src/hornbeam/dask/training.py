@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from cloudpickle import dumps, loads
 from distributed import Client, get_worker, secede, wait
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from hornbeam import collective
 from hornbeam.booster import Booster, ModelSource

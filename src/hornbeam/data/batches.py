@@ -3,6 +3,8 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -64,6 +66,7 @@ class DataIter(ABC):
 class _Batch(NamedTuple):
     table: Table
     fields: dict[str, NDArray[Any]]
+    digest: int
 
 
 class Batches:
@@ -71,23 +74,27 @@ class Batches:
 
     def __init__(self, source: DataIter, missing: float | None, retitle: Callable[[Table], Table]) -> None:
         """``retitle`` gives each batch the names and types that were set on the whole."""
-        self.source, self.missing, self.retitle = source, missing, retitle
+        self._source, self._missing, self._retitle = source, missing, retitle
         self._digests: list[int] = []
-        outline: Outline | None = None
         fields: list[dict[str, NDArray[Any]]] = []
-        for number, batch in self._run():
-            try:
-                outline = outline_of(batch.table, outline)
+
+        def note(numbered: tuple[int, _Batch]) -> tuple[int, _Batch]:
+            number, batch = numbered
+            with _in_batch(number):
                 _check_same_fields(fields[0] if fields else batch.fields, batch.fields)
-            except ValueError as error:
-                raise ValueError(f"batch {number}: {error}") from error
             fields.append(batch.fields)
-            self._digests.append(_digest(batch))
-            del batch
-        if outline is None:
-            raise ValueError("the iterator gave no rows; its next method must call input_data and return True")
-        self.schema, self.n_rows, self.is_sparse = outline.schema, outline.n_rows, outline.is_sparse
+            self._digests.append(batch.digest)
+            return numbered
+
+        self.schema, self.n_rows, self.is_sparse, _ = _outline(map(note, self._run()))
         self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
+
+    def retitled(self, change: Callable[[Table], Table]) -> "Batches":
+        """The same rows under other names or types."""
+        twin = copy(self)
+        twin._retitle = lambda table: change(self._retitle(table))
+        twin.schema = _outline(twin._run_again()).schema
+        return twin
 
     def blocks(self) -> Iterator[Table]:
         """Run the iterator again. A block is valid until the next is asked for."""
@@ -98,11 +105,16 @@ class Batches:
         return join_tables([table.copy() for table in self._tables()])
 
     def _tables(self) -> Iterator[Table]:
+        for _, batch in self._run_again():
+            yield conform(batch.table, self.schema)
+            del batch  # so that two batches are never held at once
+
+    def _run_again(self) -> Iterator[tuple[int, _Batch]]:
         digests = iter(self._digests)
         for number, batch in self._run():
-            if _digest(batch) != next(digests, None):
+            if batch.digest != next(digests, None):
                 raise _changed(f"batch {number} is not what it was the first time")
-            yield conform(batch.table, self.schema)
+            yield number, batch
             del batch
         if next(digests, None) is not None:
             raise _changed("it ended earlier than the first time")
@@ -114,9 +126,9 @@ class Batches:
         def input_data(*, data: Any, **fields: Any) -> None:
             given.append(fields | {"data": data})
 
-        self.source.reset()
+        self._source.reset()
         for number in count():
-            goes_on = bool(self.source.next(input_data))
+            goes_on = bool(self._source.next(input_data))
             if len(given) != goes_on:
                 raise ValueError(
                     f"batch {number}: the iterator's next method called input_data {len(given)} times and returned "
@@ -127,7 +139,7 @@ class Batches:
             if getattr(given[0]["data"], "shape", (1,))[:1] != (0,):
                 yield number, self._read(number, **given.pop())
             given.clear()
-        self.source.reset()
+        self._source.reset()
 
     def _read(
         self,
@@ -138,14 +150,32 @@ class Batches:
         feature_types: Iterable[str] | None = None,
         **fields: Any,
     ) -> _Batch:
-        try:
+        with _in_batch(number):
             for unknown in fields.keys() - FIELDS:
                 raise ValueError(f"input_data takes {', '.join(FIELDS)}, but not {unknown!r}")
-            table = to_table(data, missing=self.missing, feature_names=feature_names, feature_types=feature_types)
+            table = to_table(data, missing=self._missing, feature_names=feature_names, feature_types=feature_types)
             given = {name: value for name, value in fields.items() if value is not None}
-            return _Batch(self.retitle(table.on_host()), _read_fields(given, table.n_rows))
-        except ValueError as error:
-            raise ValueError(f"batch {number}: {error}") from error
+            table, fields = table.on_host(), _read_fields(given, table.n_rows)
+            return _Batch(self._retitle(table), fields, _digest(table, fields))
+
+
+@contextmanager
+def _in_batch(number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"batch {number}: {error}") from error
+
+
+def _outline(batches: Iterator[tuple[int, _Batch]]) -> Outline:
+    outline = None
+    for number, batch in batches:
+        with _in_batch(number):
+            outline = outline_of(batch.table, outline)
+        del batch
+    if outline is None:
+        raise ValueError("the iterator gave no rows; its next method must call input_data and return True")
+    return outline
 
 
 def _changed(how: str) -> ValueError:
@@ -210,18 +240,18 @@ def _joined_fields(batches: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[
     return joined | ({"feature_weights": feature_weights[0]} if feature_weights else {})
 
 
-def _digest(batch: _Batch) -> int:
-    table, schema = batch.table, batch.table.schema
+def _digest(table: Table, fields: dict[str, NDArray[Any]]) -> int:
+    schema = table.schema
     levels = tuple((j, *categories.labels.tolist()) for j, categories in schema.categories.items())
-    fields = tuple(
+    sums = tuple(
         (
             name,
             tuple(values.ravel().tolist())
             if values.dtype.hasobject
             else zlib.crc32(values.ravel().view(np.uint8).data),
         )
-        for name, values in sorted(batch.fields.items())
+        for name, values in sorted(fields.items())
     )
     arrays = [*table.columns.values(), table.dense, None if table.sparse is None else table.sparse.data]
     forms = tuple(array.dtype for array in arrays if array is not None)
-    return hash((table.n_rows, schema.n_features, schema.names, forms, fingerprint(table), levels, fields))
+    return hash((table.n_rows, schema.n_features, schema.names, schema.types, forms, fingerprint(table), levels, sums))

@@ -125,13 +125,13 @@ def _scorer(
     reducer: Reducer,
 ) -> Scorer:
     """``empty`` is the score of a group whose best possible sum is 0."""
-    shares = weights / reducer.total(weights.sum())
+    shares = weights / reducer.sum(weights.sum())
     factors, constant = shares / np.where(ideals > 0, ideals, np.inf), empty * shares[ideals <= 0].sum()
 
     def score(threads: Team) -> float:
         state.groups.rank(scores, threads)
         threads.run(work, state, state.groups.n_batches)
-        return float(reducer.total(np.add.reduce(state.sums * factors) + constant))
+        return reducer.sum(np.add.reduce(state.sums * factors) + constant)
 
     return score
 

@@ -91,11 +91,11 @@ class Mean(Metric):
         terms.offset = np.zeros(n_outputs) if truth.offset is None else truth.offset
         terms.lanes, terms.sums = np.empty((terms.n_blocks, _LANES)), np.empty(terms.n_blocks)
         n_terms = min(len(truth.labels), n_outputs)
-        total = truth.reducer.total
-        mass = n_terms * float(total(n_rows if truth.weights is None else truth.weights.sum(dtype=np.float64)))
+        total = truth.reducer.sum
+        mass = n_terms * total(n_rows if truth.weights is None else truth.weights.sum(dtype=np.float64))
 
         def score(threads: Team) -> float:
             terms.run(threads)
-            return self.finish(float(total(np.add.reduce(terms.sums))) / mass)
+            return self.finish(total(np.add.reduce(terms.sums)) / mass)
 
         return score

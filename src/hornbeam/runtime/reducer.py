@@ -36,6 +36,10 @@ class Reducer:
         self.reduce(result, operation)
         return result
 
+    def sum(self, number: Any) -> float:
+        """The total of one number. On one machine it makes no array, which a small table's round would feel."""
+        return float(number if self.size == 1 else self.total(float(number)))
+
     def any(self, truth: Any) -> bool:
         """Whether something holds on any worker."""
         return bool(truth if self.size == 1 else self.total(bool(truth), np.logical_or))

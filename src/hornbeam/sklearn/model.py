@@ -89,7 +89,7 @@ class XGBModel(Fitted):
             values,
             matrix,
             n_rounds,
-            [(part, f"validation_{number}") for number, part in enumerate(watched)],
+            [(part, self._name_of_set(number)) for number, part in enumerate(watched)],
             obj=native_objective(self.objective) if callable(self.objective) else None,
             custom_metric=metric,
             early_stopping_rounds=patience,
@@ -104,6 +104,9 @@ class XGBModel(Fitted):
         if log:
             self.evals_result_ = {part: {spelled.get(key, key): log[part][key] for key in log[part]} for part in log}
         return self
+
+    def _name_of_set(self, number: int) -> str:
+        return f"validation_{number}"
 
     def _setting(self, name: str, arguments: Mapping[str, Any]) -> Any:
         return one_of({name: getattr(self, name), f"fit's {name}": arguments[name]})

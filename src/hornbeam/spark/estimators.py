@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame, functions, is_remote
 
+from hornbeam.errors import unsupported
 from hornbeam.interop import as_booster
 from hornbeam.jobs.job import Trained, checked_config
 from hornbeam.params.parse import read_params
@@ -39,19 +40,20 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
         self.setParams(**params)
 
     def _fit(self, dataset: DataFrame) -> SparkXGBModel:
+        if is_remote():
+            raise unsupported("Spark Connect; use a classic SparkSession")
         columns = self._columns(**_ROLES, **{VALIDATION: "validationIndicatorCol"})
         self._check(columns)
         given = {name: self._get(name) for name in OF_SKLEARN if self._get(name) is not None}
         learner = self._learner(**given | self._get("arbitrary_params_dict"))
         read_params(learner.get_xgb_params() | {"eval_metric": None})  # before Spark computes anything
         earlier, is_watched = self._get("xgb_model"), VALIDATION in columns.fields or learner.validation_fraction
-        settings = {"xgb_model": None if earlier is None else as_booster(earlier)}
+        settings: dict[str, Any] = {"xgb_model": None if earlier is None else as_booster(earlier)}
         settings["verbose"] = self._get("verbose") if is_watched else False
         work = partial(learner.fit_batches, columns, self._get("feature_names"), settings)
         stage = Stage(work, whole(1)("num_workers", self._get("num_workers")), checked_config(self._get("coll_cfg")))
         booster, history = self._run(stage, dataset.select(columns.select(dataset)))
-        training, *others = history.values() or [{}]
-        model = self._model(booster, TrainingSummary(training, others[-1] if others else {}))
+        model = self._model(booster, TrainingSummary(history.get("training", {}), history.get("validation", {})))
         return self._copyValues(model._resetUid(self.uid))
 
     def _check(self, columns: Columns) -> None:

@@ -33,6 +33,9 @@ class Learner(FitsShares):
             raise ValueError(f"the validation column {columns.fields[VALIDATION]!r} is true in no row")
         return self._fit_shares(range(len(shares)), settings, shares)
 
+    def _name_of_set(self, number: int) -> str:
+        return ("training", "validation", "held_out")[number]
+
 
 class Regressor(Learner, XGBRegressor):
     pass

@@ -68,7 +68,7 @@ def _nested(values: NDArray[Any]) -> Any:
     """Doubles, in a list for each axis after the first."""
     array = pa.array(values.astype(np.float64).ravel())
     for width in values.shape[:0:-1]:
-        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, width, np.int32), array)
+        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, width, dtype=np.int32), array)
     return array
 
 
@@ -122,7 +122,8 @@ class SparkXGBModel(Model, Saved):
 
         schema = ", ".join(f"{output} {'array<' * depth}double{'>' * depth}" for output, depth in depths.items())
         inputs = functions.struct(*predictor.columns.select(dataset))
-        frame = dataset.withColumn(together, functions.arrow_udf(predict, schema)(inputs))
+        predictions = functions.arrow_udf(predict, schema)(inputs)  # type: ignore[attr-defined]
+        frame = dataset.withColumn(together, predictions)
         columns = {output: named(together)[output] for output in depths}
         return frame.withColumns(
             {

@@ -37,7 +37,7 @@ class Stage:
     def run(self, frame: DataFrame, tracker_on_driver: bool) -> Trained:
         """The secret travels with the tasks' code, or in the barrier's messages, and nowhere else."""
         context = frame.sparkSession.sparkContext
-        if context.master.startswith("local"):  # a cluster may yet grow, and Spark gives it ten minutes to
+        if str(context.master).startswith("local"):  # a cluster may yet grow, and Spark gives it ten minutes to
             self._check_slots(context._jsc.sc())
         if not tracker_on_driver:
             return self._collect(frame, None)
@@ -75,9 +75,9 @@ class Stage:
 
     def _task(self, ticket: Ticket | None, batches: Iterable[Any]) -> Iterator[Any]:
         """An error is handed over like a model, so that the driver can raise it as it was."""
-        context, outcome = BarrierTaskContext.get(), None
+        context = BarrierTaskContext.get()
         try:
-            outcome = self._take_part(context, ticket, batches)
+            outcome: object = self._take_part(context, ticket, batches)
         except Exception as error:  # noqa: BLE001
             outcome = error
         content = cloudpickle.dumps(outcome)
