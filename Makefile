@@ -2,7 +2,7 @@
 .PHONY: demo test lint bench
 
 demo: .venv/.demo
-	.venv/bin/python examples/flights.py build/demo
+	.venv/bin/python -m examples.flights build/demo
 
 test: .venv/.test
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" >/dev/null || echo "Java is missing: the Spark tests need 17 or later."

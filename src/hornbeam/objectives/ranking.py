@@ -31,6 +31,12 @@ class _Lambdas(pairs.Pairs):
         self._reducer = reducer = objective.reducer
         require_groups(objective.name, targets.group_starts, reducer)
         self.groups = groups = Groups(targets.labels[0], targets.weights, targets.group_starts, targets.group_order)
+        has_pairs = not np.isin(np.flatnonzero(np.diff(groups.labels)) + 1, groups.sizes.cumsum(), kind="table").all()
+        if not reducer.total(int(has_pairs), np.maximum):
+            raise ValueError(
+                f"{objective.name} needs a group with two different labels, "
+                f"but each of the {len(groups.sizes)} groups has one; check qid or group"
+            )
         self.metric, self.n_pairs, self._first_row = objective.metric, objective.n_pairs, reducer.place(self.n_rows)[0]
         self._largest = int(reducer.total(groups.sizes.max(initial=0), np.maximum))
         self.normalizes = settings.lambdarank_normalization

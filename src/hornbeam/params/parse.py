@@ -1,5 +1,6 @@
 """The typed parameters, and the way to them from what a user writes."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import Metric, MetricSettings
 from hornbeam.metrics.registry import make_metric
 from hornbeam.objectives.base import Objective, ObjectiveSettings
+from hornbeam.objectives.log_target import LogTarget
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
 from hornbeam.runtime.reducer import ALONE, Reducer
@@ -108,7 +110,27 @@ def build_params(values: Mapping[str, Any]) -> Params:
                 f"the metric {metric.name} does not suit {objective.name}: "
                 "aft-nloglik and interval-regression-accuracy are the metrics of survival:aft, and of nothing else"
             )
+    objective = _transformed(objective, values, metric_names[-1] if metric_names else "")
     return _fill(Params, {**values, "tree": _fill(TreeSettings, values), "objective": objective, "metrics": metrics})
+
+
+def _transformed(objective: Objective, values: Mapping[str, Any], metric: str) -> Objective:
+    shift = values.get("target_shift", 0.0)
+    if values.get("target_transform") == "log":
+        return LogTarget(objective, shift, metric)
+    if shift:
+        raise ValueError(f"target_shift={shift:g} needs target_transform='log'")
+    return objective
+
+
+def warn_of_idle(values: Mapping[str, Any], objective: Objective) -> None:
+    """Name the settings of other objectives. They are no error, since a search over objectives passes them to all."""
+    sections = [names for section, names in objective.file_block().items() if section not in objective.fixed_block]
+    used = {"num_class"}.union(*sections)
+    used |= vars(MetricSettings()).keys() if "eval_metric" in values else set()
+    defaults = vars(ObjectiveSettings())
+    if idle := [name for name in defaults if name not in used and values.get(name, defaults[name]) != defaults[name]]:
+        warnings.warn(f"the objective {objective.name} makes no use of {', '.join(idle)}", stacklevel=4)
 
 
 def default_metric(objective: Objective) -> Metric:

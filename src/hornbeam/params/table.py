@@ -41,7 +41,7 @@ READERS: dict[str, Reader] = {
     "seed": whole(-(2**63), 2**63 - 1),
     # Rounds
     "booster": choice("gbtree", "dart", lacking=("gblinear",)),
-    "num_parallel_tree": whole(1),
+    "num_parallel_tree": whole(1, 2**20),
     "rate_drop": _PROBABILITY,
     "skip_drop": _PROBABILITY,
     "one_drop": flag,
@@ -55,6 +55,8 @@ READERS: dict[str, Reader] = {
     "num_class": whole(0),
     "num_target": whole(1),
     "scale_pos_weight": number("above 0", lambda value: value > 0),
+    "target_transform": choice("none", "log"),
+    "target_shift": number("of at most 1e30 in size", lambda value: abs(value) <= 1e30),
     "base_score": readers.numbers,
     "boost_from_average": flag,
     "eval_metric": readers.names,
