@@ -30,7 +30,7 @@ _CPU = processor_for("cpu")
 class BatchedMatrix(QuantileDMatrix):
     """What ``QuantileDMatrix(iterator)`` makes: its bins are in memory, and its values come from the iterator."""
 
-    _shelves: Callable[[], Shelf] = Shelf
+    _shelves: Callable[[], Shelf]
 
     def __init__(
         self,
@@ -53,11 +53,15 @@ class BatchedMatrix(QuantileDMatrix):
         check_split_mode(data_split_mode)
         for unknown in fields.keys() - FIELDS:
             raise TypeError(f"a matrix takes no argument {unknown!r}")
+        self._choose_shelves(data)
         self._batches = batches = open_batches(data, missing, feature_names, feature_types)
         self._hold(Table(batches.schema, batches.n_rows), batches.info.updated(label=label, **fields), nthread)
         if ref is None and get_world_size() == 1:
             with team(nthread) as threads:
                 self.binned(self.max_bin, threads)
+
+    def _choose_shelves(self, source: DataIter) -> None:
+        self._shelves = Shelf
 
     @property
     def table(self) -> Table:
@@ -89,10 +93,12 @@ class BatchedMatrix(QuantileDMatrix):
         return binner.in_memory()
 
     def extended(self, schema: Schema) -> Schema:
+        is_alike = schema.names == self.schema.names and not self._batches.is_sparse
+        declared = set(self.schema.categories if is_alike else ())  # every block has all levels of these
         for block in self._batches.blocks():
             schema = extend(schema, block)
-            if all(j in self.schema.categories for j in schema.categories) and schema.names == self.schema.names:
-                break  # every block declares all the levels
+            if schema.categories.keys() <= declared:
+                break
         return schema
 
     def running_margins(self, schema: Schema, margins: NDArray[np.float32], processor: Processor) -> RunningMargins:
@@ -101,9 +107,8 @@ class BatchedMatrix(QuantileDMatrix):
         return StreamedMargins(read, self._shelves, margins)
 
     def _retitle(self, change: Callable[[Table], Table]) -> None:
-        old = self._batches
-        self._batches = Batches(old.source, old.missing, lambda table: change(old.retitle(table)))
-        self._hold(Table(self._batches.schema, old.n_rows), self.info, self.nthread)
+        self._batches = self._batches.retitled(change)
+        self._hold(Table(self._batches.schema, self.num_row()), self.info, self.nthread)
 
     def num_nonmissing(self) -> int:
         return sum(part.num_nonmissing() for part in self.parts())
@@ -138,14 +143,15 @@ class ExtMemQuantileDMatrix(BatchedMatrix):
         enable_categorical: bool = True,
         max_quantile_batches: int | None = None,
         cache_host_ratio: float | None = None,
-        **others: Any,
     ) -> None:
         if not isinstance(data, DataIter):
             raise ValueError(f"ExtMemQuantileDMatrix takes a DataIter, not {type(data).__name__}; or use a DMatrix")
-        prefix = Path(data.cache_prefix or tempfile.gettempdir()).resolve()
+        super().__init__(data, missing=missing, nthread=nthread, max_bin=max_bin, ref=ref)
+
+    def _choose_shelves(self, source: DataIter) -> None:
+        prefix = Path(source.cache_prefix or tempfile.gettempdir()).resolve()
         self._shelves = partial(DiskShelf, str(prefix if prefix.is_dir() else prefix.parent))
         self._shelves()  # refuses a folder that cannot be written to, before any data is read
-        super().__init__(data, missing=missing, nthread=nthread, max_bin=max_bin, ref=ref, **others)
 
     @property
     def table(self) -> Table:
@@ -156,6 +162,13 @@ class ExtMemQuantileDMatrix(BatchedMatrix):
 
     def _encode(self, binner: BlockBinner) -> Binned:
         return binner.in_pages(self._shelves())
+
+
+class CachedMatrix(ExtMemQuantileDMatrix):
+    """What ``DMatrix(iterator)`` makes if there is a ``cache_prefix``. It takes that class's arguments."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        BatchedMatrix.__init__(self, *arguments, **options)
 
 
 def _conformed_blocks(batches: Batches, schema: Schema) -> Iterator[Table]:

@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import cache, partial, wraps
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
@@ -48,14 +48,6 @@ class DMatrix:
     """
 
     max_bin = _DEFAULT_MAX_BIN
-
-    def __new__(cls, data: Any = None, *arguments: Any, **options: Any) -> Self:
-        kind: Any = cls
-        if isinstance(data, DataIter) and (cls is QuantileDMatrix or (cls is DMatrix and data.cache_prefix)):
-            from hornbeam.batched import BatchedMatrix, ExtMemQuantileDMatrix  # it imports this module
-
-            kind = BatchedMatrix if cls is QuantileDMatrix else ExtMemQuantileDMatrix
-        return object.__new__(kind)  # type: ignore[no-any-return]
 
     def __init__(
         self,
@@ -102,6 +94,15 @@ class DMatrix:
         )
         self.nthread = nthread
         self._hold(table if batches else self._secure(table), info, nthread)
+
+    @wraps(__init__, assigned=())  # help() and inspect take the class's signature from this method
+    def __new__(cls, data: Any = None, *arguments: Any, **options: Any) -> Self:
+        kind: Any = cls
+        if isinstance(data, DataIter) and (cls is QuantileDMatrix or (cls is DMatrix and data.cache_prefix)):
+            from hornbeam.batched import BatchedMatrix, CachedMatrix  # it imports this module
+
+            kind = BatchedMatrix if cls is QuantileDMatrix else CachedMatrix
+        return object.__new__(kind)  # type: ignore[no-any-return]
 
     @staticmethod
     def _without_rows() -> "DMatrix":

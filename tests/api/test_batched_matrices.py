@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import inspect
 import json
 import pickle
 import signal
@@ -219,6 +220,15 @@ def test_training_on_adds_new_levels(kind):
     assert_same(fit(kind(split(data=frame, label=y)), xgb_model=start), fit(xgb.DMatrix(frame, y), xgb_model=start))
 
 
+def test_training_on_finds_new_codes_in_any_block():
+    columns, y = towns()
+    X = sparse.csr_array(np.column_stack([np.sort(columns["code"]), columns["size"]]))
+    start = fit(xgb.DMatrix(X[:5000], y[:5000], feature_types=["c", "q"]))
+    matrix = xgb.ExtMemQuantileDMatrix(split(data=X, label=y))
+    matrix.feature_types = ["c", "q"]
+    assert_same(fit(matrix, xgb_model=start), fit(xgb.DMatrix(X, y, feature_types=["c", "q"]), xgb_model=start))
+
+
 def test_an_iterator_may_reuse_its_memory(table):
     X, y = table
     features, labels = np.empty_like(X[:7000]), np.empty(7000)
@@ -248,6 +258,8 @@ def test_other_data_the_second_time_is_an_error(change):
     source.batches[1:] = (others | {"fewer": [], "more": [batch(), batch()]})[change]
     with pytest.raises(ValueError, match="the iterator has given other data"):
         booster.predict(matrix)
+    with pytest.raises(ValueError, match="the iterator has given other data"):
+        matrix.feature_names = ["y", "sort"]
 
 
 ONES = np.ones((2, 2))
@@ -267,6 +279,8 @@ ONES = np.ones((2, 2))
         ({"labels": [1, 2]}, {}, "batch 0: input_data takes label, .* but not 'labels'"),
         ({"feature_names": ["a", "b"]}, {"feature_names": ["b", "a"]}, "column 'b' where earlier rows have column 'a'"),
         ({"data": pl.DataFrame({"a": [1]})}, {"data": pl.DataFrame({"a": ["x"]})}, "column 'a' holds text here"),
+        ({"data": pd.DataFrame(ONES, [5, 7]), "label": pd.Series([0, 1], [7, 5])}, {}, "batch 0: the index of label"),
+        ({"data": 2**60 + np.arange(40).reshape(20, 2)}, {"data": np.full((1, 2), 2**60)}, "too long for float64"),
         ({"data": ONES[:0]}, {"data": ONES[:0]}, "the iterator gave no rows"),
     ],
 )
@@ -295,6 +309,12 @@ def test_what_needs_the_whole_table(table, tmp_path):
         xgb.ExtMemQuantileDMatrix(X)
     with pytest.raises(TypeError, match="cannot be pickled"):
         pickle.dumps(xgb.QuantileDMatrix(source))
+
+
+@pytest.mark.parametrize("name", ["DataIter", "ExtMemQuantileDMatrix"])
+def test_the_signatures_are_xgboosts(name, xgboost):
+    ours, theirs = (inspect.signature(getattr(module, name)).parameters.values() for module in (xgb, xgboost))
+    assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
 
 
 def files_in(folder):

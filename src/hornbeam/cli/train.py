@@ -20,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
     add("--text", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns of codes, not quantities")
     add("--metric", metavar="NAME", help="what chooses the rounds, such as mae or auc (default: rmse or log loss)")
+    add(
+        "--external-memory", action="store_true", help="train from disk (default: if the table is too large for memory)"
+    )
     about = "Without --rounds, --eta, --max-depth or a tree's --param, depth and rounds are chosen by validation."
     add = parser.add_argument_group("boosting", about).add_argument
     add("--rounds", type=positive, metavar="N", help="default: until a validation score stops improving")
@@ -55,6 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     from hornbeam.workflow.dataset import read_dataset
     from hornbeam.workflow.files import check_output
     from hornbeam.workflow.fitting import TESTED_COVERAGE, fit
+    from hornbeam.workflow.paging import exceeds_memory, read_paged_dataset
 
     check_output(arguments.model, [arguments.file])
     if arguments.report:
@@ -63,7 +67,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.metric and parameters.setdefault("eval_metric", arguments.metric) != arguments.metric:
         raise ValueError("--metric and --param eval_metric are the same parameter; give one")
     options = read_options(arguments)
-    dataset = read_dataset(
+    is_paged = arguments.external_memory or exceeds_memory(arguments.file.expanduser())
+    if is_paged and arguments.report:
+        raise ValueError("--report needs the table in memory, but this one is trained on from disk; leave it out")
+    dataset = (read_paged_dataset if is_paged else read_dataset)(
         arguments.file, arguments.target, options, task=arguments.task, drop=arguments.drop, text=arguments.text
     )
     print("\n".join(dataset.account(inferred=arguments.task is None)))

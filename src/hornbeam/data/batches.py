@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hornbeam.data.blocks import in_blocks, join_tables
 from hornbeam.data.conform import conform
 from hornbeam.data.fingerprint import fingerprint
-from hornbeam.data.frames import open_frame
+from hornbeam.data.frames import check_same_order, open_frame
 from hornbeam.data.info import Info, read_floats
 from hornbeam.data.inputs import to_table
 from hornbeam.data.outline import Outline, outline_of
@@ -155,6 +155,7 @@ class Batches:
                 raise ValueError(f"input_data takes {', '.join(FIELDS)}, but not {unknown!r}")
             table = to_table(data, missing=self._missing, feature_names=feature_names, feature_types=feature_types)
             given = {name: value for name, value in fields.items() if value is not None}
+            check_same_order(data, **{name: given[name] for name in given.keys() & _ROW_FIELDS})
             table, fields = table.on_host(), _read_fields(given, table.n_rows)
             return _Batch(self._retitle(table), fields, _digest(table, fields))
 

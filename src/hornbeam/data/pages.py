@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hornbeam.data.binned import Binned, cell_thresholds, describe_features, mark_sparse
 from hornbeam.data.block_survey import BlockSurvey
 from hornbeam.data.blocks import join_tables
-from hornbeam.data.cuts import choose_cuts
+from hornbeam.data.cuts import check_integers, choose_cuts
 from hornbeam.data.encode import NO_CODES, Codes, encode_table
 from hornbeam.data.layout import NARROW, WIDE, plan_layout
 from hornbeam.data.shelves import DiskShelf, Shelf
@@ -72,6 +72,8 @@ class BlockBinner:
         try:
             with shelf.filling():
                 for number, block in enumerate(self._read()):
+                    if not number:
+                        check_integers(block)
                     survey.add(block, self._weights_from(number * BLOCK_ROWS, block), self._team)
                     schema, self._is_sparse = block.schema, block.sparse is not None
                     del block

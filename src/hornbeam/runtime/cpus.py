@@ -1,4 +1,4 @@
-"""How many threads to use."""
+"""How many threads to use, and how much memory there is."""
 
 import math
 import os
@@ -25,18 +25,32 @@ def _group_quota(folder: Path) -> float:
 
 
 def container_quota(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
-    """The tightest quota of this process's control group and of those above it.
+    """The tightest quota of this process's control group and of those above it."""
+    return min(map(_group_quota, _own_groups("cpu", root, membership)))
 
-    A container usually sees its own group as the root. A systemd service or a batch job lies below it.
-    """
-    folders = [root, root / "cpu"]
+
+def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
+    """The bytes that the machine has and this process's control groups allow, or infinity if that is not known."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError):  # Windows does not tell
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for folder in _own_groups("memory", root, membership):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # no such file, or a limit of "max"
+                limits.append(int((folder / name).read_text()))
+    return min(limits)
+
+
+def _own_groups(controller: str, root: Path, membership: Path) -> list[Path]:
+    """A container usually sees its own group as the root. A systemd service or a batch job lies below it."""
+    folders = [root, root / controller]
     with suppress(OSError):
         for line in membership.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                top, group = root / "cpu" if controllers else root, Path(path.lstrip("/"))
+            if not controllers or controller in controllers.split(","):
+                top, group = root / controller if controllers else root, Path(path.lstrip("/"))
                 folders += [top / above for above in (group, *group.parents)]
-    return min(map(_group_quota, folders))
+    return folders
 
 
 _own_quota = cache(container_quota)

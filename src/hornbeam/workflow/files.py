@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +22,7 @@ _WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
 _LIBSVM = frozenset({".libsvm", ".svm", ".svmlight"})
 _UNSUPPORTED = frozenset({".zip", ".gz", ".json", ".feather"})
 _BYTES_PER_CELL = 4
+_TRAINING_BYTES_PER_CELL, _TRAINING_BYTES_PER_CHARACTER = 40, 10  # as read, as converted, and in the folds
 _FORMULA_START = r"^\s*[=+\-@]"
 _HARMLESS = r"^[+-]?[0-9.]*$"  # a signed number or a bare sign is no formula
 
@@ -91,15 +93,33 @@ def _numbered(frame: pl.DataFrame, start: int, notes: Notes) -> Source:
 
 
 def _read_parquet(path: Path, notes: Notes, part_size: int | None) -> Iterator[Source]:
+    with _scanned(path) as (scan, n_rows, width):
+        step = max(part_size // (_BYTES_PER_CELL * max(width, 1)) if part_size else n_rows, 1)
+        for start in range(0, n_rows, step):
+            yield _numbered(scan.slice(start, step).collect(), start, notes)
+
+
+@contextmanager
+def _scanned(path: Path) -> Iterator[tuple[pl.LazyFrame, int, int]]:
+    """A Parquet file, with its numbers of rows and columns."""
     with path.open("rb") as file:
         try:
             scan = pl.scan_parquet(file)
-            n_rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-            step = max(part_size // (_BYTES_PER_CELL * max(width, 1)) if part_size else n_rows, 1)
-            for start in range(0, n_rows, step):
-                yield _numbered(scan.slice(start, step).collect(), start, notes)
+            yield scan, scan.select(pl.len()).collect().item(), len(scan.collect_schema())
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def is_csv_or_parquet(path: Path) -> bool:
+    return path.suffix.lower() not in _UNSUPPORTED | _WORKBOOKS | _LIBSVM
+
+
+def memory_to_train(path: Path) -> int:
+    """Roughly the bytes that it takes to read a CSV or Parquet file whole, and to train on it."""
+    if path.suffix.lower() not in _PARQUET:
+        return _TRAINING_BYTES_PER_CHARACTER * path.stat().st_size
+    with _scanned(path) as (_, n_rows, width):
+        return _TRAINING_BYTES_PER_CELL * n_rows * width
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

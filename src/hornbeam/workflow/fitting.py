@@ -81,10 +81,10 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     rounds = params.pop("num_boost_round", None) if rounds is None else rounds
     parts = split_rows(labels, bool(dataset.target.classes), abs(params.get("seed", 0)))
     known, held_out = np.flatnonzero(parts != HELD_OUT), np.flatnonzero(parts == HELD_OUT)
-    everything = DMatrix(dataset.features, labels, nthread=params.get("nthread"))
+    everything = dataset.matrix(params.get("nthread"))
     validating, finishing = (_VALIDATING, _FINISHING) if progress else (None, None)
     train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
-    if rounds is None and params.keys() <= LEFT_TO_THE_USER:
+    if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
         trial = train_by_recipe(params, everything.slice(known), validating)
         booster = train_by_recipe(params, everything, finishing).booster
     else:

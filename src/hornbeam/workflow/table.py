@@ -9,9 +9,9 @@ from hornbeam.display.words import counted
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
 from hornbeam.workflow.files import read_source
 from hornbeam.workflow.identifiers import is_identifier
-from hornbeam.workflow.source import ReadOptions, listing, one_or_several
+from hornbeam.workflow.source import Notes, ReadOptions, listing, one_or_several
 
-_ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
+ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
 
 
 def read_table(
@@ -47,17 +47,21 @@ def read_columns(
             identifiers.append(name)
         else:
             column = reader.describe(name, kind)
-            read = reader.read(column, _ADVICE)
+            read = reader.read(column, ADVICE)
             if kind is Kind.NUMBER and may_identify and is_identifier(read):
                 identifiers.append(name)
             else:
                 columns.append(column)
                 values.append(read)
-    if empty:
-        source.notes.append(f"Columns without values left out: {listing(empty)}.")
-    if identifiers:
-        source.notes.append(f"Columns left out as identifiers: {listing(identifiers)}; --keep keeps one.")
+    note_left_out(source.notes, empty, identifiers)
     return pl.DataFrame(values), columns
+
+
+def note_left_out(notes: Notes, empty: Sequence[str], identifiers: Sequence[str]) -> None:
+    if empty:
+        notes.append(f"Columns without values left out: {listing(empty)}.")
+    if identifiers:
+        notes.append(f"Columns left out as identifiers: {listing(identifiers)}; --keep keeps one.")
 
 
 def account(n_rows: int, columns: Sequence[Column], noun: str, notes: Sequence[str]) -> list[str]:
