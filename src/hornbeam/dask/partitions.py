@@ -37,7 +37,7 @@ def lazy_parts(data: Any, **fields: Any) -> list[Any]:
 def _partitions(name: str, values: Any, data: Any) -> list[Any]:
     """Graphs are not optimised one by one: each would get its own copy of a shuffle, with another order of rows."""
     if isinstance(values, dd.DataFrame | dd.Series):
-        return list(values.to_delayed(optimize_graph=False))
+        return list(values.to_delayed(optimize_graph=False))  # type: ignore[no-untyped-call]
     if not isinstance(values, da.Array):
         raise ValueError(
             f"{name} must be a Dask array or frame, not {type(values).__name__}; "

@@ -60,6 +60,6 @@ class Share:
         if not parts:
             return empty_matrix()
         max_bin = checked_max_bin(options.pop("max_bin", None), None)
-        matrix = DMatrix(_Parts(parts), **options)
+        matrix: DMatrix = DMatrix(_Parts(parts), **options)
         matrix.max_bin = max_bin
         return matrix
