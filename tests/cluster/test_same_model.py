@@ -53,6 +53,8 @@ def test_any_partition(bounds):
         ({"objective": "reg:pseudohubererror"}, 100 * SIGNAL),
         ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, SIGNAL),
         ({"objective": "reg:expectileerror", "expectile_alpha": [0.2, 0.7]}, SIGNAL),
+        ({"target_transform": "log"}, POSITIVE),
+        ({"objective": "reg:absoluteerror", "target_transform": "log"}, POSITIVE),
         ({"objective": "count:poisson"}, np.floor(POSITIVE)),
         ({"objective": "reg:tweedie"}, POSITIVE / 1e6),
         ({"objective": "binary:hinge"}, BINARY),
@@ -99,6 +101,10 @@ def test_ways_of_growing(params):
     compare(params, label=SIGNAL, base_margin=WEIGHT)
 
 
+def test_a_tree_of_thousands_of_nodes():
+    assert len(compare({"max_depth": 0, "reg_lambda": 0}, rounds=2, label=SIGNAL).model.forest.trees[0].nodes) > 5000
+
+
 def test_many_rows_and_few():
     for n_rows in (300, 300_000):
         data, label = coarse_table(n_rows)
@@ -107,7 +113,7 @@ def test_many_rows_and_few():
 
 def test_a_sparse_table():
     data = np.nan_to_num(X) * (np.random.default_rng(2).random(X.shape) < [1, 0.5, 0.1, 0.05, 0.01, 0.1])
-    data[:15] = np.nan_to_num(X[:15])
+    data[:15], data[-5:, 1] = np.nan_to_num(X[:15]), np.nan
     compare({}, data=sparse.csr_array(data), label=SIGNAL)
 
 

@@ -93,11 +93,13 @@ class Trainer:
         model.forest.make_precise(self._precise)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
-        if has_zeros and (is_forced or binned.cuts.has_missing.any()):
+        if reducer.any(has_zeros) and (is_forced or binned.cuts.has_missing.any()):
             model.extras[ZEROS_APART] = True
         weights, names = matrix.info.feature_weights, matrix.schema.names
         if weights is not None and names and schema.names:  # the model may have its columns in another order
             weights = weights[find_columns(names, schema.names)]
+        if weights is not None and reducer.size > 1:  # a worker without rows does not know that order
+            weights = next(each for n_rows, each in reducer.gather((matrix.num_row(), weights)) if n_rows)
         self._grower.feature_weights = weights
 
     def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:

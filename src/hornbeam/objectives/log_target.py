@@ -6,6 +6,7 @@ up to the labels. The correction ends up in the leaves, so every slice of the mo
 """
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from hornbeam.objectives.log_link import LogLink
 from hornbeam.objectives.regression import SquaredError
 from hornbeam.objectives.robust import AbsoluteError, QuantileError
 from hornbeam.runtime.jit import Task
+from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.team import Team
 
 _SCORE_THE_MEAN = ("rmse", "poisson-nloglik", "gamma-deviance", "gamma-nloglik", "tweedie-nloglik")
@@ -35,12 +37,13 @@ class _ShiftedLink(Link):
 class _TowardsTheMean(Gradients):
     def __init__(self, loss: Objective, margins: Floats, logs: Floats, weights: Floats | None) -> None:
         super().__init__(loss, margins, logs.copy(), weights)
-        self._logs, self._weights = logs, weights
+        self._logs, self._weights, self._reducer = logs, weights, loss.reducer
         self._gap_of_labels = self._gap(logs)
 
     def _gap(self, logs: Floats) -> NDArray[np.float64]:
         """How far the logarithm of the mean lies above the mean of the logarithms."""
-        return np.asarray(np.log(weighted_mean(np.exp(logs), self._weights)) - weighted_mean(logs, self._weights))
+        mean, mean_log = (weighted_mean(values, self._weights, self._reducer) for values in (np.exp(logs), logs))
+        return np.asarray(np.log(mean) - mean_log)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
         correction = self._gap_of_labels - self._gap(self.margins)
@@ -66,6 +69,11 @@ class LogTarget(LogLink):
         self._loss, self.log_shift = loss, shift
         self._aims_at_mean = isinstance(loss, SquaredError) and metric.partition("@")[0] in _SCORE_THE_MEAN
 
+    def across(self, reducer: Reducer) -> Self:
+        twin = super().across(reducer)
+        twin._loss = self._loss.across(reducer)
+        return twin
+
     @property
     def n_outputs(self) -> int:
         return self._loss.n_outputs
@@ -84,7 +92,7 @@ class LogTarget(LogLink):
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         if self._aims_at_mean:
-            return weighted_mean(labels, weights) + self.log_shift
+            return weighted_mean(labels, weights, self.reducer) + self.log_shift
         return np.exp(self._loss.base_score(self._logs(labels), weights))
 
     def bind(self, margins: Floats, targets: Targets) -> Gradients:

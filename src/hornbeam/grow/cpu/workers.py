@@ -15,11 +15,11 @@ from hornbeam.data.binned import Binned
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, run_job
 from hornbeam.grow.cpu.partition import move_rows
-from hornbeam.grow.cpu.rows import count_shards, measure_layer, round_layer
+from hornbeam.grow.cpu.rows import count_shards, count_slots, measure_layer, round_layer
 from hornbeam.grow.draws import key_from
 from hornbeam.grow.fixed_point import PACKED, Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
+from hornbeam.grow.state import Growth, lengthened
 from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.team import Team
 
@@ -33,10 +33,9 @@ class WorkerRows:
         self._team, self._reducer, self._n_shards = team, reducer, count_shards(binned, team)
         self._first_row, self._n_rows = reducer.place(binned.n_rows)
         self._n_tiles, self._n_cells = len(binned.layout.tiles), len(binned.thresholds)
-        n_slots = max(4, HISTOGRAM_BYTES // (8 * self._n_cells + 1))
         most_batch = _STEP_BYTES // (32 * self._n_cells + 1)
         whole = replace(binned, n_rows=self._n_rows)
-        self.growth = growth = Growth(whole, settings, self._n_shards, self._n_tiles, n_slots, most_batch)
+        self.growth = growth = Growth(whole, settings, self._n_shards, self._n_tiles, count_slots(binned), most_batch)
         self._state = Buffers(binned, growth, team.size, partial_jobs=len(growth.jobs))
         self._own_spans, self._all_spans = growth.spans, np.zeros((1, *growth.spans.shape[1:]), np.int64)
         self._all_spans[0, 0, 1] = self._n_rows
@@ -80,7 +79,8 @@ class WorkerRows:
 
     def move_rows(self) -> None:
         growth = self.growth
-        growth.spans = self._own_spans
+        self._all_spans = growth.spans  # a large tree has lengthened them
+        growth.spans = self._own_spans = lengthened(self._own_spans, len(growth.nodes), axis=1)
         self._team.run(move_rows, self._state, self._n_shards)
         growth.spans = self._all_spans
         if growth.n_splits:
