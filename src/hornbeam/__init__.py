@@ -8,10 +8,12 @@ booster = xgb.train({"objective": "binary:logistic"}, xgb.DMatrix(X, y), 100)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hornbeam import callback, core, interop, interpret, objective, plotting
+from hornbeam import callback, collective, core, interop, interpret, objective, plotting
+from hornbeam.batched import ExtMemQuantileDMatrix
 from hornbeam.booster import Booster
 from hornbeam.config import build_info, config_context, get_config, set_config
 from hornbeam.cross_validation import cv
+from hornbeam.data.batches import DataIter
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
 from hornbeam.folds import Folds
 from hornbeam.plotting import plot_importance, plot_tree, to_graphviz
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from hornbeam.sklearn import XGBRFRegressor as XGBRFRegressor
     from hornbeam.sklearn.auto import AutoClassifier as AutoClassifier
     from hornbeam.sklearn.auto import AutoRegressor as AutoRegressor
+    from hornbeam.tracker import RabitTracker as RabitTracker
     from hornbeam.workflow.exploring import explore as explore
     from hornbeam.workflow.predicting import predict_file as predict_file
     from hornbeam.workflow.table import read_table as read_table
@@ -36,7 +39,8 @@ if TYPE_CHECKING:
 
 _AUTO = ("AutoClassifier", "AutoRegressor")  # they need polars too
 _ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
-_JOBS = {  # they need polars
+_JOBS = {  # they need polars, or the network code
+    "RabitTracker": "hornbeam.tracker",
     "cross_validate": "hornbeam.workflow.validation",
     "explore": "hornbeam.workflow.exploring",
     "predict_file": "hornbeam.workflow.predicting",
@@ -49,11 +53,14 @@ __version__ = "0.1.0"
 __all__ = [
     "Booster",
     "DMatrix",
+    "DataIter",
+    "ExtMemQuantileDMatrix",
     "Folds",
     "QuantileDMatrix",
     "__version__",
     "build_info",
     "callback",
+    "collective",
     "config_context",
     "core",
     "cv",

@@ -14,6 +14,7 @@ from hornbeam.objectives.base import Objective, ObjectiveSettings
 from hornbeam.objectives.log_target import LogTarget
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
+from hornbeam.runtime.reducer import ALONE, Reducer
 
 UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 _Settings = TypeVar("_Settings")
@@ -47,6 +48,8 @@ class Params:
     """The steps of ``process_type="update"``, in order."""
 
     refresh_leaf: bool = True
+    reducer: Reducer = ALONE
+    """That of the job, if the rows lie on several workers."""
 
 
 def read_params(params: UserParams) -> dict[str, Any]:
