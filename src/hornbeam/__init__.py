@@ -37,16 +37,17 @@ if TYPE_CHECKING:
     from hornbeam.workflow.tuning.job import tune as tune
     from hornbeam.workflow.validation import cross_validate as cross_validate
 
-_AUTO = ("AutoClassifier", "AutoRegressor")  # they need polars too
 _ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
-_JOBS = {  # they need polars, or the network code
-    "RabitTracker": "hornbeam.tracker",
-    "cross_validate": "hornbeam.workflow.validation",
-    "explore": "hornbeam.workflow.exploring",
-    "predict_file": "hornbeam.workflow.predicting",
-    "read_table": "hornbeam.workflow.table",
-    "report": "hornbeam.reporting.report",
-    "tune": "hornbeam.workflow.tuning.job",
+_MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
+    "AutoClassifier": "sklearn.auto",
+    "AutoRegressor": "sklearn.auto",
+    "RabitTracker": "tracker",
+    "cross_validate": "workflow.validation",
+    "explore": "workflow.exploring",
+    "predict_file": "workflow.predicting",
+    "read_table": "workflow.table",
+    "report": "reporting.report",
+    "tune": "workflow.tuning.job",
 }
 
 __version__ = "0.1.0"
@@ -78,16 +79,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The estimators are imported at first use: scikit-learn is optional, and slow to import."""
-    if name in _JOBS:
-        return getattr(import_module(_JOBS[name]), name)
-    if name in _AUTO:
-        return getattr(import_module("hornbeam.sklearn.auto"), name)
-    if name != "sklearn" and name not in _ESTIMATORS:
+    """These are imported at first use, since what they need is optional or slow to import."""
+    if name in ("collective", "dask", "sklearn", "spark", "tracker"):
+        return import_module(f"hornbeam.{name}")
+    if name not in _MODULES:
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
-    module = import_module("hornbeam.sklearn")
-    return module if name == "sklearn" else getattr(module, name)
+    return getattr(import_module(f"hornbeam.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_AUTO, *_ESTIMATORS, *_JOBS]
+    return [*globals(), *_MODULES]
