@@ -61,6 +61,8 @@ class Member:
             link = connect(host, port, self._secret)
             link.tell(self.rank)
         except LINK_ERRORS as error:
+            self._await_cause()
+            self.check()
             raise ClusterError(f"worker {partner} cannot be reached at {host}:{port} ({error!r})") from error
         self._keep(partner, link)
 
@@ -97,6 +99,11 @@ class Member:
                 link.cut()
             self._changed.notify_all()
 
+    def _await_cause(self) -> None:
+        """A partner who has gone may only have heard of another's failure first."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure, _CAUSE_SECONDS)
+
     def check(self) -> None:
         """Raise the job's failure, if there is one."""
         if self._failure:
@@ -106,8 +113,7 @@ class Member:
         """Raise the cause of an error on a link."""
         if isinstance(error, BlockingIOError):
             self.fail(f"waited {self._timeout:g} seconds for worker {partner}; if that is too short, raise the timeout")
-        with self._changed:
-            self._changed.wait_for(lambda: self._failure, _CAUSE_SECONDS)
+        self._await_cause()
         self.fail(f"lost its link to worker {partner}, which may have left early; all must make the same calls")
         raise ClusterError(f"the job has stopped: {self._failure}") from None
 
