@@ -38,14 +38,11 @@ class Binned:
 
 def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team) -> Binned:
     """Choose at most ``max_bin`` bins per numeric feature, by weighted quantiles, and code every row."""
+    check_row_count(table)
     table = table.on_host()
     by_column = None if table.sparse is None else table.sparse.tocsc()
     cuts = choose_cuts(table, survey(table, by_column, weights, max_bin, team))
-    features, entries_per_row = describe_features(table, cuts), 0.0
-    if by_column is not None:
-        entries_per_row = mark_sparse(features, table, cuts, np.diff(by_column.indptr))
-    layout = plan_layout(features, entries_per_row)
-    thresholds = cell_thresholds(layout, cuts)
+    layout, thresholds = plan_cells(table, cuts, None if by_column is None else np.diff(by_column.indptr))
     codes, level_is_seen = encode_table(table, by_column, weights, cuts, layout, thresholds, team)
     return Binned(table.schema, table.n_rows, cuts, layout, thresholds, level_is_seen, codes)
 
@@ -55,9 +52,15 @@ def check_row_count(table: Table) -> None:
         raise ValueError(f"the table has {table.n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
 
 
-def describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
+def plan_cells(table: Table, cuts: Cuts, n_stored: NDArray[Any] | None) -> tuple[Layout, NDArray[np.float64]]:
+    """The layout, and each cell's threshold. ``n_stored`` counts a sparse table's entries by column."""
+    features = _describe_features(table, cuts)
+    layout = plan_layout(features, 0.0 if n_stored is None else _mark_sparse(features, table, cuts, n_stored))
+    return layout, cell_thresholds(layout, cuts)
+
+
+def _describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
     """A record for each feature that could split, stored densely."""
-    check_row_count(table)
     schema = table.schema
     features = np.zeros(schema.n_features, FEATURE)
     features["index"], features["absent_code"] = np.arange(schema.n_features), -1
@@ -86,7 +89,7 @@ def cell_thresholds(layout: Layout, cuts: Cuts) -> NDArray[np.float64]:
     return thresholds
 
 
-def mark_sparse(features: NDArray[Any], table: Table, cuts: Cuts, n_stored: NDArray[Any]) -> float:
+def _mark_sparse(features: NDArray[Any], table: Table, cuts: Cuts, n_stored: NDArray[Any]) -> float:
     """Note the code of an absent entry, choose the features to keep sparse, and count their entries per row."""
     index = features["index"]
     if np.isnan(table.absent):

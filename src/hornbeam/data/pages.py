@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, cell_thresholds, describe_features, mark_sparse
+from hornbeam.data.binned import Binned, check_row_count, plan_cells
 from hornbeam.data.block_survey import BlockSurvey
 from hornbeam.data.blocks import join_tables
 from hornbeam.data.cuts import check_integers, choose_cuts
 from hornbeam.data.encode import NO_CODES, Codes, encode_table
-from hornbeam.data.layout import NARROW, WIDE, plan_layout
+from hornbeam.data.layout import NARROW, WIDE
 from hornbeam.data.shelves import DiskShelf, Shelf
 from hornbeam.data.survey import BLOCK_ROWS, blocks
 from hornbeam.data.table import Table
@@ -83,9 +83,9 @@ class BlockBinner:
         # Cuts and layout read only a table's size, its schema, and which features have columns of their own.
         shape = Table(schema, self._n_rows, dict.fromkeys(schema.categories, np.zeros(1, np.int8)))
         cuts = choose_cuts(shape, findings)
-        features = describe_features(shape, cuts)
-        layout = plan_layout(features, mark_sparse(features, shape, cuts, survey.n_stored) if self._is_sparse else 0.0)
-        thresholds, self._n_stored = cell_thresholds(layout, cuts), int(survey.n_stored.sum())
+        check_row_count(shape)
+        layout, thresholds = plan_cells(shape, cuts, survey.n_stored if self._is_sparse else None)
+        self._n_stored = int(survey.n_stored.sum())
         unseen = np.zeros(len(thresholds), np.uint8)
         self._bins = Binned(schema, self._n_rows, cuts, layout, thresholds, unseen, NO_CODES)
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, cell_thresholds, describe_features, mark_sparse
+from hornbeam.data.binned import Binned, check_row_count, plan_cells
 from hornbeam.data.conform import extend
 from hornbeam.data.cuts import choose_cuts
 from hornbeam.data.encode import encode_table
-from hornbeam.data.layout import plan_layout
 from hornbeam.data.outline import Outline, merge_outlines, outline_of
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.sketch import Summary, merge
@@ -92,12 +91,9 @@ def bin_share(table: Table, weights: NDArray[np.float32] | None, max_bin: int, t
     lowest = reducer.total(np.array([table.columns[j].min(initial=0) for j in categorical], np.int64), np.minimum)
     shape = Table(schema, table.n_rows, dict(zip(categorical, lowest[:, None], strict=True)))  # all that cuts read
     cuts = choose_cuts(shape, _merge_findings(own, schema, max_bin, team, reducer))
-    features, entries_per_row = describe_features(shape, cuts), 0.0
-    if by_column is not None:
-        n_stored = reducer.total(np.diff(by_column.indptr).astype(np.int64))
-        entries_per_row = mark_sparse(features, replace(shape, n_rows=n_rows), cuts, n_stored)
-    layout = plan_layout(features, entries_per_row)
-    thresholds = cell_thresholds(layout, cuts)
+    check_row_count(table)
+    n_stored = None if by_column is None else reducer.total(np.diff(by_column.indptr).astype(np.int64))
+    layout, thresholds = plan_cells(replace(shape, n_rows=n_rows), cuts, n_stored)
     codes, level_is_seen = encode_table(table, by_column, weights, cuts, layout, thresholds, team)
     return Binned(schema, table.n_rows, cuts, layout, thresholds, reducer.total(level_is_seen, np.maximum), codes)
 

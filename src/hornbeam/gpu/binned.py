@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, cell_thresholds, describe_features
+from hornbeam.data.binned import Binned, check_row_count, plan_cells
 from hornbeam.data.cuts import choose_cuts
-from hornbeam.data.layout import FEATURE, NARROW, WIDE, plan_layout
+from hornbeam.data.layout import FEATURE, NARROW, WIDE
 from hornbeam.data.table import Table
 from hornbeam.gpu.device import Device, DeviceArray
 from hornbeam.gpu.survey import survey
@@ -50,8 +50,8 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, d
     row_weights = device.upload(np.empty(0, np.float32) if weights is None else weights)
     numeric = np.setdiff1d(np.arange(schema.n_features), list(schema.categories))
     cuts = choose_cuts(table, survey(values, numeric, row_weights, max_bin, device, team))
-    layout = plan_layout(describe_features(table, cuts), 0.0)
-    thresholds = cell_thresholds(layout, cuts)
+    check_row_count(table)
+    layout, thresholds = plan_cells(table, cuts, None)
     narrow, wide = (layout.features[layout.features["storage"] == kind] for kind in (NARROW, WIDE))
     codes = DeviceCodes(
         device.empty((-(-len(narrow) // TILE_FEATURES), n_rows, TILE_WORDS), np.uint32),
