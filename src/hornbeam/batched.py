@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosting.processor import Processor, processor_for
+from hornbeam.boosting.processor import CPU, Processor
 from hornbeam.boosting.streamed import StreamedMargins
 from hornbeam.collective import get_world_size
 from hornbeam.data.batches import FIELDS, Batches, DataIter
@@ -23,8 +23,6 @@ from hornbeam.data.table import Table
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix, check_split_mode, checked_max_bin, open_batches
 from hornbeam.forest.predictor import RunningMargins
 from hornbeam.runtime.team import Team, team
-
-_CPU = processor_for("cpu")
 
 
 class BatchedMatrix(QuantileDMatrix):
@@ -78,9 +76,9 @@ class BatchedMatrix(QuantileDMatrix):
             start += block.n_rows
             yield part
 
-    def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = _CPU) -> Binned:
+    def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = CPU) -> Binned:
         key = max_bin, schema or self.schema, processor
-        if processor is not _CPU or (self._bins is not None and self._bins[0] == key):
+        if processor is not CPU or (self._bins is not None and self._bins[0] == key):
             return super().binned(max_bin, team, schema, processor)
         self._bins = None  # frees the old bins first
         read = partial(_conformed_blocks, self._batches, key[1])

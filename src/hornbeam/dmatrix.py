@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosting.processor import Processor, processor_for
+from hornbeam.boosting.processor import CPU, Processor
 from hornbeam.collective import get_world_size
 from hornbeam.data.batches import Batches, DataIter
 from hornbeam.data.binned import Binned
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 _FLOAT_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound", "feature_weights")
 _DEFAULT_MAX_BIN = 256
-_CPU = processor_for("cpu")
 
 
 class DMatrix:
@@ -127,7 +126,7 @@ class DMatrix:
     def schema(self) -> Schema:
         return self._table.schema
 
-    def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = _CPU) -> Binned:
+    def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = CPU) -> Binned:
         """The bins for training, in the terms of ``schema`` if one is given. The last result is kept."""
         key, bins = (max_bin, schema or self.schema, processor), self._bins
         return bins[1] if bins is not None and bins[0] == key else self._bin(self.table, team, *key)
@@ -296,7 +295,7 @@ class DMatrix:
         Those are the edges of its latest bins, from minus to plus infinity, or the codes or
         positions of its levels. They are float32 unless a feature needs more.
         """
-        max_bin, schema, processor = self._bins[0] if self._bins else (self._first_max_bin(), self.schema, _CPU)
+        max_bin, schema, processor = self._bins[0] if self._bins else (self._first_max_bin(), self.schema, CPU)
         with team(self.nthread) as threads:
             cuts = self.binned(max_bin, threads, schema, processor).cuts
         edges = [np.concatenate([[-np.inf], cuts.of(j), [np.inf]]) for j in range(schema.n_features)]
@@ -378,7 +377,7 @@ class QuantileDMatrix(DMatrix):
         )
         if ref is None and not _gpu_may_train() and get_world_size() == 1:
             with team(nthread) as threads:
-                self._bin(self._table, threads, self.max_bin, self.schema, _CPU)
+                self._bin(self._table, threads, self.max_bin, self.schema, CPU)
 
     def _secure(self, table: Table) -> Table:
         self._fingerprint = fingerprint(table, self.nthread)

@@ -36,11 +36,14 @@ class Processor:
         return objective.bind(margins, targets)
 
 
+CPU = Processor()
+
+
 @cache
 def processor_for(device: str) -> Processor:
     """The processor for a checked ``device`` parameter."""
     if device == "cpu":
-        return Processor()
+        return CPU
     from hornbeam.gpu.processor import GpuProcessor
 
     return GpuProcessor()
