@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, partial, wraps
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
@@ -94,7 +94,6 @@ class DMatrix:
         self.nthread = nthread
         self._hold(table if batches else self._secure(table), info, nthread)
 
-    @wraps(__init__, assigned=())  # help() and inspect take the class's signature from this method
     def __new__(cls, data: Any = None, *arguments: Any, **options: Any) -> Self:
         kind: Any = cls
         if isinstance(data, DataIter) and (cls is QuantileDMatrix or (cls is DMatrix and data.cache_prefix)):
@@ -102,6 +101,8 @@ class DMatrix:
 
             kind = BatchedMatrix if cls is QuantileDMatrix else CachedMatrix
         return object.__new__(kind)  # type: ignore[no-any-return]
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # help() takes the class's signature from __new__
 
     @staticmethod
     def _without_rows() -> "DMatrix":

@@ -215,7 +215,7 @@ def _query_labels(data: Any) -> NDArray[Any]:
     values, _, levels, _ = frame.column(0)
     if levels is None:
         return values.copy()
-    return (np.append(levels.labels, np.nan) if (values < 0).any() else levels.labels)[values]
+    return np.take(np.append(levels.labels, np.nan) if (values < 0).any() else levels.labels, values)
 
 
 def _check_same_fields(first: dict[str, NDArray[Any]], fields: dict[str, NDArray[Any]]) -> None:

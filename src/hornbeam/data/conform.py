@@ -28,7 +28,7 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True) -> Table:
         return Table(schema, 0, columns, np.empty((0, schema.n_features), np.float32))
     schema = _with_missing(schema, table.schema.missing)
     table = _aligned(table, schema, by_name)
-    columns = dict(table.columns)
+    columns: dict[int, NDArray[Any]] = dict(table.columns)
     for j, target in schema.categories.items():
         source = table.schema.categories.get(j)
         if source is None or source.coded or not _same_labels(source, target):

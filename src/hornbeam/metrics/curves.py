@@ -78,7 +78,7 @@ class _Area(Metric):
         signed_weights = np.where(is_positive, weights, -weights)
         parts = np.maximum(signed_weights, 0), -np.minimum(signed_weights, 0)
         totals = truth.reducer.total([part.sum(axis=1, dtype=np.float64) for part in parts])
-        factors = self._factors(*totals, truth.reducer.place(labels.shape[1])[1], multiclass)
+        factors = self._factors(totals[0], totals[1], truth.reducer.place(labels.shape[1])[1], multiclass)
         if truth.reducer.size > 1:
             curves = [Curve(predictions[k], signed_weights[k], totals[:, k]) for k in np.flatnonzero(factors)]
             return shared_scorer(self.scan_points, curves, factors[factors != 0], truth.reducer)

@@ -63,4 +63,4 @@ def values_at_masses(
         masses = reducer.total(below[ordered.searchsorted(value_of(keys | (bit - kind(1))), "right")])
         keys[masses < wanted] |= bit
         bit >>= kind(1)
-    return value_of(keys) + 0  # never minus zero
+    return np.asarray(value_of(keys) + 0)  # never minus zero
