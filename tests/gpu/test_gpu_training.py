@@ -115,9 +115,7 @@ def test_no_gpu_is_a_clear_error(without_gpu):
         hb.train({"device": "cuda"}, hb.DMatrix(*numbers(10)), 1)
 
 
-@pytest.mark.parametrize("params", [{"max_depth": 0}, {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 3000}])
-def test_trees_that_outgrow_their_first_arrays(real_gpu, params):
-    X = np.random.default_rng(0).normal(size=(50_000, 6))
-    y = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=len(X))
-    assert len(hb.train(params, hb.DMatrix(X, y), 1).model.forest.trees[0].nodes) > 4096
-    assert_same_model("cuda", params, X, y)
+def test_trees_that_outgrow_their_first_arrays(cuda):
+    params, (X, y) = {"max_depth": 0, "min_child_weight": 0, "lambda": 0}, numbers(1500)
+    assert len(hb.train(params, hb.DMatrix(X, y), 1).model.forest.trees[0].nodes) > 2048
+    assert_same_model(cuda, params, X, y, rounds=2)

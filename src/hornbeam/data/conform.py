@@ -24,11 +24,11 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True) -> Table:
     if table.schema is schema:
         return table
     if not table.n_rows:  # that of a worker without rows, which knows no columns
-        columns = dict.fromkeys(schema.categories, np.empty(0, np.int8))
+        columns: dict[int, NDArray[Any]] = dict.fromkeys(schema.categories, np.empty(0, np.int8))
         return Table(schema, 0, columns, np.empty((0, schema.n_features), np.float32))
     schema = _with_missing(schema, table.schema.missing)
     table = _aligned(table, schema, by_name)
-    columns: dict[int, NDArray[Any]] = dict(table.columns)
+    columns = dict(table.columns)
     for j, target in schema.categories.items():
         source = table.schema.categories.get(j)
         if source is None or source.coded or not _same_labels(source, target):
