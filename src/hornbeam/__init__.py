@@ -80,7 +80,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """These are imported at first use, since what they need is optional or slow to import."""
-    if name in ("collective", "dask", "sklearn", "spark", "tracker"):
+    if name in ("dask", "sklearn", "spark", "tracker"):
         return import_module(f"hornbeam.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")

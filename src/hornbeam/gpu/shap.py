@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.forest.shap.approximate import credit_paths
+from hornbeam.forest.shap.block import LAYOUT_ARRAYS
 from hornbeam.forest.shap.exact import LEVEL, PathBlock, integrate_terms
 from hornbeam.forest.shap.explain import Kind, clear_lines, halve_pairs, write_block
 from hornbeam.forest.shap.layout import POINT, SPLIT, TERM, ShapLayout
@@ -21,9 +22,8 @@ from hornbeam.runtime.struct import Array, Int
 from hornbeam.runtime.team import team
 from hornbeam.runtime.vectors import zeros
 
-_SHARED = ("terms", "term_starts", "splits", "means", "points", "words")
 _OWN = ("values", "sums", "pair_sums", "flags", "reaches", "outcomes", "recent", "levels", "inverses")
-_Block = namedtuple("_Block", (*_SHARED, "pairs", "pair_places", *_OWN))  # type: ignore[misc]
+_Block = namedtuple("_Block", (*LAYOUT_ARRAYS, "pairs", "pair_places", *_OWN))  # type: ignore[misc]
 _ROWS_PER_PROCESSOR = 1024
 _credit_paths = helper(credit_paths.function)
 
@@ -65,7 +65,7 @@ def fill_values(
     with team(nthread) as threads:
         values = DeviceTable(table, device, threads)
     job = _Job(values, frozenset(layout.ranks), features=device.upload(layout.features))
-    for name in (*_SHARED, "pairs", "pair_places"):
+    for name in (*LAYOUT_ARRAYS, "pairs", "pair_places"):
         if name in vars(model):
             setattr(job, name, device.upload(getattr(model, name)))
     steps = [layout.ranks.get(feature, np.empty(0)) for feature in features]

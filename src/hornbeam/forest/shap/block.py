@@ -14,6 +14,8 @@ from hornbeam.runtime.jit import helper
 from hornbeam.runtime.struct import Array, Int, Struct
 from hornbeam.runtime.vectors import aligned_zeros
 
+LAYOUT_ARRAYS = ("terms", "term_starts", "splits", "means", "points", "words")
+
 
 class Block(Struct):
     """The layout's arrays, and a thread's own. The last axis of each of those is the rows."""
@@ -33,8 +35,7 @@ class Block(Struct):
     pair_sums = Array(np.float32, 2)  # by pair: the interactions, both halves together
 
     def __init__(self, layout: ShapLayout, width: int, interactions: bool) -> None:
-        shared = ("terms", "term_starts", "splits", "means", "points", "words")
-        super().__init__(**{name: getattr(layout, name) for name in shared})
+        super().__init__(**{name: getattr(layout, name) for name in LAYOUT_ARRAYS})
         self.values, self.sums = aligned_zeros(2, len(layout.features), width)
         if interactions:
             self.pairs, self.pair_places = layout.pairs

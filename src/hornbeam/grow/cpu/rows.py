@@ -45,7 +45,24 @@ def round_layer(state: Buffers, units: Units, row_key: int, keep_below: int, tea
     return [sum(column) for column in zip(*state.totals.tolist(), strict=True)]
 
 
-class CpuRows:
+class LocalRows:
+    """The gradients' part of ``grower.Rows``, where one set of buffers holds every row."""
+
+    _state: Buffers
+    _team: Team
+    _n_rows: int
+
+    def measure(
+        self, gradient: NDArray[np.float32], hessian: NDArray[np.float32], margin: NDArray[np.float32]
+    ) -> Spread:
+        measure_layer(self._state, gradient, hessian, margin, team=self._team)
+        return total_spread(self._n_rows, self._state.spread)
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        return round_layer(self._state, units, row_key, keep_below, self._team)
+
+
+class CpuRows(LocalRows):
     """See ``grower.Rows``."""
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team) -> None:
@@ -57,15 +74,6 @@ class CpuRows:
         self._row_time = float(_ROW * len(tiles) + _WORD * tiles["n_words"].sum() + _ENTRY * n_entries)
         self._part_time = _PART_CELL * len(binned.thresholds)
         self._most_partial_jobs = self._state.partials.shape[1] // self._n_shards if self._n_shards > 1 else 0
-
-    def measure(
-        self, gradient: NDArray[np.float32], hessian: NDArray[np.float32], margin: NDArray[np.float32]
-    ) -> Spread:
-        measure_layer(self._state, gradient, hessian, margin, team=self._team)
-        return total_spread(self._n_rows, self._state.spread)
-
-    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
-        return round_layer(self._state, units, row_key, keep_below, self._team)
 
     def find_splits(self) -> None:
         state, n_jobs = self._state, self.growth.n_jobs
