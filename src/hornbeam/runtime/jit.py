@@ -4,6 +4,8 @@
 - ``@kernel``: called from Python with arrays and scalars, without the GIL.
 - ``@task``: ``function(state, item, worker)``, run for many items by a ``Team``.
 
+``pieces.py`` has a fourth, for code that is rarely needed or has many callers.
+
 Everything compiles at first use. Numba's runtime is switched off, so compiled code neither
 allocates nor counts references: Python owns every buffer. No fast-math flag is set unless a
 function asks for it, since NaN means missing and results must not depend on the processor.
@@ -24,6 +26,7 @@ from hornbeam.runtime.inline import InlineCompiler, InlineDispatcher
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ADDRESS = ctypes.c_void_p
+_alive: list[Any] = []
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a compiling thread
     os.register_at_fork(
@@ -51,6 +54,18 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
+def compile_apart(function: Callable[..., Any], variant: str, signature: Any) -> int:
+    """The entry point of a function that has no wrapper for Python."""
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    dispatcher: Any = njit(**options)(function)
+    dispatcher._cache = KernelCache(function, variant)
+    with global_compiler_lock:
+        dispatcher.compile(signature)
+        (compiled,) = dispatcher.overloads.values()
+        _alive.append(compiled)
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
 class Task:
     """A compiled function of a ``Struct`` and some integers, called through its address.
 
@@ -68,13 +83,7 @@ class Task:
         code = self.function.__code__
         state = self.function.__annotations__[code.co_varnames[0]]
         arguments = (state.numba_type, *[types.int64] * (code.co_argcount - 1))
-        options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-        dispatcher: Any = njit(**options)(self.function)
-        dispatcher._cache = KernelCache(self.function, self.variant)
-        with global_compiler_lock:
-            dispatcher.compile(arguments)
-            self._compiled = dispatcher.overloads[arguments]  # keeps the machine code alive
-            return int(self._compiled.library.get_pointer_to_function(self._compiled.fndesc.llvm_func_name))
+        return compile_apart(self.function, self.variant, arguments)
 
     @cached_property
     def call(self) -> Callable[..., int]:

@@ -23,6 +23,7 @@ import numpy as np
 from hornbeam.runtime.cpus import thread_count
 from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_store, call_procedure, call_task, pause
 from hornbeam.runtime.jit import Task, helper, task
+from hornbeam.runtime.pieces import failures
 from hornbeam.runtime.struct import Array, Int, Struct
 
 _Item = TypeVar("_Item")
@@ -134,6 +135,9 @@ class Team:
             failed = bool(board.failed)
         if failed:
             self._board.failed = 0
+            if failures:
+                error, failures[:] = failures[0], []
+                raise error
             raise RuntimeError(f"the kernel {work.function.__name__} failed; this is a fault in Hornbeam")
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:

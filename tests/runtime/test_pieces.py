@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from numba.core.errors import TypingError
+
+from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.pieces import piece
+from hornbeam.runtime.struct import Array, Float, Int, Struct
+from hornbeam.runtime.team import Team
+
+PAIR = np.dtype([("count", "i4"), ("size", "f8")], align=True)
+SUM, MISTYPED, RAISE = range(3)
+
+
+class Lines(Struct):
+    values = Array(np.float32, 2)
+    pairs = Array(PAIR)
+    scale = Float()
+    way = Int()
+
+
+@piece
+def total(line, start) -> np.float32:
+    result = np.float32(0)
+    for value in line[start:]:
+        result += value
+    return result
+
+
+@piece
+def describe(state, pair, halves) -> tuple[int, float]:
+    pair.count += 1
+    return len(halves[0]), state.scale * (total(halves[0], 0) + total(halves[1], 0))
+
+
+@piece
+def mistyped(state) -> None:
+    state.scale = state.no_such_field
+
+
+@piece
+def refuse() -> None:
+    raise RuntimeError
+
+
+@helper
+def halves_of(line):
+    return line[:2], line[2:]
+
+
+@task
+def sum_line(state: Lines, item, worker):
+    if state.way == MISTYPED:
+        mistyped(state)
+    if state.way == RAISE:
+        refuse()
+    length, size = describe(state, state.pairs[item], halves_of(state.values[item]))
+    state.pairs[item].size = size + length
+
+
+def lines(way):
+    return Lines(values=np.arange(500, dtype=np.float32).reshape(100, 5), pairs=np.zeros(100, PAIR), scale=2, way=way)
+
+
+def test_a_piece_takes_what_a_helper_takes_and_one_that_is_not_reached_is_not_compiled():
+    state = lines(SUM)
+    Team(3).run(sum_line, state, 100)
+    assert state.pairs.tolist() == [(1, 2 * line.sum() + 2) for line in state.values]
+
+
+@pytest.mark.parametrize("n_items", [1, 100])
+@pytest.mark.parametrize(("way", "error"), [(MISTYPED, TypingError), (RAISE, RuntimeError)])
+def test_a_failure_reaches_the_caller_and_spoils_nothing(way, error, n_items):
+    threads, state = Team(3), lines(way)
+    with pytest.raises(error, match=r"no_such_field|sum_line failed"):
+        threads.run(sum_line, state, n_items)
+    state.way = SUM
+    threads.run(sum_line, state, 100)
+    assert (state.pairs["count"] == 1).all()
