@@ -21,7 +21,7 @@ import pandas as pd
 import hornbeam
 from benchmarks.generated import claims_table
 from benchmarks.libraries import Settings
-from hornbeam.workflow.splits import Splitter
+from hornbeam.workflow.fitting.splits import Splitter
 
 _FOLDS = 3
 

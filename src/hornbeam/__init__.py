@@ -9,18 +9,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hornbeam import callback, collective, core, interop, interpret, objective, plotting
-from hornbeam.batched import ExtMemQuantileDMatrix
 from hornbeam.booster import Booster
 from hornbeam.config import build_info, config_context, get_config, set_config
-from hornbeam.cross_validation import cv
-from hornbeam.data.batches import DataIter
-from hornbeam.dmatrix import DMatrix, QuantileDMatrix
-from hornbeam.folds import Folds
+from hornbeam.data.parts.batches import DataIter
+from hornbeam.dmatrix import DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
 from hornbeam.plotting import plot_importance, plot_tree, to_graphviz
 from hornbeam.training import train
+from hornbeam.training.cross_validation import cv
+from hornbeam.training.folds import Folds
 
 if TYPE_CHECKING:
     from hornbeam import sklearn as sklearn
+    from hornbeam.reporting.exploring import explore as explore
     from hornbeam.reporting.report import report as report
     from hornbeam.sklearn import XGBClassifier as XGBClassifier
     from hornbeam.sklearn import XGBModel as XGBModel
@@ -31,19 +31,18 @@ if TYPE_CHECKING:
     from hornbeam.sklearn.auto import AutoClassifier as AutoClassifier
     from hornbeam.sklearn.auto import AutoRegressor as AutoRegressor
     from hornbeam.tracker import RabitTracker as RabitTracker
-    from hornbeam.workflow.exploring import explore as explore
+    from hornbeam.workflow.fitting.validation import cross_validate as cross_validate
     from hornbeam.workflow.predicting import predict_file as predict_file
     from hornbeam.workflow.table import read_table as read_table
     from hornbeam.workflow.tuning.job import tune as tune
-    from hornbeam.workflow.validation import cross_validate as cross_validate
 
 _ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
 _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
     "AutoClassifier": "sklearn.auto",
     "AutoRegressor": "sklearn.auto",
     "RabitTracker": "tracker",
-    "cross_validate": "workflow.validation",
-    "explore": "workflow.exploring",
+    "cross_validate": "workflow.fitting.validation",
+    "explore": "reporting.exploring",
     "predict_file": "workflow.predicting",
     "read_table": "workflow.table",
     "report": "reporting.report",

@@ -11,11 +11,12 @@ from typing import Any, TypeAlias
 
 from hornbeam.booster import Booster, Evals
 from hornbeam.boosting.custom import UserMetric, find_directions
-from hornbeam.collective import communicator_print, current_reducer, get_rank, get_world_size
+from hornbeam.collective import communicator_print, get_rank, get_world_size
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.tree import Tree
 from hornbeam.formats.atomic import write_atomically
 from hornbeam.metrics.registry import METRICS
+from hornbeam.network.current import current_reducer
 from hornbeam.params.readers import number, whole
 
 EvalsLog = dict[str, dict[str, list[Any]]]

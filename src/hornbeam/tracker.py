@@ -5,8 +5,8 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple
 
-from hornbeam.collective.links import LINK_ERRORS, Door, Link, in_background
 from hornbeam.errors import ClusterError
+from hornbeam.network.links import LINK_ERRORS, Door, Link, in_background
 from hornbeam.params.readers import whole
 
 _JOINING_SECONDS = 600

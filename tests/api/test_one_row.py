@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import hornbeam as xgb
-from hornbeam import predicting
+from hornbeam.booster import predicting
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.normal(size=(300, 2)), RNG.integers(5, size=300) * 3]

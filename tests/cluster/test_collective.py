@@ -10,8 +10,9 @@ import pytest
 
 import hornbeam
 from hornbeam import collective
-from hornbeam.collective import ClusterError, CommunicatorContext, Op, member
-from hornbeam.collective.links import connect
+from hornbeam.collective import ClusterError, CommunicatorContext, Op
+from hornbeam.network import member
+from hornbeam.network.links import connect
 from tests.cluster.jobs import coarse_table, messages, outcomes, results, share
 
 LOOPBACK = "127.0.0.1"

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from hornbeam.data.conform import conform, extend
-from hornbeam.data.inputs import to_model_table, to_table
+from hornbeam.data.inputs.conform import conform, extend
+from hornbeam.data.inputs.tables import to_model_table, to_table
 from hornbeam.data.schema import MAX_LEVELS, Categories, Schema
 
 NAN = np.nan

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from hornbeam.data.conform import extend
 from hornbeam.data.fingerprint import fingerprint
-from hornbeam.data.inputs import to_table
+from hornbeam.data.inputs.conform import extend
+from hornbeam.data.inputs.tables import to_table
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
 from hornbeam.runtime.team import team
 

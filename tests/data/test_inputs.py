@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from hornbeam.data.inputs import to_numbers, to_table
+from hornbeam.data.inputs.tables import to_numbers, to_table
 from hornbeam.data.reader import READABLE_TYPES
 
 NAN = np.nan

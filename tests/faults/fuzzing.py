@@ -25,7 +25,7 @@ import pandas as pd
 import scipy.sparse
 
 import hornbeam as xgb
-from hornbeam.data.inputs import to_model_table
+from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.reader import Reader
 from hornbeam.forest.mask_lanes import MASK_ROWS
 from hornbeam.forest.masks import MaskPass, MaskPlan

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hornbeam.data.conform import conform
-from hornbeam.data.inputs import to_table
+from hornbeam.data.inputs.conform import conform
+from hornbeam.data.inputs.tables import to_table
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pytest
 
-from hornbeam.data.conform import conform
-from hornbeam.data.inputs import to_table
+from hornbeam.data.inputs.conform import conform
+from hornbeam.data.inputs.tables import to_table
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.forest.predictor import predict_leaves
 from hornbeam.formats.files import dumps

@@ -6,7 +6,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 
 import hornbeam as xgb
-from hornbeam.boosting.processor import Processor
+from hornbeam.processors.cpu import Processor
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 8, (500, 3)).astype(float)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hornbeam.workflow.splits import Splitter
+from hornbeam.workflow.fitting.splits import Splitter
 
 KEYS = np.random.default_rng(0).integers(0, 40, 1000)
 

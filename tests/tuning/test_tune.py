@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import hornbeam
-from hornbeam.cross_validation import FoldModels
+from hornbeam.training.cross_validation import FoldModels
 from hornbeam.workflow.tuning import trials as trials_module
 
 SMALL = {"max_depth": [2, 6], "min_child_weight": [1, 20], "colsample_bytree": [1], "eta": [0.3, 0.15]}

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import hornbeam
-from hornbeam.workflow.splits import Splitter
+from hornbeam.workflow.fitting.splits import Splitter
 
 LOG = {"target_transform": "log"}
 

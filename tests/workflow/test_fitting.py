@@ -3,10 +3,10 @@ import polars as pl
 import pytest
 
 import hornbeam
-from hornbeam.workflow import recipe
 from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.dataset import Dataset
-from hornbeam.workflow.fitting import GROWING, HELD_OUT, fit, split_rows
+from hornbeam.workflow.fitting import recipe
+from hornbeam.workflow.fitting.job import GROWING, HELD_OUT, fit, split_rows
 from hornbeam.workflow.scores import score
 from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target

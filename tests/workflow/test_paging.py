@@ -8,7 +8,8 @@ import pytest
 
 from hornbeam.cli.main import main
 from hornbeam.runtime import cpus
-from hornbeam.workflow import delimited, paging
+from hornbeam.workflow import paging
+from hornbeam.workflow.files import delimited
 
 N_ROWS = 1500
 

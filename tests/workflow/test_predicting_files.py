@@ -7,9 +7,10 @@ from polars.testing import assert_frame_equal
 
 import hornbeam
 from hornbeam.cli.main import main
-from hornbeam.workflow import delimited, predicting
+from hornbeam.workflow import predicting
 from hornbeam.workflow.dataset import read_dataset
-from hornbeam.workflow.fitting import fit
+from hornbeam.workflow.files import delimited
+from hornbeam.workflow.fitting.job import fit
 from hornbeam.workflow.source import ReadOptions
 
 

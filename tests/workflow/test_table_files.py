@@ -4,7 +4,7 @@ import os
 import polars as pl
 import pytest
 
-from hornbeam.workflow.files import check_output, write_table
+from hornbeam.workflow.files.formats import check_output, write_table
 
 LABELS = pl.DataFrame({"text": ["=1+1", "@home", "-x", "-1", "+", "<=50K"], "number": [-1.5] * 6})
 

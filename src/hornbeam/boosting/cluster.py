@@ -1,46 +1,23 @@
-"""What training across workers adds: the checks that they have one job, and a processor for each one's share."""
+"""The checks that a job's workers have one job: the same parameters, fields and trees."""
 
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hornbeam.boosting.processor import Processor
-from hornbeam.data.binned import Binned
 from hornbeam.data.info import Info
-from hornbeam.data.table import Table
-from hornbeam.data.workers import bin_share
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
 from hornbeam.forest.tree import Tree
-from hornbeam.grow.cpu.workers import WorkerRows
-from hornbeam.grow.grower import Grower
 from hornbeam.params.parse import Params
 from hornbeam.runtime.reducer import Reducer
-from hornbeam.runtime.team import Team
 
 _OF_ONE_WORKER = ("nthread", "verbosity")
 _ROW_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
 _SAMPLED_IDS = 64
-
-
-class WorkerProcessor(Processor):
-    """The CPU of one worker. Each training has its own, so that no worker finds bins in a cache and goes on alone."""
-
-    def __init__(self, reducer: Reducer) -> None:
-        super().__init__()
-        self._reducer = reducer
-
-    def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
-        max_bin = self._reducer.agree({"max_bin": max_bin} if table.n_rows else {})["max_bin"]
-        return bin_share(table, weights, max_bin, threads, self._reducer)
-
-    def grower(self, binned: Binned, threads: Team) -> Grower:
-        return Grower(binned, threads, partial(WorkerRows, reducer=self._reducer), reducer=self._reducer)
 
 
 def across(reducer: Reducer, params: Params, values: Mapping[str, Any], model: Model | None) -> Params:

@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from hornbeam.boosting.processor import Processor
 from hornbeam.data.binned import Binned
-from hornbeam.data.conform import conform
 from hornbeam.data.cuts import check_integers
+from hornbeam.data.inputs.conform import conform
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
 from hornbeam.grow.approx import ApproxRows
 from hornbeam.grow.exact.rows import ExactRows, sort_table
 from hornbeam.grow.grower import Grower
 from hornbeam.params.parse import Params
+from hornbeam.processors.cpu import Processor
 from hornbeam.runtime.team import Team
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.trainer import Trainer
-from hornbeam.data.conform import conform
+from hornbeam.data.inputs.conform import conform
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.model import Model
@@ -10,6 +9,7 @@ from hornbeam.forest.predictor import RunningMargins
 from hornbeam.metrics.base import Metric, Scorer, Truth
 from hornbeam.objectives.base import Floats, Link
 from hornbeam.params.parse import Params
+from hornbeam.processors.choice import processor_for
 from hornbeam.runtime.team import Team
 
 

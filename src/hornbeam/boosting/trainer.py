@@ -6,16 +6,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hornbeam.boosting.cluster import WorkerProcessor, check_same_trees, check_supported, match_fields
+from hornbeam.boosting.cluster import check_same_trees, check_supported, match_fields
 from hornbeam.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.boosting.methods import make_grower
-from hornbeam.boosting.processor import processor_for
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
-from hornbeam.data.conform import find_columns
-from hornbeam.data.levels import check_text
+from hornbeam.data.inputs.conform import find_columns
+from hornbeam.data.inputs.levels import check_text
+from hornbeam.data.parts.workers import shared_extension, shared_schema
 from hornbeam.data.schema import Schema
-from hornbeam.data.workers import shared_extension, shared_schema
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import ZEROS_APART, Model
@@ -23,6 +22,8 @@ from hornbeam.forest.tree import Tree
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.objectives.base import Targets, weighted_mean
 from hornbeam.params.parse import Params, default_metric
+from hornbeam.processors.choice import processor_for
+from hornbeam.processors.worker import WorkerProcessor
 from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.team import Team, team
 

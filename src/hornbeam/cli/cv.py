@@ -10,7 +10,7 @@ from hornbeam.cli.reading import add_reading_arguments, count, positive, read_op
 from hornbeam.cli.train import given_parameters, setting
 
 if TYPE_CHECKING:
-    from hornbeam.workflow.validation import Task
+    from hornbeam.workflow.fitting.validation import Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def add_task_arguments(parser: argparse.ArgumentParser, folds: int) -> None:
 
 
 def read_and_describe(arguments: argparse.Namespace) -> "Task":
-    from hornbeam.workflow.validation import read_task
+    from hornbeam.workflow.fitting.validation import read_task
 
     reading = asdict(read_options(arguments)) | {name: getattr(arguments, name) for name in ("task", "drop", "text")}
     split = arguments.group, arguments.time
@@ -57,7 +57,7 @@ def read_and_describe(arguments: argparse.Namespace) -> "Task":
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.workflow.validation import validate_task
+    from hornbeam.workflow.fitting.validation import validate_task
 
     result = validate_task(read_and_describe(arguments), arguments.folds, arguments.rounds, print)
     for number, score in enumerate(result.fold_scores, 1):

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.workflow.exploring import explore
+    from hornbeam.reporting.exploring import explore
 
     if arguments.report:
         from hornbeam.reporting.report import check_report

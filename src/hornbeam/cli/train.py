@@ -56,8 +56,8 @@ def given_parameters(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> None:
     from hornbeam.reporting.report import check_report, report
     from hornbeam.workflow.dataset import read_dataset
-    from hornbeam.workflow.files import check_output
-    from hornbeam.workflow.fitting import TESTED_COVERAGE, fit
+    from hornbeam.workflow.files.formats import check_output
+    from hornbeam.workflow.fitting.job import TESTED_COVERAGE, fit
     from hornbeam.workflow.paging import exceeds_memory, read_paged_dataset
 
     check_output(arguments.model, [arguments.file])

@@ -34,7 +34,7 @@ def _values(text: str) -> tuple[str, list[Any]]:
 
 def run(arguments: argparse.Namespace) -> None:
     from hornbeam.reporting.report import check_report, report
-    from hornbeam.workflow.files import check_output
+    from hornbeam.workflow.files.formats import check_output
     from hornbeam.workflow.tuning.job import Plan, tune_task
 
     state = arguments.state or Path(f"{arguments.model}.tuning")

@@ -4,7 +4,7 @@ output = train(client, {"objective": "binary:logistic"}, DaskDMatrix(client, X, 
 probabilities = predict(client, output, X)
 """
 
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 require("distributed", "hornbeam.dask", "hornbeam[dask]")
 

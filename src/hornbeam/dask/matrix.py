@@ -6,7 +6,7 @@ from typing import Any
 from distributed import Client
 
 from hornbeam.dask.partitions import client_or_default, lazy_parts
-from hornbeam.dmatrix import checked_max_bin
+from hornbeam.dmatrix.matrix import checked_max_bin
 from hornbeam.errors import unsupported
 from hornbeam.jobs.share import count_rows
 

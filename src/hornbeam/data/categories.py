@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hornbeam.data.schema import Schema
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 
 class FeatureCategories:

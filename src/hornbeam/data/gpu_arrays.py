@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 _CUDA = 2  # DLPack's number for the kind of device
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import from_array
-from hornbeam.data.frames import open_frame
-from hornbeam.data.inputs import as_array, to_numbers
+from hornbeam.data.inputs.columns import from_array
+from hornbeam.data.inputs.frames import open_frame
+from hornbeam.data.inputs.tables import as_array, to_numbers
 
 
 @dataclass(frozen=True, eq=False)

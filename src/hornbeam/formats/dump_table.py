@@ -7,7 +7,7 @@ from hornbeam.data.schema import Schema
 from hornbeam.forest.nodes import walk
 from hornbeam.forest.tree import Tree
 from hornbeam.formats.dump_nodes import question
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 _COLUMNS = {
     "Tree": "Int64", "Target": "Int64", "Node": "Int64", "ID": "string", "Feature": "string", "Split": "Float64",

@@ -7,7 +7,7 @@ from typing import Any
 from hornbeam.forest.model import Model
 from hornbeam.formats import files
 from hornbeam.formats.writing import differences_in_xgboost
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 
 def to_xgboost(model: Model) -> Any:

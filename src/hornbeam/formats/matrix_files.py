@@ -20,13 +20,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.info import Info
-from hornbeam.data.inputs import to_table, with_names, with_types
+from hornbeam.data.inputs.tables import to_table, with_names, with_types
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.formats.atomic import write_atomically
-from hornbeam.optional import require
 from hornbeam.params.readers import whole
+from hornbeam.runtime.optional import require
 
 _VERSION = 1
 _FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound", "feature_weights")

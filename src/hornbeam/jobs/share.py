@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.collective import current_reducer, empty_matrix
-from hornbeam.data.batches import DataIter
-from hornbeam.dmatrix import DMatrix, checked_max_bin
+from hornbeam.collective import empty_matrix
+from hornbeam.data.parts.batches import DataIter
+from hornbeam.dmatrix.matrix import DMatrix, checked_max_bin
+from hornbeam.network.current import current_reducer
 
 Part = dict[str, Any]
 """A partition or a batch: ``data``, and the other arguments of ``DMatrix`` that have an entry for each row."""

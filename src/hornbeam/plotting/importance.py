@@ -7,7 +7,7 @@ from hornbeam.display.words import rounded, shortened
 from hornbeam.forest.importance import MEANINGS
 from hornbeam.formats.feature_map import FeatureMap
 from hornbeam.interop import as_booster
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from hornbeam.display.words import condition
 from hornbeam.formats.dump_dot import DotStyle, dump_dot
 from hornbeam.formats.feature_map import FeatureMap, with_feature_map
 from hornbeam.interop import as_booster
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

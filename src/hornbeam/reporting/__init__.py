@@ -1,1 +1,1 @@
-"""Self-contained HTML pages about a table or a model."""
+"""A first look at a table, and self-contained HTML pages about a table or a model."""

@@ -25,7 +25,7 @@ from hornbeam.display.words import shortened
 from hornbeam.forest.model import Model
 from hornbeam.plotting.drawing import Colors, draw
 from hornbeam.plotting.layout import lay_out
-from hornbeam.workflow.profile import Floats, Histogram, as_floats, commonest, is_categorical
+from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
 
 BLUE, ORANGE, GREY = "#2b6ca3", "#c8642c", "#9aa5b1"
 _SMALL, _THIRD, _HALF = (2.7, 1.6), (3.7, 2.6), (5.6, 3.3)

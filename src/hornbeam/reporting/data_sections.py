@@ -1,8 +1,8 @@
 """The sections of a page that describe a table."""
 
 from hornbeam.display.words import counted, shortened
+from hornbeam.reporting.exploring import Exploration
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
-from hornbeam.workflow.exploring import Exploration
 
 _MOST_ROWS, _MOST_LEVELS, _MOST_CORRELATED = 2000, 6, 15
 

@@ -14,9 +14,9 @@ from hornbeam.display.words import counted, rounded, shortened
 from hornbeam.interpret import shap_values
 from hornbeam.reporting import charts
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
+from hornbeam.reporting.profile import Floats, histogram
 from hornbeam.workflow.any_model import shap_scale
 from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.profile import Floats, histogram
 from hornbeam.workflow.scores import class_probabilities
 
 if TYPE_CHECKING:

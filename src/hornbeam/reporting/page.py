@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hornbeam.formats.atomic import write_atomically
 from hornbeam.formats.escapes import visible
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from hornbeam.display.words import counted
 from hornbeam.reporting.data_sections import data_sections
+from hornbeam.reporting.exploring import Exploration, describe
 from hornbeam.reporting.page import Section, require_libraries, write_page
+from hornbeam.reporting.profile import Floats
 from hornbeam.workflow.any_model import as_table_model
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
-from hornbeam.workflow.exploring import Exploration, describe
-from hornbeam.workflow.files import as_path, check_output, read_source
-from hornbeam.workflow.fitting import Fit
+from hornbeam.workflow.files.formats import as_path, check_output, read_source
+from hornbeam.workflow.fitting.job import Fit
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.predicting import read_features, remembered
-from hornbeam.workflow.profile import Floats
 from hornbeam.workflow.scores import score
 from hornbeam.workflow.source import ReadOptions, fold, listing
 from hornbeam.workflow.table import account

@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 
 
 class Reducer:
-    """That of one machine, which changes nothing. ``hornbeam.collective`` overrides the first three methods."""
+    """That of one machine, which changes nothing. ``network.reducer`` overrides the first three methods."""
 
     rank = 0
     size = 1

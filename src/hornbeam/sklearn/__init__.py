@@ -3,7 +3,7 @@
 model = XGBClassifier(max_depth=4, early_stopping_rounds=20, validation_fraction=0.1).fit(frame, labels)
 """
 
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 require("sklearn", "the scikit-learn interface", "scikit-learn")
 

@@ -11,18 +11,18 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam.booster import Booster, ModelSource
-from hornbeam.data.frames import open_frame
+from hornbeam.data.inputs.frames import open_frame
 from hornbeam.dmatrix import DMatrix
 from hornbeam.sklearn.fitted import importance_shares
 from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
 from hornbeam.workflow.any_model import as_table_model
 from hornbeam.workflow.columns import ColumnReader
-from hornbeam.workflow.files import read_source
-from hornbeam.workflow.fitting import task_parameters
+from hornbeam.workflow.files.formats import read_source
+from hornbeam.workflow.fitting.job import task_parameters
+from hornbeam.workflow.fitting.recipe import train_by_recipe
 from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel, has_description
 from hornbeam.workflow.predicting import read_features, remembered
-from hornbeam.workflow.recipe import train_by_recipe
 from hornbeam.workflow.scores import class_probabilities
 from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.table import read_columns

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.booster import Booster
-from hornbeam.collective import current_reducer
+from hornbeam.network.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.model import Target, XGBModel

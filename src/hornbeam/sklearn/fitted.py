@@ -18,8 +18,8 @@ from hornbeam.data.gpu_arrays import to_host
 from hornbeam.dmatrix import DMatrix
 from hornbeam.formats.feature_map import feature_name
 from hornbeam.interop import as_booster
-from hornbeam.optional import require
 from hornbeam.params.parse import read_params
+from hornbeam.runtime.optional import require
 from hornbeam.sklearn.parameters import Parameters
 
 Rounds = tuple[int, int] | None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hornbeam.data.frames import check_same_order
+from hornbeam.data.inputs.frames import check_same_order
 
 Fields = dict[str, Any]
 """Arguments of ``DMatrix``."""

@@ -4,7 +4,7 @@ model = SparkXGBClassifier(features_col=["age", "city"], label_col="bought", num
 model.transform(new_frame)
 """
 
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 
 require("pyspark", "hornbeam.spark", "hornbeam[spark]")
 

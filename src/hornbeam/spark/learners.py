@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam.booster import Booster
-from hornbeam.collective import current_reducer
 from hornbeam.errors import refuse_labels
 from hornbeam.jobs.estimators import FitsShares
 from hornbeam.jobs.job import Trained
 from hornbeam.jobs.share import Share
+from hornbeam.network.current import current_reducer
 from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
 from hornbeam.sklearn.model import Target
 from hornbeam.spark.columns import VALIDATION, Columns

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import polars as pl
 
-from hornbeam.workflow.dates import fitting_orders, looks_like_dates, parse_dates
-from hornbeam.workflow.labels import find_levels, match_levels
-from hornbeam.workflow.numbers import decimal_mark, fitting_marks, looks_numeric, parse_numbers, without_blanks
 from hornbeam.workflow.source import ReadOptions, Source
+from hornbeam.workflow.values.dates import fitting_orders, looks_like_dates, parse_dates
+from hornbeam.workflow.values.labels import find_levels, match_levels
+from hornbeam.workflow.values.numbers import decimal_mark, fitting_marks, looks_numeric, parse_numbers, without_blanks
 
 _MISSING = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 _TRUTHS = {"true": True, "false": False}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam.dmatrix import DMatrix
 from hornbeam.workflow.columns import Column, ColumnReader
-from hornbeam.workflow.files import read_source
+from hornbeam.workflow.files.formats import read_source
 from hornbeam.workflow.source import Notes, ReadOptions, Source, listing, one_or_several
 from hornbeam.workflow.table import account, read_columns
 from hornbeam.workflow.target import Target, read_target

@@ -10,8 +10,7 @@ from typing import Self
 
 import polars as pl
 
-import hornbeam
-from hornbeam.booster import ModelSource
+from hornbeam.booster import Booster, ModelSource
 from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.scores import class_probabilities
 from hornbeam.workflow.source import ReadOptions
@@ -23,12 +22,12 @@ _REMEMBERED = ("missing", "not_missing", "case")  # these say what values mean; 
 
 @dataclass(frozen=True)
 class TableModel:
-    booster: hornbeam.Booster
+    booster: Booster
     columns: Sequence[Column]
     target: Target
     options: ReadOptions
 
-    def described(self) -> hornbeam.Booster:
+    def described(self) -> Booster:
         """The booster, with the description put in it."""
         self.booster.model.extras[_EXTRA] = {
             "columns": [asdict(column) for column in self.columns],
@@ -42,7 +41,7 @@ class TableModel:
 
     @classmethod
     def load(cls, path: ModelSource) -> Self:
-        booster = hornbeam.Booster(model_file=path)
+        booster = Booster(model_file=path)
         stored = booster.model.extras.get(_EXTRA)
         if stored is None:
             raise ValueError(
@@ -70,5 +69,5 @@ class TableModel:
         return pl.DataFrame(columns)
 
 
-def has_description(booster: hornbeam.Booster) -> bool:
+def has_description(booster: Booster) -> bool:
     return _EXTRA in booster.model.extras

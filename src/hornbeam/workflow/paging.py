@@ -16,18 +16,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.batched import ExtMemQuantileDMatrix
-from hornbeam.data.batches import DataIter
+from hornbeam.data.parts.batches import DataIter
+from hornbeam.data.parts.shelves import DiskShelf
 from hornbeam.data.schema import MAX_LEVELS
-from hornbeam.data.shelves import DiskShelf
-from hornbeam.dmatrix import DMatrix
+from hornbeam.dmatrix import DMatrix, ExtMemQuantileDMatrix
 from hornbeam.runtime.cpus import usable_memory
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
 from hornbeam.workflow.dataset import Dataset, check_has_columns, keep_labelled, read_labels
-from hornbeam.workflow.files import is_csv_or_parquet, memory_to_train, read_parts
-from hornbeam.workflow.labels import find_levels
+from hornbeam.workflow.files.formats import is_csv_or_parquet, memory_to_train, read_parts
 from hornbeam.workflow.source import Notes, ReadOptions, Source, one_or_several
 from hornbeam.workflow.table import ADVICE, note_left_out, read_columns
+from hornbeam.workflow.values.labels import find_levels
 
 PART_BYTES = 1 << 23
 

@@ -12,11 +12,11 @@ import polars as pl
 from hornbeam.interpret import shap_values
 from hornbeam.workflow.any_model import as_table_model, shap_scale
 from hornbeam.workflow.columns import ColumnReader
-from hornbeam.workflow.files import as_path, check_output, read_parts, write_table
-from hornbeam.workflow.identifiers import is_named_like_identifier
+from hornbeam.workflow.files.formats import as_path, check_output, read_parts, write_table
 from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.source import Notes, ReadOptions, Source, fold, listing, one_or_several
+from hornbeam.workflow.values.identifiers import is_named_like_identifier
 
 _PART_BYTES = 1 << 23
 _MOST_VALUES = 1 << 22  # in the output at one time, which SHAP values can make far wider than the input

@@ -7,9 +7,9 @@ import polars as pl
 
 from hornbeam.display.words import counted
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
-from hornbeam.workflow.files import read_source
-from hornbeam.workflow.identifiers import is_identifier
+from hornbeam.workflow.files.formats import read_source
 from hornbeam.workflow.source import Notes, ReadOptions, listing, one_or_several
+from hornbeam.workflow.values.identifiers import is_identifier
 
 ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
 

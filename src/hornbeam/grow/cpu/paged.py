@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hornbeam.data.binned import Binned
 from hornbeam.data.encode import Codes
 from hornbeam.data.layout import NARROW, WIDE
-from hornbeam.data.pages import Pages
+from hornbeam.data.parts.pages import Pages
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import BLOCK_ROWS, LOOK_AHEAD, Buffers
 from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, run_job

@@ -12,19 +12,19 @@ from typing import Any
 
 from hornbeam.booster import Booster
 from hornbeam.dmatrix import DMatrix
-from hornbeam.folds import Folds
 from hornbeam.params.readers import choice, number, whole
 from hornbeam.training import train
+from hornbeam.training.folds import Folds
+from hornbeam.workflow.fitting.recipe import stage_bars
+from hornbeam.workflow.fitting.splits import Rows
+from hornbeam.workflow.fitting.validation import Log, Task, read_task
 from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.recipe import stage_bars
 from hornbeam.workflow.scores import score
-from hornbeam.workflow.splits import Rows
 from hornbeam.workflow.tuning.result import Step, Trial, Tuning
 from hornbeam.workflow.tuning.search import import_optuna, search_steps
 from hornbeam.workflow.tuning.staged import Grid, baseline, read_grid, staged_steps
 from hornbeam.workflow.tuning.state import State
 from hornbeam.workflow.tuning.trials import Runner
-from hornbeam.workflow.validation import Log, Task, read_task
 
 _DEFAULT_TRIALS = 30
 

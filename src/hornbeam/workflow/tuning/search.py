@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from hornbeam.optional import require
+from hornbeam.runtime.optional import require
 from hornbeam.workflow.tuning.result import Step, Trial
 from hornbeam.workflow.tuning.staged import rate_step
 from hornbeam.workflow.tuning.trials import Runner, tidy

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from hornbeam.formats.atomic import write_atomically
+from hornbeam.workflow.fitting.validation import Task
 from hornbeam.workflow.tuning.result import Trial
-from hornbeam.workflow.validation import Task
 
 _FORMAT = "hornbeam tuning 1"
 _WAY_OUT = "delete it to start afresh, or name another state file"

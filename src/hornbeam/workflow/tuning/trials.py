@@ -9,11 +9,11 @@ import numpy as np
 
 from hornbeam.booster import Booster
 from hornbeam.callback import EvalsLog, TrainingCallback
-from hornbeam.folds import Folds
 from hornbeam.forest.tree import LEAF, join_nodes
+from hornbeam.training.folds import Folds
+from hornbeam.workflow.fitting.validation import Log, Task, validate
 from hornbeam.workflow.tuning.result import Trial
 from hornbeam.workflow.tuning.state import State
-from hornbeam.workflow.validation import Log, Task, validate
 
 GiveUp = Callable[[int, float], bool]
 """Is told each round's number, from 1, and score. True ends the trial."""

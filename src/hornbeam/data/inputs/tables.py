@@ -1,0 +1,228 @@
+"""From anything a user may pass as features to a ``Table``."""
+
+import math
+import numbers
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.gpu_arrays import as_cupy, is_gpu_array, to_host
+from hornbeam.data.inputs.columns import Column, from_array
+from hornbeam.data.inputs.conform import conform, find_columns
+from hornbeam.data.inputs.frames import Frame, open_frame
+from hornbeam.data.inputs.levels import as_codes, as_numbers, label_values
+from hornbeam.data.reader import READABLE_TYPES
+from hornbeam.data.schema import Schema
+from hornbeam.data.table import Table
+
+_FEATURE_TYPES = ("float", "int", "i", "q", "c")
+
+
+def to_table(
+    data: Any,
+    *,
+    missing: float | None = math.nan,
+    feature_names: Iterable[str] | None = None,
+    feature_types: Iterable[str] | None = None,
+) -> Table:
+    """Describe an array, a sparse matrix or a frame. The result borrows its memory where it can."""
+    table = _read(data, _checked_missing(missing), None)
+    if feature_names is not None:
+        own, table = table.schema.names, with_names(table, feature_names)
+        if own is not None and own != table.schema.names and set(own) == set(table.schema.names or ()):
+            raise ValueError(
+                "feature_names has the frame's own names in another order, and would put them on the wrong columns; "
+                "leave it out, or reorder the frame"
+            )
+    elif table.schema.names is not None:
+        _check_distinct(table.schema.names)
+    return table if feature_types is None else with_types(table, feature_types)
+
+
+def to_model_table(data: Any, schema: Schema, *, missing: float | None = math.nan, by_name: bool = True) -> Table:
+    """``conform(to_table(data), schema)``, but the columns that the model does not use are never read."""
+    table = _read(data, _checked_missing(missing), schema.names if by_name else None)
+    return conform(table, schema, by_name=by_name)
+
+
+def to_numbers(data: Any) -> NDArray[Any]:
+    """Labels, weights and the like as an array of any shape, with NaN for missing. It may be borrowed."""
+    if _is_sparse(data):
+        data = data.toarray()
+    data = to_host(data)
+    frame = open_frame(data)
+    if frame is None:
+        array = as_array(data)
+        return _plain_numbers(from_array(array.reshape(-1))).reshape(array.shape)
+    columns = [_plain_numbers(frame.column(j)) for j in range(frame.shape[1])]
+    return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def with_names(table: Table, feature_names: Iterable[str] | None) -> Table:
+    """The table under other names, or under none."""
+    names = None
+    if feature_names is not None:
+        given = _one_for_each_column("feature_names", feature_names, table)
+        if not all(issubclass(kind, str) for kind in set(map(type, given))):
+            wrong = next(name for name in given if not isinstance(name, str))
+            raise ValueError(f"feature_names must be strings, but one is {wrong!r}")
+        names = tuple(map(str, given))
+        _check_distinct(names)
+    return replace(table, schema=replace(table.schema, names=names))
+
+
+def with_types(table: Table, feature_types: Iterable[str] | None) -> Table:
+    """The table under XGBoost's ``feature_types``. One string serves for every column."""
+    schema = table.schema
+    if feature_types is None:
+        return table if schema.categories else replace(table, schema=replace(schema, types=None))
+    if isinstance(feature_types, str):
+        feature_types = [feature_types] * schema.n_features
+    types = _one_for_each_column("feature_types", feature_types, table)
+    distinct = set(types)
+    for unknown in distinct.difference(_FEATURE_TYPES):
+        raise ValueError(f"feature_types may hold {', '.join(_FEATURE_TYPES)}, but not {unknown!r}")
+    columns, categories = dict(table.columns), dict(schema.categories)
+    for j in schema.categories:
+        if types[j] != "c":
+            columns[j] = as_numbers(table, j, f"feature_types calls it {types[j]!r}")
+            del categories[j]
+    for j in np.flatnonzero(np.array(types) == "c").tolist() if "c" in distinct else ():
+        if j not in categories:
+            columns[j], categories[j] = as_codes(table, j)
+    return replace(table, columns=columns, schema=replace(schema, types=types, categories=categories))
+
+
+def _one_for_each_column(name: str, values: Iterable[str], table: Table) -> tuple[str, ...]:
+    entries = (values,) if isinstance(values, str) else tuple(values)
+    if len(entries) != table.schema.n_features:
+        raise ValueError(f"{name} has {len(entries)} entries, but the data has {table.schema.n_features} columns")
+    return entries
+
+
+def _check_distinct(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise ValueError(f"{count} columns are named {name!r}; give each column its own name")
+
+
+def _checked_missing(missing: Any) -> float:
+    if missing is not None and not isinstance(missing, float | numbers.Real):
+        raise ValueError(f"missing must be a number, not {missing!r}")
+    return math.nan if missing is None else float(missing)
+
+
+def _plain_numbers(column: Column) -> NDArray[Any]:
+    if column.kind is not None:
+        raise ValueError(f"it holds values of the kind {column.kind}; convert them to numbers")
+    if column.categories is None:
+        return column.values
+    if column.categories.is_text:
+        raise ValueError(f"it holds text, such as {column.categories.labels[0]!r}; convert it to numbers")
+    return label_values(column.categories, column.values)
+
+
+def _is_sparse(data: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
+
+
+def as_array(data: Any) -> NDArray[Any]:
+    """An array that keeps any mask, and the numbers and NaN in a list with text."""
+    if isinstance(data, np.ma.MaskedArray):
+        return data
+    array = np.asarray(data)
+    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):  # NumPy made text of a list's numbers too
+        return np.array(data, object)
+    return array
+
+
+def _read(data: Any, missing: float, wanted: tuple[str, ...] | None) -> Table:
+    if isinstance(data, str | os.PathLike):
+        raise ValueError(f"the data is a path ({data!r}); read the file first, as with polars.read_csv")
+    if _is_sparse(data):
+        return _from_sparse(data, missing)
+    if is_gpu_array(data):
+        return _from_gpu(as_cupy(data), missing)
+    frame = open_frame(data)
+    if frame is None:
+        array = as_array(data)
+        if array.ndim == 0:
+            raise ValueError(f"the data must be an array, a sparse matrix or a frame, not {type(data).__name__}")
+        _check_shape(array.shape)
+        if array.dtype.kind not in "OUST":
+            matrix = from_array(array)
+            kinds = {} if matrix.kind is None else dict.fromkeys(range(array.shape[1]), matrix.kind)
+            return Table(Schema(array.shape[1], kinds=kinds, missing=missing), len(array), dense=matrix.values)
+        frame = Frame(None, array.shape, lambda j: from_array(array[:, j]))
+    _check_shape(frame.shape)
+    return _from_frame(frame, missing, wanted)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"the data must have rows and columns, but its shape is {shape}; "
+            "use reshape(1, -1) for one row or reshape(-1, 1) for one column"
+        )
+    if 0 in shape:
+        raise ValueError(f"the data is empty: it has {shape[0]} rows and {shape[1]} columns")
+
+
+def _from_frame(frame: Frame, missing: float, wanted: tuple[str, ...] | None) -> Table:
+    names, (n_rows, n_columns) = frame.names, frame.shape
+    if frame.matrix is not None:
+        matrix = from_array(frame.matrix)
+        schema = Schema(n_columns, names, (matrix.feature_type,) * n_columns, missing=missing)
+        return Table(schema, n_rows, dense=matrix.values)
+    chosen: Sequence[int] = range(n_columns)
+    if wanted is not None and names is not None and wanted != names:
+        chosen, names = find_columns(names, wanted), wanted
+    columns, types, categories, kinds = {}, [], {}, {}
+    for j, source in enumerate(chosen):
+        try:
+            columns[j], feature_type, levels, kind = frame.column(source)
+        except ValueError as error:
+            raise ValueError(f"{Schema(n_columns, names).describe(j)} cannot be used: {error}") from error
+        types.append(feature_type)
+        if levels is not None:
+            categories[j] = levels
+        if kind is not None:
+            kinds[j] = kind
+    typed = names is not None or categories
+    return Table(
+        Schema(len(chosen), names, tuple(types) if typed else None, categories, kinds, missing), n_rows, columns
+    )
+
+
+def _from_gpu(matrix: Any, missing: float) -> Table:
+    _check_shape(matrix.shape)
+    if matrix.dtype.kind not in "fiub":
+        raise ValueError(f"an array on a GPU must hold real numbers, not {matrix.dtype}")
+    if matrix.dtype not in READABLE_TYPES:
+        matrix = matrix.astype(np.promote_types(matrix.dtype, np.float32))
+    return Table(Schema(matrix.shape[1], missing=missing), len(matrix), dense=matrix)
+
+
+def _from_sparse(data: Any, missing: float) -> Table:
+    from scipy.sparse import csr_array
+
+    _check_shape(data.shape)
+    if data.dtype.kind not in "fiub":
+        raise ValueError(f"a sparse matrix must hold real numbers, not {data.dtype}")
+    if data.shape[1] >= 2**31:
+        raise ValueError(f"the data has {data.shape[1]} columns, and the limit is {2**31 - 1}")
+    if data.format in ("csr", "csc"):  # their indices are unchecked so far, and compiled code trusts them
+        data = type(data)(data)
+        data.check_format(full_check=True)
+    matrix = csr_array(data)
+    matrix.data = matrix.data.astype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64, copy=False)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Table(Schema(matrix.shape[1], missing=missing), matrix.shape[0], sparse=matrix)

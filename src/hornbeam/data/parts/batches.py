@@ -1,0 +1,258 @@
+"""Rows that a user's iterator hands over in batches, as often as it is run."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.fingerprint import fingerprint
+from hornbeam.data.info import Info, read_floats
+from hornbeam.data.inputs.conform import conform
+from hornbeam.data.inputs.frames import check_same_order, open_frame
+from hornbeam.data.inputs.tables import to_table
+from hornbeam.data.parts.blocks import in_blocks, join_tables
+from hornbeam.data.parts.outline import Outline, outline_of
+from hornbeam.data.table import Table
+
+_ROW_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
+FIELDS = (*_ROW_FIELDS, "group", "feature_weights")
+
+
+class DataIter(ABC):
+    """A source of batches that can be run several times, and gives the same ones each time.
+
+        class Files(DataIter):
+            def reset(self):
+                self.paths = iter(sorted(Path("data").glob("*.parquet")))
+
+            def next(self, input_data):
+                path = next(self.paths, None)
+                if path is not None:
+                    frame = polars.read_parquet(path)
+                    input_data(data=frame.drop("price"), label=frame["price"])
+                return path is not None
+
+    Pages on disk go to the folder of ``cache_prefix``, or to the system's temporary folder. The other
+    arguments have no effect: no batch is ever kept, and pages are never on a GPU.
+    """
+
+    cache_prefix: str | None = None
+
+    def __init__(
+        self,
+        cache_prefix: str | None = None,
+        release_data: bool = True,
+        *,
+        on_host: bool = True,
+        min_cache_page_bytes: int | None = None,
+    ) -> None:
+        self.cache_prefix, self.on_host, self.min_cache_page_bytes = cache_prefix, on_host, min_cache_page_bytes
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Go back to the first batch."""
+
+    @abstractmethod
+    def next(self, input_data: Callable[..., None]) -> bool:
+        """Call ``input_data(data=..., label=...)`` with ``DMatrix``'s keywords and return True; at the end, False."""
+
+
+class _Batch(NamedTuple):
+    table: Table
+    fields: dict[str, NDArray[Any]]
+    digest: int
+
+
+class Batches:
+    """An iterator that has been run once, to learn its schema and fields. Later runs must match that one."""
+
+    def __init__(self, source: DataIter, missing: float | None, retitle: Callable[[Table], Table]) -> None:
+        """``retitle`` gives each batch the names and types that were set on the whole."""
+        self._source, self._missing, self._retitle = source, missing, retitle
+        self._digests: list[int] = []
+        fields: list[dict[str, NDArray[Any]]] = []
+
+        def note(numbered: tuple[int, _Batch]) -> tuple[int, _Batch]:
+            number, batch = numbered
+            with _in_batch(number):
+                _check_same_fields(fields[0] if fields else batch.fields, batch.fields)
+            fields.append(batch.fields)
+            self._digests.append(batch.digest)
+            return numbered
+
+        self.schema, self.n_rows, self.is_sparse, _ = _outline(map(note, self._run()))
+        self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
+
+    def retitled(self, change: Callable[[Table], Table]) -> "Batches":
+        """The same rows under other names or types."""
+        twin = copy(self)
+        twin._retitle = lambda table: change(self._retitle(table))
+        twin.schema = _outline(twin._run_again()).schema
+        return twin
+
+    def blocks(self) -> Iterator[Table]:
+        """Run the iterator again. A block is valid until the next is asked for."""
+        return in_blocks(self._tables())
+
+    def gather(self) -> Table:
+        """All rows, in memory."""
+        return join_tables([table.copy() for table in self._tables()])
+
+    def _tables(self) -> Iterator[Table]:
+        for _, batch in self._run_again():
+            yield conform(batch.table, self.schema)
+            del batch  # so that two batches are never held at once
+
+    def _run_again(self) -> Iterator[tuple[int, _Batch]]:
+        digests = iter(self._digests)
+        for number, batch in self._run():
+            if batch.digest != next(digests, None):
+                raise _changed(f"batch {number} is not what it was the first time")
+            yield number, batch
+            del batch
+        if next(digests, None) is not None:
+            raise _changed("it ended earlier than the first time")
+
+    def _run(self) -> Iterator[tuple[int, _Batch]]:
+        """The batches that have rows. As in XGBoost, the iterator is left at its start."""
+        given: list[dict[str, Any]] = []
+
+        def input_data(*, data: Any, **fields: Any) -> None:
+            given.append(fields | {"data": data})
+
+        self._source.reset()
+        for number in count():
+            goes_on = bool(self._source.next(input_data))
+            if len(given) != goes_on:
+                raise ValueError(
+                    f"batch {number}: the iterator's next method called input_data {len(given)} times and returned "
+                    f"{goes_on}; it must call it once and return True, or not at all and return False"
+                )
+            if not goes_on:
+                break
+            if getattr(given[0]["data"], "shape", (1,))[:1] != (0,):
+                yield number, self._read(number, **given.pop())
+            given.clear()
+        self._source.reset()
+
+    def _read(
+        self,
+        number: int,
+        /,
+        data: Any,
+        feature_names: Iterable[str] | None = None,
+        feature_types: Iterable[str] | None = None,
+        **fields: Any,
+    ) -> _Batch:
+        with _in_batch(number):
+            for unknown in fields.keys() - FIELDS:
+                raise ValueError(f"input_data takes {', '.join(FIELDS)}, but not {unknown!r}")
+            table = to_table(data, missing=self._missing, feature_names=feature_names, feature_types=feature_types)
+            given = {name: value for name, value in fields.items() if value is not None}
+            check_same_order(data, **{name: given[name] for name in given.keys() & _ROW_FIELDS})
+            table, fields = table.on_host(), _read_fields(given, table.n_rows)
+            return _Batch(self._retitle(table), fields, _digest(table, fields))
+
+
+@contextmanager
+def _in_batch(number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"batch {number}: {error}") from error
+
+
+def _outline(batches: Iterator[tuple[int, _Batch]]) -> Outline:
+    outline = None
+    for number, batch in batches:
+        with _in_batch(number):
+            outline = outline_of(batch.table, outline)
+        del batch
+    if outline is None:
+        raise ValueError("the iterator gave no rows; its next method must call input_data and return True")
+    return outline
+
+
+def _changed(how: str) -> ValueError:
+    return ValueError(
+        f"the iterator has given other data: {how}. It is run several times, and after reset it must give "
+        "the same batches in the same order: seed any shuffling, and leave its files alone"
+    )
+
+
+def _read_fields(given: dict[str, Any], n_rows: int) -> dict[str, NDArray[Any]]:
+    """Copies of the right lengths. Their values are checked once they are joined."""
+    fields = {
+        name: _query_labels(value) if name == "qid" else read_floats(name, value) for name, value in given.items()
+    }
+    margins = fields.get("base_margin")
+    if margins is not None and margins.ndim == 1 and len(margins) > n_rows and not len(margins) % n_rows:
+        fields["base_margin"] = margins.reshape(n_rows, -1)
+    if "group" in fields and (total := fields["group"].sum(dtype=np.float64)) != n_rows:
+        raise ValueError(f"the sizes in group add up to {total:.0f}, but the data has {n_rows} rows")
+    for name in fields.keys() & _ROW_FIELDS:
+        length = len(fields[name])
+        if length != n_rows and not (name == "weight" and length == _count_groups(fields)):
+            raise ValueError(f"{name} has {length} entries, but the data has {n_rows} rows")
+    return fields
+
+
+def _count_groups(fields: dict[str, NDArray[Any]]) -> int | None:
+    return len(set(fields["qid"].tolist())) if "qid" in fields else len(fields["group"]) if "group" in fields else None
+
+
+def _query_labels(data: Any) -> NDArray[Any]:
+    """The ids themselves: a level's position would mean something else in the next batch."""
+    frame = open_frame(data)
+    if frame is None or frame.shape[1] != 1:
+        return np.array(data)
+    values, _, levels, _ = frame.column(0)
+    if levels is None:
+        return values.copy()
+    return np.take(np.append(levels.labels, np.nan) if (values < 0).any() else levels.labels, values)
+
+
+def _check_same_fields(first: dict[str, NDArray[Any]], fields: dict[str, NDArray[Any]]) -> None:
+    for name in (first.keys() ^ fields.keys()) - {"feature_weights"}:
+        raise ValueError(f"{name} is given for some batches only; give it for all or for none")
+    for name in first.keys() & fields.keys():
+        if first[name].shape[1:] != fields[name].shape[1:]:
+            raise ValueError(f"{name} has the shape {fields[name].shape}, but {first[name].shape} in the first batch")
+
+
+def _joined_fields(batches: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    """The fields of all rows. The batches give theirs up."""
+    feature_weights = [fields.pop("feature_weights") for fields in batches if "feature_weights" in fields]
+    if not all(np.array_equal(weights, feature_weights[0]) for weights in feature_weights[1:]):
+        raise ValueError("feature_weights differs between batches; give it once, or the same each time")
+    if "qid" in batches[0] and any(
+        len(fields.get("weight", fields["qid"])) != len(fields["qid"]) for fields in batches
+    ):
+        ids = np.concatenate([np.unique(fields["qid"]) for fields in batches])
+        if not (ids[1:] > ids[:-1]).all():
+            raise ValueError("weights by group need each qid in one batch, in ascending order; give a weight per row")
+    joined = {name: np.concatenate([fields.pop(name) for fields in batches]) for name in list(batches[0])}
+    return joined | ({"feature_weights": feature_weights[0]} if feature_weights else {})
+
+
+def _digest(table: Table, fields: dict[str, NDArray[Any]]) -> int:
+    schema = table.schema
+    levels = tuple((j, *categories.labels.tolist()) for j, categories in schema.categories.items())
+    sums = tuple(
+        (
+            name,
+            tuple(values.ravel().tolist())
+            if values.dtype.hasobject
+            else zlib.crc32(values.ravel().view(np.uint8).data),
+        )
+        for name, values in sorted(fields.items())
+    )
+    arrays = [*table.columns.values(), table.dense, None if table.sparse is None else table.sparse.data]
+    forms = tuple(array.dtype for array in arrays if array is not None)
+    return hash((table.n_rows, schema.n_features, schema.names, schema.types, forms, fingerprint(table), levels, sums))

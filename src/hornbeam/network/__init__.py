@@ -1,0 +1,1 @@
+"""The links between a job's workers, and a ``Reducer`` over them."""

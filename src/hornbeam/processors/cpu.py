@@ -1,0 +1,38 @@
+"""All that the rest of the package asks of the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.binned import Binned, bin_table
+from hornbeam.data.parts.pages import Pages
+from hornbeam.data.table import Table
+from hornbeam.forest.predictor import RunningMargins, run_trees
+from hornbeam.forest.shap.explain import fill_values
+from hornbeam.grow.cpu.paged import PagedGrower
+from hornbeam.grow.grower import Grower
+from hornbeam.objectives.base import Floats, Gradients, Objective, Targets
+from hornbeam.runtime.team import Team
+
+
+class Processor:
+    """The CPU. The other processors derive from it."""
+
+    def __init__(self) -> None:
+        self.run_trees: Callable[..., None] = run_trees
+        self.fill_shap: Callable[..., None] = fill_values
+        self.running_margins: Callable[..., RunningMargins] = RunningMargins
+        self.copy_in: Callable[[Any, Floats], None] = np.copyto  # from the host, to one of this processor's arrays
+
+    def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
+        return bin_table(table, weights, max_bin, threads)
+
+    def grower(self, binned: Binned, threads: Team) -> Grower:
+        return PagedGrower(binned, threads) if isinstance(binned.codes, Pages) else Grower(binned, threads)
+
+    def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
+        return objective.bind(margins, targets)
+
+
+CPU = Processor()

@@ -1,0 +1,1 @@
+"""From a file of any format to a ``Source``: its columns, before their meaning is known."""

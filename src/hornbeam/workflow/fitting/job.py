@@ -1,0 +1,166 @@
+"""Trains on a dataset and scores the result honestly.
+
+A fifth of the rows is set aside, and scores a model in which it had no say. The model that is kept
+is then trained in the same way on all rows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.callback import EvalsLog
+from hornbeam.dmatrix import DMatrix
+from hornbeam.params.parse import build_params, read_params
+from hornbeam.training import train
+from hornbeam.workflow.dataset import Dataset
+from hornbeam.workflow.fitting.recipe import LEFT_TO_THE_USER, Curves, Trained, stage_bars, train_by_recipe
+from hornbeam.workflow.fitting.splits import Rows
+from hornbeam.workflow.intervals import has_intervals, intervals
+from hornbeam.workflow.model import TableModel
+from hornbeam.workflow.scores import score
+from hornbeam.workflow.target import Target
+
+GROWING, STOPPING, HELD_OUT = range(3)
+TESTED_COVERAGE = 0.9
+_DEAL = np.array([GROWING, GROWING, HELD_OUT, STOPPING, GROWING, GROWING, GROWING, HELD_OUT, GROWING, GROWING])
+_FEWEST_ROWS = 10
+_FEWEST_TO_TEST_COVERAGE = 20
+_LEARNING_RATE = 0.1
+_MOST_ROUNDS = 2000
+_PATIENCE = 30
+_VALIDATING, _FINISHING = "Validating", "Training on all rows"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What ``fit`` returns. The fields that a ``Tuning`` has too mean the same there."""
+
+    model: TableModel
+    """Trained on all rows."""
+
+    rounds: int
+    metric: str
+    curves: Curves = field(repr=False)
+    """The metric after each round, while the scored model was trained."""
+
+    dataset: Dataset = field(repr=False)
+    held_out_rows: Rows = field(repr=False)
+    """The positions in ``dataset`` of the rows that had no say in the scored model."""
+
+    held_out_predictions: NDArray[Any] = field(repr=False)
+    """Values on the target's own scale, or probabilities."""
+
+    scores: dict[str, float]
+    constant_scores: dict[str, float]
+    """Of a constant prediction, on the same rows."""
+
+    coverage: float | None
+    """The share of held-out rows inside their intervals of ``TESTED_COVERAGE``, if there are any."""
+
+
+def split_rows(labels: NDArray[np.float64], stratify: bool, seed: int) -> NDArray[np.int64]:
+    """Each row's part. Shuffled rows are dealt class by class, so every class has a row to grow trees on."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    strata = labels if stratify else np.zeros(len(labels))
+    order = order[np.argsort(strata[order], kind="stable")]
+    rank = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    parts = np.empty(len(order), np.int64)
+    parts[order] = _DEAL[rank % len(_DEAL)]
+    if len(labels) < _FEWEST_ROWS or STOPPING not in parts:
+        per_class = ", and 4 of one class" if stratify else ""
+        raise ValueError(f"{len(labels)} rows are too few to hold some out: it takes {_FEWEST_ROWS}{per_class}")
+    return parts
+
+
+def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = None, progress: bool = False) -> Fit:
+    """Train by the recipe, unless ``rounds`` or XGBoost's ``parameters`` say how. ``progress`` shows bars."""
+    params, labels = task_parameters(read_params(parameters), dataset.target), dataset.labels
+    rounds = params.pop("num_boost_round", None) if rounds is None else rounds
+    parts = split_rows(labels, bool(dataset.target.classes), abs(params.get("seed", 0)))
+    known, held_out = np.flatnonzero(parts != HELD_OUT), np.flatnonzero(parts == HELD_OUT)
+    everything = dataset.matrix(params.get("nthread"))
+    validating, finishing = (_VALIDATING, _FINISHING) if progress else (None, None)
+    train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
+    if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
+        trial = train_by_recipe(params, everything.slice(known), validating)
+        booster = train_by_recipe(params, everything, finishing).booster
+    else:
+        params, patience = {"learning_rate": _LEARNING_RATE} | params, params.get("early_stopping_rounds", _PATIENCE)
+        params.pop("early_stopping_rounds", None)
+        trial = _train_as_told(params, everything, parts, rounds, patience, validating)
+        rounds = trial.booster.num_boosted_rounds()
+        booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
+    predictions = trial.booster.predict(everything.slice(held_out))
+    return Fit(
+        TableModel(booster, dataset.columns, dataset.target, dataset.options),
+        booster.num_boosted_rounds(),
+        _metric(params),
+        trial.curves,
+        dataset,
+        held_out,
+        predictions,
+        *score(dataset.target, labels[held_out], predictions, labels[known]),
+        _coverage(trial, predictions, labels[held_out]),
+    )
+
+
+def _metric(params: Mapping[str, Any]) -> str:
+    metrics = build_params(params).metrics
+    if not metrics:
+        raise ValueError("validation needs a metric; leave out disable_default_eval_metric, or give eval_metric")
+    return metrics[-1].name
+
+
+def _train_as_told(
+    params: dict[str, Any],
+    matrix: DMatrix,
+    parts: NDArray[np.int64],
+    rounds: int | None,
+    patience: int,
+    stage: str | None,
+) -> Trained:
+    """Without ``rounds``, the stopping rows choose them. With it, they grow trees, and the held-out are watched."""
+    growing = parts == GROWING if rounds is None else parts != HELD_OUT
+    watched = parts == (STOPPING if rounds is None else HELD_OUT)
+    sets = {"training": matrix.slice(np.flatnonzero(growing)), "validation": matrix.slice(np.flatnonzero(watched))}
+    metric, log = _metric(params), EvalsLog()
+    booster = train(
+        params,
+        sets["training"],
+        _MOST_ROUNDS if rounds is None else rounds,
+        [(part, name) for name, part in sets.items()],
+        early_stopping_rounds=patience if rounds is None else None,
+        evals_result=log,
+        verbose_eval=False,
+        callbacks=stage_bars(stage, rounds),
+    )
+    return Trained(booster, {name: scores[metric] for name, scores in log.items()})
+
+
+def _coverage(trial: Trained, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
+    if not has_intervals(trial.booster.model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
+        return None
+    lower, upper = intervals(trial.booster.model, predictions, TESTED_COVERAGE).T
+    return float(np.mean((lower <= labels) & (labels <= upper)))
+
+
+def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, Any]:
+    """The user's parameters, with the task's objective."""
+    params = dict(parameters)
+    if not target.classes:
+        if str(params.get("objective")).startswith(("binary:", "multi:")):
+            raise ValueError(f"objective {params['objective']!r} does not suit regression; use --task classification")
+        return params
+    needed: dict[str, Any] = {"objective": "binary:logistic"}
+    if len(target.classes) > 2:
+        needed = {"objective": "multi:softprob", "num_class": len(target.classes)}
+    for name, value in needed.items():
+        if params.setdefault(name, value) != value:
+            raise ValueError(
+                f"{len(target.classes)} classes need {name}={value}, not {params[name]}; "
+                "leave the parameter out, or use --task regression"
+            )
+    return params

@@ -1,0 +1,150 @@
+"""Training without settings.
+
+Deep and shallow trees suit different tables, and err differently on the same one. Each kind is
+cross-validated until more rounds stop helping, and the out-of-fold predictions decide its share.
+The result is the average of the folds' models, as one forest. benchmarks/auto.py measures it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.booster import Booster
+from hornbeam.boosting.start import less_offset
+from hornbeam.boosting.tracked import TrackedSet
+from hornbeam.callback import EvalsLog, ProgressBar, TrainingCallback
+from hornbeam.dmatrix import DMatrix
+from hornbeam.forest.averaging import average
+from hornbeam.metrics.base import Metric
+from hornbeam.params.parse import Params, build_params, read_params
+from hornbeam.runtime.team import team
+from hornbeam.training import train
+from hornbeam.training.cross_validation import CrossValidation, cv
+from hornbeam.training.folds import Folds
+from hornbeam.workflow.fitting.splits import Rows, Splitter
+from hornbeam.workflow.intervals import store_errors
+
+LEFT_TO_THE_USER = frozenset({
+    "objective", "num_class", "eval_metric", "target_transform", "target_shift", "seed", "nthread", "device",
+})  # fmt: skip
+"""The parameters that say what to learn and where, but not how."""
+
+DEEP = {"max_depth": 8, "learning_rate": 0.1, "colsample_bynode": 0.6, "min_child_weight": 3}
+SHALLOW = {"max_depth": 3, "learning_rate": 0.12, "colsample_bynode": 0.5, "subsample": 0.6, "min_child_weight": 0.1}
+_FOLDS = 5
+_LARGE = 100_000  # above so many rows one split is enough, of which a tenth validates
+_MOST_ROUNDS, _PATIENCE = 3000, 25
+_TRIAL_ROUNDS, _HOPELESS = 100, 0.12  # shallow trees are given up if by then they trail by this share
+_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # of the deep trees; the first of equals wins
+
+Curves = dict[str, list[float]]
+"""A score after each round, under names such as "validation, depth 8"."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    booster: Booster
+    curves: Curves
+
+
+class _GiveUp(TrainingCallback):
+    def __init__(self, metric: Metric, to_beat: float) -> None:
+        self._metric, self._to_beat = metric, to_beat
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        lead = evals_log["test"][self._metric.name][-1][0] - self._to_beat
+        lag = -lead if self._metric.maximize else lead
+        return bool(epoch == _TRIAL_ROUNDS and lag > _HOPELESS * abs(self._to_beat))
+
+
+def stage_bars(stage: str | None, rounds: int | None = None) -> list[TrainingCallback]:
+    """A bar that is drawn only on a terminal, and cleared afterwards. Without a stage there is none."""
+    return [ProgressBar(desc=stage, total=rounds, leave=False, disable=None)] if stage else []
+
+
+def train_by_recipe(parameters: Mapping[str, Any], matrix: DMatrix, stage: str | None = None) -> Trained:
+    """``parameters`` are among ``LEFT_TO_THE_USER``. A ``stage`` labels the progress bars."""
+    values, matrix = _with_loss(read_params(parameters)), _with_even_weights(matrix)
+    params, booster = build_params(values), train(values, matrix, 0)
+    is_classes, metric = params.objective.name.startswith(("binary:", "multi:")), params.metrics[-1]
+    classes = matrix.get_label() if is_classes else np.zeros(matrix.num_row())
+    folds = Folds(matrix, folds=_splits(classes.astype(np.int64), abs(params.tree.seed)))
+
+    def grow(kind: Mapping[str, Any], *callbacks: TrainingCallback) -> CrossValidation:
+        hooks = [*callbacks, *stage_bars(stage and f"{stage}, depth {kind['max_depth']}")]
+        result: CrossValidation = cv(
+            {**values, **kind}, folds, _MOST_ROUNDS,
+            early_stopping_rounds=_PATIENCE, callbacks=hooks, as_pandas=False, details=True,
+        )  # fmt: skip
+        return result
+
+    deep = grow(DEEP)
+    shallow = grow(SHALLOW, _GiveUp(metric, deep.table[f"test-{metric.name}-mean"][-1]))
+    validated = matrix.slice(np.concatenate([fold.test_rows for fold in folds]))
+    share, margins = _choose_share(booster, params, validated, _margins(deep), _margins(shallow))
+    members = [(each, part) for run, part in ((deep, share), (shallow, 1 - share)) for each in run.models if part]
+    forests, shares = [each.model.forest for each, _ in members], [part / len(folds) for _, part in members]
+    booster.model.forest = average(forests, shares, booster.model.forest)
+    if not is_classes:
+        store_errors(booster.model, validated.get_label(), params.objective.predict(margins, params.nthread)[0])
+    curves = {
+        f"{name}, depth {kind['max_depth']}": run.table[f"{column}-{metric.name}-mean"]
+        for kind, run in ((DEEP, deep), (SHALLOW, shallow))
+        for name, column in (("training", "train"), ("validation", "test"))
+    }
+    return Trained(booster, curves)
+
+
+def _with_loss(values: dict[str, Any]) -> dict[str, Any]:
+    """MAE asks for medians, which a log target comes near by itself."""
+    if values.get("eval_metric", [])[-1:] == ["mae"] and values.get("target_transform") != "log":
+        return {"objective": "reg:absoluteerror"} | values
+    return values
+
+
+def _with_even_weights(matrix: DMatrix) -> DMatrix:
+    """The recipe's penalties suit weights of about 1. Rows without weight take no part."""
+    if (weights := matrix.info.row_weights) is None:
+        return matrix
+    rows = np.flatnonzero(weights)
+    part = matrix.slice(rows)
+    part.set_weight(weights[rows] / weights[rows].mean(dtype=np.float64))
+    return part
+
+
+def _splits(classes: NDArray[np.int64], seed: int) -> list[tuple[Rows, Rows]]:
+    """Stratified folds. The only row of a class is always trained on."""
+    is_alone = np.bincount(classes)[classes] == 1
+    dealt, alone = np.flatnonzero(~is_alone), np.flatnonzero(is_alone)
+    if not len(dealt):
+        raise ValueError("validation needs two rows (of one class, if there are classes), and each has only 1 sample")
+    splitter = Splitter("random", classes[dealt], seed)
+    splits = splitter.folds(2 * _FOLDS)[:1] if len(dealt) > _LARGE else splitter.folds(min(_FOLDS, len(dealt)))
+    return [(np.concatenate([dealt[kept], alone]), dealt[held]) for kept, held in splits]
+
+
+def _margins(run: CrossValidation) -> NDArray[Any]:
+    """(outputs, rows), out of fold, in the order of the folds."""
+    pairs = zip(run.models, run.folds, strict=True)
+    return np.concatenate([model.predict(fold.test, output_margin=True, strict_shape=True) for model, fold in pairs]).T
+
+
+def _choose_share(
+    start: Booster, params: Params, matrix: DMatrix, deep: NDArray[Any], shallow: NDArray[Any]
+) -> tuple[float, NDArray[Any]]:
+    """The deep trees' share that scores best, and the margins that it gives."""
+    tracked, metric = TrackedSet(start.model, params, matrix), params.metrics[-1]
+
+    def blend(share: float) -> NDArray[Any]:
+        return np.ascontiguousarray(share * deep + (1 - share) * shallow)
+
+    def loss(share: float) -> float:
+        tracked.margins[:] = less_offset(blend(share), start.model.forest.offset)
+        return tracked.score((metric,), threads)[0] * (-1 if metric.maximize else 1)
+
+    with team(params.nthread) as threads:
+        best = min(_SHARES, key=loss)
+    return best, blend(best)
