@@ -133,7 +133,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             write_batches(arguments.rows, arguments.columns, arguments.dtype, held_out)
         with np.load(held_out) as arrays:
-            problem = Problem(None, np.empty(0, np.float32), arrays["features"], arrays["labels"], 2, depth=6)
+            problem = Problem(None, np.empty(0, np.float32), arrays["features"], arrays["labels"], 2)
         print(f"{arguments.rows:,} x {arguments.columns}: {raw / _MIB:.0f} MiB, a quarter is {raw / 4 / _MIB:.0f}")
         for route in arguments.routes:
             if route == "capped":

@@ -48,6 +48,52 @@ def dense(n_rows: int, n_columns: int, missing: float = 0) -> Problem:
     return Problem.split(features, labels, n_classes=2)
 
 
+def mixed(n_rows: int, n_columns: int) -> Problem:
+    """A regression on columns as business tables have them: skewed amounts, counts, flags, scores and gaps."""
+    random = np.random.default_rng(4)
+    n_rows = n_rows * 5 // 4
+    features, common, effects = np.empty((n_rows, n_columns), np.float32), random.normal(size=n_rows), []
+    for j in range(n_columns):
+        latent = 0.5 * common + random.normal(size=n_rows)
+        if j % 5 == 0:
+            column = np.round(100 * np.exp(latent), 2)
+        elif j % 5 == 1:
+            column = np.floor(np.exp(latent) * (1 + j % 7))
+        elif j % 5 == 2:
+            column = latent > random.uniform(0, 2)
+        elif j % 5 == 3:
+            column = np.where(random.random(n_rows) < 0.2, np.nan, latent)
+        else:
+            column = np.where(latent > 0.5, latent, 0)
+        features[:, j] = column
+        if len(effects) < 16:
+            effects.append(np.tanh(latent * random.uniform(0.5, 2) + random.normal()).astype(np.float32))
+    return Problem.split(features, _interacting(effects, random) + 0.5 * random.normal(size=n_rows), n_classes=0)
+
+
+def classes(n_rows: int, n_columns: int, n_classes: int) -> Problem:
+    """Overlapping classes of three clusters each, measured in whole numbers from 0 to 15."""
+    random = np.random.default_rng(5)
+    cluster = random.integers(3 * n_classes, size=n_rows * 5 // 4)
+    centres = random.normal(7.5, 1.8, (3 * n_classes, n_columns))
+    features = np.rint(centres[cluster] + random.normal(0, 1.6, (len(cluster), n_columns))).clip(0, 15)
+    return Problem.split(features.astype(np.float32), cluster % n_classes, n_classes)
+
+
+def many_levels(n_rows: int) -> Problem:
+    """Two classes from categoricals like a click log's, of 30 to 20,000 levels, and four numbers."""
+    random = np.random.default_rng(6)
+    n_rows = n_rows * 5 // 4
+    columns: dict[str, Any] = {f"x{j}": random.standard_normal(n_rows, np.float32) for j in range(4)}
+    effects = [np.sin(column) for column in columns.values()]
+    for n_levels in (30, 200, 1_000, 5_000, 20_000):
+        shares = 1 / np.arange(3, n_levels + 3)
+        codes = random.permutation(n_levels)[random.choice(n_levels, n_rows, p=shares / shares.sum())]
+        columns[f"c{n_levels}"] = pd.Categorical.from_codes(codes, [f"L{level}" for level in range(n_levels)])
+        effects.append(0.5 * random.normal(size=n_levels)[codes])
+    return Problem.split(pd.DataFrame(columns), _classes(_interacting(effects, random), random), n_classes=2)
+
+
 def sparse(n_rows: int, n_columns: int, entries_per_row: int = 50) -> Problem:
     """Two classes from a matrix like weighted word counts: a few columns are common and most are rare."""
     random = np.random.default_rng(3)

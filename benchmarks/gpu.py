@@ -82,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments, n_cores = parser.parse_args(argv), os.cpu_count() or 1
     if arguments.device == "cuda":
         for shape in ((10_000_000, 28), (1_000_000, 500)):
-            problem = replace(generated.dense(*shape), depth=8)
+            problem = generated.dense(*shape).with_parameters(max_depth=8)
             model = compare_training(_GPU_ROUTES, problem, Settings(n_cores, device="cuda"), arguments.repeats)
             compare_prediction(model.save_raw(), problem, arguments.repeats)
         return

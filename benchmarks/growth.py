@@ -6,7 +6,6 @@ import pickle
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -50,7 +49,7 @@ _AXES: dict[str, tuple[int, int, Callable[[int], _Case]]] = {
     "classes": (50, 500, lambda size: (_classes(size), 5)),
     "levels": (6_000, 60_000, lambda size: (_levels(size), 20)),
     "trees": (500, 5_000, lambda size: (generated.dense(5_000, 20), size)),
-    "depth": (10, 20, lambda size: (replace(generated.dense(500_000, 20), depth=size), 5)),
+    "depth": (10, 20, lambda size: (generated.dense(500_000, 20).with_parameters(max_depth=size), 5)),
 }
 
 

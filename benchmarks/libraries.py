@@ -37,10 +37,9 @@ def xgboost_parameters(problem: Problem, settings: Settings) -> dict[str, Any]:
     parameters = {
         "objective": {0: "reg:squarederror", 2: "binary:logistic"}.get(problem.n_classes, "multi:softprob"),
         "tree_method": "hist",
-        "max_depth": problem.depth,
         "eta": settings.eta,
         "nthread": settings.threads,
-    }
+    } | problem.parameters
     parameters |= {} if settings.device == "cpu" else {"device": settings.device}
     return parameters | ({"num_class": problem.n_classes} if problem.n_classes > 2 else {})
 
@@ -61,11 +60,16 @@ def _hessboost_route(module: Any, problem: Problem, settings: Settings) -> Predi
 
 
 def _lightgbm_route(module: Any, problem: Problem, settings: Settings, quantized: bool = False) -> Predict:
+    given = problem.parameters
     parameters = {
         "objective": {0: "regression", 2: "binary"}.get(problem.n_classes, "multiclass"),
         "num_class": problem.n_classes if problem.n_classes > 2 else 1,
-        "max_depth": problem.depth,
-        "num_leaves": 2**problem.depth,
+        "max_depth": given["max_depth"] or -1,
+        "num_leaves": given.get("max_leaves") or 2 ** given["max_depth"],
+        "bagging_fraction": given.get("subsample", 1),
+        "bagging_freq": int("subsample" in given),
+        "feature_fraction": given.get("colsample_bytree", 1),
+        "feature_fraction_bynode": given.get("colsample_bynode", 1),
         "learning_rate": settings.eta,
         "lambda_l2": 1,
         "min_sum_hessian_in_leaf": 1,

@@ -8,7 +8,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import import_module
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
@@ -87,7 +87,7 @@ def run_case(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 1 if a library failed on a case."""
-    from benchmarks.cases import find_cases  # imports pandas, which a measuring process may not need
+    from benchmarks.cases import ONE_THREAD, find_cases  # imports pandas, which a measuring process may not need
 
     parser = _parser()
     arguments = parser.parse_args(argv)
@@ -112,7 +112,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             continue
         problem = load()
         print(f"\n{name}: {problem.describe()}", flush=True)
-        results[name], failed = run_case(arguments.suite, problem, list(versions), settings, arguments.repeats)
+        own = replace(settings, threads=1) if name == ONE_THREAD else settings
+        results[name], failed = run_case(arguments.suite, problem, list(versions), own, arguments.repeats)
         print(report.case_table(results[name], reference), flush=True)
         for library, reason in failed.items():
             failures[f"{library} on {name}"] = reason

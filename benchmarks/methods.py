@@ -1,7 +1,6 @@
 """Training by a ``tree_method`` other than ``hist``, for the libraries that have XGBoost's interface."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -24,14 +23,8 @@ def method_job(method: str, library: Library, problem: Problem, settings: Settin
     return job
 
 
-def without_categories(problem: Problem) -> Problem:
-    """The same problem with each categorical column as its codes."""
-    return replace(
-        problem, features=_as_codes(problem.features), held_out_features=_as_codes(problem.held_out_features)
-    )
-
-
-def _as_codes(features: Any) -> Any:
+def as_codes(features: Any) -> Any:
+    """Each categorical column as its codes."""
     if not hasattr(features, "iloc"):
         return features
     return features.assign(**{name: column.cat.codes for name, column in features.select_dtypes("category").items()})

@@ -1,6 +1,7 @@
 """A table split for training and scoring, in the form in which a user would hold it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 @dataclass(frozen=True)
 class Problem:
     features: Any
-    """A float32 array, a CSR matrix, or a pandas frame with categoricals."""
+    """A float32 array, a CSR matrix, or a pandas or polars frame."""
 
     labels: NDArray[np.float32]
     held_out_features: Any
@@ -18,15 +19,23 @@ class Problem:
     n_classes: int
     """0 for regression."""
 
-    depth: int
+    parameters: dict[str, Any] = field(default_factory=lambda: {"max_depth": 6})
+    """Those of XGBoost's that are particular to this case."""
 
     @classmethod
-    def split(cls, features: Any, labels: NDArray[Any], n_classes: int, depth: int = 6) -> Self:
+    def split(cls, features: Any, labels: NDArray[Any], n_classes: int) -> Self:
         """Hold out a random fifth of the rows."""
         order = np.random.default_rng(0).permutation(len(labels))
         held_out, kept = np.split(order, [len(labels) // 5])
         labels = labels.astype(np.float32)
-        return cls(take(features, kept), labels[kept], take(features, held_out), labels[held_out], n_classes, depth)
+        return cls(take(features, kept), labels[kept], take(features, held_out), labels[held_out], n_classes)
+
+    def with_parameters(self, **parameters: Any) -> Self:
+        return replace(self, parameters=self.parameters | parameters)
+
+    def converted(self, convert: Callable[[Any], Any]) -> Self:
+        """The same problem with its features in another form."""
+        return replace(self, features=convert(self.features), held_out_features=convert(self.held_out_features))
 
     def head(self, n_rows: int) -> Self:
         rows = np.arange(min(n_rows, len(self.labels)))
@@ -34,7 +43,8 @@ class Problem:
 
     def describe(self) -> str:
         task = f"{self.n_classes} classes, log loss" if self.n_classes else "regression, RMSE"
-        return "{:,} x {:,}, depth {}, {}".format(*self.features.shape, self.depth, task)
+        parameters = ", ".join(f"{name} {value}" for name, value in self.parameters.items())
+        return "{:,} x {:,}, {}, {}".format(*self.features.shape, parameters, task)
 
     def loss(self, predictions: NDArray[Any]) -> float:
         """RMSE or log loss on the held-out rows. No library's own metric is trusted."""

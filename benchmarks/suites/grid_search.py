@@ -14,7 +14,8 @@ def prepare(library: Library, problem: Problem, settings: Settings) -> Callable[
 
     kind = getattr(import_module(library.module), "XGBClassifier" if problem.n_classes else "XGBRegressor")
     estimator = kind(n_estimators=settings.rounds, learning_rate=settings.eta, n_jobs=settings.threads)
-    grid = {"max_depth": [problem.depth - 2, problem.depth], "min_child_weight": [1, 10]}
+    depth = problem.parameters["max_depth"]
+    grid = {"max_depth": [depth - 2, depth], "min_child_weight": [1, 10]}
     search = GridSearchCV(estimator, grid, cv=3, error_score="raise")
 
     def held_out_loss() -> float:

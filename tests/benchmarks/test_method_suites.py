@@ -12,7 +12,7 @@ def test_both_libraries_learn_a_frame_equally(xgboost, suite):
     random = np.random.default_rng(0)
     size, level = random.normal(size=2000).astype(np.float32), random.integers(0, 3, 2000)
     frame = pd.DataFrame({"size": size, "level": pd.Categorical(level)})
-    problem = Problem.split(frame, size + level + random.normal(size=2000) > 1, 2, depth=3)
+    problem = Problem.split(frame, size + level + random.normal(size=2000) > 1, 2).with_parameters(max_depth=3)
     ours, theirs = (
         suite.prepare(LIBRARIES[name], problem, Settings(rounds=20))()() for name in ("hornbeam", "xgboost")
     )
