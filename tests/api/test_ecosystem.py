@@ -1,19 +1,16 @@
 """Models in and out of XGBoost, and the recipes of docs/ecosystem.md."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import hornbeam as xgb
 from hornbeam.interop import as_booster
+from tests.docs.pages import blocks_of
 from tests.inspecting.models import table, trained
 
 FRAME, Y = table()
-PAGE = (Path(__file__).parents[2] / "docs" / "ecosystem.md").read_text(encoding="utf-8")
-CODES, TREELITE, ONNX = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+CODES, TREELITE, ONNX = (block.code for block in blocks_of("docs/ecosystem.md"))
 TASKS = {
     "regression": ({}, Y),
     "binary": ({"objective": "binary:logistic"}, Y > 5),

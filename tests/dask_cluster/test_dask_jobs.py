@@ -20,6 +20,7 @@ from hornbeam.callback import TrainingCallback, TrainingCheckPoint
 from hornbeam.dask.placing import balance
 from hornbeam.jobs.job import Ticket
 from tests.cluster.jobs import coarse_table
+from tests.docs.reader import follow_page
 
 X, SIGNAL = coarse_table(3000)
 PARAMS = {"objective": "binary:logistic", "max_depth": 4}
@@ -155,6 +156,11 @@ def test_two_jobs_at_once(client):
     with ThreadPoolExecutor(2) as pool:
         outputs = list(pool.map(lambda n_rounds: on_dask.train(client, PARAMS, matrix, n_rounds), (2, 3)))
     assert [output["booster"].num_boosted_rounds() for output in outputs] == [2, 3]
+
+
+def test_the_manuals_example(client, tmp_path):
+    names = follow_page("docs/dask.md", tmp_path, client=client)
+    assert names["predictions"].mean() == pytest.approx(names["prices"].mean(), rel=0.01)
 
 
 def test_bad_input_is_named(client):

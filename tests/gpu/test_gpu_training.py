@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import hornbeam as hb
+from tests.docs.reader import follow_page
 from tests.gpu.tables import mixed, numbers
 from tests.objectives.cases import CASES, labels_for
 
@@ -119,3 +120,9 @@ def test_trees_that_outgrow_their_first_arrays(cuda):
     params, (X, y) = {"max_depth": 0, "min_child_weight": 0, "lambda": 0}, numbers(1500)
     assert len(hb.train(params, hb.DMatrix(X, y), 1).model.forest.trees[0].nodes) > 2048
     assert_same_model(cuda, params, X, y, rounds=2)
+
+
+def test_the_manuals_example(cuda, tmp_path):
+    names = follow_page("docs/gpu.md", tmp_path)
+    on_the_cpu = hb.train({}, hb.DMatrix(names["X"], names["y"]), 10)
+    np.testing.assert_array_equal(names["predictions"], on_the_cpu.inplace_predict(names["X_new"]))

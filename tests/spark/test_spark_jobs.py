@@ -19,6 +19,8 @@ from hornbeam import collective
 from hornbeam.callback import TrainingCallback, TrainingCheckPoint
 from hornbeam.spark import SparkXGBClassifier, SparkXGBRanker, SparkXGBRegressor, SparkXGBRegressorModel, stage
 from tests.cluster.jobs import coarse_table
+from tests.docs.reader import follow_page
+from tests.docs.stand_ins import flats_table
 
 X, SIGNAL = coarse_table(2000)
 ROWS = np.arange(len(X))
@@ -181,6 +183,13 @@ def test_a_pipeline_is_tuned_saved_and_loaded(frame, tmp_path):
     np.testing.assert_allclose(*outputs(loaded, frame, "probability"), expected.predict_proba(X[:, :5]), atol=1e-6)
     with pytest.raises(ValueError, match="not Hornbeam's SparkXGBRegressorModel"):
         SparkXGBRegressorModel.load(str(tmp_path / "tuned"))
+
+
+def test_the_manuals_example(spark, tmp_path):
+    table = flats_table(400)
+    flats = spark.createDataFrame(table.to_dict("split")["data"], list(table.columns))
+    scored = follow_page("docs/spark.md", tmp_path, flats=flats, folder=str(tmp_path / "model"))["scored"]
+    assert scored.corr("price", "prediction") > 0.9
 
 
 def test_bad_input_is_named(frame):

@@ -1,24 +1,19 @@
 """The page that derives the method is true of the code."""
 
-import doctest
 import re
 from pathlib import Path
 
 import pytest
 
 import hornbeam
+from tests.docs.pages import text_of
 from tests.grow.plain import saved_trees
 
-PAGE = Path(__file__).parents[2] / "docs" / "method.md"
-
-
-def test_the_worked_example_runs():
-    failed, tried = doctest.testfile(str(PAGE), module_relative=False, optionflags=doctest.NORMALIZE_WHITESPACE)
-    assert (failed, tried) == (0, 7)
+PAGE = text_of("docs/method.md")
 
 
 def test_the_table_has_each_splits_sums_and_gain():
-    lines = re.findall(r"^\| \d\.5 .*", PAGE.read_text(), re.MULTILINE)
+    lines = re.findall(r"^\| \d\.5 .*", PAGE, re.MULTILINE)
     assert len(lines) == 4
     for line in lines:
         threshold, left_g, left_h, right_g, right_h, gain = map(float, line.strip("|").split("|"))
@@ -30,7 +25,7 @@ def test_the_table_has_each_splits_sums_and_gain():
 
 
 def test_the_functions_that_it_points_to_exist():
-    pointers = re.findall(r"\| `(\S+\.py)` \| `(\w+)` \|", PAGE.read_text())
+    pointers = re.findall(r"\| `(\S+\.py)` \| `(\w+)` \|", PAGE)
     assert pointers
     for file, function in pointers:
         assert f"def {function}(" in (Path(hornbeam.__file__).parent / file).read_text()

@@ -1,0 +1,49 @@
+"""Every example in the manual runs, and prints what its page shows."""
+
+import pytest
+
+from tests.docs import pages
+from tests.docs.pages import PAGES, blocks_of, text_of
+from tests.docs.reader import follow_page
+
+# These are followed where their session or device is set up.
+ELSEWHERE = {
+    "docs/dask.md": "tests/dask_cluster/test_dask_jobs.py",
+    "docs/gpu.md": "tests/gpu/test_gpu_training.py",
+    "docs/spark.md": "tests/spark/test_spark_jobs.py",
+}
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page) and page not in ELSEWHERE])
+def test_a_reader_can_follow(page, tmp_path):
+    follow_page(page, tmp_path)
+
+
+@pytest.mark.parametrize(("page", "tests"), ELSEWHERE.items())
+def test_the_other_pages_are_followed_elsewhere(page, tests):
+    assert f'follow_page("{page}"' in text_of(tests)
+
+
+def test_the_first_example_learns(tmp_path):
+    assert follow_page("README.md", tmp_path)["accuracy"] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "failure"),
+    [
+        ("python", "np.zeros(3)", NameError),
+        ("python", "print(1)\n```\n\n```text\n2", AssertionError),
+        ("python", ">>> 1\n2", AssertionError),
+        ("sh", "hornbeam inspect absent.json", AssertionError),
+        ("sh", 'pip install "hornbeam[plot]"', AssertionError),
+        ("sh", 'pip install ".[plots]"', AssertionError),
+        ("sh", "python -m benchmarks --round-count 3", AssertionError),
+        ("sh", "hornbean inspect model.json", pytest.fail.Exception),
+        ("py", "1", pytest.fail.Exception),
+    ],
+)
+def test_a_wrong_example_is_noticed(language, code, failure, tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "text_of", lambda page: f"```{language}\n{code}\n```\n")
+    with pytest.raises(failure):
+        follow_page("page.md", tmp_path)
