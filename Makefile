@@ -1,5 +1,5 @@
 # Every target sets up what it needs, in .venv or .venv-bench. PYTHON=/path/to/python picks the interpreter.
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench check-release
 
 demo: .venv/.demo
 	.venv/bin/python -m examples.flights build/demo
@@ -16,12 +16,19 @@ lint: .venv/.test
 bench: .venv-bench/.bench
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
+check-release: .venv/.release
+	.venv/bin/python -m scripts.check_release $(ARGS)
+
 .venv/.installed .venv-bench/.installed: pyproject.toml
 	python3 scripts/install.py $(@D) $(PYTHON)
 	@touch $@
 
 .venv/.demo: .venv/.installed
 	.venv/bin/python -m pip install --quiet --no-deps --group demo
+	@touch $@
+
+.venv/.release: .venv/.installed
+	.venv/bin/python -m pip install --quiet --group release
 	@touch $@
 
 .venv/.test: .venv/.installed

@@ -10,9 +10,9 @@ _CUDA = 2  # DLPack's number for the kind of device
 
 
 def is_gpu_array(data: Any) -> bool:
-    return (
-        not isinstance(data, np.ndarray) and hasattr(type(data), "__dlpack__") and data.__dlpack_device__()[0] == _CUDA
-    )
+    if isinstance(data, np.ndarray) or hasattr(type(data), "__arrow_c_array__"):
+        return False  # asked for its device, an older Arrow's array raises if it has nulls or is not numeric
+    return hasattr(type(data), "__dlpack__") and data.__dlpack_device__()[0] == _CUDA
 
 
 def _cupy() -> Any:

@@ -109,6 +109,8 @@ class Exploration:
         return f"The logarithm is far less skewed: try --param target_transform=log{shift}."
 
     def strongest_pairs(self) -> list[tuple[str, str, float]]:
+        if self.correlations.width < 2:
+            return []
         names, matrix = self.correlations.columns, self.correlations.to_numpy()
         pairs = np.column_stack(np.triu_indices(len(names), 1))
         strengths = pl.Series(np.nan_to_num(np.abs(matrix[tuple(pairs.T)])))

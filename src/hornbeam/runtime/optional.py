@@ -1,5 +1,6 @@
 """Importing the packages that only some functions need."""
 
+import shlex
 from importlib import import_module
 from typing import Any
 
@@ -12,4 +13,5 @@ def require(package: str, user: str, distribution: str | None = None) -> Any:
         if error.name != package:
             raise
         wanted = distribution or package
-        raise ModuleNotFoundError(f"{user} needs {wanted}; run `pip install {wanted}`", name=package) from None
+        command = shlex.join(["pip", "install", wanted])  # some shells expand an extra's brackets
+        raise ModuleNotFoundError(f"{user} needs {wanted}; run `{command}`", name=package) from None
