@@ -167,6 +167,8 @@ def test_numbers_never_silently_become_text(column, values):
 def test_numbers_keep_their_value(column):
     assert column("50%", "12.5 %").to_list() == [0.5, 0.125]
     assert column("\u22121,5", "1,5e3", "１２").to_list() == [-1.5, 1500, 12]
+    assert column("0.06-", "1,234.50-", "2.5").to_list() == [-0.06, -1234.5, 2.5]
+    assert column("1-", "2-", "3+").to_list() == ["1-", "2-", "3+"]
     assert column(2**60 + 1, 1).to_list() == [2**60 + 1, 1]
     assert column("-200,0", "1,5", "-200", missing=["-200"]).to_list() == [None, 1.5, None]
 

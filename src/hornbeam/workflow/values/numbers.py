@@ -8,6 +8,7 @@ from hornbeam.workflow.source import Source
 
 _BLANKS = r"(?i)^(?:[-.\u2013\u2014]+|none|n\.?a\.?|nan|null|#(?:DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?)$"
 _SYMBOL = r"[\p{Sc}%]"
+_TRAILING_MINUS = r"^([0-9][0-9 ',.]*[.,][0-9]+)-$"  # as ledgers write it; without a mark, 2- may be a grade
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 _GROUPS = r"(?:,[0-9]{2})*(?:,[0-9]{3})+|(?:[ '][0-9]{3})+"  # 1,234,567 or 12,34,567 or 1 234 567 or 1'234'567
 _BODIES = {
@@ -32,7 +33,8 @@ def looks_numeric(text: pl.Series) -> bool:
 
 
 def _tidy(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFKC").str.replace_many({"\u2212": "-", "\u2019": "'"})
+    plain = text.str.normalize("NFKC").str.replace_many({"\u2212": "-", "\u2019": "'"})
+    return plain.str.replace(_TRAILING_MINUS, "-$1")
 
 
 def _read(text: pl.Series, decimal: str) -> pl.Series:
