@@ -196,3 +196,14 @@ def test_a_trained_booster_holds_no_data():
 def test_errors_name_the_cause(params, fields, options, message):
     with pytest.raises(xgb.core.XGBoostError, match=message):
         xgb.train(params, xgb.DMatrix(X, **{"label": Y} | fields), **options)
+
+
+def test_training_on_keeps_the_one_value_that_stands_for_missing():
+    x = np.resize([0.0, 1, 2, np.nan], (40, 1))
+    y, marked = np.isnan(x[:, 0]), np.nan_to_num(x, nan=-999)
+    first = xgb.train({}, xgb.DMatrix(marked, y, missing=-999), 2)
+    with pytest.raises(ValueError, match="trained with missing=-999, but this data has missing=-1"):
+        xgb.train({}, xgb.DMatrix(np.nan_to_num(x, nan=-1), y, missing=-1), 2, xgb_model=first)
+    expected = xgb.train({}, xgb.DMatrix(x, y), 4).inplace_predict(x)
+    for matrix in (xgb.DMatrix(x, y), xgb.DMatrix(marked, y), xgb.DMatrix(marked, y, missing=-999)):
+        np.testing.assert_array_equal(xgb.train({}, matrix, 2, xgb_model=first).inplace_predict(marked), expected)

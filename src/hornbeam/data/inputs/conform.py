@@ -40,7 +40,13 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True) -> Table:
 
 def extend(schema: Schema, table: Table) -> Schema:
     """The schema for training on from a model: the table's new levels follow the model's own."""
-    schema = _with_missing(schema, table.schema.missing)
+    known, given = schema.missing, table.schema.missing
+    if not (math.isnan(known) or math.isnan(given) or known == given):
+        raise ValueError(
+            f"the model was trained with missing={known:g}, but this data has missing={given:g}, and a model "
+            f"remembers only one such value; write the missing values as NaN or as {known:g}"
+        )
+    schema = _with_missing(schema, given)
     table = _aligned(table, schema, by_name=True)
     categories = dict(schema.categories)
     for j, target in schema.categories.items():
