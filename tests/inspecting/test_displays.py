@@ -8,6 +8,7 @@ import pytest
 import hornbeam as xgb
 from hornbeam.cli.main import main
 from hornbeam.display.outline import outline, tree_at
+from hornbeam.formats import files
 from hornbeam.formats.escapes import visible
 from tests.formats.examples import VERSIONS, fixture, fixture_names
 from tests.inspecting.models import AWKWARD, awkward, chain, table, trained
@@ -62,6 +63,19 @@ def test_folded_branches_account_for_every_leaf(limits):
 def test_thresholds_are_in_the_columns_own_terms(column, wanted):
     booster = xgb.train({}, xgb.DMatrix(pd.DataFrame({"x": column.repeat(5)}), np.repeat([0, 1], 5)), 1)
     assert entries_of(booster)[0].text == wanted
+
+
+@pytest.mark.parametrize(
+    "present", [np.arange(6.0), np.arange(6) > 2, pd.date_range("2024", periods=6), list("aaaaaa")]
+)
+@pytest.mark.parametrize("tree_method", ["hist", "approx"])
+def test_a_split_of_missing_from_present_values_says_so(present, tree_method):
+    frame = pd.DataFrame({"x": present}).convert_dtypes().reindex(range(12))
+    params = {"tree_method": tree_method}
+    booster = xgb.train(params, xgb.DMatrix(frame, frame["x"].isna()), 1)
+    root, yes, no = entries_of(xgb.Booster(model_file=files.dumps(booster.model, "json", warn=False)))
+    assert (root.text, yes.answer, no.answer) == ("x is missing", "yes, missing", "no")
+    assert yes.value > 0 > no.value
 
 
 def test_the_notebook_display_holds_names_as_text():

@@ -16,6 +16,7 @@ from hornbeam.data.inputs.levels import check_text
 from hornbeam.data.parts.workers import shared_extension, shared_schema
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
+from hornbeam.forest.ceilings import note_ceilings
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import ZEROS_APART, Model
 from hornbeam.forest.tree import Tree
@@ -92,6 +93,7 @@ class Trainer:
         model.forest.adopt(model.schema, binned.schema)
         model.schema, self._precise = binned.schema, binned.cuts.precise
         model.forest.make_precise(self._precise)
+        note_ceilings(model, binned.cuts)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
         if reducer.any(has_zeros) and (is_forced or binned.cuts.has_missing.any()):

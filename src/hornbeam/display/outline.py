@@ -10,6 +10,7 @@ import numpy as np
 from hornbeam.data.schema import Schema
 from hornbeam.display.summary import target_of
 from hornbeam.display.words import condition, counted, rounded, shortened
+from hornbeam.forest.ceilings import with_infinite_ceilings
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import Model
 from hornbeam.forest.nodes import Node, walk
@@ -60,7 +61,9 @@ def tree_at(model: Model, number: int) -> Tree:
     if not isinstance(number, Integral) or not -len(trees) <= int(number) < len(trees):
         raise ValueError(f"there is no tree {number!r}: the model has {counted(len(trees), 'tree')}, numbered from 0")
     used = np.unique(trees[number].nodes["feature"][trees[number].nodes["left"] != LEAF]).tolist()
-    alone = Forest(model.forest.intercept, precise=model.forest.precise, trees=[trees[number]])
+    alone = Forest(
+        model.forest.intercept, precise=model.forest.precise, trees=[with_infinite_ceilings(model, trees[number])]
+    )
     alone.make_precise(frozenset(j for j in used if feature_type(model.schema, j) == "int"))
     return alone.trees[0]
 

@@ -36,6 +36,8 @@ def shortened(text: str, width: int | None) -> str:
 def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) -> tuple[str, int]:
     """What a split asks, and the child for the answer yes. A name, and a list of labels, each fit the width."""
     name = shortened(feature_name(schema, node.feature), width)
+    if _parts_only_missing(schema, tree, node):
+        return f"{name} is missing", node.missing
     if node.categorical:
         levels, positions, yes = schema.categories[node.feature], known_right_levels(schema, tree, node), node.right
         if levels.unknown_is_missing and 0 < len(levels.labels) - len(positions) < len(positions):
@@ -45,6 +47,16 @@ def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) 
     if feature_type(schema, node.feature) == "i" and 0 < node.threshold <= 1:
         return f"{name} is true", node.right
     return f"{name} < {_threshold(schema, node)}", node.left
+
+
+def _parts_only_missing(schema: Schema, tree: Tree, node: Node) -> bool:
+    """Whether all present values go one way, and missing ones the other."""
+    if not node.categorical:
+        return node.threshold == (-math.inf if node.missing_left else math.inf)
+    levels, n_right = schema.categories[node.feature], len(known_right_levels(schema, tree, node))
+    if node.missing_left:
+        return levels.unknown_is_missing and n_right == len(levels.labels)
+    return not n_right
 
 
 def _label(label: Any) -> str:
