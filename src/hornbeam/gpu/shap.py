@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.forest.shap.approximate import credit_paths
-from hornbeam.forest.shap.block import LAYOUT_ARRAYS
+from hornbeam.forest.shap.block import LayoutFields
 from hornbeam.forest.shap.exact import LEVEL, PathBlock, integrate_terms
 from hornbeam.forest.shap.explain import Kind, clear_lines, halve_pairs, write_block
-from hornbeam.forest.shap.layout import POINT, SPLIT, TERM, ShapLayout
+from hornbeam.forest.shap.layout import ShapLayout
 from hornbeam.gpu.device import Device
 from hornbeam.gpu.table import DeviceTable, Values, compared_value
 from hornbeam.runtime.jit import helper, task
@@ -23,20 +23,12 @@ from hornbeam.runtime.team import team
 from hornbeam.runtime.vectors import zeros
 
 _OWN = ("values", "sums", "pair_sums", "flags", "reaches", "outcomes", "recent", "levels", "inverses")
-_Block = namedtuple("_Block", (*LAYOUT_ARRAYS, "pairs", "pair_places", *_OWN))  # type: ignore[misc]
+_Block = namedtuple("_Block", (*LayoutFields._fields, *_OWN))  # type: ignore[misc]
 _ROWS_PER_PROCESSOR = 1024
 _credit_paths = helper(credit_paths.function)
 
 
-class _Job(Values):
-    terms = Array(TERM)
-    term_starts = Array(np.int64)
-    splits = Array(SPLIT)
-    means = Array(np.float32, 2)
-    points = Array(POINT)
-    words = Array(np.uint32)
-    pairs = Array(np.int32, 2)
-    pair_places = Array(np.int32, 2)
+class _Job(Values, LayoutFields):
     features = Array(np.intp)
     rank_starts = Array(np.int64)  # by line: a precise feature is read as its rank among these steps
     rank_steps = Array(np.float64)
@@ -65,7 +57,7 @@ def fill_values(
     with team(nthread) as threads:
         values = DeviceTable(table, device, threads)
     job = _Job(values, frozenset(layout.ranks), features=device.upload(layout.features))
-    for name in (*LAYOUT_ARRAYS, "pairs", "pair_places"):
+    for name in LayoutFields._fields:
         if name in vars(model):
             setattr(job, name, device.upload(getattr(model, name)))
     steps = [layout.ranks.get(feature, np.empty(0)) for feature in features]

@@ -12,6 +12,7 @@ A loop should read a field into a local first: LLVM cannot know that its stores 
 """
 
 import ctypes
+from copy import copy
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -128,6 +129,9 @@ class Struct:
     n_words: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
+        for base in cls.__bases__[1:]:  # only the first base's fields keep their offsets
+            for name, field in vars(base)["_fields"].items():
+                setattr(cls, name, copy(field))
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
         for field in own.values():
             field.offset = cls.n_words

@@ -17,8 +17,8 @@ from hornbeam.runtime.vectors import aligned_zeros
 LAYOUT_ARRAYS = ("terms", "term_starts", "splits", "means", "points", "words")
 
 
-class Block(Struct):
-    """The layout's arrays, and a thread's own. The last axis of each of those is the rows."""
+class LayoutFields(Struct):
+    """What all threads read, on the CPU or a GPU."""
 
     terms = Array(TERM)
     term_starts = Array(np.int64)
@@ -28,6 +28,10 @@ class Block(Struct):
     words = Array(np.uint32)
     pairs = Array(np.int32, 2)  # empty unless interactions are wanted
     pair_places = Array(np.int32, 2)
+
+
+class Block(LayoutFields):
+    """The layout's arrays, and a thread's own. The last axis of each of those is the rows."""
 
     end = Int()  # of the rows that were last read
     values = Array(np.float32, 2)  # by line: the features
