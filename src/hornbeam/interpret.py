@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.booster import as_booster
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.table import Table
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
-from hornbeam.interop import as_booster
 from hornbeam.runtime.optional import require
 
 __all__ = ["explanation", "shap_values"]

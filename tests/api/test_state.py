@@ -110,3 +110,32 @@ def test_feature_types_change_unless_the_trees_depend_on_them():
     assert xgb.Booster(model_file=booster.save_raw()).feature_types == ["q", "q", "q", "c"]
     with pytest.raises(ValueError, match="feature 3 is categorical"):
         booster.feature_types = ["q"] * 4
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "booster.Booster",
+        "callback.EarlyStopping",
+        "collective.Config",
+        "data.info.Info",
+        "data.schema.Categories",
+        "data.schema.Schema",
+        "data.table.Table",
+        "dmatrix.DMatrix",
+        "dmatrix.QuantileDMatrix",
+        "sklearn.auto.AutoRegressor",
+        "sklearn.classifier.XGBClassifier",
+        "sklearn.model.XGBRegressor",
+        "sklearn.random_forest.XGBRFRegressor",
+        "sklearn.ranker.XGBRanker",
+        "workflow.columns.Column",
+        "workflow.columns.Kind",
+        "workflow.model.TableModel",
+        "workflow.source.ReadOptions",
+        "workflow.target.Target",
+    ],
+)
+def test_a_class_is_still_where_pickles_look_for_it(name):
+    module, _, kind = f"hornbeam.{name}".rpartition(".")
+    assert pickle.loads(f"c{module}\n{kind}\n.".encode()).__name__ == kind

@@ -1,15 +1,14 @@
 """The methods of the ``Booster`` that show what is in a model."""
 
 import os
-from abc import ABC, abstractmethod
 from importlib.util import find_spec
 from typing import Any, TextIO
 
 import numpy as np
 
+from hornbeam.booster.state import State
 from hornbeam.errors import unknown
 from hornbeam.forest.importance import MEANINGS, importances, thresholds_of
-from hornbeam.forest.model import Model
 from hornbeam.formats.atomic import write_atomically
 from hornbeam.formats.dump import dump_trees, join_dumps
 from hornbeam.formats.dump_table import trees_table
@@ -17,12 +16,8 @@ from hornbeam.formats.feature_map import FeatureMap, feature_name, feature_type,
 from hornbeam.runtime.optional import require
 
 
-class Inspecting(ABC):
+class Inspecting(State):
     """Dumps and importance. ``fmap`` is always the path of a feature map, which renames the features."""
-
-    @property
-    @abstractmethod
-    def model(self) -> Model: ...
 
     def get_dump(self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
         """Each tree as "text", "json" or "dot". ``with_stats`` adds gains and covers."""

@@ -1,7 +1,6 @@
 """The prediction methods of the ``Booster``."""
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.booster.one_row import OneRowPool
+from hornbeam.booster.state import State
 from hornbeam.boosting.start import base_margins
 from hornbeam.data.gpu_arrays import to_gpu
 from hornbeam.data.info import Info
@@ -22,22 +22,14 @@ from hornbeam.dmatrix.batched import BatchedMatrix
 from hornbeam.dmatrix.matrix import require_matrix
 from hornbeam.forest.dropout import reweighted
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.model import Model
 from hornbeam.forest.predictor import predict_leaves, predict_margins
 from hornbeam.forest.shap.explain import Kind, explain
-from hornbeam.params.parse import Params
 from hornbeam.processors.choice import processor_for
 from hornbeam.processors.cpu import Processor
 
 
-class Predicting(ABC):
+class Predicting(State):
     """Prediction from a model and its parameters."""
-
-    _params: Params
-
-    @property
-    @abstractmethod
-    def model(self) -> Model: ...
 
     @property
     def _processor(self) -> Processor:

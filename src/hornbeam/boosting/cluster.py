@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.info import Info
+from hornbeam.data.info import ROW_FIELDS, Info
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
@@ -16,7 +16,6 @@ from hornbeam.params.parse import Params
 from hornbeam.runtime.reducer import Reducer
 
 _OF_ONE_WORKER = ("nthread", "verbosity")
-_ROW_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
 _SAMPLED_IDS = 64
 
 
@@ -63,7 +62,7 @@ def match_fields(matrix: DMatrix, reducer: Reducer) -> None:
         raise ValueError("the data is empty: no worker has a row of it")
     if reducer.size == 1:
         return
-    shapes = {name: None if (field := getattr(info, name)) is None else field.shape[1:] for name in _ROW_FIELDS}
+    shapes = {name: None if (field := getattr(info, name)) is None else field.shape[1:] for name in ROW_FIELDS}
     own = {f"the field {name} (None if it is not set, else its shape in a row)": shapes[name] for name in shapes} | {
         "whether there are groups": info.group_starts is not None,
         "feature_weights": None if info.feature_weights is None else info.feature_weights.tolist(),
@@ -73,7 +72,7 @@ def match_fields(matrix: DMatrix, reducer: Reducer) -> None:
     if not info.n_rows:
         fields: dict[str, Any] = {
             name: np.empty((0, *shape), np.float32)
-            for name, shape in zip(_ROW_FIELDS, row_shapes, strict=True)
+            for name, shape in zip(ROW_FIELDS, row_shapes, strict=True)
             if shape is not None
         }
         fields["group_starts"] = np.zeros(1, np.int64) if has_groups else None

@@ -25,7 +25,7 @@ def make_grower(
         presorted, binned = sort_table(table, threads)
         rules = params.default_direction, table.sparse is not None and table.absent == 0
         return Grower(binned, threads, partial(ExactRows, presorted, *rules)), binned
-    max_bin = params.max_bin or matrix._first_max_bin()
+    max_bin = params.max_bin or matrix.max_bin
     binned = matrix.binned(max_bin, threads, schema, processor)
     if params.tree_method == "approx":
         place_rows = partial(ApproxRows, conform(matrix.table, schema), matrix.info.row_weights, max_bin)

@@ -6,8 +6,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hornbeam.cli.reading import add_reading_arguments, count, positive, read_options
-from hornbeam.cli.train import given_parameters, setting
+from hornbeam.cli.arguments import (
+    add_boosting_arguments,
+    add_column_arguments,
+    add_reading_arguments,
+    column_choices,
+    given_parameters,
+    positive,
+    read_options,
+)
 
 if TYPE_CHECKING:
     from hornbeam.workflow.fitting.validation import Task
@@ -21,29 +28,20 @@ def add_task_arguments(parser: argparse.ArgumentParser, folds: int) -> None:
     """The flags that ``tune`` has too."""
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a table")
-    add("--target", required=True, metavar="COLUMN", help="the column to predict")
-    add("--task", choices=("regression", "classification"), help="default: inferred from the target")
-    add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
-    add("--text", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns of codes, not quantities")
+    add_column_arguments(parser)
     add("--metric", metavar="NAME", help="such as mae or auc (default: rmse or log loss)")
     add("--folds", type=positive, default=folds, metavar="N", help=f"default: {folds}")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--group", metavar="COLUMN", help="keep rows with the same value together, such as a customer's")
     add("--time", metavar="COLUMN", help="predict later rows from earlier ones")
-    add = parser.add_argument_group("boosting").add_argument
-    add("--rounds", type=positive, metavar="N", help="default: until the score stops improving")
-    add("--eta", "--learning-rate", type=float, metavar="RATE")
-    add("--max-depth", type=count, metavar="N")
-    add("--seed", type=count, metavar="N", help="for the folds and for sampling (default: 0)")
-    add("--threads", type=count, dest="nthread", metavar="N", help="default: every available core")
-    add("--param", type=setting, action="append", default=[], metavar="NAME=VALUE", help="any XGBoost parameter")
+    add_boosting_arguments(parser)
     add_reading_arguments(parser)
 
 
 def read_and_describe(arguments: argparse.Namespace) -> "Task":
     from hornbeam.workflow.fitting.validation import read_task
 
-    reading = asdict(read_options(arguments)) | {name: getattr(arguments, name) for name in ("task", "drop", "text")}
+    reading = asdict(read_options(arguments)) | column_choices(arguments)
     split = arguments.group, arguments.time
     task = read_task(arguments.file, arguments.target, arguments.metric, given_parameters(arguments), *split, **reading)
     print("\n".join(task.dataset.account(inferred=arguments.task is None)))

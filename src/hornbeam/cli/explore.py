@@ -4,16 +4,13 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from hornbeam.cli.reading import add_reading_arguments, read_options
+from hornbeam.cli.arguments import add_column_arguments, add_reading_arguments, column_choices, read_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a CSV, TSV, Parquet, xlsx or LIBSVM file")
-    add("--target", metavar="COLUMN", help="the column to predict")
-    add("--task", choices=("regression", "classification"), help="default: inferred from the target")
-    add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
-    add("--text", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns of codes, not quantities")
+    add_column_arguments(parser, needs_target=False)
     add("--all", action="store_true", help="list every column, not only the first 40")
     add("--report", type=Path, metavar="OUT", help="also write an HTML page, with histograms")
     add_reading_arguments(parser)
@@ -26,8 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
         from hornbeam.reporting.report import check_report
 
         check_report(arguments.report, [arguments.file])
-    choices = {name: getattr(arguments, name) for name in ("task", "drop", "text")}
-    found = explore(arguments.file, arguments.target, **choices, **asdict(read_options(arguments)))
+    found = explore(arguments.file, arguments.target, **column_choices(arguments), **asdict(read_options(arguments)))
     print(found.summary(None) if arguments.all else found.summary())
     if arguments.report:
         found.save(arguments.report)

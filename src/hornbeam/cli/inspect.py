@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from hornbeam.cli.reading import positive
+from hornbeam.cli.arguments import positive
 from hornbeam.display.outline import Entry, heading, outline, tree_at
 from hornbeam.display.summary import facts, ranking
 from hornbeam.display.words import counted, rounded

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from hornbeam.cli.reading import add_reading_arguments, read_options
+from hornbeam.cli.arguments import add_reading_arguments, read_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

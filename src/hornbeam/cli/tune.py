@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hornbeam.cli.arguments import positive
 from hornbeam.cli.cv import add_task_arguments, read_and_describe
-from hornbeam.cli.reading import positive
 
 if TYPE_CHECKING:
     from hornbeam.workflow.tuning.result import Tuning

@@ -13,11 +13,10 @@ from dask.delayed import delayed
 from distributed import Client, Future
 from numpy.typing import NDArray
 
-from hornbeam.booster import Booster
+from hornbeam.booster import Booster, as_booster
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import lazy_parts
 from hornbeam.dmatrix import DMatrix
-from hornbeam.interop import as_booster
 from hornbeam.jobs.parcel import Parcel
 from hornbeam.jobs.share import Part, count_rows
 

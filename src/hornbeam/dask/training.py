@@ -11,14 +11,13 @@ from distributed import Client, get_worker, secede, wait
 from distributed.comm.addressing import get_address_host
 
 from hornbeam import collective
-from hornbeam.booster import Booster, ModelSource
+from hornbeam.booster import Booster, ModelSource, as_booster
 from hornbeam.callback import EvalsLog
 from hornbeam.collective import Config
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.placing import place
 from hornbeam.errors import ClusterError
-from hornbeam.interop import as_booster
 from hornbeam.jobs.job import Ticket, Trained, checked_config, first_cause, start_tracker, train_shares
 from hornbeam.jobs.share import Part, Share
 from hornbeam.params.parse import UserParams, read_params

@@ -10,6 +10,11 @@ from hornbeam.data.inputs.columns import from_array
 from hornbeam.data.inputs.frames import open_frame
 from hornbeam.data.inputs.tables import as_array, to_numbers
 
+ROW_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
+"""The fields of floats that go with the rows."""
+
+FLOAT_FIELDS = (*ROW_FIELDS, "feature_weights")
+
 
 @dataclass(frozen=True, eq=False)
 class Info:
@@ -43,11 +48,16 @@ class Info:
         """One weight for each row, also where they were given by group."""
         if self.weight is None or len(self.weight) == self.n_rows:
             return self.weight
-        assert self.group_starts is not None
-        weights = np.empty(self.n_rows, np.float32)
-        rows = slice(None) if self.group_order is None else self.group_order
-        weights[rows] = np.repeat(self.weight, np.diff(self.group_starts))
-        return weights
+        return self.weight[self.group_numbers]
+
+    @property
+    def group_numbers(self) -> NDArray[np.intp] | None:
+        """Each row's group, counted from 0."""
+        if self.group_starts is None:
+            return None
+        numbers, sizes = np.empty(self.n_rows, np.intp), np.diff(self.group_starts)
+        numbers[slice(None) if self.group_order is None else self.group_order] = np.arange(len(sizes)).repeat(sizes)
+        return numbers
 
     def updated(self, **fields: Any) -> "Info":
         """With fields set from user input, under XGBoost's names. None keeps a field and [] clears it."""
@@ -68,14 +78,13 @@ class Info:
 
     def take(self, rows: NDArray[np.intp]) -> "Info":
         """The given rows, without groups."""
-        names = ("label", "base_margin", "label_lower_bound", "label_upper_bound")
-        fields = {name: getattr(self, name) for name in names} | {"weight": self.row_weights}
+        fields = {name: getattr(self, name) for name in ROW_FIELDS} | {"weight": self.row_weights}
         taken: dict[str, Any] = {name: values[rows] for name, values in fields.items() if values is not None}
         return Info(len(rows), self.n_features, feature_weights=self.feature_weights, **taken)
 
     def _checked(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
-        if name == "base_margin" and values.ndim == 1 and len(values) > self.n_rows and not len(values) % self.n_rows:
-            values = values.reshape(self.n_rows, -1)  # XGBoost takes several outputs flat, row after row
+        if name == "base_margin":
+            values = margins_by_row(values, self.n_rows)
         if values.ndim > (2 if name in ("label", "base_margin") else 1):
             raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
         if name == "feature_weights":
@@ -99,8 +108,7 @@ class Info:
             raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
         if name == "group":
             _require((values >= 0) & (values == np.floor(values)), name, values, "not a count of rows")
-            if (total := values.sum(dtype=np.float64)) != self.n_rows:
-                raise ValueError(f"the sizes in group add up to {total:.0f}, but the data has {self.n_rows} rows")
+            check_group_sizes(values, self.n_rows)
             return {"group_starts": np.append(0, values.astype(np.int64).cumsum())}
         _check_length(name, values, self.n_rows, "rows")
         _require(~np.isnan(values), name, values, "missing")
@@ -130,6 +138,17 @@ def _numbers(name: str, data: Any) -> NDArray[Any]:
 def read_floats(name: str, data: Any) -> NDArray[Any]:
     values = _numbers(name, data)
     return np.array(values, np.result_type(values.dtype, np.float32), order="C")
+
+
+def margins_by_row(values: NDArray[Any], n_rows: int) -> NDArray[Any]:
+    """XGBoost takes several outputs flat, row after row."""
+    is_flat = values.ndim == 1 and len(values) > n_rows and not len(values) % n_rows
+    return values.reshape(n_rows, -1) if is_flat else values
+
+
+def check_group_sizes(sizes: NDArray[Any], n_rows: int) -> None:
+    if (total := sizes.sum(dtype=np.float64)) != n_rows:
+        raise ValueError(f"the sizes in group add up to {total:.0f}, but the data has {n_rows} rows")
 
 
 def _query_ids(data: Any) -> NDArray[Any]:

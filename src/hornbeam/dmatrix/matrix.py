@@ -14,11 +14,12 @@ from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform, extend
 from hornbeam.data.inputs.frames import check_same_order
-from hornbeam.data.inputs.levels import label_values
-from hornbeam.data.inputs.tables import to_table, with_names, with_types
+from hornbeam.data.inputs.tables import to_table, with_names, with_titles, with_types
 from hornbeam.data.parts.batches import Batches, DataIter
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
+from hornbeam.dmatrix.export import bin_edges, count_present, present_values
+from hornbeam.dmatrix.fields import FieldAccess
 from hornbeam.forest.predictor import RunningMargins
 from hornbeam.formats.matrix_files import read_matrix, write_binary
 from hornbeam.processors.cpu import CPU, Processor
@@ -27,14 +28,13 @@ from hornbeam.runtime.team import Team, team
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-_FLOAT_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound", "feature_weights")
 _DEFAULT_MAX_BIN = 256
 
 FOR_ITERATORS: dict[type, type] = {}
 """The subclass that a class makes in its place when it is given a ``DataIter``. ``batched`` fills it in."""
 
 
-class DMatrix:
+class DMatrix(FieldAccess):
     """A copy of the features, with labels, weights and the like.
 
         train = DMatrix(frame, label=y)
@@ -75,7 +75,7 @@ class DMatrix:
             table = batches.gather()
         elif isinstance(data, str | os.PathLike):
             table, fields = read_matrix(data, missing)
-            table = _retitled(table, feature_names, feature_types)
+            table = with_titles(table, feature_names, feature_types)
         else:
             table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
         check_same_order(data, label=label, weight=weight, base_margin=base_margin, qid=qid)
@@ -173,59 +173,13 @@ class DMatrix:
             feature_weights=feature_weights,
         )
         if feature_names is not None or feature_types is not None:
-            self._retitle(partial(_retitled, names=_listed(feature_names), types=_listed(feature_types)))
+            self._retitle(partial(with_titles, names=_listed(feature_names), types=_listed(feature_types)))
         if info.row_weights is not self.info.row_weights:
             self._bins = None
         self.info = info
 
     def _retitle(self, change: Callable[[Table], Table]) -> None:
         self._table, self._bins = change(self.table), None
-
-    def get_float_info(self, field: str) -> NDArray[Any]:
-        """A copy of a field, which is empty if it is not set."""
-        values = getattr(self.info, _known(field, _FLOAT_FIELDS))
-        return np.empty(0, np.float32) if values is None else np.array(values)
-
-    def set_float_info(self, field: str, data: Any) -> None:
-        self.set_info(**{_known(field, _FLOAT_FIELDS): data})
-
-    set_float_info_npy2d = set_float_info
-
-    def get_uint_info(self, field: str) -> NDArray[np.uint32]:
-        """For ``"group_ptr"``: where each group starts, and then the number of rows."""
-        _known(field, ("group_ptr",))
-        starts = self.info.group_starts
-        return np.empty(0, np.uint32) if starts is None else starts.astype(np.uint32)
-
-    def set_uint_info(self, field: str, data: Any) -> None:
-        if _known(field, ("group", "group_ptr", "qid")) == "group_ptr":
-            field, data = "group", np.diff(np.asarray(data, np.int64))
-        self.set_info(**{field: data})
-
-    def get_label(self) -> NDArray[Any]:
-        return self.get_float_info("label")
-
-    def set_label(self, label: Any) -> None:
-        self.set_info(label=label)
-
-    def get_weight(self) -> NDArray[np.float32]:
-        return self.get_float_info("weight")
-
-    def set_weight(self, weight: Any) -> None:
-        self.set_info(weight=weight)
-
-    def get_base_margin(self) -> NDArray[Any]:
-        return self.get_float_info("base_margin")
-
-    def set_base_margin(self, margin: Any) -> None:
-        self.set_info(base_margin=margin)
-
-    def get_group(self) -> NDArray[np.uint32]:
-        """The number of rows in each group."""
-        return np.diff(self.get_uint_info("group_ptr"))
-
-    def set_group(self, group: Any) -> None:
-        self.set_info(group=group)
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -251,28 +205,11 @@ class DMatrix:
 
     def num_nonmissing(self) -> int:
         """The number of values that are not missing. In a sparse matrix, only stored entries count."""
-        table = self.table
-        if table.sparse is not None:
-            return int(self.get_data().nnz)
-        return sum(int(np.count_nonzero(~np.isnan(table.values(j)))) for j in range(self.num_col()))
+        return count_present(self.table)
 
     def get_data(self) -> "csr_matrix":
         """The values that are not missing, as float32. A level is given by its code or position."""
-        from scipy.sparse import csr_matrix
-
-        table = self.table
-        if table.sparse is not None:
-            entries = table.sparse.tocoo()
-            kept = ~np.isnan(entries.data) & (entries.data != table.missing_marker(-1, entries.dtype))
-            values, places = entries.data[kept], (entries.row[kept], entries.col[kept])
-        else:
-            matrix = np.empty((self.num_row(), self.num_col()), np.float32)
-            for j in range(self.num_col()):
-                levels = self.schema.categories.get(j)
-                matrix[:, j] = label_values(levels, table.columns[j]) if levels and levels.coded else table.values(j)
-            kept = ~np.isnan(matrix)
-            values, places = matrix[kept], divmod(np.flatnonzero(kept), self.num_col())
-        return csr_matrix((values, places), (self.num_row(), self.num_col()), np.float32)
+        return present_values(self.table)
 
     def get_categories(self, export_to_arrow: bool = False) -> FeatureCategories:
         """The levels of the categorical features. ``to_arrow`` works whatever ``export_to_arrow`` says."""
@@ -294,17 +231,9 @@ class DMatrix:
         Those are the edges of its latest bins, from minus to plus infinity, or the codes or
         positions of its levels. They are float32 unless a feature needs more.
         """
-        max_bin, schema, processor = self._bins[0] if self._bins else (self._first_max_bin(), self.schema, CPU)
+        max_bin, schema, processor = self._bins[0] if self._bins else (self.max_bin, self.schema, CPU)
         with team(self.nthread) as threads:
-            cuts = self.binned(max_bin, threads, schema, processor).cuts
-        edges = [np.concatenate([[-np.inf], cuts.of(j), [np.inf]]) for j in range(schema.n_features)]
-        for j, levels in schema.categories.items():
-            edges[j] = levels.labels if levels.coded else np.arange(len(levels.labels))
-        starts = np.cumsum([0, *map(len, edges)]).astype(np.uint64)
-        return starts, np.concatenate(edges, dtype=np.float64 if cuts.precise else np.float32)
-
-    def _first_max_bin(self) -> int:
-        return self.max_bin
+            return bin_edges(self.binned(max_bin, threads, schema, processor).cuts, schema)
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> "DMatrix":
         """A ``DMatrix`` of the rows with the given numbers. It has no groups."""
@@ -331,7 +260,7 @@ def checked_max_bin(max_bin: int | None, ref: DMatrix | None) -> int:
     if ref is not None and not isinstance(ref, DMatrix):
         raise ValueError(f"ref must be the training DMatrix, not {type(ref).__name__}")
     if max_bin is None:
-        max_bin = _DEFAULT_MAX_BIN if ref is None else ref._first_max_bin()
+        max_bin = _DEFAULT_MAX_BIN if ref is None else ref.max_bin
     if not isinstance(max_bin, numbers.Integral) or max_bin < 2:
         raise ValueError(f"max_bin must be a whole number of at least 2, not {max_bin!r}")
     return int(max_bin)
@@ -340,23 +269,12 @@ def checked_max_bin(max_bin: int | None, ref: DMatrix | None) -> int:
 def open_batches(
     source: DataIter, missing: float | None, names: Iterable[str] | None, types: Iterable[str] | None
 ) -> Batches:
-    return Batches(source, missing, partial(_retitled, names=_listed(names), types=_listed(types)))
+    return Batches(source, missing, partial(with_titles, names=_listed(names), types=_listed(types)))
 
 
 def _listed(titles: Iterable[str] | None) -> Iterable[str] | None:
     """In a form that can be read once for each batch."""
     return titles if titles is None or isinstance(titles, str) else tuple(titles)
-
-
-def _retitled(table: Table, names: Iterable[str] | None, types: Iterable[str] | None) -> Table:
-    table = table if names is None else with_names(table, names)
-    return table if types is None else with_types(table, types)
-
-
-def _known(field: str, fields: tuple[str, ...]) -> str:
-    if field not in fields:
-        raise ValueError(f"the field must be one of {', '.join(fields)}, not {field!r}")
-    return field
 
 
 def require_matrix(data: object, role: str, advice: str = "") -> None:

@@ -19,7 +19,7 @@ from urllib.parse import parse_qsl
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.info import Info
+from hornbeam.data.info import FLOAT_FIELDS, Info
 from hornbeam.data.inputs.tables import to_table, with_names, with_types
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Categories, Schema
@@ -29,7 +29,7 @@ from hornbeam.params.readers import whole
 from hornbeam.runtime.optional import require
 
 _VERSION = 1
-_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound", "feature_weights")
+_FIELDS = (*FLOAT_FIELDS, "qid")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _OPTIONS = {None: (), "libsvm": ("indexing_mode",), "csv": ("label_column", "weight_column", "delimiter")}
 _OF_AN_ARCHIVE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, SyntaxError, TokenError)

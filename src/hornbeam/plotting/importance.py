@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from hornbeam.booster import as_booster
 from hornbeam.display.words import rounded, shortened
 from hornbeam.forest.importance import MEANINGS
 from hornbeam.formats.feature_map import FeatureMap
-from hornbeam.interop import as_booster
 from hornbeam.runtime.optional import require
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hornbeam.booster import as_booster
 from hornbeam.display.outline import heading, outline, tree_at
 from hornbeam.display.words import condition
 from hornbeam.formats.dump_dot import DotStyle, dump_dot
 from hornbeam.formats.feature_map import FeatureMap, with_feature_map
-from hornbeam.interop import as_booster
 from hornbeam.runtime.optional import require
 
 if TYPE_CHECKING:

@@ -1,18 +1,18 @@
 """The sections of a page that describe a table."""
 
 from hornbeam.display.words import counted, shortened
-from hornbeam.reporting.exploring import Exploration
+from hornbeam.reporting.findings import Findings
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
 
 _MOST_ROWS, _MOST_LEVELS, _MOST_CORRELATED = 2000, 6, 15
 
 
-def data_sections(found: Exploration, most_charts: int = 48) -> list[Section]:
+def data_sections(found: Findings, most_charts: int = 48) -> list[Section]:
     sections = [_columns(found), _target(found), _distributions(found, most_charts), _correlations(found)]
     return [section for section in sections if section]
 
 
-def _columns(found: Exploration) -> Section:
+def _columns(found: Findings) -> Section:
     header, *texts = found.column_table()
     rows: list[list[str | Bar]] = [[*row] for row in texts[:_MOST_ROWS]]
     blocks: list[str | Table] = [
@@ -29,7 +29,7 @@ def _columns(found: Exploration) -> Section:
     return Section("Data", [*blocks, Table(header, rows, left=(0, 1, 4))])
 
 
-def _target(found: Exploration) -> Section | None:
+def _target(found: Findings) -> Section | None:
     from hornbeam.reporting import charts
 
     if found.target is None:
@@ -46,7 +46,7 @@ def _target(found: Exploration) -> Section | None:
     return Section("Target", [Cards(cards), Table(header, rows), found.advice()])
 
 
-def _distributions(found: Exploration, most: int) -> Section:
+def _distributions(found: Findings, most: int) -> Section:
     """Numbers and text each have half of the room, unless the other needs less."""
     from hornbeam.reporting import charts
 
@@ -66,7 +66,7 @@ def _distributions(found: Exploration, most: int) -> Section:
     return Section("Distributions", [part, Cards(histograms + counts, "small")])
 
 
-def _correlations(found: Exploration) -> Section | None:
+def _correlations(found: Findings) -> Section | None:
     from hornbeam.reporting import charts
 
     pairs, names = found.strongest_pairs(), found.correlations.columns[:_MOST_CORRELATED]

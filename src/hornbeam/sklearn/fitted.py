@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
-from hornbeam.booster import Booster, ModelSource
+from hornbeam.booster import Booster, ModelSource, as_booster
 from hornbeam.boosting.stored import stored_params
 from hornbeam.callback import EvalsLog
 from hornbeam.data.gpu_arrays import to_host
 from hornbeam.dmatrix import DMatrix
 from hornbeam.formats.feature_map import feature_name
-from hornbeam.interop import as_booster
 from hornbeam.params.parse import read_params
 from hornbeam.runtime.optional import require
 from hornbeam.sklearn.parameters import Parameters

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.info import Info
 from hornbeam.dmatrix import DMatrix
 from hornbeam.params.readers import number
 
@@ -14,7 +13,7 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
     """The training part and the held-out part. Groups stay whole, and every class keeps a training row."""
     info, random = matrix.info, np.random.default_rng(seed % 2**64)
     fraction = _FRACTION("validation_fraction", fraction)
-    groups = None if info.group_starts is None else _group_numbers(info, info.group_starts)
+    groups = info.group_numbers
     if groups is not None:
         strata = [np.unique(groups)]
     elif stratify and info.label is not None and info.label.ndim == 1:
@@ -30,14 +29,7 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
     return _part(matrix, ~held, groups), _part(matrix, held, groups)
 
 
-def _group_numbers(info: Info, starts: NDArray[np.int64]) -> NDArray[np.int64]:
-    numbers = np.empty(info.n_rows, np.int64)
-    rows = slice(None) if info.group_order is None else info.group_order
-    numbers[rows] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return numbers
-
-
-def _part(matrix: DMatrix, kept: NDArray[np.bool_], groups: NDArray[np.int64] | None) -> DMatrix:
+def _part(matrix: DMatrix, kept: NDArray[np.bool_], groups: NDArray[np.intp] | None) -> DMatrix:
     part = matrix.slice(np.flatnonzero(kept), allow_groups=True)
     if groups is not None:
         part.set_info(qid=groups[kept])

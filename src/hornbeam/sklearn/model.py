@@ -7,10 +7,9 @@ from typing import Any, Literal, Self
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from hornbeam.booster import Booster, ModelSource
+from hornbeam.booster import Booster, ModelSource, as_booster
 from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.dmatrix import DMatrix, QuantileDMatrix
-from hornbeam.interop import as_booster
 from hornbeam.params.parse import read_params
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.fitted import Fitted

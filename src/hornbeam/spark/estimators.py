@@ -8,8 +8,8 @@ from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import DataFrame, functions, is_remote
 
+from hornbeam.booster import as_booster
 from hornbeam.errors import unsupported
-from hornbeam.interop import as_booster
 from hornbeam.jobs.job import Trained, checked_config
 from hornbeam.params.parse import read_params
 from hornbeam.params.readers import whole

@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLReader, MLWritable, MLWriter
 
-from hornbeam.booster import Booster
+from hornbeam.booster import Booster, as_booster
 from hornbeam.collective import Config
-from hornbeam.interop import as_booster
 from hornbeam.spark.params import SparkXGBParams
 
 _LINE_CHARACTERS = 1 << 22

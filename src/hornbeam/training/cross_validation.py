@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.booster import Booster, Evals
+from hornbeam.booster import Booster
+from hornbeam.booster.rounds import Evals
 from hornbeam.boosting.custom import UserMetric, UserObjective
 from hornbeam.callback import CallbackContainer, EvalsLog, TrainingCallback
 from hornbeam.collective import get_world_size

@@ -45,10 +45,10 @@ class Folds:
         seed: int = 0,
     ) -> None:
         require_matrix(data, "dtrain")
-        self.n_rows, queries = data.num_row(), _group_numbers(data.info)
+        self.n_rows, queries = data.num_row(), data.info.group_numbers
         together = queries
         if groups is not None:
-            together = _group_numbers(Info(self.n_rows, data.num_col()).updated(qid=groups))
+            together = Info(self.n_rows, data.num_col()).updated(qid=groups).group_numbers
         if folds is None and stratified:
             if together is not None:
                 raise ValueError("stratified folds would split the groups; pass folds=StratifiedGroupKFold() instead")
@@ -71,15 +71,6 @@ class Folds:
 
     def __len__(self) -> int:
         return len(self._folds)
-
-
-def _group_numbers(info: Info) -> _Rows | None:
-    """Each row's group, counted from 0."""
-    if info.group_starts is None:
-        return None
-    numbers, sizes = np.empty(info.n_rows, np.intp), np.diff(info.group_starts)
-    numbers[slice(None) if info.group_order is None else info.group_order] = np.repeat(np.arange(len(sizes)), sizes)
-    return numbers
 
 
 def _even_splits(

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hornbeam.booster import Booster, Evals, ModelSource
+from hornbeam.booster import Booster, ModelSource
+from hornbeam.booster.rounds import Evals
 from hornbeam.boosting.custom import UserMetric, UserObjective
 from hornbeam.callback import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from hornbeam.dmatrix import DMatrix

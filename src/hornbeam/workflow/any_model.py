@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from hornbeam.booster import as_booster
 from hornbeam.data.schema import Schema
 from hornbeam.forest.model import LOG_SHIFT, Model
 from hornbeam.formats.feature_map import feature_name, feature_type
-from hornbeam.interop import as_booster
 from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.model import TableModel, has_description
 from hornbeam.workflow.source import ReadOptions

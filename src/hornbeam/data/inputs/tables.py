@@ -99,6 +99,12 @@ def with_types(table: Table, feature_types: Iterable[str] | None) -> Table:
     return replace(table, columns=columns, schema=replace(schema, types=types, categories=categories))
 
 
+def with_titles(table: Table, names: Iterable[str] | None, types: Iterable[str] | None) -> Table:
+    """The table under those of names and types that are given."""
+    table = table if names is None else with_names(table, names)
+    return table if types is None else with_types(table, types)
+
+
 def _one_for_each_column(name: str, values: Iterable[str], table: Table) -> tuple[str, ...]:
     entries = (values,) if isinstance(values, str) else tuple(values)
     if len(entries) != table.schema.n_features:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.fingerprint import fingerprint
-from hornbeam.data.info import Info, read_floats
+from hornbeam.data.info import ROW_FIELDS, Info, check_group_sizes, margins_by_row, read_floats
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_table
@@ -20,8 +20,8 @@ from hornbeam.data.parts.blocks import in_blocks, join_tables
 from hornbeam.data.parts.outline import Outline, outline_of
 from hornbeam.data.table import Table
 
-_ROW_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
-FIELDS = (*_ROW_FIELDS, "group", "feature_weights")
+_OF_THE_ROWS = (*ROW_FIELDS, "qid")
+FIELDS = (*_OF_THE_ROWS, "group", "feature_weights")
 
 
 class DataIter(ABC):
@@ -155,7 +155,7 @@ class Batches:
                 raise ValueError(f"input_data takes {', '.join(FIELDS)}, but not {unknown!r}")
             table = to_table(data, missing=self._missing, feature_names=feature_names, feature_types=feature_types)
             given = {name: value for name, value in fields.items() if value is not None}
-            check_same_order(data, **{name: given[name] for name in given.keys() & _ROW_FIELDS})
+            check_same_order(data, **{name: given[name] for name in given.keys() & _OF_THE_ROWS})
             table, fields = table.on_host(), _read_fields(given, table.n_rows)
             return _Batch(self._retitle(table), fields, _digest(table, fields))
 
@@ -191,12 +191,11 @@ def _read_fields(given: dict[str, Any], n_rows: int) -> dict[str, NDArray[Any]]:
     fields = {
         name: _query_labels(value) if name == "qid" else read_floats(name, value) for name, value in given.items()
     }
-    margins = fields.get("base_margin")
-    if margins is not None and margins.ndim == 1 and len(margins) > n_rows and not len(margins) % n_rows:
-        fields["base_margin"] = margins.reshape(n_rows, -1)
-    if "group" in fields and (total := fields["group"].sum(dtype=np.float64)) != n_rows:
-        raise ValueError(f"the sizes in group add up to {total:.0f}, but the data has {n_rows} rows")
-    for name in fields.keys() & _ROW_FIELDS:
+    if "base_margin" in fields:
+        fields["base_margin"] = margins_by_row(fields["base_margin"], n_rows)
+    if "group" in fields:
+        check_group_sizes(fields["group"], n_rows)
+    for name in fields.keys() & _OF_THE_ROWS:
         length = len(fields[name])
         if length != n_rows and not (name == "weight" and length == _count_groups(fields)):
             raise ValueError(f"{name} has {length} entries, but the data has {n_rows} rows")

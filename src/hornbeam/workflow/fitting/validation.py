@@ -45,7 +45,7 @@ class Task:
         return build_params(self.params).metrics[-1]
 
     def matrix(self) -> DMatrix:
-        matrix = DMatrix(self.dataset.features, self.dataset.labels, nthread=self.params.get("nthread"))
+        matrix = self.dataset.matrix(self.params.get("nthread"))
         train(self.params, matrix, 0)  # finds a bad label now, even in a held-out row, and names its row in the table
         return matrix
 

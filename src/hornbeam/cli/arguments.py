@@ -1,11 +1,14 @@
-"""The flags that say how to read a file, which every subcommand shares."""
+"""The flags that several subcommands share."""
 
 import argparse
+import json
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam.workflow.source import ReadOptions
+
+_PARAMETER_FLAGS = ("eta", "max_depth", "seed", "nthread")
 
 
 def count(text: str) -> int:
@@ -27,6 +30,47 @@ def _separator(text: str) -> str:
     if len(mark.encode()) != 1 or mark in '"\r\n':
         raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character or the word tab")
     return mark
+
+
+def add_column_arguments(parser: argparse.ArgumentParser, needs_target: bool = True) -> None:
+    add = parser.add_argument
+    add("--target", required=needs_target, metavar="COLUMN", help="the column to predict")
+    add("--task", choices=("regression", "classification"), help="default: inferred from the target")
+    add("--drop", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
+    add("--text", action="extend", nargs="+", default=[], metavar="COLUMN", help="columns of codes, not quantities")
+
+
+def column_choices(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("task", "drop", "text")}
+
+
+def add_boosting_arguments(parser: argparse.ArgumentParser, about: str | None = None) -> None:
+    add = parser.add_argument_group("boosting", about).add_argument
+    add("--rounds", type=positive, metavar="N", help="default: until a validation score stops improving")
+    add("--eta", "--learning-rate", type=float, metavar="RATE", help="the learning rate")
+    add("--max-depth", type=count, metavar="N", help="the greatest depth of a tree")
+    add("--seed", type=count, metavar="N", help="for splitting the rows and for sampling (default: 0)")
+    add("--threads", type=count, dest="nthread", metavar="N", help="default: every available core")
+    add("--param", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="any XGBoost parameter")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        return name.strip(), json.loads(value)
+    except ValueError:
+        return name.strip(), value.strip()
+
+
+def given_parameters(arguments: argparse.Namespace) -> dict[str, Any]:
+    flags = [(name, getattr(arguments, name)) for name in _PARAMETER_FLAGS]
+    parameters: dict[str, Any] = {}
+    for name, value in (*flags, *arguments.param):
+        if value is not None and parameters.setdefault(name, value) != value:
+            raise ValueError(f"{name} is given twice, as {parameters[name]} and as {value}")
+    return parameters
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, finds_identifiers: bool = True) -> None:
