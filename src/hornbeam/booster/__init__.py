@@ -92,7 +92,7 @@ class Booster(Rounds, Saving, Inspecting):
             attributes, values = model.attributes, stored_params(model)
         else:
             source = as_booster(fname)
-            model, attributes, values = source._model, source._attributes, source._values
+            model, attributes, values = source._copy_of_model(), source._attributes, source._values
         kept = {name: value for name, value in self._values.items() if self._model is None or name in OF_ONE_RUN}
         self._take(model, attributes, kept | values)
 

@@ -10,8 +10,8 @@ from hornbeam.booster.state import State
 from hornbeam.errors import unknown
 from hornbeam.forest.importance import MEANINGS, importances, thresholds_of
 from hornbeam.formats.atomic import write_atomically
-from hornbeam.formats.dump import dump_trees, join_dumps
-from hornbeam.formats.dump_table import trees_table
+from hornbeam.formats.dumps.table import trees_table
+from hornbeam.formats.dumps.text import dump_trees, join_dumps
 from hornbeam.formats.feature_map import FeatureMap, feature_name, feature_type, with_feature_map
 from hornbeam.runtime.optional import require
 

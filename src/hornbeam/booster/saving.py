@@ -29,13 +29,20 @@ class Saving(State):
         return export.to_xgboost(self.model)
 
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
-        """Start from copies of all that can change."""
+        """Start from a model that nothing else holds, and from copies of the rest."""
         self._params, self._values, self._unvisited = build_params(values), dict(values), None
-        self._attributes, self._trainer, self._model, self._cached = dict(attributes), None, None, None
+        self._attributes, self._trainer, self._model, self._cached = dict(attributes), None, model, None
         if model is not None:
-            forest, extras = model.forest.sliced(range(model.forest.n_rounds)), copy.deepcopy(model.extras)
-            self._model = replace(model, forest=forest, attributes=self._attributes, extras=extras)
-            self._model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some
+            model.attributes = self._attributes
+            model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some
+
+    def _copy_of_model(self) -> Model | None:
+        """Trees never change, so they are shared."""
+        if (model := self._model) is None:
+            return None
+        return replace(
+            model, forest=model.forest.sliced(range(model.forest.n_rounds)), extras=copy.deepcopy(model.extras)
+        )
 
     def _added_by_user(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -52,7 +59,7 @@ class Saving(State):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        twin._take(self._model, self._attributes, self._values)
+        twin._take(self._copy_of_model(), self._attributes, self._values)
         vars(twin).update(self._added_by_user())
         return twin
 

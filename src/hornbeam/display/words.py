@@ -10,8 +10,7 @@ import numpy as np
 
 from hornbeam.data.schema import Schema
 from hornbeam.forest.nodes import Node
-from hornbeam.forest.tree import Tree
-from hornbeam.formats.dump_nodes import is_float32, known_right_levels
+from hornbeam.forest.tree import Tree, right_levels
 from hornbeam.formats.escapes import visible
 from hornbeam.formats.feature_map import feature_name, feature_type
 
@@ -39,7 +38,7 @@ def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) 
     if _parts_only_missing(schema, tree, node):
         return f"{name} is missing", node.missing
     if node.categorical:
-        levels, positions, yes = schema.categories[node.feature], known_right_levels(schema, tree, node), node.right
+        levels, positions, yes = schema.categories[node.feature], _known_right_levels(schema, tree, node), node.right
         if levels.unknown_is_missing and 0 < len(levels.labels) - len(positions) < len(positions):
             positions, yes = sorted(set(range(len(levels.labels))) - set(positions)), node.left
         labels = [shortened(_label(label), width) for label in levels.labels[positions].tolist()]
@@ -49,11 +48,18 @@ def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) 
     return f"{name} < {_threshold(schema, node)}", node.left
 
 
+def _known_right_levels(schema: Schema, tree: Tree, node: Node) -> list[int]:
+    """The positions of the labels that a categorical split sends right."""
+    positions = right_levels(tree, node.number)
+    known: list[int] = positions[positions < len(schema.categories[node.feature].labels)].tolist()
+    return known
+
+
 def _parts_only_missing(schema: Schema, tree: Tree, node: Node) -> bool:
     """Whether all present values go one way, and missing ones the other."""
     if not node.categorical:
         return node.threshold == (-math.inf if node.missing_left else math.inf)
-    levels, n_right = schema.categories[node.feature], len(known_right_levels(schema, tree, node))
+    levels, n_right = schema.categories[node.feature], len(_known_right_levels(schema, tree, node))
     if node.missing_left:
         return levels.unknown_is_missing and n_right == len(levels.labels)
     return not n_right
@@ -84,5 +90,5 @@ def _threshold(schema: Schema, node: Node) -> str:
             return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value)))
     if feature_type(schema, node.feature) == "int" and abs(value) < 2**63:
         return str(math.ceil(value))
-    shortest = float(str(np.float32(value))) if is_float32(value) and abs(value) < 2**24 else value
+    shortest = float(str(np.float32(value))) if abs(value) < 2**24 and float(np.float32(value)) == value else value
     return repr(shortest).removesuffix(".0")

@@ -6,7 +6,7 @@ that was read from a file is trusted until it has passed through a function of t
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,6 +92,17 @@ def starts_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
     return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
 
 
+def runs(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Any:
+    """``range(start, start + length)`` for each pair, end to end."""
+    ends = starts_of(lengths)
+    return np.arange(ends[-1], dtype=np.int64) + (starts - ends[:-1]).repeat(lengths)
+
+
+def split_runs(items: Any, lengths: NDArray[Any]) -> list[Any]:
+    """The slices of a sequence in which runs of these lengths lie end to end."""
+    return [items[start:end] for start, end in pairwise(starts_of(lengths).tolist())]
+
+
 @dataclass(frozen=True)
 class Column:
     """One array from each of many objects, end to end."""
@@ -109,8 +120,19 @@ class Column:
             raise DamagedModelError(f"{name} should hold only numbers") from None
 
     def split(self) -> list[NDArray[Any]]:
-        starts = starts_of(self.lengths).tolist()
-        return list(map(self.values.__getitem__, map(slice, starts, starts[1:])))
+        return split_runs(self.values, self.lengths)
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A list of like objects to be written, given a member at a time."""
+
+    size: int
+    members: dict[str, Column | list[Any]]
+
+    def listed(self) -> list[Document]:
+        columns = (each.split() if isinstance(each, Column) else each for each in self.members.values())
+        return [dict(zip(self.members, items, strict=True)) for items in zip(*columns, strict=True)]
 
 
 @dataclass(frozen=True)

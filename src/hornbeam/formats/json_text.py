@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.formats.document import MAX_NESTING, DamagedModelError
+from hornbeam.formats.document import MAX_NESTING, DamagedModelError, Objects
 
 
 def decode(text: bytes) -> Any:
@@ -25,6 +25,8 @@ def encode(document: Any) -> bytes:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, Objects):
+        return _text(value.listed())
     if isinstance(value, dict):
         return "{" + ",".join(f"{_text(key)}:{_text(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):

@@ -15,6 +15,7 @@ _INTEGER_TYPES = dict(enumerate(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4
 _TYPE_NUMBERS = {dtype: number for number, dtype in _INTEGER_TYPES.items()}
 _PARSERS: dict[str, Callable[[str], Any]] = {"bool": {"True": True, "False": False}.__getitem__, "uint64": int}
 _PARSERS |= dict.fromkeys(("float16", "float32", "float64"), float)
+_AS_SIGNED = bytes(byte ^ 0x80 for byte in range(256))  # XGBoost 3.4 compares labels as signed bytes
 _REFUSED_IN_NAMES = re.compile(r"[\[\]<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
@@ -70,8 +71,7 @@ def _integer_column(labels: NDArray[Any]) -> tuple[Document, NDArray[np.intp]]:
 def _text_column(labels: NDArray[Any]) -> tuple[Document, NDArray[np.intp]]:
     texts = [str(label).encode(errors="surrogatepass") for label in labels.tolist()]
     offsets = starts_of(np.array([len(text) for text in texts])).astype(np.int32)
-    as_signed = bytes(byte ^ 0x80 for byte in range(256))  # XGBoost 3.4 compares labels as signed bytes
-    order = np.array([text.translate(as_signed) for text in texts], object).argsort()
+    order = np.array([text.translate(_AS_SIGNED) for text in texts], object).argsort()
     data = np.frombuffer(b"".join(texts), np.uint8)
     column = {"offsets": offsets, "values": data.view(np.int8)}
     if all(texts[i] < texts[j] for i, j in pairwise(order.tolist())):

@@ -15,10 +15,11 @@ from hornbeam.forest.tree import LEAF
 from hornbeam.formats.document import (
     Column,
     DamagedModelError,
-    Document,
+    Objects,
     Records,
     parse_count,
     require,
+    runs,
     starts_of,
     to_float32,
 )
@@ -26,6 +27,7 @@ from hornbeam.formats.document import (
 MAX_NODES = 2**28
 _NOBODY = 2**31 - 1  # XGBoost's parent of a root, and feature of a pruned node
 _UNUSED = np.float32(1e-45)  # XGBoost's threshold where there is none
+_COUNTS = ("num_deleted", "num_feature", "num_nodes", "size_leaf_vector")
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +161,7 @@ class _Reading:
         outside = (rows < 0) | (rows >= (weights.lengths // widths).repeat(sizes))
         _refuse_first(listed & outside, sizes, "refers to a leaf weight that is not there")
         sources = starts_of(weights.lengths)[:-1].repeat(sizes) + rows * node_widths
-        values[_runs(cells[listed], node_widths[listed])] = weights.values[_runs(sources[listed], node_widths[listed])]
+        values[runs(cells[listed], node_widths[listed])] = weights.values[runs(sources[listed], node_widths[listed])]
         return values
 
     def codes(self, categorical: NDArray[np.bool_]) -> Column:
@@ -175,7 +177,7 @@ class _Reading:
         kept = categorical[places]  # a pruned split may keep its list
         require(np.array_equal(places[kept], np.flatnonzero(categorical)), "categories_nodes disagrees with split_type")
         segments += starts_of(codes.lengths)[:-1].repeat(nodes.lengths)
-        return Column(codes.values[_runs(segments[kept], lengths[kept])], lengths[kept])
+        return Column(codes.values[runs(segments[kept], lengths[kept])], lengths[kept])
 
 
 def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
@@ -183,12 +185,6 @@ def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
         whole = values.astype(np.int32)
         require(np.can_cast(values.dtype, np.int32) or (whole == values).all(), f"{name} should hold 32-bit integers")
     return whole
-
-
-def _runs(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Any:
-    """``range(start, start + length)`` for each pair, end to end."""
-    ends = starts_of(lengths)
-    return np.arange(ends[-1], dtype=np.int64) + (starts - ends[:-1]).repeat(lengths)
 
 
 def read_trees(records: Records, n_features: int) -> TreeArrays:
@@ -221,7 +217,7 @@ def read_trees(records: Records, n_features: int) -> TreeArrays:
     return arrays
 
 
-def write_trees(arrays: TreeArrays, n_features: int) -> list[Document]:
+def write_trees(arrays: TreeArrays, n_features: int) -> Objects:
     """XGBoost's object for each tree."""
     sizes, starts, leaves = arrays.sizes, starts_of(arrays.sizes)[:-1], arrays.left == LEAF
     roots, vector = starts.repeat(sizes), (arrays.widths > 1).repeat(sizes)
@@ -245,17 +241,18 @@ def write_trees(arrays: TreeArrays, n_features: int) -> list[Document]:
     }
     columns = {key: Column(values, sizes) for key, values in per_node.items()} | _category_columns(arrays, numbers)
     columns["base_weights"] = Column(arrays.values, sizes * arrays.widths)
-    trees: list[Document] = [
-        dict(zip(columns, parts, strict=True))
-        for parts in zip(*(column.split() for column in columns.values()), strict=True)
-    ]
+    if vector.any():
+        listed = leaves & vector
+        n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
+        columns["leaf_weights"] = Column(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
     n_pruned = np.add.reduceat(pruned, starts, dtype=np.int64)
-    for i, (tree, size, width) in enumerate(zip(trees, sizes, arrays.widths, strict=True)):
-        counts = {"num_deleted": n_pruned[i], "num_feature": n_features, "num_nodes": size, "size_leaf_vector": width}
-        tree |= {"id": i, "tree_param": {key: str(number) for key, number in counts.items()}}
-        if width > 1:
-            tree["leaf_weights"] = tree["base_weights"].reshape(size, width)[tree["left_children"] == LEAF].ravel()
-    return trees
+    counts = list(
+        zip(n_pruned.tolist(), [n_features] * len(sizes), sizes.tolist(), arrays.widths.tolist(), strict=True)
+    )
+    blocks = {each: dict(zip(_COUNTS, map(str, each), strict=True)) for each in set(counts)}
+    return Objects(
+        len(sizes), {**columns, "id": list(range(len(sizes))), "tree_param": [blocks[each] for each in counts]}
+    )
 
 
 def _category_columns(arrays: TreeArrays, numbers: NDArray[np.int64]) -> dict[str, Column]:

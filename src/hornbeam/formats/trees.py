@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.schema import Categories
 from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes, set_bits
-from hornbeam.formats.document import Column, require, starts_of, to_float32
+from hornbeam.formats.document import Column, require, runs, starts_of, to_float32
 from hornbeam.formats.tree_arrays import TreeArrays, find_parents, find_reachable
 
 MAX_SET_WORDS = 2**28
@@ -103,7 +103,8 @@ def _positions(arrays: TreeArrays, categories: dict[int, Categories]) -> NDArray
                 )
                 order = levels.labels.argsort()
                 positions[places] = order[levels.labels.searchsorted(positions[places], sorter=order)]
-    n_levels = np.array([len(categories[feature].labels) for feature in arrays.feature[arrays.categorical].tolist()])
+    used, places = np.unique(arrays.feature[arrays.categorical], return_inverse=True)
+    n_levels = np.array([len(categories[feature].labels) for feature in used.tolist()])[places]
     require((positions < n_levels.repeat(arrays.codes.lengths)).all(), "a split lists a category that has no label")
     return positions
 
@@ -131,21 +132,38 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
         threshold=to_float32(thresholds),
         gain=to_float32(np.ldexp(nodes["gain"], -exponent)),
         cover=to_float32(nodes["cover"]),
-        values=np.concatenate([np.empty(0, np.float32), *(tree.values for tree in trees)], axis=None),
-        codes=_list_codes(trees, nodes[categorical], np.arange(len(trees)).repeat(sizes)[categorical], categories),
+        values=join_values(trees),
+        codes=right_codes(trees, nodes[categorical], np.arange(len(trees)).repeat(sizes)[categorical], categories),
     )
     return arrays, thresholds, exponent
 
 
-def _list_codes(
+def join_values(trees: list[Tree]) -> NDArray[np.float32]:
+    """All the trees' values, end to end."""
+    return np.concatenate([np.empty(0, np.float32), *(tree.values for tree in trees)], axis=None)
+
+
+def right_codes(
     trees: list[Tree], nodes: NDArray[Any], owners: NDArray[np.intp], categories: dict[int, Categories]
 ) -> Column:
-    lists = []
-    for owner, (feature, start, n_words) in zip(
-        owners, nodes[["feature", "set_start", "set_words"]].tolist(), strict=True
-    ):
-        levels, positions = categories[feature], set_bits(trees[owner].sets[start : start + n_words])
-        positions = positions[positions < len(levels.labels)]
-        lists.append(np.sort(levels.labels[positions]) if levels.coded else positions)
-    codes = np.concatenate([np.empty(0, np.int32), *lists], dtype=np.int32, casting="unsafe")
-    return Column(codes, np.array([len(codes) for codes in lists], np.int64))
+    """The codes that go right at each of some categorical nodes, ascending. ``owners`` has each one's tree."""
+    if not len(nodes):
+        return Column(np.empty(0, np.int32), np.empty(0, np.int64))
+    sets, n_words = [tree.sets for tree in trees], nodes["set_words"]
+    firsts = starts_of(np.array(list(map(len, sets))))[owners] + nodes["set_start"]
+    words = np.concatenate(sets)[runs(firsts, n_words)]
+    filled = np.flatnonzero(words)
+    bits = set_bits(words[filled])
+    word_of = filled[bits >> 5]
+    node_of = np.arange(len(nodes)).repeat(n_words)[word_of]
+    codes = (word_of - starts_of(n_words)[node_of]) << 5 | bits & 31
+    features, feature_of = np.unique(nodes["feature"], return_inverse=True)
+    levels = [categories[feature] for feature in features.tolist()]
+    n_levels, feature_of = np.array([len(each.labels) for each in levels]), feature_of[node_of]
+    if not (known := codes < n_levels[feature_of]).all():
+        codes, node_of, feature_of = codes[known], node_of[known], feature_of[known]
+    if any(each.coded for each in levels):
+        labels = [each.labels.astype(np.int64) if each.coded else np.arange(len(each.labels)) for each in levels]
+        codes = np.concatenate(labels)[starts_of(n_levels)[feature_of] + codes]
+        codes = np.sort(node_of << 32 | codes) & 0xFFFFFFFF
+    return Column(codes.astype(np.int32), np.bincount(node_of, minlength=len(nodes)))

@@ -4,12 +4,12 @@ General UBJSON libraries neither write XGBoost's counted, typed arrays nor read 
 """
 
 import struct
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hornbeam.formats.document import MAX_NESTING, Column, DamagedModelError, Records, require, starts_of
+from hornbeam.formats.document import MAX_NESTING, Column, DamagedModelError, Objects, Records, require, split_runs
 from hornbeam.formats.ubjson_frames import Slot, follow_frame
 
 _CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
@@ -17,7 +17,7 @@ _SCALARS = {ord(marker): struct.Struct(">" + code) for marker, code in _CODES.it
 _TYPES = {ord(marker): np.dtype(">" + code) for marker, code in _CODES.items()}
 _MARKERS = {dtype: marker for marker, dtype in _TYPES.items()}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
-_LENGTH = struct.Struct(">cq")
+_INTEGER = struct.Struct(">cq")
 
 
 def encode(document: Any) -> bytes:
@@ -27,9 +27,12 @@ def encode(document: Any) -> bytes:
 
 
 def _write(value: Any, parts: list[bytes]) -> None:
-    if isinstance(value, np.ndarray):
-        dtype = value.dtype.newbyteorder(">")
-        parts += b"[$%c#" % _MARKERS[dtype], _LENGTH.pack(b"L", len(value)), value.astype(dtype).tobytes()
+    if isinstance(value, int) and not isinstance(value, bool):
+        parts.append(_INTEGER.pack(b"L", value))
+    elif isinstance(value, np.ndarray):
+        parts += _array_start(value), _INTEGER.pack(b"L", len(value)), _big_endian(value)
+    elif isinstance(value, Objects):
+        _write_objects(value, parts)
     elif isinstance(value, str):
         parts += b"S", _counted(value)
     elif isinstance(value, dict):
@@ -39,19 +42,43 @@ def _write(value: Any, parts: list[bytes]) -> None:
             _write(value[key], parts)
         parts.append(b"}")
     elif isinstance(value, list):
-        parts += b"[#", _LENGTH.pack(b"L", len(value))
+        parts += b"[#", _INTEGER.pack(b"L", len(value))
         for item in value:
             _write(item, parts)
     elif value is None or isinstance(value, bool):
         parts.append(b"Z" if value is None else b"T" if value else b"F")
     else:
-        marker = b"L" if isinstance(value, int) else b"d"
-        parts += marker, _SCALARS[marker[0]].pack(value)
+        parts += b"d", _SCALARS[ord("d")].pack(value)
+
+
+def _write_objects(objects: Objects, parts: list[bytes]) -> None:
+    """As a list of dicts is written, but an array's bytes are swapped for all objects at once."""
+    pieces = [[b"{"] * objects.size]
+    for key, member in sorted(objects.members.items()):
+        if isinstance(member, Column):
+            start, lengths = _counted(key) + _array_start(member.values), member.lengths.tolist()
+            heads = {length: start + _INTEGER.pack(b"L", length) for length in set(lengths)}
+            pieces.append([heads[length] for length in lengths])
+            pieces.append(split_runs(_big_endian(member.values), member.lengths * member.values.itemsize))
+        else:  # an item that many objects share is encoded once
+            items = {id(item): item for item in member}
+            encoded = {identity: encode(item) for identity, item in items.items()}
+            pieces += [_counted(key)] * objects.size, [encoded[id(item)] for item in member]
+    parts += b"[#", _INTEGER.pack(b"L", objects.size)
+    parts += map(b"".join, zip(*pieces, [b"}"] * objects.size, strict=True))
+
+
+def _array_start(array: NDArray[Any]) -> bytes:
+    return b"[$%c#" % _MARKERS[array.dtype.newbyteorder(">")]
+
+
+def _big_endian(array: NDArray[Any]) -> bytes:
+    return array.astype(array.dtype.newbyteorder(">"), copy=False).tobytes()
 
 
 def _counted(text: str) -> bytes:
     encoded = text.encode()
-    return _LENGTH.pack(b"L", len(encoded)) + encoded
+    return _INTEGER.pack(b"L", len(encoded)) + encoded
 
 
 def decode(data: bytes) -> Any:
@@ -174,6 +201,6 @@ class _Decoder:
                 return [None] * size
             contents = found.contents(places[outer, key])
             text = contents.values.tobytes().decode("ascii", "replace")
-            return [text[start:end] for start, end in pairwise(starts_of(contents.lengths).tolist())]
+            return split_runs(text, contents.lengths)
 
         return Records(size, column, nested)

@@ -11,7 +11,9 @@ import numpy as np
 from hornbeam.booster import as_booster
 from hornbeam.display.outline import heading, outline, tree_at
 from hornbeam.display.words import condition
-from hornbeam.formats.dump_dot import DotStyle, dump_dot
+from hornbeam.forest.nodes import walk
+from hornbeam.formats.dumps.dot import DotStyle, dump_dot
+from hornbeam.formats.dumps.nodes import Nodes
 from hornbeam.formats.feature_map import FeatureMap, with_feature_map
 from hornbeam.runtime.optional import require
 
@@ -22,6 +24,7 @@ _YES, _NO = "#2b6ca3", "#b5532a"
 _DIRECTIONS = ("TB", "LR", "BT", "RL")
 _LEAF_LIMITS = (64, 48, 32, 24, 16, 12, 8, 6, 4, 2)
 _TEXT_WIDTH = 44
+_DOT_WIDTH = 200  # dot cannot lay out a label of any length
 
 
 def plot_tree(
@@ -92,9 +95,9 @@ def to_graphviz(
     """
     graphviz = require("graphviz", "to_graphviz")
     model = as_booster(booster).model
-    tree = tree_at(model, _tree_number(tree_idx, num_trees))
+    schema, tree = with_feature_map(model.schema, fmap), tree_at(model, _tree_number(tree_idx, num_trees))
     style = DotStyle(
-        partial(condition, width=200),  # dot cannot lay out a label of any length
+        [condition(schema, tree, node, _DOT_WIDTH) for node in walk(tree) if not node.is_leaf],
         (yes_color or _YES, no_color or _NO),
         colors_mean_answers=True,
         graph=kwargs | ({} if rankdir is None else {"rankdir": _direction(rankdir)}),
@@ -102,7 +105,7 @@ def to_graphviz(
         leaves=leaf_node_params or {},
     )
     weighted = replace(tree, values=tree.values * np.float32(tree.weight))
-    return graphviz.Source(dump_dot(with_feature_map(model.schema, fmap), weighted, with_stats, style))
+    return graphviz.Source(dump_dot(Nodes(schema, [weighted]), with_stats, style)[0])
 
 
 def _tree_number(tree_idx: int, num_trees: int | None) -> int:

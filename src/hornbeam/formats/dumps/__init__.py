@@ -1,0 +1,1 @@
+"""Trees as text, JSON, dot or a table, character for character as XGBoost gives them."""
