@@ -64,11 +64,16 @@ def from_array(array: NDArray[Any]) -> Column:
 
 
 def from_text(positions: NDArray[Any], labels: Sequence[str], declared: bool = False) -> Column:
-    """Levels in the order of their labels, so that the order of the rows does not matter."""
-    ordered = sorted(set(labels))
-    rank = {label: position for position, label in enumerate(ordered)}
-    ranks = np.array([rank[label] for label in labels], np.intp)
-    return Column(recode(positions, ranks), "c", Categories(np.array(ordered, object), declared=declared))
+    """Levels in the order of their distinct labels, so that the order of the rows does not matter."""
+    order = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.intp)
+    return from_sorted_text(positions, order, np.array(labels, object)[order], declared)
+
+
+def from_sorted_text(positions: NDArray[Any], order: NDArray[Any], labels: NDArray[Any], declared: bool) -> Column:
+    """``labels`` ascend, and ``order`` has the position that stands for each of them in the rows."""
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order))
+    return Column(recode(positions, ranks), "c", Categories(labels, declared=declared))
 
 
 def declared_levels(labels: NDArray[Any]) -> Levels:
@@ -135,14 +140,16 @@ def _from_objects(objects: list[Any]) -> Column:
 
 def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
     """A column given as positions in a list of distinct Python objects, with -1 for missing."""
-    if distinct and all(type(value) is str for value in distinct):
+    if set(map(type, distinct)) == {str}:
         return from_text(positions, distinct)
     present = np.array([not _is_null(value) for value in distinct], np.bool_)
     positions = recode(positions, np.where(present, present.cumsum() - 1, -1))
     scalars = [_scalar(value) for value, keep in zip(distinct, present, strict=True) if keep]
     kinds = {kind for kind, _ in scalars}
     if "text" in kinds and kinds <= {"text", "number"}:
-        return from_text(positions, [value if kind == "text" else spelled(value) for kind, value in scalars])
+        texts = [value if kind == "text" else spelled(value) for kind, value in scalars]
+        labels, places = np.unique(np.array(texts, object), return_inverse=True)  # 1 and "1" are one level
+        return from_text(recode(positions, places), labels.tolist())
     if len(kinds) > 1:
         raise ValueError(f"it mixes values of these kinds: {', '.join(sorted(kinds))}")
     if present.all() and positions.min(initial=0) >= 0 and (whole := _long_integers(distinct)) is not None:

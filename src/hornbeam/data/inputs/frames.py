@@ -18,6 +18,7 @@ from hornbeam.data.inputs.columns import (
     declared_levels,
     from_array,
     from_distinct,
+    from_sorted_text,
     from_text,
     position_type,
     recode,
@@ -125,7 +126,7 @@ def _from_pandas(values: Any) -> Column:
     if isinstance(values, pd.Categorical):
         levels: Levels = _pandas_levels(values.dtype.categories)
         return levels.column(values.codes)
-    if isinstance(values.dtype, pd.ArrowDtype):
+    if isinstance(values, pd.arrays.ArrowExtensionArray):
         return _from_arrow(values.__arrow_array__())
     if isinstance(values.dtype, pd.IntervalDtype):
         return _from_pandas(pd.Categorical(values))
@@ -155,7 +156,7 @@ def _from_polars(series: Any) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, pl.Categorical):  # its codes come from a pool that other columns share
-        used = series.unique().drop_nulls()
+        used = series.unique().drop_nulls().sort()  # faster here than in Python
         pool_codes = used.to_physical().to_numpy()
         column = from_text(np.arange(len(used)), used.to_list(), declared=True)
         in_pool = np.full(int(pool_codes.max(initial=0)) + 1, -1, column.values.dtype)
@@ -187,6 +188,7 @@ def _polars_codes(series: Any) -> NDArray[Any]:
 
 def _from_arrow(array: Any) -> Column:
     import pyarrow as pa
+    import pyarrow.compute
 
     kind, types = array.type, pa.types
     if types.is_nested(kind):
@@ -200,7 +202,10 @@ def _from_arrow(array: Any) -> Column:
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         text = array.cast(pa.large_string()) if types.is_string_view(kind) else array
         positions, labels = _arrow_dictionary(text.dictionary_encode())
-        return from_distinct(positions, labels.to_pylist())
+        if not len(labels):
+            return from_distinct(positions, [])
+        order = pyarrow.compute.array_sort_indices(labels)
+        return from_sorted_text(positions, order.to_numpy(), labels.take(order).to_numpy(False), declared=False)
     if types.is_decimal(kind):  # through text, since Arrow's direct cast is not correctly rounded
         array = array.cast(pa.string()).cast(pa.float64())
     if types.is_boolean(kind) and array.null_count:
