@@ -10,7 +10,14 @@ import polars as pl
 from hornbeam.workflow.source import ReadOptions, Source
 from hornbeam.workflow.values.dates import fitting_orders, looks_like_dates, parse_dates
 from hornbeam.workflow.values.labels import find_levels, match_levels
-from hornbeam.workflow.values.numbers import decimal_mark, fitting_marks, looks_numeric, parse_numbers, without_blanks
+from hornbeam.workflow.values.numbers import (
+    are_plain_numbers,
+    decimal_mark,
+    fitting_marks,
+    looks_numeric,
+    parse_numbers,
+    without_blanks,
+)
 
 _MISSING = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 _TRUTHS = {"true": True, "false": False}
@@ -54,7 +61,10 @@ class ColumnReader:
         labels = self._counts.get(name)
         if labels and all(map(_is_word, labels)):
             return Kind.TEXT
-        text = without_blanks(text.sample(min(len(text), _SAMPLE_ROWS), seed=0)).drop_nulls()
+        text = text if len(text) <= _SAMPLE_ROWS else text.sample(_SAMPLE_ROWS, seed=0)
+        if are_plain_numbers(text):
+            return Kind.NUMBER
+        text = without_blanks(text).drop_nulls()
         if looks_numeric(text):
             return Kind.NUMBER
         if looks_like_dates(text):

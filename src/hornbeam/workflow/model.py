@@ -54,11 +54,14 @@ class TableModel:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path!s} has a damaged description of its columns ({error!r})") from error
 
+    def check_predicts(self, probabilities: bool) -> None:
+        if probabilities and not self.target.classes:
+            raise ValueError("--probabilities needs a classification model, and this one is for regression")
+
     def predict(self, features: pl.DataFrame, probabilities: bool = False) -> pl.DataFrame:
         """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
         classes = self.target.classes
-        if probabilities and not classes:
-            raise ValueError("--probabilities needs a classification model, and this one is for regression")
+        self.check_predicts(probabilities)
         predictions = self.booster.inplace_predict(features)
         if not classes:
             return pl.DataFrame({"prediction": predictions})

@@ -51,8 +51,7 @@ def predict_file(
     path = Path(output).expanduser()
     check_output(path, filter(None, map(as_path, (model, table))))
     described = as_table_model(model)
-    if probabilities and not described.target.classes:
-        raise ValueError("--probabilities needs a classification model, and this one is for regression")
+    described.check_predicts(probabilities)
     reading = remembered(described, ReadOptions(**options))
     width = described.booster.model.forest.n_outputs * (len(described.columns) if shap else 1)
     n_rows, notes = 0, Notes()

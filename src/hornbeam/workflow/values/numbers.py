@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from hornbeam.workflow.source import Source
@@ -23,6 +24,11 @@ def without_blanks(text: pl.Series) -> pl.Series:
     """Null in place of what stands for "no value" among numbers or dates, but may be a label elsewhere."""
     blank = text.str.contains(_BLANKS)
     return text.set(blank.fill_null(False), None) if blank.any() else text
+
+
+def are_plain_numbers(text: pl.Series) -> bool:
+    """Whether every value is a finite number as a program writes it, which spares the patterns below."""
+    return bool(np.isfinite(text.cast(pl.Float64, strict=False).to_numpy()).all())
 
 
 def looks_numeric(text: pl.Series) -> bool:
