@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from hornbeam.booster.inspecting import Inspecting
 from hornbeam.booster.predicting import Predicting as Predicting
+from hornbeam.booster.predicting import up_to_best
 from hornbeam.booster.rounds import Rounds
 from hornbeam.booster.saving import Saving
 from hornbeam.boosting.cluster import across as across
@@ -136,8 +137,8 @@ def _of_estimator(estimator: Any) -> Booster:
     missing = getattr(estimator, "missing", None)
     if booster is not inner and missing is not None and not math.isnan(missing):
         booster.model.schema = replace(booster.model.schema, missing=float(missing))  # XGBoost's file lacks it
-    if booster.attr("best_iteration") is None or booster.best_iteration + 1 >= booster.num_boosted_rounds():
+    if not (stop := up_to_best(booster)[1]):
         return booster
-    best = booster[: booster.best_iteration + 1]
+    best = booster[:stop]
     best.set_attr(**booster.attributes())
     return best

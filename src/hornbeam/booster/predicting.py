@@ -154,3 +154,11 @@ class Predicting(State):
         start = base_margins(self.model, base_margin)
         values = explain(self.model.forest, table, kind, rounds, start, self._params.nthread, self._processor.fill_shap)
         return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
+
+
+def up_to_best(booster: State, iteration_range: tuple[int, int] | None = None) -> tuple[int, int]:
+    """An estimator's ``iteration_range``: an end of 0 stands for the best round, if there are rounds after it."""
+    start, stop = (0, 0) if iteration_range is None else iteration_range
+    if not stop and (best := booster.attr("best_iteration")) and int(best) + 1 < booster.num_boosted_rounds():
+        stop = int(best) + 1
+    return start, stop

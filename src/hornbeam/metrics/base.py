@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,10 @@ class Truth:
     group_order: NDArray[np.intp] | None = None
     reducer: Reducer = ALONE
     """A score is that of the rows of all workers."""
+
+    def whole_labels(self) -> NDArray[np.floating[Any]]:
+        """The labels as the user gave them."""
+        return self.labels if self.offset is None else self.labels + self.offset[:, None]
 
     def require_one_machine(self, metric: str) -> None:
         if self.reducer.size > 1:

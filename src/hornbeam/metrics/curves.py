@@ -70,7 +70,7 @@ class _Area(Metric):
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
         n_outputs = len(predictions)
         multiclass = len(truth.labels) != n_outputs
-        labels = truth.labels if truth.offset is None else truth.labels + truth.offset[:, None]
+        labels = truth.whole_labels()
         if not multiclass:
             refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
         is_positive = labels == (np.arange(n_outputs)[:, None] if multiclass else 1)

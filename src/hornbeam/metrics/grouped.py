@@ -107,7 +107,7 @@ def _pairs_in_order(state: _Sums, start: int, stop: int) -> float:
 def _open(name: str, predictions: NDArray[np.float32], truth: Truth, cut: int, binary: bool) -> _Sums:
     if len(predictions) != 1:
         raise ValueError(f"{name} ranks the rows of a group by one score, but the model has {len(predictions)} outputs")
-    labels = truth.labels if truth.offset is None else (truth.labels + truth.offset[:, None]).astype(np.float32)
+    labels = truth.whole_labels().astype(np.float32, copy=False)
     if binary:
         refuse_labels(name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
     require_groups(name, truth.group_starts, truth.reducer)

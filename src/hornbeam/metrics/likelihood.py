@@ -64,7 +64,7 @@ class PoissonLikelihood(_NotNegative):
         from scipy.special import gammaln, xlogy
 
         deviance = super().bind(predictions, truth)
-        labels = truth.labels + (np.zeros((1, 1)) if truth.offset is None else truth.offset[:, None])
+        labels = truth.whole_labels().astype(np.float64)
         terms = np.where(
             labels > 1e6,
             np.log(2 * np.pi * np.maximum(labels, 1)) / 2,

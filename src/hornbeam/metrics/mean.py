@@ -81,7 +81,7 @@ class Mean(Metric):
 
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
         n_outputs, n_rows = predictions.shape
-        self.check(truth.labels if truth.offset is None else truth.labels + truth.offset[:, None], n_outputs)
+        self.check(truth.whole_labels(), n_outputs)
         terms = Terms(self.work, n_rows, truth.weights)
         terms.predictions, terms.labels, terms.options = (
             predictions,

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
 from hornbeam.booster import Booster, ModelSource, as_booster
+from hornbeam.booster.predicting import up_to_best
 from hornbeam.boosting.stored import stored_params
 from hornbeam.callback import EvalsLog
 from hornbeam.data.gpu_arrays import to_host
@@ -98,10 +99,7 @@ class Fitted(Parameters):
         return X
 
     def _rounds(self, rounds: Rounds) -> tuple[int, int]:
-        start, stop = (0, 0) if rounds is None else rounds
-        if not stop and (best := self._booster.attr("best_iteration")) is not None:
-            stop = int(best) + 1 if int(best) + 1 < self._booster.num_boosted_rounds() else 0
-        return start, stop
+        return up_to_best(self._booster, rounds)
 
     def _refuse_array(self, X: Any, n_features: int | None = None) -> None:
         """After a failure: if an array's shape or type is the cause, say so in scikit-learn's usual words."""

@@ -17,6 +17,7 @@ from pyspark.sql import DataFrame, functions
 from scipy.special import expit, softmax
 
 from hornbeam.booster import Booster
+from hornbeam.booster.predicting import up_to_best
 from hornbeam.dmatrix import DMatrix
 from hornbeam.jobs.parcel import Parcel
 from hornbeam.jobs.share import Part
@@ -102,11 +103,9 @@ class SparkXGBModel(Model, Saved):
 
     def _predictor(self, outputs: tuple[str, ...]) -> _Predictor:
         booster, columns = self.get_booster(), self._columns(base_margin="base_margin_col")
-        start, stop = self._get("iteration_range") or (0, 0)
-        if not stop and booster.attr("best_iteration") is not None:
-            stop = min(booster.best_iteration + 1, booster.num_boosted_rounds())
+        rounds = up_to_best(booster, self._get("iteration_range") or None)
         by_name = not isinstance(columns.features, str) and self._get("feature_names") is None
-        options = {"iteration_range": (start, stop), "validate_features": by_name}
+        options = {"iteration_range": rounds, "validate_features": by_name}
         missing = math.nan if self._get("missing") is None else self._get("missing")
         return _Predictor(Parcel(booster), columns, outputs, self._is_classifier, missing, options)
 

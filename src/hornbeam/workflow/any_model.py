@@ -3,6 +3,7 @@
 from typing import Any
 
 from hornbeam.booster import as_booster
+from hornbeam.booster.predicting import up_to_best
 from hornbeam.data.schema import Schema
 from hornbeam.forest.model import LOG_SHIFT, Model
 from hornbeam.formats.feature_map import feature_name, feature_type
@@ -22,8 +23,8 @@ def as_table_model(model: Any) -> TableModel:
     booster = as_booster(model)
     if has_description(booster):
         return TableModel.load(booster)
-    if booster.attr("scikit_learn") and booster.attr("best_iteration"):  # as the estimator in the file predicts
-        booster = booster[: booster.best_iteration + 1]
+    if booster.attr("scikit_learn") and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
+        booster = booster[:stop]
     if booster.model.objective == "multi:softmax":
         booster = booster.copy()
         booster.set_param("objective", "multi:softprob")

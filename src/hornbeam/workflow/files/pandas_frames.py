@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from hornbeam.data.inputs.columns import spelled
+
 
 def from_pandas(frame: Any) -> pl.DataFrame:
     names = [str(name) for name in frame.columns]
@@ -29,6 +31,6 @@ def _column(column: Any) -> pl.Series:
         return pl.Series(values, nan_to_null=True).cast(pl.Boolean if dtype.kind == "b" else pl.Float64)
     positions, labels = pd.factorize(column)
     if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind == "f":
-        labels = [str(label).removesuffix(".0") for label in labels]  # whole numbers, as soon as one is missing
+        labels = list(map(spelled, labels))
     text = pl.Series([*map(str, labels), None], dtype=pl.String).gather(positions)
     return text.cast(pl.Categorical) if isinstance(dtype, pd.CategoricalDtype) else text
