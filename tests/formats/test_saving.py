@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import hornbeam
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.forest.model import Model
 from hornbeam.forest.predictor import predict_leaves, predict_margins
@@ -18,6 +19,7 @@ from hornbeam.formats.atomic import write_atomically
 from hornbeam.formats.files import dumps, save
 from tests.forest.generated import SCHEMA, random_forest, random_table
 from tests.formats.examples import FIXTURES, facts, load, model_with_every_addition, simple_model, stump
+from tests.inspecting.models import of_trees
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -123,3 +125,18 @@ def test_a_link_and_permissions_outlive_a_write(tmp_path):
 def test_a_missing_folder_is_reported_under_the_given_name(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"model\.json"):
         write_atomically(tmp_path / "absent" / "model.json", b"")
+
+
+def test_json_keeps_every_float32_here_and_in_xgboost(xgboost):
+    bits = np.random.default_rng(0).integers(2**32, size=2000, dtype=np.uint32).view(np.float32)
+    thresholds = [
+        *bits[np.isfinite(bits)].tolist(),
+        *(10.0 ** np.arange(-45, 39)).astype("f4").tolist(),
+        np.inf,
+        -np.inf,
+    ]
+    booster = of_trees(Schema(1), [stump(0, threshold) for threshold in thresholds])
+    text = booster.save_raw("json")
+    for content in (text, xgboost.Booster(model_file=text).save_raw()):
+        trees = hornbeam.Booster(model_file=content).model.forest.trees
+        assert [tree.nodes["threshold"][0] for tree in trees] == thresholds

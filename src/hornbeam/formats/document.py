@@ -130,10 +130,6 @@ class Objects:
     size: int
     members: dict[str, Column | list[Any]]
 
-    def listed(self) -> list[Document]:
-        columns = (each.split() if isinstance(each, Column) else each for each in self.members.values())
-        return [dict(zip(self.members, items, strict=True)) for items in zip(*columns, strict=True)]
-
 
 @dataclass(frozen=True)
 class Records:

@@ -62,7 +62,7 @@ def _decode(data: bytes) -> Document:
     if re.match(rb"\{[iUIlL]", data):
         document: Document = ubjson.decode(data)
     elif re.match(rb'\s*\{(?!\s*"nodeid")\s*["}]', data):
-        document = json_text.decode(data)
+        document = json_text.decode(data, has_trees=True)
     else:
         found = (kind for pattern, kind in _LOOKALIKES.items() if re.match(pattern, data))
         raise ValueError(f"{_EXPECTED}, but found {next(found, f'data that begins {data[:20]!r}')}")

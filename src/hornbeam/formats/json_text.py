@@ -1,17 +1,27 @@
-"""Documents as JSON, in the dialect that XGBoost reads."""
+"""Documents as JSON, in the dialect that XGBoost reads.
+
+The trees go through orjson, which handles arrays of float32 many times faster than the standard library does.
+The dialect's ``Infinity`` and ``NaN`` are not JSON, so what holds them is left to the standard library.
+"""
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from hornbeam.formats.document import MAX_NESTING, DamagedModelError, Objects
+from hornbeam.formats.document import MAX_NESTING, Column, DamagedModelError, Objects
 
 
-def decode(text: bytes) -> Any:
+def decode(text: bytes, has_trees: bool = False) -> Any:
     if b"\\u" in text:  # XGBoost leaves a backslash unescaped before a "u", as in C:\users
         text = re.sub(rb"\\\\|\\(?=u(?![0-9a-fA-F]{4}))", rb"\\\\", text)
+    if has_trees:
+        import orjson
+
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
     try:
         return json.loads(text)
     except RecursionError:
@@ -26,15 +36,26 @@ def encode(document: Any) -> bytes:
 
 def _text(value: Any) -> str:
     if isinstance(value, Objects):
-        return _text(value.listed())
+        return _objects_text(value)
     if isinstance(value, dict):
         return "{" + ",".join(f"{_text(key)}:{_text(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_text, value)) + "]"
-    if not isinstance(value, np.ndarray):
-        return json.dumps(value, ensure_ascii=False)  # XGBoost does not decode \u escapes
-    if value.dtype.kind != "f":
-        return json.dumps(value.tolist(), separators=(",", ":"))
-    with np.printoptions(legacy=False):  # the fewest digits that give the same float32 back
-        digits = ",".join(value.astype(str).tolist())
-    return "[" + digits.replace("inf", "Infinity").replace("nan", "NaN") + "]"
+    plain = value.tolist() if isinstance(value, np.ndarray) else value
+    return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))  # XGBoost does not decode \u escapes
+
+
+def _objects_text(objects: Objects) -> str:
+    import orjson
+
+    def items_of(member: Column | list[Any]) -> list[Any]:
+        if not isinstance(member, Column):
+            return member
+        arrays = Column(np.ascontiguousarray(member.values), member.lengths).split()
+        if np.isfinite(member.values).all():
+            return arrays
+        return [array if np.isfinite(array).all() else orjson.Fragment(_text(array)) for array in arrays]
+
+    rows = zip(*map(items_of, objects.members.values()), strict=True)
+    listed = [dict(zip(objects.members, row, strict=True)) for row in rows]
+    return orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_SORT_KEYS).decode()
