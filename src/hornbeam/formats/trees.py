@@ -116,7 +116,9 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
     Nodes that pruning cut off become leaves.
     """
     nodes, sizes = join_nodes(trees), np.array([len(tree.nodes) for tree in trees], np.int64)
-    splits = (nodes["left"] != LEAF) & find_reachable(find_parents(nodes["left"], nodes["right"], sizes), sizes)
+    splits = nodes["left"] != LEAF
+    if 2 * np.count_nonzero(splits) + len(trees) != len(nodes):  # some nodes have no parent
+        splits &= find_reachable(find_parents(nodes["left"], nodes["right"], sizes), sizes)
     categorical = nodes["categorical"] & splits
     thresholds = np.where(splits & ~categorical, nodes["threshold"], 0)
     _, exponent = math.frexp(nodes["gain"].max(initial=0))
