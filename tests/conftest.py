@@ -2,6 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from hornbeam.runtime import notice
+
+notice.silence()  # or the first test that compiles would find it in its output
+
 
 @pytest.fixture(scope="session")
 def xgboost():

@@ -18,11 +18,11 @@ KERNEL = """
 from hornbeam.amounts import amount
 from hornbeam.runtime.jit import kernel
 @kernel
-def add(number):
+def add(number) -> int:
     return number + amount()
 """
-IMPORT = "from hornbeam.adding import add\n"
-REPORT = "print(add(1), 'loaded' if add.stats.cache_hits else 'compiled')\n"
+IMPORT = "import sys\nfrom hornbeam.adding import add\n"
+REPORT = "print(add(1), 'compiled' if 'numba' in sys.modules else 'loaded')\n"
 WITHOUT_PRIVILEGE = """
 import ctypes
 assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0

@@ -5,35 +5,31 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as llvm
-import numba
 import numpy as np
 
 from hornbeam.gpu.block import BARRIER, Block, sync
 from hornbeam.gpu.device import Device
 from hornbeam.gpu.ptx import ptx_of
-from hornbeam.runtime.intrinsics import atomic_add, atomic_load
-from hornbeam.runtime.jit import Task, helper
-from hornbeam.runtime.struct import Array, Ref, Struct
+from hornbeam.runtime.intrinsics import atomic_add, atomic_load, call_procedure
+from hornbeam.runtime.jit import Task, helper, task
+from hornbeam.runtime.struct import Array, Int, Ref, Struct
 
 N_THREADS = 3
+SCHED_YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 GARBAGE = 0x5B  # fresh memory is full of it, as a device's may be
-sched_yield = ctypes.CDLL(None).sched_yield
-sched_yield.argtypes = []
 
 
 class SimulatedBlock(Block):
     arrivals = Array(np.int64)  # at barriers so far, and whether a thread has failed
+    sched_yield = Int()
 
 
-ARRIVALS_WORD = Block.n_words
-
-
-@numba.cfunc("void(CPointer(CPointer(int64)))")
-def barrier(block):
-    arrivals = numba.carray(block[ARRIVALS_WORD], 2)
+@task
+def barrier(block: SimulatedBlock):
+    arrivals = block.arrivals
     opens_at = (atomic_add(arrivals, 0, 1) // N_THREADS + 1) * N_THREADS
     while atomic_load(arrivals, 0) < opens_at and not atomic_load(arrivals, 1):
-        sched_yield()
+        call_procedure(block.sched_yield)
 
 
 llvm.add_symbol(BARRIER, barrier.address)
@@ -94,8 +90,8 @@ class Simulator(Device):
 
         def run_thread(thread):
             block = SimulatedBlock(thread=thread, size=N_THREADS, n_items=n_items, arrivals=arrivals, **views)
-            launch, slots = launch_type(state=state, block=block), (ctypes.c_int64 * 2)()
-            failed = call(slots, slots, launch.address, -(-n_items // N_THREADS) or n_blocks) > 0
+            launch, block.sched_yield = launch_type(state=state, block=block), SCHED_YIELD
+            failed = call(launch.address, -(-n_items // N_THREADS) or n_blocks) > 0
             if failed:
                 arrivals[1] = 1  # opens every barrier, so that the others end too
             return failed

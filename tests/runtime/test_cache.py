@@ -1,11 +1,13 @@
 import importlib.util
 import math
 import sys
+from unittest import mock
 
 import pytest
 
-from hornbeam.runtime import cache
+from hornbeam.runtime import cache, notice
 
+KERNEL = "from hornbeam.runtime.jit import kernel\n@kernel\ndef add(x) -> int:\n    return x + {}\n"
 SOURCES = {
     "top.py": "from hornbeam.middle import a\nfrom hornbeam.folder import (\n    first,\n    second,\n)\n",
     "middle.py": "from hornbeam.folder.deep import b\n",
@@ -51,7 +53,7 @@ def load(tmp_path, monkeypatch):
 
     def load_kernel(addend):
         path = tmp_path / "adding.py"
-        path.write_text(f"from hornbeam.runtime.jit import kernel\n@kernel\ndef add(x):\n    return x + {addend}\n")
+        path.write_text(KERNEL.format(addend))
         forget_sources()
         specification = importlib.util.spec_from_file_location("adding", path)
         module = importlib.util.module_from_spec(specification)
@@ -59,28 +61,31 @@ def load(tmp_path, monkeypatch):
         specification.loader.exec_module(module)
         return module.add
 
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     return load_kernel
 
 
 def result_and_hit(kernel):
-    return kernel(1), bool(kernel.stats.cache_hits)
+    with mock.patch.object(notice, "announce") as announce:
+        return kernel(1), not announce.called
 
 
 def test_a_kernel_compiles_once_for_each_version_of_its_source(load):
     assert [result_and_hit(load(addend)) for addend in (1, 1, 2, 2)] == [(2, False), (2, True), (3, False), (3, True)]
-    assert len(list(load(2)._cache._folder.glob("adding.*.nbc"))) == 1
+
+
+def test_installs_that_share_a_folder_keep_each_others_entries(load):
+    assert [result_and_hit(load(addend)) for addend in (1, 2, 1)] == [(2, False), (3, False), (2, True)]
 
 
 def test_a_cut_off_entry_is_replaced(load):
-    kernel = load(1)
-    kernel(1)
-    (entry,) = kernel._cache._folder.glob("adding.*.nbc")
+    load(1)(1)
+    (entry,) = cache.folders()[0].glob("adding.*.nbc")
     entry.write_bytes(entry.read_bytes()[:100])
     assert [result_and_hit(load(1)) for _ in range(2)] == [(2, False), (2, True)]
 
 
-def test_a_folder_that_cannot_be_written_only_costs_a_compilation(load, tmp_path):
-    kernel = load(1)
-    kernel._cache._folder = tmp_path / "adding.py" / "below a file"
-    assert result_and_hit(kernel) == (2, False)
+def test_a_folder_that_cannot_be_written_only_costs_a_compilation(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "adding.py" / "below a file"))
+    assert [result_and_hit(load(1)) for _ in range(2)] == [(2, False)] * 2

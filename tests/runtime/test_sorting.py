@@ -11,7 +11,7 @@ def sort_some(keys, start, stop, tail, scratch):
 
 
 @kernel
-def sort_floats(values, keys, loads, counts):
+def sort_floats(values, keys, loads, counts) -> int:
     for i in range(len(values)):
         keys[0, i] = float_key(values[i])
     line = radix_sort(keys, loads, len(values), counts)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
 from hornbeam.runtime.intrinsics import intrinsic
 from hornbeam.runtime.lanes import I64, Lanes
+from hornbeam.runtime.late import types
 
 STRIP_COLUMNS, STRIP_ROWS = 4, 16
 _LEAST_ROWS = 128  # fewer do not repay the planning

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from hornbeam.runtime.intrinsics import intrinsic
 from hornbeam.runtime.lanes import I32, I64, Lanes
+from hornbeam.runtime.late import cgutils, types
 
 MASK_WORDS = 16
 MASK_ROWS = 32 * MASK_WORDS

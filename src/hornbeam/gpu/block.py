@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from hornbeam.runtime.intrinsics import call_llvm, element_pointer, intrinsic
 from hornbeam.runtime.jit import Task, helper
+from hornbeam.runtime.late import types
 from hornbeam.runtime.struct import Array, Int, Struct
 
 BARRIER = "hornbeam_barrier"

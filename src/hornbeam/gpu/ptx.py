@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core.compiler_lock import global_compiler_lock
 
 from hornbeam.gpu.block import BARRIER, Block, Kernel
+from hornbeam.runtime import machine, notice
 from hornbeam.runtime.cache import KernelCache, source_digest
-from hornbeam.runtime.jit import helper
-from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.late import entries
+from hornbeam.runtime.struct import Struct, layout_of
 
 ENTRY = "entry"
 LEAST_CAPABILITY = 75  # the driver compiles this PTX for any later GPU
 _TRIPLE = "nvptx64-nvidia-cuda"
 
-# Fills a Block, field by field, and calls the kernel under Numba's convention.
+# Fills a Block, field by field, and calls the kernel.
 _ENTRY_SOURCE = """
 @shared = external addrspace(3) global [0 x i8], align 16
-declare i32 @"{body}"(ptr, ptr, ptr, ptr)
+declare {{ptr, i1}} @"{body}"(ptr, ptr)
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
 declare void @llvm.nvvm.barrier0()
@@ -33,7 +33,6 @@ define void @{barrier}(ptr %block) alwaysinline convergent {{
 }}
 
 define ptx_kernel void @{entry}(ptr byval([{n_words} x i64]) align 8 %state, i64 %n_items, i64 %size) {{
-  %unused = alloca [2 x i64]
   %block = alloca [10 x i64]
   %index32 = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
   %thread32 = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
@@ -41,7 +40,7 @@ define ptx_kernel void @{entry}(ptr byval([{n_words} x i64]) align 8 %state, i64
   %thread = zext i32 %thread32 to i64
   %memory = addrspacecast ptr addrspace(3) @shared to ptr
 {stores}
-  call i32 @"{body}"(ptr %unused, ptr %unused, ptr %state, ptr %block)
+  call {{ptr, i1}} @"{body}"(ptr %state, ptr %block)
   ret void
 }}
 
@@ -50,18 +49,9 @@ define ptx_kernel void @{entry}(ptr byval([{n_words} x i64]) align 8 %state, i64
 """
 
 
-def _portable_module(kernel: Kernel, state: type[Struct]) -> tuple[Any, str]:
-    """A kernel's IR, not yet fitted to a processor, and the name of its function."""
-    dispatcher: Any = helper(kernel.function)
-    arguments = state.numba_type, Block.numba_type
-    dispatcher.compile(arguments)
-    result = dispatcher.overloads[arguments]
-    return result.library._get_module_for_linking().clone(), result.fndesc.llvm_func_name
-
-
-def _optimise(module: Any, machine: Any) -> None:
+def _optimise(module: Any) -> None:
     """Inline everything first: a barrier must be in sight before any branch is copied."""
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    builder = llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options(speed_level=3))
     inliner = llvm.create_new_module_pass_manager()
     inliner.add_always_inliner_pass()
     inliner.run(module, builder)
@@ -93,23 +83,22 @@ def _entry_module(kernel: Kernel, state: type[Struct], body: str) -> Any:
 
 
 def _compile(kernel: Kernel, state: type[Struct]) -> bytes:
-    module, body = _portable_module(kernel, state)
+    module, body = entries.portable_module(kernel.function, (state, Block))
     entry = _entry_module(kernel, state, body)
     for part in (module, entry):
         part.triple, part.data_layout = _TRIPLE, str(_machine().target_data)
     module.link_in(entry)
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
-            symbol.linkage = "internal"
-    _optimise(module, _machine())
+    entries.keep_only(module, ENTRY)
+    _optimise(module)
     return str(_machine().emit_assembly(module)).encode()
 
 
 def ptx_of(kernel: Kernel, state: type[Struct]) -> bytes:
     """The PTX of a kernel for one kind of state, from the disk cache if it is there."""
     cached = KernelCache(kernel.function, kernel.variant)
-    facts = _TRIPLE, state.numba_type, state.n_words, source_digest(Path(__file__))
-    with global_compiler_lock:
+    facts = _TRIPLE, layout_of(state), machine.target().checks_bounds, source_digest(Path(__file__))
+    with machine.lock:
         if (ptx := cached.read(facts)) is None:
+            notice.announce()
             cached.write(facts, ptx := _compile(kernel, state))
     return bytes(ptx)

@@ -7,11 +7,11 @@ that size is set so that the chances add up to the wanted number of rows.
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from hornbeam.grow.draws import draw, key_from
 from hornbeam.runtime.intrinsics import call_llvm, intrinsic
 from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.late import types
 from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.struct import Array, Float, Int, Struct
 

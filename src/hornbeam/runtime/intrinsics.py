@@ -4,26 +4,34 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
-import numba
+import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic as _intrinsic
 
 from hornbeam.runtime.lanes import I32, I64, Lanes
+from hornbeam.runtime.late import cgutils, types
 
 I8 = ir.IntType(8)
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 # Indexing with an unsigned number spares Numba's test for a negative index, which also stops
 # loops from vectorising. Mind that Numba adds a signed to an unsigned number as a signed one.
-unsigned: Any = numba.uint64
-signed: Any = numba.int64
+unsigned: Any = np.uint64
+signed: Any = np.int64
+
+
+class Intrinsic:
+    """An operation that writes its own IR. ``definition`` maps argument types to a signature and an emitter."""
+
+    def __init__(self, definition: Callable[..., Any]) -> None:
+        self.definition, self.__name__ = definition, definition.__name__
+
+    def __call__(self, *_: Any) -> Any:
+        raise TypeError("an intrinsic can be called from compiled code only")
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba's decorator. Callers leave out the definition's first argument, the typing context."""
-    return _intrinsic(definition)
+    """As Numba's decorator. Callers leave out the definition's first argument, the typing context."""
+    return Intrinsic(definition)
 
 
 def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
@@ -107,11 +115,9 @@ def call_task(_: Any, address: Any, state: Any, item: Any, worker: Any) -> Any:
     """Call a task by its address, and return whether it raised."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slots = [cgutils.alloca_once(builder, I64) for _ in range(2)]  # for its result and error
-        passed = [*slots, builder.inttoptr(arguments[1], I64.as_pointer()), *arguments[2:]]
-        kind = ir.FunctionType(I32, [argument.type for argument in passed])
-        status = builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), passed)
-        return builder.and_(builder.icmp_signed("!=", status, I32(0)), builder.icmp_signed("!=", status, I32(-2)))
+        kind = ir.FunctionType(I32, [I64] * 3)
+        status = builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+        return builder.icmp_signed("!=", status, I32(0))
 
     return types.boolean(*[types.int64] * 4), emit
 

@@ -1,4 +1,4 @@
-"""The three ways a function is compiled, and the options they share.
+"""The three ways a function is compiled.
 
 - ``@helper``: called only by other compiled code, and inlined there.
 - ``@kernel``: called from Python with arrays and scalars, without the GIL.
@@ -6,90 +6,139 @@
 
 ``pieces.py`` has a fourth, for code that is rarely needed or has many callers.
 
-Everything compiles at first use. Numba's runtime is switched off, so compiled code neither
-allocates nor counts references: Python owns every buffer. No fast-math flag is set unless a
-function asks for it, since NaN means missing and results must not depend on the processor.
+Everything is loaded from the cache at first use, and Numba is imported only to compile what is not
+there. Compiled code neither allocates nor counts references: Python owns every buffer. No fast-math
+flag is set unless a function asks for it, since NaN means missing and results must not depend on
+the processor.
 """
 
 import ctypes
-import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
-from numba import njit, types
-from numba.core.compiler_lock import global_compiler_lock
+import numpy as np
 
+from hornbeam.runtime import machine, notice
 from hornbeam.runtime.cache import KernelCache
-from hornbeam.runtime.inline import InlineCompiler, InlineDispatcher
+from hornbeam.runtime.late import entries
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_ADDRESS = ctypes.c_void_p
-_alive: list[Any] = []
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a compiling thread
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
+interruptions: list[BaseException] = []
+"""What Python raised while compiled code was waiting for it."""
 
 
-def helper(function: _Function, **options: Any) -> _Function:
+class Helper:
+    """A function that compiled code can call and Python cannot."""
+
+    def __init__(self, function: Callable[..., Any], fast_math: tuple[str, ...] = ()) -> None:
+        self.py_func, self.fast_math, self.__name__ = function, fast_math, function.__name__
+
+    def __call__(self, *_: Any) -> Any:
+        raise TypeError("a helper can be called from compiled code only; its py_func is plain Python")
+
+
+def helper(function: _Function) -> _Function:
     """Compile a function into its compiled callers. Calling it from Python is an error."""
-    settings = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": True} | options
-    return cast(_Function, InlineDispatcher(function, {}, settings, InlineCompiler))
+    return cast(_Function, Helper(function))
 
 
 def summing_helper(function: _Function) -> _Function:
-    """A helper whose floating-point sums may be reordered and fused, so that they vectorise."""
-    return helper(function, fastmath={"reassoc", "contract", "nsz"})
+    """A helper whose own floating-point sums may be reordered and fused, so that they vectorise."""
+    return cast(_Function, Helper(function, ("reassoc", "contract", "nsz")))
+
+
+class Code(NamedTuple):
+    """What the cache holds for one form of a function."""
+
+    symbol: str
+    object_file: bytes
+    requests: list[bytes]
+    """For the pieces that it may call."""
+
+
+class Entry:
+    """A function with machine code of its own, in one form for each set of argument types."""
+
+    def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
+        self.function, self.variant = function, variant
+        self._cache = KernelCache(function, variant)
+        self.name = self._cache.name
+        self.addresses: dict[Any, int] = {}
+        self.requests: list[bytes] = []
+        all_entries.append(self)
+
+    def address_of(self, form: Any, role: str, arguments: Any) -> int:
+        """Load a form, which is compiled if need be. ``role`` and ``arguments`` are for ``entries.build``."""
+        with machine.lock:
+            if form not in self.addresses:
+                facts = form, machine.target()
+                if (code := self._cache.read(facts)) is None:
+                    notice.announce()
+                    self._cache.write(facts, code := entries.build(self.function, role, arguments))
+                self.addresses[form] = machine.load(code.symbol, code.object_file)
+                self.requests += code.requests
+            return self.addresses[form]
+
+
+all_entries: list[Entry] = []
+"""The kernels, tasks and pieces of every module that has been imported."""
+
+
+def failure_of(function: Callable[..., Any]) -> BaseException:
+    """What to raise when compiled code has reported a failure."""
+    causes, interruptions[:] = interruptions[:], []
+    return causes[0] if causes else RuntimeError(f"the kernel {function.__name__} failed; this is a fault in Hornbeam")
+
+
+class Kernel(Entry):
+    """Takes arrays, numbers and tuples of like numbers, and returns nothing or the number that is annotated."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._calls: dict[Any, Callable[..., int]] = {}
+        result = function.__annotations__.get("return")
+        self._result = None if result is None else np.dtype(result)
+
+    def __call__(self, *arguments: Any) -> Any:
+        arrays = [np.asarray(argument) for argument in arguments]
+        form = tuple(
+            [
+                (array.dtype, array.ndim, array.flags.c_contiguous, len(given) if type(given) is tuple else 0)
+                for array, given in zip(arrays, arguments, strict=True)
+            ]
+        )
+        if (call := self._calls.get(form)) is None:
+            prototype = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.py_object] * (1 + len(arrays)))
+            call = self._calls[form] = prototype(self.address_of(form, "kernel", form))
+        result = None if self._result is None else np.empty((), self._result)
+        if call(result, *arrays):
+            raise failure_of(self.function)
+        return None if result is None else result.item()
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. Each new set of argument types compiles again."""
-    compiled: Any = njit(nogil=True, **_OPTIONS)(function)
-    compiled._cache = KernelCache(function)
-    return cast(_Function, compiled)
+    return cast(_Function, Kernel(function))
 
 
-def compile_apart(function: Callable[..., Any], variant: str, signature: Any) -> int:
-    """The entry point of a function that has no wrapper for Python."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-    dispatcher: Any = njit(**options)(function)
-    dispatcher._cache = KernelCache(function, variant)
-    with global_compiler_lock:
-        dispatcher.compile(signature)
-        (compiled,) = dispatcher.overloads.values()
-        _alive.append(compiled)
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-
-
-class Task:
+class Task(Entry):
     """A compiled function of a ``Struct`` and some integers, called through its address.
 
     The first parameter's annotation names the ``Struct``. A task made by a factory passes a
     ``variant`` that tells it from the factory's other products in the cache.
     """
 
-    def __init__(self, function: Callable[..., None], variant: str = "") -> None:
-        self.function = function
-        self.variant = variant
-
     @cached_property
     def address(self) -> int:
-        """The entry point, under Numba's convention: it returns a non-zero status if it raises."""
-        code = self.function.__code__
-        state = self.function.__annotations__[code.co_varnames[0]]
-        arguments = (state.numba_type, *[types.int64] * (code.co_argcount - 1))
-        return compile_apart(self.function, self.variant, arguments)
+        """The entry point: a C function that takes the state's address and returns 1 if it raises, else 0."""
+        return self.address_of((), "task", self.function.__annotations__[self.function.__code__.co_varnames[0]])
 
     @cached_property
     def call(self) -> Callable[..., int]:
-        """``call(result_slot, error_slot, state_address, *integers)``; it releases the GIL."""
-        integers = [ctypes.c_int64] * (self.function.__code__.co_argcount - 1)
-        return ctypes.CFUNCTYPE(ctypes.c_int32, _ADDRESS, _ADDRESS, _ADDRESS, *integers)(self.address)
+        """``call(state_address, *integers)``; it releases the GIL."""
+        return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * self.function.__code__.co_argcount)(self.address)
 
 
 task = Task

@@ -16,24 +16,13 @@ from copy import copy
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-)
 from numpy.typing import DTypeLike, NDArray
 
 from hornbeam.runtime.intrinsics import intrinsic
+from hornbeam.runtime.late import types
 
 _Value = TypeVar("_Value")
-_WORD = ir.IntType(64)
 
 
 def address_of(array: Any) -> int:
@@ -45,11 +34,13 @@ class Field(Generic[_Value]):
     """One attribute of a ``Struct``, kept in ``words`` 64-bit words from word ``offset``."""
 
     words = 1
-    numba_type: Any
     offset: int
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
     def __get__(self, state: "Struct", owner: type) -> _Value:
         return state.__dict__[self.name]  # type: ignore[no-any-return]
@@ -61,8 +52,6 @@ class Field(Generic[_Value]):
 class Int(Field[int]):
     """A 64-bit integer, which tasks may also write."""
 
-    numba_type = types.int64
-
     def __get__(self, state: "Struct", owner: type) -> int:
         return state._integers[self.offset]
 
@@ -72,8 +61,6 @@ class Int(Field[int]):
 
 class Float(Field[float]):
     """A float64, which tasks may also write."""
-
-    numba_type = types.float64
 
     def __get__(self, state: "Struct", owner: type) -> float:
         return state._floats[self.offset]
@@ -90,7 +77,6 @@ class Array(Field[NDArray[Any]]):
 
     def __init__(self, dtype: DTypeLike, ndim: int = 1) -> None:
         self.dtype, self.ndim, self.words = np.dtype(dtype), ndim, 1 + ndim
-        self.numba_type = types.Array(numba.from_dtype(self.dtype), ndim, "C")
 
     def __set__(self, state: "Struct", value: NDArray[Any]) -> None:
         as_bytes = self.dtype.names and value.dtype == np.uint8 and value.shape[self.ndim :] == (self.dtype.itemsize,)
@@ -108,23 +94,19 @@ class Ref(Field[_Other]):
     """Another ``Struct``, by reference."""
 
     def __init__(self, kind: type[_Other]) -> None:
-        self.numba_type = kind.numba_type
+        self.kind = kind
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {layout_of(self.kind)}"
 
     def __set__(self, state: "Struct", value: _Other) -> None:
         state.__dict__[self.name] = value
         state._integers[self.offset] = value.address
 
 
-class _StructType(types.Type):
-    def __init__(self, name: str, fields: dict[str, Field[Any]]) -> None:
-        self.fields = {key: (field.offset, field.numba_type) for key, field in fields.items()}
-        super().__init__(name)
-
-
 class Struct:
     """Base class of shared state. Keyword arguments set fields; the rest start as zero or empty."""
 
-    numba_type: ClassVar[_StructType]
     _fields: ClassVar[dict[str, Field[Any]]] = {}
     n_words: ClassVar[int] = 0
 
@@ -137,7 +119,6 @@ class Struct:
             field.offset = cls.n_words
             cls.n_words += field.words
         cls._fields = cls._fields | own
-        cls.numba_type = _StructType(f"{cls.__module__}.{cls.__qualname__}", cls._fields)
 
     def __init__(self, **values: Any) -> None:
         memory = (ctypes.c_int64 * self.n_words)()
@@ -156,53 +137,9 @@ class Struct:
         raise TypeError(f"{type(self).__name__} holds addresses of this process and cannot be copied")
 
 
-@register_model(_StructType)
-class _StructModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _WORD.as_pointer())  # type: ignore[no-untyped-call]
-
-
-@infer_getattr
-class _StructAttributes(AttributeTemplate):
-    key = _StructType
-
-    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
-        return struct.fields[name][1] if name in struct.fields else None
-
-
-def _slot(builder: Any, state: Any, offset: int, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(state, [_WORD(offset)]), kind.as_pointer())
-
-
-def _load_field(context: Any, builder: Any, struct: _StructType, state: Any, name: str) -> Any:
-    offset, kind = struct.fields[name]
-    if not isinstance(kind, types.Array):
-        return builder.load(_slot(builder, state, offset, context.get_value_type(kind)))
-    element = context.get_data_type(kind.dtype)
-    shape = [builder.load(_slot(builder, state, offset + 1 + axis, _WORD)) for axis in range(kind.ndim)]
-    strides = [_WORD(context.get_abi_sizeof(element))]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(kind)(context, builder)
-    context.populate_array(
-        array,
-        data=builder.load(_slot(builder, state, offset, element.as_pointer())),
-        shape=cgutils.pack_array(builder, shape),
-        strides=cgutils.pack_array(builder, strides),
-        itemsize=strides[-1],
-        meminfo=None,
-    )
-    return array._getvalue()
-
-
-def _store_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    offset, kind = signature.args[0].fields[name]
-    value = context.cast(builder, arguments[1], signature.args[1], kind)
-    builder.store(value, _slot(builder, arguments[0], offset, value.type))
-
-
-lower_getattr_generic(_StructType)(_load_field)
-lower_setattr_generic(_StructType)(_store_field)
+def layout_of(struct: type[Struct]) -> str:
+    """A class's name and fields in words, so that cached code is never used with other fields."""
+    return f"{struct.__module__}.{struct.__qualname__}{list(struct._fields.values())}"
 
 
 @intrinsic
@@ -210,6 +147,6 @@ def struct_at(_: Any, address: Any, like: Any) -> Any:
     """The ``Struct`` whose ``address`` this is. It must be of the same class as ``like``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], _WORD.as_pointer())
+        return builder.inttoptr(arguments[0], context.get_value_type(like))
 
     return like(types.int64, like), emit

@@ -22,8 +22,7 @@ import numpy as np
 
 from hornbeam.runtime.cpus import thread_count
 from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_store, call_procedure, call_task, pause
-from hornbeam.runtime.jit import Task, helper, task
-from hornbeam.runtime.pieces import failures
+from hornbeam.runtime.jit import Task, failure_of, helper, task
 from hornbeam.runtime.struct import Array, Int, Struct
 
 _Item = TypeVar("_Item")
@@ -111,8 +110,6 @@ class Team:
             n_threads=size,
             yield_function=ctypes.cast(_YIELD, ctypes.c_void_p).value,
         )
-        self._slots = (ctypes.c_int64 * 2)()  # where Numba puts a result and an error
-        self._slot = ctypes.addressof(self._slots)
         self._begin_without_threads()
         _teams.add(self)
 
@@ -124,21 +121,17 @@ class Team:
 
     def run(self, work: Task, state: Struct, n_items: int = 1) -> None:
         """Call ``work(state, item, worker)`` for each item below ``n_items``; ``worker < size``."""
-        slot = self._slot
         if n_items == 1:
-            failed = work.call(slot, slot + 8, state.address, 0, 0) not in (0, -2)
+            failed = work.call(state.address, 0, 0)
         else:
             function, board = work.address, self._board
             if self._asleep or self._absent:
                 self._rouse()
-            _take_part.call(slot, slot + 8, board.address, 0, function, state.address, n_items)
-            failed = bool(board.failed)
+            _take_part.call(board.address, 0, function, state.address, n_items)
+            failed = board.failed
         if failed:
             self._board.failed = 0
-            if failures:
-                error, failures[:] = failures[0], []
-                raise error
-            raise RuntimeError(f"the kernel {work.function.__name__} failed; this is a fault in Hornbeam")
+            raise failure_of(work.function)
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Apply a Python function that mostly runs without the GIL, such as a NumPy sort."""
@@ -156,9 +149,8 @@ class Team:
                 threading.Thread(None, self._serve, "hornbeam", (serve, self._absent.pop()), daemon=True).start()
 
     def _serve(self, serve: Callable[..., int], worker: int) -> None:
-        slots = (ctypes.c_int64 * 2)()
         while True:
-            serve(slots, ctypes.byref(slots, 8), self._board.address, worker, 0, 0, 0)
+            serve(self._board.address, worker, 0, 0, 0)
             with self._changed:
                 self._asleep.add(worker)
                 if not self._changed.wait_for(lambda: worker not in self._asleep, _IDLE_SECONDS):

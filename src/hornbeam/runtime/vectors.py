@@ -7,43 +7,17 @@ A float32 scalar stands for itself in every lane. Each lane's result is the same
 """
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from hornbeam.runtime.intrinsics import call_llvm, intrinsic
 from hornbeam.runtime.lanes import I32, I64, Lanes
+from hornbeam.runtime.late import cgutils, types, vector_types
 
 _ALIGNMENT = 64
-
-
-class _Vector(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Vector({width})")
-
-
-class _Vectors(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Vectors({width})")
-
-
-@register_model(_Vector)
-@register_model(_Vectors)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), kind.width)
-        first_and_step = ir.LiteralStructType([ir.FloatType().as_pointer(), I64])
-        own = vector if isinstance(kind, _Vector) else first_and_step
-        super().__init__(manager, kind, own)  # type: ignore[no-untyped-call]
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -51,63 +25,6 @@ def aligned_zeros(*shape: int) -> NDArray[np.float32]:
     size = math.prod(shape)
     memory = np.zeros(size + _ALIGNMENT // 4, np.float32)
     return memory[-memory.ctypes.data % _ALIGNMENT // 4 :][:size].reshape(shape)
-
-
-def _result(*operands: Any) -> Any:
-    """The operands' vector type, if the rest of them are float32."""
-    kinds = set(operands) - {types.float32}
-    return kinds.pop() if len(kinds) == 1 and isinstance(next(iter(kinds)), _Vector) else None
-
-
-def _spread(builder: Any, operands: Any) -> list[Any]:
-    lanes = Lanes(builder, next(operand for operand in operands if isinstance(operand.type, ir.VectorType)))
-    return [operand if isinstance(operand.type, ir.VectorType) else lanes.like(operand) for operand in operands]
-
-
-def _define(function: Callable[..., Any], instruction: str) -> None:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, instruction)(*_spread(builder, arguments))
-
-    def result(left: Any, right: Any) -> Any:
-        return _result(left, right)
-
-    type_callable(function)(lambda _: result)
-    for operands in ((_Vector, _Vector), (_Vector, types.float32), (types.float32, _Vector)):
-        lower_builtin(function, *operands)(emit)
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-
-
-@type_callable(operator.getitem)
-def _type_load(_: Any) -> Any:
-    return lambda vectors, index: _Vector(vectors.width) if isinstance(vectors, _Vectors) else None
-
-
-@type_callable(operator.setitem)
-def _type_store(_: Any) -> Any:
-    return lambda vectors, index, value: types.none if isinstance(vectors, _Vectors) else None
-
-
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    first, step = (builder.extract_value(arguments[0], i) for i in range(2))
-    offset = builder.mul(context.cast(builder, arguments[1], signature.args[1], types.int64), step)
-    return builder.bitcast(
-        builder.gep(first, [offset]), ir.VectorType(ir.FloatType(), signature.args[0].width).as_pointer()
-    )
-
-
-@lower_builtin(operator.getitem, _Vectors, types.Integer)  # type: ignore[untyped-decorator]
-def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_pointer(context, builder, signature, arguments), align=4)
-
-
-@lower_builtin(operator.setitem, _Vectors, types.Integer, _Vector)  # type: ignore[untyped-decorator]
-def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
-    return context.get_dummy_value()
 
 
 @intrinsic
@@ -119,7 +36,7 @@ def zeros(_: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return ir.Constant(context.get_value_type(signature.return_type), None)
 
-    return _Vector(width.literal_value)(width), emit
+    return vector_types.Vector(width.literal_value)(width), emit
 
 
 @intrinsic
@@ -131,16 +48,16 @@ def as_vectors(_: Any, array: Any, like: Any) -> Any:
         step = I64(like.width) if array.layout == "C" else builder.ashr(builder.extract_value(view.strides, 0), I64(2))
         return cgutils.pack_struct(builder, [view.data, step])
 
-    return _Vectors(like.width)(array, like), emit
+    return vector_types.Vectors(like.width)(array, like), emit
 
 
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """``left * right + addend``, in one instruction where there is one."""
-    result = _result(left, right, addend)
+    result = vector_types.result_type(left, right, addend)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _spread(builder, arguments)
+        operands = vector_types.spread(builder, arguments)
         return call_llvm(builder, f"llvm.fmuladd.v{result.width}f32", operands[0].type, operands)
 
     return result(left, right, addend), emit
@@ -162,7 +79,7 @@ def where_nan(_: Any, values: Any, then: Any, otherwise: Any) -> Any:
     """``then`` where a value is NaN, and ``otherwise`` elsewhere."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        tested, *choices = _spread(builder, arguments)
+        tested, *choices = vector_types.spread(builder, arguments)
         return builder.select(builder.fcmp_unordered("uno", tested, tested), *choices)
 
     return values(values, types.float32, values), emit

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam.forest.shap.layout import NUMERIC, POINT, SPLIT, TERM, ShapLayout
 from hornbeam.runtime.intrinsics import intrinsic, unsigned
 from hornbeam.runtime.jit import helper
+from hornbeam.runtime.late import struct_types
 from hornbeam.runtime.struct import Array, Int, Struct
 from hornbeam.runtime.vectors import aligned_zeros
 
@@ -63,6 +64,6 @@ def block_at(_: Any, address: Any) -> Any:
     """The block whose ``address`` this is."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(Block.numba_type))
+        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
-    return Block.numba_type(address), emit
+    return struct_types.type_of(Block)(address), emit

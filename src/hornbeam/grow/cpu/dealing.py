@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
+from hornbeam.runtime import machine
 from hornbeam.runtime.intrinsics import call_llvm, intrinsic, unsigned
 from hornbeam.runtime.jit import helper
 from hornbeam.runtime.lanes import I32, I64, Lanes
+from hornbeam.runtime.late import types
 
 RUN = 256
 _WIDTH = 16
@@ -32,7 +33,7 @@ def _can_compress(_: Any) -> Any:
     """Whether ``_deal`` takes a few instructions on this processor. On others it is right but slow."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return ir.IntType(1)("+avx512f" in context.codegen().magic_tuple()[2].split(","))
+        return ir.IntType(1)("+avx512f" in machine.target().features.split(","))
 
     return types.boolean(), emit
 

@@ -8,7 +8,6 @@ a division nor float64. It only spares work: what passes is scored exactly.
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.histogram import Planes
@@ -16,6 +15,7 @@ from hornbeam.grow.fixed_point import PACKED
 from hornbeam.runtime.intrinsics import intrinsic
 from hornbeam.runtime.jit import helper
 from hornbeam.runtime.lanes import I32, Lanes
+from hornbeam.runtime.late import types
 
 Screen = tuple[np.float32, np.float32, np.float32, np.float32]
 """Factors on gradients and hessians that make the target and ``d`` of the node 1; lambda; the least ``d``."""

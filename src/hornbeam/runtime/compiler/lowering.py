@@ -1,0 +1,91 @@
+"""Writes a typed function as LLVM's IR.
+
+A function takes its arguments as they are, and returns its result together with whether it raised.
+What it raised is not kept. Nothing counts references, so no variable's life needs an end.
+"""
+
+import operator
+from collections import Counter
+from typing import Any
+
+from llvmlite import ir
+from numba.core import analysis, cgutils, debuginfo, lowering
+from numba.core import ir as statements
+
+_TRUTH = ir.IntType(1)
+
+
+def declare(context: Any, module: Any, symbol: str, signature: Any) -> Any:
+    """A function of Numba's types, under this module's convention."""
+    result = ir.LiteralStructType([context.get_value_type(signature.return_type), _TRUTH])
+    kind = ir.FunctionType(result, [context.get_value_type(argument) for argument in signature.args])
+    return cgutils.get_or_insert_function(module, kind, symbol)
+
+
+class Convention:
+    """The part of Numba's calling convention that ends a function."""
+
+    def return_value(self, builder: Any, value: Any) -> None:
+        builder.ret(builder.insert_value(builder.function.ftype.return_type(None), value, 0))
+
+    def return_exc(self, builder: Any, *_: Any, **__: Any) -> None:
+        builder.function.can_raise = True
+        builder.ret(builder.function.ftype.return_type([None, True]))
+
+    return_user_exc = return_exc
+
+
+class Lowering(lowering.Lower):
+    """Numba's translation of each statement, with variables in registers where they are set only once."""
+
+    def __init__(self, context: Any, function: Any, body: Any, typed: Any) -> None:
+        self.context, self.function, self.func_ir, self.blocks = context, function, body, body.blocks
+        self.fndesc, self.fnargs = typed, function.args
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self._values: dict[str, Any] = {}
+        self._slots: dict[str, Any] = {}
+        self._times_set = Counter(
+            statement.target.name for block in body.blocks.values() for statement in block.find_insts(statements.Assign)
+        )
+
+    def lower(self) -> None:
+        """A block comes after those that dominate it, and so after the values that it uses."""
+        order = analysis.compute_cfg_from_blocks(self.blocks).topo_order()
+        self.blkmap = {label: self.function.append_basic_block() for label in order}
+        self.builder.branch(self.blkmap[order[0]])
+        for label in order:
+            self.builder.position_at_end(self.blkmap[label])
+            for statement in self.blocks[label].body:
+                self.loc = statement.loc
+                self.lower_inst(statement)
+
+    def lower_inst(self, statement: Any) -> None:
+        if isinstance(statement, statements.Assign):
+            self.storevar(self.lower_assign(self.typeof(statement.target.name), statement), statement.target.name)
+        elif isinstance(statement, statements.Return):
+            self.call_conv.return_value(self.builder, self.loadvar(statement.value.name))
+        else:
+            super().lower_inst(statement)
+
+    def lower_binop(self, result_type: Any, expression: Any, operation: Any) -> Any:
+        """Only a power has a form for a constant operand, which Numba would seek for every operator."""
+        if operation not in (operator.pow, operator.ipow):
+            expression.static_lhs = expression.static_rhs = statements.UNDEFINED
+        return super().lower_binop(result_type, expression, operation)
+
+    def _slot(self, name: str) -> Any:
+        if name not in self._slots:
+            self._slots[name] = cgutils.alloca_once(self.builder, self.context.get_value_type(self.typeof(name)))
+        return self._slots[name]
+
+    def loadvar(self, name: str) -> Any:
+        return self._values[name] if self._times_set[name] == 1 else self.builder.load(self._slot(name))
+
+    def storevar(self, value: Any, name: str, argidx: Any = None) -> None:
+        if self._times_set[name] == 1:
+            self._values[name] = value
+        else:
+            self.builder.store(value, self._slot(name))
+
+    debuginfo = debuginfo.DummyDIBuilder(None, None, None, None)
+    _loc_notify_registry = ()

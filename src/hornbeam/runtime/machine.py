@@ -1,0 +1,66 @@
+"""The processor that code is compiled for, and the loading of that code into this process.
+
+Numba's variables ``NUMBA_CPU_NAME``, ``NUMBA_CPU_FEATURES`` and ``NUMBA_BOUNDSCHECK`` are obeyed.
+"""
+
+import os
+import threading
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+lock = threading.RLock()
+"""Held while compiling or loading."""
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from another thread
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+class Target(NamedTuple):
+    """All that machine code depends on, besides its source and the compiler."""
+
+    triple: str
+    cpu: str
+    features: str
+    checks_bounds: bool
+
+
+@cache
+def target() -> Target:
+    """This processor, unless another is named. A named one has its own features, and none of this one's."""
+    cpu = os.environ.get("NUMBA_CPU_NAME")
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu else _host_features())
+    checks_bounds = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
+    return Target(llvm.get_process_triple(), cpu or llvm.get_host_cpu_name(), features, checks_bounds)
+
+
+def _host_features() -> str:
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot list them on every system
+        return ""
+
+
+@cache
+def target_machine() -> Any:
+    """LLVM's code generator, with the settings that its loader needs."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features, _ = target()
+    family = llvm.Target.from_triple(triple)
+    relocation = {"x86": "static", "ppc": "pic"}.get(family.name[:3], "default")
+    return family.create_target_machine(cpu, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True)
+
+
+@cache
+def _engine() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+
+
+def load(symbol: str, object_file: bytes) -> int:
+    """Link machine code into this process for good, and return the address of a function in it."""
+    with lock:
+        _engine().add_object_file(llvm.ObjectFileRef.from_data(object_file))
+        _engine().finalize_object()
+        return int(_engine().get_function_address(symbol))
