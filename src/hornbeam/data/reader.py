@@ -14,6 +14,7 @@ from hornbeam.data.strips import STRIP_ROWS, plan_strips, read_strip, suits_stri
 from hornbeam.data.table import Table
 from hornbeam.runtime.intrinsics import load_at, unsigned
 from hornbeam.runtime.jit import helper
+from hornbeam.runtime.pieces import piece
 from hornbeam.runtime.struct import Array, Float, Int, Struct
 
 _TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f8", "i1", "i2", "i4", "i8", "u1"))}
@@ -111,14 +112,9 @@ def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDA
             out[unsigned(i)] = as_float32(value, marker)
 
 
-@helper
-def _read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
-    """Write ``count`` values of a described column to ``out``, with NaN for missing."""
-    if source.type == _FLOAT32:
-        _convert(source, np.float32, 4, start, count, out)
-    elif source.type == _FLOAT64:
-        _convert(source, np.float64, 8, start, count, out)
-    elif source.type == _INT8:
+@piece
+def _read_integers(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
+    if source.type == _INT8:
         _convert(source, np.int8, 1, start, count, out)
     elif source.type == _INT16:
         _convert(source, np.int16, 2, start, count, out)
@@ -128,6 +124,17 @@ def _read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) 
         _convert(source, np.int64, 8, start, count, out)
     else:
         _convert(source, np.uint8, 1, start, count, out)
+
+
+@helper
+def _read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
+    """Write ``count`` values of a described column to ``out``, with NaN for missing."""
+    if source.type == _FLOAT32:
+        _convert(source, np.float32, 4, start, count, out)
+    elif source.type == _FLOAT64:
+        _convert(source, np.float64, 8, start, count, out)
+    else:
+        _read_integers(source, start, count, out)
 
 
 @helper
@@ -152,7 +159,7 @@ def _read_strips(reader: Reader, start: int, count: int, block: NDArray[np.float
                 read_strip(address, source.stride, source.marker, lines, block, row)
 
 
-@helper
+@piece
 def read_own_lines(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
     """As ``read_block``, but leaves alone the lines of a sparse matrix."""
     n_in_strips = reader.n_in_strips if count >= STRIP_ROWS else 0
