@@ -9,6 +9,7 @@ from typing import Any
 
 from hornbeam.errors import unknown
 from hornbeam.params.readers import flag, whole
+from hornbeam.runtime import machine, notice
 from hornbeam.runtime.cpus import DEFAULT_THREADS, usable_cpus
 
 _READERS = {"nthread": whole(-(2**31)), "use_cuda_async_pool": flag, "use_rmm": flag, "verbosity": whole(0, 3)}
@@ -26,12 +27,18 @@ def get_config() -> dict[str, Any]:
 
 
 def set_config(**new_config: Any) -> None:
-    """Change some settings. ``nthread`` serves calls that name no thread count; the others have no effect."""
+    """Change some settings.
+
+    ``nthread`` serves calls that name no thread count, and a ``verbosity`` of 0 silences the notice
+    of compiling for the rest of the process. The others have no effect.
+    """
     for name in new_config.keys() - _READERS.keys():
         raise unknown("setting", name, _READERS)
     checked = {name: _READERS[name](name, value) for name, value in new_config.items() if value is not None}
     for name, value in checked.items():
         _SETTINGS[name].set(value)
+    if checked.get("verbosity") == 0:
+        notice.silence()
 
 
 @contextmanager
@@ -49,9 +56,7 @@ def build_info() -> dict[str, Any]:
     """What kernels are compiled with and for. ``USE_CUDA`` says whether CuPy is installed."""
     from importlib.metadata import version
 
-    from llvmlite.binding import get_host_cpu_name
-
     absent = dict.fromkeys(("DEBUG", "USE_FEDERATED", "USE_NCCL", "USE_OPENMP", "USE_RMM"), False)
-    machine = {"python": platform.python_version(), "cpu": get_host_cpu_name(), "usable_cpus": usable_cpus()}
+    host = {"python": platform.python_version(), "cpu": machine.target().cpu, "usable_cpus": usable_cpus()}
     versions = {name: version(name) for name in ("numpy", "numba", "llvmlite")}
-    return absent | {"USE_CUDA": find_spec("cupy") is not None} | machine | versions
+    return absent | {"USE_CUDA": find_spec("cupy") is not None} | host | versions

@@ -1,7 +1,12 @@
+import ctypes
+
 import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
+from hornbeam.gpu.block import Kernel
+from hornbeam.gpu.ptx import ptx_of
+from hornbeam.runtime.intrinsics import call_procedure
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.pieces import piece
 from hornbeam.runtime.struct import Array, Float, Int, Struct
@@ -76,3 +81,34 @@ def test_a_failure_reaches_the_caller_and_spoils_nothing(way, error, n_items):
     state.way = SUM
     threads.run(sum_line, state, 100)
     assert (state.pairs["count"] == 1).all()
+
+
+@piece
+def double(state) -> None:
+    state.scale *= 2
+
+
+@task
+def interrupt_and_double(state: Lines, item, worker):
+    if state.way:
+        call_procedure(state.way)
+    double(state)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_ctrl_c_that_waits_while_a_piece_is_asked_for_is_not_lost():
+    state = Lines(scale=1, way=ctypes.cast(ctypes.pythonapi.PyErr_SetInterrupt, ctypes.c_void_p).value)
+    with pytest.raises(KeyboardInterrupt):
+        Team(1).run(interrupt_and_double, state)
+    state.way = 0
+    Team(1).run(interrupt_and_double, state)
+    assert state.scale == 2
+
+
+def test_a_gpu_gets_a_piece_inlined():
+    def run(state, block):
+        double(state)
+
+    ptx = ptx_of(Kernel(run, 1), Lines)
+    assert b".entry" in ptx
+    assert b"call" not in ptx

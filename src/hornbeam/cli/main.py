@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hornbeam
-from hornbeam.cli import cv, explore, inspect, predict, report, train, tune
+from hornbeam.cli import cv, explore, inspect, predict, report, train, tune, warmup
 
 _COMMANDS = {
     "explore": explore,
@@ -19,6 +19,7 @@ _COMMANDS = {
     "predict": predict,
     "report": report,
     "inspect": inspect,
+    "warmup": warmup,
 }
 
 

@@ -14,6 +14,7 @@ from hornbeam.objectives.base import Objective, ObjectiveSettings
 from hornbeam.objectives.log_target import LogTarget
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
+from hornbeam.runtime import notice
 from hornbeam.runtime.reducer import ALONE, Reducer
 
 UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
@@ -61,6 +62,8 @@ def read_params(params: UserParams) -> dict[str, Any]:
     spelled: dict[str, Any] = {}
     for spelling, given in _pairs(params):
         name = ALIASES.get(spelling, spelling)
+        if name == "verbosity" and given in (0, "0"):
+            notice.silence()
         if given is None or name in WITHOUT_EFFECT:
             continue
         if name in OF_THE_DATA:

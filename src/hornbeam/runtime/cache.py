@@ -75,6 +75,8 @@ class KernelCache:
         self._function = function
         name = f"{function.__module__}.{function.__qualname__}".replace(".<locals>", "")
         self.name = "-".join(filter(None, (name.removeprefix("hornbeam."), variant)))
+        self.folder: Path | None = None
+        """Where the last form was found or kept, if anywhere."""
 
     @cached_property
     def _version(self) -> str:
@@ -93,14 +95,17 @@ class KernelCache:
         """What was written for the same sources and facts, or None."""
         for folder in folders():
             with suppress(OSError, EOFError, pickle.UnpicklingError):
-                return pickle.loads((folder / self._entry_name(facts)).read_bytes())
+                payload, self.folder = pickle.loads((folder / self._entry_name(facts)).read_bytes()), folder
+                return payload
         return None
 
     def write(self, facts: tuple[Any, ...], payload: Any) -> None:
         """Keep a compiled form."""
+        self.folder = None
         for folder in folders():
             with suppress(OSError):
                 self._write(folder / self._entry_name(facts), payload)
+                self.folder = folder
                 return
 
     def _write(self, entry: Path, payload: Any) -> None:

@@ -62,9 +62,7 @@ class Entry:
     """A function with machine code of its own, in one form for each set of argument types."""
 
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
-        self.function, self.variant = function, variant
-        self._cache = KernelCache(function, variant)
-        self.name = self._cache.name
+        self.function, self.variant, self.cache = function, variant, KernelCache(function, variant)
         self.addresses: dict[Any, int] = {}
         self.requests: list[bytes] = []
         all_entries.append(self)
@@ -74,9 +72,9 @@ class Entry:
         with machine.lock:
             if form not in self.addresses:
                 facts = form, machine.target()
-                if (code := self._cache.read(facts)) is None:
+                if (code := self.cache.read(facts)) is None:
                     notice.announce()
-                    self._cache.write(facts, code := entries.build(self.function, role, arguments))
+                    self.cache.write(facts, code := entries.build(self.function, role, arguments))
                 self.addresses[form] = machine.load(code.symbol, code.object_file)
                 self.requests += code.requests
             return self.addresses[form]

@@ -38,11 +38,11 @@ class Piece(Helper):
     def __init__(self, function: Callable[..., Any], variant: str) -> None:
         super().__init__(function)
         self.entry = Entry(function, variant)
-        _pieces[self.entry.name] = self
+        _pieces[self.entry.cache.name] = self
 
     def request(self, argument_types: Any) -> bytes:
         """The types stay pickled until they are needed, since they are Numba's."""
-        return pickle.dumps((self.entry.name, repr(argument_types), pickle.dumps(argument_types)))
+        return pickle.dumps((self.entry.cache.name, repr(argument_types), pickle.dumps(argument_types)))
 
 
 _pieces: dict[str, Piece] = {}

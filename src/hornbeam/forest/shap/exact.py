@@ -18,7 +18,6 @@ the path takes a further factor, (follows / f - 1) / (1 - t), from that one's la
 lie in [0, 1] and f is at least t, so nothing overflows or divides by zero, whatever the covers.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -182,7 +181,6 @@ def integrate_terms(block: PathBlock, output: int, zero: Any) -> None:
             n_recent = 0
 
 
-@cache
 def exact_method(width: int) -> Task:
     """The method for blocks of ``width`` rows. A row's values are the same at every width."""
 

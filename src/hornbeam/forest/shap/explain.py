@@ -28,6 +28,7 @@ from hornbeam.runtime.team import Team, team
 Kind = Literal["contributions", "approximate", "interactions"]
 
 _NARROW, _WIDE = 16, 64  # rows in a block
+_EXACT_METHODS = {width: exact_method(width) for width in (_NARROW, _WIDE)}
 _WIDE_LINES = 1 << 16  # a wide block has at most this many lines of scratch, which is 16 MiB
 _TILE = 96
 
@@ -100,7 +101,7 @@ class _Job(Struct):
         n_lines += len(layout.pairs[0]) if interactions else 0
         width = _WIDE if n_rows > _NARROW * threads.size and n_lines <= _WIDE_LINES else _NARROW
         n_items = -(-n_rows // width) * self.n_outputs
-        make, method = (Block, credit_paths) if kind == "approximate" else (PathBlock, exact_method(width))
+        make, method = (Block, credit_paths) if kind == "approximate" else (PathBlock, _EXACT_METHODS[width])
         blocks = [make(layout, width, interactions) for _ in range(threads.size if n_items > 1 else 1)]
         self.method, self.blocks = method.address, np.array([block.address for block in blocks], np.int64)
         run_in_turns(threads, _explain_block, self, n_items, first_share=2)

@@ -1,0 +1,33 @@
+"""Small jobs that call every ``@kernel``, in each of the forms that real jobs do."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from hornbeam.booster import Booster
+from hornbeam.dmatrix import DMatrix, QuantileDMatrix
+from hornbeam.training import train
+
+_N_ROWS = 2000
+_JOBS: tuple[dict[str, Any], ...] = (
+    {},
+    {"tree_method": "exact"},
+    {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
+    {"booster": "dart", "rate_drop": 0.5},
+    {"booster": "dart", "rate_drop": 0.5, "max_depth": 0},  # over 256 leaves, whose numbers take two bytes
+)
+
+
+def rehearse() -> None:
+    from scipy.sparse import csr_array
+
+    random = np.random.default_rng(0)
+    X, y, weights = random.random((_N_ROWS, 4)), random.random(_N_ROWS), 1 + random.random(_N_ROWS)
+    with warnings.catch_warnings(action="ignore"):
+        QuantileDMatrix(X, y)
+        for matrix in DMatrix(X, y, weight=weights), DMatrix(csr_array(X * (X < 0.05)), y):
+            for params in _JOBS:
+                train(params, matrix, 3).predict(matrix)
+            loaded = Booster(model_file=train({}, matrix, 20).save_raw())
+            train({"process_type": "update", "updater": "refresh"}, matrix, 1, xgb_model=loaded)

@@ -1,0 +1,59 @@
+"""Compile everything now, so that no later process has to."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from hornbeam.cli.rehearsal import rehearse
+from hornbeam.runtime import cache, machine, notice, pieces
+from hornbeam.runtime.jit import Entry, Task, all_entries
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none: the environment chooses the folder and the processor."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    notice.silence()
+    print(f"Compiling for {machine.target().cpu}. This takes up to a minute.")
+    _import_compiled_modules()
+    for step in _steps():
+        step()
+        if any(entry.addresses and not entry.cache.folder for entry in own_entries()):
+            tried = " or ".join(map(str, cache.folders()))
+            raise OSError(f"the cache cannot be written to {tried}; set NUMBA_CACHE_DIR to a folder that can be")
+    folders = sorted({str(entry.cache.folder) for entry in own_entries() if entry.addresses})
+    print(f"The cache is ready in {' and '.join(folders)}.")
+
+
+def _is_for_the_cpu(module: str) -> bool:
+    return module.startswith("hornbeam.") and not module.startswith("hornbeam.gpu.")
+
+
+def own_entries() -> list[Entry]:
+    """The tasks, kernels and pieces that a process without a GPU may need."""
+    return [entry for entry in all_entries if _is_for_the_cpu(entry.function.__module__)]
+
+
+def _import_compiled_modules() -> None:
+    """Not all modules, since some need optional packages."""
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        module = ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
+        if _is_for_the_cpu(module) and b"\nfrom hornbeam.runtime.jit import" in path.read_bytes():
+            import_module(module)
+
+
+def _steps() -> Iterator[Callable[[], object]]:
+    """A task's types are declared, a kernel's are those of a real call, and a piece's are in its callers' code."""
+    for entry in own_entries():
+        if isinstance(entry, Task):
+            yield partial(getattr, entry, "address")
+    yield rehearse
+    done: set[bytes] = set()
+    while waiting := {request for entry in own_entries() for request in entry.requests} - done:
+        yield from (partial(pieces.address_for, request) for request in waiting)
+        done |= waiting
