@@ -52,7 +52,8 @@ def mixed(n_rows: int, n_columns: int) -> Problem:
     """A regression on columns as business tables have them: skewed amounts, counts, flags, scores and gaps."""
     random = np.random.default_rng(4)
     n_rows = n_rows * 5 // 4
-    features, common, effects = np.empty((n_rows, n_columns), np.float32), random.normal(size=n_rows), []
+    features, common = np.empty((n_rows, n_columns), np.float32), random.normal(size=n_rows)
+    effects: list[NDArray[Any]] = []
     for j in range(n_columns):
         latent = 0.5 * common + random.normal(size=n_rows)
         if j % 5 == 0:

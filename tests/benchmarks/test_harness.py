@@ -55,8 +55,11 @@ def test_the_summary_compares_medians_on_shared_cases():
 
 def test_only_real_tables_are_skipped_without_a_folder():
     cases = find_cases(None, None)
-    assert len(cases) == 11
-    assert {name for name, load in cases.items() if callable(load)} == {"claims", "tall", "wide", "sparse"}
+    skipped = {name for name, load in cases.items() if not callable(load)}
+    assert skipped == {
+        *["fremtpl2", "nycflights13", "airline", "adult", "covertype", "mnist", "california", "ames", "higgs", "kddcup"]
+    }
+    assert len(cases) == 27
 
 
 def test_a_run_on_an_extra_table(tmp_path, capsys):

@@ -8,9 +8,10 @@ import pytest
 import scipy.sparse
 
 import hornbeam
-from hornbeam.grow import fixed_point, grower
+from hornbeam.grow import fixed_point
 from tests.grow.plain import count_same_trees, saved_trees
 from tests.grow.problems import VARIED, make_problem
+from tests.grow.watching import force_units
 
 ROUNDS = 3
 SHARED = "default", "gamma", "no penalty", "alpha", "min_child_weight", "all penalties", "sparse"
@@ -94,7 +95,7 @@ def test_margins_are_predictions_on_any_number_of_threads(many_cpus, options):
 def test_each_form_of_sums_gives_the_same_trees(monkeypatch, form):
     problem = exact_problem(2)
     packed = problem.train(hornbeam).save_raw()
-    monkeypatch.setattr(grower, "choose_units", lambda spread: fixed_point.choose_units(spread)._replace(form=form))
+    force_units(monkeypatch, form)
     assert problem.train(hornbeam).save_raw() == packed
 
 

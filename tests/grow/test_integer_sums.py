@@ -6,14 +6,18 @@ import pytest
 import hornbeam
 from hornbeam.data import layout
 from hornbeam.forest.tree import right_levels
-from hornbeam.grow import grower
-from hornbeam.grow.cpu.rows import CpuRows
+from hornbeam.grow import steps
+from hornbeam.grow.cpu import shards
+from hornbeam.grow.cpu.grower import CpuGrower
+from hornbeam.grow.draws import draw
 from hornbeam.grow.fixed_point import PACKED, SPILLED, WIDE, Spread, Units, choose_units, is_precise
-from hornbeam.grow.policy import plan_jobs, plant_root
+from hornbeam.grow.grower import Lines
 from hornbeam.grow.settings import TreeSettings
+from hornbeam.runtime.jit import kernel
 from hornbeam.runtime.team import Team
 from tests.grow.plain import count_same_trees, plain_boost, saved_trees
 from tests.grow.problems import make_problem, mixed_table
+from tests.grow.watching import force_units, watch_steps
 
 N_ROWS = 9001
 UNITS = {  # in the spilled units, the sums of these rows are many times too large for 32 bits
@@ -52,39 +56,52 @@ def test_the_table_needs_every_storage(table):
     assert features["place"].max() > 1
 
 
+@kernel
+def write_draws(key, out):
+    for row in range(len(out)):
+        out[row] = draw(key, row)
+
+
+@pytest.mark.parametrize("rate", [1, 0.7, 0.2])
 @pytest.mark.parametrize("n_threads", [1, 3])
 @pytest.mark.parametrize("form", UNITS)
-def test_histograms_are_exact_sums(table, form, n_threads):
-    (X, binned), units, team = table, UNITS[form], Team(n_threads)
+def test_histograms_are_exact_sums(table, form, n_threads, rate, monkeypatch):
+    def keep_root(course):
+        growth = course.growth
+        if course.step == steps.MOVE_ROWS and growth.n_nodes == 3:
+            roots.append((course, grower._buffers.histograms[:, growth.work["slot"][0]].copy()))
+
+    (X, binned), units, roots = table, UNITS[form], []
     gradients, integers = gradients_and_integers(units)
-    rows = CpuRows(binned, TreeSettings(), team)
-    growth = rows.growth
-    rows.measure(*gradients, np.zeros(N_ROWS, np.float32))
-    growth.root_g, growth.root_h, _, _ = rows.round_gradients(units, 0, 2**32)
-    growth.unit_g, growth.unit_h = units.g, units.h
-    assert [growth.root_g, growth.root_h] == integers.sum(axis=1).tolist()
-    assert (growth.root_h > 2**33) == (form != "packed")
-    team.run(plant_root, growth)
-    team.run(plan_jobs, growth)
-    rows.find_splits()
-    found = rows._state.histograms[:, growth.work["slot"][0]]
+    force_units(monkeypatch, *units)
+    watch_steps(monkeypatch, keep_root)
+    grower, settings = CpuGrower(binned, Team(n_threads)), TreeSettings(subsample=rate, colsample_bytree=rate)
+    grower.grow(settings, Lines(*gradients, np.zeros(N_ROWS, np.float32)), 0, 0)
+    ((course, found),) = roots
+    write_draws(course.row_key, draws := np.empty(N_ROWS, np.int64))
+    integers *= draws < int(rate * 2**32)
+    assert course.totals[:2].tolist() == integers.sum(axis=1).tolist()
+    assert (course.totals[1] > 2**31) == (form != "packed")
     found = np.array([found[0] >> 32, found[0] & 0xFFFFFFFF]) if form == "packed" else found
-    for feature in binned.layout.features:
+    features = binned.layout.features
+    for feature in features if rate == 1 else features[course.growth.tree_mask[features["index"]] == 1]:
         present = ~np.isnan(X[:, feature["index"]])
         sums = np.zeros((feature["n_bins"], 2), np.int64)
         np.add.at(sums, bins_of(binned, feature["index"], X[present, feature["index"]]), integers.T[present])
         expected = sums if feature["categorical"] else sums.cumsum(axis=0)
         np.testing.assert_array_equal(found[:, feature["cell"] :][:, : len(sums)], expected.T)
-    assert not rows._state.raw.any()
+    assert not grower._buffers.raw.any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
 @pytest.mark.parametrize("form", UNITS)
 def test_every_node_holds_the_sums_of_its_rows(table, form, n_threads, monkeypatch):
     (X, binned), units = table, UNITS[form]
-    monkeypatch.setattr(grower, "choose_units", lambda spread: units)
+    force_units(monkeypatch, *units)
+    monkeypatch.setattr(shards, "_SHARD_ROWS", 1024)
+    monkeypatch.setattr(shards, "_LEAF_ROWS", 0)
     (gradients, integers), margins = gradients_and_integers(units), np.zeros(N_ROWS, np.float32)
-    tree = grower.Grower(binned, Team(n_threads)).grow(TreeSettings(max_depth=12), *gradients, margins, 0, 0)
+    tree = CpuGrower(binned, Team(n_threads)).grow(TreeSettings(max_depth=12), Lines(*gradients, margins), 0, 0)
     used = np.isin(binned.layout.features["index"], tree.nodes["feature"][tree.nodes["left"] >= 0])
     assert len(set(binned.layout.features["storage"][used])) == 3
     rows_of = {0: np.arange(N_ROWS)}
@@ -107,10 +124,24 @@ def test_every_node_holds_the_sums_of_its_rows(table, form, n_threads, monkeypat
 @pytest.mark.parametrize("form", UNITS)
 def test_every_form_finds_the_best_splits(form, options, monkeypatch):
     units = UNITS[form]._replace(g=UNITS[form].g * 8)
-    monkeypatch.setattr(grower, "choose_units", lambda spread: units)
-    monkeypatch.setattr(grower, "is_precise", lambda *_: True)
+    force_units(monkeypatch, *units)
     problem = make_problem(0, levels=(3, 20), n_rows=5000, **options)
     assert count_same_trees(saved_trees(problem.train(hornbeam, 2)), plain_boost(problem, 2)[0], problem.X) == 2
+
+
+@kernel
+def write_units(given, out):
+    out[0], out[1], out[2] = choose_units(Spread(int(given[0]), given[1], given[2], given[3], given[4], given[5], 0.0))
+
+
+def chosen_units(spread):
+    write_units(np.array(spread, float), out := np.empty(3))
+    return Units(*out)
+
+
+@kernel
+def is_kept(n_blurred, n_faint, damping) -> bool:
+    return is_precise(Units(PACKED, 1.0, 1.0), 10_000, n_blurred, n_faint, damping)
 
 
 def spread_of(n_rows, max_g=4.0, n_negative_h=0):
@@ -130,7 +161,7 @@ def spread_of(n_rows, max_g=4.0, n_negative_h=0):
     ],
 )
 def test_units_leave_room_for_every_sum(spread, form):
-    units = choose_units(spread)
+    units = chosen_units(spread)
     assert units.form == form
     for total, largest, unit in (spread.sum_g, spread.max_g, units.g), (spread.sum_h, spread.max_h, units.h):
         assert np.frexp(unit)[0] == 0.5
@@ -142,7 +173,6 @@ def test_units_leave_room_for_every_sum(spread, form):
 
 
 def test_rounding_that_loses_too_much_is_refused():
-    units = Units(PACKED, 1.0, 1.0)
-    assert is_precise(units, 10_000, n_blurred=10, n_faint=0, damping=0)
-    assert not is_precise(units, 10_000, n_blurred=1000, n_faint=0, damping=2)
-    assert not is_precise(units, 10_000, n_blurred=0, n_faint=5, damping=2)
+    assert is_kept(10, 0, 0)
+    assert not is_kept(1000, 0, 2)
+    assert not is_kept(0, 5, 2)

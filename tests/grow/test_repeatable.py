@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.grow.cpu import buffers, rows
+from hornbeam.grow.cpu import buffers, grower, rows, shards
 from tests.grow.problems import VARIED, make_problem, mixed_table
 
 OPTIONS = {
@@ -44,6 +44,27 @@ def test_the_thread_count_changes_no_bit_of_a_tall_table(many_cpus):
     y = X[:, 0] * X[:, 1] > X[:, 2]
     params = {"objective": "binary:logistic", "max_bin": 256}
     assert len({model_bytes(hornbeam.DMatrix(X, y), nthread=n, **params) for n in (1, 2, 3, 8)}) == 1
+
+
+@pytest.mark.parametrize("case", OPTIONS)
+def test_the_size_of_shards_changes_no_bit(many_cpus, monkeypatch, case):
+    matrix = mixed_matrix(9000)
+    expected = model_bytes(matrix, nthread=2, **OPTIONS[case])
+    monkeypatch.setattr(shards, "_SHARD_ROWS", 700)  # some are then empty
+    monkeypatch.setattr(shards, "_LEAF_ROWS", 0)
+    assert model_bytes(matrix, nthread=2, **OPTIONS[case]) == expected
+
+
+@pytest.mark.parametrize("case", ["default", "sampled", "lossguide", "deep"])
+def test_growing_trees_abreast_changes_no_bit(many_cpus, monkeypatch, case):
+    def train(abreast):
+        monkeypatch.setattr(grower.CpuGrower, "_gains_abreast", lambda *_: abreast)
+        schedule = hornbeam.callback.LearningRateScheduler([0.3, 0.1])
+        return hornbeam.train(params, matrix, 2, callbacks=[schedule]).save_raw()
+
+    matrix = mixed_matrix(5000)
+    params = OPTIONS["classes"] | {"max_bin": 600, "nthread": 2, "num_parallel_tree": 2} | OPTIONS[case]
+    assert train(True) == train(False)
 
 
 @pytest.mark.parametrize("case", ["deep", "lossguide"])

@@ -4,29 +4,27 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.grow import grower
-from hornbeam.grow.columns import sample_columns
-from hornbeam.runtime.team import Team
+from hornbeam.grow import steps
 from tests.grow.plain import saved_trees
+from tests.grow.watching import watch_steps
 
 N_FEATURES = 100
 
 
 def masks_by_tree(monkeypatch, rounds, **params):
     """For each tree, the depth of every node that was searched and the features that it was offered."""
-    trees, run = [], Team.run
+    trees = []
 
-    def spy(team, work, state, n_items=1):
-        run(team, work, state, n_items)
-        if work is grower.plant_root:
+    def spy(course):
+        if course.step == steps.FIND_SPLITS and course.growth.n_nodes == 1:
             trees.append({})
-        if work is sample_columns:
-            growth = state.growth
+        if course.step == steps.FIND_SPLITS:
+            growth = course.growth
             for node in growth.searches[: growth.n_searches].tolist():
                 offered = np.flatnonzero(growth.masks[growth.work["mask"][node]])
                 trees[-1][node] = growth.work["depth"][node], frozenset(offered.tolist())
 
-    monkeypatch.setattr(Team, "run", spy)
+    watch_steps(monkeypatch, spy)
     X = np.random.default_rng(0).integers(0, 4, (1500, N_FEATURES))
     return trees, saved_trees(hornbeam.train(params, hornbeam.DMatrix(X, X.sum(axis=1)), rounds))
 

@@ -7,7 +7,7 @@ from hornbeam.data.cuts import check_integers
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
-from hornbeam.grow.approx import ApproxRows
+from hornbeam.grow.approx import ApproxGrower
 from hornbeam.grow.exact.rows import ExactRows, sort_table
 from hornbeam.grow.grower import Grower
 from hornbeam.params.parse import Params
@@ -28,6 +28,5 @@ def make_grower(
     max_bin = params.max_bin or matrix.max_bin
     binned = matrix.binned(max_bin, threads, schema, processor)
     if params.tree_method == "approx":
-        place_rows = partial(ApproxRows, conform(matrix.table, schema), matrix.info.row_weights, max_bin)
-        return Grower(binned, threads, place_rows), binned
+        return ApproxGrower(conform(matrix.table, schema), matrix.info.row_weights, max_bin, binned, threads), binned
     return processor.grower(binned, threads), binned

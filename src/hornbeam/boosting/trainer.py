@@ -20,6 +20,7 @@ from hornbeam.forest.ceilings import note_ceilings
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.model import ZEROS_APART, Model
 from hornbeam.forest.tree import Tree
+from hornbeam.grow.grower import Lines
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.objectives.base import Targets, weighted_mean
 from hornbeam.params.parse import Params, default_metric
@@ -71,9 +72,7 @@ class Trainer:
         groups = matrix.info.group_starts, matrix.info.group_order
         targets = Targets(truth.labels, truth.weights, *groups, model.objective_block, truth.offset)
         self._gradients = self._processor.gradients(params.objective, margins, targets)
-        arrays = self._gradients.gradients, self._gradients.hessians, self._gradients.margins
-        one_tree = params.tree.multi_strategy == "multi_output_tree" and len(margins) > 1
-        self._lines = list(enumerate([arrays] if one_tree else zip(*arrays, strict=True)))
+        self._lines = Lines(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
         if truth.weights is not None and not model.forest.trees and not custom:
             self._check_weights(weighted_mean(truth.weights[None], None, reducer).item(), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
@@ -128,11 +127,14 @@ class Trainer:
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
         """A round's trees, already in the margins. Parallel trees share the gradients and the learning rate."""
-        model, number, grow = self.model, self.model.forest.n_rounds, self._grower.grow
+        model, number, grow = self.model, self.model.forest.n_rounds, self._grower.grow_each
         model.n_parallel_trees = count = self._params.num_parallel_tree or model.n_parallel_trees
         if count > 1:
             settings = replace(settings, learning_rate=settings.learning_rate / count)
-        trees = [grow(settings, *lines, number, output, i) for output, lines in self._lines for i in range(count)]
+            by_output = zip(*(grow(settings, self._lines, number, i) for i in range(count)), strict=True)
+            trees = [tree for own in by_output for tree in own]
+        else:
+            trees = grow(settings, self._lines, number)
         return trees if len(model.forest.precise) == len(self._precise) else self._widened(trees)
 
     def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:

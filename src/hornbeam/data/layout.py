@@ -51,6 +51,7 @@ TILE = np.dtype(
         ("stop", "i8"),
         ("word", "i8"),  # its first word of a row; for a sparse tile, its number among those
         ("n_words", "i8"),
+        ("n_bundles", "i8"),
         ("n_raw", "i8"),
         ("cell", "i8"),
         ("n_cells", "i8"),
@@ -64,6 +65,11 @@ class Layout(NamedTuple):
     features: NDArray[Any]
     tiles: NDArray[Any]
 
+    @property
+    def set_words(self) -> int:
+        """The 32-bit words that hold a set of any categorical feature's levels."""
+        return -(-int(self.features["n_bins"][self.features["categorical"]].max(initial=0)) // 32)
+
 
 def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
     """Place features that have their fields up to ``storage``. The average is of the sparse ones."""
@@ -71,11 +77,12 @@ def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
     parts = [*_dense_tiles(features[~is_sparse]), *_sparse_tiles(features[is_sparse], entries_per_row)]
     placed, tiles = np.zeros(len(features), FEATURE), np.zeros(len(parts), TILE)
     first = word = cell = n_sparse = 0
-    for number, (members, storage, n_words, n_raw) in enumerate(parts):
+    for number, (members, storage, n_words, n_bundles, n_raw) in enumerate(parts):
         stop, n_cells = first + len(members), members["n_bins"].sum()
         members["word"] += word
         placed[first:stop] = members
-        tiles[number] = storage, first, stop, n_sparse if storage == SPARSE else word, n_words, n_raw, cell, n_cells
+        first_word = n_sparse if storage == SPARSE else word
+        tiles[number] = storage, first, stop, first_word, n_words, n_bundles, n_raw, cell, n_cells
         first, word, cell, n_sparse = stop, word + n_words, cell + n_cells, n_sparse + (storage == SPARSE)
     placed["cell"] = _offsets(placed["n_bins"])
     for storage in (NARROW, WIDE, SPARSE):
@@ -84,7 +91,7 @@ def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
     return Layout(placed, tiles)
 
 
-_Tile = tuple[NDArray[Any], int, int, int]  # its features, storage, words a row and raw cells
+_Tile = tuple[NDArray[Any], int, int, int, int]  # its features, storage, words a row, bundles and raw cells
 
 
 def _offsets(sizes: NDArray[Any]) -> NDArray[np.int64]:
@@ -134,7 +141,7 @@ def _dense_tile(features: NDArray[Any], bundles: list[_Bundle], storage: int, ra
     members["raw"], members["place"] = raw[number], place
     members["word"], members["multiplier"] = number // per_word, place << shift
     members["addend"] = np.where((place == 1) & (storage == WIDE), raw[number] << shift, 0)
-    return members, storage, -(-len(bundles) // per_word), raw[-1]
+    return members, storage, -(-len(bundles) // per_word), len(bundles), raw[-1]
 
 
 def _sparse_tiles(features: NDArray[Any], entries_per_row: float) -> Iterator[_Tile]:
@@ -142,4 +149,4 @@ def _sparse_tiles(features: NDArray[Any], entries_per_row: float) -> Iterator[_T
     tile = _offsets(features["n_codes"]) // max(_SPARSE_TILE_CELLS, -(-int(features["n_codes"].sum()) // n_tiles))
     for members in np.split(features, np.flatnonzero(np.diff(tile)) + 1) if len(features) else ():
         members["raw"], members["place"] = _offsets(members["n_codes"]), 1
-        yield members, SPARSE, 0, members["n_codes"].sum()
+        yield members, SPARSE, 0, 0, members["n_codes"].sum()

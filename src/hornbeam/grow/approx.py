@@ -6,31 +6,28 @@ from numpy.typing import NDArray
 from hornbeam.data.binned import Binned
 from hornbeam.data.recut import Recutter
 from hornbeam.data.table import Table
-from hornbeam.grow.cpu.rows import CpuRows
-from hornbeam.grow.fixed_point import Units
+from hornbeam.grow.cpu.grower import CpuGrower
+from hornbeam.grow.grower import Lines
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.runtime.team import Team
 
 
-class ApproxRows(CpuRows):
-    """See ``grower.Rows``. Hessians that equal the sample weights, as squared error's do, keep the first cuts."""
+class ApproxGrower(CpuGrower):
+    """Hessians that equal the sample weights, as squared error's do, keep the first cuts. So do vector leaves."""
 
     def __init__(
-        self,
-        table: Table,
-        weights: NDArray[np.float32] | None,
-        max_bin: int,
-        binned: Binned,
-        settings: TreeSettings,
-        team: Team,
+        self, table: Table, weights: NDArray[np.float32] | None, max_bin: int, binned: Binned, team: Team
     ) -> None:
         self._recutter = Recutter(table, binned, max_bin, team)
         self._cut_by = np.ones(table.n_rows, np.float32) if weights is None else weights.astype(np.float32)
-        super().__init__(self._recutter.binned, settings, team)
+        super().__init__(self._recutter.binned, team)
 
-    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
-        hessian = self._state.hessian
-        if not np.array_equal(hessian, self._cut_by):
+    def _gains_abreast(self, settings: TreeSettings, n_outputs: int) -> bool:
+        return False  # the trees would need a set of cuts each
+
+    def _take_steps(self, lines: Lines) -> None:
+        hessian = lines.hessian
+        if hessian.ndim == 1 and not np.array_equal(hessian, self._cut_by) and np.isfinite(hessian).all():
             self._cut_by[:] = hessian
             self._recutter.recut(hessian)
-        return super().round_gradients(units, row_key, keep_below)
+        super()._take_steps(lines)

@@ -14,7 +14,8 @@ from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import NONE, Growth
 from hornbeam.runtime.elementary import log
 from hornbeam.runtime.intrinsics import reinterpret
-from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.jit import helper
+from hornbeam.runtime.pieces import piece
 from hornbeam.runtime.sorting import SORT_SCRATCH, sort_parts
 from hornbeam.runtime.struct import Array, Int, Ref, Struct
 
@@ -67,6 +68,13 @@ def _sample(sampler: ColumnSampler, stage: int, number: int) -> None:
 
 
 @helper
+def _write_mask(sampler: ColumnSampler, stage: int, mask: NDArray[np.uint8]) -> None:
+    mask.fill(0)
+    for key in sampler.samples[stage, : sampler.sizes[stage]]:
+        mask[key & LOW_HALF] = 1
+
+
+@helper
 def _keep_interacting(sampler: ColumnSampler, node: int, mask: NDArray[np.uint8]) -> None:
     """Clear the features that may not join a node's path. The mask's higher bits serve as marks."""
     growth, members, starts, n_on_path = sampler.growth, sampler.members, sampler.group_starts, 0
@@ -84,8 +92,8 @@ def _keep_interacting(sampler: ColumnSampler, node: int, mask: NDArray[np.uint8]
         mask[feature] = mask[feature] & 1 if mask[feature] & _ALLOWED else 0
 
 
-@task
-def sample_columns(sampler: ColumnSampler, item: int, worker: int) -> None:
+@piece
+def sample_columns(sampler: ColumnSampler) -> None:
     growth = sampler.growth
     for node in growth.searches[: growth.n_searches]:
         work = growth.work[node]
@@ -94,8 +102,8 @@ def sample_columns(sampler: ColumnSampler, item: int, worker: int) -> None:
         for stage in range(first_stage, 4):
             _sample(sampler, stage, NONE if stage == 1 else work.depth if stage == 2 else node)
         mask = growth.masks[work.mask]
-        mask.fill(0)
-        for key in sampler.samples[3, : sampler.sizes[3]]:
-            mask[key & LOW_HALF] = 1
+        _write_mask(sampler, 3, mask)
+        if node == 0:
+            _write_mask(sampler, 1, growth.tree_mask)
         if len(sampler.group_starts) > 1 and node:
             _keep_interacting(sampler, node, mask)

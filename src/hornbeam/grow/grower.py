@@ -1,29 +1,34 @@
 """The growth loop. The policy decides what to do next, and the rows, wherever they are, do it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned
 from hornbeam.forest.tree import Tree
-from hornbeam.grow.columns import ColumnSampler, sample_columns
-from hornbeam.grow.cpu.rows import CpuRows
+from hornbeam.grow.columns import ColumnSampler
 from hornbeam.grow.draws import tree_key
-from hornbeam.grow.fixed_point import Spread, Units, choose_units, is_precise, wide_units
+from hornbeam.grow.fixed_point import ALL_ROWS, Spread, Units
 from hornbeam.grow.gradient_sample import GradientSampler
-from hornbeam.grow.policy import expand, plan_jobs, plant_root
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import Growth
+from hornbeam.grow.steps import DONE, FIND_SPLITS, MEASURE, MOVE_ROWS, NOT_FINITE, ROUND, Course, advance
 from hornbeam.grow.vector.rows import VectorRows
 from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.team import Team
 
-_NOISE_FACTOR = 2.0  # levels must explain as much again as noise does; 1.5 and 4 give much the same loss
+
+class Lines(NamedTuple):
+    """Float32 arrays of shape (rows,), or (outputs, rows). A tree is fitted to the first two and added to the last."""
+
+    gradient: Any
+    hessian: Any
+    margin: Any
 
 
 class Rows(Protocol):
@@ -51,81 +56,92 @@ class Grower:
         self,
         binned: Binned,
         team: Team,
-        place_rows: Callable[[Binned, TreeSettings, Team], Rows] = CpuRows,
+        place_rows: Callable[[Binned, TreeSettings, Team], Rows] | None,
         device: Any = None,
         reducer: Reducer = ALONE,
     ) -> None:
-        """A ``device`` runs tasks on the rows' arrays in place of the team."""
+        """A subclass may place the rows itself. A ``device`` runs tasks on the rows' arrays in place of the team."""
         self._binned, self._team, self._place_rows, self._runner = binned, team, place_rows, device or team
         self._reducer = reducer
         self.feature_weights: NDArray[np.float32] | None = None
         self._settings: TreeSettings | None = None
-        self._sampler: ColumnSampler | None = None
-        self._by_gradient: GradientSampler | None = None
+        self._split: tuple[Lines | None, Sequence[Lines]] = None, ()
 
-    def grow(
-        self,
-        settings: TreeSettings,
-        gradient: Any,
-        hessian: Any,
-        margin: Any,
-        round_number: int,
-        output: int,
-        parallel: int = 0,
-    ) -> Tree:
-        """Fit a tree to float32 gradients and hessians of shape (rows,), and add it to ``margin``.
+    def grow_each(self, settings: TreeSettings, lines: Lines, round_number: int, parallel: int = 0) -> list[Tree]:
+        """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask."""
+        if self._split[0] is not lines:
+            one_tree = settings.multi_strategy == "multi_output_tree" and len(lines.margin) > 1
+            self._split = lines, [lines] if one_tree else [Lines(*each) for each in zip(*lines, strict=True)]
+        return [self.grow(settings, each, round_number, output, parallel) for output, each in enumerate(self._split[1])]
 
-        Arrays of shape (outputs, rows) give a tree whose leaves are vectors.
-        """
+    def grow(self, settings: TreeSettings, lines: Lines, round_number: int, output: int, parallel: int = 0) -> Tree:
         if settings is not self._settings:
-            self._prepare(settings, gradient)
-        rows, growth, sampler, run = self._rows, self._rows.growth, self._sampler, self._team.run
-        identity = (settings.seed, round_number, output) + ((parallel,) if parallel else ())
-        spread = rows.measure(gradient, hessian, margin)
-        if not math.isfinite(spread.sum_g + spread.sum_h):
-            raise _not_finite(gradient, hessian, round_number)
+            if not differ_only_in_rate(self._settings, settings):
+                self._prepare(settings, lines.gradient)
+            self._course.growth.learning_rate, self._settings = settings.learning_rate, settings
+        course = self._course
+        course.row_key, column_key = sample_keys(settings, round_number, output, parallel)
+        if settings.masks_features:
+            course.sampler.key = column_key
         if self._by_gradient:
-            kept = self._by_gradient.sample(gradient, hessian, settings.subsample, tree_key("rows", *identity))
-            spread = rows.measure(*kept, margin)
-        self._round_gradients(settings, spread, identity)
-        run(plant_root, growth)
-        if sampler:
-            sampler.key = tree_key("columns", *identity)
-        while True:
-            run(plan_jobs, growth)
-            if sampler and (settings.masks_each_node or growth.n_nodes == 1):
-                run(sample_columns, sampler)
-            rows.find_splits()
-            growth.make_room()
-            run(expand, growth)
-            rows.move_rows()
-            if not growth.n_splits:
-                return growth.tree(output)
+            if not math.isfinite(lines.gradient.sum(dtype=float) + lines.hessian.sum(dtype=float)):
+                raise not_finite(lines, round_number)
+            kept = self._by_gradient.sample(lines.gradient, lines.hessian, settings.subsample, course.row_key)
+            lines = Lines(*kept, lines.margin)
+        course.step = MEASURE
+        self._take_steps(lines)
+        if course.step == NOT_FINITE:
+            raise not_finite(lines, round_number)
+        return course.growth.tree(output)
+
+    def _take_steps(self, lines: Lines) -> None:
+        course, rows, growth = self._course, self._rows, self._rows.growth
+        while (step := course.step) < DONE:
+            if step == MEASURE:
+                course.spread[:] = rows.measure(*lines)
+            elif step == ROUND:
+                units = Units(course.form, growth.unit_g, growth.unit_h)
+                course.totals[:] = rows.round_gradients(units, course.row_key, course.keep_below)
+            elif step == FIND_SPLITS:
+                rows.find_splits()
+            elif step == MOVE_ROWS:
+                rows.move_rows()
+            else:
+                growth.make_room()
+            self._team.run(advance, course)
 
     def _prepare(self, settings: TreeSettings, gradient: Any) -> None:
-        if self._settings is None or replace(self._settings, learning_rate=settings.learning_rate) != settings:
-            place = self._place_rows if gradient.ndim == 1 else partial(VectorRows, n_outputs=len(gradient))
-            self._rows = place(self._binned, settings, self._team)
-            self._sampler = self._by_gradient = None
-            if settings.masks_features:
-                self._sampler = ColumnSampler(self._rows.growth, settings, self._binned.schema, self.feature_weights)
-            if settings.sampling_method == "gradient_based" and settings.subsample < 1:
-                self._by_gradient = GradientSampler(gradient, self._runner, self._reducer)
-        self._rows.growth.learning_rate, self._settings = settings.learning_rate, settings
+        self._course = self._new_course(self._place(settings, gradient), settings)
+        self._by_gradient = GradientSampler(gradient, self._runner, self._reducer) if settings.by_gradient else None
 
-    def _round_gradients(self, settings: TreeSettings, spread: Spread, identity: tuple[int, ...]) -> None:
-        growth, units = self._rows.growth, choose_units(spread)
-        rate = 1 if self._by_gradient else settings.subsample
-        sample = tree_key("rows", *identity) if rate < 1 else 0, int(rate * 2**32)
-        growth.root_g, growth.root_h, n_blurred, n_faint = self._rows.round_gradients(units, *sample)
-        if not is_precise(units, spread.n_rows, n_blurred, n_faint, settings.reg_lambda + settings.min_child_weight):
-            units = wide_units(spread)
-            growth.root_g, growth.root_h, _, _ = self._rows.round_gradients(units, *sample)
-        growth.unit_g, growth.unit_h = units.g, units.h
-        growth.noise = _NOISE_FACTOR * spread.sum_g_squared / spread.sum_h if spread.sum_h else 0.0
+    def _place(self, settings: TreeSettings, gradient: Any) -> Growth:
+        place = self._place_rows if gradient.ndim == 1 else partial(VectorRows, n_outputs=len(gradient))
+        assert place is not None
+        self._rows = place(self._binned, settings, self._team)
+        return self._rows.growth
+
+    def _new_course(self, growth: Growth, settings: TreeSettings) -> Course:
+        course = Course(growth=growth, spread=np.empty(len(Spread._fields)), totals=np.empty(4, np.int64))
+        course.keep_below = ALL_ROWS if settings.by_gradient else int(settings.subsample * ALL_ROWS)
+        course.damping = settings.reg_lambda + settings.min_child_weight
+        if settings.masks_features:
+            course.sampler = ColumnSampler(growth, settings, self._binned.schema, self.feature_weights)
+        return course
 
 
-def _not_finite(gradient: Any, hessian: Any, round_number: int) -> ValueError:
+def differ_only_in_rate(old: TreeSettings | None, new: TreeSettings) -> bool:
+    return old is not None and replace(old, learning_rate=new.learning_rate) == new
+
+
+def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel: int) -> tuple[int, int]:
+    """The keys by which a tree draws its rows and its columns."""
+    identity = (settings.seed, round_number, output) + ((parallel,) if parallel else ())
+    row_key = tree_key("rows", *identity) if settings.subsample < 1 else 0
+    return row_key, tree_key("columns", *identity) if settings.masks_features else 0
+
+
+def not_finite(lines: Lines, round_number: int) -> ValueError:
+    gradient, hessian, _ = lines
     at = int(np.isfinite(gradient + 0 * hessian).argmin())
     row, gradient, hessian = at % gradient.shape[-1], gradient.ravel(), hessian.ravel()
     return ValueError(

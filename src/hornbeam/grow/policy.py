@@ -8,7 +8,7 @@ from hornbeam.grow.gain import child_bounds, is_better, leaf_score, leaf_weight
 from hornbeam.grow.queue import pop, push
 from hornbeam.grow.state import NONE, Growth, rules_of
 from hornbeam.runtime.intrinsics import signed
-from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.jit import helper
 
 _FLOAT_ERROR = 1e-13  # of a score, relative to it
 
@@ -76,8 +76,8 @@ def _add_job(growth: Growth, built: int, derived: int) -> None:
     growth.n_job_rows += work.n_rows
 
 
-@task
-def plan_jobs(growth: Growth, item: int, worker: int) -> None:
+@helper
+def plan_jobs(growth: Growth) -> None:
     """List the histograms that the root, or the batch just partitioned, needs.
 
     Only the child with fewer rows is built. The other is its parent's less that, in its parent's slot.
@@ -181,8 +181,8 @@ def _split(growth: Growth, node: int) -> None:
     _add_children(growth, node)
 
 
-@task
-def expand(growth: Growth, item: int, worker: int) -> None:
+@helper
+def expand(growth: Growth) -> None:
     """Queue the searched nodes, then split in order until a batch of them needs its rows partitioned."""
     for node in growth.searches[: growth.n_searches]:
         if _choose_split(growth, node):
@@ -200,11 +200,11 @@ def expand(growth: Growth, item: int, worker: int) -> None:
             _release_slot(growth, growth.work[node])
 
 
-@task
-def plant_root(growth: Growth, item: int, worker: int) -> None:
+@helper
+def plant_root(growth: Growth, g: int, h: int) -> None:
     """Begin a tree from the sums of all its rows."""
     growth.n_nodes = growth.n_queued = growth.n_splits = growth.n_set_words = 0
     growth.n_free_slots = len(growth.free_slots)
     for slot in range(growth.n_free_slots):
         growth.free_slots[growth.n_free_slots - 1 - slot] = slot
-    _add_leaf(growth, NONE, growth.root_g, growth.root_h, -growth.max_step, growth.max_step)
+    _add_leaf(growth, NONE, g, h, -growth.max_step, growth.max_step)

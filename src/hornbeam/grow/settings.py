@@ -31,6 +31,16 @@ class TreeSettings:
     monotone_constraints: Sequence[int] | Mapping[str, int] = ()
     interaction_constraints: Sequence[Sequence[int | str]] = ()
 
+    def limits(self, n_rows: int) -> tuple[int, int]:
+        """The greatest depth and the most leaves that a tree can have."""
+        depth = min(self.max_depth or n_rows, n_rows)
+        return depth, min(self.max_leaves or n_rows, n_rows, 2 ** min(depth, 30))
+
+    @property
+    def by_gradient(self) -> bool:
+        """Whether rows are sampled by the size of their gradients."""
+        return self.sampling_method == "gradient_based" and self.subsample < 1
+
     @property
     def masks_each_node(self) -> bool:
         """Whether the nodes of one tree may choose from different features."""

@@ -84,8 +84,6 @@ class Growth(Struct):
     noise = Float()
     unit_g = Float()
     unit_h = Float()
-    root_g = Int()
-    root_h = Int()
 
     nodes = Array(NODE)
     values = Array(np.float32, 2)
@@ -110,20 +108,19 @@ class Growth(Struct):
     candidates = Array(CANDIDATE, 2)  # (searches, parts of the features)
     candidate_sets = Array(np.uint32, 3)
     masks = Array(np.uint8, 2)  # (lines, the table's features): those that a node may split on
+    tree_mask = Array(np.uint8)  # those that any node of this tree may; empty if no node is ever denied one
 
     def __init__(
         self,
         binned: Binned,
         settings: TreeSettings,
-        n_shards: int,
+        n_spans: int,
         n_parts: int,
         n_slots: int,
         most_batch: int = _MOST_BATCH,
     ) -> None:
         features, n_features = binned.layout.features, binned.schema.n_features
-        set_words = -(-int(features["n_bins"][features["categorical"]].max(initial=0)) // 32)
-        max_depth = min(settings.max_depth or binned.n_rows, binned.n_rows)
-        max_leaves = min(settings.max_leaves or binned.n_rows, binned.n_rows, 2 ** min(max_depth, 30))
+        set_words, (max_depth, max_leaves) = binned.layout.set_words, settings.limits(binned.n_rows)
         own_masks = settings.masks_each_node
         search_bytes = max(1, n_parts) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
         batch = max(1, min(most_batch, _MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
@@ -149,7 +146,7 @@ class Growth(Struct):
             values=np.empty((n_nodes, 1), np.float32),
             work=np.empty(n_nodes, WORK),
             sets=np.empty(0, np.uint32),
-            spans=np.empty((n_shards, n_nodes, 2), np.int64),
+            spans=np.empty((n_spans, n_nodes, 2), np.int64),
             queue=np.empty(n_nodes, np.int64),
             free_slots=np.empty(min(n_slots, max_leaves), np.int64),
             splits=np.empty(batch, np.int64),
@@ -158,18 +155,20 @@ class Growth(Struct):
             candidates=np.empty((2 * batch, n_parts), CANDIDATE),
             candidate_sets=np.empty((2 * batch, n_parts, set_words), np.uint32),
             masks=np.ones((2 * batch if own_masks else 1, n_features), np.uint8),
+            tree_mask=np.ones(n_features * settings.masks_features, np.uint8),
         )
-        self._step_set_words = 2 * batch * set_words
 
-    def make_room(self) -> None:
-        """Let a step split every leaf, and every search end in a categorical split."""
-        if len(self.nodes) < min(2 * self.n_nodes + 1, 2 * self.max_leaves):
-            size = min(2 * len(self.nodes), 2 * self.max_leaves)
+    def make_room(self, whole_tree: bool = False) -> None:
+        """Supply what ``lacks_room`` asks for, or what the largest tree would."""
+        n_searches, _, set_words = self.candidate_sets.shape
+        most_nodes = 2 * self.max_leaves
+        if whole_tree or 2 * self.n_nodes >= len(self.nodes):
+            size = most_nodes if whole_tree else min(2 * len(self.nodes), most_nodes)
             for name in ("nodes", "values", "work", "queue"):
                 setattr(self, name, lengthened(getattr(self, name), size))
             self.spans = lengthened(self.spans, size, axis=1)
-        if self._step_set_words and self.n_set_words + self._step_set_words > len(self.sets):
-            self.sets = np.resize(self.sets, 2 * (self.n_set_words + self._step_set_words))
+        n_words = (most_nodes * set_words if whole_tree else 2 * self.n_set_words) + n_searches * set_words
+        self.sets = lengthened(self.sets, max(len(self.sets), n_words))
 
     def tree(self, output: int) -> Tree:
         """A copy of the finished tree. Copying records as bytes is many times faster than by field."""
@@ -194,6 +193,13 @@ def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
         cell, n_bins = int(features["cell"][position]), int(features["n_bins"][position])
         unseen[32 * (cell // 32 + position) :][:n_bins] = binned.level_is_seen[cell : cell + n_bins] == 0
     return np.packbits(unseen, bitorder="little").view(np.uint32)
+
+
+@helper
+def lacks_room(growth: Growth) -> bool:
+    """Whether a step that splits every leaf, and ends every search in a categorical split, would overflow."""
+    n_words = growth.n_set_words + len(growth.candidate_sets) * growth.candidate_sets.shape[2]
+    return len(growth.nodes) < min(2 * growth.n_nodes + 1, 2 * growth.max_leaves) or len(growth.sets) < n_words
 
 
 @helper

@@ -10,6 +10,7 @@ from hornbeam.data.parts.pages import Pages
 from hornbeam.data.table import Table
 from hornbeam.forest.predictor import RunningMargins, run_trees
 from hornbeam.forest.shap.explain import fill_values
+from hornbeam.grow.cpu.grower import CpuGrower
 from hornbeam.grow.cpu.paged import PagedGrower
 from hornbeam.grow.grower import Grower
 from hornbeam.objectives.base import Floats, Gradients, Objective, Targets
@@ -29,7 +30,7 @@ class Processor:
         return bin_table(table, weights, max_bin, threads)
 
     def grower(self, binned: Binned, threads: Team) -> Grower:
-        return PagedGrower(binned, threads) if isinstance(binned.codes, Pages) else Grower(binned, threads)
+        return PagedGrower(binned, threads) if isinstance(binned.codes, Pages) else CpuGrower(binned, threads)
 
     def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
         return objective.bind(margins, targets)

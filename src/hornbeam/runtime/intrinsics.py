@@ -47,15 +47,22 @@ def element_pointer(context: Any, builder: Any, signature: Any, arguments: Any) 
     return builder.gep(array.data, [index])
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading the element at a flat index. An index out of range is harmless."""
+def _prefetcher(locality: int) -> Callable[..., Any]:
+    def define(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = builder.bitcast(element_pointer(context, builder, signature, arguments), I8.as_pointer())
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(locality), I32(1)])
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(element_pointer(context, builder, signature, arguments), I8.as_pointer())
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+        return types.void(array, index), emit
 
-    return types.void(array, index), emit
+    return intrinsic(define)
+
+
+prefetch = _prefetcher(3)
+"""``(array, flat index)``: start loading an element. An index out of range is harmless."""
+
+prefetch_far = _prefetcher(2)
+"""The same, but only into the second-level cache, which can wait for several times as many lines at once."""
 
 
 @intrinsic

@@ -23,6 +23,7 @@ import numpy as np
 from hornbeam.runtime.cpus import thread_count
 from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_store, call_procedure, call_task, pause
 from hornbeam.runtime.jit import Task, failure_of, helper, task
+from hornbeam.runtime.pieces import piece
 from hornbeam.runtime.struct import Array, Int, Struct
 
 _Item = TypeVar("_Item")
@@ -38,7 +39,7 @@ else:
     _YIELD = ctypes.CDLL(None).sched_yield
 
 
-class _Board(Struct):
+class Board(Struct):
     """The current job. Counter 0 is its unfinished items; counter 1 + i is lane i."""
 
     counters = Array(np.int64)  # a lane holds (end << 32) + next
@@ -46,6 +47,7 @@ class _Board(Struct):
     function = Int()
     state = Int()
     failed = Int()
+    led = Int()  # set while a task posts the jobs: it could not wake a worker, so none may sleep
     yield_function = Int()
 
 
@@ -55,7 +57,7 @@ def _has_items(lane: int) -> bool:
 
 
 @helper
-def _work(board: _Board, worker: int) -> None:
+def _work(board: Board, worker: int) -> None:
     """Run items until none is left. The job is read after a claim, which keeps it from changing."""
     counters, finished = board.counters, 0
     for turn in range(board.n_threads):
@@ -71,28 +73,46 @@ def _work(board: _Board, worker: int) -> None:
 
 
 @helper
-def _wait(board: _Board, waited: int) -> None:
+def _wait(board: Board, waited: int) -> None:
     if waited < _SPINS:
         pause()
     else:
         call_procedure(board.yield_function)
 
 
-@task
-def _take_part(board: _Board, worker: int, function: int, state: int, n_items: int) -> None:
-    """As worker 0, post a job and see it done. As another, serve jobs until they stop coming."""
+@helper
+def _post(board: Board, function: int, state: int, n_items: int) -> None:
     counters, n_threads, waited = board.counters, board.n_threads, 0
+    board.function, board.state, counters[0] = function, state, n_items
+    for lane in range(n_threads):
+        start, end = -(-n_items * lane // n_threads), -(-n_items * (lane + 1) // n_threads)
+        atomic_store(counters, (1 + lane) * _LINE, (end << 32) + start)
+    _work(board, 0)
+    while atomic_load(counters, 0):
+        _wait(board, waited)
+        waited += 1
+
+
+@piece
+def share_out(board: Board, function: int, state: int, n_items: int) -> None:
+    """As ``Team.run``, by addresses, from a task that ``Team.lead`` runs."""
+    if n_items > 1 and board.n_threads > 1:
+        _post(board, function, state, n_items)
+    else:
+        for item in range(n_items):
+            board.failed |= call_task(function, state, item, 0)
+    if board.failed:
+        board.failed = 0
+        raise RuntimeError
+
+
+@task
+def _take_part(board: Board, worker: int, function: int, state: int, n_items: int) -> None:
+    """As worker 0, post a job and see it done. As another, serve jobs until they stop coming."""
+    counters, waited = board.counters, 0
     if worker == 0:
-        board.function, board.state, counters[0] = function, state, n_items
-        for lane in range(n_threads):
-            start, end = -(-n_items * lane // n_threads), -(-n_items * (lane + 1) // n_threads)
-            atomic_store(counters, (1 + lane) * _LINE, (end << 32) + start)
-        _work(board, 0)
-        while atomic_load(counters, 0):
-            _wait(board, waited)
-            waited += 1
-        return
-    while waited < _SPINS + _YIELDS:
+        share_out(board, function, state, n_items)
+    while worker and (waited < _SPINS + _YIELDS or board.led):
         if _has_items(atomic_load(counters, (1 + worker) * _LINE)):
             _work(board, worker)
             waited = 0
@@ -105,7 +125,7 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._board = _Board(
+        self.board = Board(
             counters=np.zeros((1 + size) * _LINE, np.int64),
             n_threads=size,
             yield_function=ctypes.cast(_YIELD, ctypes.c_void_p).value,
@@ -114,7 +134,8 @@ class Team:
         _teams.add(self)
 
     def _begin_without_threads(self) -> None:
-        self._board.counters.fill(0)
+        self.board.counters.fill(0)
+        self.board.led = 0
         self._changed = threading.Condition()
         self._asleep: set[int] = set()
         self._absent = set(range(1, self.size))
@@ -124,14 +145,22 @@ class Team:
         if n_items == 1:
             failed = work.call(state.address, 0, 0)
         else:
-            function, board = work.address, self._board
+            function, board = work.address, self.board
             if self._asleep or self._absent:
                 self._rouse()
-            _take_part.call(board.address, 0, function, state.address, n_items)
-            failed = board.failed
+            failed = _take_part.call(board.address, 0, function, state.address, n_items)
         if failed:
-            self._board.failed = 0
             raise failure_of(work.function)
+
+    def lead(self, work: Task, state: Struct) -> None:
+        """Run one item of a task that shares out jobs on this team's board."""
+        try:
+            self.board.led = 1
+            if self._asleep or self._absent:
+                self._rouse()
+            self.run(work, state)
+        finally:
+            self.board.led = 0
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Apply a Python function that mostly runs without the GIL, such as a NumPy sort."""
@@ -150,9 +179,12 @@ class Team:
 
     def _serve(self, serve: Callable[..., int], worker: int) -> None:
         while True:
-            serve(self._board.address, worker, 0, 0, 0)
+            serve(self.board.address, worker, 0, 0, 0)
             with self._changed:
                 self._asleep.add(worker)
+                if self.board.led:  # the leader looked for sleepers too soon
+                    self._asleep.remove(worker)
+                    continue
                 if not self._changed.wait_for(lambda: worker not in self._asleep, _IDLE_SECONDS):
                     self._asleep.remove(worker)
                     self._absent.add(worker)

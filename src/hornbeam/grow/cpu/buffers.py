@@ -1,22 +1,25 @@
 """The arrays that the CPU kernels share.
 
-The rows are divided into one *shard* per thread. A shard keeps each node's row numbers together,
-in ``rows[depth % 2]``. A histogram has a cell per bin, in two *planes*: gradients and hessians.
+A shard keeps each node's row numbers together, in ``rows[depth % 2]``.
+A histogram has a cell per bin, in two *planes*: gradients and hessians.
 In the packed form the first holds both. A numeric feature's cells are running sums, which
 subtraction preserves and which lets every split be scored independently of the others.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned
 from hornbeam.data.layout import FEATURE, TILE
 from hornbeam.grow.cpu.dealing import RUN
+from hornbeam.grow.cpu.shards import BLOCK_ROWS, Shards
 from hornbeam.grow.state import Growth
 from hornbeam.runtime.sorting import SORT_SCRATCH
 from hornbeam.runtime.struct import Array, Float, Int, Ref, Struct
 
-BLOCK_ROWS = 1024  # statistics are summed per block, and a shard is whole blocks, so threads change no bit
-LOOK_AHEAD = 24  # rows between a prefetch and its use
+LOOK_AHEAD = 48  # rows between a prefetch and its use
 _PARTIAL_BYTES = 64 << 20
 _PADDING = 16  # cells that a vector may read past an end; it also keeps workers off each other's cache lines
 
@@ -36,9 +39,10 @@ class Buffers(Struct):
     column_rows = Array(np.uint32)
     column_cells = Array(np.int32)
 
-    gradient = Array(np.float32)
-    hessian = Array(np.float32)
-    margin = Array(np.float32)
+    gradients = Array(np.float32, 2)  # (outputs, rows)
+    hessians = Array(np.float32, 2)
+    margins = Array(np.float32, 2)
+    output = Int()  # the one that this tree is for
     spread = Array(np.float64, 2)  # (6, blocks): the last six fields of a Spread
     form = Int()
     scale_g = Float()
@@ -47,13 +51,16 @@ class Buffers(Struct):
     keep_below = Int()  # a row is sampled if its draw is
     integers = Array(np.int64, 2)  # (planes, rows)
     totals = Array(np.int64, 2)  # (shards, 4): gradient, hessian, blurred rows, faint rows
+    sizes = Array(np.int64, 2)  # (shards, 2): bounds on the sum of the integers' sizes, and on the largest
 
+    n_parts = Int()
+    spans_per_shard = Int()
     shard_starts = Array(np.int64)
     rows = Array(np.uint32, 2)
     flags = Array(np.uint8)  # per row, zero between uses: stands in for a sparse feature's column
 
     histograms = Array(np.int64, 3)  # (planes, slots, cells)
-    partials = Array(np.int64, 3)  # (planes, jobs x shards, cells)
+    partials = Array(np.int64, 3)  # (planes, jobs x parts, cells)
     phase = Int()
 
     raw = Array(np.int64, 2)  # from here on, one part per worker; this one is zero between uses
@@ -63,26 +70,29 @@ class Buffers(Struct):
     ordered = Array(np.int64, 3)  # (planes, workers, levels): running sums in the order of the keys
     sort_scratch = Array(np.int64, 2)
     codes = Array(np.uint16, 2)  # of a run of rows
-    sides = Array(np.uint8, 2)  # per code: whether it goes right
+    sets = Array(np.uint32, 2)  # a bit per code: whether it goes right
 
-    def __init__(self, binned: Binned, growth: Growth, n_workers: int, partial_jobs: int = 0) -> None:
-        (features, tiles), n_rows, n_shards = binned.layout, binned.n_rows, len(growth.spans)
-        n_blocks, n_cells = -(-n_rows // BLOCK_ROWS), len(binned.thresholds)
+    def __init__(self, binned: Binned, growth: Growth, shards: Shards, n_workers: int, partial_jobs: int = 0) -> None:
+        (features, tiles), n_rows, n_parts, n_cells = (
+            binned.layout,
+            binned.n_rows,
+            shards.n_parts,
+            len(binned.thresholds),
+        )
         n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
-        partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_shards * (n_cells + _PADDING)))
+        partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_parts * (n_cells + _PADDING)))
         super().__init__(
             growth=growth,
             features=features,
             tiles=tiles,
             **binned.codes._asdict(),
-            spread=np.empty((6, n_blocks)),
-            integers=np.empty((2, n_rows), np.int64),  # a second plane costs nothing until it is used
-            totals=np.empty((n_shards, 4), np.int64),
-            shard_starts=np.minimum(np.arange(n_shards + 1) * n_blocks // n_shards * BLOCK_ROWS, n_rows),
-            rows=np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
+            **row_fields(n_rows, shards),
+            totals=np.empty((shards.n_shards, 4), np.int64),
+            n_parts=n_parts,
+            spans_per_shard=shards.spans_per_shard,
             flags=np.zeros(n_rows, np.uint8),
             histograms=np.empty((2, len(growth.free_slots), n_cells + _PADDING), np.int64),
-            partials=np.empty((2, partial_jobs * n_shards, n_cells + _PADDING), np.int64),
+            partials=np.empty((2, partial_jobs * n_parts, n_cells + _PADDING), np.int64),
             raw=np.zeros((n_workers, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
             unstored=np.empty((3, n_workers, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
             scores=np.empty((n_workers, n_codes)),
@@ -90,5 +100,20 @@ class Buffers(Struct):
             ordered=np.empty((2, n_workers, n_codes), np.int64),
             sort_scratch=np.empty((n_workers, SORT_SCRATCH), np.int64),
             codes=np.empty((n_workers, 2 * RUN), np.uint16),
-            sides=np.empty((n_workers, n_codes), np.uint8),
+            sets=np.empty((n_workers, binned.layout.set_words + 2 * _PADDING), np.uint32),
         )
+
+    def take(self, *lines: NDArray[np.float32]) -> None:
+        """Work on these gradients, hessians and margins, of one output or of several."""
+        self.gradients, self.hessians, self.margins = (each if each.ndim == 2 else each[None] for each in lines)
+
+
+def row_fields(n_rows: int, shards: Shards) -> dict[str, NDArray[Any]]:
+    """The arrays that last through a tree and belong to particular rows."""
+    return {
+        "spread": np.empty((6, -(-n_rows // BLOCK_ROWS))),
+        "integers": np.empty((2, n_rows), np.int64),  # a second plane costs nothing until it is used
+        "sizes": np.empty((shards.n_shards, 2), np.int64),
+        "shard_starts": shards.starts(n_rows),
+        "rows": np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
+    }

@@ -7,24 +7,35 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from hornbeam.runtime import machine
-from hornbeam.runtime.intrinsics import call_llvm, intrinsic, unsigned
+from hornbeam.runtime.intrinsics import call_llvm, intrinsic, signed, unsigned
 from hornbeam.runtime.jit import helper
-from hornbeam.runtime.lanes import I32, I64, Lanes
+from hornbeam.runtime.lanes import I32, Lanes
 from hornbeam.runtime.late import types
 
 RUN = 256
 _WIDTH = 16
 _Rows = NDArray[np.uint32]
 
+Rule = tuple[int, int, NDArray[np.uint32]]
+"""The codes that go right: the first and the length of a range, or else the bits of a set."""
+
 
 @helper
-def send_rows(column: NDArray[Any], sides: NDArray[np.uint8], source: _Rows, target: _Rows) -> int:
+def goes_right(code: int, rule: Rule, is_set: bool) -> int:
+    first, length, words = rule
+    if is_set:
+        return signed((words[unsigned(code >> 5)] >> (code & 31)) & 1)  # type: ignore[no-any-return]
+    return signed(unsigned(code - first) < unsigned(length))  # type: ignore[no-any-return]
+
+
+@helper
+def send_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows) -> int:
     """Write each row at both ends of what is free, and keep one: no branch to mispredict. Counts the right."""
-    n_right, last = 0, len(source) - 1
+    n_right, last = 0, len(target) - 1
     for i in range(len(source)):
-        row = source[i]
+        row = source[unsigned(i)]
         target[unsigned(i - n_right)] = target[unsigned(last - n_right)] = row
-        n_right += sides[column[row]]
+        n_right += goes_right(signed(column[row]), rule, is_set)
     return n_right
 
 
@@ -39,48 +50,43 @@ def _can_compress(_: Any) -> Any:
 
 
 @intrinsic
-def _deal(_: Any, rows: Any, codes: Any, right: Any, target: Any, front: Any, back: Any) -> Any:
-    """Deal 16 rows to ``target[front:]``, or to end at ``back`` if their codes are in a range. Counts those."""
+def _deal(_: Any, rows: Any, codes: Any, at: Any, right: Any, target: Any, front: Any, back: Any) -> Any:
+    """As ``send_rows``, for 16 rows from ``at``. The space from ``front`` to ``back`` is a multiple of 16."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def data(position: int) -> Any:
-            return context.make_array(signature.args[position])(context, builder, arguments[position]).data
+        def pointer(position: int, index: Any) -> Any:
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            return builder.gep(array.data, [index])
 
-        numbers, keys = Lanes.load(builder, data(0), _WIDTH), Lanes.load(builder, data(1), _WIDTH)
+        def compressed(mask: Lanes, rest: Any) -> Lanes:  # straight to memory would be very slow on Zen 4
+            name, operands = "llvm.experimental.vector.compress.v16i32", [numbers.value, mask.value, rest]
+            return Lanes(builder, call_llvm(builder, name, numbers.value.type, operands))
+
+        numbers, keys = (Lanes.load(builder, pointer(position, arguments[2]), _WIDTH) for position in (0, 1))
         keys = Lanes(builder, builder.zext(keys.value, numbers.value.type))
-        low, high = (builder.trunc(builder.extract_value(arguments[2], i), I32) for i in range(2))
-        chosen = (keys >= low) & (keys < high)
-        count = builder.ctpop(chosen.bits())
-        sides = (
-            (~chosen, builder.sub(I64(_WIDTH), count), arguments[4]),
-            (chosen, count, builder.sub(arguments[5], count)),
-        )
-        for mask, n_kept, start in sides:  # compressing straight to memory is very slow on Zen 4
-            operands = [numbers.value, mask.value, numbers.like(0)]
-            kept = call_llvm(builder, "llvm.experimental.vector.compress.v16i32", numbers.value.type, operands)
-            first = Lanes.numbers(builder, _WIDTH) < builder.trunc(n_kept, I32)
-            place = builder.bitcast(builder.gep(data(3), [start]), kept.type.as_pointer())
-            call_llvm(builder, "llvm.masked.store.v16i32.p0", ir.VoidType(), [kept, place, I32(4), first.value])
-        return count
+        first, length = (builder.trunc(builder.extract_value(arguments[3], i), I32) for i in range(2))
+        chosen = Lanes(builder, builder.icmp_unsigned("<", (keys - first).value, keys.like(length)))
+        rights = compressed(chosen, numbers.like(0))
+        both = compressed(~chosen, rights.shuffle(rights, range(_WIDTH)[::-1]).value)
+        both.store(pointer(4, arguments[5]))
+        both.store(builder.gep(pointer(4, arguments[6]), [I32(-_WIDTH)]))
+        return builder.ctpop(chosen.bits())
 
-    return types.int64(rows, codes, types.UniTuple(types.int64, 2), target, types.int64, types.int64), emit
+    pair = types.UniTuple(types.int64, 2)
+    return types.int64(rows, codes, types.int64, pair, target, types.int64, types.int64), emit
 
 
 @helper
-def send_many_rows(
-    column: NDArray[Any], sides: NDArray[np.uint8], right: tuple[int, int], source: _Rows, target: _Rows, codes: Any
-) -> int:
-    """As ``send_rows``, in another order. ``right`` is the range of codes that go right, or empty for a set."""
-    n_whole, n_right, is_range = len(source) // _WIDTH * _WIDTH if _can_compress() else 0, 0, right[0] < right[1]
-    for start in range(0, n_whole, RUN):
-        rows = source[start : min(start + RUN, n_whole)]
-        if is_range:
-            for i in range(len(rows)):
-                codes[i] = column[rows[i]]
-        else:
-            for i in range(len(rows)):
-                codes[i] = sides[column[rows[i]]]
+def send_many_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows, codes: Any) -> int:
+    """As ``send_rows``, in another order."""
+    n_odd = len(source) % _WIDTH if _can_compress() else len(source)
+    n_right = send_rows(column, rule, is_set, source[:n_odd], target)
+    for start in range(n_odd, len(source), RUN):
+        rows = source[start : start + RUN]
+        for i in range(len(rows)):
+            code = signed(column[rows[unsigned(i)]])
+            codes[unsigned(i)] = goes_right(code, rule, True) if is_set else code
         for i in range(0, len(rows), _WIDTH):
             front, back = start + i - n_right, len(source) - n_right
-            n_right += _deal(rows[i:], codes[i:], right if is_range else (1, 2), target, front, back)
-    return n_right + send_rows(column, sides, source[n_whole:], target[n_whole - n_right : len(source) - n_right])
+            n_right += _deal(rows, codes, i, (1, 1) if is_set else (rule[0], rule[1]), target, front, back)
+    return n_right

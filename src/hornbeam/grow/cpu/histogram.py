@@ -1,81 +1,61 @@
-"""Builds one tile's histogram for one node: the loop in which training spends most of its time."""
+"""Builds one tile's histogram for one node: rows go into raw cells, which are folded into the features' bins."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.layout import BYTE_STRIDE, NARROW, SPARSE, TILE_BUNDLES
-from hornbeam.grow.cpu.buffers import LOOK_AHEAD, Buffers
-from hornbeam.grow.fixed_point import LOW_HALF, RUN_ROWS, SPILL_AT, SPILLED, WIDE
-from hornbeam.runtime.intrinsics import prefetch, unsigned
+from hornbeam.data.layout import BYTE_STRIDE, NARROW, SPARSE
+from hornbeam.grow.cpu.adding import Cells, add_chosen, add_narrow, add_sparse, add_wide, fetch_first
+from hornbeam.grow.cpu.buffers import Buffers
+from hornbeam.grow.fixed_point import LOW_HALF, PACKED_LIMIT, SPILLED, WIDE
+from hornbeam.runtime.intrinsics import count_ones, unsigned
 from hornbeam.runtime.jit import helper
+from hornbeam.runtime.pieces import piece
 
-Cells = NDArray[np.int64]
 Planes = tuple[Cells, Cells]
+_ALL = -1
+_CACHED_WORDS = 1 << 16  # a table of no more stays near the core
 
 
 @helper
-def _add_dense(
-    words: NDArray[np.uint32],
-    n_words: int,
-    narrow: bool,
-    rows: NDArray[np.uint32],
-    count: int,
-    integers: Cells,
-    raw: Cells,
-) -> tuple[int, int]:
-    """Add rows to the raw cells. Returns the sum of their integers, and of their absolute high halves."""
-    total = size = 0
-    for i in range(count):
-        ahead = rows[i + LOOK_AHEAD]
-        prefetch(words, ahead * n_words)
-        prefetch(integers, ahead)
-        row = rows[i]
-        value = integers[row]
-        total += value
-        size += abs(value >> 32)
-        for at in range(TILE_BUNDLES // 4 if narrow else TILE_BUNDLES // 2):  # a fixed bound gets unrolled
-            word = np.int64(words[unsigned(row * n_words + at)])  # one load serves several additions
-            if narrow:
-                for byte in range(4):
-                    raw[unsigned((4 * at + byte) * BYTE_STRIDE + ((word >> 8 * byte) & 0xFF))] += value
-            else:
-                raw[unsigned(word & 0xFFFF)] += value
-                raw[unsigned(word >> 16)] += value
-            if at + 1 == n_words:
-                break
-    return total, size
-
-
-@helper
-def _add_sparse(
-    starts: Cells, cells: NDArray[np.int32], rows: NDArray[np.uint32], count: int, integers: Cells, raw: Cells
-) -> tuple[int, int]:
-    total = size = 0
-    for i in range(count):
-        prefetch(starts, rows[i + LOOK_AHEAD])
-        prefetch(integers, rows[i + LOOK_AHEAD])
-        prefetch(cells, starts[rows[min(i + LOOK_AHEAD // 2, count - 1)]])
-        row = rows[i]
-        value = integers[row]
-        total += value
-        size += abs(value >> 32)
-        for entry in range(starts[row], starts[unsigned(row + 1)]):
-            raw[unsigned(cells[unsigned(entry)])] += value
-    return total, size
+def _choose_bundles(state: Buffers, tile: Any) -> int:
+    """A bit for each bundle that the tree may split on; or ``_ALL``, where picking them out would save too little."""
+    mask, chosen = state.growth.tree_mask, 0
+    if tile.storage != NARROW or len(mask) == 0:
+        return _ALL
+    for position in range(tile.first, tile.stop):
+        feature = state.features[position]
+        chosen |= mask[feature.index] << feature.raw // BYTE_STRIDE
+    return chosen if 4 * count_ones(chosen) <= 3 * tile.n_bundles else _ALL
 
 
 @helper
 def _add_rows(
-    state: Buffers, tile: Any, rows: NDArray[np.uint32], count: int, integers: Cells, raw: Cells
-) -> tuple[int, int]:
+    state: Buffers,
+    tile: Any,
+    chosen: int,
+    rows: NDArray[np.uint32],
+    count: int,
+    scattered: bool,
+    plane: int,
+    raw: Cells,
+) -> int:
+    """For a sparse tile, returns the sum of the rows' integers."""
+    integers = state.integers[plane]
     if tile.storage == SPARSE:
-        return _add_sparse(state.row_starts[tile.word], state.row_cells, rows, count, integers, raw)
+        return add_sparse(state.row_starts[tile.word], state.row_cells, rows, count, integers, raw)
     words = state.words[len(integers) * tile.word :]
-    if tile.storage == NARROW:
-        return _add_dense(words, tile.n_words, True, rows, count, integers, raw)
-    return _add_dense(words, tile.n_words, False, rows, count, integers, raw)
+    run = words, rows, count, integers, scattered
+    if scattered:
+        fetch_first(tile.n_words, words, rows, count, integers)
+    if tile.storage != NARROW:
+        add_wide(tile.n_words, run, raw)
+    elif chosen == _ALL:
+        add_narrow(tile.n_bundles, run, raw)
+    else:
+        add_chosen(chosen, tile.n_words, run, raw)
+    return 0
 
 
 @helper
@@ -99,12 +79,18 @@ def _take_digit(raw: Cells, place: int, n_codes: int, out: Cells) -> None:
             out[code] = total
 
 
-@helper
-def _fold(state: Buffers, tile: Any, total: int, raw: Cells, out: Cells) -> None:
+@piece
+def _fold(state: Buffers, tile: Any, chosen: int, total: int, raw: Cells, out: Cells) -> None:
     """Write the raw cells as the tile's histogram, and clear them. Missing values are what is left of a total."""
     for feature in state.features[tile.first : tile.stop]:
-        cells = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins]
-        source = raw[feature.raw : feature.raw + feature.place * feature.n_codes]
+        cells, start = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins], feature.raw
+        if chosen != _ALL:
+            bundle = 1 << start // BYTE_STRIDE
+            start = count_ones(chosen & (bundle - 1)) * BYTE_STRIDE
+            if not chosen & bundle:
+                cells.fill(0)
+                continue
+        source = raw[start : start + feature.place * feature.n_codes]
         if tile.storage == SPARSE:
             source[feature.absent_code] += total - sum_cells(source)
         summands, running = source, 0
@@ -113,14 +99,13 @@ def _fold(state: Buffers, tile: Any, total: int, raw: Cells, out: Cells) -> None
             summands = cells
         if feature.categorical:
             for i in range(len(cells)):
-                cells[i] = summands[i]
+                cells[unsigned(i)] = summands[unsigned(i)]
         else:
             for i in range(len(cells)):
-                running += summands[i]
-                cells[i] = running
+                running += summands[unsigned(i)]
+                cells[unsigned(i)] = running
         source[feature.place if feature.place > 1 else 0 :].fill(0)
-    for cell in range(0, 4 * tile.n_words * BYTE_STRIDE if tile.storage == NARROW else 1, BYTE_STRIDE):
-        raw[cell] = 0  # where the unused end of a word went
+    raw[0] = 0  # where the unused half of a wide tile's last word went
 
 
 @helper
@@ -132,27 +117,36 @@ def _spill(packed: Cells, out: Planes) -> None:
 
 
 @helper
+def _safe_run(state: Buffers, shard: int, n_rows: int) -> tuple[int, int]:
+    """How many of a shard's rows can be summed in the packed form, and a bound on their sums."""
+    whole, largest = state.sizes[shard, 0], state.sizes[shard, 1]
+    count = n_rows if whole <= PACKED_LIMIT else min(n_rows, PACKED_LIMIT // largest)
+    return count, min(whole, count * largest)
+
+
+@helper
 def build_histogram(
     state: Buffers, tile: Any, node: int, first_shard: int, stop_shard: int, worker: int, out: Planes
 ) -> None:
     """Write a tile's histogram of the rows that some shards have in a node."""
     spans, rows = state.growth.spans, state.rows[state.growth.work[node].depth & 1]
-    raw, spills = state.raw[worker], state.form == SPILLED
+    raw, spills, chosen = state.raw[worker], state.form == SPILLED, _choose_bundles(state, tile)
+    scattered = (node > 0 or state.spans_per_shard > 1) and len(state.words) > _CACHED_WORDS
     if spills:
         out[0].fill(0)
         out[1].fill(0)
     for plane in range(2 if state.form == WIDE else 1):
-        target = state.unstored[2, worker] if spills else out[plane]
-        shard, start, total, size = first_shard, spans[first_shard, node, 0], 0, 0
-        while shard < stop_shard:
-            count = min(spans[shard, node, 1] - start, RUN_ROWS if spills else len(rows))
-            run_total, run_size = _add_rows(state, tile, rows[start:], count, state.integers[plane], raw)
-            start, total, size = start + count, total + run_total, size + run_size
-            if start == spans[shard, node, 1]:
-                shard += 1
-                start = spans[min(shard, stop_shard - 1), node, 0]
-            if shard == stop_shard or (spills and max(size, total & LOW_HALF) >= SPILL_AT):
-                _fold(state, tile, total, raw, target)
-                total = size = 0
-                if spills:
+        target, total, load = state.unstored[2, worker] if spills else out[plane], 0, 0
+        for shard in range(first_shard, stop_shard):
+            start, stop = spans[shard * state.spans_per_shard, node, 0], spans[shard * state.spans_per_shard, node, 1]
+            while start < stop:
+                count, size = _safe_run(state, shard, stop - start) if spills else (stop - start, 0)
+                if load + size > PACKED_LIMIT:
+                    _fold(state, tile, chosen, total, raw, target)
                     _spill(target, out)
+                    total = load = 0
+                total += _add_rows(state, tile, chosen, rows[start:], count, scattered, plane, raw)
+                start, load = start + count, load + size
+        _fold(state, tile, chosen, total, raw, target)
+        if spills:
+            _spill(target, out)

@@ -10,7 +10,7 @@ from hornbeam.grow.state import NONE
 from hornbeam.runtime.jit import helper, task
 
 WHOLE, BUILD_PARTS, JOIN_PARTS = range(3)
-"""Phases. One thread may do a job's tile whole. Or each shard builds its part, and then one thread joins them."""
+"""Phases. One thread may do a job's tile whole. Or each builds a part, and then one thread joins them."""
 
 
 @helper
@@ -37,26 +37,23 @@ def add_cells(state: Buffers, target: Planes, source: Planes, subtract: bool) ->
 
 @helper
 def join_parts(state: Buffers, tile: Any, number: int, out: Planes) -> None:
-    n_shards = len(state.growth.spans)
     for plane in range(1 if state.form == PACKED else 2):
         out[plane].fill(0)
-    for shard in range(n_shards):
-        add_cells(state, out, _planes(state.partials, number * n_shards + shard, tile.cell, tile.n_cells), False)
+    for part in range(state.n_parts):
+        add_cells(state, out, _planes(state.partials, number * state.n_parts + part, tile.cell, tile.n_cells), False)
 
 
 @task
 def run_job(state: Buffers, item: int, worker: int) -> None:
-    """An item is (shard, tile, job), in that order so that a thread keeps to the same rows and tiles."""
+    """An item is (part, tile, job), in that order so that a thread keeps to the same rows and tiles."""
     growth, phase = state.growth, state.phase
-    n_shards, number, part = len(growth.spans), item % growth.n_jobs, item // growth.n_jobs % len(state.tiles)
-    job, tile = growth.jobs[number], state.tiles[part]
+    n_shards, number, tile_number = len(state.totals), item % growth.n_jobs, item // growth.n_jobs % len(state.tiles)
+    job, tile = growth.jobs[number], state.tiles[tile_number]
     cells, first_shard, stop_shard = home(state, tile, job.built, worker), 0, n_shards
     if phase == BUILD_PARTS:
-        first_shard = item // (growth.n_jobs * len(state.tiles))
-        cells, stop_shard = (
-            _planes(state.partials, number * n_shards + first_shard, tile.cell, tile.n_cells),
-            first_shard + 1,
-        )
+        part = item // (growth.n_jobs * len(state.tiles))
+        first_shard, stop_shard = part * n_shards // state.n_parts, (part + 1) * n_shards // state.n_parts
+        cells = _planes(state.partials, number * state.n_parts + part, tile.cell, tile.n_cells)
     if phase == JOIN_PARTS:
         join_parts(state, tile, number, cells)
     else:
@@ -67,4 +64,4 @@ def run_job(state: Buffers, item: int, worker: int) -> None:
         if node == job.derived:
             built, cells = cells, home(state, tile, node, worker)
             add_cells(state, cells, built, True)
-        search_tile(state, part, node, cells, worker)
+        search_tile(state, tile_number, node, cells, worker)

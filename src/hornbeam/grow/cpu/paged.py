@@ -1,4 +1,4 @@
-"""The rows of a binned table on disk. The team works on one page at a time, whose parts are its shards.
+"""The rows of a binned table on disk. The team works on one page at a time, which has shards of its own.
 
 Each page has its own integers, row numbers and spans, which stay in memory. The pages' histograms
 and spans are added up, so the policy and the search see one shard that holds every row.
@@ -16,15 +16,15 @@ from hornbeam.data.encode import Codes
 from hornbeam.data.layout import NARROW, WIDE
 from hornbeam.data.parts.pages import Pages
 from hornbeam.forest.tree import LEAF
-from hornbeam.grow.cpu.buffers import BLOCK_ROWS, LOOK_AHEAD, Buffers
-from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, run_job
+from hornbeam.grow.cpu.buffers import Buffers, row_fields
 from hornbeam.grow.cpu.partition import move_rows
-from hornbeam.grow.cpu.rows import count_shards, measure_layer, round_layer
+from hornbeam.grow.cpu.rows import build_parts, count_slots, measure_layer, round_layer, search_sums
+from hornbeam.grow.cpu.shards import plan_shards
 from hornbeam.grow.draws import key_from
 from hornbeam.grow.fixed_point import PACKED, Spread, Units, total_spread
 from hornbeam.grow.grower import Grower
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
+from hornbeam.grow.state import Growth
 from hornbeam.runtime.team import Team
 
 _Lines = NDArray[np.float32]
@@ -50,26 +50,18 @@ class PagedRows:
         self._pages: Pages = binned.codes
         self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
         first = replace(binned, n_rows=self._pages.rows[0].stop, codes=self._pages.codes[0])
-        self._n_shards = n_shards = count_shards(first, team)
-        n_slots = max(4, HISTOGRAM_BYTES // (8 * len(binned.thresholds) + 1))
-        self.growth = Growth(binned, settings, n_shards, self._n_tiles, n_slots, n_slots // (4 * n_shards + 4) + 1)
-        self._state = Buffers(first, self.growth, team.size, len(self.growth.jobs))
-        self._parts = self._state.partials
-        self._sums = np.empty((2, len(self.growth.jobs), self._parts.shape[2]), np.int64)
-        self._spans = np.zeros((len(self._pages.rows), n_shards, 1, 2), np.int64)  # they grow with the tree
+        shards, n_slots = plan_shards(first.n_rows, settings, team.size), count_slots(binned)
+        most_batch, self._n_shards = n_slots // (4 * shards.n_parts + 4) + 1, shards.n_shards
+        self.growth = Growth(binned, settings, shards.n_spans, self._n_tiles, n_slots, most_batch)
+        self._state = Buffers(first, self.growth, shards, team.size, len(self.growth.jobs))
+        self._sums = np.empty((2, len(self.growth.jobs), self._state.partials.shape[2]), np.int64)
+        self._spans = np.zeros((len(self._pages.rows), shards.n_spans, 1, 2), np.int64)  # they grow with the tree
         self._all_spans = np.zeros((1, 1, 2), np.int64)
-        self._fields = [self._page_fields(*page) for page in zip(self._pages.codes, self._pages.rows, strict=True)]
+        self._fields = [
+            codes._asdict() | row_fields(rows.stop - rows.start, shards)
+            for codes, rows in zip(self._pages.codes, self._pages.rows, strict=True)
+        ]
         self._n_steps = 0
-
-    def _page_fields(self, codes: Codes, rows: slice) -> dict[str, NDArray[Any]]:
-        n_rows = rows.stop - rows.start
-        n_blocks = -(-n_rows // BLOCK_ROWS)
-        return codes._asdict() | {
-            "spread": np.empty((6, n_blocks)),
-            "integers": np.empty((2, n_rows), np.int64),
-            "rows": np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
-            "shard_starts": np.minimum(np.arange(self._n_shards + 1) * n_blocks // self._n_shards * BLOCK_ROWS, n_rows),
-        }
 
     def _turn_to(self, page: int) -> Buffers:
         for name, array in self._fields[page].items():
@@ -87,7 +79,7 @@ class PagedRows:
 
     def measure(self, gradient: _Lines, hessian: _Lines, margin: _Lines) -> Spread:
         for page, (fields, rows) in enumerate(zip(self._fields, self._pages.rows, strict=True)):
-            fields.update(gradient=gradient[rows], hessian=hessian[rows], margin=margin[rows])
+            fields.update(gradients=gradient[None, rows], hessians=hessian[None, rows], margins=margin[None, rows])
             measure_layer(self._turn_to(page), gradient[rows], hessian[rows], margin[rows], team=self._team)
         return total_spread(self._n_rows, np.hstack([fields["spread"] for fields in self._fields]))
 
@@ -100,20 +92,19 @@ class PagedRows:
         return [sum(column) for column in zip(*totals, strict=True)]
 
     def find_splits(self) -> None:
-        state, n_jobs, n_shards = self._state, self.growth.n_jobs, self._n_shards
+        state, n_jobs, n_parts = self._state, self.growth.n_jobs, self._state.n_parts
         if not n_jobs * self._n_tiles:
             return
         n_planes = 1 if state.form == PACKED else 2
-        sums, parts = self._sums[:n_planes, :n_jobs], self._parts[:n_planes, : n_jobs * n_shards]
+        sums, parts = self._sums[:n_planes, :n_jobs], state.partials[:n_planes, : n_jobs * n_parts]
         sums.fill(0)
-        state.phase, state.partials = BUILD_PARTS, self._parts
         self._n_steps += 1
         for _ in self._visit(lambda codes: (codes.words, codes.row_starts, codes.row_cells)):
-            self._team.run(run_job, state, n_jobs * self._n_tiles * n_shards)
-            for shard in range(n_shards):
-                sums += parts[:, shard::n_shards]
-        state.phase, state.partials, self.growth.spans = JOIN_PARTS, self._sums, self._all_spans
-        self._team.run(run_job, state, n_jobs * self._n_tiles)
+            build_parts(state, self._team)
+            for part in range(n_parts):
+                sums += parts[:, part::n_parts]
+        self.growth.spans = self._all_spans
+        search_sums(state, self._sums, self._team)
 
     def move_rows(self) -> None:
         growth, n_nodes = self.growth, self.growth.n_nodes

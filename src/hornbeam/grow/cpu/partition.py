@@ -8,28 +8,55 @@ from numpy.typing import NDArray
 from hornbeam.data.layout import SPARSE, WIDE
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.dealing import send_many_rows
+from hornbeam.grow.cpu.dealing import Rule, goes_right, send_many_rows
+from hornbeam.runtime.intrinsics import signed, unsigned
 from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.pieces import piece
 
 _Rows = NDArray[np.uint32]
-_Bytes = NDArray[np.uint8]
 
 
 @helper
-def _write_sides(state: Buffers, node: int, sides: _Bytes) -> None:
-    """One look-up table serves thresholds, sets and missing values alike."""
+def _rule_of(state: Buffers, node: int, words: NDArray[np.uint32]) -> Rule:
+    """A missing value's code is the one after the bins."""
     record, split = state.growth.nodes[node], state.growth.work[node].split
-    n_bins = state.features[split.position].n_bins
+    n_bins, missing_right = signed(state.features[split.position].n_bins), signed(not record.missing_left)
     if record.categorical:
-        words = state.growth.sets[record.set_start :]
+        levels = state.growth.sets[record.set_start :]
         for word in range(record.set_words):
-            bits, part = words[word], sides[32 * word :]
-            for bit in range(32):
-                part[bit] = (bits >> bit) & 1
-    else:
-        sides[: split.bin + 1].fill(0)
-        sides[split.bin + 1 : n_bins].fill(1)
-    sides[n_bins] = not record.missing_left
+            words[word] = levels[word]
+        words[n_bins >> 5] = words[n_bins >> 5] & ((1 << (n_bins & 31)) - 1) | missing_right << (n_bins & 31)
+    return split.bin + 1, n_bins - split.bin - 1 + missing_right, words
+
+
+@helper
+def _follow(
+    state: Buffers, column: NDArray[Any], rule: Rule, is_set: bool, node: int, shard: int, worker: int, last: bool
+) -> None:
+    growth = state.growth
+    side, left = growth.work[node].depth & 1, growth.nodes[node].left
+    for spans in growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]:
+        start, stop = spans[node, 0], spans[node, 1]
+        rows = state.rows[side, start:stop]
+        if last:
+            margin, pair = state.margins[state.output], growth.values[left:]
+            for i in range(len(rows)):
+                row = rows[unsigned(i)]
+                margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
+        else:
+            target = state.rows[1 - side, start:stop]
+            middle = stop - send_many_rows(column, rule, is_set, rows, target, state.codes[worker])
+            spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, stop
+
+
+@piece
+def _follow_range(state: Buffers, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
+    _follow(state, column, rule, False, node, shard, worker, last)
+
+
+@piece
+def _follow_set(state: Buffers, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
+    _follow(state, column, rule, True, node, shard, worker, last)
 
 
 @helper
@@ -40,71 +67,56 @@ def _first_entry_from(rows: _Rows, low: int, high: int, row: int) -> int:
     return low
 
 
-@helper
-def _flag_sparse(state: Buffers, feature: Any, shard: int, sides: _Bytes, raised: bool) -> None:
-    """Flag the shard's rows that part from the absent entries, or clear those flags again."""
-    rows, cells, flags, usual = state.column_rows, state.column_cells, state.flags, sides[feature.absent_code]
+@piece
+def _follow_sparse(state: Buffers, feature: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
+    """Flag the shard's rows that part from the absent entries, follow the flags, and clear them again."""
+    rows, cells, flags = state.column_rows, state.column_cells, state.flags
     low, high = state.column_starts[feature.column], state.column_starts[feature.column + 1]
     low = _first_entry_from(rows, low, high, state.shard_starts[shard])
-    for entry in range(low, _first_entry_from(rows, low, high, state.shard_starts[shard + 1])):
-        flags[rows[entry]] = raised and sides[cells[entry] - feature.raw] != usual
-    sides[0], sides[1] = usual, 1 - usual
-
-
-@helper
-def _add_pair(
-    column: NDArray[Any], sides: _Bytes, rows: _Rows, pair: NDArray[np.float32], margin: NDArray[np.float32]
-) -> int:
-    for i in range(len(rows)):
-        margin[rows[i]] += pair[sides[column[rows[i]]], 0]
-    return 0
+    high = _first_entry_from(rows, low, high, state.shard_starts[shard + 1])
+    usual = goes_right(signed(feature.absent_code), rule, feature.categorical)
+    for entry in range(low, high):
+        flags[rows[entry]] = goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != usual
+    _follow_range(state, flags, (1 - usual, 1, rule[2]), node, shard, worker, last)
+    for entry in range(low, high):
+        flags[rows[entry]] = 0
 
 
 @helper
 def follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool) -> None:
     """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
-    growth, sides = state.growth, state.sides[worker]
-    work, left = growth.work[node], growth.nodes[node].left
-    feature, (start, stop) = state.features[work.split.position], growth.spans[shard, node]
-    source, target = state.rows[work.depth & 1, start:stop], state.rows[1 - (work.depth & 1), start:stop]
-    pair, margin = growth.values[left:], state.margin
-    _write_sides(state, node, sides)
+    feature, rule = state.features[state.growth.work[node].split.position], _rule_of(state, node, state.sets[worker])
     if feature.storage == SPARSE:
-        _flag_sparse(state, feature, shard, sides, True)
-    right, codes = (0, 0), state.codes[worker]
-    if not feature.categorical and feature.storage != SPARSE:
-        right = work.split.bin + 1, feature.n_bins + sides[feature.n_bins]
-    if feature.storage == WIDE:
-        wide = state.wide_columns[feature.column]
-        n_right = (
-            _add_pair(wide, sides, source, pair, margin)
-            if last
-            else send_many_rows(wide, sides, right, source, target, codes)
-        )
+        _follow_sparse(state, feature, rule, node, shard, worker, last)
+    elif feature.storage == WIDE and feature.categorical:
+        _follow_set(state, state.wide_columns[feature.column], rule, node, shard, worker, last)
+    elif feature.storage == WIDE:
+        _follow_range(state, state.wide_columns[feature.column], rule, node, shard, worker, last)
+    elif feature.categorical:
+        _follow_set(state, state.narrow_columns[feature.column], rule, node, shard, worker, last)
     else:
-        narrow = state.flags if feature.storage == SPARSE else state.narrow_columns[feature.column]
-        n_right = (
-            _add_pair(narrow, sides, source, pair, margin)
-            if last
-            else send_many_rows(narrow, sides, right, source, target, codes)
-        )
-    if feature.storage == SPARSE:
-        _flag_sparse(state, feature, shard, sides, False)
-    spans = growth.spans[shard]
-    spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, stop - n_right, stop - n_right, stop
+        _follow_range(state, state.narrow_columns[feature.column], rule, node, shard, worker, last)
+
+
+@helper
+def add_leaf(state: Buffers, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
+    """Add a value to the margins of the rows that some lines of spans have in a node."""
+    margin, side = state.margins[state.output], state.growth.work[node].depth & 1
+    for line in range(len(spans)):
+        rows = state.rows[side, spans[line, node, 0] : spans[line, node, 1]]
+        for i in range(len(rows)):
+            margin[rows[unsigned(i)]] += value
 
 
 @task
 def move_rows(state: Buffers, shard: int, worker: int) -> None:
     """Partition the batch of splits. When there is none the tree is whole: add it to the margins."""
     growth = state.growth
-    finished = growth.n_splits == 0
+    finished, spans = growth.n_splits == 0, growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]
     for turn in range(growth.n_nodes if finished else growth.n_splits):
         node = turn if finished else growth.splits[turn]
         work, left = growth.work[node], growth.nodes[node].left
         if work.has_span and left == LEAF:
-            margin, value = state.margin, growth.values[node, 0]
-            for row in state.rows[work.depth & 1, growth.spans[shard, node, 0] : growth.spans[shard, node, 1]]:
-                margin[row] += value
+            add_leaf(state, node, spans, growth.values[node, 0])
         elif work.has_span and not growth.work[left].has_span:
             follow_split(state, node, shard, worker, finished)

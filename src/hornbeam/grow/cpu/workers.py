@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, run_job
 from hornbeam.grow.cpu.partition import move_rows
-from hornbeam.grow.cpu.rows import count_shards, count_slots, measure_layer, round_layer
+from hornbeam.grow.cpu.rows import build_parts, count_slots, measure_layer, round_layer, search_sums
+from hornbeam.grow.cpu.shards import plan_shards
 from hornbeam.grow.draws import key_from
 from hornbeam.grow.fixed_point import PACKED, Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
@@ -23,24 +23,25 @@ from hornbeam.grow.state import Growth, lengthened
 from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.team import Team
 
-_STEP_BYTES = 32 << 20  # of one shard's histograms in a step
+_STEP_BYTES = 32 << 20  # of one part's histograms in a step
 
 
 class WorkerRows:
     """See ``grower.Rows``."""
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team, reducer: Reducer) -> None:
-        self._team, self._reducer, self._n_shards = team, reducer, count_shards(binned, team)
+        shards = plan_shards(binned.n_rows, settings, team.size)
+        self._team, self._reducer, self._n_shards = team, reducer, shards.n_shards
         self._first_row, self._n_rows = reducer.place(binned.n_rows)
         self._n_tiles, self._n_cells = len(binned.layout.tiles), len(binned.thresholds)
         most_batch = _STEP_BYTES // (32 * self._n_cells + 1)
         whole = replace(binned, n_rows=self._n_rows)
-        self.growth = growth = Growth(whole, settings, self._n_shards, self._n_tiles, count_slots(binned), most_batch)
-        self._state = Buffers(binned, growth, team.size, partial_jobs=len(growth.jobs))
+        self.growth = growth = Growth(whole, settings, shards.n_spans, self._n_tiles, count_slots(binned), most_batch)
+        self._state = Buffers(binned, growth, shards, team.size, partial_jobs=len(growth.jobs))
         self._own_spans, self._all_spans = growth.spans, np.zeros((1, *growth.spans.shape[1:]), np.int64)
         self._all_spans[0, 0, 1] = self._n_rows
         self._parts = self._state.partials.reshape(-1)
-        self._sums = np.empty(len(self._parts) // self._n_shards, np.int64)
+        self._sums = np.empty(len(self._parts) // shards.n_parts, np.int64)
 
     def measure(
         self, gradient: NDArray[np.float32], hessian: NDArray[np.float32], margin: NDArray[np.float32]
@@ -59,19 +60,19 @@ class WorkerRows:
         return list(self._reducer.total(np.array(totals, np.int64)).tolist())
 
     def find_splits(self) -> None:
-        state, growth, n_shards = self._state, self.growth, self._n_shards
+        state, growth, n_parts = self._state, self.growth, self._state.n_parts
         n_jobs, n_planes = growth.n_jobs, 1 if state.form == PACKED else 2
         if not n_jobs * self._n_tiles:
             return
-        sums = parts = self._histograms(self._parts, n_jobs * n_shards)
-        state.partials, state.phase, growth.spans = parts, BUILD_PARTS, self._own_spans
-        self._team.run(run_job, state, n_jobs * self._n_tiles * n_shards)
-        if n_shards > 1:
+        sums = parts = self._histograms(self._parts, n_jobs * n_parts)
+        state.partials, growth.spans = parts, self._own_spans
+        build_parts(state, self._team)
+        if n_parts > 1:
             sums = self._histograms(self._sums, n_jobs)
-            np.add.reduce(parts[:n_planes].reshape(n_planes, n_jobs, n_shards, -1), 2, out=sums[:n_planes])
+            np.add.reduce(parts[:n_planes].reshape(n_planes, n_jobs, n_parts, -1), 2, out=sums[:n_planes])
         self._reducer.reduce(sums[:n_planes])
-        state.partials, state.phase, growth.spans = sums, JOIN_PARTS, self._all_spans
-        self._team.run(run_job, state, n_jobs * self._n_tiles)
+        growth.spans = self._all_spans
+        search_sums(state, sums, self._team)
 
     def _histograms(self, memory: NDArray[np.int64], count: int) -> NDArray[np.int64]:
         """(planes, count, cells) with no gaps, so that they can be sent as they lie."""

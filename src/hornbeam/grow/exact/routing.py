@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.dealing import send_rows
+from hornbeam.grow.cpu.partition import add_leaf
 from hornbeam.grow.cpu.scan import sums_at
 from hornbeam.grow.exact.lists import LEARN, LEFT, Entries, Lists, count_below, entries_of
 from hornbeam.grow.fixed_point import LOW_HALF, WIDE
@@ -96,9 +97,8 @@ def route_rows(lists: Lists, item: int, worker: int) -> None:
     for i in range(len(entries)):
         value = values[unsigned(entries[i] >> 32)]
         goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
-    sides, spans = state.sides[worker], growth.spans[0, record.left :]
-    sides[0], sides[1], lists.line_of[node] = 0, 1, worker
-    middle = stop - send_rows(goes_right, sides, source, target)
+    spans, lists.line_of[node] = growth.spans[0, record.left :], worker
+    middle = stop - send_rows(goes_right, (1, 1, state.sets[worker]), False, source, target)
     spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = start, middle, middle, stop
 
 
@@ -110,6 +110,4 @@ def add_leaves(lists: Lists, item: int, worker: int) -> None:
         node = leaf
         while node and growth.nodes[growth.work[node].parent].left == LEAF:
             node = growth.work[node].parent
-        margin, value = state.margin, growth.values[node, 0]
-        for row in state.rows[growth.work[leaf].depth & 1, growth.spans[0, leaf, 0] : growth.spans[0, leaf, 1]]:
-            margin[row] += value
+        add_leaf(state, leaf, growth.spans, growth.values[node, 0])

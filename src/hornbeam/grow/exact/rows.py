@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned, check_row_count
 from hornbeam.data.cuts import Cuts
@@ -13,14 +14,17 @@ from hornbeam.data.table import Table
 from hornbeam.forest.pruning import prune
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.rows import LocalRows
+from hornbeam.grow.cpu.rows import measure_layer, round_layer
+from hornbeam.grow.cpu.shards import WHOLE_TABLE
 from hornbeam.grow.exact.lists import DIRECTIONS, Lists
 from hornbeam.grow.exact.routing import add_leaves, route_rows
 from hornbeam.grow.exact.search import search_children
+from hornbeam.grow.fixed_point import Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import Growth, lengthened
 from hornbeam.runtime.team import Team
 
+_Line = NDArray[np.float32]
 _MOST_TILES = 32
 _LEAST_TILE_ENTRIES = 4096
 
@@ -49,7 +53,7 @@ def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
     return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
 
 
-class ExactRows(LocalRows):
+class ExactRows:
     """See ``grower.Rows``. As in XGBoost, a tree grows without regard to gamma, and is then pruned."""
 
     def __init__(
@@ -63,8 +67,15 @@ class ExactRows(LocalRows):
     ) -> None:
         self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
         self.growth, self._gamma = Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0), settings.gamma
-        self._state, direction = Buffers(binned, self.growth, team.size), DIRECTIONS[default_direction]
+        self._state, direction = Buffers(binned, self.growth, WHOLE_TABLE, team.size), DIRECTIONS[default_direction]
         self._lists = Lists(presorted, self._state, default_direction=direction, absent_is_zero=absent_is_zero)
+
+    def measure(self, gradient: _Line, hessian: _Line, margin: _Line) -> Spread:
+        measure_layer(self._state, gradient, hessian, margin, team=self._team)
+        return total_spread(self._n_rows, self._state.spread)
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        return round_layer(self._state, units, row_key, keep_below, self._team)
 
     def find_splits(self) -> None:
         self._team.run(search_children, self._lists, self._n_tiles * max(1, self.growth.n_splits))

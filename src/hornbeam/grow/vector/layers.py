@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.partition import follow_split
+from hornbeam.grow.cpu.partition import add_leaf, follow_split
 from hornbeam.grow.fixed_point import LOW_HALF, WIDE
 from hornbeam.grow.gain import Rules, child_bounds, leaf_score, leaf_weight
 from hornbeam.grow.state import WORK, Growth
@@ -107,10 +107,8 @@ def sum_children(state: Layers, output: int, worker: int) -> None:
         if growth.n_splits or _is_last_split(growth, node):
             _divide(state, output, node)
         elif growth.nodes[node].left == LEAF:
-            work, margin = state.work[output, node], layer.margin
+            work = state.work[output, node]
             value = growth.values[node, output] = np.float32(
                 growth.learning_rate * weight_of(growth, work, work.g, work.h)
             )
-            for spans in growth.spans:
-                for row in layer.rows[growth.work[node].depth & 1, spans[node, 0] : spans[node, 1]]:
-                    margin[row] += value
+            add_leaf(layer, node, growth.spans, value)

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binned import Binned
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.jobs import BUILD_PARTS, run_job
 from hornbeam.grow.cpu.partition import move_rows
-from hornbeam.grow.cpu.rows import count_shards, count_slots, measure_layer, round_layer
+from hornbeam.grow.cpu.rows import build_parts, count_slots, measure_layer, round_layer
+from hornbeam.grow.cpu.shards import plan_shards
 from hornbeam.grow.fixed_point import Spread, Units, total_spread
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import WORK, Growth, lengthened
@@ -15,7 +15,7 @@ from hornbeam.grow.vector.layers import Layers, partition_last, sum_children, su
 from hornbeam.grow.vector.search import search_job
 from hornbeam.runtime.team import Team
 
-_SHARED = ("rows", "flags", "raw", "scores", "keys", "ordered", "sides")
+_SHARED = ("rows", "flags", "raw", "scores", "keys", "ordered", "sets")
 _Lines = NDArray[np.float32]
 
 
@@ -24,16 +24,15 @@ class VectorRows:
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team, n_outputs: int) -> None:
         self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
-        self._n_shards, n_cells = count_shards(binned, team), len(binned.thresholds)
-        self._n_shards = self._n_shards if binned.n_rows > n_cells else 1  # each shard folds every cell
-        n_slots = count_slots(binned, n_outputs)
+        n_threads = team.size if binned.n_rows > len(binned.thresholds) else 1  # each part folds every cell
+        shards = plan_shards(binned.n_rows, settings, n_threads)._replace(spans_per_shard=1)  # outputs share the spans
+        self._n_shards, n_slots = shards.n_shards, count_slots(binned, n_outputs)
         self.growth = growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots, n_slots // 16 + 1)
         growth.values = np.empty((len(growth.nodes), n_outputs), np.float32)
         growth.least_hessian *= n_outputs  # min_child_weight is of the mean
-        self._layers = [Buffers(binned, growth, team.size, len(growth.jobs)) for _ in range(n_outputs)]
+        self._layers = [Buffers(binned, growth, shards, team.size, len(growth.jobs)) for _ in range(n_outputs)]
         first = self._layers[0]
         for layer in self._layers:
-            layer.phase = BUILD_PARTS
             for name in _SHARED:
                 setattr(layer, name, getattr(first, name))
         self._state = Layers(
@@ -60,7 +59,7 @@ class VectorRows:
         if self.growth.n_nodes == 1:
             run(sum_root, self._state, len(self._layers))
         for layer in self._layers:
-            run(run_job, layer, n_items * self._n_shards)
+            build_parts(layer, self._team)
         run(search_job, self._state, n_items)
 
     def move_rows(self) -> None:
