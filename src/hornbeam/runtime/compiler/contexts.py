@@ -92,6 +92,8 @@ class _TypingContext(Context):
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
         """Inference asks the same again and again."""
+        if not all(isinstance(argument, types.Type) for argument in arguments):  # a constant index comes as its value
+            return super().resolve_function_type(function, arguments, keywords)
         key = function, tuple(arguments), tuple(dict(keywords).items())
         if self._signatures.get(key) is None:
             function = self._lookup_function(function) or function
