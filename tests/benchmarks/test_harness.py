@@ -12,6 +12,11 @@ from benchmarks.measure import Measurement
 from benchmarks.problem import Problem
 from benchmarks.report import summarise
 
+REAL_TABLES = {
+    *("fremtpl2", "nycflights13", "airline", "adult", "covertype"),
+    *("mnist", "california", "ames", "higgs", "kddcup"),
+}
+
 
 def test_the_claims_look_alike_has_the_outline_of_the_real_table():
     table = generated.claims_table(2000)
@@ -56,9 +61,7 @@ def test_the_summary_compares_medians_on_shared_cases():
 def test_only_real_tables_are_skipped_without_a_folder():
     cases = find_cases(None, None)
     skipped = {name for name, load in cases.items() if not callable(load)}
-    assert skipped == {
-        *["fremtpl2", "nycflights13", "airline", "adult", "covertype", "mnist", "california", "ames", "higgs", "kddcup"]
-    }
+    assert skipped == REAL_TABLES
     assert len(cases) == 27
 
 

@@ -79,3 +79,14 @@ def test_missing_and_weightless_entries_are_left_out():
     np.testing.assert_array_equal(summary.values, [[-np.inf, 0, np.inf, np.nan], [np.nan] * 4])
     np.testing.assert_array_equal(summary.weights, [[5, 5, 4, 0], [0] * 4])
     np.testing.assert_array_equal(summary.highest, [np.inf, np.nan])
+
+
+@pytest.mark.parametrize("n_distinct", [1, 2, 300, 1021, 1022, 1023, 5000])
+def test_counting_few_values_gives_what_sorting_them_does(n_distinct):
+    """Weights, even of 1, take the other way."""
+    random = np.random.default_rng(n_distinct)
+    values = random.choice([*random.normal(size=n_distinct - 1), 0.0, -0.0, np.nan, np.inf], (2, 30_000))
+    for counted, from_sorting in zip(
+        summarise(values, None, 256), summarise(values, np.ones((1, 30_000)), 256), strict=True
+    ):
+        np.testing.assert_array_equal(counted, from_sorting)

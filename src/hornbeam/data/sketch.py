@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit import helper, kernel
 from hornbeam.runtime.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
 
@@ -21,6 +21,10 @@ _Floats = NDArray[np.float64]
 _Keys = NDArray[np.int64]
 _NO_KEY = np.iinfo(np.int64).min
 _LEVELLING_STEPS = 16
+_SLOT_BITS = 12
+_FEW_VALUES = 1024
+_LEAST_TALLIED = 1 << _SLOT_BITS  # fewer values do not repay clearing the table
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Summary(NamedTuple):
@@ -39,7 +43,7 @@ def summarise(values: _Floats, weights: _Floats | None, limit: int) -> Summary:
     shape = n_lines, min(limit, length)
     summary = Summary(np.full(shape, np.nan), np.zeros(shape), np.full(n_lines, np.nan))
     scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
-    _summarise_lines(values, weights, *scratch, *summary)
+    _summarise_lines(values, weights, *scratch, np.empty((2, 1 << _SLOT_BITS), np.int64), *summary)
     return summary
 
 
@@ -58,6 +62,33 @@ def _gather(values: _Floats, weights: _Floats, keys: _Keys, loads: _Floats) -> i
         if len(weights):
             loads[unsigned(count)], counts = weights[i], counts & (weights[i] > 0)
         count += counts
+    return count
+
+
+@helper
+def _tally(values: _Floats, table: _Keys, keys: _Keys, loads: _Floats) -> int:
+    """As ``_gather``, with each distinct value once and its count as its weight; or -1 if there are many.
+
+    Most columns of real tables have few values, and a hash table counts those in a quarter of a sort's time.
+    """
+    slots, counts, n_distinct = table[0], table[1], 0
+    slots.fill(_NO_KEY)
+    for i in range(len(values)):
+        bits = reinterpret(values[i] + 0.0, np.int64)  # -0.0 is 0.0
+        slot = unsigned(bits) * _MIXER >> unsigned(64 - _SLOT_BITS)
+        while slots[slot] != bits:
+            if slots[slot] == _NO_KEY:
+                if n_distinct == _FEW_VALUES:
+                    return -1
+                slots[slot], counts[slot], n_distinct = bits, 0, n_distinct + 1
+                break
+            slot = (slot + unsigned(1)) & unsigned(len(slots) - 1)
+        counts[slot] += 1
+    count = 0
+    for at in range(len(slots)):
+        value = reinterpret(slots[at], np.float64)
+        keys[unsigned(count)], loads[unsigned(count)] = float_key(value), counts[at]
+        count += (slots[at] != _NO_KEY) & (value == value)
     return count
 
 
@@ -129,14 +160,18 @@ def _summarise_lines(
     keys: _Keys,
     loads: _Floats,
     counts: NDArray[np.uint32],
+    table: _Keys,
     kept: _Floats,
     kept_weights: _Floats,
     highest: _Floats,
 ) -> None:
     for line in range(len(values)):
-        count = _gather(values[line], weights[line % len(weights)], keys[0], loads[0])
-        side = radix_sort(keys, loads[:, : weights.shape[1]], count, counts)
-        count = collapse(keys[side, :count], loads[side, : weights.shape[1]], loads[1 - side])
+        may_tally = weights.shape[1] == 0 and values.shape[1] >= _LEAST_TALLIED
+        count = n_loads = _tally(values[line], table, keys[0], loads[0]) if may_tally else -1
+        if count < 0:
+            count, n_loads = _gather(values[line], weights[line % len(weights)], keys[0], loads[0]), weights.shape[1]
+        side = radix_sort(keys, loads[:, :n_loads], count, counts)
+        count = collapse(keys[side, :count], loads[side, :n_loads], loads[1 - side])
         thin(keys[side], loads[1 - side], count, kept[line], kept_weights[line])
         if count:
             highest[line] = key_float(keys[side, count - 1])

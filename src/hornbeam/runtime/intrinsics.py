@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from hornbeam.runtime import machine
 from hornbeam.runtime.lanes import I32, I64, Lanes
 from hornbeam.runtime.late import cgutils, types
 
@@ -94,6 +95,16 @@ def atomic_store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store_atomic(arguments[2], element_pointer(context, builder, signature, arguments), "release", 8)
 
     return types.void(array, index, types.int64), emit
+
+
+@intrinsic
+def has_wide_vectors(_: Any) -> Any:
+    """A constant: whether the processor shuffles and compresses 64 bytes at once. On others that is right but slow."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.IntType(1)("+avx512f" in machine.target().features.split(","))
+
+    return types.boolean(), emit
 
 
 @intrinsic

@@ -26,6 +26,10 @@ class Lanes:
         return cls(builder, builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1))
 
     @classmethod
+    def zeros(cls, builder: Any, element: Any, count: int) -> "Lanes":
+        return cls(builder, ir.Constant(ir.VectorType(element, count), None))
+
+    @classmethod
     def numbers(cls, builder: Any, count: int) -> "Lanes":
         """0, 1, 2 and so on, in 32 bits."""
         return cls(builder, ir.Constant(ir.VectorType(I32, count), list(range(count))))

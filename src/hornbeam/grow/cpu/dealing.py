@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import NDArray
 
-from hornbeam.runtime import machine
-from hornbeam.runtime.intrinsics import call_llvm, intrinsic, signed, unsigned
+from hornbeam.runtime.intrinsics import call_llvm, has_wide_vectors, intrinsic, signed, unsigned
 from hornbeam.runtime.jit import helper
 from hornbeam.runtime.lanes import I32, Lanes
 from hornbeam.runtime.late import types
@@ -40,16 +38,6 @@ def send_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, tar
 
 
 @intrinsic
-def _can_compress(_: Any) -> Any:
-    """Whether ``_deal`` takes a few instructions on this processor. On others it is right but slow."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return ir.IntType(1)("+avx512f" in machine.target().features.split(","))
-
-    return types.boolean(), emit
-
-
-@intrinsic
 def _deal(_: Any, rows: Any, codes: Any, at: Any, right: Any, target: Any, front: Any, back: Any) -> Any:
     """As ``send_rows``, for 16 rows from ``at``. The space from ``front`` to ``back`` is a multiple of 16."""
 
@@ -77,15 +65,27 @@ def _deal(_: Any, rows: Any, codes: Any, at: Any, right: Any, target: Any, front
 
 
 @helper
-def send_many_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows, codes: Any) -> int:
-    """As ``send_rows``, in another order."""
-    n_odd = len(source) % _WIDTH if _can_compress() else len(source)
+def _key(code: int, rule: Rule, is_set: bool) -> int:
+    """What ``_deal`` compares with a range."""
+    return goes_right(signed(code), rule, True) if is_set else int(code)
+
+
+@helper
+def send_many_rows(
+    column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows, codes: Any, in_order: bool
+) -> int:
+    """As ``send_rows``, in another order. ``in_order`` says that the rows' numbers follow one another."""
+    n_odd = len(source) % _WIDTH if has_wide_vectors() else len(source)
     n_right = send_rows(column, rule, is_set, source[:n_odd], target)
     for start in range(n_odd, len(source), RUN):
         rows = source[start : start + RUN]
-        for i in range(len(rows)):
-            code = signed(column[rows[unsigned(i)]])
-            codes[unsigned(i)] = goes_right(code, rule, True) if is_set else code
+        if in_order:
+            own = column[rows[0] :]
+            for i in range(len(rows)):
+                codes[unsigned(i)] = _key(own[unsigned(i)], rule, is_set)
+        else:
+            for i in range(len(rows)):
+                codes[unsigned(i)] = _key(column[rows[unsigned(i)]], rule, is_set)
         for i in range(0, len(rows), _WIDTH):
             front, back = start + i - n_right, len(source) - n_right
             n_right += _deal(rows, codes, i, (1, 1) if is_set else (rule[0], rule[1]), target, front, back)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.layout import BYTE_STRIDE, NARROW, SPARSE
 from hornbeam.grow.cpu.adding import Cells, add_chosen, add_narrow, add_sparse, add_wide, fetch_first
 from hornbeam.grow.cpu.buffers import Buffers
+from hornbeam.grow.cpu.running import move_running_sums
 from hornbeam.grow.fixed_point import LOW_HALF, PACKED_LIMIT, SPILLED, WIDE
 from hornbeam.runtime.intrinsics import count_ones, unsigned
 from hornbeam.runtime.jit import helper
@@ -93,18 +94,18 @@ def _fold(state: Buffers, tile: Any, chosen: int, total: int, raw: Cells, out: C
         source = raw[start : start + feature.place * feature.n_codes]
         if tile.storage == SPARSE:
             source[feature.absent_code] += total - sum_cells(source)
-        summands, running = source, 0
+        summands, n_spared = source, 0
         if feature.place > 1:
             _take_digit(source, feature.place, feature.n_codes, cells)
-            summands = cells
-        if feature.categorical:
+            summands, n_spared = cells, feature.place
+        if not feature.categorical:
+            move_running_sums(summands, cells)
+            n_spared = n_spared or len(cells)
+        elif feature.place == 1:
             for i in range(len(cells)):
-                cells[unsigned(i)] = summands[unsigned(i)]
-        else:
-            for i in range(len(cells)):
-                running += summands[unsigned(i)]
-                cells[unsigned(i)] = running
-        source[feature.place if feature.place > 1 else 0 :].fill(0)
+                cells[unsigned(i)] = source[unsigned(i)]
+        if n_spared < len(source):
+            source[n_spared:].fill(0)
     raw[0] = 0  # where the unused half of a wide tile's last word went
 
 

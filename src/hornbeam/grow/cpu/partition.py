@@ -35,6 +35,7 @@ def _follow(
 ) -> None:
     growth = state.growth
     side, left = growth.work[node].depth & 1, growth.nodes[node].left
+    in_order = node == 0 and state.spans_per_shard == 1
     for spans in growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]:
         start, stop = spans[node, 0], spans[node, 1]
         rows = state.rows[side, start:stop]
@@ -45,7 +46,7 @@ def _follow(
                 margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
         else:
             target = state.rows[1 - side, start:stop]
-            middle = stop - send_many_rows(column, rule, is_set, rows, target, state.codes[worker])
+            middle = stop - send_many_rows(column, rule, is_set, rows, target, state.codes[worker], in_order)
             spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, stop
 
 

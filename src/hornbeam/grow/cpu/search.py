@@ -78,7 +78,7 @@ def _search_feature(
     for turn in range(2 if has_missing or (ordered and n_low < len(keys) - 1) else 1):
         sides = running_sums(state, cells, keys, n_high if turn else n_low, turn == 1, worker) if ordered else cells
         extra = missing if turn and not ordered else (0, 0)
-        if not may_win(state, work, sides, extra, screen):
+        if not may_win(state, sides, extra, screen):
             continue
         scores = state.scores[worker, : len(sides[0])]
         gain = score_splits(state, work, sides, extra, direction, scores)

@@ -70,7 +70,7 @@ def _search_sums(lists: Lists, work: Any, position: int, last: int, screen: Scre
     upward = way == RIGHT or (way == LEARN and column.has_missing and column.n_values > 1)
     for turn in range(0 if upward else 1, 1 if upward and (way == RIGHT or not has_missing) else 2):
         extra = missing if turn else (0, 0)
-        if not may_win(state, work, sums, extra, screen):
+        if not may_win(state, sums, extra, screen):
             continue
         scores = state.scores[worker, :count]
         gain = score_splits(state, work, sums, extra, state.growth.directions[column.index], scores)
