@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 import hornbeam
-from hornbeam.data.layout import NARROW, SPARSE, WIDE
+from hornbeam.data.binning.layout import NARROW, SPARSE, WIDE
 from hornbeam.runtime.team import Team
 
 

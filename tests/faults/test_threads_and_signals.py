@@ -8,7 +8,7 @@ import pytest
 
 import hornbeam as xgb
 from hornbeam.callback import TrainingCallback
-from hornbeam.data import survey
+from hornbeam.data.binning import survey
 from hornbeam.runtime import cpus
 
 FEATURES = np.random.default_rng(0).normal(size=(9000, 6)).astype(np.float32)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.data.binned import cell_thresholds
-from hornbeam.data.encode import encode_table
-from hornbeam.data.layout import NARROW, SPARSE, WIDE
-from hornbeam.data.recut import Recutter
+from hornbeam.data.binning.binned import cell_thresholds
+from hornbeam.data.binning.encode import encode_table
+from hornbeam.data.binning.layout import NARROW, SPARSE, WIDE
+from hornbeam.data.binning.recut import Recutter
 from hornbeam.runtime.team import Team
 from tests.grow.plain import count_same_trees, saved_trees
 from tests.grow.problems import make_problem, mixed_table

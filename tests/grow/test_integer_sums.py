@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.data import layout
+from hornbeam.data.binning import layout
 from hornbeam.forest.tree import right_levels
 from hornbeam.grow import steps
 from hornbeam.grow.cpu import shards

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.cuts import check_integers
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.cuts import check_integers
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform, extend
 from hornbeam.data.parts.batches import FIELDS, Batches, DataIter

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.cuts import Cuts
+from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.inputs.levels import label_values
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table

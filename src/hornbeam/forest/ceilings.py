@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.data.cuts import Cuts
+from hornbeam.data.binning.cuts import Cuts
 from hornbeam.forest.model import Model
 from hornbeam.forest.tree import Tree
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, check_row_count, plan_cells
-from hornbeam.data.cuts import choose_cuts
-from hornbeam.data.layout import FEATURE, NARROW, WIDE
+from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
+from hornbeam.data.binning.cuts import choose_cuts
+from hornbeam.data.binning.layout import FEATURE, NARROW, WIDE
 from hornbeam.data.table import Table
 from hornbeam.gpu.device import Device, DeviceArray
 from hornbeam.gpu.survey import survey

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.sketch import Summary, collapse, merge, thin
-from hornbeam.data.survey import BLOCK_ROWS, Findings, block_limit, blocks
+from hornbeam.data.binning.sketch import Summary, collapse, merge, thin
+from hornbeam.data.binning.survey import BLOCK_ROWS, Findings, block_limit, blocks
 from hornbeam.gpu.block import Block, add_to, device_kernel, sync
 from hornbeam.gpu.device import Device, DeviceArray
 from hornbeam.gpu.table import DeviceTable, Values, stored_value

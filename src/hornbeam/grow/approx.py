@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.recut import Recutter
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.recut import Recutter
 from hornbeam.data.table import Table
 from hornbeam.grow.cpu.grower import CpuGrower
 from hornbeam.grow.grower import Lines

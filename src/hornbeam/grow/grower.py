@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.forest.tree import Tree
 from hornbeam.grow.columns import ColumnSampler
 from hornbeam.grow.draws import tree_key

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.layout import FEATURE
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.layout import FEATURE
 from hornbeam.forest.tree import NODE, Tree
 from hornbeam.grow.constraints import monotone_directions
 from hornbeam.grow.gain import Rules, is_plain, split_score

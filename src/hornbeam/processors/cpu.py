@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.binned import Binned, bin_table
+from hornbeam.data.binning.binned import Binned, bin_table
 from hornbeam.data.parts.pages import Pages
 from hornbeam.data.table import Table
 from hornbeam.forest.predictor import RunningMargins, run_trees

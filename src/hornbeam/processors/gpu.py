@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.data.table import Table
 from hornbeam.gpu.binned import bin_table
 from hornbeam.gpu.device import Device

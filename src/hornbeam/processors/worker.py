@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.data.parts.workers import bin_share
 from hornbeam.data.table import Table
 from hornbeam.grow.cpu.workers import WorkerRows

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.binning.sketch import summarise
+from hornbeam.data.binning.survey import BLOCK_ROWS, Findings, block_limit, blocks, survey
 from hornbeam.data.parts.shelves import Shelf
-from hornbeam.data.sketch import summarise
-from hornbeam.data.survey import BLOCK_ROWS, Findings, block_limit, blocks, survey
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.survey import BLOCK_ROWS
+from hornbeam.data.binning.survey import BLOCK_ROWS
 from hornbeam.data.table import Table
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, check_row_count, plan_cells
-from hornbeam.data.cuts import choose_cuts
-from hornbeam.data.encode import encode_table
+from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
+from hornbeam.data.binning.cuts import choose_cuts
+from hornbeam.data.binning.encode import encode_table
+from hornbeam.data.binning.sketch import Summary, merge
+from hornbeam.data.binning.survey import Findings, block_limit, blocks, survey
 from hornbeam.data.inputs.conform import extend
 from hornbeam.data.parts.outline import Outline, merge_outlines, outline_of
 from hornbeam.data.schema import Categories, Schema
-from hornbeam.data.sketch import Summary, merge
-from hornbeam.data.survey import Findings, block_limit, blocks, survey
 from hornbeam.data.table import Table
 from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.team import Team

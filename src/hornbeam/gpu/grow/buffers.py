@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.layout import FEATURE, NARROW
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.layout import FEATURE, NARROW
 from hornbeam.forest.tree import NODE
 from hornbeam.gpu.binned import TILE_FEATURES
 from hornbeam.gpu.device import Device

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.layout import NARROW
+from hornbeam.data.binning.layout import NARROW
 from hornbeam.forest.tree import LEAF
 from hornbeam.gpu.block import Block, add_to, device_kernel, sync
 from hornbeam.gpu.grow.buffers import Buffers, chunk_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.gpu.binned import TILE_FEATURES
 from hornbeam.gpu.device import Device, DeviceArray
 from hornbeam.gpu.grow import histogram, partition

@@ -7,7 +7,7 @@ has a loop of its own, compiled apart from its caller, whose variables would cro
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.layout import BYTE_STRIDE, TILE_BUNDLES
+from hornbeam.data.binning.layout import BYTE_STRIDE, TILE_BUNDLES
 from hornbeam.grow.cpu.buffers import LOOK_AHEAD
 from hornbeam.runtime.intrinsics import load_at, prefetch, prefetch_far, signed, unsigned
 from hornbeam.runtime.jit import helper

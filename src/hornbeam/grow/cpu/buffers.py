@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.layout import FEATURE, TILE
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.layout import FEATURE, TILE
 from hornbeam.grow.cpu.dealing import RUN
 from hornbeam.grow.cpu.shards import BLOCK_ROWS, Shards
 from hornbeam.grow.state import Growth

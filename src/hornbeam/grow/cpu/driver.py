@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.gradients import measure_spread, round_gradients
 from hornbeam.grow.cpu.jobs import BUILD_PARTS, JOIN_PARTS, WHOLE, run_job

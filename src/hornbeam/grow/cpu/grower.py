@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.forest.tree import NODE, Tree
 from hornbeam.grow.cpu.abreast import Abreast
 from hornbeam.grow.cpu.driver import TURN_NANOSECONDS, Driver, row_nanoseconds, take_turn

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.layout import BYTE_STRIDE, NARROW, SPARSE
+from hornbeam.data.binning.layout import BYTE_STRIDE, NARROW, SPARSE
 from hornbeam.grow.cpu.adding import Cells, add_chosen, add_narrow, add_sparse, add_wide, fetch_first
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.running import move_running_sums

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.encode import Codes
-from hornbeam.data.layout import NARROW, WIDE
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.encode import Codes
+from hornbeam.data.binning.layout import NARROW, WIDE
 from hornbeam.data.parts.pages import Pages
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers, row_fields

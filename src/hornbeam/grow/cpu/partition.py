@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.layout import SPARSE, WIDE
+from hornbeam.data.binning.layout import SPARSE, WIDE
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.dealing import Rule, goes_right, send_many_rows

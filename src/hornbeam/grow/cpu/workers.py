@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
+from hornbeam.data.binning.binned import Binned
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.partition import move_rows
 from hornbeam.grow.cpu.rows import build_parts, count_slots, measure_layer, round_layer, search_sums

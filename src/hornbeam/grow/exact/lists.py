@@ -1,4 +1,4 @@
-"""Each node's sorted entries (see ``data.presort``), kept in order from parent to children.
+"""Each node's sorted entries (see ``data.binning.presort``), kept in order from parent to children.
 
 The features are divided into *tiles* of about equally many entries. A node has one run of entries
 in each tile, which a stable partition divides between its children. So a node costs time only for
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.presort import COLUMN, Presorted
+from hornbeam.data.binning.presort import COLUMN, Presorted
 from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.fixed_point import LOW_HALF
 from hornbeam.runtime.intrinsics import unsigned

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned, check_row_count
-from hornbeam.data.cuts import Cuts
-from hornbeam.data.encode import NO_CODES
-from hornbeam.data.layout import FEATURE, TILE, Layout
-from hornbeam.data.presort import Presorted, presort
+from hornbeam.data.binning.binned import Binned, check_row_count
+from hornbeam.data.binning.cuts import Cuts
+from hornbeam.data.binning.encode import NO_CODES
+from hornbeam.data.binning.layout import FEATURE, TILE, Layout
+from hornbeam.data.binning.presort import Presorted, presort
 from hornbeam.data.table import Table
 from hornbeam.forest.pruning import prune
 from hornbeam.forest.tree import LEAF

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.cuts import finite, is_blurred
-from hornbeam.data.survey import blocks
+from hornbeam.data.binning.cuts import finite, is_blurred
+from hornbeam.data.binning.survey import blocks
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit import helper, kernel
 from hornbeam.runtime.sorting import RADIX_COUNTS, float_key, key_float, radix_sort

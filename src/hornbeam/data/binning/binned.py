@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.cuts import Cuts, choose_cuts
-from hornbeam.data.encode import encode_table
-from hornbeam.data.layout import FEATURE, NARROW, SPARSE, WIDE, Layout, plan_layout
+from hornbeam.data.binning.cuts import Cuts, choose_cuts
+from hornbeam.data.binning.encode import encode_table
+from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, WIDE, Layout, plan_layout
+from hornbeam.data.binning.survey import survey
 from hornbeam.data.schema import MAX_LEVELS, Schema
-from hornbeam.data.survey import survey
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.cuts import Cuts
-from hornbeam.data.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
+from hornbeam.data.binning.cuts import Cuts
+from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
 from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.table import Table
 from hornbeam.runtime.intrinsics import count_not_above, unsigned

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.sketch import Summary, merge, summarise
+from hornbeam.data.binning.sketch import Summary, merge, summarise
 from hornbeam.data.table import Table
 from hornbeam.runtime.team import Team
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binned import Binned
-from hornbeam.data.encode import Codes
-from hornbeam.data.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
-from hornbeam.data.presort import COLUMN, presort
-from hornbeam.data.survey import blocks
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.encode import Codes
+from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
+from hornbeam.data.binning.presort import COLUMN, presort
+from hornbeam.data.binning.survey import blocks
 from hornbeam.data.table import Table
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, task

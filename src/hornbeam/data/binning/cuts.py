@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.survey import Findings
+from hornbeam.data.binning.survey import Findings
 from hornbeam.data.table import Table
 
 _NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
