@@ -121,6 +121,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if summary := report.summarise(results, reference):
         print(f"\nGeometric means and worst cases of the ratios to {reference}:\n{report.summary_table(summary)}")
+    if len(versions) > 2 and (lead := report.against_fastest(results)):
+        print(f"\nThe same, of the ratios to each case's fastest rival:\n{report.summary_table({'hornbeam': lead})}")
     if arguments.json:
         record = {
             "suite": arguments.suite,

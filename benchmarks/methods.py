@@ -6,13 +6,10 @@ from typing import Any
 
 from benchmarks.libraries import Library, Settings, xgboost_parameters
 from benchmarks.problem import Problem
-
-Job = Callable[[], Callable[[], float]]
+from benchmarks.suites import Job
 
 
 def method_job(method: str, library: Library, problem: Problem, settings: Settings) -> Job:
-    if library.module not in ("hornbeam", "xgboost"):
-        raise ValueError(f"the {method} suite takes --libraries hornbeam xgboost")
     module, parameters = import_module(library.module), xgboost_parameters(problem, settings) | {"tree_method": method}
 
     def job() -> Callable[[], float]:

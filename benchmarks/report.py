@@ -18,6 +18,18 @@ def typical(runs: Sequence[Measurement]) -> Measurement:
     )
 
 
+def fastest_rival(runs: Runs) -> str | None:
+    """Whatever its loss. None unless Hornbeam and another library both finished."""
+    rivals = [library for library in runs if library != "hornbeam" and "hornbeam" in runs]
+    return min(rivals, key=lambda library: typical(runs[library]).seconds, default=None)
+
+
+def against_fastest(results: Mapping[str, Runs]) -> dict[str, float]:
+    """Hornbeam's ratios to the fastest rival of each case."""
+    rivals = [(runs, rival) for runs in results.values() if (rival := fastest_rival(runs))]
+    return _ratios([(typical(runs["hornbeam"]), typical(runs[rival])) for runs, rival in rivals]) if rivals else {}
+
+
 def case_table(runs: Runs, reference: str) -> str:
     lines = [f"  {'':20}{'seconds':>9}{'range':>16}{'speed':>8}{'added':>8}{'process':>9}{'loss':>12}{'vs ref.':>9}"]
     base = typical(runs[reference]) if reference in runs else None

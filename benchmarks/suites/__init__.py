@@ -4,3 +4,7 @@
 returns a function, called after the clock stops, that gives the held-out loss. A suite that only some
 libraries can run names them in ``LIBRARIES``.
 """
+
+from collections.abc import Callable
+
+Job = Callable[[], Callable[[], float]]

@@ -5,11 +5,12 @@ from importlib import import_module
 
 from benchmarks.libraries import Library, Settings, xgboost_parameters
 from benchmarks.problem import Problem
+from benchmarks.suites import Job
+
+LIBRARIES = ("hornbeam", "xgboost")
 
 
-def prepare(library: Library, problem: Problem, settings: Settings) -> Callable[[], Callable[[], float]]:
-    if library.module not in ("hornbeam", "xgboost"):
-        raise ValueError("the cv suite compares hornbeam with xgboost only")
+def prepare(library: Library, problem: Problem, settings: Settings) -> Job:
     module = import_module(library.module)
     import_module("pandas")  # for the table
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from benchmarks.libraries import Library, Settings
 from benchmarks.problem import Problem
+from benchmarks.suites import Job
 
 
-def prepare(library: Library, problem: Problem, settings: Settings) -> Callable[[], Callable[[], float]]:
+def prepare(library: Library, problem: Problem, settings: Settings) -> Job:
     def job() -> Callable[[], float]:
         predict = library.train(problem, settings)
         return lambda: problem.loss(predict(problem.held_out_features))

@@ -4,10 +4,10 @@ import pytest
 
 from benchmarks.libraries import LIBRARIES, Settings
 from benchmarks.problem import Problem
-from benchmarks.suites import approx, exact
+from benchmarks.suites import approx, command_line, cv, estimator, exact
 
 
-@pytest.mark.parametrize("suite", [exact, approx])
+@pytest.mark.parametrize("suite", [exact, approx, estimator, cv, command_line])
 def test_both_libraries_learn_a_frame_equally(xgboost, suite):
     random = np.random.default_rng(0)
     size, level = random.normal(size=2000).astype(np.float32), random.integers(0, 3, 2000)
