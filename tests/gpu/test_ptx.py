@@ -1,0 +1,48 @@
+"""NVIDIA's assembler must accept all that a GPU is given. It needs no GPU."""
+
+import pkgutil
+import shutil
+import subprocess
+from importlib import import_module
+
+import pytest
+
+from hornbeam import gpu
+from hornbeam.gpu.block import Kernel, task_kernel
+from hornbeam.gpu.gradients import DeviceGradients
+from hornbeam.gpu.ptx import LEAST_CAPABILITY, ptx_of
+from hornbeam.grow import gradient_sample
+from hornbeam.objectives import aft
+from hornbeam.objectives.registry import OBJECTIVES
+from hornbeam.runtime.jit import Task
+
+
+def launches():
+    """By name, each kernel and the state that it takes."""
+    modules = [import_module(found.name) for found in pkgutil.walk_packages(gpu.__path__, "hornbeam.gpu.")]
+    found = {
+        each: next(iter(each.function.__annotations__.values()))
+        for module in (*modules, gradient_sample)
+        for each in vars(module).values()
+        if isinstance(each, Kernel | Task) and each.function.__module__ == module.__name__
+    }
+    chosen_by_class = [getattr(kind, "gradient_task", None) for kind in OBJECTIVES.values() if kind.row_by_row]
+    found |= dict.fromkeys(filter(None, [*chosen_by_class, *aft._TASKS.values()]), DeviceGradients)
+    return {
+        f"{each.function.__name__}-{each.variant}": (task_kernel(each) if isinstance(each, Task) else each, state)
+        for each, state in found.items()
+    }
+
+
+LAUNCHES = launches()
+
+
+@pytest.mark.parametrize("name", LAUNCHES)
+def test_a_kernel_assembles(name, tmp_path):
+    ptx = ptx_of(*LAUNCHES[name])
+    assert b".extern .func" not in ptx, "a GPU has no C library to call"
+    assert b".approx" not in ptx, "it would round otherwise than the CPU"
+    if not shutil.which("ptxas"):
+        pytest.skip("ptxas is not installed")
+    (tmp_path / "kernel.ptx").write_bytes(ptx)
+    subprocess.run(["ptxas", f"-arch=sm_{LEAST_CAPABILITY}", "kernel.ptx"], cwd=tmp_path, check=True)
