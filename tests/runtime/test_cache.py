@@ -79,10 +79,15 @@ def test_installs_that_share_a_folder_keep_each_others_entries(load):
     assert [result_and_hit(load(addend)) for addend in (1, 2, 1)] == [(2, False), (3, False), (2, True)]
 
 
-def test_a_cut_off_entry_is_replaced(load):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda whole: whole[:100], lambda whole: whole[:200] + bytes(300) + whole[500:]],
+    ids=["empty", "cut off", "zeros within"],
+)
+def test_a_damaged_entry_is_replaced(load, damage):
     load(1)(1)
     (entry,) = cache.folders()[0].glob("adding.*.nbc")
-    entry.write_bytes(entry.read_bytes()[:100])
+    entry.write_bytes(damage(entry.read_bytes()))
     assert [result_and_hit(load(1)) for _ in range(2)] == [(2, False), (2, True)]
 
 

@@ -1,4 +1,5 @@
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from numba.core.errors import TypingError
 
 from hornbeam.gpu.block import Kernel
 from hornbeam.gpu.ptx import ptx_of
+from hornbeam.runtime import interrupts
 from hornbeam.runtime.intrinsics import call_procedure
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.pieces import piece
@@ -103,6 +105,19 @@ def test_a_ctrl_c_that_waits_while_a_piece_is_asked_for_is_not_lost():
     state.way = 0
     Team(1).run(interrupt_and_double, state)
     assert state.scale == 2
+
+
+@task
+def only_double(state: Lines, item, worker):
+    double(state)
+
+
+def test_a_ctrl_c_on_its_way_to_the_main_thread_stops_no_other():
+    state = Lines(scale=1)
+    interrupts.keep(ctrl_c := KeyboardInterrupt())
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(Team(1).run, only_double, state).exception()
+    assert (interrupts.take(), error, state.scale) == (ctrl_c, None, 2)
 
 
 def test_a_gpu_gets_a_piece_inlined():

@@ -10,7 +10,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from hornbeam.gpu.block import BARRIER, Block, Kernel
-from hornbeam.runtime import machine, notice
+from hornbeam.runtime import machine
 from hornbeam.runtime.cache import KernelCache, source_digest
 from hornbeam.runtime.late import entries
 from hornbeam.runtime.struct import Struct, layout_of
@@ -97,8 +97,4 @@ def ptx_of(kernel: Kernel, state: type[Struct]) -> bytes:
     """The PTX of a kernel for one kind of state, from the disk cache if it is there."""
     cached = KernelCache(kernel.function, kernel.variant)
     facts = _TRIPLE, layout_of(state), machine.target().checks_bounds, source_digest(Path(__file__))
-    with machine.lock:
-        if (ptx := cached.read(facts)) is None:
-            notice.announce()
-            cached.write(facts, ptx := _compile(kernel, state))
-    return bytes(ptx)
+    return bytes(cached.fetch(facts, lambda: _compile(kernel, state)))

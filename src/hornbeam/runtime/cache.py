@@ -2,7 +2,8 @@
 
 Numba's own cache watches only the file that defines a function, numbers its entries in a shared
 index that processes race for, and raises where nothing is writable. Here an entry is one file,
-named after everything its machine code depends on and put in place atomically.
+named after everything its machine code depends on and put in place atomically. It has zlib's
+checksum, since a power cut can leave zeros in a file of the right length.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ import pickle
 import re
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
@@ -19,6 +21,9 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite
+
+from hornbeam.runtime import machine, notice
+from hornbeam.runtime.interrupts import ctrl_c_deferred
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _INSTALLED = Path(__file__).parents[1] / "__pycache__"
@@ -88,25 +93,23 @@ class KernelCache:
         paths = sorted({Path(function.__code__.co_filename) for function in functions})
         return _digest([source_digest(path) for path in (*paths, _COMPILER)])
 
-    def _entry_name(self, facts: tuple[Any, ...]) -> str:
-        return f"{self.name}.{self._version}.{_digest((facts, _tools()))}.nbc"
-
-    def read(self, facts: tuple[Any, ...]) -> Any:
-        """What was written for the same sources and facts, or None."""
-        for folder in folders():
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                payload, self.folder = pickle.loads((folder / self._entry_name(facts)).read_bytes()), folder
-                return payload
-        return None
-
-    def write(self, facts: tuple[Any, ...], payload: Any) -> None:
-        """Keep a compiled form."""
-        self.folder = None
-        for folder in folders():
-            with suppress(OSError):
-                self._write(folder / self._entry_name(facts), payload)
-                self.folder = folder
-                return
+    def fetch(self, facts: tuple[Any, ...], make: Callable[[], Any]) -> Any:
+        """What was kept for the same sources and facts, or else what ``make`` compiles, which is kept."""
+        with machine.lock:
+            name = f"{self.name}.{self._version}.{_digest((facts, _tools()))}.nbc"
+            for folder in folders():
+                with suppress(OSError, zlib.error):
+                    payload, self.folder = pickle.loads(zlib.decompress((folder / name).read_bytes())), folder
+                    return payload
+            notice.announce()
+            with ctrl_c_deferred():
+                payload, self.folder = make(), None
+                for folder in folders():
+                    with suppress(OSError):
+                        self._write(folder / name, payload)
+                        self.folder = folder
+                        break
+            return payload
 
     def _write(self, entry: Path, payload: Any) -> None:
         """The entries of older sources go, except from a folder that other installs may share."""
@@ -116,7 +119,7 @@ class KernelCache:
                 older.unlink(missing_ok=True)
         draft = entry.with_suffix(f".{os.urandom(8).hex()}")
         try:
-            draft.write_bytes(pickle.dumps(payload))
+            draft.write_bytes(zlib.compress(pickle.dumps(payload), level=0))
             draft.replace(entry)
         finally:
             draft.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """Single operations that Numba does not offer, in LLVM's portable IR."""
 
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,6 @@ from hornbeam.runtime.lanes import I32, I64, Lanes
 from hornbeam.runtime.late import cgutils, types
 
 I8 = ir.IntType(8)
-_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 # Indexing with an unsigned number spares Numba's test for a negative index, which also stops
 # loops from vectorising. Mind that Numba adds a signed to an unsigned number as a signed one.
@@ -102,7 +100,8 @@ def has_wide_vectors(_: Any) -> Any:
     """A constant: whether the processor shuffles and compresses 64 bytes at once. On others that is right but slow."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return ir.IntType(1)("+avx512f" in machine.target().features.split(","))
+        target = machine.target()
+        return ir.IntType(1)("+avx512f" in target.features.split(",") or target.cpu == "x86-64-v4")
 
     return types.boolean(), emit
 
@@ -112,7 +111,7 @@ def pause(_: Any) -> Any:
     """Tell the processor that this is a spin loop, where it has a way to be told."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if _IS_X86:
+        if machine.target().triple.startswith("x86_64"):
             call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
 
     return types.void(), emit

@@ -14,19 +14,15 @@ the processor.
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from hornbeam.runtime import machine, notice
+from hornbeam.runtime import interrupts, machine
 from hornbeam.runtime.cache import KernelCache
 from hornbeam.runtime.late import entries
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-interruptions: list[BaseException] = []
-"""What Python raised while compiled code was waiting for it."""
 
 
 class Helper:
@@ -71,10 +67,7 @@ class Entry:
         """Load a form, which is compiled if need be. ``role`` and ``arguments`` are for ``entries.build``."""
         with machine.lock:
             if form not in self.addresses:
-                facts = form, machine.target()
-                if (code := self.cache.read(facts)) is None:
-                    notice.announce()
-                    self.cache.write(facts, code := entries.build(self.function, role, arguments))
+                code = self.cache.fetch((form, machine.target()), lambda: entries.build(self.function, role, arguments))
                 self.addresses[form] = machine.load(code.symbol, code.object_file)
                 self.requests += code.requests
             return self.addresses[form]
@@ -86,8 +79,7 @@ all_entries: list[Entry] = []
 
 def failure_of(function: Callable[..., Any]) -> BaseException:
     """What to raise when compiled code has reported a failure."""
-    causes, interruptions[:] = interruptions[:], []
-    return causes[0] if causes else RuntimeError(f"the kernel {function.__name__} failed; this is a fault in Hornbeam")
+    return interrupts.take() or RuntimeError(f"the kernel {function.__name__} failed; this is a fault in Hornbeam")
 
 
 class Kernel(Entry):
@@ -128,15 +120,25 @@ class Task(Entry):
     ``variant`` that tells it from the factory's other products in the cache.
     """
 
-    @cached_property
+    # Python 3.11's cached_property holds a lock while it waits, which a forked child would inherit.
+    _address = 0
+    _call: Callable[..., int] | None = None
+
+    @property
     def address(self) -> int:
         """The entry point: a C function that takes the state's address and returns 1 if it raises, else 0."""
-        return self.address_of((), "task", self.function.__annotations__[self.function.__code__.co_varnames[0]])
+        if not self._address:
+            struct = self.function.__annotations__[self.function.__code__.co_varnames[0]]
+            self._address = self.address_of((), "task", struct)
+        return self._address
 
-    @cached_property
+    @property
     def call(self) -> Callable[..., int]:
         """``call(state_address, *integers)``; it releases the GIL."""
-        return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * self.function.__code__.co_argcount)(self.address)
+        if self._call is None:
+            words = [ctypes.c_int64] * self.function.__code__.co_argcount
+            self._call = ctypes.CFUNCTYPE(ctypes.c_int32, *words)(self.address)
+        return self._call
 
 
 task = Task

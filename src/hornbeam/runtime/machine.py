@@ -3,6 +3,7 @@
 Numba's variables ``NUMBA_CPU_NAME``, ``NUMBA_CPU_FEATURES`` and ``NUMBA_BOUNDSCHECK`` are obeyed.
 """
 
+import logging  # noqa: F401 (Numba logs, so a fork must take our lock before logging's; later hooks run first)
 import os
 import threading
 from functools import cache
@@ -13,8 +14,22 @@ import llvmlite.binding as llvm
 lock = threading.RLock()
 """Held while compiling or loading."""
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from another thread
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+held_over_fork: list[Any] = [lock]
+"""Locks that a child must not inherit from another thread. Whoever adds one holds the first."""
+
+
+def _before_fork() -> None:
+    for each in held_over_fork:
+        each.acquire()
+
+
+def _after_fork() -> None:
+    for each in held_over_fork[::-1]:
+        each.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 class Target(NamedTuple):
@@ -49,6 +64,8 @@ def target_machine() -> Any:
     llvm.initialize_native_asmprinter()
     triple, cpu, features, _ = target()
     family = llvm.Target.from_triple(triple)
+    if family.name == "x86-64":  # or a name that LLVM does not know would end the process, where a warning will do
+        features = f"+64bit,{features}"
     relocation = {"x86": "static", "ppc": "pic"}.get(family.name[:3], "default")
     return family.create_target_machine(cpu, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True)
 

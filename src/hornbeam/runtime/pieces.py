@@ -26,7 +26,8 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 
-from hornbeam.runtime.jit import Entry, Helper, interruptions
+from hornbeam.runtime import interrupts
+from hornbeam.runtime.jit import Entry, Helper
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 FILL_SLOT = "hornbeam_fill_slot"
@@ -65,12 +66,12 @@ def _fill_slot(start: int, length: int, slot: Any, is_repeated: bool) -> None:
     It first asks once more, because a Ctrl-C that was waiting strikes before the ``try`` and is lost.
     """
     try:
-        if is_repeated and not interruptions:
-            interruptions.append(KeyboardInterrupt())
-        if not interruptions:
+        if is_repeated and interrupts.on_main_thread():
+            interrupts.keep(KeyboardInterrupt())
+        if not interrupts.is_failing():
             slot[0] = address_for(ctypes.string_at(start, length))
     except BaseException as error:  # noqa: BLE001 (it is raised once compiled code has returned)
-        interruptions.append(error)
+        interrupts.keep(error)
 
 
 _callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)(

@@ -21,18 +21,13 @@ from hornbeam.runtime.compiler.struct_types import type_of
 from hornbeam.runtime.intrinsics import call_llvm
 from hornbeam.runtime.jit import Code, Helper
 from hornbeam.runtime.lanes import I32, I64
-from hornbeam.runtime.machine import lock, target_machine
+from hornbeam.runtime.machine import held_over_fork, lock, target_machine
 from hornbeam.runtime.pieces import FILL_SLOT, Piece
 
 _DATA, _SHAPE, _STRIDES = (object.__basicsize__ + 8 * word for word in (0, 2, 3))  # in NumPy's PyArrayObject
 
-if hasattr(os, "register_at_fork"):  # the user's own Numba may be compiling; the locks are always taken in this order
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+with lock:
+    held_over_fork.append(global_compiler_lock)  # the user's own Numba may be compiling
 
 
 @contextmanager
