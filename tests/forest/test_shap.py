@@ -1,5 +1,6 @@
+import weakref
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from math import factorial
 
 import numpy as np
@@ -14,7 +15,7 @@ from hornbeam.forest.shap.explain import explain
 from hornbeam.forest.shap.layout import layout_of
 from hornbeam.forest.tree import LEAF, NODE, Tree, to_words
 from hornbeam.runtime import pacing
-from tests.forest.generated import random_forest, random_table
+from tests.forest.generated import random_forest, random_table, random_tree
 
 KINDS = ["contributions", "approximate", "interactions"]
 
@@ -180,6 +181,23 @@ def test_threads_batches_and_other_rows_change_nothing(kind, monkeypatch):
     np.testing.assert_array_equal(explain(forest, table, kind, nthread=2), whole)
     for rows in (np.arange(0), np.array([200]), np.arange(300, 320)):
         np.testing.assert_array_equal(explain(forest, table.take(rows), kind), whole[rows])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_rows_of_a_large_forest_get_the_bits_that_they_have_in_a_batch(kind):
+    forest, rng, table = Forest(np.zeros(1, np.float32)), np.random.default_rng(0), random_table(100)
+    forest.add_round([random_tree(rng, 200, 1, 0) for _ in range(50)])
+    assert len(layout_of(forest).run_starts) > 3
+    whole = explain(forest, table, kind, nthread=1)
+    for nthread, rows in product((1, 2), ([3], [4], range(16), range(20, 37))):
+        np.testing.assert_array_equal(explain(forest, table.take(np.array(rows)), kind, nthread=nthread), whole[rows])
+
+
+def test_no_rows_or_results_are_held_after_a_call():
+    forest, table = covered_forest(0), random_table(3)
+    held = weakref.ref(table), weakref.ref(explain(forest, table))
+    del table
+    assert [reference() for reference in held] == [None, None]
 
 
 @pytest.mark.parametrize("kind", KINDS)

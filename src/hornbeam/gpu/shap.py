@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
-from hornbeam.forest.shap.approximate import credit_paths
+from hornbeam.forest.shap.approximate import credit_row
 from hornbeam.forest.shap.block import LayoutFields
 from hornbeam.forest.shap.exact import LEVEL, PathBlock, integrate_terms
 from hornbeam.forest.shap.explain import Kind, clear_lines, halve_pairs, write_block
@@ -25,7 +25,6 @@ from hornbeam.runtime.vectors import zeros
 _OWN = ("values", "sums", "pair_sums", "flags", "reaches", "outcomes", "recent", "levels", "inverses")
 _Block = namedtuple("_Block", (*LayoutFields._fields, *_OWN))  # type: ignore[misc]
 _ROWS_PER_PROCESSOR = 1024
-_credit_paths = helper(credit_paths.function)
 
 
 class _Job(Values, LayoutFields):
@@ -112,7 +111,7 @@ def _explain_row(state: _Job, thread: int, worker: int) -> None:
         clear_lines(block.sums)
         clear_lines(block.pair_sums)
         if state.approximate:
-            _credit_paths(block, output, 1)
+            credit_row(block, output)
         else:
             integrate_terms(block, output, zeros(1))
         halve_pairs(block)

@@ -49,10 +49,10 @@ class Block(LayoutFields):
 
 @helper
 def goes_left(split: Any, words: NDArray[np.uint32], value: np.float32) -> bool:
+    if split.set_words == NUMERIC:  # no branch on the value, which the processor could not foresee
+        return bool((value < split.threshold) | (np.isnan(value) & (split.missing_left != 0)))
     if np.isnan(value):
         return bool(split.missing_left)
-    if split.set_words == NUMERIC:
-        return bool(value < split.threshold)
     level = int(value)
     if not 0 <= level >> 5 < split.set_words:
         return True

@@ -31,7 +31,6 @@ from hornbeam.runtime.vectors import aligned_zeros, as_vectors, has_bit, is_belo
 
 _ONE = np.float32(1)
 _VECTOR_WORDS = 24  # a longer set is quicker to test row by row
-_SETTLE_SPLITS = 2048  # about as many small effects are summed before they meet the large totals
 _LEFT, _RIGHT, _PULL, _FOLLOWS, _N_FLAGS = range(5)
 LEVEL = np.dtype([("place", "u4"), ("hidden", "u4")], align=True)
 
@@ -74,6 +73,20 @@ def _test(block: PathBlock, split: Any, zero: Any) -> Any:
 
 
 @helper
+def divide_rows(block: PathBlock, split: Any, rows: Any, zero: Any) -> Any:
+    """Note which of some rows go to each side of a split, and return those that go left."""
+    flags, at, left = as_vectors(block.flags, zero), split.depth * _N_FLAGS, rows * _test(block, split, zero)
+    flags[at + _LEFT], flags[at + _RIGHT] = left, rows - left
+    return left
+
+
+@helper
+def rows_entering(block: PathBlock, split: Any, zero: Any) -> Any:
+    """The rows that were last sent down a split's entry."""
+    return as_vectors(block.flags, zero)[(split.depth - 1) * _N_FLAGS + split.side] if split.depth else zero + _ONE
+
+
+@helper
 def _cross(block: PathBlock, parent: Any, split: Any, points: Any, zero: Any) -> None:
     """Go down a split's entry."""
     flags, reaches, inverses = as_vectors(block.flags, zero), as_vectors(block.reaches, zero), block.inverses
@@ -92,10 +105,8 @@ def _cross(block: PathBlock, parent: Any, split: Any, points: Any, zero: Any) ->
 def _enter(block: PathBlock, split: Any, zero: Any) -> None:
     flags, at = as_vectors(block.flags, zero), split.depth * _N_FLAGS
     on_path = flags[split.earlier * _N_FLAGS + _FOLLOWS]
-    left = on_path * _test(block, split, zero)
-    right = on_path - left
-    flags[at + _LEFT], flags[at + _RIGHT] = left, right
-    flags[at + _PULL] = left * split.shares[1] - right * split.shares[0]
+    left = divide_rows(block, split, on_path, zero)
+    flags[at + _PULL] = left * split.shares[1] - (on_path - left) * split.shares[0]
 
 
 @helper
@@ -170,15 +181,12 @@ def _tour(block: PathBlock, term: Any, zero: Any) -> None:
 @helper
 def integrate_terms(block: PathBlock, output: int, zero: Any) -> None:
     """Add one output's values to the sums of a block that is as wide as the vector ``zero``."""
-    n_lines, end, n_recent = len(block.sums), block.term_starts[output + 1], 0
     sums, recent = as_vectors(block.sums, zero), as_vectors(block.recent, zero)
-    for position in range(block.term_starts[output], end):
+    for position in range(block.term_starts[output], block.term_starts[output + 1]):
         _tour(block, block.terms[position], zero)
-        n_recent += block.terms[position].n_splits
-        if n_recent > _SETTLE_SPLITS + n_lines or position == end - 1:
-            for line in range(n_lines):
+        if block.terms[position].ends_run:
+            for line in range(len(block.sums)):
                 sums[line], recent[line] = sums[line] + recent[line], zero
-            n_recent = 0
 
 
 def exact_method(width: int) -> Task:

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.table import Table
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.shap.approximate import credit_paths
+from hornbeam.forest.shap.approximate import approximate_method
 from hornbeam.forest.shap.block import Block, block_at
 from hornbeam.forest.shap.exact import PathBlock, exact_method
 from hornbeam.forest.shap.layout import ShapLayout, layout_of
@@ -29,6 +30,7 @@ Kind = Literal["contributions", "approximate", "interactions"]
 
 _NARROW, _WIDE = 16, 64  # rows in a block
 _EXACT_METHODS = {width: exact_method(width) for width in (_NARROW, _WIDE)}
+_APPROXIMATE_METHODS = {width: approximate_method(width) for width in (_NARROW, _WIDE)}
 _WIDE_LINES = 1 << 16  # a wide block has at most this many lines of scratch, which is 16 MiB
 _TILE = 96
 
@@ -36,7 +38,36 @@ _TILE = 96
 def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
     """Write all of ``result`` but the bias, on the CPU."""
     with team(nthread) as threads:
-        _Job(layout, table, result).run(layout, kind, threads)
+        reader, interactions = Reader(table, layout.features, layout.ranks), kind == "interactions"
+        if table.n_rows <= _NARROW * threads.size and not interactions:
+            _fill_few(layout, reader, kind, result, threads)
+            return
+        n_lines = 3 * (len(layout.features) + layout.depth * layout.most_points)
+        n_lines += len(layout.pairs[0]) if interactions else 0
+        width = _WIDE if table.n_rows > _NARROW * threads.size and n_lines <= _WIDE_LINES else _NARROW
+        n_workers = threads.size if table.n_rows > width or result.shape[1] > 1 else 1
+        _Job(layout, kind, width, n_workers).run(reader, result, threads)
+
+
+def _fill_few(layout: ShapLayout, reader: Reader, kind: Kind, result: NDArray[Any], threads: Team) -> None:
+    """Setting up would cost more than a few rows do, so jobs are kept.
+
+    Where one thread would have all the work, the runs are shared out, and then added in their order.
+    """
+    by_run = kind == "contributions" and result.shape[1] == 1 and reader.n_rows <= _NARROW
+    by_run = by_run and threads.size > 1 and len(layout.run_starts) > 2
+    idle = _idle_jobs.setdefault(layout, {}).setdefault((kind, threads.size, by_run), [])
+    try:
+        job = idle.pop()
+    except IndexError:
+        job = _Job(layout, kind, _NARROW, threads.size, by_run)
+    if by_run:
+        runs = np.empty((reader.n_rows, len(layout.run_starts) - 1, len(layout.features)), np.float32)
+        job.run(reader, runs, threads)
+        result[:, 0, layout.features] = np.add.accumulate(runs, axis=1)[:, -1]
+    else:
+        job.run(reader, result, threads)
+    idle.append(job)
 
 
 def explain(
@@ -89,22 +120,31 @@ class _Job(Struct):
     first_item = Int()
     blocks = Array(np.int64)  # each worker's, by address
 
-    def __init__(self, layout: ShapLayout, table: Table, result: NDArray[Any]) -> None:
-        super().__init__(reader=Reader(table, layout.features, layout.ranks), features=layout.features)
-        self.n_outputs, self.line_step = result.shape[1], 1 if result.ndim == 3 else result.shape[2] + 1
+    def __init__(self, layout: ShapLayout, kind: Kind, width: int, n_workers: int, by_run: bool = False) -> None:
+        """With ``by_run``, the result has runs in place of outputs, and lines in place of features."""
+        method = (_APPROXIMATE_METHODS if kind == "approximate" else _EXACT_METHODS)[width]
+        self._blocks, self._width = [PathBlock(layout, width, kind == "interactions") for _ in range(n_workers)], width
+        super().__init__(method=method.address, blocks=np.array([block.address for block in self._blocks], np.int64))
+        self.features = np.arange(len(layout.features)) if by_run else layout.features
+        self._first_share = 1024 if by_run else 2  # a run takes under a millisecond
+        for block in self._blocks if by_run else ():
+            block.term_starts = layout.run_starts
+
+    def run(self, reader: Reader, result: NDArray[Any], threads: Team) -> None:
+        """The job then lets go of the caller's rows and result."""
+        self.reader, self.n_outputs = reader, result.shape[1]
+        self.line_step = 1 if result.ndim == 3 else result.shape[2] + 1
         field = "narrow_result" if result.dtype == np.float32 else "wide_result"
         setattr(self, field, result.reshape(*result.shape[:2], -1))
+        for block in self._blocks:
+            block.end = 0
+        run_in_turns(
+            threads, _explain_block, self, -(-reader.n_rows // self._width) * self.n_outputs, self._first_share
+        )
+        del vars(self)["reader"], vars(self)[field]
 
-    def run(self, layout: ShapLayout, kind: Kind, threads: Team) -> None:
-        n_rows, interactions = self.reader.n_rows, kind == "interactions"
-        n_lines = 3 * (len(layout.features) + layout.depth * layout.most_points)
-        n_lines += len(layout.pairs[0]) if interactions else 0
-        width = _WIDE if n_rows > _NARROW * threads.size and n_lines <= _WIDE_LINES else _NARROW
-        n_items = -(-n_rows // width) * self.n_outputs
-        make, method = (Block, credit_paths) if kind == "approximate" else (PathBlock, _EXACT_METHODS[width])
-        blocks = [make(layout, width, interactions) for _ in range(threads.size if n_items > 1 else 1)]
-        self.method, self.blocks = method.address, np.array([block.address for block in blocks], np.int64)
-        run_in_turns(threads, _explain_block, self, n_items, first_share=2)
+
+_idle_jobs: WeakKeyDictionary[ShapLayout, dict[tuple[Kind, int, bool], list[_Job]]] = WeakKeyDictionary()
 
 
 @helper

@@ -5,6 +5,7 @@ its parent, and is named by the split's depth. The root's entry, 0, stands for n
 every row follows it, and its ``fraction`` is 1.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -40,7 +41,12 @@ SPLIT = np.dtype(
 )
 
 # A tree's part in one output. A tree with vector leaves has several, which share its splits.
-TERM = np.dtype([(name, "i8") for name in ("first_split", "n_splits", "first_mean", "first_point", "n_points")])
+TERM = np.dtype(
+    [(name, "i8") for name in ("first_split", "n_splits", "first_mean", "first_point", "n_points", "ends_run")]
+)
+
+# The effects of a *run* of terms, with about this many splits, are summed before they meet the large totals.
+_RUN_SPLITS = 2048
 
 # A point of a Gauss-Legendre rule on [0, 1]. ``rest`` is 1 - t, rounded only once.
 POINT = np.dtype([("t", "f4"), ("rest", "f4"), ("weight", "f4")], align=True)
@@ -78,6 +84,11 @@ class ShapLayout:
     """The most splits on a path."""
 
     most_points: int
+
+    @cached_property
+    def run_starts(self) -> NDArray[np.int64]:
+        """(runs + 1,): where each run's terms begin."""
+        return np.append(np.int64(0), np.flatnonzero(self.terms["ends_run"]) + 1)
 
     @cached_property
     def pairs(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -132,7 +143,7 @@ def _lay_out(trees: list[Tree], precise: frozenset[int], n_outputs: int) -> Shap
     used = np.bincount(splits["line"]) > 0
     splits["line"] = (used.cumsum() - 1)[splits["line"]]
     return ShapLayout(
-        terms=np.array([term for own in terms for term in own], TERM),
+        terms=np.array([term for own in terms for term in _in_runs(own, _RUN_SPLITS + used.sum().item())], TERM),
         term_starts=np.cumsum([0, *map(len, terms)], dtype=np.int64),
         splits=splits,
         means=draft.means[: draft.n_means],
@@ -144,6 +155,15 @@ def _lay_out(trees: list[Tree], precise: frozenset[int], n_outputs: int) -> Shap
         depth=int(splits["depth"].max(initial=-1)) + 1,
         most_points=max(first_points, default=0),
     )
+
+
+def _in_runs(terms: list[tuple[int, ...]], run_splits: int) -> Iterator[tuple[int, ...]]:
+    """One output's terms, each with its ``ends_run``."""
+    n_splits = 0
+    for term in terms:
+        n_splits += term[1]
+        yield *term, (ends_run := n_splits > run_splits or term is terms[-1])
+        n_splits = 0 if ends_run else n_splits
 
 
 @cache
