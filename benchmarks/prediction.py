@@ -1,5 +1,6 @@
 """Times prediction from one model file, which XGBoost trains, in each library: python -m benchmarks.prediction."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib import import_module
@@ -14,6 +15,7 @@ from benchmarks.problem import Problem, take
 from benchmarks.saved import SHAPES, Job, run
 
 _SINGLE_ROWS, _LOADED_TREES = 1000, 1000
+_SMALL_BATCHES, _SMALL_CALLS = (20, 200, 1000), 20
 
 
 def _jobs(library: str, file: Path, batch: Any, with_loading: bool) -> dict[str, Job]:
@@ -31,7 +33,14 @@ def _jobs(library: str, file: Path, batch: Any, with_loading: bool) -> dict[str,
         rows = np.ascontiguousarray(frame.apply(_codes), np.float32)[:, None]
         jobs["NumPy row"] = Job(partial(booster.inplace_predict, validate_features=False), lambda: list(rows))
         jobs["frame row"] = Job(booster.inplace_predict, lambda: [frame.iloc[[i]] for i in range(len(frame))[::20]])
+        for size in _SMALL_BATCHES:
+            places = np.arange(_SMALL_CALLS * size).reshape(-1, size) % len(frame)
+            jobs[f"{size} NumPy rows"] = Job(jobs["NumPy row"].call, partial(list, rows[places, 0]))
+            jobs[f"{size} frame rows"] = Job(booster.inplace_predict, partial(list, [frame.iloc[i] for i in places]))
     if with_loading:
+        jobs["pickle and predict"] = Job(
+            lambda data: pickle.loads(pickle.dumps(booster)).inplace_predict(data), lambda: [head]
+        )
         jobs["load and predict"] = Job(
             lambda data: module.Booster(model_file=file).inplace_predict(data), lambda: [head]
         )

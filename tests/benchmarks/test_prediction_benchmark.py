@@ -28,7 +28,7 @@ def flags(shared_data, monkeypatch):
 def test_every_job_is_reported(flags, capsys):
     main(flags)
     printed = capsys.readouterr().out
-    for job in ("inplace_predict", "predict", "NumPy row", "frame row", "load and predict"):
+    for job in ("inplace_predict", "predict", "NumPy row", "frame row", "200 frame rows", "load and predict"):
         assert f"\n{job}, against XGBoost" in printed
 
 

@@ -27,8 +27,7 @@ import scipy.sparse
 import hornbeam as xgb
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.reader import Reader
-from hornbeam.forest.mask_lanes import MASK_ROWS
-from hornbeam.forest.masks import MaskPass, MaskPlan
+from hornbeam.forest.masks import MaskPlan
 from hornbeam.forest.predictor import predict_margins, prepare
 from hornbeam.params.table import READERS
 from hornbeam.runtime.team import Team
@@ -107,9 +106,9 @@ def check_routes_agree(booster, features):
     assert np.array_equal(alone, walked[3:4], equal_nan=True)
 
     def by_masks(forest, rounds, table, nthread, **results):
-        layout = prepare(forest).layout
+        layout = (prepared := prepare(forest)).layout
         reader = Reader(table, layout.features, layout.ranks)
-        MaskPass(MaskPlan(layout, threads), 1, **results).run(reader, MASK_ROWS, threads)
+        prepared.new_pass(MaskPlan(layout, threads), reader, 1, **results).read(reader.n_rows, threads)
 
     if forest.trees:
         table = to_model_table(features, booster.model.schema)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.booster.one_row import OneRowPool
+from hornbeam.booster.small_batches import SmallBatches
 from hornbeam.booster.state import State
 from hornbeam.boosting.start import base_margins
 from hornbeam.data.gpu_arrays import to_gpu
@@ -36,8 +36,8 @@ class Predicting(State):
         return processor_for(self._params.device)
 
     @cached_property
-    def _one_row(self) -> OneRowPool:
-        return OneRowPool()
+    def _small_batches(self) -> SmallBatches:
+        return SmallBatches()
 
     def predict(
         self,
@@ -88,9 +88,9 @@ class Predicting(State):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
         rounds, raw = self._rounds(iteration_range), predict_type == "margin"
         if type(data) is np.ndarray and base_margin is None and isinstance(missing, float) and math.isnan(missing):
-            values = self._one_row.predict(self.model, self._params.objective, data, rounds, raw)
+            values = self._predict_small(data, rounds, raw, strict_shape)
             if values is not None:
-                return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
+                return values
         if isinstance(data, DMatrix):
             raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
         table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
@@ -109,6 +109,12 @@ class Predicting(State):
             raise ValueError(f"iteration_range is {iteration_range}, but the model has {n_rounds} rounds")
         return range(start, stop or n_rounds)
 
+    def _predict_small(
+        self, data: NDArray[Any], rounds: range | None, raw: bool, strict_shape: bool
+    ) -> NDArray[Any] | None:
+        values = self._small_batches.predict(self.model, self._params, data, rounds, raw)
+        return values[:, 0] if values is not None and values.shape[1] == 1 and not strict_shape else values
+
     def _predict(
         self,
         forest: Forest,
@@ -118,6 +124,11 @@ class Predicting(State):
         raw: bool,
         strict_shape: bool,
     ) -> NDArray[Any]:
+        is_plain = type(table.dense) is np.ndarray and not table.columns and math.isnan(table.schema.missing)
+        if is_plain and base_margin is None and forest is self.model.forest:
+            small = self._predict_small(np.asarray(table.dense), rounds, raw, strict_shape)
+            if small is not None:
+                return small
         params, start = self._params, base_margins(self.model, base_margin)
         values = predict_margins(forest, table, rounds, start, params.nthread, self._processor.run_trees)
         if start is not None and forest.offset is not None:

@@ -43,16 +43,28 @@ class Pass(Struct):
     state = Int()
 
     work: ClassVar[Task]
+    least_rows: ClassVar[int] = 1
+    """A block that is cut short to give each thread one keeps a multiple of this many rows."""
 
-    def run(self, reader: Reader, block_rows: int, threads: Team) -> None:
-        """Read each block and work on it."""
+    @classmethod
+    def share_of(cls, n_rows: int, n_workers: int) -> int:
+        """The rows that fall to each worker."""
+        return -(-n_rows // (n_workers * cls.least_rows)) * cls.least_rows
+
+    def open(self, reader: Reader, most_rows: int, n_workers: int) -> None:
+        """Get ready for any number of calls to ``read``, in blocks of up to ``most_rows``."""
         self.function, self.state = self.work.address, self.address
-        self._read(reader, block_rows, threads)
+        self._allocate(reader, most_rows, 1 if reader.n_rows <= min(self.least_rows, most_rows) else n_workers)
+
+    def read(self, n_rows: int, threads: Team) -> None:
+        """Read each block of the first rows, and work on it."""
+        self._read(n_rows, min(self.share_of(n_rows, threads.size), self._most_rows), threads)
 
     def keep(self, reader: Reader, block_rows: int, threads: Team) -> None:
         """Read a table that is not sparse, once for any number of calls to ``run_kept``."""
         self.kept = True
-        self._read(reader, block_rows, threads)
+        self._allocate(reader, block_rows, -(-reader.n_rows // block_rows))
+        self._read(reader.n_rows, block_rows, threads)
 
     def share(self, other: "Pass") -> None:
         """Use the blocks that another pass keeps."""
@@ -61,15 +73,16 @@ class Pass(Struct):
     def run_kept(self, threads: Team) -> None:
         threads.run(self.work, self, len(self.blocks))
 
-    def _read(self, reader: Reader, block_rows: int, threads: Team) -> None:
-        n_blocks = -(-reader.n_rows // block_rows)
-        self.reader, self.n_rows, self.block_rows = reader, reader.n_rows, block_rows
-        n_held = n_blocks if self.kept or n_blocks == 1 else threads.size
-        padded = block_rows + _PADDING if block_rows > _PADDING else block_rows
+    def _allocate(self, reader: Reader, most_rows: int, n_held: int) -> None:
+        self.reader, self._most_rows = reader, most_rows
+        padded = most_rows + _PADDING if most_rows > _PADDING else most_rows
         self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
         if len(reader.own_lines) < len(reader.sources):
             self.blocks.fill(reader.absent)
-        run_in_turns(threads, _read_and_work, self, n_blocks, first_share=16)
+
+    def _read(self, n_rows: int, block_rows: int, threads: Team) -> None:
+        self.n_rows, self.block_rows = n_rows, block_rows
+        run_in_turns(threads, _read_and_work, self, -(-n_rows // block_rows), first_share=16)
 
 
 @helper

@@ -47,6 +47,8 @@ class Forest:
             return self.trees[:]
         if rounds and not (0 <= rounds[0] < self.n_rounds and 0 <= rounds[-1] < self.n_rounds):
             raise ValueError(f"rounds {rounds[0]} to {rounds[-1]} were asked for, but the model has {self.n_rounds}")
+        if rounds and rounds.step == 1:
+            return self.trees[self.round_starts[rounds.start] : self.round_starts[rounds.stop]]
         return [tree for i in rounds for tree in self.trees[self.round_starts[i] : self.round_starts[i + 1]]]
 
     def sliced(self, rounds: range) -> "Forest":

@@ -49,20 +49,21 @@ def _xor_over(builder: Any, masks: Any, first: Any, stop: Any, step: Any, slot_o
 
 
 @intrinsic
-def compare_line(_: Any, masks: Any, slot: Any, line: Any, threshold: Any) -> Any:
-    """Set a mask to the rows where ``value >= threshold``."""
+def compare_line(_: Any, masks: Any, slot: Any, line: Any, threshold: Any, n_rows: Any) -> Any:
+    """Set a mask to the rows where ``value >= threshold``. It reads 128 rows at a time, until it has ``n_rows``."""
 
-    def write(builder: Any, masks: Any, slot: Any, line: Any, threshold: Any) -> None:
-        mask = _filled(builder, 0)
-        for first in range(0, 32, 8):  # a byte at a time, so that few constants take up registers
-            byte = _filled(builder, 0)
+    def write(builder: Any, masks: Any, slot: Any, line: Any, threshold: Any, n_rows: Any) -> None:
+        mask = cgutils.alloca_once_value(builder, _filled(builder, 0).value)
+        with cgutils.for_range_slice(builder, I64(0), n_rows, I64(8 * MASK_WORDS)) as (row, _):
+            byte = _filled(builder, 0)  # a byte at a time, so that few constants take up registers
             for bit in range(8):
-                passed = _load(builder, line, I64((first + bit) * MASK_WORDS)) >= threshold
+                passed = _load(builder, builder.gep(line, [row]), I64(bit * MASK_WORDS)) >= threshold
                 byte |= passed.select(_filled(builder, 1 << bit), 0)
-            mask |= byte << first
-        mask.store(builder.gep(masks, [slot]))
+            first = builder.trunc(builder.udiv(row, I64(MASK_WORDS)), I32)
+            builder.store((byte << first | Lanes(builder, builder.load(mask))).value, mask)
+        Lanes(builder, builder.load(mask)).store(builder.gep(masks, [slot]))
 
-    return _operation(write, masks, slot, line, threshold)
+    return _operation(write, masks, slot, line, threshold, n_rows)
 
 
 @intrinsic

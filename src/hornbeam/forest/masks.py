@@ -170,6 +170,8 @@ class MaskPass(Pass):
     masks = Array(np.uint32, 2)  # (workers, words)
     codes = Array(np.uint16, 2)  # (workers, rows)
 
+    least_rows = MASK_ROWS // 2  # splits cost as much for fewer rows, so smaller blocks would save little
+
     def __init__(self, plan: MaskPlan, n_workers: int, **results: NDArray[Any]) -> None:
         masks = aligned_empty((n_workers, plan.most_leaves + 1 + len(plan.order), MASK_WORDS), np.uint32)
         masks[:, 0], masks[:, plan.most_leaves] = 0xFFFFFFFF, 0
@@ -184,12 +186,12 @@ def _code_place(row: int) -> Any:
 
 
 @helper
-def _compare_all(plan: MaskPlan, block: NDArray[np.float32], masks: NDArray[np.uint32]) -> None:
+def _compare_all(plan: MaskPlan, block: NDArray[np.float32], count: int, masks: NDArray[np.uint32]) -> None:
     keys, first = plan.keys[1:], plan.most_leaves + 1
     for number in plan.order:
         key = keys[unsigned(number)]
         threshold = reinterpret(np.uint32(key), np.float32)
-        compare_line(masks, (first + number) * MASK_WORDS, block[unsigned(key >> 32)], threshold)
+        compare_line(masks, (first + number) * MASK_WORDS, block[unsigned(key >> 32)], threshold, count)
 
 
 @task
@@ -201,7 +203,7 @@ def _mask_block(state: MaskPass, item: int, worker: int) -> None:
         block_at(state, item, worker),
     )
     masks, codes, edges = state.masks[worker], state.codes[worker], plan.edges
-    _compare_all(plan, block, masks)
+    _compare_all(plan, block, count, masks)
     for position in range(len(plan.parts)):
         tree, part = plan.layout.trees[position], plan.parts[position]
         for own in plan.sets[part.first_set : part.first_set + part.n_sets]:

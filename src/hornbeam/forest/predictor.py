@@ -30,8 +30,10 @@ _FEW_WALKS = 50_000  # rows times trees, below which masks cannot repay their pl
 
 # Rough nanoseconds: of a row's step, and of the parts of a block of masks.
 _STEP, _SET_STEP = 1.1, 2.5
-_TREE, _SPLIT, _COMPARISON, _EDGE = 200, 3, 16, 0.7
+_TREE, _SPLIT, _EDGE = 50, 3, 0.7
+_LEAVES, _COMPARISON = 150, 16  # these two follow the rows in the block
 _PLAN, _PLAN_SPLIT = 100_000, 60
+_WAKING = 50_000  # work that is worth another thread
 
 
 class Prepared:
@@ -47,34 +49,41 @@ class Prepared:
         """The time to walk a row, the least time for a block of masks, and the number of splits."""
         trees = self.layout.trees
         splits = trees["size"] // 2
-        fits = splits.max() < 1 << CODE_BITS and len(self.layout.features) <= _MOST_MASK_LINES
+        fits = splits.max(initial=0) < 1 << CODE_BITS and len(self.layout.features) <= _MOST_MASK_LINES
         walk = (trees["depth"] * np.where(trees["has_sets"], _SET_STEP, _STEP) + _STEP).sum()
         return float(walk), float(len(trees) * _TREE + splits.sum() * _SPLIT) if fits else np.inf, int(splits.sum())
 
+    def repays_threads(self, n_rows: int) -> bool:
+        return n_rows > Walk.least_rows and n_rows * self._costs[0] > _WAKING
+
     def plan_for(self, n_rows: int, threads: Team) -> MaskPlan | None:
         """The plan, if masks should be quicker than walking."""
-        (per_row, per_block, n_splits), n_blocks = self._costs, -(-n_rows // MASK_ROWS)
-        walk_sharers, mask_sharers = min(threads.size, -(-n_rows // WALK_ROWS)), min(threads.size, n_blocks)
-        walking, turns = n_rows * per_row / walk_sharers, n_blocks / mask_sharers
+        (per_row, per_block, n_splits), mask_rows = self._costs, min(n_rows, MaskPass.share_of(n_rows, threads.size))
+        walking, fill = min(n_rows, Walk.share_of(n_rows, threads.size)) * per_row, mask_rows / MASK_ROWS
+        turns = max(fill, 1)
+        masking = turns * per_block + fill * len(self.trees) * _LEAVES
         if self._plan is None:
-            self._lost += max(walking - turns * per_block, 0)
+            self._lost += max(walking - masking, 0)
             if self._lost < _PLAN + n_splits * _PLAN_SPLIT:
                 return None
             self._plan = MaskPlan(self.layout, threads)
         plan = self._plan
-        per_block += len(plan.order) * _COMPARISON + plan.n_edges * _EDGE
-        return plan if len(plan.order) < MOST_COMPARISONS and turns * per_block < walking else None
+        masking += max(fill, 0.25) * len(plan.order) * _COMPARISON + turns * plan.n_edges * _EDGE
+        return plan if len(plan.order) < MOST_COMPARISONS and masking < walking else None
+
+    def new_pass(self, plan: MaskPlan | None, reader: Reader, n_workers: int, **results: NDArray[Any]) -> Pass:
+        """A pass that is open for the reader's rows: by masks if there is a plan, and else by walking."""
+        made = MaskPass(plan, n_workers, **results) if plan else Walk(self.layout, n_workers, **results)
+        walk_rows = min(reader.n_rows, WALK_ROWS, max(_WALK_CELLS // max(len(self.layout.features), 1), 16))
+        made.open(reader, MASK_ROWS if plan else walk_rows, n_workers)
+        return made
 
     def run(self, table: Table, threads: Team, **results: NDArray[Any]) -> None:
         """Add to ``margins``, or fill ``leaves``."""
-        if not table.n_rows or not self.trees:
+        if not (n_rows := table.n_rows) or not self.trees:
             return
-        layout, reader = self.layout, Reader(table, self.layout.features, self.layout.ranks)
-        if plan := self.plan_for(table.n_rows, threads):
-            MaskPass(plan, threads.size, **results).run(reader, MASK_ROWS, threads)
-        else:
-            block_rows = min(table.n_rows, WALK_ROWS, max(_WALK_CELLS // max(len(layout.features), 1), 16))
-            Walk(layout, threads.size, **results).run(reader, block_rows, threads)
+        reader = Reader(table, self.layout.features, self.layout.ranks)
+        self.new_pass(self.plan_for(n_rows, threads), reader, threads.size, **results).read(n_rows, threads)
 
 
 _prepared: WeakKeyDictionary[Forest, Prepared] = WeakKeyDictionary()
@@ -90,8 +99,9 @@ def prepare(forest: Forest, rounds: range | None = None) -> Prepared:
 
 def run_trees(forest: Forest, rounds: range | None, table: Table, nthread: int | None, **results: NDArray[Any]) -> None:
     """On the CPU, add to ``margins`` or fill ``leaves``."""
-    with team(nthread) as threads:
-        prepare(forest, rounds).run(table, threads, **results)
+    prepared = prepare(forest, rounds)
+    with team(nthread if prepared.repays_threads(table.n_rows) else 1) as threads:
+        prepared.run(table, threads, **results)
 
 
 def predict_margins(

@@ -69,6 +69,8 @@ class Walk(Pass):
     layout = Ref(Layout)
     places = Array(np.uint32, 2)  # (workers, rows): the step that each row has reached
 
+    least_rows = 32  # threads that wrote their margins closer together would slow each other
+
     def __init__(self, layout: Layout, n_workers: int, **results: NDArray[Any]) -> None:
         places = np.empty((n_workers, 4 * WALK_ROWS), np.uint32)  # workers' rows lie well apart
         super().__init__(layout=layout, places=places, **results)
@@ -105,52 +107,57 @@ Walk.work = _walk_block
 
 
 class RowWalk(Struct):
-    """``walk_row`` sets ``margins`` from ``row``, which has every feature, with NaN for missing."""
+    """``walk_rows`` sets the first ``margins`` from the first ``rows``, one row at a time."""
 
     layout = Ref(Layout)
     features = Array(np.intp)
     intercept = Array(np.float32)
-    row = Array(np.float64, 2)  # (1, features)
-    margins = Array(np.float32, 2)  # (outputs, 1)
+    rows = Array(np.float64, 2)  # (rows, all features), with NaN for missing
+    margins = Array(np.float32, 2)  # (outputs, rows)
+    n_rows = Int()
     block = Array(np.float32, 2)
     places = Array(np.uint32)
     next_function = Int()  # a task to run on the margins, if any, which saves a call from Python
     next_state = Int()
 
-    def __init__(self, layout: Layout, intercept: NDArray[np.float32], n_features: int) -> None:
-        super().__init__(layout=layout, features=layout.features, intercept=intercept)
-        self.row, self.margins = np.empty((1, n_features)), np.zeros((len(intercept), 1), np.float32)
+    def __init__(
+        self, layout: Layout, intercept: NDArray[np.float32], rows: NDArray[np.float64], margins: NDArray[np.float32]
+    ) -> None:
+        super().__init__(layout=layout, features=layout.features, intercept=intercept, rows=rows, margins=margins)
         self.block = np.zeros((max(len(layout.features), 1), 1), np.float32)
         self.places = np.empty(_TREES_AT_ONCE, np.uint32)
 
 
 @helper
-def _add_leaves(layout: Layout, trees: NDArray[Any], places: NDArray[np.uint32], margins: NDArray[np.float32]) -> None:
-    steps, total = layout.steps, margins[0, 0]
+def _add_leaves(
+    layout: Layout, trees: NDArray[Any], places: NDArray[np.uint32], margins: NDArray[np.float32], row: Any
+) -> None:
+    steps, total = layout.steps, margins[0, row]
     for i in range(len(trees)):
         tree = trees[i]
         if len(margins) == 1:  # in a register, since each sum waits for the last
             total += steps[places[i]].threshold
-            margins[0, 0] = total
+            margins[0, row] = total
             continue
         leaf = tree.first_value + layout.numbers[places[i]] * tree.width
         for k in range(tree.width):
-            margins[unsigned(tree.output + k), 0] += layout.values[unsigned(leaf + k)]
+            margins[unsigned(tree.output + k), row] += layout.values[unsigned(leaf + k)]
 
 
 @task
-def walk_row(walk: RowWalk, item: int, worker: int) -> None:
-    layout, features, row, block, margins = walk.layout, walk.features, walk.row[0], walk.block, walk.margins
-    for line in range(len(features)):
-        block[line, 0] = as_float32(row[unsigned(features[line])], np.nan)
-    for output in range(len(margins)):
-        margins[output, 0] = walk.intercept[output]
-    for first in range(0, len(layout.trees), _TREES_AT_ONCE):
-        trees = layout.trees[first : first + _TREES_AT_ONCE]
-        places, depth, has_sets = walk.places[: len(trees)], 0, 0
-        for i in range(len(trees)):
-            places[i], depth, has_sets = trees[i].root, max(depth, trees[i].depth), has_sets | trees[i].has_sets
-        _walk(layout, block, places, depth, has_sets != 0, 0)
-        _add_leaves(layout, trees, places, margins)
+def walk_rows(walk: RowWalk, item: int, worker: int) -> None:
+    layout, features, rows, block, margins = walk.layout, walk.features, walk.rows, walk.block, walk.margins
+    for row in range(walk.n_rows):
+        for line in range(len(features)):
+            block[line, 0] = as_float32(rows[row, unsigned(features[line])], np.nan)
+        for output in range(len(margins)):
+            margins[output, row] = walk.intercept[output]
+        for first in range(0, len(layout.trees), _TREES_AT_ONCE):
+            trees = layout.trees[first : first + _TREES_AT_ONCE]
+            places, depth, has_sets = walk.places[: len(trees)], 0, 0
+            for i in range(len(trees)):
+                places[i], depth, has_sets = trees[i].root, max(depth, trees[i].depth), has_sets | trees[i].has_sets
+            _walk(layout, block, places, depth, has_sets != 0, 0)
+            _add_leaves(layout, trees, places, margins, unsigned(row))
     if walk.next_function and call_task(walk.next_function, walk.next_state, item, worker):
         raise RuntimeError

@@ -7,6 +7,7 @@ import pytest
 
 import hornbeam as xgb
 from hornbeam.booster import predicting
+from hornbeam.booster.small_batches import SmallBatches
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.normal(size=(300, 2)), RNG.integers(5, size=300) * 3]
@@ -27,6 +28,12 @@ def matrix(labels=Y, **info):
     return xgb.DMatrix(X, labels, feature_types=["q", "q", "c"], **info)
 
 
+def in_general(booster, rows, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SmallBatches, "predict", lambda *_: None)
+        return booster.inplace_predict(rows, **options)
+
+
 def one_by_one(booster, rows, **options):
     return np.concatenate([booster.inplace_predict(row[None], **options) for row in rows])
 
@@ -37,17 +44,39 @@ def test_plain_rows_skip_the_general_route_and_give_its_bits(monkeypatch, object
     params, labels = TASKS[objective]
     booster = xgb.train(params | {"objective": objective}, matrix(labels), 40)
     for rows in (X[:40], X[:40].astype(np.float32)):
-        wanted = booster.inplace_predict(rows, **options)
+        wanted = in_general(booster, rows, **options)
         with monkeypatch.context() as patch:
             patch.delattr(predicting, "to_model_table")
             np.testing.assert_array_equal(one_by_one(booster, rows, **options), wanted, strict=True)
-            np.testing.assert_array_equal(booster.inplace_predict(rows[:5], **options), wanted[:5], strict=True)
+            for n in (5, 40, 9):
+                np.testing.assert_array_equal(booster.inplace_predict(rows[:n], **options), wanted[:n], strict=True)
+
+
+@pytest.mark.parametrize("nthread", [1, 2])
+@pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic", "multi:softprob"])
+def test_batches_of_changing_sizes_give_the_general_routes_bits(monkeypatch, objective, nthread):
+    params, labels = TASKS[objective]
+    booster = xgb.train(params | {"objective": objective, "nthread": nthread}, xgb.DMatrix(np.c_[X, X], labels), 80)
+    rows = np.tile(X, (7, 2)) + RNG.normal(size=(2100, 6))
+    wanted = in_general(booster.copy(), rows)
+    monkeypatch.delattr(predicting, "predict_margins")
+    parts = [slice(i, i + n) for i, n in enumerate([20, 33, 1, 129, 2048, 9, 257, 128, 513, 8, 100, 1025, 385])]
+    for form in (np.asarray, np.asfortranarray, pd.DataFrame, xgb.DMatrix):
+        predict = booster.predict if form is xgb.DMatrix else booster.inplace_predict
+        for part, result in [(part, predict(form(rows[part]))) for part in parts]:
+            np.testing.assert_array_equal(result, wanted[part], strict=True)
+
+
+def test_a_model_without_splits_predicts_a_batch():
+    for rounds in (0, 2):
+        booster = xgb.train({"gamma": 1e9}, matrix(), rounds)
+        np.testing.assert_array_equal(booster.inplace_predict(X[:200]), in_general(booster, X[:200]))
 
 
 @pytest.mark.parametrize("missing", [np.nan, 3, None])
 def test_unknown_levels_and_markers_mean_what_they_do_in_a_batch(missing):
     booster, rows = xgb.train({}, matrix(), 5), np.c_[X[:30, :2], np.arange(30) / 2 - 1]
-    wanted = booster.inplace_predict(rows, missing=missing)
+    wanted = in_general(booster, rows, missing=missing)
     np.testing.assert_array_equal(one_by_one(booster, rows, missing=missing), wanted)
 
 
@@ -62,7 +91,8 @@ def test_a_row_sees_every_change_to_the_model():
     other = xgb.train({"objective": "binary:logistic"}, matrix(Y > 1), 3).save_raw()
     for change in (booster.reset, lambda: booster.update(data), lambda: booster.load_model(other)):
         change()
-        np.testing.assert_array_equal(one_by_one(booster, X[:20]), booster.inplace_predict(X[:20]))
+        np.testing.assert_array_equal(one_by_one(booster, X[:20]), in_general(booster, X[:20]))
+        np.testing.assert_array_equal(booster.inplace_predict(X[:20]), in_general(booster, X[:20]))
     assert pickle.loads(pickle.dumps(booster)).inplace_predict(X[:1]) == booster.inplace_predict(X[:1])
 
 
@@ -79,3 +109,6 @@ def test_threads_do_not_share_buffers():
     with ThreadPoolExecutor(4) as pool:
         for result in pool.map(lambda _: one_by_one(booster, X), range(8)):
             np.testing.assert_array_equal(result, booster.inplace_predict(X))
+        sizes = range(10, 250)
+        for n, result in zip(sizes, pool.map(lambda n: booster.inplace_predict(X[-n:]), sizes), strict=True):
+            np.testing.assert_array_equal(result, booster.inplace_predict(X)[-n:])
