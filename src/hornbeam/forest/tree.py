@@ -51,7 +51,7 @@ class Tree:
 
 def join_nodes(trees: Sequence[Tree]) -> NDArray[Any]:
     """A copy of all the trees' nodes, end to end. ``np.concatenate`` is slow on records."""
-    return np.frombuffer(bytearray().join([tree.nodes.tobytes() for tree in trees]), NODE)
+    return np.frombuffer(bytearray().join([np.ascontiguousarray(tree.nodes) for tree in trees]), NODE)
 
 
 def right_levels(tree: Tree, node: int) -> NDArray[np.intp]:

@@ -89,7 +89,9 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def starts_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
     """Where each run begins when runs of these lengths lie end to end, and then where the last ends."""
-    return np.concatenate([[0], lengths.cumsum(dtype=np.int64)])
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def runs(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> Any:

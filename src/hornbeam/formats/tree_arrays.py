@@ -220,31 +220,33 @@ def read_trees(records: Records, n_features: int) -> TreeArrays:
 def write_trees(arrays: TreeArrays, n_features: int) -> Objects:
     """XGBoost's object for each tree."""
     sizes, starts, leaves = arrays.sizes, starts_of(arrays.sizes)[:-1], arrays.left == LEAF
-    roots, vector = starts.repeat(sizes), (arrays.widths > 1).repeat(sizes)
-    parents, numbers = find_parents(arrays.left, arrays.right, sizes), np.arange(len(roots)) - roots
-    pruned = (parents == roots + numbers) & (numbers > 0) & ~vector
-    first_values = arrays.values[starts_of(arrays.widths.repeat(sizes))[:-1]]
-    unused = arrays.categorical | (leaves & vector)
-    leaves_before = starts_of(leaves)
+    roots = starts.astype(np.int32).repeat(sizes)
+    numbers = np.arange(len(roots), dtype=np.int32) - roots
+    parents = find_parents(arrays.left, arrays.right, sizes).astype(np.int32) - roots
+    vector = (arrays.widths > 1).repeat(sizes)
+    pruned = (parents == numbers) & (numbers > 0) & ~vector
+    parents[pruned], parents[starts] = 0, np.where(arrays.widths > 1, -1, _NOBODY)
+    right, first_values, columns = arrays.right, arrays.values, _category_columns(arrays, numbers)
+    if (listed := leaves & vector).any():
+        leaves_before, first_values = starts_of(leaves), first_values[starts_of(arrays.widths.repeat(sizes))[:-1]]
+        right = np.where(listed, leaves_before[:-1] - leaves_before[roots], right).astype(np.int32)
+        n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
+        columns["leaf_weights"] = Column(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
+    conditions = np.where(leaves, first_values, arrays.threshold)
+    conditions[arrays.categorical | listed] = _UNUSED
     per_node = {
         "left_children": arrays.left,
-        "right_children": np.where(leaves & vector, leaves_before[:-1] - leaves_before[roots], arrays.right).astype(
-            "i4"
-        ),
-        "parents": np.select([pruned, numbers > 0, vector], [0, parents - roots, -1], _NOBODY).astype(np.int32),
+        "right_children": right,
+        "parents": parents,
         "split_indices": np.where(pruned, _NOBODY, arrays.feature),
         "default_left": (arrays.missing_left | pruned).view(np.uint8),
         "split_type": arrays.categorical.view(np.uint8),
-        "split_conditions": np.where(unused, _UNUSED, np.where(leaves, first_values, arrays.threshold)),
+        "split_conditions": conditions,
         "loss_changes": arrays.gain,
         "sum_hessian": arrays.cover,
     }
-    columns = {key: Column(values, sizes) for key, values in per_node.items()} | _category_columns(arrays, numbers)
+    columns |= {key: Column(values, sizes) for key, values in per_node.items()}
     columns["base_weights"] = Column(arrays.values, sizes * arrays.widths)
-    if vector.any():
-        listed = leaves & vector
-        n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
-        columns["leaf_weights"] = Column(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
     n_pruned = np.add.reduceat(pruned, starts, dtype=np.int64)
     counts = list(
         zip(n_pruned.tolist(), [n_features] * len(sizes), sizes.tolist(), arrays.widths.tolist(), strict=True)

@@ -4,6 +4,8 @@ General UBJSON libraries neither write XGBoost's counted, typed arrays nor read 
 """
 
 import struct
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,15 +20,16 @@ _TYPES = {ord(marker): np.dtype(">" + code) for marker, code in _CODES.items()}
 _MARKERS = {dtype: marker for marker, dtype in _TYPES.items()}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _INTEGER = struct.Struct(">cq")
+_Bytes = bytes | memoryview
 
 
 def encode(document: Any) -> bytes:
-    parts: list[bytes] = []
+    parts: list[_Bytes] = []
     _write(document, parts)
     return b"".join(parts)
 
 
-def _write(value: Any, parts: list[bytes]) -> None:
+def _write(value: Any, parts: list[_Bytes]) -> None:
     if isinstance(value, int) and not isinstance(value, bool):
         parts.append(_INTEGER.pack(b"L", value))
     elif isinstance(value, np.ndarray):
@@ -51,29 +54,36 @@ def _write(value: Any, parts: list[bytes]) -> None:
         parts += b"d", _SCALARS[ord("d")].pack(value)
 
 
-def _write_objects(objects: Objects, parts: list[bytes]) -> None:
+def _write_objects(objects: Objects, parts: list[_Bytes]) -> None:
     """As a list of dicts is written, but an array's bytes are swapped for all objects at once."""
-    pieces = [[b"{"] * objects.size]
+    pieces: list[Iterable[_Bytes]] = []
+    shared = b"{"  # what all objects have in common since the last piece
     for key, member in sorted(objects.members.items()):
-        if isinstance(member, Column):
-            start, lengths = _counted(key) + _array_start(member.values), member.lengths.tolist()
+        shared += _counted(key)
+        if not isinstance(member, Column):  # an item that many objects share is encoded once
+            encoded = {
+                identity: shared + encode(item) for identity, item in {id(each): each for each in member}.items()
+            }
+            pieces.append([encoded[id(item)] for item in member])
+        elif len(member.values):
+            start, lengths = shared + _array_start(member.values), member.lengths.tolist()
             heads = {length: start + _INTEGER.pack(b"L", length) for length in set(lengths)}
-            pieces.append([heads[length] for length in lengths])
+            pieces.append(map(heads.__getitem__, lengths))
             pieces.append(split_runs(_big_endian(member.values), member.lengths * member.values.itemsize))
-        else:  # an item that many objects share is encoded once
-            items = {id(item): item for item in member}
-            encoded = {identity: encode(item) for identity, item in items.items()}
-            pieces += [_counted(key)] * objects.size, [encoded[id(item)] for item in member]
+        else:
+            shared += _array_start(member.values) + _INTEGER.pack(b"L", 0)
+            continue
+        shared = b""
     parts += b"[#", _INTEGER.pack(b"L", objects.size)
-    parts += map(b"".join, zip(*pieces, [b"}"] * objects.size, strict=True))
+    parts += chain.from_iterable(zip(*pieces, [shared + b"}"] * objects.size, strict=True))
 
 
 def _array_start(array: NDArray[Any]) -> bytes:
     return b"[$%c#" % _MARKERS[array.dtype.newbyteorder(">")]
 
 
-def _big_endian(array: NDArray[Any]) -> bytes:
-    return array.astype(array.dtype.newbyteorder(">"), copy=False).tobytes()
+def _big_endian(array: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(array, array.dtype.newbyteorder(">")).view(np.uint8).data
 
 
 def _counted(text: str) -> bytes:
