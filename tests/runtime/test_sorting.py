@@ -39,6 +39,10 @@ DRAWS = {
     "float32": lambda random, count: random.normal(size=count).astype(np.float32),
     "whole": lambda random, count: random.integers(-3, 200, count),
     "ids": lambda random, count: random.integers(0, 10**6, count) + 10**15,
+    "near pairs": lambda random, count: (
+        np.resize(random.normal(size=count // 2 + 1), count) + random.random(count) / 1e13
+    ),
+    "crowded": lambda random, count: np.where(random.random(count) < 0.1, -1e9, 1 + random.random(count) / 1e9),
     "constant": lambda random, count: np.full(count, 2.5),
     "extremes": lambda random, count: random.choice(EXTREMES, count),
 }

@@ -12,6 +12,7 @@ from hornbeam.runtime.intrinsics import count_not_above, reinterpret, unsigned
 from hornbeam.runtime.jit import helper
 
 _Integers = NDArray[np.int64]
+_Counts = NDArray[np.uint32]
 _SHORT = 32
 _LARGEST = np.iinfo(np.int64).max
 SORT_SCRATCH = _SHORT + 128  # a short range, and a stack of ranges
@@ -93,23 +94,17 @@ def _varying_bits(keys: _Integers) -> tuple[int, int, int]:
 
 
 @helper
-def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: NDArray[np.uint32]) -> int:
-    """Stably sort the first ``count`` keys in line 0 of two, and return the line that holds them sorted.
-
-    ``loads`` has two lines too, which move with the keys unless they are empty. Only the bits that
-    vary are sorted on, so float32 values take three passes and small whole numbers one or two.
-    """
-    if count < 2:
-        return 0
-    least, low, high = _varying_bits(keys[0, :count])
+def _sort_by_bits(
+    keys: _Integers, loads: NDArray[Any], side: int, count: int, least: int, low: int, high: int, counts: _Counts
+) -> int:
+    """Stably sort a line by some bits of the keys' distances from the least. Returns the line that they end in."""
     widest = 4
     while widest < _DIGIT_BITS and 4 << widest < count:
         widest += 1
-    n_passes = -(-(high - low) // widest)
-    for turn in range(n_passes):
-        width = -(-(high - low) // (n_passes - turn))
-        source, target, mask = keys[turn & 1], keys[1 - (turn & 1)], (1 << width) - 1
-        load_source, load_target, start = loads[turn & 1], loads[1 - (turn & 1)], 0
+    for n_left in range(-(-(high - low) // widest), 0, -1):
+        width = -(-(high - low) // n_left)
+        source, target, mask = keys[side], keys[1 - side], (1 << width) - 1
+        load_source, load_target, start = loads[side], loads[1 - side], 0
         counts[: mask + 1].fill(0)
         for i in range(count):
             counts[(unsigned(source[i] - least) >> unsigned(low)) & unsigned(mask)] += 1
@@ -122,5 +117,40 @@ def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: NDArray
             counts[bucket], target[at] = at + 1, key
             if len(load_source):
                 load_target[at] = load_source[i]
-        low += width
-    return n_passes & 1
+        low, side = low + width, 1 - side
+    return side
+
+
+@helper
+def _finish_sorting(keys: _Integers, loads: NDArray[Any]) -> bool:
+    """Sort nearly sorted keys by insertion, stably. Gives up, and returns False, if that takes too many moves."""
+    n_moves = 0
+    for i in range(1, len(keys)):
+        at = i
+        while at and keys[unsigned(at - 1)] > keys[unsigned(at)]:
+            keys[at - 1], keys[at] = keys[at], keys[at - 1]
+            if len(loads):
+                loads[at - 1], loads[at] = loads[at], loads[at - 1]
+            at, n_moves = at - 1, n_moves + 1
+        if n_moves > len(keys):
+            return False
+    return True
+
+
+@helper
+def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: _Counts) -> int:
+    """Stably sort the first ``count`` keys in line 0 of two, and return the line that holds them sorted.
+
+    ``loads`` has two lines too, which move with the keys unless they are empty. Only the bits that
+    vary are sorted on, so float32 values take three passes and small whole numbers one or two.
+    So do most float64 values, which their highest bits tell apart.
+    """
+    if count < 2:
+        return 0
+    (least, low, high), side = _varying_bits(keys[0, :count]), 0
+    first = max(low, high - 3 * _DIGIT_BITS)
+    while True:
+        side = _sort_by_bits(keys, loads, side, count, least, first, high, counts)
+        if first == low or _finish_sorting(keys[side, :count], loads[side]):
+            return side
+        first = low

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 NARROW, WIDE, SPARSE = range(3)
 BYTE_STRIDE = 264  # raw cells per byte: at exactly 256, the bytes' commonest cells would share a cache set
 TILE_BUNDLES = 16  # at 256 cells each, they fill a 32 KiB cache
-_WIDE_TILE_CELLS = 8192
+_WIDE_TILE_CELLS = 32_768
 _SPARSE_TILE_CELLS = 32_768
 _SPARSE_TILE_ENTRIES = 8  # a tile costs each row a look-up, which this many entries repay
 

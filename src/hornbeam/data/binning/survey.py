@@ -16,6 +16,7 @@ from hornbeam.runtime.team import Team
 BLOCK_ROWS = 1 << 15  # a column of a block sorts within the second-level cache
 _GROUP_VALUES = 1 << 18
 _MOST_LONG_COLUMNS = 128  # in a group: all their entries may fall into the same block
+_CACHED_ROWS = 1024
 _DETAIL = 8  # entries per bin in a block's summary: ranks are right to a quarter of a bin
 
 
@@ -93,10 +94,15 @@ def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator
 def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
     """(features, rows), with NaN for missing."""
     columns = [table.stored(j)[rows] for j in features.tolist()]
-    values = np.empty((len(columns), len(columns[0])))
-    for line, column in zip(values, columns, strict=True):
-        line[:] = column
-        if not np.isnan(table.schema.missing):
+    values, matrix = np.empty((len(columns), len(columns[0]))), table.dense
+    first, stop = features[0], features[-1] + 1
+    if isinstance(matrix, np.ndarray) and stop - first == len(features) and table.columns.keys().isdisjoint(features):
+        for part in blocks(values.shape[1], _CACHED_ROWS):  # or each column would fetch a row-major matrix again
+            values[:, part] = matrix[rows][part, first:stop].T
+    else:
+        np.stack(columns, out=values, casting="unsafe")
+    if not np.isnan(table.schema.missing):
+        for line, column in zip(values, columns, strict=True):
             line[line == table.missing_marker(-1, column.dtype)] = np.nan
     return values
 

@@ -26,6 +26,7 @@ def _rule_of(state: Buffers, node: int, words: NDArray[np.uint32]) -> Rule:
         for word in range(record.set_words):
             words[word] = levels[word]
         words[n_bins >> 5] = words[n_bins >> 5] & ((1 << (n_bins & 31)) - 1) | missing_right << (n_bins & 31)
+        return 0, n_bins + 1, words
     return split.bin + 1, n_bins - split.bin - 1 + missing_right, words
 
 

@@ -9,9 +9,7 @@ from hornbeam.grow.settings import TreeSettings
 
 BLOCK_ROWS = 1024  # statistics are summed per block, and a shard is whole blocks, so threads change no bit
 _LEAST_PART_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
-_SHARD_ROWS = (
-    32 * BLOCK_ROWS
-)  # their numbers and margins stay in the second-level cache while node after node reads them
+_SHARD_ROWS = 64 * BLOCK_ROWS  # their margins stay in the second-level cache while leaf after leaf adds to them
 _LEAF_ROWS = 64  # in a shard, at least: a span costs as much as a few dozen rows
 
 
