@@ -14,11 +14,12 @@ from hornbeam.gpu.ptx import LEAST_CAPABILITY, ptx_of
 from hornbeam.grow import gradient_sample
 from hornbeam.objectives import aft
 from hornbeam.objectives.registry import OBJECTIVES
+from hornbeam.runtime.cache import KernelCache
 from hornbeam.runtime.jit import Task
 
 
 def launches():
-    """By name, each kernel and the state that it takes."""
+    """Each kernel, and the state that it takes."""
     modules = [import_module(found.name) for found in pkgutil.walk_packages(gpu.__path__, "hornbeam.gpu.")]
     found = {
         each: next(iter(each.function.__annotations__.values()))
@@ -28,18 +29,20 @@ def launches():
     }
     chosen_by_class = [getattr(kind, "gradient_task", None) for kind in OBJECTIVES.values() if kind.row_by_row]
     found |= dict.fromkeys(filter(None, [*chosen_by_class, *aft._TASKS.values()]), DeviceGradients)
-    return {
-        f"{each.function.__name__}-{each.variant}": (task_kernel(each) if isinstance(each, Task) else each, state)
-        for each, state in found.items()
-    }
+    return [(task_kernel(each) if isinstance(each, Task) else each, state) for each, state in found.items()]
 
 
 LAUNCHES = launches()
+NAMES = [KernelCache(kernel.function, kernel.variant).name for kernel, _ in LAUNCHES]
 
 
-@pytest.mark.parametrize("name", LAUNCHES)
-def test_a_kernel_assembles(name, tmp_path):
-    ptx = ptx_of(*LAUNCHES[name])
+def test_no_kernel_takes_the_place_of_another_in_the_cache():
+    assert len(set(NAMES)) == len(NAMES)
+
+
+@pytest.mark.parametrize(("kernel", "state"), LAUNCHES, ids=NAMES)
+def test_a_kernel_assembles(kernel, state, tmp_path):
+    ptx = ptx_of(kernel, state)
     assert b".extern .func" not in ptx, "a GPU has no C library to call"
     assert b".approx" not in ptx, "it would round otherwise than the CPU"
     if not shutil.which("ptxas"):

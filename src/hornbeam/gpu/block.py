@@ -53,7 +53,7 @@ def task_kernel(work: Task) -> Kernel:
         if item < block.n_items:
             body(state, item, item)
 
-    return Kernel(run_items, 256, variant=f"{work.function.__name__}-{work.variant}")
+    return Kernel(run_items, 256, variant=work.cache.name)
 
 
 @intrinsic
