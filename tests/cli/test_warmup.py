@@ -68,7 +68,8 @@ def loaded_forms():
 def warm_up_and_use(folder):
     warnings.simplefilter("ignore")
     assert main(["warmup"]) == 0
-    ready = loaded_forms()
+    ready, names = loaded_forms(), [entry.cache.name for entry in warmup.own_entries()]
+    assert len(set(names)) == len(names), "a factory's products need a variant each"
     idle = [entry.cache.name for entry in warmup.own_entries() if isinstance(entry, Kernel) and not entry.addresses]
     assert not idle, f"cli/rehearsal.py does not call {idle}"
     use_widely(folder)

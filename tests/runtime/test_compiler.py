@@ -38,6 +38,66 @@ def test_slices_have_pythons_bounds(order):
 
 
 @kernel
+def mark_other_slices(grid, start, stop) -> int:
+    grid[1, np.int8(start) : np.int32(stop)] = 7
+    grid[np.uint8(2), np.uint64(abs(start)) :].fill(8)
+    grid[None:stop, -1].fill(9)
+    grid[:, ::-1][3, start:stop].fill(10)
+    grid.T[start:, 0].fill(11)
+    return len(grid[0, stop:start:-2]) + 10 * len(grid[0, 1:-1][start:][:stop])
+
+
+def test_slices_take_any_integers_and_steps():
+    for start, stop in itertools.product(BOUNDS, BOUNDS):
+        same_compiled(mark_other_slices, np.arange(24).reshape(4, 6), start, stop)
+
+
+@kernel
+def carry_values(seen, count) -> int:
+    a, b, c, last, before = 1, 2, 3, -1, -2
+    for i in range(count):
+        a, b, c = b, c, a
+        before, last = last, i
+        for j in range(i, -1, -1):
+            if j == 3:
+                break
+            seen[i] += a * j
+        else:
+            continue
+        a, b = b, a
+    seen[-5], seen[-4], seen[-3], seen[-2] = a, b, c, before
+    return last
+
+
+def test_variables_swap_and_outlive_loops_as_in_python():
+    for count in range(8):
+        same_compiled(carry_values, np.zeros(12, np.int64), count)
+
+
+@kernel
+def extremes(out, left, right) -> None:
+    out[0], out[1], out[2] = min(left, right), max(left, right), max(left, right, 1.0)
+
+
+@pytest.mark.parametrize("pair", list(itertools.permutations([math.nan, -0.0, 0.0, 2.0], 2)), ids=str)
+def test_min_and_max_keep_the_first_of_a_tie_or_a_nan(pair):
+    compiled, plain = np.empty(3), np.empty(3)
+    extremes(compiled, *pair)
+    extremes.function(plain, *pair)
+    assert compiled.tobytes() == plain.tobytes()
+
+
+@kernel
+def fold_in_two(line) -> float:
+    return line.reshape(2, 2)[1, 0]
+
+
+def test_code_that_a_warm_process_could_not_load_is_refused():
+    with pytest.raises(TypeError, match="which a process without Numba lacks"):
+        fold_in_two(np.arange(4.0))
+
+
+@kernel
 def list_ranges(seen, start, stop, step) -> int:
     count = 0
     for i in range(stop):
