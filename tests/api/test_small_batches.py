@@ -67,6 +67,16 @@ def test_batches_of_changing_sizes_give_the_general_routes_bits(monkeypatch, obj
             np.testing.assert_array_equal(result, wanted[part], strict=True)
 
 
+@pytest.mark.parametrize("labels", [[7, 2, 30], [0.5, -1.0, 2.25], [2**53 + 1, 5, 0], ["c", "a", "b"]])
+@pytest.mark.parametrize("stranger", [np.nan, 2.0**53, 1e30, -3])
+def test_levels_in_a_long_batch_mean_what_they_do_on_the_general_route(labels, stranger):
+    frame = pd.DataFrame({"x": X[:, 1], "kind": pd.Categorical.from_codes(CLASSES, labels)})
+    booster = xgb.train({}, xgb.DMatrix(frame, Y), 5)
+    rows = np.c_[X[:, 1], CLASSES if isinstance(labels[0], str) else np.take(labels, CLASSES)]
+    rows[::50, 1] = stranger
+    np.testing.assert_array_equal(booster.inplace_predict(rows), in_general(booster, rows))
+
+
 def test_a_model_without_splits_predicts_a_batch():
     for rounds in (0, 2):
         booster = xgb.train({"gamma": 1e9}, matrix(), rounds)

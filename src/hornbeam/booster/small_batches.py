@@ -4,12 +4,14 @@ Whatever is unusual is left to the general route, which gives the same bits and 
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN
+from hornbeam.data.schema import Categories
 from hornbeam.forest.batch import FEW_ROWS, Batch
 from hornbeam.forest.model import Model
 from hornbeam.forest.predictor import Prepared, prepare
@@ -19,8 +21,36 @@ from hornbeam.runtime.rows import BLOCK_ROWS
 
 # More of these repay the general route's set-up.
 _MOST_ROWS, _MOST_CELLS = BLOCK_ROWS // 2, 1 << 17
-_MOST_ROWS_WITH_LEVELS = 256
+_MOST_LOOKUPS = 64  # more values of a feature are quicker to search for all at once
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class _Levels:
+    """A categorical column of a bare array, which holds the positions of text labels, and other labels themselves."""
+
+    def __init__(self, column: NDArray[np.float64], levels: Categories) -> None:
+        self._column, self._cells = column, column.data
+        self._position_of = {i: i for i in range(len(levels.labels))} if levels.is_text else levels.position_of
+
+    @cached_property
+    def _sorted(self) -> NDArray[np.float64]:
+        """The labels that a float can equal, ascending, and below them their positions. Both end in NaN."""
+        pairs = sorted(pair for pair in self._position_of.items() if float(pair[0]) == pair[0])
+        return np.array([*pairs, (math.nan, math.nan)]).T.copy()
+
+    def to_positions(self, n_rows: int) -> None:
+        """Change the first rows in place. A level that the model lacks raises ``KeyError``."""
+        if n_rows <= _MOST_LOOKUPS:
+            cells, position_of = self._cells, self._position_of
+            for row in range(n_rows):
+                if not math.isnan(value := cells[row]):
+                    cells[row] = position_of[value]
+            return
+        values, labels, positions = self._column[:n_rows], self._sorted[0], self._sorted[1]
+        places = labels.searchsorted(values)
+        if not ((labels.take(places) == values) | np.isnan(values)).all():
+            raise KeyError
+        values[:] = positions.take(places)
 
 
 class _Scorer:
@@ -29,11 +59,7 @@ class _Scorer:
     def __init__(self, model: Model, objective: Objective, prepared: Prepared, n_rows: int) -> None:
         self.made_for, self._objective = (prepared, model.schema, objective), objective
         self.batch = Batch(prepared, model.forest.intercept, model.schema.n_features, n_rows)
-        self._cells = self.batch.rows.reshape(-1).data
-        self._positions = [  # a bare array holds the positions of text labels, and other labels themselves
-            (feature, {i: i for i in range(len(levels.labels))} if levels.is_text else levels.position_of)
-            for feature, levels in model.schema.categories.items()
-        ]
+        self._levels = [_Levels(self.batch.rows[:, feature], own) for feature, own in model.schema.categories.items()]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
         self._is_plain = is_plain and not objective.log_shift
         self._outputs = self.batch.margins
@@ -43,12 +69,10 @@ class _Scorer:
             self._outputs = link.outputs
 
     def predict(self, data: NDArray[Any], raw: bool, nthread: int | None) -> NDArray[Any]:
-        batch, cells, n_rows = self.batch, self._cells, len(data)
+        batch, n_rows = self.batch, len(data)
         batch.rows[:n_rows] = data
-        for feature, position_of in self._positions:
-            for at in range(feature, data.size, data.shape[1]):
-                if not math.isnan(value := cells[at]):
-                    cells[at] = position_of[value]
+        for levels in self._levels:
+            levels.to_positions(n_rows)
         batch.run(n_rows, nthread)
         values = (batch.margins if raw else self._outputs)[:, :n_rows]
         return (values if raw or self._is_plain else self._objective.predict(values.copy(), 1)).T.copy()
@@ -67,10 +91,8 @@ class SmallBatches:
         forest, schema = model.forest, model.schema
         if data.shape[1:] != (schema.n_features,) or not (n_rows := len(data)) or data.dtype not in _FLOATS:
             return None
-        if n_rows > FEW_ROWS:
-            most_rows = _MOST_ROWS_WITH_LEVELS if schema.categories else _MOST_ROWS
-            if n_rows > most_rows or data.size > _MOST_CELLS or params.device != "cpu":
-                return None
+        if n_rows > FEW_ROWS and (n_rows > _MOST_ROWS or data.size > _MOST_CELLS or params.device != "cpu"):
+            return None
         if NEEDS_BASE_MARGIN in model.extras or not math.isnan(schema.missing):
             return None
         if forest.precise or forest.offset is not None or schema.kinds:
