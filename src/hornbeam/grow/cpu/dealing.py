@@ -16,7 +16,7 @@ _WIDTH = 16
 _Rows = NDArray[np.uint32]
 
 Rule = tuple[int, int, NDArray[np.uint32]]
-"""The codes that go right: the first and the length of a range. For a set, that range has all codes, and bits choose."""
+"""The codes that go right: the first and the length of a range. For a set, it holds all codes, and bits choose."""
 
 
 @helper
