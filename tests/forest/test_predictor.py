@@ -6,17 +6,17 @@ from scipy import sparse
 
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
-from hornbeam.forest import predictor
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.masks import MOST_COMPARISONS, MaskPlan
-from hornbeam.forest.predictor import Prepared, RunningMargins, predict_leaves, predict_margins, prepare
+from hornbeam.forest.predictor import Prepared, predict_leaves, predict_margins, prepare
+from hornbeam.forest.running import RunningMargins
+from hornbeam.forest.sifting import Sieve
 from hornbeam.forest.tree import LEAF, NODE, Tree
 from hornbeam.runtime.team import team
 from tests.forest.generated import LEVELS, N_LEVELS, NUMBERS, PRECISE, random_forest, random_table, random_tree
 
 
 def use_masks(monkeypatch, wanted):
-    monkeypatch.setattr(predictor, "_FEW_WALKS", 0 if wanted else np.inf)
     monkeypatch.setattr(Prepared, "plan_for", lambda own, _, threads: MaskPlan(own.layout, threads) if wanted else None)
 
 
@@ -67,6 +67,20 @@ def test_running_margins_equal_each_prefix_of_the_forest(kind, precise):
         for i in range(forest.n_rounds):
             running.add(forest.trees_of(range(i, i + 1)), precise, threads)
             np.testing.assert_array_equal(running.margins, predict_margins(forest, table, range(i + 1)))
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("n_rows", [1, 17, 1300, 20_000])
+def test_sifting_gives_the_margins_of_a_prediction(n_rows, width):
+    rng, forest, table = np.random.default_rng(0), Forest(np.zeros(3, np.float32)), random_table(n_rows)
+    table.columns[LEVELS][::9] = N_LEVELS  # a level that the model does not know
+    margins = predict_margins(forest, table)
+    with team(2) as threads:
+        sieve = Sieve(table, margins, threads)
+        for n_splits in (0, 1, 5, 40, 900):
+            forest.add_round(trees := [random_tree(rng, n_splits, width, output) for output in (1, 0, 1)])
+            sieve.add(trees, threads)
+            np.testing.assert_array_equal(margins, predict_margins(forest, table))
 
 
 def test_masks_equal_the_walk_for_any_number_of_leaves(monkeypatch):

@@ -12,7 +12,7 @@ from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.dropout import reweighted
-from hornbeam.forest.predictor import RunningMargins
+from hornbeam.forest.running import RunningMargins
 from hornbeam.forest.tree import LEAF, Tree
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.runtime.jit import kernel

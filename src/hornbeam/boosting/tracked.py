@@ -5,7 +5,7 @@ import numpy as np
 from hornbeam.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.model import Model
-from hornbeam.forest.predictor import RunningMargins
+from hornbeam.forest.running import RunningMargins
 from hornbeam.metrics.base import Metric, Scorer, Truth
 from hornbeam.objectives.base import Floats, Link
 from hornbeam.params.parse import Params

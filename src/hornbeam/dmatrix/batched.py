@@ -20,7 +20,7 @@ from hornbeam.data.table import Table
 from hornbeam.dmatrix.matrix import FOR_ITERATORS, DMatrix, check_split_mode, checked_max_bin, open_batches
 from hornbeam.dmatrix.quantile import QuantileDMatrix
 from hornbeam.dmatrix.streamed import StreamedMargins
-from hornbeam.forest.predictor import RunningMargins
+from hornbeam.forest.running import RunningMargins
 from hornbeam.network.current import current_reducer
 from hornbeam.processors.cpu import CPU, Processor
 from hornbeam.runtime.team import Team, team

@@ -20,7 +20,7 @@ from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.dmatrix.export import bin_edges, count_present, present_values
 from hornbeam.dmatrix.fields import FieldAccess
-from hornbeam.forest.predictor import RunningMargins
+from hornbeam.forest.running import RunningMargins
 from hornbeam.formats.matrix_files import read_matrix, write_binary
 from hornbeam.processors.cpu import CPU, Processor
 from hornbeam.runtime.team import Team, team

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from hornbeam.data.parts.shelves import Shelf
 from hornbeam.data.table import Table
-from hornbeam.forest.predictor import Prepared, RunningMargins
+from hornbeam.forest.predictor import Prepared
+from hornbeam.forest.running import RunningMargins
 from hornbeam.forest.tree import Tree
 from hornbeam.runtime.team import Team
 

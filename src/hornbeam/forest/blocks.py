@@ -29,15 +29,14 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 class Pass(Struct):
-    """Fills ``leaves`` if that is set, and else adds to ``margins``. Itself, it only reads."""
+    """Fills ``leaves`` if that is set, and else adds to ``margins``."""
 
     margins = Array(np.float32, 2)  # (outputs, rows)
     leaves = Array(np.int32, 2)  # (rows, trees)
     reader = Ref(Reader)
     n_rows = Int()
     block_rows = Int()
-    blocks = Array(np.float32, 3)  # (workers or blocks, lines, rows)
-    kept = Int()  # whether ``blocks`` has every block of the table
+    blocks = Array(np.float32, 3)  # (workers, lines, rows)
     first_item = Int()
     function = Int()
     state = Int()
@@ -54,42 +53,24 @@ class Pass(Struct):
     def open(self, reader: Reader, most_rows: int, n_workers: int) -> None:
         """Get ready for any number of calls to ``read``, in blocks of up to ``most_rows``."""
         self.function, self.state = self.work.address, self.address
-        self._allocate(reader, most_rows, 1 if reader.n_rows <= min(self.least_rows, most_rows) else n_workers)
-
-    def read(self, n_rows: int, threads: Team) -> None:
-        """Read each block of the first rows, and work on it."""
-        self._read(n_rows, min(self.share_of(n_rows, threads.size), self._most_rows), threads)
-
-    def keep(self, reader: Reader, block_rows: int, threads: Team) -> None:
-        """Read a table that is not sparse, once for any number of calls to ``run_kept``."""
-        self.kept = True
-        self._allocate(reader, block_rows, -(-reader.n_rows // block_rows))
-        self._read(reader.n_rows, block_rows, threads)
-
-    def share(self, other: "Pass") -> None:
-        """Use the blocks that another pass keeps."""
-        self.kept, self.blocks, self.n_rows, self.block_rows = True, other.blocks, other.n_rows, other.block_rows
-
-    def run_kept(self, threads: Team) -> None:
-        threads.run(self.work, self, len(self.blocks))
-
-    def _allocate(self, reader: Reader, most_rows: int, n_held: int) -> None:
         self.reader, self._most_rows = reader, most_rows
+        n_held = 1 if reader.n_rows <= min(self.least_rows, most_rows) else n_workers
         padded = most_rows + _PADDING if most_rows > _PADDING else most_rows
         self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
         if len(reader.own_lines) < len(reader.sources):
             self.blocks.fill(reader.absent)
 
-    def _read(self, n_rows: int, block_rows: int, threads: Team) -> None:
-        self.n_rows, self.block_rows = n_rows, block_rows
-        run_in_turns(threads, _read_and_work, self, -(-n_rows // block_rows), first_share=16)
+    def read(self, n_rows: int, threads: Team) -> None:
+        """Read each block of the first rows, and work on it."""
+        self.n_rows, self.block_rows = n_rows, min(self.share_of(n_rows, threads.size), self._most_rows)
+        run_in_turns(threads, _read_and_work, self, -(-n_rows // self.block_rows), first_share=16)
 
 
 @helper
 def block_at(state: Pass, item: int, worker: int) -> tuple[int, int, NDArray[np.float32]]:
     """A block's first row, its number of rows, and its lines."""
     start = item * state.block_rows
-    return start, min(state.block_rows, state.n_rows - start), state.blocks[item if state.kept else worker]
+    return start, min(state.block_rows, state.n_rows - start), state.blocks[worker]
 
 
 @task
@@ -99,6 +80,6 @@ def _read_and_work(state: Pass, item: int, worker: int) -> None:
     reader, (start, count, block) = state.reader, block_at(state, item, worker)
     read_own_lines(reader, start, count, block)
     scatter_entries(reader, start, count, block, False)
-    if state.function and call_task(state.function, state.state, item, worker):
+    if call_task(state.function, state.state, item, worker):
         raise RuntimeError
     scatter_entries(reader, start, count, block, True)

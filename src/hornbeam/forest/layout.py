@@ -43,8 +43,7 @@ class Layout(Struct):
     numbers = Array(np.uint32)  # each step's node number within its tree
     values = Array(np.float32)  # by tree, node number and output, times the tree's weight
 
-    def __init__(self, trees: list[Tree], precise: frozenset[int], every_feature: bool = False) -> None:
-        """With ``every_feature``, feature ``i`` is read from line ``i`` instead, and ``features`` is empty."""
+    def __init__(self, trees: list[Tree], precise: frozenset[int]) -> None:
         summaries: list[tuple[int, ...]] = []
         batches, n_nodes, n_values, n_words = [(0, 0)], 0, 0, 0
         for tree in trees:
@@ -53,7 +52,7 @@ class Layout(Struct):
             size, width = tree.values.shape
             summaries.append((n_nodes, n_values, n_words, width, tree.output, 0, 0, 0))
             n_nodes, n_values, n_words = n_nodes + size, n_values + size * width, n_words + len(tree.sets)
-        values = [_weighted_values(tree) for tree in trees]
+        values = [tree.weighted_values for tree in trees]
         super().__init__(
             trees=np.array(summaries, TREE),
             steps=np.empty(n_nodes, STEP),
@@ -64,40 +63,13 @@ class Layout(Struct):
         )
         self.ranks = distinct_thresholds(trees, precise)
         features = np.zeros(1 + n_nodes, np.int64)
-        lines = np.zeros(0 if every_feature else 1 << n_nodes.bit_length(), np.uint32)
+        lines = np.zeros(1 << n_nodes.bit_length(), np.uint32)
         for (start, _), (end, _) in pairwise([*batches, (len(trees), n_nodes)]):
             nodes = with_ranks(join_nodes(trees[start:end]), self.ranks)
-            self._fill(nodes, self.trees[start:end], features, lines)
+            _lay_out(
+                nodes, self.values, self.trees[start:end], self.steps, self.level_tests, self.numbers, features, lines
+            )
         self.features = features[1 : 1 + features[0]].copy()
-
-    def _fill(self, nodes: NDArray[Any], trees: NDArray[Any], features: NDArray[Any], lines: NDArray[Any]) -> None:
-        _lay_out(nodes, self.values, trees, self.steps, self.level_tests, self.numbers, features, lines)
-
-
-class SpareLayout(Layout):
-    """One tree after another in the same arrays, which is far quicker to set up. It reads every feature."""
-
-    def __init__(self) -> None:
-        super().__init__([], frozenset(), every_feature=True)
-        self.trees = np.zeros(1, TREE)
-        self._no_lines = np.zeros(1, np.int64), np.zeros(0, np.uint32)
-
-    def hold(self, tree: Tree) -> None:
-        """Take the place of the tree before."""
-        (size, width), n_words = tree.values.shape, len(tree.sets)
-        if size > len(self.steps) or size * width > len(self.values) or n_words >= len(self.words):
-            self.steps, self.level_tests = np.empty(2 * size, STEP), np.empty(2 * size, LEVEL_TEST)
-            self.numbers, self.values = np.empty(2 * size, np.uint32), np.empty(2 * size * width, np.float32)
-            self.words = np.zeros(2 * n_words + 1, np.uint32)
-        self.trees[0] = 0, 0, 0, width, tree.output, 0, 0, 0
-        self.values[: size * width] = _weighted_values(tree).ravel()
-        if n_words:
-            self.words[:n_words] = tree.sets
-        self._fill(join_nodes([tree]), self.trees, *self._no_lines)
-
-
-def _weighted_values(tree: Tree) -> NDArray[np.float32]:
-    return tree.values if tree.weight == 1 else tree.values * np.float32(tree.weight)
 
 
 @helper
@@ -144,7 +116,7 @@ def _lay_out(
             step.line, step.sign, step.first = 0, np.nan, at
             step.threshold = values[unsigned(tree.first_value + numbers[unsigned(at)] * tree.width)]
             if node.left != LEAF:
-                step.line = number_of(node.feature, features, lines) if len(lines) else node.feature
+                step.line = number_of(node.feature, features, lines)
                 step.sign, step.threshold, step.first = 1, node.threshold, end
                 numbers[unsigned(end)] = node.left if node.missing_left else node.right
                 numbers[unsigned(end + 1)] = node.right if node.missing_left else node.left

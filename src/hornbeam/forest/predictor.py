@@ -16,7 +16,7 @@ from hornbeam.data.reader import Reader
 from hornbeam.data.table import Table
 from hornbeam.forest.blocks import Pass
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.layout import Layout, SpareLayout
+from hornbeam.forest.layout import Layout
 from hornbeam.forest.mask_lanes import CODE_BITS, MASK_ROWS
 from hornbeam.forest.masks import MOST_COMPARISONS, MaskPass, MaskPlan
 from hornbeam.forest.tree import Tree
@@ -25,8 +25,6 @@ from hornbeam.runtime.team import Team, team
 
 _WALK_CELLS = 1 << 19  # fewer rows at once where the trees use thousands of features
 _MOST_MASK_LINES = 1 << 13  # a block of them takes 16 MiB
-_MOST_KEPT_CELLS = 1 << 26
-_FEW_WALKS = 50_000  # rows times trees, below which masks cannot repay their plan
 
 # Rough nanoseconds: of a row's step, and of the parts of a block of masks.
 _STEP, _SET_STEP = 1.1, 2.5
@@ -39,8 +37,8 @@ _WAKING = 50_000  # work that is worth another thread
 class Prepared:
     """Some trees' layout, and their plan for masks once enough rows have come to repay it."""
 
-    def __init__(self, trees: list[Tree], precise: frozenset[int], layout: Layout | None = None) -> None:
-        self.trees, self.precise, self.layout = trees, precise, layout or Layout(trees, precise)
+    def __init__(self, trees: list[Tree], precise: frozenset[int]) -> None:
+        self.trees, self.precise, self.layout = trees, precise, Layout(trees, precise)
         self._plan: MaskPlan | None = None
         self._lost = 0.0  # the time that masks might have saved so far
 
@@ -133,41 +131,3 @@ def predict_leaves(
     leaves = np.empty((table.n_rows, len(forest.trees_of(rounds))), np.int32)
     run(forest, rounds, table, nthread, leaves=leaves)
     return leaves
-
-
-class RunningMargins:
-    """A table's margins while a forest grows. A table that is not sparse or huge is read once, and kept as float32.
-
-    ``margins`` is a contiguous (outputs, rows) float32 array, which ``add`` changes in place.
-    """
-
-    def __init__(self, table: Table, margins: NDArray[np.float32]) -> None:
-        if margins.ndim != 2 or margins.shape[1] != table.n_rows:
-            raise ValueError(f"margins must have the shape (outputs, {table.n_rows}), not {margins.shape}")
-        self.margins, self._table = margins, table.on_host()
-        n_cells = max(table.n_rows, MASK_ROWS) * table.schema.n_features
-        self._can_keep = table.sparse is None and table.n_rows > 0 and n_cells <= _MOST_KEPT_CELLS
-        self._kept, self._spare = Pass(), SpareLayout()
-        self._walk: Walk | None = None
-
-    def add(self, trees: list[Tree], precise: frozenset[int], threads: Team) -> None:
-        """Add each tree's leaves, in order. ``precise`` is the forest's."""
-        table = self._table
-        if precise or not self._can_keep:
-            Prepared(trees, precise).run(table, threads, margins=self.margins)
-            return
-        if not self._kept.kept:
-            self._kept.keep(Reader(table, np.arange(table.schema.n_features)), MASK_ROWS, threads)
-        if table.n_rows * len(trees) > _FEW_WALKS:
-            layout = Layout(trees, precise, every_feature=True)
-            if plan := Prepared(trees, precise, layout).plan_for(table.n_rows, threads):
-                masks = MaskPass(plan, threads.size, margins=self.margins)
-                masks.share(self._kept)
-                masks.run_kept(threads)
-                return
-        if self._walk is None or len(self._walk.places) < threads.size:
-            self._walk = Walk(self._spare, threads.size, margins=self.margins)
-            self._walk.share(self._kept)
-        for tree in trees:
-            self._spare.hold(tree)
-            self._walk.run_kept(threads)

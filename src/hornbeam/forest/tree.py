@@ -48,6 +48,10 @@ class Tree:
     weight: float = 1.0
     """A factor on every leaf, which dropout uses."""
 
+    @property
+    def weighted_values(self) -> NDArray[np.float32]:
+        return self.values if self.weight == 1 else self.values * np.float32(self.weight)
+
 
 def join_nodes(trees: Sequence[Tree]) -> NDArray[Any]:
     """A copy of all the trees' nodes, end to end. ``np.concatenate`` is slow on records."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.forest.forest import Forest
-from hornbeam.forest.predictor import RunningMargins
+from hornbeam.forest.running import RunningMargins
 from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes
 from hornbeam.gpu.device import Device
 from hornbeam.gpu.table import DeviceTable, Values, compared_value

@@ -8,7 +8,8 @@ import numpy as np
 from hornbeam.data.binning.binned import Binned, bin_table
 from hornbeam.data.parts.pages import Pages
 from hornbeam.data.table import Table
-from hornbeam.forest.predictor import RunningMargins, run_trees
+from hornbeam.forest.predictor import run_trees
+from hornbeam.forest.running import RunningMargins
 from hornbeam.forest.shap.explain import fill_values
 from hornbeam.grow.cpu.grower import CpuGrower
 from hornbeam.grow.cpu.paged import PagedGrower

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.layout import FEATURE, TILE
-from hornbeam.grow.cpu.dealing import RUN
 from hornbeam.grow.cpu.shards import BLOCK_ROWS, Shards
 from hornbeam.grow.state import Growth
+from hornbeam.runtime.dealing import RUN
 from hornbeam.runtime.sorting import SORT_SCRATCH
 from hornbeam.runtime.struct import Array, Float, Int, Ref, Struct
 

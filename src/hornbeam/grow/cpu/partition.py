@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.layout import SPARSE, WIDE
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.dealing import Rule, goes_right, send_many_rows
+from hornbeam.runtime.dealing import Rule, goes_right, send_many_rows, set_rule
 from hornbeam.runtime.intrinsics import signed, unsigned
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.pieces import piece
@@ -22,11 +22,9 @@ def _rule_of(state: Buffers, node: int, words: NDArray[np.uint32]) -> Rule:
     record, split = state.growth.nodes[node], state.growth.work[node].split
     n_bins, missing_right = signed(state.features[split.position].n_bins), signed(not record.missing_left)
     if record.categorical:
-        levels = state.growth.sets[record.set_start :]
-        for word in range(record.set_words):
-            words[word] = levels[word]
-        words[n_bins >> 5] = words[n_bins >> 5] & ((1 << (n_bins & 31)) - 1) | missing_right << (n_bins & 31)
-        return 0, n_bins + 1, words
+        return set_rule(
+            state.growth.sets[record.set_start :][: record.set_words], n_bins, not record.missing_left, words
+        )
     return split.bin + 1, n_bins - split.bin - 1 + missing_right, words
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.cpu.buffers import Buffers
-from hornbeam.grow.cpu.dealing import send_rows
 from hornbeam.grow.cpu.partition import add_leaf
 from hornbeam.grow.cpu.scan import sums_at
 from hornbeam.grow.exact.lists import LEARN, LEFT, Entries, Lists, count_below, entries_of
 from hornbeam.grow.fixed_point import LOW_HALF, WIDE
 from hornbeam.grow.state import NONE
+from hornbeam.runtime.dealing import send_rows
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, task
 

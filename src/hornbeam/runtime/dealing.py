@@ -20,6 +20,16 @@ Rule = tuple[int, int, NDArray[np.uint32]]
 
 
 @helper
+def set_rule(levels: NDArray[np.uint32], n_levels: int, missing_right: bool, words: NDArray[np.uint32]) -> Rule:
+    """The rule for the bits of some levels, and for the code after them. ``words`` is written."""
+    last, bit = n_levels >> 5, n_levels & 31
+    for word in range(last + 1):
+        words[word] = levels[word] if word < len(levels) else 0
+    words[last] = words[last] & ((1 << bit) - 1) | signed(missing_right) << bit
+    return 0, n_levels + 1, words
+
+
+@helper
 def goes_right(code: int, rule: Rule, is_set: bool) -> int:
     first, length, words = rule
     if is_set:
@@ -82,7 +92,7 @@ _deal_by_range, _deal_by_set = _dealer(_in_range), _dealer(_in_set)
 
 
 @helper
-def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[np.uint16]) -> None:
+def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[Any]) -> None:
     if in_order:
         own = column[rows[0] :]
         for i in range(len(rows)):
