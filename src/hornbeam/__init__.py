@@ -49,7 +49,7 @@ _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
     "tune": "workflow.tuning.job",
 }
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Booster",
     "DMatrix",

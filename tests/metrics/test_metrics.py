@@ -4,8 +4,9 @@ from scipy.special import softmax
 from scipy.stats import poisson
 from sklearn import metrics as reference
 
-from hornbeam.metrics.base import MetricSettings, Truth
+from hornbeam.metrics.base import Truth
 from hornbeam.metrics.registry import make_metric
+from hornbeam.objectives.base import LossSettings
 from hornbeam.runtime.team import Team
 
 N_ROWS = 9001  # two blocks and a part
@@ -13,7 +14,7 @@ N_ROWS = 9001  # two blocks and a part
 
 def score(name, predictions, labels, weights=None, offset=None):
     truth = Truth(np.atleast_2d(labels).astype("f4"), weights, offset)
-    scorer = make_metric(name, MetricSettings(huber_slope=2)).bind(np.atleast_2d(predictions).astype("f4"), truth)
+    scorer = make_metric(name, LossSettings(huber_slope=2)).bind(np.atleast_2d(predictions).astype("f4"), truth)
     alone, threaded = scorer(Team(1)), scorer(Team(3))
     assert alone == threaded
     return alone

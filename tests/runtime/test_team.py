@@ -1,5 +1,7 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -114,3 +116,28 @@ def test_a_team_in_use_at_a_fork_has_threads_and_a_free_lock_in_the_child():
     forked.set()
     child.join(30)
     assert child.exitcode == 0
+
+
+def test_a_failure_in_any_thread_ends_a_map():
+    def fail_elsewhere(item):
+        begun.append(item)
+        if threading.current_thread() is not threading.main_thread():
+            raise KeyError(item)
+        for thread in set(threading.enumerate()) - before:
+            thread.join()
+
+    begun, before = [], set(threading.enumerate())
+    with pytest.raises(KeyError):
+        Team(2).map(fail_elsewhere, range(100))
+    assert len(begun) <= 2
+
+
+@pytest.mark.skipif((3, 12) <= sys.version_info < (3, 12, 3), reason="these Pythons start no thread then")
+def test_a_map_works_after_the_main_thread_has_ended():
+    script = """
+import threading
+from hornbeam.runtime.team import Team
+threading.Thread(target=lambda: (threading.main_thread().join(), print(Team(2).map(abs, [-1, -2, -3])))).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "[1, 2, 3]\n", done.stderr

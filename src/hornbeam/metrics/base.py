@@ -1,6 +1,6 @@
 """What every metric offers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,23 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import unsupported
+from hornbeam.objectives.base import LossSettings
 from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.team import Team
 
 Scorer = Callable[[Team], float]
-
-
-@dataclass(frozen=True)
-class MetricSettings:
-    """Validated parameters of the metrics, under XGBoost's names and with its defaults."""
-
-    huber_slope: float = 1.0
-    tweedie_variance_power: float = 1.5
-    quantile_alpha: Sequence[float] = ()
-    expectile_alpha: Sequence[float] = ()
-    aft_loss_distribution: str = "normal"
-    aft_loss_distribution_scale: float = 1.0
-    ndcg_exp_gain: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +47,7 @@ class Metric:
     takes_argument: ClassVar[bool] = False
     takes_bounds: ClassVar[bool] = False
 
-    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         self.name, self.argument, self.settings = name, argument, settings
 
     @property

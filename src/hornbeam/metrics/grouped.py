@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.metrics import curves
-from hornbeam.metrics.base import Metric, MetricSettings, Scorer, Truth
+from hornbeam.metrics.base import Metric, Scorer, Truth
 from hornbeam.metrics.curves import precision_integral
+from hornbeam.objectives.base import LossSettings
 from hornbeam.runtime.groups import Groups, check_grades, end_of_ties, position_at, require_groups
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import Task, helper
@@ -144,7 +145,7 @@ class _OfTopRanks(Metric):
     work: ClassVar[Task] = _group_task(_discounted_gain)
     binary: ClassVar[bool] = True
 
-    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         if argument is not None and (argument < 1 or argument % 1):
             raise ValueError(f"the metric {name!r} needs a whole number of ranks, 1 or more, after the '@'")
         super().__init__(name, argument, settings)

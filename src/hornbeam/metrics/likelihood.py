@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.metrics.base import MetricSettings, Scorer, Truth
+from hornbeam.metrics.base import Scorer, Truth
 from hornbeam.metrics.mean import Mean, mean_task
-from hornbeam.objectives.base import weighted_mean
+from hornbeam.objectives.base import LossSettings, weighted_mean
 from hornbeam.runtime.elementary import exp, log
 from hornbeam.runtime.jit import helper
 
@@ -90,7 +90,7 @@ class TweedieLikelihood(_NotNegative):
     work = mean_task(_tweedie_surprise)
     takes_argument = True
 
-    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         if argument is not None and not 1 <= argument < 2:
             raise ValueError(f"the metric {name!r} needs a power of at least 1 and below 2")
         super().__init__(name, argument, settings)

@@ -4,7 +4,8 @@ import math
 
 from hornbeam.errors import unknown
 from hornbeam.metrics import classification, grouped, likelihood, regression, significance, survival
-from hornbeam.metrics.base import Metric, MetricSettings
+from hornbeam.metrics.base import Metric
+from hornbeam.objectives.base import LossSettings
 
 METRICS: dict[str, type[Metric]] = {
     "rmse": regression.RootMeanSquaredError,
@@ -36,7 +37,7 @@ METRICS: dict[str, type[Metric]] = {
 }
 
 
-def make_metric(name: str, settings: MetricSettings) -> Metric:
+def make_metric(name: str, settings: LossSettings) -> Metric:
     """The metric for a name such as "auc" or "error@0.7"."""
     stem, at, text = name.partition("@")
     if f"{stem}-" in METRICS:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.metrics.base import MetricSettings
 from hornbeam.metrics.mean import Mean, mean_task
+from hornbeam.objectives.base import LossSettings
 from hornbeam.runtime.elementary import log1p
 from hornbeam.runtime.jit import helper
 
@@ -97,7 +97,7 @@ class _AtLevels(Mean):
 
     parameter: ClassVar[str]
 
-    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         super().__init__(name, argument, settings)
         if not self.option:
             raise ValueError(f"the metric {name} needs {self.parameter}, a number from 0 to 1 for each output")

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.metrics.base import Metric, MetricSettings, Scorer, Truth
+from hornbeam.metrics.base import Metric, Scorer, Truth
+from hornbeam.objectives.base import LossSettings
 from hornbeam.objectives.order import ascending_order
 from hornbeam.runtime.team import Team
 
@@ -17,7 +18,7 @@ class MedianSignificance(Metric):
     maximize = True
     takes_argument = True
 
-    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         if argument is None or not 0 <= argument <= 1:
             raise ValueError(f"the metric {name!r} needs the share of rows to select, from 0 to 1, as in 'ams@0.15'")
         super().__init__(name, argument, settings)

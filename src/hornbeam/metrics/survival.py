@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.metrics.base import Metric, MetricSettings, Scorer, Truth
+from hornbeam.metrics.base import Metric, Scorer, Truth
 from hornbeam.metrics.mean import Mean, Terms, add_terms, mean_task
+from hornbeam.objectives.base import LossSettings
 from hornbeam.objectives.cox import RiskSets
 from hornbeam.objectives.log_times import LIKELIHOODS, Likelihood
 from hornbeam.runtime.elementary import ONE, ZERO, clip, log
@@ -94,7 +95,7 @@ class _OfBounds(Mean):
 
 
 class AftLikelihood(_OfBounds):
-    def __init__(self, name: str, argument: float | None, settings: MetricSettings) -> None:
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         super().__init__(name, argument, settings)
         self.work = _TASKS[settings.aft_loss_distribution]
 

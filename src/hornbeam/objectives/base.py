@@ -29,24 +29,30 @@ UNSET_PAIR_COUNT = 2**32 - 1  # as XGBoost's files write it
 
 
 @dataclass(frozen=True)
-class ObjectiveSettings:
-    """Validated parameters of the objectives, under XGBoost's names and with its defaults."""
+class LossSettings:
+    """Validated parameters that objectives and metrics share, under XGBoost's names and with its defaults."""
 
-    num_class: int = 0
-    scale_pos_weight: float = 1.0
     huber_slope: float = 1.0
     tweedie_variance_power: float = 1.5
     quantile_alpha: Sequence[float] = ()
     expectile_alpha: Sequence[float] = ()
     aft_loss_distribution: str = "normal"
     aft_loss_distribution_scale: float = 1.0
+    ndcg_exp_gain: bool = True
+
+
+@dataclass(frozen=True)
+class ObjectiveSettings(LossSettings):
+    """Those, and the objectives' own."""
+
+    num_class: int = 0
+    scale_pos_weight: float = 1.0
     lambdarank_pair_method: str = "topk"
     lambdarank_num_pair_per_sample: int = UNSET_PAIR_COUNT
     lambdarank_normalization: bool = True
     lambdarank_score_normalization: bool = True
     lambdarank_unbiased: bool = False
     lambdarank_bias_norm: float = 1.0
-    ndcg_exp_gain: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from hornbeam.errors import unknown, unsupported
 from hornbeam.forest.dropout import DropoutSettings
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.metrics.base import Metric, MetricSettings
+from hornbeam.metrics.base import Metric
 from hornbeam.metrics.registry import make_metric
-from hornbeam.objectives.base import Objective, ObjectiveSettings
+from hornbeam.objectives.base import LossSettings, Objective, ObjectiveSettings
 from hornbeam.objectives.log_target import LogTarget
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params.table import ALIASES, GROWERS, OF_THE_DATA, READERS, REVISERS, WITHOUT_EFFECT
@@ -105,7 +105,7 @@ def build_params(values: Mapping[str, Any]) -> Params:
             if values.get(name, allowed[0]) not in allowed:
                 raise unsupported(f"multi_strategy='multi_output_tree' with {name}={values[name]!r}")
     default_metrics = [] if values.get("disable_default_eval_metric") else [objective.default_metric]
-    metric_names, metric_settings = values.get("eval_metric") or default_metrics, _fill(MetricSettings, values)
+    metric_names, metric_settings = values.get("eval_metric") or default_metrics, _fill(LossSettings, values)
     metrics = tuple(make_metric(name, metric_settings) for name in dict.fromkeys(metric_names))
     for metric in metrics:
         if metric.takes_bounds != objective.takes_bounds:
@@ -130,7 +130,7 @@ def warn_of_idle(values: Mapping[str, Any], objective: Objective) -> None:
     """Name the settings of other objectives. They are no error, since a search over objectives passes them to all."""
     sections = [names for section, names in objective.file_block().items() if section not in objective.fixed_block]
     used = {"num_class"}.union(*sections)
-    used |= vars(MetricSettings()).keys() if "eval_metric" in values else set()
+    used |= vars(LossSettings()).keys() if "eval_metric" in values else set()
     defaults = vars(ObjectiveSettings())
     if idle := [name for name in defaults if name not in used and values.get(name, defaults[name]) != defaults[name]]:
         warnings.warn(f"the objective {objective.name} makes no use of {', '.join(idle)}", stacklevel=4)
@@ -138,7 +138,7 @@ def warn_of_idle(values: Mapping[str, Any], objective: Objective) -> None:
 
 def default_metric(objective: Objective) -> Metric:
     """The score of an objective's own loss."""
-    return make_metric(objective.default_metric, _fill(MetricSettings, vars(objective.settings)))
+    return make_metric(objective.default_metric, _fill(LossSettings, vars(objective.settings)))
 
 
 def _revisions(values: Mapping[str, Any]) -> tuple[str, ...]:

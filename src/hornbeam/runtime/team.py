@@ -12,14 +12,15 @@ import ctypes
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 from weakref import WeakSet
 
 import numpy as np
 
+from hornbeam.runtime.background import meanwhile
 from hornbeam.runtime.cpus import thread_count
 from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_store, call_procedure, call_task, pause
 from hornbeam.runtime.jit import Task, failure_of, helper, task
@@ -164,10 +165,20 @@ class Team:
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Apply a Python function that mostly runs without the GIL, such as a NumPy sort."""
-        if self.size == 1 or len(items) < 2:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(self.size, "hornbeam") as pool:
-            return list(pool.map(function, items))
+        results, waiting = {}, iter(range(len(items)))
+
+        def work() -> None:
+            try:
+                for number in waiting:
+                    results[number] = function(items[number])
+            finally:
+                deque(waiting, 0)  # after a failure, no thread begins another item
+
+        with ExitStack() as others:
+            for _ in range(min(self.size, len(items)) - 1):
+                others.enter_context(meanwhile(work))
+            work()
+        return [results[number] for number in range(len(items))]
 
     def _rouse(self) -> None:
         serve = _take_part.call

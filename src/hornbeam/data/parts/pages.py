@@ -4,8 +4,8 @@ A page holds the codes of some consecutive rows, laid out as if they were a tabl
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -21,6 +21,7 @@ from hornbeam.data.parts.block_survey import BlockSurvey
 from hornbeam.data.parts.blocks import join_tables
 from hornbeam.data.parts.shelves import DiskShelf, Shelf
 from hornbeam.data.table import Table
+from hornbeam.runtime.background import meanwhile
 from hornbeam.runtime.team import Team
 
 PAGE_BYTES = 16 << 20  # for each thread, which folds every histogram once per page
@@ -51,11 +52,9 @@ class Pages:
         if len(order) == 1:
             yield 0
             return
-        with ThreadPoolExecutor(1, "hornbeam-pages") as reader:
-            for place, number in enumerate(order):
-                turning = reader.submit(turn_page, place)
+        for place, number in enumerate(order):
+            with meanwhile(partial(turn_page, place)):
                 yield number
-                turning.result()
         self._shelf.release(order[-1])
 
 

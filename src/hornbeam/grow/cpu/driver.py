@@ -92,6 +92,16 @@ def _find_splits(driver: Driver) -> float:
     return float(adding + folding)
 
 
+@helper
+def _move_rows(driver: Driver) -> float:
+    """Returns a rough time. In a lopsided tree, this step takes the most."""
+    growth, n_rows = driver.course.growth, 0
+    _share(driver, len(driver.buffers.totals))
+    for node in growth.splits[: growth.n_splits]:
+        n_rows += growth.work[node].n_rows
+    return _ROW * n_rows
+
+
 @task
 def take_turn(driver: Driver, item: int, worker: int) -> None:
     """Take steps until the tree ends, needs room, or has had its turn."""
@@ -104,7 +114,7 @@ def take_turn(driver: Driver, item: int, worker: int) -> None:
         elif course.step == FIND_SPLITS:
             spent += _find_splits(driver)
         else:
-            _share(driver, len(driver.buffers.totals))
+            spent += _move_rows(driver)
         if call_task(driver.functions[_ADVANCE], driver.course_address, 0, 0):
             raise RuntimeError
         if spent >= driver.turn_time:

@@ -38,6 +38,7 @@ class CpuGrower(Grower):
         return trees
 
     def _plan(self, settings: TreeSettings, lines: Lines) -> None:
+        """The lines are the same arrays in every round."""
         if not differ_only_in_rate(self._planned, settings):
             self._abreast = None
             if self._gains_abreast(settings, len(lines.margin)):

@@ -1,0 +1,26 @@
+"""Python functions on threads of their own. An executor would refuse them once the main thread has ended."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from threading import Thread
+
+
+@contextmanager
+def meanwhile(function: Callable[[], None]) -> Iterator[None]:
+    """Run a function beside the block. Leaving the block waits for it, and raises what it raised."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:  # noqa: BLE001 (it is raised in the caller's thread)
+            outcome.set_exception(error)
+
+    thread = Thread(None, run, "hornbeam")
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    outcome.result()
