@@ -1,4 +1,5 @@
 import ctypes
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -98,7 +99,9 @@ def interrupt_and_double(state: Lines, item, worker):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_ctrl_c_that_waits_while_a_piece_is_asked_for_is_not_lost():
+def test_a_ctrl_c_that_waits_while_a_piece_is_asked_for_is_not_lost(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background process has it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     state = Lines(scale=1, way=ctypes.cast(ctypes.pythonapi.PyErr_SetInterrupt, ctypes.c_void_p).value)
     with pytest.raises(KeyboardInterrupt):
         Team(1).run(interrupt_and_double, state)

@@ -3,7 +3,9 @@
 Numba's variables ``NUMBA_CPU_NAME``, ``NUMBA_CPU_FEATURES`` and ``NUMBA_BOUNDSCHECK`` are obeyed.
 """
 
-import logging  # noqa: F401 (Numba logs, so a fork must take our lock before logging's; later hooks run first)
+# Compiling imports these two, which take locks at a fork. Ours must be taken first, and later hooks run first.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 from functools import cache
