@@ -13,7 +13,8 @@ def meanwhile(function: Callable[[], None]) -> Iterator[None]:
 
     def run() -> None:
         try:
-            outcome.set_result(function())
+            function()
+            outcome.set_result(None)
         except BaseException as error:  # noqa: BLE001 (it is raised in the caller's thread)
             outcome.set_exception(error)
 
