@@ -48,7 +48,7 @@ class Board(Struct):
     function = Int()
     state = Int()
     failed = Int()
-    led = Int()  # set while a task posts the jobs: it could not wake a worker, so none may sleep
+    led = Int()  # set while jobs may be posted: compiled code could not wake a worker, so none may sleep
     yield_function = Int()
 
 
@@ -146,20 +146,20 @@ class Team:
         if n_items == 1:
             failed = work.call(state.address, 0, 0)
         else:
-            function, board = work.address, self.board
-            if self._asleep or self._absent:
-                self._rouse()
-            failed = _take_part.call(board.address, 0, function, state.address, n_items)
+            failed = self._while_awake(_take_part.call, self.board.address, 0, work.address, state.address, n_items)
         if failed:
             raise failure_of(work.function)
 
     def lead(self, work: Task, state: Struct) -> None:
         """Run one item of a task that shares out jobs on this team's board."""
+        self._while_awake(self.run, work, state)
+
+    def _while_awake(self, function: Callable[..., _Result], *arguments: object) -> _Result:
         try:
             self.board.led = 1
             if self._asleep or self._absent:
                 self._rouse()
-            self.run(work, state)
+            return function(*arguments)
         finally:
             self.board.led = 0
 
