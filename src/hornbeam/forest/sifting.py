@@ -14,9 +14,10 @@ from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.table import Table
 from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes
 from hornbeam.runtime.dealing import RUN, Rule, send_many_rows, set_rule
-from hornbeam.runtime.intrinsics import reinterpret, signed, unsigned
+from hornbeam.runtime.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.pieces import piece
+from hornbeam.runtime.sorting import float32_key
 from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team
 
@@ -80,8 +81,7 @@ class Sieve(Struct):
 
 @helper
 def _number_key(value: np.float32) -> int:
-    bits: int = signed(reinterpret(value + np.float32(0), np.int32))  # -0.0 is 0.0
-    return (bits ^ (bits >> 31 | 0x80000000)) & _MISSING if value == value else _MISSING
+    return float32_key(value + np.float32(0)) + 2**31 if value == value else _MISSING  # -0.0 is 0.0
 
 
 @helper

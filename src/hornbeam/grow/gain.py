@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from hornbeam.runtime.intrinsics import reinterpret, signed
 from hornbeam.runtime.jit import helper
+from hornbeam.runtime.sorting import float32_key
 
 Rules = tuple[float, float, float, float, float]
 """lambda, alpha, the least hessian of a child (above zero), and the bounds on a leaf's weight."""
@@ -78,8 +78,7 @@ def is_better(gain: float, feature: int, best_gain: float, best_feature: int) ->
 @helper
 def weight_key(weight: float, level: int) -> int:
     """An integer that orders a categorical feature's levels by their weights, then by position."""
-    bits: int = signed(reinterpret(np.float32(weight + 0.0), np.int32))
-    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + level
+    return (float32_key(np.float32(weight + 0.0)) << 32) + level
 
 
 @helper

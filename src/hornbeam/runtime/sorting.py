@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.intrinsics import count_not_above, reinterpret, unsigned
+from hornbeam.runtime.intrinsics import count_not_above, reinterpret, signed, unsigned
 from hornbeam.runtime.jit import helper
 
 _Integers = NDArray[np.int64]
@@ -70,6 +70,13 @@ def float_key(value: float) -> int:
     """An integer in the order of the floats. It ends in as many zeros as the float does, and -0.0 is 0.0."""
     size: int = reinterpret(abs(np.float64(value)), np.int64)
     return -size if value < 0 else size
+
+
+@helper
+def float32_key(value: np.float32) -> int:
+    """A signed 32-bit integer in the order of the floats, with -0.0 just below 0.0."""
+    bits: int = signed(reinterpret(value, np.int32))
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 @helper
