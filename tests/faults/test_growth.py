@@ -31,6 +31,7 @@ def test_unlimited_depth_reserves_nothing_for_nodes_that_are_not_grown(params, n
     monkeypatch.setattr(rows, "HISTOGRAM_BYTES", 1 << 20)
     features = RANDOM.integers(0, 2, (200_000, 2)).astype(np.float32)
     matrix = xgb.DMatrix(features, np.tile(features[:, :1], n_outputs))
+    params = params | {"nthread": 1}  # with more, the peak depends on whether their scratch arrays happen to overlap
     limited, unlimited = (peak_bytes(lambda d=d: xgb.train(params | {"max_depth": d}, matrix, 1)) for d in (10, 0))
     assert unlimited < 1.1 * limited
 
