@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import Reader
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
-from hornbeam.forest.blocks import Pass, aligned_empty
+from hornbeam.forest.blocks import Pass
 from hornbeam.forest.predictor import Prepared
 from hornbeam.forest.walk import WALK_ROWS, RowWalk, walk_rows
+from hornbeam.runtime.alignment import aligned_empty
 from hornbeam.runtime.jit import Task
 from hornbeam.runtime.rows import Rows
 from hornbeam.runtime.team import Team, team

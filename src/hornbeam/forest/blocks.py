@@ -4,13 +4,13 @@ A block is float32, with a line for each feature that the trees read. A subclass
 the task that finds a block's leaves. It is called by address, so that the reader compiles once.
 """
 
-import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from hornbeam.data.reader import Reader, read_own_lines, scatter_entries
+from hornbeam.runtime.alignment import aligned_empty
 from hornbeam.runtime.intrinsics import call_task
 from hornbeam.runtime.jit import Task, helper, task
 from hornbeam.runtime.pacing import run_in_turns
@@ -18,14 +18,6 @@ from hornbeam.runtime.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.team import Team
 
 _PADDING = 16  # keeps a block's lines from all falling into the same few cache sets
-_CACHE_LINE = 64
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 class Pass(Struct):

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.forest.blocks import Pass, aligned_empty, block_at
+from hornbeam.forest.blocks import Pass, block_at
 from hornbeam.forest.layout import SET_SIGN, Layout, just_below, number_of
 from hornbeam.forest.mask_lanes import (
     MASK_ROWS,
@@ -28,6 +28,7 @@ from hornbeam.forest.mask_lanes import (
     find_codes,
     xor_listed,
 )
+from hornbeam.runtime.alignment import aligned_empty
 from hornbeam.runtime.intrinsics import count_ones, reinterpret, unsigned
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.struct import Array, Int, Ref, Struct

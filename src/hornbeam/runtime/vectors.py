@@ -6,25 +6,13 @@
 A float32 scalar stands for itself in every lane. Each lane's result is the same at any width.
 """
 
-import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numpy.typing import NDArray
 
 from hornbeam.runtime.intrinsics import call_llvm, intrinsic
 from hornbeam.runtime.lanes import I32, I64, Lanes
 from hornbeam.runtime.late import cgutils, types, vector_types
-
-_ALIGNMENT = 64
-
-
-def aligned_zeros(*shape: int) -> NDArray[np.float32]:
-    """An array that starts on a cache line, so that no vector of it straddles two."""
-    size = math.prod(shape)
-    memory = np.zeros(size + _ALIGNMENT // 4, np.float32)
-    return memory[-memory.ctypes.data % _ALIGNMENT // 4 :][:size].reshape(shape)
 
 
 @intrinsic

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.forest.shap.layout import NUMERIC, POINT, SPLIT, TERM, ShapLayout
+from hornbeam.runtime.alignment import aligned_zeros
 from hornbeam.runtime.intrinsics import intrinsic, unsigned
 from hornbeam.runtime.jit import helper
 from hornbeam.runtime.late import struct_types
 from hornbeam.runtime.struct import Array, Int, Struct
-from hornbeam.runtime.vectors import aligned_zeros
 
 LAYOUT_ARRAYS = ("terms", "term_starts", "splits", "means", "points", "words")
 

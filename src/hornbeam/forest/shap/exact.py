@@ -24,10 +24,11 @@ import numpy as np
 
 from hornbeam.forest.shap.block import Block, goes_left
 from hornbeam.forest.shap.layout import NUMERIC, ShapLayout
+from hornbeam.runtime.alignment import aligned_zeros
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import Task, helper
 from hornbeam.runtime.struct import Array
-from hornbeam.runtime.vectors import aligned_zeros, as_vectors, has_bit, is_below, multiply_add, where_nan, zeros
+from hornbeam.runtime.vectors import as_vectors, has_bit, is_below, multiply_add, where_nan, zeros
 
 _ONE = np.float32(1)
 _VECTOR_WORDS = 24  # a longer set is quicker to test row by row
