@@ -1,6 +1,8 @@
 """Parses the command line, runs a subcommand, and turns its errors into one line."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -41,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # names may not fit the locale
+    atexit.register(gc.freeze)  # the collections at exit would take a tenth of a second, to free nothing that matters
     arguments = _parser().parse_args(argv)
     try:
         with warnings.catch_warnings():

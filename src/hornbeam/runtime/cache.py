@@ -47,22 +47,26 @@ def _read_module(path: Path) -> tuple[bytes, list[Path]]:
     source = path.read_bytes()
     if _IMPORTED_AT <= path.stat().st_ctime <= time.time():
         source += os.urandom(8).hex().encode()  # an upgrade under a running process: not what it imported
-    candidates = []
-    for module, names in _IMPORT.findall("\n" + source.decode()):
-        stem = _SOURCE_ROOT.joinpath(*module.split("."))
-        candidates.append(stem)
-        if stem.is_dir():
-            candidates += [stem / name for name in re.findall(r"\w+", names)]
-    files = (candidate.with_suffix(".py") for candidate in candidates)
-    return source, [file for file in files if file.is_file()]
+    imports = _IMPORT.findall("\n" + source.decode())
+    return source, list(dict.fromkeys(file for each in imports for file in _imported_files(_SOURCE_ROOT, *each)))
+
+
+@cache
+def _imported_files(root: Path, module: str, names: str) -> list[Path]:
+    """The files that ``from module import names`` reads. Most such lines stand in many modules."""
+    stem = root.joinpath(*module.split("."))
+    stems = [stem / name for name in re.findall(r"\w+", names)] if stem.is_dir() else [stem]
+    return [file for each in stems if (file := each.with_suffix(".py")).is_file()]
 
 
 @cache
 def source_digest(path: Path) -> str:
     """A hash of a module and of all that it imports from the package, directly or not."""
-    reached = [path]
+    reached, seen = [path], {path}
     for file in reached:
-        reached += [other for other in dict.fromkeys(_read_module(file)[1]) if other not in reached]
+        others = [other for other in _read_module(file)[1] if other not in seen]
+        reached += others
+        seen.update(others)
     return hashlib.sha256(b"".join(_read_module(file)[0] for file in reached)).hexdigest()[:16]
 
 

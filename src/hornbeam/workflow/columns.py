@@ -164,7 +164,8 @@ class ColumnReader:
 
 def _is_word(label: str) -> bool:
     """Whether it can be nothing but a label."""
-    return label.isalnum() and label[0].isalpha() and label.lower() not in _VALUES
+    is_plain = label.replace("_", "").isalnum() or not any(map(str.isnumeric, label))
+    return is_plain and label[0].isalpha() and label.lower() not in _VALUES
 
 
 def _count(text: pl.Series) -> dict[str, int]:

@@ -37,9 +37,9 @@ def read_delimited(path: Path, options: ReadOptions, notes: Notes, part_size: in
 def _parts(file: TextIO, options: ReadOptions, notes: Notes, part_size: int | None) -> Iterator[Source]:
     head = _read_lines(file, _SAMPLE_CHARACTERS).removeprefix("\ufeff")
     top = head if len(head) >= _SAMPLE_CHARACTERS - 1 else _without_footer(head, options.skip_footer)
-    skipped = options.skip_rows or 0
-    separator = options.separator or max(_SEPARATORS, key=lambda mark: _regularity(_sample(top, mark, skipped)))
-    names, start = find_header(_sample(top, separator, skipped), options, notes)
+    skipped, top_lines = options.skip_rows or 0, io.StringIO(top)
+    separator = options.separator or max(_SEPARATORS, key=lambda mark: _regularity(_sample(top_lines, mark, skipped)))
+    names, start = find_header(_sample(top_lines, separator, skipped), options, notes)
     lines = io.StringIO(head)
     for _ in islice(_records(lines, separator), start):
         pass
@@ -101,8 +101,9 @@ def _records(lines: Iterable[str], separator: str, start: int = 0, strict: bool 
         raise ValueError(f"row {done + 1} has an unmatched quote or an overlong field ({error})") from error
 
 
-def _sample(text: str, separator: str, start: int) -> list[list[str]]:
-    records = _records(io.StringIO(text), separator)
+def _sample(lines: TextIO, separator: str, start: int) -> list[list[str]]:
+    lines.seek(0)
+    records = _records(lines, separator)
     return [[cell.strip() for cell in record] for record in islice(records, start, start + SAMPLE_ROWS)]
 
 

@@ -5,6 +5,7 @@ cross-validated until more rounds stop helping, and the out-of-fold predictions 
 The result is the average of the folds' models, as one forest. benchmarks/auto.py measures it.
 """
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -62,7 +63,8 @@ class _GiveUp(TrainingCallback):
 
 def stage_bars(stage: str | None, rounds: int | None = None) -> list[TrainingCallback]:
     """A bar that is drawn only on a terminal, and cleared afterwards. Without a stage there is none."""
-    return [ProgressBar(desc=stage, total=rounds, leave=False, disable=None)] if stage else []
+    is_drawn = stage and sys.stderr and sys.stderr.isatty()  # asked here, since tqdm is slow to import
+    return [ProgressBar(desc=stage, total=rounds, leave=False)] if is_drawn else []
 
 
 def train_by_recipe(parameters: Mapping[str, Any], matrix: DMatrix, stage: str | None = None) -> Trained:
