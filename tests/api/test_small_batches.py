@@ -8,6 +8,7 @@ import pytest
 import hornbeam as xgb
 from hornbeam.booster import predicting
 from hornbeam.booster.small_batches import SmallBatches
+from hornbeam.runtime.struct import Int
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.normal(size=(300, 2)), RNG.integers(5, size=300) * 3]
@@ -122,3 +123,27 @@ def test_threads_do_not_share_buffers():
         sizes = range(10, 250)
         for n, result in zip(sizes, pool.map(lambda n: booster.inplace_predict(X[-n:]), sizes), strict=True):
             np.testing.assert_array_equal(result, booster.inplace_predict(X)[-n:])
+
+
+def test_ctrl_c_while_buffers_are_set_up_spoils_no_later_batch(monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    booster = xgb.train({}, matrix(), 5)
+    booster.inplace_predict(X[:4]), booster.inplace_predict(X[:2])
+    with monkeypatch.context() as patch:
+        patch.setattr(Int, "__set__", stop)
+        with pytest.raises(KeyboardInterrupt):
+            booster.inplace_predict(X[:4])
+    np.testing.assert_array_equal(booster.inplace_predict(X[9:13]), in_general(booster, X[9:13]))
+
+
+def test_an_array_that_may_hold_codes_or_labels_is_refused_by_a_model_from_xgboost(xgboost):
+    months = pd.DataFrame({"month": pd.Categorical(np.arange(120) % 12 + 1)})
+    theirs = xgboost.train({}, xgboost.DMatrix(months, np.arange(120) % 2, enable_categorical=True), 3)
+    booster = xgb.Booster(model_file=theirs.save_raw())
+    for rows in np.array([[6.0]]), np.tile([[6.0], [9.0]], (50, 1)):
+        with pytest.raises(ValueError, match="may be positions or labels"):
+            booster.inplace_predict(rows)
+    for labels in months.to_numpy(float), months.astype(int):
+        np.testing.assert_allclose(booster.inplace_predict(labels), theirs.inplace_predict(months), atol=1e-6)

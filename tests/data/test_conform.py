@@ -127,7 +127,7 @@ def test_a_column_of_nulls_is_missing_whatever_its_type(data, schema):
         (column(["10"]), TENS, "holds text"),
         (column(["a"]), CODES, "bare codes"),
         (column(["a"]), NUMBER, "holds text"),
-        ([[0], [2]], TENS, "positions or unseen labels"),
+        ([[0], [2]], TENS, "positions or labels"),
         (column([1.5e9]), TIME, "kind number.*kind datetime"),
         (column(["2020-01-01"]), TIME, "kind text.*kind datetime"),
         (column([1], "timedelta64[s]"), TIME, "kind duration"),
@@ -199,3 +199,13 @@ def test_a_real_table_reads_the_same_through_every_library(name, shared_data):
         result = to_model_table(batch, table.schema)
         for j in range(table.schema.n_features):
             assert_array_equal(result.values(j), table.values(j)[rows])
+
+
+def test_declared_codes_and_numeric_labels_are_not_confused():
+    labelled = column([1, 2, 3], "category")
+    with pytest.raises(ValueError, match="holds 1, 2, which may be positions or labels"):
+        positions([[1], [2]], to_table(labelled).schema, feature_types=["c"])
+    with pytest.raises(ValueError, match=r"bare codes \(0, 1, 2\) may be their positions or labels"):
+        positions(labelled, to_table([[0], [1], [2]], feature_types=["c"]).schema)
+    assert positions(labelled, to_table([[1], [2], [3]], feature_types=["c"]).schema) == [0, 1, 2]
+    assert positions([[1], [2]], to_table(labelled).schema) == [0, 1]

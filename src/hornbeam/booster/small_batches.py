@@ -28,9 +28,12 @@ _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 class _Levels:
     """A categorical column of a bare array, which holds the positions of text labels, and other labels themselves."""
 
-    def __init__(self, column: NDArray[np.float64], levels: Categories) -> None:
+    def __init__(self, column: NDArray[np.float64], levels: Categories, is_from_xgboost: bool) -> None:
         self._column, self._cells = column, column.data
         self._position_of = {i: i for i in range(len(levels.labels))} if levels.is_text else levels.position_of
+        if is_from_xgboost and not levels.coded:  # a label that is also another level's position may be ambiguous
+            places, pairs = range(len(levels.labels)), self._position_of.items()
+            self._position_of = {label: at for label, at in pairs if label == at or label not in places}
 
     @cached_property
     def _sorted(self) -> NDArray[np.float64]:
@@ -59,7 +62,8 @@ class _Scorer:
     def __init__(self, model: Model, objective: Objective, prepared: Prepared, n_rows: int) -> None:
         self.made_for, self._objective = (prepared, model.schema, objective), objective
         self.batch = Batch(prepared, model.forest.intercept, model.schema.n_features, n_rows)
-        self._levels = [_Levels(self.batch.rows[:, feature], own) for feature, own in model.schema.categories.items()]
+        rows, schema = self.batch.rows, model.schema
+        self._levels = [_Levels(rows[:, j], own, schema.absent_is_missing) for j, own in schema.categories.items()]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
         self._is_plain = is_plain and not objective.log_shift
         self._outputs = self.batch.margins
@@ -110,8 +114,8 @@ class SmallBatches:
         ):
             scorer = _Scorer(model, params.objective, prepared, n_rows)
         try:
-            return scorer.predict(data, raw, params.nthread)
+            values = scorer.predict(data, raw, params.nthread)
         except KeyError:  # a level that the model lacks
-            return None
-        finally:
-            self._idle.append(scorer)
+            values = None
+        self._idle.append(scorer)  # not after Ctrl-C, which may have left it half set up
+        return values

@@ -179,7 +179,11 @@ class Trainer:
         tracked = self.track(matrix)
         if tracked is self.training_set:
             self._gradients.share_margins()
-        tracked.catch_up(matrix, self._threads)
+        try:
+            tracked.catch_up(matrix, self._threads)
+        except BaseException:  # after Ctrl-C, nothing says which trees the margins have
+            del self._tracked[matrix]
+            raise
         return tracked
 
     def score(self, matrix: DMatrix) -> list[float]:

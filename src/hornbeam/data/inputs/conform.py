@@ -200,11 +200,15 @@ def _levels(table: Table, feature: int, target: Categories) -> tuple[NDArray[Any
         if source.coded and (kept := labels != schema.missing).sum() < len(labels):
             positions, labels = recode(positions, np.where(kept, kept.cumsum() - 1, -1)), labels[kept]
     is_text, is_plain = source is not None and source.is_text, source is None or source.coded
+    is_bare = source.coded if source is not None else schema.types is None
     if not len(target.labels) and not target.coded:
         return positions, labels, False
     if is_text == target.is_text:
         if is_plain and not target.coded:
-            _refuse_positions(labels, target, schema.describe(feature))
+            is_likely = is_bare and (source is not None or schema.absent_is_missing)
+            _refuse_positions(labels, target, schema.describe(feature), is_likely)
+        elif target.coded and source is not None and not source.coded:
+            _refuse_labels(target, source, schema.describe(feature))
         return positions, labels, False
     if positions.max() < 0:
         return positions, labels[:0], False
@@ -214,7 +218,6 @@ def _levels(table: Table, feature: int, target: Categories) -> tuple[NDArray[Any
             f"{schema.describe(feature)} holds text, such as {labels[positions.max()]!r}, "
             f"but the model's levels are {known}"
         )
-    is_bare = source.coded if source is not None else schema.types is None
     if not is_bare or (labels != np.floor(labels)).any():
         raise ValueError(
             f"{schema.describe(feature)} holds numbers, but the model's levels are text "
@@ -235,10 +238,26 @@ def _refuse_spellings(numbers: NDArray[Any], target: Categories, column: str, we
             )
 
 
-def _refuse_positions(numbers: NDArray[Any], target: Categories, column: str) -> None:
-    """Plain numbers are labels, unless they make sense as positions and not as labels."""
-    if (_find(numbers, target) < 0).any() and np.isin(numbers, np.arange(len(target.labels))).all():
+def _may_be_positions(numbers: NDArray[Any], levels: Categories, is_likely: bool) -> bool:
+    """Whether numbers suit as positions among some levels, and not as labels; or, if that ``is_likely``, as both."""
+    found = _find(numbers, levels)
+    differs = found != numbers if is_likely else found < 0
+    return bool(differs.any() and np.isin(numbers, np.arange(len(levels.labels))).all())
+
+
+def _refuse_positions(numbers: NDArray[Any], target: Categories, column: str, is_likely: bool) -> None:
+    """Plain numbers are labels. Positions are likely in a column of type "c", or an array for XGBoost's model."""
+    if _may_be_positions(numbers, target, is_likely):
         raise ValueError(
-            f"{column} holds {_some(numbers.tolist())}, which may be positions or unseen labels: the model's "
+            f"{column} holds {_some(numbers.tolist())}, which may be positions or labels: the model's "
             f"levels are {_some(target.labels.tolist())}; pass the labels in a categorical column"
+        )
+
+
+def _refuse_labels(target: Categories, source: Categories, column: str) -> None:
+    """A model's bare codes are labels too. XGBoost's file lists only those that split, so it shows less."""
+    if _may_be_positions(target.labels, source, is_likely=not target.unknown_is_missing):
+        raise ValueError(
+            f"{column} has the levels {_some(source.labels.tolist())}, and the model's bare codes "
+            f"({_some(target.labels.tolist())}) may be their positions or labels; pass the codes it was trained on"
         )
