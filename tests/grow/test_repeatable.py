@@ -118,3 +118,13 @@ def test_a_forked_child_trains_the_same_model(many_cpus):
     process.start()
     process.join(60)
     assert process.exitcode == 0
+
+
+@pytest.mark.parametrize(("n_histograms", "n_drivers"), [(8, 2), (7, 0)])
+def test_trees_grow_abreast_only_if_each_threads_histograms_fit(many_cpus, monkeypatch, n_histograms, n_drivers):
+    made, make = [], grower.CpuGrower._lone_driver
+    monkeypatch.setattr(grower.CpuGrower, "_lone_driver", lambda *given: made.append(1) or make(*given))
+    monkeypatch.setattr(rows, "HISTOGRAM_BYTES", n_histograms * 8 * 3 * 256)
+    features = np.random.default_rng(0).normal(size=(2000, 3))
+    hornbeam.train({"nthread": 2}, hornbeam.DMatrix(features, features[:, :2]), 1)
+    assert len(made) == n_drivers

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import hornbeam as xgb
+from hornbeam.forest.running import RunningMargins
+from hornbeam.grow.cpu.grower import CpuGrower
 from tests.gpu.conftest import cuda  # noqa: F401
 
 RNG = np.random.default_rng(0)
@@ -125,3 +127,32 @@ def test_an_impossible_update_is_refused(params, has_model, message):
     matrix = xgb.DMatrix(X, Y)
     with pytest.raises(ValueError, match=message):
         xgb.train(params, matrix, 3, xgb_model=xgb.train({}, matrix, 2) if has_model else None)
+
+
+def test_scores_are_right_after_ctrl_c_during_an_evaluation(monkeypatch):
+    def add_and_stop(*arguments):
+        add(*arguments)
+        raise KeyboardInterrupt
+
+    known, unseen, booster = xgb.DMatrix(X[:300], Y[:300]), xgb.DMatrix(X, Y), xgb.Booster()
+    booster.update(known)
+    add = RunningMargins.add
+    with monkeypatch.context() as patch:
+        patch.setattr(RunningMargins, "add", add_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            booster.eval(unseen)
+    assert booster.eval(unseen) == booster.copy().eval(unseen)
+
+
+@pytest.mark.parametrize("abreast", [False, True])
+def test_the_kind_of_tree_can_change_between_rounds(monkeypatch, abreast):
+    if not abreast:
+        monkeypatch.setattr(CpuGrower, "_gains_abreast", lambda *_: False)
+    matrix, booster, counts = xgb.DMatrix(X, np.c_[Y, -Y, Y * Y]), xgb.Booster({"nthread": 1}), []
+    for strategy in ["multi_output_tree", "one_output_per_tree"] * 2:
+        booster.set_param("multi_strategy", strategy)
+        booster.update(matrix)
+        counts.append(len(booster.get_dump()))
+    assert counts == [1, 4, 5, 8]
+    reloaded = xgb.Booster(model_file=booster.save_raw())
+    np.testing.assert_array_equal(reloaded.predict(matrix), booster.running_predictions(matrix, False))

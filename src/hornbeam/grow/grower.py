@@ -69,9 +69,10 @@ class Grower:
 
     def grow_each(self, settings: TreeSettings, lines: Lines, round_number: int, parallel: int = 0) -> list[Tree]:
         """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask."""
+        if settings.multi_strategy == "multi_output_tree" and len(lines.margin) > 1:
+            return [self.grow(settings, lines, round_number, 0, parallel)]
         if self._split[0] is not lines:
-            one_tree = settings.multi_strategy == "multi_output_tree" and len(lines.margin) > 1
-            self._split = lines, [lines] if one_tree else [Lines(*each) for each in zip(*lines, strict=True)]
+            self._split = lines, [Lines(*each) for each in zip(*lines, strict=True)]
         return [self.grow(settings, each, round_number, output, parallel) for output, each in enumerate(self._split[1])]
 
     def grow(self, settings: TreeSettings, lines: Lines, round_number: int, output: int, parallel: int = 0) -> Tree:

@@ -6,7 +6,7 @@ from hornbeam.data.binning.binned import Binned
 from hornbeam.forest.tree import NODE, Tree
 from hornbeam.grow.cpu.abreast import Abreast
 from hornbeam.grow.cpu.driver import TURN_NANOSECONDS, Driver, row_nanoseconds, take_turn
-from hornbeam.grow.cpu.rows import place_in_memory
+from hornbeam.grow.cpu.rows import most_sharers, place_in_memory
 from hornbeam.grow.grower import Grower, Lines, differ_only_in_rate, not_finite, sample_keys
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import Growth
@@ -52,6 +52,8 @@ class CpuGrower(Grower):
         """Whether threads would be busier with a tree each than with a share of every tree."""
         binned, n_threads = self._binned, self._team.size
         if n_outputs == 1 or settings.by_gradient or settings.multi_strategy == "multi_output_tree":
+            return False
+        if n_threads > most_sharers(binned):
             return False
         leaf_bytes, n_leaves = 2 * (NODE.itemsize + 4 * binned.layout.set_words), settings.limits(binned.n_rows)[1]
         work, turns = binned.n_rows * row_nanoseconds(binned), -(-n_outputs // n_threads)

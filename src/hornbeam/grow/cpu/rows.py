@@ -13,12 +13,22 @@ from hornbeam.grow.settings import TreeSettings
 from hornbeam.grow.state import HISTOGRAM_BYTES, Growth
 from hornbeam.runtime.team import Team
 
+_LEAST_SLOTS = 4
 _LEAST_CELLS = 256  # a smaller histogram counts as this, for its padding
 
 
 def count_slots(binned: Binned, n_sharers: int = 1) -> int:
     """The histograms that may be kept for subtraction, by each of those who share the memory."""
-    return max(4, HISTOGRAM_BYTES // (8 * n_sharers * max(len(binned.thresholds), _LEAST_CELLS)))
+    return max(_LEAST_SLOTS, _slots_in_budget(binned) // n_sharers)
+
+
+def most_sharers(binned: Binned) -> int:
+    """How many trees may grow at once, each with its own histograms, within the memory that one may have."""
+    return max(1, _slots_in_budget(binned) // _LEAST_SLOTS)
+
+
+def _slots_in_budget(binned: Binned) -> int:
+    return HISTOGRAM_BYTES // (8 * max(len(binned.thresholds), _LEAST_CELLS))
 
 
 def place_in_memory(binned: Binned, settings: TreeSettings, n_threads: int, n_sharers: int = 1) -> Buffers:
