@@ -71,3 +71,14 @@ def test_a_configuration_lasts_for_its_block(xgboost):
             xgb.set_config(**wrong)
     assert xgb.get_config() == before
     assert xgb.build_info()["numpy"] == np.__version__
+
+
+def test_the_best_round_outlasts_a_change_of_the_data_during_training():
+    class Reweigh(callback.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            known.set_weight(np.ones(200))
+
+    known, unseen, log = xgb.DMatrix(X[:200], Y[:200]), xgb.DMatrix(X[200:], Y[200:]), {}
+    hooks = [Reweigh(), callback.EarlyStopping(3, save_best=False)]
+    booster = xgb.train({}, known, 99, [(unseen, "v")], callbacks=hooks, evals_result=log, verbose_eval=False)
+    assert booster.best_iteration == np.argmin(log["v"]["rmse"]) == booster.num_boosted_rounds() - 4

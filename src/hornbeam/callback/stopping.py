@@ -50,8 +50,13 @@ class EarlyStopping(TrainingCallback):
         self._sign = self._sign or self._direction(name)
         if self._best is None or self._sign * (score - self._best[1]) > self.min_delta:
             self._best, self._best_trees = (current, score), [each.model.forest.trees[:] for each in _boosters(model)]
-            model.set_attr(best_iteration=current, best_score=score)
+        self._mark(model)
         return bool(current - self._best[0] >= self.rounds)
+
+    def _mark(self, model: Booster) -> None:
+        """This is done in every round, since a booster forgets its best one when its data or parameters change."""
+        if self._best is not None:
+            model.set_attr(best_iteration=self._best[0], best_score=self._best[1])
 
     def _direction(self, name: str) -> int:
         if self.maximize is not None:
@@ -65,9 +70,9 @@ class EarlyStopping(TrainingCallback):
     def after_training(self, model: Booster) -> Booster:
         if self._best is not None and self.save_best:
             model = model[: self._best[0] + 1]
-            model.set_attr(best_iteration=self._best[0], best_score=self._best[1])
             for booster, trees in zip(_boosters(model), self._best_trees, strict=True):
                 booster.model.forest.trees = trees
+        self._mark(model)
         self._best_trees = []
         return model
 
