@@ -15,6 +15,10 @@ class ClusterError(ConnectionError, ValueError):
     """A job across workers cannot go on. Like XGBoost's own errors, it is a ``ValueError`` too."""
 
 
+class ModelNotFoundError(FileNotFoundError, ValueError):
+    """There is no such model file. Code written for XGBoost catches that as ``XGBoostError``."""
+
+
 def unsupported(feature: str) -> ValueError:
     """The error for something that XGBoost does and Hornbeam does not."""
     return ValueError(f"Hornbeam does not support {feature}")

@@ -139,3 +139,19 @@ def test_feature_types_change_unless_the_trees_depend_on_them():
 def test_a_class_is_still_where_pickles_look_for_it(name):
     module, _, kind = f"hornbeam.{name}".rpartition(".")
     assert pickle.loads(f"c{module}\n{kind}\n.".encode()).__name__ == kind
+
+
+def test_a_booster_without_a_model_keeps_its_parameters_through_a_load():
+    features = np.random.default_rng(0).normal(size=(300, 2))
+    matrix = xgb.DMatrix(features, features[:, 0] > 0)
+    file = xgb.train({"eta": 0.5, "max_depth": 2, "objective": "binary:logistic"}, matrix, 2).save_raw()
+    booster = xgb.Booster({"eta": 0.01, "objective": "reg:squarederror"})
+    booster.load_model(file)
+    booster.update(matrix)
+    assert booster.save_raw() == xgb.train({"eta": 0.01}, matrix, 1, xgb_model=file).save_raw()
+
+
+@pytest.mark.parametrize("caught", [xgb.core.XGBoostError, FileNotFoundError])
+def test_an_absent_model_file_is_caught_under_either_name(tmp_path, caught):
+    with pytest.raises(caught, match=r"absent\.json"):
+        xgb.Booster(model_file=tmp_path / "absent.json")

@@ -116,3 +116,19 @@ def test_features_are_drawn_in_proportion_to_their_weights():
     roots = np.bincount([tree.nodes["feature"][0] for tree in booster.model.forest.trees])
     assert roots[0] == 0
     np.testing.assert_allclose(roots[1:], [200, 200, 400, 800], rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "strict", "free"),
+    [("monotone_constraints", "(-1,1)", "(0,0)"), ("interaction_constraints", "[[0],[1]]", "")],
+)
+def test_a_constraint_can_be_lifted_for_training_on(xgboost, name, strict, free):
+    def train(lib):
+        matrix = lib.DMatrix(X, y)
+        first = lib.train({name: strict, "max_depth": 3}, matrix, 2)
+        return lib.train({name: free, "max_depth": 3}, matrix, 3, xgb_model=first)
+
+    X, y = wavy()
+    ours = train(hb)
+    np.testing.assert_allclose(ours.inplace_predict(X), train(xgboost).inplace_predict(X), atol=1e-4)
+    assert name.encode() not in ours.save_raw()

@@ -55,7 +55,7 @@ def test_a_model_that_xgboost_stopped_early_predicts_with_its_best_rounds(xgboos
 def test_labels_and_parameters_survive_a_file(tmp_path, classes):
     params = {"n_estimators": 4, "missing": -999, "max_depth": 2, "random_state": 3, "validation_fraction": 0.2}
     y = np.asarray(classes)[THIRDS]
-    model, loaded = xgb.XGBClassifier(eta=0.5, **params).fit(X, y), xgb.XGBClassifier(eta=0.1)
+    model, loaded = xgb.XGBClassifier(eta=0.5, **params).fit(X, y), xgb.XGBClassifier()
     model.save_model(tmp_path / "model.ubj")
     loaded.load_model(tmp_path / "model.ubj")
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
@@ -79,3 +79,14 @@ def test_a_booster_can_be_put_in():
     model._Booster = booster = xgb.train({"num_class": 3}, xgb.DMatrix(X, THIRDS), 2)
     assert model.get_booster() is booster
     np.testing.assert_array_equal(model.predict(X), booster.inplace_predict(X))
+
+
+def test_an_estimator_keeps_the_parameters_it_was_given_until_it_has_a_model(tmp_path):
+    first = xgb.XGBRegressor(n_estimators=3, eta=0.5, max_depth=2, objective="reg:pseudohubererror").fit(X, Y)
+    first.save_model(path := tmp_path / "model.json")
+    model = xgb.XGBRegressor(n_estimators=4, eta=0.1, objective="reg:absoluteerror")
+    model.load_model(path)
+    expected = xgb.train({"eta": 0.1}, xgb.DMatrix(X, Y), 4, xgb_model=path)
+    np.testing.assert_array_equal(model.fit(X, Y, xgb_model=path).predict(X), expected.inplace_predict(X))
+    model.load_model(path)
+    np.testing.assert_array_equal(model.fit(X, Y).predict(X), first.predict(X))

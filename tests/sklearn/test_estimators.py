@@ -262,3 +262,18 @@ def test_a_subclass_is_cloned_pickled_and_displayed():
     assert [twin.get_params()[name] for name in ("colour", "n_estimators", "eta")] == ["blue", 2, 0.5]
     np.testing.assert_array_equal(twin.predict(X), model.predict(X))
     assert "blue" in model._repr_html_()
+
+
+def test_probabilities_under_a_ranking_objective_keep_the_order_of_the_scores():
+    features = np.random.default_rng(0).normal(size=(300, 2))
+    model = XGBClassifier(objective="rank:pairwise", n_estimators=5).fit(features, features.sum(axis=1) > 0)
+    margins = model.predict(features, output_margin=True)
+    assert margins.min() < 0
+    np.testing.assert_allclose(model.predict_proba(features)[:, 1], expit(margins), rtol=1e-5)
+
+
+def test_an_estimators_parameters_suit_train():
+    features = np.random.default_rng(0).normal(size=(300, 2))
+    model = XGBRegressor(n_estimators=3, max_depth=2).fit(features, features[:, 0])
+    booster = xgb.train(model.get_params(), xgb.DMatrix(features, features[:, 0]))
+    np.testing.assert_array_equal(booster.inplace_predict(features), model.predict(features))

@@ -49,7 +49,7 @@ from hornbeam.objectives.base import Floats as Floats
 from hornbeam.params.parse import UserParams, warn_of_idle
 from hornbeam.params.parse import build_params as build_params
 from hornbeam.params.parse import read_params as read_params
-from hornbeam.params.table import OF_ONE_RUN
+from hornbeam.params.table import OF_ONE_RUN, OF_THE_LOSS
 from hornbeam.runtime.team import Team as Team
 from hornbeam.runtime.team import team as team
 
@@ -86,7 +86,10 @@ class Booster(Rounds, Saving, Inspecting):
         self._cached = weakref.ref(cache[0]) if cache and model_file is None else None
 
     def load_model(self, fname: ModelSource) -> None:
-        """Take a model, with its training parameters, from a path, a file's bytes, a Booster or an estimator."""
+        """Take a model, with its training parameters, from a path, a file's bytes, a Booster or an estimator.
+
+        A booster that has no model yet keeps the parameters that it was given, but for those of the objective.
+        """
         model: Model | None
         if isinstance(fname, str | os.PathLike | bytes | bytearray | memoryview):
             model = files.load(fname, intercept_of)
@@ -95,7 +98,8 @@ class Booster(Rounds, Saving, Inspecting):
             source = as_booster(fname)
             model, attributes, values = source._copy_of_model(), source._attributes, source._values
         kept = {name: value for name, value in self._values.items() if self._model is None or name in OF_ONE_RUN}
-        self._take(model, attributes, kept | values)
+        taken = {name: value for name, value in values.items() if name not in kept or name in OF_THE_LOSS}
+        self._take(model, attributes, kept | taken)
 
     def __repr__(self) -> str:
         if self._model is None:

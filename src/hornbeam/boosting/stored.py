@@ -33,7 +33,8 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
         raise ValueError(f"base_score is {values['base_score']}, but the trees build on {model.base_score.tolist()}")
     learned = {key: value for key, value in model.objective_block.items() if key in objective.saves}
     model.objective, model.objective_block = objective.name, objective.file_block() | learned
-    model.extras[_KEY] = {name: value for name, value in sorted(values.items()) if name not in _LEFT_OUT}
+    given = {name: value for name, value in values.items() if value != ()}  # that is a constraint which was lifted
+    model.extras[_KEY] = {name: given[name] for name in sorted(given.keys() - _LEFT_OUT)}
 
 
 def stored_params(model: Model) -> dict[str, Any]:

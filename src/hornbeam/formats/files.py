@@ -5,6 +5,7 @@ import re
 import warnings
 from pathlib import Path
 
+from hornbeam.errors import ModelNotFoundError
 from hornbeam.forest.model import Model
 from hornbeam.formats import json_text, ubjson
 from hornbeam.formats.atomic import write_atomically
@@ -51,10 +52,15 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, interc
     without Hornbeam's exact intercept, ``intercept_of(model)`` must return the (outputs,) margin
     that ``model.base_score`` stands for. The rest of that model is complete.
     """
-    data = (
-        bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source).expanduser().read_bytes()
-    )
+    data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
     return from_document(_decode(data), intercept_of)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.expanduser().read_bytes()
+    except FileNotFoundError as error:
+        raise ModelNotFoundError(error.errno, error.strerror, error.filename) from None
 
 
 def _decode(data: bytes) -> Document:

@@ -1,5 +1,6 @@
 """The typed parameters, and the way to them from what a user writes."""
 
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -64,7 +65,8 @@ def read_params(params: UserParams) -> dict[str, Any]:
         name = ALIASES.get(spelling, spelling)
         if name == "verbosity" and given in (0, "0"):
             notice.silence()
-        if given is None or name in WITHOUT_EFFECT:
+        is_default_missing = name == "missing" and isinstance(given, float) and math.isnan(given)  # from get_params()
+        if given is None or name in WITHOUT_EFFECT or is_default_missing:
             continue
         if name in OF_THE_DATA:
             raise ValueError(f"{name} describes the data: pass it to DMatrix, not among the parameters")
@@ -88,7 +90,7 @@ def _merge_aliases(spelled: dict[str, Any]) -> dict[str, Any]:
         other = first.setdefault(ALIASES.get(spelling, spelling), spelling)
         if spelled[other] != value:
             raise ValueError(f"{other}={spelled[other]} and {spelling}={value} are the same parameter; give one")
-    return {name: spelled[spelling] for name, spelling in first.items() if spelled[spelling] is not None}
+    return {name: spelled[spelling] for name, spelling in first.items()}
 
 
 def build_params(values: Mapping[str, Any]) -> Params:

@@ -7,7 +7,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,23 +81,23 @@ def only(neutral: float, feature: str) -> Reader:
     return read
 
 
-def monotone_constraints(name: str, value: Any) -> list[int] | dict[str, int] | None:
-    """A sequence, a text such as "(1, 0, -1)", or a mapping from columns. None if nothing is constrained."""
+def monotone_constraints(name: str, value: Any) -> Sequence[int] | dict[str, int]:
+    """A sequence, a text such as "(1, 0, -1)", or a mapping from columns. Empty if nothing is constrained."""
     given = list(value.values()) if isinstance(value, Mapping) else _entries(value)
     if not all(_as_float(entry) in (-1, 0, 1) for entry in given):
         raise ValueError(f"{name} must hold only 1 (rising), -1 (falling) and 0 (free), not {value!r:.80}")
     directions = [int(_as_float(entry)) for entry in given]
     if not any(directions):
-        return None
+        return ()
     return dict(zip(map(str, value), directions, strict=True)) if isinstance(value, Mapping) else directions
 
 
-def interaction_constraints(name: str, value: Any) -> list[list[int | str]] | None:
-    """Groups of names or of column numbers, or the same as text. None if there is no group."""
+def interaction_constraints(name: str, value: Any) -> Sequence[list[int | str]]:
+    """Groups of names or of column numbers, or the same as text."""
     try:
         groups = ast.literal_eval(value.strip() or "[]") if isinstance(value, str) else value
         if not any(isinstance(group, str) for group in groups):
-            return [[str(j) if isinstance(j, str) else operator.index(j) for j in group] for group in groups] or None
+            return [[str(j) if isinstance(j, str) else operator.index(j) for j in group] for group in groups] or ()
     except (SyntaxError, TypeError, ValueError):
         pass
     raise ValueError(f"{name} must be a list of groups of columns, such as [[0, 1], [2, 3]], not {value!r:.80}")

@@ -1,5 +1,6 @@
 """Every parameter that XGBoost has, and how it is read. Defaults live with the typed settings."""
 
+from hornbeam.objectives.base import ObjectiveSettings
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params import readers
 from hornbeam.params.readers import Reader, choice, flag, number, only, whole
@@ -96,6 +97,11 @@ ALIASES = {
 
 OF_ONE_RUN = frozenset({"num_boost_round", "early_stopping_rounds", "nthread", "device"})
 """These do not describe the model, so its file leaves them out."""
+
+OF_THE_LOSS = frozenset({
+    "objective", "base_score", "num_target", "target_transform", "target_shift", *vars(ObjectiveSettings()),
+})  # fmt: skip
+"""These give a model's trees their meaning, so a loaded model's replace any that were given before."""
 
 WITHOUT_EFFECT = frozenset({
     # XGBoost's logging and internals

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.booster import Booster
 from hornbeam.network.current import current_reducer
+from hornbeam.objectives.chances import as_chances, predicts_scores
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.model import Target, XGBModel
@@ -102,17 +103,13 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         """A probability for each of the model's outputs, whatever its objective predicts."""
         objective = self.get_booster().model.objective
         values = self._values(X, objective == "multi:softmax", by_name, base_margin, rounds)
-        if objective in ("binary:logistic", "multi:softprob"):
-            return values
-        if objective == "multi:softmax":
-            return np.asarray(softmax(values, axis=1))
-        return np.asarray(expit(values) if objective == "binary:logitraw" else values.clip(0, 1))
+        return np.asarray(softmax(values, axis=1)) if objective == "multi:softmax" else as_chances(objective, values)
 
     def to_xgboost(self) -> Any:
         """XGBoost's classifier with this model. One that would predict differently is refused."""
         advice = "get_booster().to_xgboost() gives the bare model"
-        if self.get_booster().model.objective == "binary:logitraw":
-            raise ValueError(f"XGBoost's classifier takes the margins of binary:logitraw for probabilities; {advice}")
+        if predicts_scores(objective := self.get_booster().model.objective):
+            raise ValueError(f"XGBoost's classifier takes the margins of {objective} for probabilities; {advice}")
         if self.classes_.tolist() != list(range(self.n_classes_)):
             raise ValueError(
                 f"XGBoost's classifier would predict 0, 1, ... for the labels {self.classes_.tolist()!r:.120}; "

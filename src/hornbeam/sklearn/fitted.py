@@ -19,6 +19,7 @@ from hornbeam.data.gpu_arrays import to_host
 from hornbeam.dmatrix import DMatrix
 from hornbeam.formats.feature_map import feature_name
 from hornbeam.params.parse import read_params
+from hornbeam.params.table import OF_THE_LOSS
 from hornbeam.runtime.optional import require
 from hornbeam.sklearn.parameters import Parameters
 
@@ -27,6 +28,7 @@ Rounds = tuple[int, int] | None
 _KIND = "scikit_learn"  # XGBoost's attribute for the type of estimator that wrote a file
 _SETTINGS = "estimator"  # among a model's extras: the settings that are not a Booster's
 _SAVED = ("num_boost_round", "early_stopping_rounds", "validation_fraction", "importance_type")
+_OF_THE_FILE = OF_THE_LOSS | {"missing", "feature_types"}
 
 
 class Fitted(Parameters):
@@ -164,12 +166,16 @@ class Fitted(Parameters):
         booster.save_model(fname)
 
     def load_model(self, fname: ModelSource) -> None:
-        """Take a model and its parameters from a path, a file's bytes, or either library's Booster or estimator."""
+        """Take a model and its parameters from a path, a file's bytes, or either library's Booster or estimator.
+
+        An estimator that is not fitted yet keeps the parameters that it was given, but for those of the objective.
+        """
         booster = Booster({"n_jobs": self.n_jobs, "device": self.device}, model_file=fname)
         kind = json.loads(booster.attr(_KIND) or "{}").get("_estimator_type")
         if kind and self._kind and kind != self._kind:
             raise TypeError(f"the model is a {kind}, and {type(self).__name__} loads only a {self._kind}")
         booster.set_attr(**{_KIND: None})
+        kept = set() if self.__sklearn_is_fitted__() else self._chosen() - _OF_THE_FILE
         self._adopt(booster)
         saved = booster.model.extras.pop(_SETTINGS, {})
         values = stored_params(booster.model) | {name: saved[name] for name in _SAVED if name in saved}
@@ -179,7 +185,7 @@ class Fitted(Parameters):
             values["missing"] = booster.model.schema.missing
         if booster.feature_names is None and booster.model.schema.categories:
             values["feature_types"] = booster.feature_types
-        self._restore(values)
+        self._restore({name: value for name, value in values.items() if name not in kept})
 
     def to_xgboost(self) -> Any:
         """XGBoost's estimator of this class, with this model. One that would predict differently is refused."""

@@ -117,6 +117,16 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         count = one_of(counts)
         return _DEFAULT_ROUNDS if count is None else count
 
+    def _chosen(self) -> set[str]:
+        """The main names of the parameters that differ from this class's defaults."""
+        arguments = inspect.signature(type(self).__init__).parameters
+        defaults = {name: each.default for name, each in arguments.items()}
+        return {
+            ALIASES.get(name, name)
+            for name, value in self.get_params(deep=False).items()
+            if value is not None and not (np.isscalar(value) and value == defaults.get(name))
+        }
+
     def _restore(self, values: Mapping[str, Any]) -> None:
         """Set parameters from their main names, in place of any other spelling."""
         named = {ALIASES.get(name, name): name for name in _NAMED}
