@@ -3,6 +3,7 @@
 from datetime import date, datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -108,3 +109,23 @@ def test_a_real_workbook(shared_data):
     dataset = read_dataset(path, "SALE PRICE", ReadOptions(), text=["APARTMENT NUMBER", "TAX CLASS AT PRESENT"])
     assert (len(dataset.labels), dataset.labels[0]) == (579, 5615000)
     assert dataset.features["SALE DATE"][0] == datetime(2024, 5, 30)
+
+
+@pytest.mark.parametrize("index", [np.arange(100) % 7, pd.date_range("2020-01-01", periods=100)], ids=["rows", "dates"])
+def test_the_index_of_a_pandas_frame_is_no_feature_in_parquet_as_in_csv(tmp_path, index):
+    frame = pd.DataFrame({"x": np.arange(100) / 8, "y": np.arange(100) / 4}, index)
+    frame.to_csv(tmp_path / "t.csv"), frame.to_parquet(tmp_path / "t.parquet")
+    from_csv, from_parquet = (read_dataset(tmp_path / name, "y", ReadOptions()) for name in ("t.csv", "t.parquet"))
+    assert_frame_equal(from_parquet.features, from_csv.features)
+    assert "__index_level_0__" in from_parquet.notes[0]
+    assert read_dataset(tmp_path / "t.parquet", "y", ReadOptions(keep=["__index_level_0__"])).features.width == 2
+
+
+def test_a_column_of_an_extension_type_is_refused_by_name(tmp_path):
+    frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=9, freq="M"), "x": 1.5, "y": np.arange(9) / 4})
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    if pl.read_parquet_schema(path)["month"].is_integer():
+        pytest.skip("this polars reads periods as their numbers")
+    with pytest.raises(ValueError, match=r"column 'month' holds .*period.*; use --drop"):
+        read_dataset(path, "y", ReadOptions())
+    assert read_dataset(path, "y", ReadOptions(), drop=["month"]).features.columns == ["x"]

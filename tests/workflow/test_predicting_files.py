@@ -139,3 +139,32 @@ def test_an_absent_libsvm_entry_is_what_the_model_takes_it_for(xgboost, tmp_path
         booster = library.train({}, library.DMatrix(sparse, y), 5)
         expected = booster.predict(library.DMatrix(sparse))
         np.testing.assert_allclose(predict(booster, path)[0]["prediction"], expected, atol=1e-6)
+
+
+def test_a_model_from_python_finds_its_padded_labels_and_its_durations(predict):
+    waits = pl.Series(np.arange(300).astype("timedelta64[ms]"))
+    frame = pl.DataFrame({"work": [" Private", " ?", "State "] * 100, "wait": waits})
+    booster = hornbeam.train({}, hornbeam.DMatrix(frame, np.arange(300) % 3 + np.arange(300) / 99), 5)
+    found, notes = predict(booster, frame)
+    np.testing.assert_array_equal(found["prediction"], booster.inplace_predict(frame))
+    assert not notes
+
+
+def test_a_first_row_of_numbers_is_not_taken_for_a_header(predict):
+    rows = np.random.default_rng(0).normal(size=(20, 2)).round(3)
+    booster, text = hornbeam.train({}, hornbeam.DMatrix(rows, rows[:, 0])), "".join(f"{a},{b}\n" for a, b in rows)
+    with pytest.raises(ValueError, match="use --no-header"):
+        predict(booster, text)
+    for header, options in ("", {"no_header": True}), ("0,1\n", {}), ("400,402\n", {"skip_rows": 0}):
+        found, _ = predict(booster, header + text, **options)
+        np.testing.assert_array_equal(found["prediction"], booster.inplace_predict(rows))
+
+
+@pytest.mark.parametrize("objective", ["binary:logitraw", "reg:logistic", "binary:hinge"])
+def test_a_classifiers_file_gives_its_labels_under_any_objective(predict, table, tmp_path, objective):
+    features, labels = table.select("size"), np.where(table["y"] > 1.2, "yes", "no")
+    model = hornbeam.XGBClassifier(objective=objective, n_estimators=5).fit(features, labels)
+    model.save_model(tmp_path / "model.json")
+    found, _ = predict(tmp_path / "model.json", features, probabilities=True)
+    np.testing.assert_array_equal(found["prediction"], model.predict(features))
+    np.testing.assert_array_equal(found["probability_yes"], model.predict_proba(features)[:, 1])

@@ -1,5 +1,6 @@
 """Any model as one that can read a file. A model from elsewhere is described by its own features."""
 
+from dataclasses import replace
 from typing import Any
 
 from hornbeam.booster import as_booster
@@ -25,12 +26,13 @@ def as_table_model(model: Any) -> TableModel:
         return TableModel.load(booster)
     if booster.attr("scikit_learn") and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
         booster = booster[:stop]
+    booster, schema = booster.copy(), booster.model.schema
     if booster.model.objective == "multi:softmax":
-        booster = booster.copy()
         booster.set_param("objective", "multi:softprob")
-    schema = booster.model.schema
+    dates = {feature: kind for feature, kind in schema.kinds.items() if kind == "datetime"}
+    booster.model.schema = replace(schema, kinds=dates)  # a file's durations and times of day are read as seconds
     columns = [_column(schema, feature) for feature in range(schema.n_features)]
-    labels = {level for column in columns for level in column.levels}
+    labels = {level.strip() for column in columns for level in column.levels}
     options = ReadOptions(case="keep", not_missing=sorted(labels - {""}))
     return TableModel(booster, columns, Target("", _classes(booster.model)), options)
 
@@ -45,7 +47,8 @@ def _column(schema: Schema, feature: int) -> Column:
 
 
 def _classes(model: Model) -> list[Any]:
-    is_binary = model.objective == "binary:logistic" and model.forest.n_outputs == 1
+    is_classifier = "classes" in model.extras or '"classifier"' in model.attributes.get("scikit_learn", "")
+    is_binary = (is_classifier or model.objective == "binary:logistic") and model.forest.n_outputs == 1
     n_classes = 2 if is_binary else model.n_classes * model.objective.startswith("multi:")
     match model.extras:
         case {"classes": {"labels": list(labels)}} if len(labels) == n_classes:
@@ -57,7 +60,7 @@ def shap_scale(model: TableModel) -> str:
     """What a row's SHAP values and base value add up to."""
     objective, classes = model.booster.model.objective, model.target.classes
     if len(classes) == 2 and model.booster.model.forest.n_outputs == 1:
-        return f"the log odds of the class {classes[1]!r}"
+        return f"the {'log odds' if 'logi' in objective else 'score'} of the class {classes[1]!r}"
     if classes:
         return "each class's score, of which the softmax is its probability"
     if shift := model.booster.model.extras.get(LOG_SHIFT):

@@ -178,10 +178,12 @@ def _are_truths(text: pl.Series) -> bool:
 
 def _declared_kind(values: pl.Series) -> Kind:
     dtype = values.dtype
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-        raise ValueError(f"column {values.name!r} holds {dtype}, which cannot be learned from; use --drop")
     if dtype == pl.Boolean:
         return Kind.BOOLEAN
     if dtype in (pl.Date, pl.Datetime):
         return Kind.DATETIME
-    return Kind.NUMBER if dtype.is_numeric() or dtype.is_temporal() else Kind.TEXT
+    if dtype.is_numeric() or dtype.is_temporal():
+        return Kind.NUMBER
+    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+        return Kind.TEXT
+    raise ValueError(f"column {values.name!r} holds {dtype}, which cannot be learned from; use --drop")

@@ -11,6 +11,7 @@ from typing import Self
 import polars as pl
 
 from hornbeam.booster import Booster, ModelSource
+from hornbeam.objectives.chances import as_chances
 from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.scores import class_probabilities
 from hornbeam.workflow.source import ReadOptions
@@ -65,7 +66,7 @@ class TableModel:
         predictions = self.booster.inplace_predict(features)
         if not classes:
             return pl.DataFrame({"prediction": predictions})
-        chances = class_probabilities(predictions)
+        chances = class_probabilities(as_chances(self.booster.model.objective, predictions))
         columns = {"prediction": pl.Series(classes).gather(chances.argmax(axis=1))}
         if probabilities:
             columns |= {f"probability_{label}": pl.Series(chances[:, i]) for i, label in enumerate(classes)}

@@ -17,6 +17,7 @@ from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.source import Notes, ReadOptions, Source, fold, listing, one_or_several
 from hornbeam.workflow.values.identifiers import is_named_like_identifier
+from hornbeam.workflow.values.numbers import looks_numeric
 
 _PART_BYTES = 1 << 23
 _MOST_VALUES = 1 << 22  # in the output at one time, which SHAP values can make far wider than the input
@@ -95,6 +96,8 @@ def read_features(model: TableModel, source: Source, options: ReadOptions, besid
                 f"the model's {len(columns):,} features have no names, so the file must have just as many columns, in "
                 f"their order, but it has {len(names):,}: {listing(names)}; name the others in --id"
             )
+        if source.layout_flags and options.skip_rows is None:
+            _refuse_numbers_as_names(names)
         source.notes.append(f"The model's features have no names, and are taken to be {listing(names)}.")
         columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     reader = ColumnReader(source, options)
@@ -103,6 +106,15 @@ def read_features(model: TableModel, source: Source, options: ReadOptions, besid
         blank = source.rows.filter(features.select(pl.all_horizontal(pl.all().is_null())).to_series())
         source.notes.count("Predicted although every feature is missing", len(blank), blank.head(4).to_list())
     return features
+
+
+def _refuse_numbers_as_names(names: list[str]) -> None:
+    """They are likely the first row of values, unless they count the columns, as pandas writes them."""
+    if names != [str(position) for position in range(len(names))] and looks_numeric(pl.Series(names)):
+        raise ValueError(
+            f"the header holds numbers ({listing(names, 3)}); use --no-header if they are the first row's values, "
+            "or --skip-rows 0 if they are names"
+        )
 
 
 def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None) -> list[str]:

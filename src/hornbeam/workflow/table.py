@@ -9,7 +9,7 @@ from hornbeam.display.words import counted
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
 from hornbeam.workflow.files.formats import read_source
 from hornbeam.workflow.source import Notes, ReadOptions, listing, one_or_several
-from hornbeam.workflow.values.identifiers import is_identifier
+from hornbeam.workflow.values.identifiers import is_identifier, is_pandas_index
 
 ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
 
@@ -43,7 +43,7 @@ def read_columns(
         may_identify = name not in kept and name not in categorical
         if kind is None:
             empty.append(name)
-        elif kind is Kind.TEXT and may_identify and is_identifier(reader.text(name)):
+        elif may_identify and (is_pandas_index(name) or (kind is Kind.TEXT and is_identifier(reader.text(name)))):
             identifiers.append(name)
         else:
             column = reader.describe(name, kind)

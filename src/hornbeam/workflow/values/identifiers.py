@@ -8,12 +8,18 @@ _NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|key)$|^id[\W_]|^(?:index|row|rownames?|no\.?|unnamed: ?0)$)"
     r"|[a-z]I[Dd]$|^ID[a-z]|[编編序][号號]$"
 )
+_PANDAS_INDEX = re.compile(r"__index_level_[0-9]+__")
 _FEWEST_ROWS = 50
 _DISTINCT_SHARE = 0.9
 
 
 def is_named_like_identifier(name: str) -> bool:
     return bool(_NAME.search(name))
+
+
+def is_pandas_index(name: str) -> bool:
+    """Whether it is what Arrow and Parquet call a frame's nameless index, whose column in a CSV file has no name."""
+    return bool(_PANDAS_INDEX.fullmatch(name))
 
 
 def is_identifier(values: pl.Series) -> bool:

@@ -31,6 +31,10 @@ def match_levels(text: pl.Series, levels: Sequence[str], source: Source, case: s
     matched = text.cast(pl.Enum(levels), strict=False)
     if matched.null_count() == text.null_count():
         return matched
+    known = set(levels)  # a file's labels have lost their padding, which those of a model from elsewhere may have
+    if padded := {level.strip(): level for level in levels if level.strip() not in known}:
+        text = text.replace(padded)
+        matched = text.cast(pl.Enum(levels), strict=False)
     strangers = text.filter(matched.is_null()).drop_nulls()
     folded = {} if case == "keep" else {fold(level): level for level in levels}
     labels = strangers.unique().sort().to_list()
