@@ -3,8 +3,12 @@
 Errors usually grow with the prediction, so predictions are divided into bands, each with its own
 errors. Within a band this is conformal prediction: of n errors, the k-th has on average a share
 k / (n + 1) of new ones below it.
+
+That fails where many labels equal the least or the greatest, as zeros of claims do: an end that lands a
+hair's breadth inside misses them all. Such a label is therefore the end itself.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,7 +29,16 @@ def store_errors(model: Model, labels: NDArray[Any], predictions: NDArray[Any]) 
     edges = _band_edges(predictions.astype(np.float64))
     bands, errors = np.searchsorted(edges, predictions, "right"), labels.astype(np.float64) - predictions
     kept = [_thinned(errors[bands == band]) for band in range(len(edges) + 1)]
-    model.extras[_EXTRA] = {"trees": len(model.forest.trees), "edges": edges, "errors": kept}
+    limits = [_limit(labels, bands, extreme) for extreme in (np.min, np.max)]
+    model.extras[_EXTRA] = {"trees": len(model.forest.trees), "edges": edges, "errors": kept, "limits": limits}
+
+
+def _limit(labels: NDArray[Any], bands: NDArray[np.intp], extreme: Callable[..., Any]) -> dict[str, Any]:
+    """The least or the greatest label, and the share of each band's other rows that have it too."""
+    label = extreme(labels)
+    shares = np.maximum(np.bincount(bands, labels == label) - 1, 0) / np.bincount(bands)
+    outer = extreme([float(label), float(str(label))])  # a float32 may stand for the decimal beside it
+    return {"label": float(outer), "shares": shares.round(4).tolist()}
 
 
 def has_intervals(model: Model) -> bool:
@@ -65,4 +78,10 @@ def intervals(model: Model, predictions: NDArray[Any], coverage: float) -> NDArr
             most = np.floor(1000 - 2000 / (min(map(len, stored["errors"])) + 1)) / 1000
             raise ValueError(f"this model's errors support a coverage of at most {most:g}, not {coverage:g}")
         ends.append((errors[rank - 1], errors[-rank]))
-    return np.asarray(predictions[:, None] + np.array(ends)[np.searchsorted(stored["edges"], predictions, "right")])
+    bands = np.searchsorted(stored["edges"], predictions, "right")
+    found: NDArray[np.float64] = predictions[:, None] + np.array(ends)[bands]
+    for side, limit in enumerate(stored.get("limits", ())):
+        rows, inward = (np.array(limit["shares"]) > tail)[bands], (np.maximum, np.minimum)[side]
+        found[rows] = inward(found[rows], limit["label"])
+        found[rows, side] = limit["label"]
+    return found
