@@ -31,3 +31,17 @@ def test_groups_stay_whole_and_time_runs_forward():
 def test_too_few_units_are_refused(kind, units):
     with pytest.raises(ValueError, match=units):
         Splitter(kind, KEYS % 2, 0).folds(3)
+
+
+def test_uneven_groups_give_even_folds_and_about_a_fifth_to_hold_out():
+    splitter = Splitter("group", np.repeat(range(8), [1560, 550, 300, 195, 140, 105, 85, 65]), 0)
+    assert len(splitter.hold_out()[1]) == 550
+    assert [len(test) for _, test in splitter.folds(2)] == [1560, 1440]
+
+
+@pytest.mark.parametrize("sizes", [[750] * 4, [100, 150, 250, 400, 700, 1400], [2000, 5, 5, 5], [5, 5, 5, 2000]])
+def test_few_or_uneven_times_each_give_a_period(sizes):
+    years = np.repeat(range(len(sizes)), sizes)
+    splitter = Splitter("time", years, 0)
+    for train, test in [*splitter.folds(3), splitter.hold_out()]:
+        assert years[train].max() + 1 == years[test].min()

@@ -181,3 +181,9 @@ def test_bad_arguments_are_named_before_any_training(sales, trained, arguments, 
     with pytest.raises(ValueError, match=message):
         tune(sales, **arguments)
     assert not trained
+
+
+def test_numpy_counts_can_be_kept_in_the_state(sales, tmp_path):
+    options = {"grid": SMALL, "state": tmp_path / "state", "log": None}
+    first = hornbeam.tune(sales, "y", rounds=np.int64(3), nfold=np.int64(2), **options)
+    assert hornbeam.tune(sales, "y", rounds=3, nfold=2, **options).steps == first.steps

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import ndcg_score
 
 import hornbeam
 from hornbeam.workflow.fitting.splits import Splitter
@@ -51,3 +52,22 @@ def test_the_first_period_is_never_predicted_even_if_time_is_dropped(sales):
 def test_bad_arguments_are_named(sales, arguments, message):
     with pytest.raises(ValueError, match=message):
         hornbeam.cross_validate(sales.with_columns(gappy=pl.col("day").shift()), "y", **arguments)
+
+
+def test_groups_are_the_queries_of_a_ranking():
+    random = np.random.default_rng(0)
+    x, user = random.normal(size=1200), random.permutation(np.arange(1200) % 120)
+    table = pl.DataFrame({"x": x, "qid": user, "stars": np.digitize(x + random.normal(size=1200), [0, 1])})
+    options = {"task": "regression", "metric": "ndcg@3", "params": {"objective": "rank:ndcg"}, "rounds": 5}
+
+    def per_user(rows, predictions):
+        stars, users = table["stars"].to_numpy()[rows], user[rows]
+        lists = [(stars[users == each], predictions[users == each]) for each in set(users)]
+        return np.mean([ndcg_score([2**own - 1], [scores], k=3) if own.any() else 1 for own, scores in lists])
+
+    result = hornbeam.cross_validate(table, "stars", group="qid", **options)
+    assert result.score == pytest.approx(per_user(np.arange(1200), result.predictions), abs=0.01)  # ties differ
+    tuned = hornbeam.tune(table, "stars", group="qid", log=None, **options)
+    assert tuned.scores["ndcg@3"] == pytest.approx(per_user(tuned.held_out_rows, tuned.held_out_predictions), abs=0.03)
+    with pytest.raises(ValueError, match="--group qid"):
+        hornbeam.cross_validate(table, "stars", **options)

@@ -62,3 +62,9 @@ def test_scores():
     scores, baseline = score(Target("y", ["a", "b"]), np.array([0.0, 1]), np.array([0.2, 0.4]), np.array([0.0, 1]))
     assert scores == pytest.approx({"accuracy": 0.5, "log loss": -np.log(0.8 * 0.4) / 2})
     assert baseline["log loss"] == pytest.approx(np.log(2))
+
+
+def test_several_quantiles_are_refused_before_training():
+    x = np.arange(100.0)
+    with pytest.raises(ValueError, match="set up for 2 outputs"):
+        fit(dataset_of(x, x), {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, 2)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam.callback import EvalsLog
 from hornbeam.dmatrix import DMatrix
+from hornbeam.metrics.grouped import AveragePrecision, NormalizedGain, Precision
 from hornbeam.params.parse import build_params, read_params
 from hornbeam.training import train
 from hornbeam.workflow.dataset import Dataset
@@ -31,6 +32,7 @@ _FEWEST_TO_TEST_COVERAGE = 20
 _LEARNING_RATE = 0.1
 _MOST_ROUNDS = 2000
 _PATIENCE = 30
+_OF_QUERIES = AveragePrecision, NormalizedGain, Precision
 _VALIDATING, _FINISHING = "Validating", "Training on all rows"
 
 
@@ -78,6 +80,8 @@ def split_rows(labels: NDArray[np.float64], stratify: bool, seed: int) -> NDArra
 def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = None, progress: bool = False) -> Fit:
     """Train by the recipe, unless ``rounds`` or XGBoost's ``parameters`` say how. ``progress`` shows bars."""
     params, labels = task_parameters(read_params(parameters), dataset.target), dataset.labels
+    check_queries(params, dataset)
+    check_one_output(params)
     rounds = params.pop("num_boost_round", None) if rounds is None else rounds
     parts = split_rows(labels, bool(dataset.target.classes), abs(params.get("seed", 0)))
     known, held_out = np.flatnonzero(parts != HELD_OUT), np.flatnonzero(parts == HELD_OUT)
@@ -145,6 +149,27 @@ def _coverage(trial: Trained, predictions: NDArray[Any], labels: NDArray[np.floa
         return None
     lower, upper = intervals(trial.booster.model, predictions, TESTED_COVERAGE).T
     return float(np.mean((lower <= labels) & (labels <= upper)))
+
+
+def is_ranking(params: Mapping[str, Any]) -> bool:
+    """Whether the objective or a metric orders the rows of each query."""
+    built = build_params(params)
+    return built.objective.name.startswith("rank:") or any(isinstance(each, _OF_QUERIES) for each in built.metrics)
+
+
+def check_queries(params: Mapping[str, Any], dataset: Dataset) -> None:
+    """Without groups, all rows are one query, which a table that names its queries cannot mean."""
+    if any(column.name == "qid" for column in dataset.columns) and is_ranking(params):
+        raise ValueError("the ranking would take the column 'qid' for a feature; use `cv` or `tune` with --group qid")
+
+
+def check_one_output(params: Mapping[str, Any]) -> None:
+    objective = build_params(params).objective
+    if objective.n_outputs > 1 and not objective.n_classes:
+        raise ValueError(
+            f"{objective.name} is set up for {objective.n_outputs} outputs, and one column can score only one; "
+            "train a model for each, or use hornbeam.train in Python"
+        )
 
 
 def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Deals a table's rows into folds: at random, by group, or in the order of time."""
 
+import heapq
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -25,33 +26,51 @@ class Splitter:
         """Training and test rows. In time, each period but the first is predicted from those before it."""
         nfold = whole(2)("nfold", nfold)
         if self.kind == "time":
-            parts = self._deal(nfold + 1)
+            parts = self._periods(np.arange(1, nfold + 1), nfold + 1, "use more, or fewer folds")
             return [(np.flatnonzero(parts < i), np.flatnonzero(parts == i)) for i in range(1, nfold + 1)]
-        parts = self._deal(nfold)
+        parts = self._deal(nfold, "use more, or fewer folds")
         return [(np.flatnonzero(parts != i), np.flatnonzero(parts == i)) for i in range(nfold)]
 
     def hold_out(self) -> tuple[Rows, Rows]:
         """The rows to search on, and about a fifth to score on. In time, that is the latest."""
-        held_out = self._deal(_HELD_OUT_ONE_IN) == _HELD_OUT_ONE_IN - 1
+        advice = "one of those is held out, so use more"
+        if self.kind == "time":
+            held_out = self._periods(np.array([_HELD_OUT_ONE_IN - 1]), _HELD_OUT_ONE_IN, advice) == 1
+        else:
+            parts = self._deal(_HELD_OUT_ONE_IN, advice)
+            misses = np.abs(np.bincount(parts) - len(parts) // _HELD_OUT_ONE_IN)
+            held_out = parts == np.flatnonzero(misses == misses.min())[-1]
         return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
     def of(self, rows: Rows) -> Self:
         return replace(self, keys=self.keys[rows])
 
-    def _deal(self, n_parts: int) -> NDArray[np.int64]:
+    def _deal(self, n_parts: int, advice: str) -> NDArray[np.int64]:
         """Each row's part. None is empty."""
-        keys, random = pl.Series(self.keys), np.random.default_rng(self.seed)
-        if self.kind == "time":  # equal times share their mean rank, so they stay together
-            parts = ((keys.rank("average").to_numpy() - 0.5) * n_parts / len(keys)).astype(np.int64)
-        elif self.kind == "group":  # the largest first, which evens out the parts
-            parts = (_shuffled_ranks(-np.bincount(self.keys), random) % n_parts)[self.keys]
-        else:
-            parts = _shuffled_ranks(self.keys, random) % n_parts
-        if not np.bincount(parts, minlength=n_parts).all():
-            units = {"random": "rows", "group": "groups", "time": "different times"}[self.kind]
-            count = len(keys) if self.kind == "random" else keys.n_unique()
-            raise ValueError(f"{count:,} {units} cannot be dealt into {n_parts} even parts; use more, or fewer folds")
-        return np.asarray(parts)
+        random = np.random.default_rng(self.seed)
+        if self.kind == "random":
+            _require(len(self.keys), "rows", n_parts, advice)
+            return _shuffled_ranks(self.keys, random) % n_parts
+        _, groups, sizes = np.unique(self.keys, return_inverse=True, return_counts=True)
+        _require(len(sizes), "groups", n_parts, advice)
+        parts, loads = np.empty(len(sizes), np.int64), [(0, part) for part in range(n_parts)]
+        for group in _shuffled_ranks(-sizes, random).argsort().tolist():  # the largest left goes to the lightest part
+            load, parts[group] = loads[0]
+            heapq.heapreplace(loads, (load + int(sizes[group]), loads[0][1]))
+        return parts[groups]
+
+    def _periods(self, cuts: NDArray[np.int64], of: int, advice: str) -> NDArray[np.intp]:
+        """Each row's period. One ends near each ``cut / of`` of the rows, keeps equal times together, and has some."""
+        _, times, sizes = np.unique(self.keys, return_inverse=True, return_counts=True)
+        _require(len(sizes), "different times", len(cuts) + 1, advice)
+        nearest, least = np.searchsorted(sizes.cumsum() - sizes / 2, cuts * len(times) / of), np.arange(len(cuts)) + 1
+        starts = least + np.maximum.accumulate(nearest - least).clip(0, len(sizes) - len(cuts) - 1)
+        return np.searchsorted(starts, times, "right")
+
+
+def _require(count: int, units: str, n_parts: int, advice: str) -> None:
+    if count < n_parts:
+        raise ValueError(f"{count:,} {units} cannot be dealt into {n_parts} parts; {advice}")
 
 
 def _shuffled_ranks(keys: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.int64]:

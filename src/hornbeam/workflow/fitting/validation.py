@@ -18,9 +18,9 @@ from hornbeam.training.cross_validation import CrossValidation, cv
 from hornbeam.training.folds import Folds
 from hornbeam.workflow.columns import Kind
 from hornbeam.workflow.dataset import Dataset, read_dataset
-from hornbeam.workflow.fitting.job import task_parameters
+from hornbeam.workflow.fitting.job import check_queries, is_ranking, task_parameters
 from hornbeam.workflow.fitting.recipe import stage_bars
-from hornbeam.workflow.fitting.splits import Splitter
+from hornbeam.workflow.fitting.splits import Rows, Splitter
 from hornbeam.workflow.source import ReadOptions, fold, one_or_several
 
 Log = Callable[[str], None] | None
@@ -46,8 +46,20 @@ class Task:
 
     def matrix(self) -> DMatrix:
         matrix = self.dataset.matrix(self.params.get("nthread"))
+        self._set_queries(matrix, self.splitter.keys)
         train(self.params, matrix, 0)  # finds a bad label now, even in a held-out row, and names its row in the table
         return matrix
+
+    def part(self, matrix: DMatrix, rows: Rows) -> DMatrix:
+        """Some rows of what ``matrix`` gave."""
+        part = matrix.slice(rows, allow_groups=True)
+        self._set_queries(part, self.splitter.keys[rows])
+        return part
+
+    def _set_queries(self, matrix: DMatrix, keys: NDArray[np.int64]) -> None:
+        """The groups are the queries of a ranking. Otherwise they are withheld, or ``auc`` would be taken in each."""
+        if self.splitter.kind == "group" and is_ranking(self.params):
+            matrix.set_info(qid=keys)
 
 
 @dataclass(frozen=True)
@@ -148,7 +160,9 @@ def read_task(
         splitter = Splitter("time" if group is None else "group", ranks, seed)
         if group is not None or len(unused) < len(drop):
             dataset = _without(dataset, keys.name)
-    return Task(dataset, splitter, task_parameters(values, dataset.target))
+    values = task_parameters(values, dataset.target)
+    check_queries(values, dataset)
+    return Task(dataset, splitter, values)
 
 
 def _read_settled(metric: str | None, params: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from hornbeam.dmatrix import DMatrix
 from hornbeam.params.readers import choice, number, whole
 from hornbeam.training import train
 from hornbeam.training.folds import Folds
+from hornbeam.workflow.fitting.job import check_one_output
 from hornbeam.workflow.fitting.recipe import stage_bars
 from hornbeam.workflow.fitting.splits import Rows
 from hornbeam.workflow.fitting.validation import Log, Task, read_task
@@ -42,9 +43,10 @@ class Plan:
 
     def __post_init__(self) -> None:
         choice("staged", "search")("strategy", self.strategy)
-        for name, read in (("rounds", whole(1)), ("trials", whole(1)), ("seconds", number("above 0", lambda x: x > 0))):
+        positive = number("above 0", lambda x: x > 0)
+        for name, read in (("nfold", whole(2)), ("rounds", whole(1)), ("trials", whole(1)), ("seconds", positive)):
             if getattr(self, name) is not None:
-                read(name, getattr(self, name))
+                object.__setattr__(self, name, read(name, getattr(self, name)))
         if self.strategy == "staged" and (self.trials or self.seconds):
             raise ValueError("trials and seconds limit the search strategy; the staged one runs its whole grid")
         if self.strategy == "search":
@@ -88,8 +90,9 @@ def tune(
 
 
 def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
+    check_one_output(task.params)
     everything, (searched, held_out) = task.matrix(), task.splitter.hold_out()
-    known, unseen = everything.slice(searched), everything.slice(held_out)
+    known, unseen = task.part(everything, searched), task.part(everything, held_out)
     of_constant = train(task.params, known, 0).scores(unseen)  # fails now if the metric cannot score these rows
     steps = _search(task, plan, known, searched, state, log)
     first, best = steps[0].best, steps[-1].best

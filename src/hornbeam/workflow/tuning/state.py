@@ -14,7 +14,7 @@ from hornbeam.formats.atomic import write_atomically
 from hornbeam.workflow.fitting.validation import Task
 from hornbeam.workflow.tuning.result import Trial
 
-_FORMAT = "hornbeam tuning 1"
+_FORMAT = "hornbeam tuning 2"
 _WAY_OUT = "delete it to start afresh, or name another state file"
 
 
