@@ -91,3 +91,11 @@ def test_a_plain_booster_is_scored_only_with_a_target(table, tmp_path):
     assert "this flatters it" in (tmp_path / "r.html").read_text()
     with pytest.raises(ValueError, match="needs a table"):
         hornbeam.report(booster, tmp_path / "r.html")
+
+
+def test_a_classifier_of_margins_is_scored_by_its_probabilities_on_all_its_classes(table, tmp_path):
+    features, region = table.select("面积"), np.where(table["</title>价格"] > 2, "NA", "EU")
+    model = hornbeam.XGBClassifier(objective="binary:logitraw", n_estimators=5).fit(features, region)
+    hornbeam.report(model, tmp_path / "r.html", features.with_columns(region=region), target="region")
+    loss = -np.log(model.predict_proba(features)[np.arange(300), (region == "NA").astype(int)].astype(float)).mean()
+    assert f">{loss:.5g}<" in (tmp_path / "r.html").read_text()

@@ -150,3 +150,34 @@ def test_the_command_needs_no_scikit_learn(tmp_path):
     command = [sys.executable, "-c", script, "train", "t.csv", "--target", "y", "--model", "m.json"]
     assert "90% prediction intervals" in subprocess.check_output(command, cwd=tmp_path, text=True)
     assert hb.AutoRegressor().load_model(tmp_path / "m.json").score(frame, y) > 0.7
+
+
+@pytest.mark.parametrize(("metric", "common", "sign"), [(None, 0, 1), ("mae", 0.1, 1), ("mae", 0.7, -1)])
+def test_intervals_cover_a_target_that_mostly_has_its_least_or_greatest_value(metric, common, sign):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 2))
+    y = common + sign * (random.random(12_000) < 0.1) * np.exp(0.7 * X[:, 0]) * random.gamma(2, 100, 12_000)
+    lower, upper = hb.AutoRegressor(eval_metric=metric).fit(X[:4000], y[:4000]).predict_interval(X[4000:]).T
+    assert 0.92 < np.mean((lower <= y[4000:]) & (y[4000:] <= upper)) < 0.97  # only one side can miss
+
+
+def test_a_model_whose_intervals_have_no_limits_still_gives_them():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = hb.AutoRegressor().fit(X[:, :1], X.sum(axis=1))
+    expected = model.predict_interval(X[:, :1])
+    del model.get_booster().model.extras["intervals"]["limits"]
+    loaded = hb.AutoRegressor().load_model(model.get_booster().save_raw())
+    np.testing.assert_array_equal(loaded.predict_interval(X[:, :1]), expected)
+
+
+@pytest.mark.parametrize("kind", [hb.AutoRegressor, hb.AutoClassifier])
+def test_labels_in_another_order_than_their_rows_are_refused(kind):
+    frame = pd.DataFrame({"x": np.arange(50.0), "y": np.arange(50) % 2}, np.arange(50) + 100)
+    with pytest.raises(ValueError, match="index of y lists the data's rows in another order"):
+        kind().fit(frame[["x"]][::-1], frame["y"])
+
+
+def test_a_loaded_classifier_of_margins_gives_probabilities():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = hb.XGBClassifier(objective="binary:logitraw", n_estimators=5).fit(X, X[:, 0] > 0)
+    np.testing.assert_array_equal(hb.AutoClassifier().load_model(model).predict_proba(X), model.predict_proba(X))

@@ -129,3 +129,14 @@ def test_a_column_of_an_extension_type_is_refused_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"column 'month' holds .*period.*; use --drop"):
         read_dataset(path, "y", ReadOptions())
     assert read_dataset(path, "y", ReadOptions(), drop=["month"]).features.columns == ["x"]
+
+
+def test_a_cell_that_is_merged_down_belongs_to_each_of_its_rows(tmp_path):
+    frame = pd.DataFrame({"shop": np.repeat(["north", "south"], 3), "day": np.arange(6), "y": np.arange(6) / 4})
+    frame.set_index(["shop", "day"]).to_excel(tmp_path / "t.xlsx", engine="xlsxwriter")
+    assert_frame_equal(*(hornbeam.read_table(table, verbose=False) for table in (tmp_path / "t.xlsx", frame)))
+
+
+def test_long_nullable_integers_keep_their_digits():
+    ids = [1234567890123456789, None, 1234567890123456790]
+    assert hornbeam.read_table(pd.DataFrame({"id": pd.array(ids, "Int64")}), verbose=False)["id"].to_list() == ids

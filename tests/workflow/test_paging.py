@@ -10,6 +10,7 @@ from hornbeam.cli.main import main
 from hornbeam.runtime import cpus
 from hornbeam.workflow import paging
 from hornbeam.workflow.files import delimited
+from hornbeam.workflow.source import ReadOptions
 
 N_ROWS = 1500
 
@@ -104,3 +105,9 @@ def test_a_container_limits_the_memory(line, file, tmp_path):
     (tmp_path / "memory.max").write_text("max\n")
     (tmp_path / file).write_text("4096\n")
     assert cpus.usable_memory(tmp_path, tmp_path / "membership") == 4096
+
+
+def test_a_label_seen_only_in_rows_whose_target_is_marked_missing_is_no_level(tmp_path):
+    (tmp_path / "t.csv").write_text("town,price\n" + "Oslo,1.5\nAlta,2.5\nBodo,NA\n" * 9)
+    [column] = paging.read_paged_dataset(tmp_path / "t.csv", "price", ReadOptions()).columns
+    assert column.levels == ["Alta", "Oslo"]

@@ -168,3 +168,24 @@ def test_a_classifiers_file_gives_its_labels_under_any_objective(predict, table,
     found, _ = predict(tmp_path / "model.json", features, probabilities=True)
     np.testing.assert_array_equal(found["prediction"], model.predict(features))
     np.testing.assert_array_equal(found["probability_yes"], model.predict_proba(features)[:, 1])
+
+
+def test_levels_that_differ_only_in_padding_are_not_confused(predict):
+    frame = pl.DataFrame({"work": ["a", "a ", "b"] * 20})
+    booster = hornbeam.train({}, hornbeam.DMatrix(frame, np.arange(60) % 3), 2)
+    with pytest.raises(ValueError, match="differ only in their padding"):
+        predict(booster, frame)
+    np.testing.assert_array_equal(predict(booster, frame[2])[0]["prediction"], booster.inplace_predict(frame[2]))
+
+
+def test_interval_ends_keep_their_precision_far_from_zero(predict, table):
+    model = hornbeam.AutoRegressor().fit(table.select("size"), table["y"] + 1.7e9)
+    found, _ = predict(model, table, interval=0.9)
+    np.testing.assert_array_equal(found.select("lower", "upper"), model.predict_interval(table))
+
+
+def test_a_pandas_index_is_not_one_of_the_nameless_features(predict):
+    rows = np.random.default_rng(0).normal(size=(20, 2))
+    booster = hornbeam.train({}, hornbeam.DMatrix(rows, rows[:, 0]))
+    found, _ = predict(booster, pl.DataFrame(rows).with_columns(__index_level_0__=np.arange(20)))
+    np.testing.assert_array_equal(found["prediction"], booster.inplace_predict(rows))

@@ -131,13 +131,14 @@ def _from_table(model: TableModel, table: Any, target: str | None, options: Read
     if name in features:
         raise ValueError(f"{name!r} is one of the model's features, so it cannot be the target")
     model = replace(model, target=replace(model.target, name=name))
-    labels = _read_labels(model, ColumnReader(source, options))
+    spelled = [label for label in model.target.classes if isinstance(label, str)]  # a class may be called NA
+    labels = _read_labels(model, ColumnReader(source, replace(options, not_missing=(*options.not_missing, *spelled))))
     known = np.isfinite(labels)
     if not known.any():
         raise ValueError(f"the target {name!r} has only missing values")
     source.notes.count("Left out for lack of a target", int((~known).sum()))
     features, labels = features.filter(known), labels[known]
-    predictions = model.booster.inplace_predict(features)
+    predictions = model.values(features)
     if predictions.ndim > 1 and not model.target.classes:
         raise ValueError(f"one column cannot score the model's {predictions.shape[1]} outputs; leave out --target")
     scores, constant = score(model.target, labels, predictions, labels)

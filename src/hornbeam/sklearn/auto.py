@@ -11,8 +11,9 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam.booster import Booster, ModelSource
-from hornbeam.data.inputs.frames import open_frame
+from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.dmatrix import DMatrix
+from hornbeam.objectives.chances import as_chances
 from hornbeam.sklearn.fitted import importance_shares
 from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
 from hornbeam.workflow.any_model import as_table_model
@@ -151,6 +152,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         self.target_transform, self.target_shift = target_transform, target_shift
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_same_order(X, y=y, sample_weight=sample_weight)
         return self._adopt(self._fit(X, column_or_1d(y, warn=True), Target(_name(y)), sample_weight))
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -168,6 +170,7 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_same_order(X, y=y, sample_weight=sample_weight)
         labels = as_labels(y)
         if labels.ndim > 1:
             raise ValueError(f"y has {labels.shape[1]} columns, and AutoClassifier takes one; see XGBClassifier")
@@ -185,7 +188,7 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A column for each of ``classes_``."""
-        return class_probabilities(self._values(X))
+        return class_probabilities(as_chances(self.get_booster().model.objective, self._values(X)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)

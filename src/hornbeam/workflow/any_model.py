@@ -34,7 +34,7 @@ def as_table_model(model: Any) -> TableModel:
     columns = [_column(schema, feature) for feature in range(schema.n_features)]
     labels = {level.strip() for column in columns for level in column.levels}
     options = ReadOptions(case="keep", not_missing=sorted(labels - {""}))
-    return TableModel(booster, columns, Target("", _classes(booster.model)), options)
+    return TableModel(booster, columns, Target("", _classes(booster.model, hasattr(model, "predict_proba"))), options)
 
 
 def _column(schema: Schema, feature: int) -> Column:
@@ -46,8 +46,8 @@ def _column(schema: Schema, feature: int) -> Column:
     return Column(name, Kind.BOOLEAN if feature_type(schema, feature) == "i" else Kind.NUMBER)
 
 
-def _classes(model: Model) -> list[Any]:
-    is_classifier = "classes" in model.extras or '"classifier"' in model.attributes.get("scikit_learn", "")
+def _classes(model: Model, is_classifier: bool) -> list[Any]:
+    is_classifier |= "classes" in model.extras or '"classifier"' in model.attributes.get("scikit_learn", "")
     is_binary = (is_classifier or model.objective == "binary:logistic") and model.forest.n_outputs == 1
     n_classes = 2 if is_binary else model.n_classes * model.objective.startswith("multi:")
     match model.extras:

@@ -6,9 +6,10 @@ The description is one of the model's extras, so the file stays in XGBoost's for
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
+from numpy.typing import NDArray
 
 from hornbeam.booster import Booster, ModelSource
 from hornbeam.objectives.chances import as_chances
@@ -59,14 +60,19 @@ class TableModel:
         if probabilities and not self.target.classes:
             raise ValueError("--probabilities needs a classification model, and this one is for regression")
 
+    def values(self, features: pl.DataFrame) -> NDArray[Any]:
+        """The predictions of a regression, or a classifier's probabilities."""
+        predictions = self.booster.inplace_predict(features)
+        return as_chances(self.booster.model.objective, predictions) if self.target.classes else predictions
+
     def predict(self, features: pl.DataFrame, probabilities: bool = False) -> pl.DataFrame:
         """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
         classes = self.target.classes
         self.check_predicts(probabilities)
-        predictions = self.booster.inplace_predict(features)
+        predictions = self.values(features)
         if not classes:
             return pl.DataFrame({"prediction": predictions})
-        chances = class_probabilities(as_chances(self.booster.model.objective, predictions))
+        chances = class_probabilities(predictions)
         columns = {"prediction": pl.Series(classes).gather(chances.argmax(axis=1))}
         if probabilities:
             columns |= {f"probability_{label}": pl.Series(chances[:, i]) for i, label in enumerate(classes)}

@@ -152,7 +152,7 @@ def read_paged_dataset(
         first = next(parts())
         target, text = first.find(target), [first.find(name) for name in one_or_several(text)]
         survey = _Survey(first, options, [target, *one_or_several(drop)], text)
-        whole = _target_column(parts(), target, survey)
+        whole = _target_column(parts(), target, options, survey)
         described, labels = read_labels(ColumnReader(whole, options), target, task, target in text)
         columns, start = survey.columns(whole.notes), 0
         check_has_columns(columns, whole.notes)
@@ -172,12 +172,12 @@ def read_paged_dataset(
     return PagedDataset(features.clear(), labels[~np.isnan(labels)], columns, described, options, notes, shelf)
 
 
-def _target_column(parts: Iterator[Source], target: str, survey: _Survey) -> Source:
+def _target_column(parts: Iterator[Source], target: str, options: ReadOptions, survey: _Survey) -> Source:
     """All rows of the target alone. The survey sees each part on the way."""
     values, rows = [], []
     for source in parts:
         values.append(source.frame[target].rechunk())
         rows.append(source.rows)
-        if (filled := values[-1].is_not_null()).any():
+        if (filled := ColumnReader(source, options).text(target).is_not_null()).any():
             survey.add(replace(source, frame=source.frame.filter(filled), rows=source.rows.filter(filled)))
     return replace(source, frame=pl.concat(values).to_frame(), rows=pl.concat(rows), notes=Notes())

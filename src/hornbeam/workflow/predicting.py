@@ -16,7 +16,7 @@ from hornbeam.workflow.files.formats import as_path, check_output, read_parts, w
 from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.source import Notes, ReadOptions, Source, fold, listing, one_or_several
-from hornbeam.workflow.values.identifiers import is_named_like_identifier
+from hornbeam.workflow.values.identifiers import is_named_like_identifier, is_pandas_index
 from hornbeam.workflow.values.numbers import looks_numeric
 
 _PART_BYTES = 1 << 23
@@ -90,7 +90,7 @@ def read_features(model: TableModel, source: Source, options: ReadOptions, besid
     """The model's columns, as the kinds they had in training. Nameless ones are the file's, but for ``besides``."""
     columns = model.columns
     if model.booster.feature_names is None and any(column.name not in source.frame for column in columns):
-        names = [name for name in source.frame.columns if name not in besides]
+        names = [name for name in source.frame.columns if name not in besides and not is_pandas_index(name)]
         if len(names) != len(columns):
             raise ValueError(
                 f"the model's {len(columns):,} features have no names, so the file must have just as many columns, in "
@@ -139,7 +139,7 @@ def _results(
     else:
         results = pl.DataFrame(model.booster.inplace_predict(features), [f"prediction{end}" for end in suffixes])
     if interval is not None:
-        ends = intervals(model.booster.model, results.to_series().to_numpy(), interval).astype(np.float32)
+        ends = intervals(model.booster.model, results.to_series().to_numpy(), interval)
         results = results.with_columns(lower=ends[:, 0], upper=ends[:, 1])
     if not shap:
         return results

@@ -26,7 +26,9 @@ def _column(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy().astype(f"{dtype.kind}8[us]"))
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)
-    if dtype.kind in "biuf":  # nullable or sparse
+    if dtype.kind in "iu":  # nullable or sparse. As floats, long identifiers would merge
+        return pl.Series(column.to_numpy(f"{dtype.kind}8", na_value=0)).set(pl.Series(column.isna().to_numpy()), None)
+    if dtype.kind in "bf":
         values = column.to_numpy(np.float64, na_value=np.nan)
         return pl.Series(values, nan_to_null=True).cast(pl.Boolean if dtype.kind == "b" else pl.Float64)
     positions, labels = pd.factorize(column)

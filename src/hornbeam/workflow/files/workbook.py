@@ -11,12 +11,15 @@ from hornbeam.runtime.optional import require
 from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table, refuse_totals
 from hornbeam.workflow.source import Notes, ReadOptions, Source, listing
 
+_Range = tuple[tuple[int, int], tuple[int, int]]  # the first and the last (row, column), counted from 0
+
 
 def read_workbook(path: Path, options: ReadOptions, notes: Notes) -> Source:
-    rows = _read_rows(path, options.sheet, notes)
+    rows, merged = _read_rows(path, options.sheet, notes)
     rows = rows[: max(len(rows) - (options.skip_footer or 0), 0)]
     sample = [list(map(_text, row)) for row in rows[options.skip_rows or 0 :][:SAMPLE_ROWS]]
     names, start = find_header(sample, options, notes)
+    _fill_down(rows, merged, start)
     cells = pl.DataFrame({str(j): _column([row[j] for row in rows[start:]]) for j in range(len(names))})
     source = named_table(cells, names, start, None, notes)
     if options.skip_footer is None:
@@ -24,7 +27,8 @@ def read_workbook(path: Path, options: ReadOptions, notes: Notes) -> Source:
     return source
 
 
-def _read_rows(path: Path, sheet: str | None, notes: Notes) -> list[list[Any]]:
+def _read_rows(path: Path, sheet: str | None, notes: Notes) -> tuple[list[list[Any]], list[_Range]]:
+    """A sheet's cells, and the ranges of them that are merged."""
     calamine = require("python_calamine", "reading a workbook", "python-calamine")
     with path.open("rb") as file:
         try:
@@ -37,9 +41,19 @@ def _read_rows(path: Path, sheet: str | None, notes: Notes) -> list[list[Any]]:
                     notes.append(f"The sheet {sheet!r} is read, of {listing(names)}; --sheet names another.")
             elif sheet not in names:
                 raise ValueError(f"{path} has no sheet {sheet!r}; it has {listing(names)}")
-            return list(workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False))
+            has_merges = path.suffix.lower() != ".ods"  # calamine cannot read those
+            page = workbook.get_sheet_by_name(sheet, load_merged_cells=has_merges)
+            return list(page.to_python(skip_empty_area=False)), page.merged_cell_ranges if has_merges else []
         except calamine.CalamineError as error:
             raise ValueError(f"{path} is not a readable workbook: {error}") from error
+
+
+def _fill_down(rows: list[list[Any]], merged: list[_Range], start: int) -> None:
+    """Give a cell that is merged down several rows of values, as pandas writes an index, to each of them."""
+    for (first, column), (last, _) in merged:
+        if start <= first < len(rows) and column < len(rows[first]):
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]
 
 
 def _column(cells: Sequence[Any]) -> pl.Series:

@@ -1,6 +1,6 @@
 """The levels of a text column, and the different spellings that stand for one level."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import polars as pl
@@ -28,13 +28,10 @@ def find_levels(text: pl.Series, counts: Mapping[str, int], source: Source, case
 
 def match_levels(text: pl.Series, levels: Sequence[str], source: Source, case: str | None) -> pl.Series:
     """An Enum of the levels. Another spelling of a level is that level, and anything else is missing."""
+    text = _with_padding(text, levels, source)
     matched = text.cast(pl.Enum(levels), strict=False)
     if matched.null_count() == text.null_count():
         return matched
-    known = set(levels)  # a file's labels have lost their padding, which those of a model from elsewhere may have
-    if padded := {level.strip(): level for level in levels if level.strip() not in known}:
-        text = text.replace(padded)
-        matched = text.cast(pl.Enum(levels), strict=False)
     strangers = text.filter(matched.is_null()).drop_nulls()
     folded = {} if case == "keep" else {fold(level): level for level in levels}
     labels = strangers.unique().sort().to_list()
@@ -48,3 +45,17 @@ def match_levels(text: pl.Series, levels: Sequence[str], source: Source, case: s
     event = f"Column {text.name!r}: labels not seen in training count as missing"
     source.notes.count(event, int(strangers.is_in(unknown).sum()), unknown)
     return (text.replace(respelled) if respelled else text).cast(pl.Enum(levels), strict=False)
+
+
+def _with_padding(text: pl.Series, levels: Sequence[str], source: Source) -> pl.Series:
+    """A file's labels have lost their padding, which the levels of a model from elsewhere may have."""
+    padded = {level.strip(): level for level in levels if level != level.strip()}
+    if not padded:
+        return text
+    shared = [label for label, count in Counter(map(str.strip, levels)).items() if count > 1]
+    if shared and (unclear := text.is_in(shared).fill_null(False)).any():
+        raise ValueError(
+            f"{source.cite(text, unclear)} stands for several of the model's levels, which differ only in their "
+            "padding; train on labels without it, or predict with hornbeam.Booster in Python"
+        )
+    return text.replace(padded)
