@@ -147,6 +147,7 @@ def test_a_booster_without_a_model_keeps_its_parameters_through_a_load():
     file = xgb.train({"eta": 0.5, "max_depth": 2, "objective": "binary:logistic"}, matrix, 2).save_raw()
     booster = xgb.Booster({"eta": 0.01, "objective": "reg:squarederror"})
     booster.load_model(file)
+    assert xgb.Booster(model_file=booster.save_raw()).save_config() == booster.save_config()
     booster.update(matrix)
     assert booster.save_raw() == xgb.train({"eta": 0.01}, matrix, 1, xgb_model=file).save_raw()
 
@@ -155,3 +156,22 @@ def test_a_booster_without_a_model_keeps_its_parameters_through_a_load():
 def test_an_absent_model_file_is_caught_under_either_name(tmp_path, caught):
     with pytest.raises(caught, match=r"absent\.json"):
         xgb.Booster(model_file=tmp_path / "absent.json")
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"multi_strategy": "multi_output_tree"},
+        {"monotone_constraints": [-1, 0, 1], "interaction_constraints": [[0, 1], [2]]},
+    ],
+    ids=str,
+)
+def test_a_configuration_trains_the_same_model_in_either_library(xgboost, params):
+    features = np.random.default_rng(0).integers(0, 30, (300, 3)) / 10
+    labels, params = features[:, :2] * features[:, 1:], params | {"max_depth": 3}
+    expected = xgb.train(params, xgb.DMatrix(features, labels), 1)
+    for lib in xgb, xgboost:
+        booster = lib.Booster(cache=[matrix := lib.DMatrix(features, labels)])
+        booster.load_config(expected.save_config())
+        booster.update(matrix, 0)
+        np.testing.assert_allclose(booster.inplace_predict(features), expected.inplace_predict(features), atol=1e-4)

@@ -90,3 +90,21 @@ def test_an_estimator_keeps_the_parameters_it_was_given_until_it_has_a_model(tmp
     np.testing.assert_array_equal(model.fit(X, Y, xgb_model=path).predict(X), expected.inplace_predict(X))
     model.load_model(path)
     np.testing.assert_array_equal(model.fit(X, Y).predict(X), first.predict(X))
+
+
+def test_a_forest_keeps_its_own_size_and_takes_the_rest(tmp_path):
+    class Wrapped(xgb.XGBRFRegressor):
+        def __init__(self, *, subsample=None, **kwargs):
+            super().__init__(**kwargs)
+
+    xgb.XGBRFRegressor(n_estimators=3, subsample=0.5).fit(X, Y).save_model(tmp_path / "model.json")
+    model = Wrapped(n_estimators=7)
+    model.load_model(tmp_path / "model.json")
+    assert (model.n_estimators, model.subsample) == (7, 0.5)
+
+
+def test_a_checkpoint_has_the_classifiers_labels(tmp_path):
+    saver, resumed = xgb.callback.TrainingCheckPoint(tmp_path, interval=2), xgb.XGBClassifier()
+    xgb.XGBClassifier(n_estimators=5, callbacks=[saver]).fit(X, THIRDS + 1)
+    resumed.load_model(saver.latest())
+    assert set(resumed.predict(X)) == {1, 2, 3}

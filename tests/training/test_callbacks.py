@@ -82,3 +82,11 @@ def test_the_best_round_outlasts_a_change_of_the_data_during_training():
     hooks = [Reweigh(), callback.EarlyStopping(3, save_best=False)]
     booster = xgb.train({}, known, 99, [(unseen, "v")], callbacks=hooks, evals_result=log, verbose_eval=False)
     assert booster.best_iteration == np.argmin(log["v"]["rmse"]) == booster.num_boosted_rounds() - 4
+
+
+@pytest.mark.parametrize("save_best", [False, True])
+def test_a_second_stopper_does_not_mark_a_round_that_the_first_cut_off(save_best):
+    known, unseen = xgb.DMatrix(X[:200], Y[:200]), xgb.DMatrix(X[200:], Y[200:])
+    hooks = [callback.EarlyStopping(3), callback.EarlyStopping(3, data_name="known", save_best=save_best)]
+    booster = xgb.train({}, known, 99, [(known, "known"), (unseen, "unseen")], callbacks=hooks, verbose_eval=False)
+    assert booster.best_iteration == booster.num_boosted_rounds() - 1 < 90

@@ -100,6 +100,8 @@ class Booster(Rounds, Saving, Inspecting):
         kept = {name: value for name, value in self._values.items() if self._model is None or name in OF_ONE_RUN}
         taken = {name: value for name, value in values.items() if name not in kept or name in OF_THE_LOSS}
         self._take(model, attributes, kept | taken)
+        if kept.keys() - OF_ONE_RUN:
+            self.set_param(None)  # puts them in the model, for its next file
 
     def __repr__(self) -> str:
         if self._model is None:

@@ -26,6 +26,11 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
     """The value in force of every parameter, and the size of the model."""
     params = build_params(values)
     tree = vars(params.tree) | {"max_bin": params.max_bin or 256}
+    directions, groups = params.tree.monotone_constraints, params.tree.interaction_constraints
+    tree["monotone_constraints"] = (
+        directions if isinstance(directions, Mapping) else f"({','.join(map(str, directions))})"
+    )
+    tree["interaction_constraints"] = json.dumps(groups) if groups else ""
     general = {"device": values.get("device", "cpu"), "nthread": params.nthread or 0, "seed": tree.pop("seed")}
     n_classes = params.objective.n_classes
     of_model = {
@@ -47,7 +52,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
     training = {
         "booster": "gbtree",
         "disable_default_eval_metric": values.get("disable_default_eval_metric", False),
-        "multi_strategy": "one_output_per_tree",
+        "multi_strategy": params.tree.multi_strategy,
         "objective": params.objective.name,
     } | {name: values.get(name) for name in ("target_transform", "target_shift")}
     blocks = {  # XGBoost lists a metric's parameters with it

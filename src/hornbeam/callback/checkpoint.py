@@ -25,7 +25,7 @@ class TrainingCheckPoint(TrainingCallback):
         self._suffix = ".pkl" if as_pickle else ".ubj"
 
     def latest(self) -> Path | None:
-        """The file with the most rounds, to pass as ``xgb_model``, or None if there is none yet."""
+        """The file with the most rounds, or None if there is none. Unless it is a pickle, it suits ``xgb_model``."""
         pattern = re.compile(rf"{re.escape(self.name)}_(\d+){re.escape(self._suffix)}")
         found = {int(match[1]): path for path in self.directory.glob("*") if (match := pattern.fullmatch(path.name))}
         return found[max(found)] if found else None

@@ -68,6 +68,8 @@ class EarlyStopping(TrainingCallback):
         return 1 if METRICS[name.partition("@")[0]].maximize else -1
 
     def after_training(self, model: Booster) -> Booster:
+        if self._best is not None and self._best[0] >= model.num_boosted_rounds():  # another has cut it shorter
+            self._best = None
         if self._best is not None and self.save_best:
             model = model[: self._best[0] + 1]
             for booster, trees in zip(_boosters(model), self._best_trees, strict=True):

@@ -185,7 +185,7 @@ class Fitted(Parameters):
             values["missing"] = booster.model.schema.missing
         if booster.feature_names is None and booster.model.schema.categories:
             values["feature_types"] = booster.feature_types
-        self._restore({name: value for name, value in values.items() if name not in kept})
+        self._restore(values, kept)
 
     def to_xgboost(self) -> Any:
         """XGBoost's estimator of this class, with this model. One that would predict differently is refused."""

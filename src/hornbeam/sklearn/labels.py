@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
+from hornbeam.booster import Booster
+from hornbeam.callback import TrainingCallback
 from hornbeam.data.gpu_arrays import to_host
 from hornbeam.forest.model import Model
 
@@ -79,6 +81,17 @@ def store_classes(model: Model, classes: NDArray[Any]) -> None:
     plain = classes.astype(str) if classes.dtype.kind in "MST" else classes
     plain = plain.astype(np.int64) if classes.dtype.kind == "m" else plain
     model.extras[_CLASSES] = {"labels": plain.tolist(), "type": "O" if classes.dtype.kind == "T" else classes.dtype.str}
+
+
+class ClassNamer(TrainingCallback):
+    """Stores the labels before the first round, so that checkpoints and an interrupted model have them too."""
+
+    def __init__(self, classes: NDArray[Any]) -> None:
+        self._classes = classes
+
+    def before_training(self, model: Booster) -> Booster:
+        store_classes(model.model, self._classes)
+        return model
 
 
 def has_classes(model: Model) -> bool:

@@ -14,7 +14,7 @@ from hornbeam.params.parse import read_params
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.fitted import Fitted
 from hornbeam.sklearn.hold_out import hold_out
-from hornbeam.sklearn.labels import store_classes
+from hornbeam.sklearn.labels import ClassNamer
 from hornbeam.sklearn.parameters import one_of
 from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set
 from hornbeam.training import train
@@ -84,6 +84,7 @@ class XGBModel(Fitted):
         if patience and not watched:
             raise ValueError("early_stopping_rounds needs rows to watch; set validation_fraction, or pass eval_set")
         log: EvalsLog = {}
+        naming = [] if target.classes is None else [ClassNamer(target.classes)]
         booster = train(
             values,
             matrix,
@@ -95,10 +96,8 @@ class XGBModel(Fitted):
             evals_result=log,
             verbose_eval=arguments["eval_set"] is not None if arguments["verbose"] == "auto" else arguments["verbose"],
             xgb_model=earlier,
-            callbacks=self._setting("callbacks", arguments),
+            callbacks=[*naming, *(self._setting("callbacks", arguments) or ())],
         )
-        if target.classes is not None:
-            store_classes(booster.model, target.classes)
         self._adopt(booster)
         if log:
             self.evals_result_ = {part: {spelled.get(key, key): log[part][key] for key in log[part]} for part in log}

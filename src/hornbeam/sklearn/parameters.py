@@ -119,16 +119,19 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
 
     def _chosen(self) -> set[str]:
         """The main names of the parameters that differ from this class's defaults."""
-        arguments = inspect.signature(type(self).__init__).parameters
-        defaults = {name: each.default for name, each in arguments.items()}
+        constructors = [
+            inspect.signature(own["__init__"]) for own in map(vars, type(self).__mro__) if "__init__" in own
+        ]
+        defaults = [(name, each.default) for own in constructors for name, each in own.parameters.items()]
         return {
             ALIASES.get(name, name)
             for name, value in self.get_params(deep=False).items()
-            if value is not None and not (np.isscalar(value) and value == defaults.get(name))
+            if value is not None and not (np.isscalar(value) and (name, value) in defaults)
         }
 
-    def _restore(self, values: Mapping[str, Any]) -> None:
-        """Set parameters from their main names, in place of any other spelling."""
+    def _restore(self, values: Mapping[str, Any], kept: set[str]) -> None:
+        """Set parameters from their main names, in place of any other spelling, but for those that are ``kept``."""
+        values = {name: value for name, value in values.items() if name not in kept}
         named = {ALIASES.get(name, name): name for name in _NAMED}
         if self._further():
             self.kwargs = {name: value for name, value in self.kwargs.items() if ALIASES.get(name, name) not in values}

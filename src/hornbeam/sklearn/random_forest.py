@@ -40,9 +40,10 @@ class _RandomForest(BaseEstimator):  # type: ignore[misc]
         n_trees = one_of({"n_estimators": self.n_estimators, "num_parallel_tree": self.num_parallel_tree})
         return dict(params, num_parallel_tree=super().get_num_boosting_rounds() if n_trees is None else n_trees)
 
-    def _restore(self, values: Mapping[str, Any]) -> None:
+    def _restore(self, values: Mapping[str, Any], kept: set[str]) -> None:
         n_trees = self.get_booster().model.n_parallel_trees
-        super()._restore({**values, "num_boost_round": n_trees, "num_parallel_tree": None})
+        counts = {"num_boost_round": n_trees, "num_parallel_tree": None}  # the same thing, in a forest
+        super()._restore({**values, **counts}, kept if kept.isdisjoint(counts) else kept.union(counts))
 
     def get_num_boosting_rounds(self) -> int:
         if self.early_stopping_rounds:
