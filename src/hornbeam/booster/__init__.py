@@ -10,48 +10,16 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from hornbeam.booster.inspecting import Inspecting
-from hornbeam.booster.predicting import Predicting as Predicting
 from hornbeam.booster.predicting import up_to_best
 from hornbeam.booster.rounds import Rounds
 from hornbeam.booster.saving import Saving
-from hornbeam.boosting.cluster import across as across
-from hornbeam.boosting.cluster import match_fields as match_fields
-from hornbeam.boosting.config import read_config as read_config
-from hornbeam.boosting.config import write_config as write_config
-from hornbeam.boosting.custom import CustomObjective as CustomObjective
-from hornbeam.boosting.custom import UserMetric as UserMetric
-from hornbeam.boosting.custom import UserObjective as UserObjective
-from hornbeam.boosting.custom import by_row as by_row
-from hornbeam.boosting.custom import whole_margins as whole_margins
-from hornbeam.boosting.dropout import DropoutTrainer as DropoutTrainer
-from hornbeam.boosting.revising import RevisingTrainer as RevisingTrainer
-from hornbeam.boosting.revising import check_revision as check_revision
-from hornbeam.boosting.revising import without_revision as without_revision
-from hornbeam.boosting.shared_scores import shared_scores as shared_scores
 from hornbeam.boosting.stored import intercept_of, stored_params
-from hornbeam.boosting.stored import store_params as store_params
-from hornbeam.boosting.tracked import TrackedSet as TrackedSet
-from hornbeam.boosting.trainer import Trainer as Trainer
-from hornbeam.data.categories import FeatureCategories as FeatureCategories
-from hornbeam.data.inputs.tables import with_names as with_names
-from hornbeam.data.inputs.tables import with_types as with_types
-from hornbeam.data.table import Table as Table
 from hornbeam.display.notebook import model_html
 from hornbeam.display.words import counted
-from hornbeam.dmatrix import DMatrix as DMatrix
-from hornbeam.dmatrix.matrix import require_matrix as require_matrix
 from hornbeam.forest.model import Model
-from hornbeam.forest.tree import Tree as Tree
-from hornbeam.formats import export as export
 from hornbeam.formats import files
-from hornbeam.network.current import current_reducer as current_reducer
-from hornbeam.objectives.base import Floats as Floats
 from hornbeam.params.parse import UserParams, warn_of_idle
-from hornbeam.params.parse import build_params as build_params
-from hornbeam.params.parse import read_params as read_params
 from hornbeam.params.table import OF_ONE_RUN, OF_THE_LOSS
-from hornbeam.runtime.team import Team as Team
-from hornbeam.runtime.team import team as team
 
 
 class _SavesRaw(Protocol):

@@ -58,7 +58,7 @@ class Entry:
     """A function with machine code of its own, in one form for each set of argument types."""
 
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
-        self.function, self.variant, self.cache = function, variant, KernelCache(function, variant)
+        self.function, self.cache = function, KernelCache(function, variant)
         self.addresses: dict[Any, int] = {}
         self.requests: list[bytes] = []
         all_entries.append(self)
