@@ -92,12 +92,17 @@ def _fold(data: DMatrix, split: Any, queries: _Rows | None, together: _Rows | No
         train_rows, test_rows = map(np.asarray, split)
     except (TypeError, ValueError):
         raise ValueError(f"folds must be a splitter, or list (train rows, test rows), not {split!r:.60}") from None
-    train, test = (data.slice(rows, allow_groups=True) for rows in (train_rows, test_rows))
+    train, test = (slice_with_queries(data, rows, queries) for rows in (train_rows, test_rows))
     units = np.arange(data.num_row()) if together is None else together
     if (shared := np.isin(units[test_rows], units[train_rows], kind="table")).any():
         what = "it" if together is None else "its group"
         raise ValueError(f"a fold tests on row {test_rows[shared.argmax()]}, but also trains on {what}")
-    if queries is not None:
-        train.set_info(qid=queries[train_rows])
-        test.set_info(qid=queries[test_rows])
     return Fold(train, test, train_rows, test_rows)
+
+
+def slice_with_queries(data: DMatrix, rows: _Rows, queries: _Rows | None) -> DMatrix:
+    """As ``data.slice``, but rows stay in their queries, which are ``data.info.group_numbers``."""
+    part = data.slice(rows, allow_groups=True)
+    if queries is not None:
+        part.set_info(qid=queries[rows])
+    return part

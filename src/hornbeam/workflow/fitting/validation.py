@@ -20,7 +20,7 @@ from hornbeam.workflow.columns import Kind
 from hornbeam.workflow.dataset import Dataset, read_dataset
 from hornbeam.workflow.fitting.job import check_queries, is_ranking, task_parameters
 from hornbeam.workflow.fitting.recipe import stage_bars
-from hornbeam.workflow.fitting.splits import Rows, Splitter
+from hornbeam.workflow.fitting.splits import Splitter
 from hornbeam.workflow.source import ReadOptions, fold, one_or_several
 
 Log = Callable[[str], None] | None
@@ -46,20 +46,10 @@ class Task:
 
     def matrix(self) -> DMatrix:
         matrix = self.dataset.matrix(self.params.get("nthread"))
-        self._set_queries(matrix, self.splitter.keys)
+        if self.splitter.kind == "group" and is_ranking(self.params):  # or else auc would be taken within each group
+            matrix.set_info(qid=self.splitter.keys)
         train(self.params, matrix, 0)  # finds a bad label now, even in a held-out row, and names its row in the table
         return matrix
-
-    def part(self, matrix: DMatrix, rows: Rows) -> DMatrix:
-        """Some rows of what ``matrix`` gave."""
-        part = matrix.slice(rows, allow_groups=True)
-        self._set_queries(part, self.splitter.keys[rows])
-        return part
-
-    def _set_queries(self, matrix: DMatrix, keys: NDArray[np.int64]) -> None:
-        """The groups are the queries of a ranking. Otherwise they are withheld, or ``auc`` would be taken in each."""
-        if self.splitter.kind == "group" and is_ranking(self.params):
-            matrix.set_info(qid=keys)
 
 
 @dataclass(frozen=True)

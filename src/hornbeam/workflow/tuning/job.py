@@ -14,7 +14,7 @@ from hornbeam.booster import Booster
 from hornbeam.dmatrix import DMatrix
 from hornbeam.params.readers import choice, number, whole
 from hornbeam.training import train
-from hornbeam.training.folds import Folds
+from hornbeam.training.folds import Folds, slice_with_queries
 from hornbeam.workflow.fitting.job import check_one_output
 from hornbeam.workflow.fitting.recipe import stage_bars
 from hornbeam.workflow.fitting.splits import Rows
@@ -92,7 +92,9 @@ def tune(
 def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     check_one_output(task.params)
     everything, (searched, held_out) = task.matrix(), task.splitter.hold_out()
-    known, unseen = task.part(everything, searched), task.part(everything, held_out)
+    known, unseen = (
+        slice_with_queries(everything, rows, everything.info.group_numbers) for rows in (searched, held_out)
+    )
     of_constant = train(task.params, known, 0).scores(unseen)  # fails now if the metric cannot score these rows
     steps = _search(task, plan, known, searched, state, log)
     first, best = steps[0].best, steps[-1].best
