@@ -30,12 +30,8 @@ class Abreast(Struct):
     sets = Array(np.uint32, 2)
 
     def __init__(self, drivers: list[Driver], lines: Lines, first_share: int) -> None:
-        self.drivers, self._first_share, n_outputs, growth = (
-            drivers,
-            first_share,
-            len(lines.margin),
-            drivers[0].course.growth,
-        )
+        self.drivers, self._first_share = drivers, first_share
+        n_outputs, growth = len(lines.margin), drivers[0].course.growth
         for driver in drivers:
             driver.buffers.take(*lines)
             driver.course.growth.make_room(whole_tree=True)

@@ -73,12 +73,8 @@ class Buffers(Struct):
     sets = Array(np.uint32, 2)  # a bit per code: whether it goes right
 
     def __init__(self, binned: Binned, growth: Growth, shards: Shards, n_workers: int, partial_jobs: int = 0) -> None:
-        (features, tiles), n_rows, n_parts, n_cells = (
-            binned.layout,
-            binned.n_rows,
-            shards.n_parts,
-            len(binned.thresholds),
-        )
+        features, tiles = binned.layout
+        n_rows, n_parts, n_cells = binned.n_rows, shards.n_parts, len(binned.thresholds)
         n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
         partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_parts * (n_cells + _PADDING)))
         super().__init__(

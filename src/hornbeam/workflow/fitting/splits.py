@@ -55,8 +55,9 @@ class Splitter:
         _require(len(sizes), "groups", n_parts, advice)
         parts, loads = np.empty(len(sizes), np.int64), [(0, part) for part in range(n_parts)]
         for group in _shuffled_ranks(-sizes, random).argsort().tolist():  # the largest left goes to the lightest part
-            load, parts[group] = loads[0]
-            heapq.heapreplace(loads, (load + int(sizes[group]), loads[0][1]))
+            load, part = loads[0]
+            parts[group] = part
+            heapq.heapreplace(loads, (load + int(sizes[group]), part))
         return parts[groups]
 
     def _periods(self, cuts: NDArray[np.int64], of: int, advice: str) -> NDArray[np.intp]:
