@@ -160,7 +160,8 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """(rows, 2) lower and upper ends, between which about that share of new targets lie."""
-        return intervals(self.get_booster().model, self._values(X), coverage)
+        booster, features = self.get_booster(), self.features(X)
+        return intervals(booster.model, features, booster.inplace_predict(features), coverage)
 
 
 class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]

@@ -64,8 +64,11 @@ def _thinned(errors: NDArray[np.float64]) -> list[float]:
     return [float(f"{error:.6g}") for error in chosen]
 
 
-def intervals(model: Model, predictions: NDArray[Any], coverage: float) -> NDArray[np.float64]:
-    """(rows, 2) lower and upper ends, which miss about as many rows on either side."""
+def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: float) -> NDArray[np.float64]:
+    """(rows, 2) lower and upper ends, which miss about as many rows on either side.
+
+    ``features`` are the rows that were predicted, as ``inplace_predict`` took them, or their ``Table``.
+    """
     tail, stored = (1 - _COVERAGE("coverage", coverage)) / 2, model.extras.get(_EXTRA)
     if stored is None:
         raise ValueError("only a regression from AutoRegressor, or `hornbeam train` without parameters, has intervals")

@@ -139,7 +139,7 @@ def _results(
     else:
         results = pl.DataFrame(model.booster.inplace_predict(features), [f"prediction{end}" for end in suffixes])
     if interval is not None:
-        ends = intervals(model.booster.model, results.to_series().to_numpy(), interval)
+        ends = intervals(model.booster.model, features, results.to_series().to_numpy(), interval)
         results = results.with_columns(lower=ends[:, 0], upper=ends[:, 1])
     if not shap:
         return results

@@ -97,7 +97,8 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
         trial = _train_as_told(params, everything, parts, rounds, patience, validating)
         rounds = trial.booster.num_boosted_rounds()
         booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
-    predictions = trial.booster.predict(everything.slice(held_out))
+    scored = everything.slice(held_out)
+    predictions = trial.booster.predict(scored)
     return Fit(
         TableModel(booster, dataset.columns, dataset.target, dataset.options),
         booster.num_boosted_rounds(),
@@ -107,7 +108,7 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
         held_out,
         predictions,
         *score(dataset.target, labels[held_out], predictions, labels[known]),
-        _coverage(trial, predictions, labels[held_out]),
+        _coverage(trial, scored, predictions, labels[held_out]),
     )
 
 
@@ -144,10 +145,10 @@ def _train_as_told(
     return Trained(booster, {name: scores[metric] for name, scores in log.items()})
 
 
-def _coverage(trial: Trained, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
+def _coverage(trial: Trained, scored: DMatrix, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
     if not has_intervals(trial.booster.model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
         return None
-    lower, upper = intervals(trial.booster.model, predictions, TESTED_COVERAGE).T
+    lower, upper = intervals(trial.booster.model, scored.table, predictions, TESTED_COVERAGE).T
     return float(np.mean((lower <= labels) & (labels <= upper)))
 
 
