@@ -80,6 +80,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, finds_identifiers: bo
     add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
     add("--skip-rows", type=count, metavar="N", help="rows above the header (default: titles are skipped)")
     add("--skip-footer", type=count, metavar="N", help="lines below the table, such as totals and notes")
+    add("--header-rows", type=positive, metavar="N", help="the names and any rows below them, such as units")
+    add("--totals", choices=("drop", "keep"), help="rows that look like totals (default: left out if sums prove them)")
     add("--no-header", action="store_true", help="the columns have no names: call them column_1, column_2, ...")
     add("--decimal", choices=("point", "comma"), help="the decimal mark (default: as the numbers show)")
     add("--date-order", choices=("day-first", "month-first"), help="how to read 01/02/2024")

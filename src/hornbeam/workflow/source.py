@@ -25,11 +25,14 @@ class ReadOptions:
     not_missing: Sequence[str] = ()
     sheet: str | None = None
     keep: Sequence[str] = ()
+    header_rows: int | None = None
+    totals: Literal["drop", "keep"] | None = None
 
     def __post_init__(self) -> None:
         for name in ("missing", "not_missing"):
             object.__setattr__(self, name, tuple(map(str, one_or_several(getattr(self, name)))))
         choices = {"decimal": ("point", "comma"), "date_order": ("day-first", "month-first"), "case": ("fold", "keep")}
+        choices["totals"] = ("drop", "keep")
         for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):
                 raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {getattr(self, name)!r}")
