@@ -87,6 +87,11 @@ def test_ranking_by_whole_groups(params):
     compare(params, label=GRADES, qid=QID, weight=1 + QID % 3)
 
 
+@pytest.mark.parametrize("ids", [np.char.zfill(QID.astype(str), 4), 2**63 + QID.astype("u8")], ids=["text", "long"])
+def test_workers_tell_their_queries_apart_by_the_ids_themselves(ids):
+    compare({"objective": "rank:ndcg"}, label=GRADES, qid=ids)
+
+
 @pytest.mark.parametrize(
     "params",
     [

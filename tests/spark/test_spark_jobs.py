@@ -157,7 +157,9 @@ def test_sparse_and_dense_vectors_in_one_column(spark, options):
     np.testing.assert_array_equal(*outputs(model, rows, "prediction"), expected.predict(values))
 
 
-def test_queries_that_span_partitions_are_kept_whole(frame):
+@pytest.mark.parametrize("ids", ["query", "lpad(query, 6, '0')", "cast(query + 18000000000000000000 as decimal(20))"])
+def test_queries_that_span_partitions_are_kept_whole(frame, ids):
+    frame = frame.selectExpr("* except (query)", f"{ids} as query")
     expected = hornbeam.XGBRanker(**LOCAL).fit(TABLE[NAMES], TABLE["grade"], qid=TABLE["query"])
     model = SparkXGBRanker(features_col=NAMES, label_col="grade", qid_col="query", **SMALL).fit(frame)
     np.testing.assert_allclose(*outputs(model, frame, "prediction"), expected.predict(TABLE[NAMES]), atol=1e-6)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.info import ROW_FIELDS, Info
+from hornbeam.data.inputs.columns import spelled
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model
@@ -84,12 +85,11 @@ def match_fields(matrix: DMatrix, reducer: Reducer) -> None:
 
 def _check_whole_groups(info: Info, reducer: Reducer) -> None:
     """Look for a few of each worker's query ids among the others'. That finds rows dealt out, or cut mid-group."""
-    ids = np.empty(0) if info.qid is None else info.qid
-    sample = ids[np.linspace(0, len(ids) - 1, min(len(ids), _SAMPLED_IDS)).astype(np.intp)]
-    samples = reducer.gather(sample.tolist())
-    others = [number for rank, numbers in enumerate(samples) if rank != reducer.rank for number in numbers]
-    if (shared := np.isin(ids, others)).any():
+    ids = [] if info.group_ids is None else list(map(spelled, info.group_ids.tolist()))
+    sample = [ids[i] for i in np.linspace(0, len(ids) - 1, min(len(ids), _SAMPLED_IDS)).astype(np.intp)]
+    others = {each for rank, theirs in enumerate(reducer.gather(sample)) if rank != reducer.rank for each in theirs}
+    if shared := others.intersection(ids):
         raise ValueError(
-            f"the qid {ids[shared.argmax()]} is on several workers, but a group must lie whole on one; "
+            f"the qid {min(shared)} is on several workers, but a group must lie whole on one; "
             "partition the rows by qid, or if each worker numbers its own groups, pass their sizes as group"
         )

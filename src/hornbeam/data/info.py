@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.inputs.columns import from_array
-from hornbeam.data.inputs.frames import open_frame
-from hornbeam.data.inputs.tables import as_array, to_numbers
+from hornbeam.data.inputs.tables import to_numbers
+from hornbeam.data.query_ids import QueryIds, read_query_ids
 
 ROW_FIELDS = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
 """The fields of floats that go with the rows."""
 
 FLOAT_FIELDS = (*ROW_FIELDS, "feature_weights")
+_NO_GROUPS = dict.fromkeys(("group_starts", "group_order", "qid", "group_ids"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,14 @@ class Info:
     """The rows by ascending ``qid``, or None if the groups already lie in that order."""
 
     qid: NDArray[Any] | None = None
+    """For each row, a number that sorts and ties as its query's id does."""
+
     label_lower_bound: NDArray[Any] | None = None
     label_upper_bound: NDArray[Any] | None = None
     feature_weights: NDArray[np.float32] | None = None
+
+    group_ids: NDArray[Any] | None = None
+    """For each group, its ``qid`` as the user gave it."""
 
     @property
     def row_weights(self) -> NDArray[np.float32] | None:
@@ -66,11 +71,12 @@ class Info:
             raise ValueError("give either group or qid, not both")
         changes: dict[str, Any] = {}
         for name, value in given.items():
-            values = _query_ids(value) if name == "qid" else read_floats(name, value)
-            if name in ("group", "qid"):
-                changes |= {"group_starts": None, "group_order": None, "qid": None}
-                changes |= self._groups(name, values) if values.size else {}
+            if name == "qid":
+                changes |= _NO_GROUPS | self._groups_by_id(read_query_ids(value))
+            elif name == "group":
+                changes |= _NO_GROUPS | self._groups_by_size(read_floats(name, value))
             else:
+                values = read_floats(name, value)
                 changes[name] = self._checked(name, values) if values.size else None
         info = replace(self, **changes)
         info._check_weight_count()
@@ -85,8 +91,7 @@ class Info:
     def _checked(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
         if name == "base_margin":
             values = margins_by_row(values, self.n_rows)
-        if values.ndim > (2 if name in ("label", "base_margin") else 1):
-            raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
+        _check_dimensions(name, values, 2 if name in ("label", "base_margin") else 1)
         if name == "feature_weights":
             _check_length(name, values, self.n_features, "columns")
         elif name != "weight":
@@ -103,19 +108,26 @@ class Info:
             _require(~np.isnan(values), name, values, "missing (an open end is 0 or infinity)")
         return values
 
-    def _groups(self, name: str, values: NDArray[Any]) -> dict[str, Any]:
-        if values.ndim != 1:
-            raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
-        if name == "group":
-            _require((values >= 0) & (values == np.floor(values)), name, values, "not a count of rows")
-            check_group_sizes(values, self.n_rows)
-            return {"group_starts": np.append(0, values.astype(np.int64).cumsum())}
-        _check_length(name, values, self.n_rows, "rows")
-        _require(~np.isnan(values), name, values, "missing")
-        order = None if (values[1:] >= values[:-1]).all() else np.argsort(values, kind="stable")
-        ordered = values if order is None else values[order]
+    def _groups_by_size(self, sizes: NDArray[Any]) -> dict[str, Any]:
+        if not sizes.size:
+            return {}
+        _check_dimensions("group", sizes, 1)
+        _require((sizes >= 0) & (sizes == np.floor(sizes)), "group", sizes, "not a count of rows")
+        check_group_sizes(sizes, self.n_rows)
+        return {"group_starts": np.append(0, sizes.astype(np.int64).cumsum())}
+
+    def _groups_by_id(self, queries: QueryIds) -> dict[str, Any]:
+        ids, keys = queries
+        if not keys.size:
+            return {}
+        _check_dimensions("qid", keys, 1)
+        _check_length("qid", keys, self.n_rows, "rows")
+        _require(~np.isnan(keys), "qid", keys, "missing")
+        order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
+        ordered = keys if order is None else keys[order]
         starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-        return {"group_starts": starts, "group_order": order, "qid": values}
+        first_rows = starts[:-1] if order is None else order[starts[:-1]]
+        return {"group_starts": starts, "group_order": order, "qid": keys, "group_ids": ids[first_rows]}
 
     def _check_weight_count(self) -> None:
         if self.weight is None or len(self.weight) == self.n_rows:
@@ -151,18 +163,9 @@ def check_group_sizes(sizes: NDArray[Any], n_rows: int) -> None:
         raise ValueError(f"the sizes in group add up to {total:.0f}, but the data has {n_rows} rows")
 
 
-def _query_ids(data: Any) -> NDArray[Any]:
-    """Integers stay exact, and text becomes the position of its level."""
-    frame = open_frame(data)
-    if frame is not None and frame.shape[1] == 1:
-        column = frame.column(0)
-    elif frame is None and np.ndim(data) == 1:
-        column = from_array(as_array(data))
-    else:
-        return _numbers("qid", data).copy()
-    if column.categories is not None and (column.values < 0).any():
-        return np.where(column.values < 0, np.nan, column.values)
-    return column.values.copy()
+def _check_dimensions(name: str, values: NDArray[Any], most: int) -> None:
+    if values.ndim > most:
+        raise ValueError(f"{name} has too many dimensions: its shape is {values.shape}")
 
 
 def _check_length(name: str, values: NDArray[Any], expected: int, unit: str) -> None:

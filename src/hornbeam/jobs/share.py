@@ -21,6 +21,8 @@ def count_rows(part: Part) -> int:
 
 
 class _Parts(DataIter):
+    _is_one_table = True
+
     def __init__(self, parts: list[Part]) -> None:
         self._parts = parts
 

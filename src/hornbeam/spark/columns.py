@@ -69,7 +69,8 @@ def _column(frame: DataFrame, name: str, scalars: tuple[type, ...], role: str, a
         raise unknown("column", name, frame.columns)
     kind, column = frame.schema[name].dataType, named(name)
     if isinstance(kind, scalars):
-        return column.cast("double") if isinstance(kind, types.DecimalType) else column
+        is_id = role == "the qid column"  # Spark holds unsigned 64-bit ids as decimals, which a double would round
+        return column.cast("double") if isinstance(kind, types.DecimalType) and not is_id else column
     if allow_lists and isinstance(kind, VectorUDT):
         return functions.unwrap_udt(column)
     if allow_lists and isinstance(kind, types.ArrayType) and isinstance(kind.elementType, _NUMBERS):

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.info import ROW_FIELDS, Info, check_group_sizes, margins_by_row, read_floats
 from hornbeam.data.inputs.conform import conform
-from hornbeam.data.inputs.frames import check_same_order, open_frame
+from hornbeam.data.inputs.frames import check_same_order
 from hornbeam.data.inputs.tables import to_table
 from hornbeam.data.parts.blocks import in_blocks, join_tables
 from hornbeam.data.parts.outline import Outline, outline_of
+from hornbeam.data.query_ids import check_not_reused, join_query_ids, read_query_ids
 from hornbeam.data.table import Table
 
 _OF_THE_ROWS = (*ROW_FIELDS, "qid")
@@ -43,6 +44,9 @@ class DataIter(ABC):
     """
 
     cache_prefix: str | None = None
+
+    _is_one_table = False
+    """Set where the batches are known to be parts of one table, so that equal values of ``qid`` mean one query."""
 
     def __init__(
         self,
@@ -87,7 +91,10 @@ class Batches:
             return numbered
 
         self.schema, self.n_rows, self.is_sparse, _ = _outline(map(note, self._run()))
+        query_ids = [own["qid"] for own in fields if "qid" in own]
         self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
+        if query_ids and not source._is_one_table and (queries := self.info.group_numbers) is not None:
+            check_not_reused(query_ids, queries)
 
     def retitled(self, change: Callable[[Table], Table]) -> "Batches":
         """The same rows under other names or types."""
@@ -189,7 +196,7 @@ def _changed(how: str) -> ValueError:
 def _read_fields(given: dict[str, Any], n_rows: int) -> dict[str, NDArray[Any]]:
     """Copies of the right lengths. Their values are checked once they are joined."""
     fields = {
-        name: _query_labels(value) if name == "qid" else read_floats(name, value) for name, value in given.items()
+        name: read_query_ids(value).ids if name == "qid" else read_floats(name, value) for name, value in given.items()
     }
     if "base_margin" in fields:
         fields["base_margin"] = margins_by_row(fields["base_margin"], n_rows)
@@ -204,17 +211,6 @@ def _read_fields(given: dict[str, Any], n_rows: int) -> dict[str, NDArray[Any]]:
 
 def _count_groups(fields: dict[str, NDArray[Any]]) -> int | None:
     return len(set(fields["qid"].tolist())) if "qid" in fields else len(fields["group"]) if "group" in fields else None
-
-
-def _query_labels(data: Any) -> NDArray[Any]:
-    """The ids themselves: a level's position would mean something else in the next batch."""
-    frame = open_frame(data)
-    if frame is None or frame.shape[1] != 1:
-        return np.array(data)
-    values, _, levels, _ = frame.column(0)
-    if levels is None:
-        return values.copy()
-    return np.take(np.append(levels.labels, np.nan) if (values < 0).any() else levels.labels, values)
 
 
 def _check_same_fields(first: dict[str, NDArray[Any]], fields: dict[str, NDArray[Any]]) -> None:
@@ -233,10 +229,13 @@ def _joined_fields(batches: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[
     if "qid" in batches[0] and any(
         len(fields.get("weight", fields["qid"])) != len(fields["qid"]) for fields in batches
     ):
-        ids = np.concatenate([np.unique(fields["qid"]) for fields in batches])
+        ids = join_query_ids([np.unique(fields["qid"]) for fields in batches])
         if not (ids[1:] > ids[:-1]).all():
             raise ValueError("weights by group need each qid in one batch, in ascending order; give a weight per row")
-    joined = {name: np.concatenate([fields.pop(name) for fields in batches]) for name in list(batches[0])}
+    joined = {}
+    for name in list(batches[0]):
+        parts = [fields.pop(name) for fields in batches]
+        joined[name] = join_query_ids(parts) if name == "qid" else np.concatenate(parts)
     return joined | ({"feature_weights": feature_weights[0]} if feature_weights else {})
 
 
