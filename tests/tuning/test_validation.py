@@ -10,11 +10,12 @@ LOG = {"target_transform": "log"}
 
 
 def test_scores_are_those_of_the_predictions_on_the_original_scale(sales):
+    sales = sales.unique(["customer", "day", "shop", "x"], maintain_order=True)  # or two rows would share a fold
     result = hornbeam.cross_validate(sales, "y", metric="mae", params=LOG, nfold=3)
     errors = np.abs(result.predictions - sales["y"].to_numpy())
-    folds = Splitter("random", np.zeros(900, np.int64), 0).folds(3)
+    folds = Splitter("random", np.zeros(len(sales), np.int64), 0).folds(3)
     assert result.fold_scores == pytest.approx([errors[test].mean() for _, test in folds], rel=1e-5)
-    assert result.score == pytest.approx(errors.mean(), rel=1e-5)
+    assert result.score == pytest.approx(np.mean([errors[test].mean() for _, test in folds]), rel=1e-5)
     assert result.score == min(result.table["test-mae-mean"])
     assert 10 < result.rounds < 1000
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,27 +8,27 @@ import hornbeam
 from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.dataset import Dataset
 from hornbeam.workflow.fitting import recipe
-from hornbeam.workflow.fitting.job import GROWING, HELD_OUT, fit, split_rows
+from hornbeam.workflow.fitting.job import fit
 from hornbeam.workflow.scores import score
 from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target
-
-
-def test_every_class_has_a_row_to_grow_on():
-    labels = np.repeat([0.0, 1, 2, 3], [1000, 100, 2, 1])
-    parts = split_rows(labels, stratify=True, seed=0)
-    assert set(labels[parts == GROWING]) == {0, 1, 2, 3}
-    assert np.bincount(labels[parts == HELD_OUT].astype(int)).tolist() == [200, 20]
 
 
 def dataset_of(x, labels):
     return Dataset(pl.DataFrame({"x": x}), labels, [Column("x", Kind.NUMBER)], Target("y"), ReadOptions(), [])
 
 
+def test_every_class_has_a_row_to_grow_on():
+    labels = np.repeat([0.0, 1, 2, 3], [1000, 100, 2, 1])
+    dataset = replace(dataset_of(np.arange(len(labels)) * 1.0, labels), target=Target("y", list("abcd")))
+    assert np.bincount(labels[fit(dataset, {}, 1).held_out_rows].astype(int)).tolist() == [200, 20]
+
+
 @pytest.mark.parametrize(("parameters", "rounds"), [({}, None), ({"max_depth": 2}, None), ({}, 5)])
 def test_held_out_rows_have_no_say_in_the_scored_model(parameters, rounds):
     x = np.arange(200.0)
-    labels, held_out = x + np.random.default_rng(0).normal(0, 30, 200), split_rows(x, False, 0) == HELD_OUT
+    labels = x + np.random.default_rng(0).normal(0, 30, 200)
+    held_out = np.isin(x, fit(dataset_of(x, x), {}, 1).held_out_rows)
     plain, spoiled = (fit(dataset_of(x, y), parameters, rounds) for y in (labels, labels + 500 * held_out))
     np.testing.assert_array_equal(plain.held_out_rows, np.flatnonzero(held_out))
     np.testing.assert_array_equal(plain.held_out_predictions, spoiled.held_out_predictions)

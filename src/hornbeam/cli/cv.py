@@ -51,6 +51,9 @@ def read_and_describe(arguments: argparse.Namespace) -> "Task":
         "time": f"in the order of {arguments.time!r}",
     }
     print(f"Folds: {arguments.folds}, {way[task.splitter.kind]}.")
+    if task.splitter.together is not None:
+        n_repeats = len(task.splitter.keys) - len(task.splitter.distinct()[0])
+        print(f"Rows that repeat another, and share its fold: {n_repeats:,}.")
     return task
 
 
@@ -63,3 +66,5 @@ def run(arguments: argparse.Namespace) -> None:
     spread = statistics.pstdev(result.fold_scores)
     chosen = "" if arguments.rounds else ", chosen on these folds"
     print(f"Mean {result.metric} {result.score:.6g} (deviation {spread:.3g}) at {result.rounds:,} rounds{chosen}.")
+    for rows, score in result.new_row_scores.items():
+        print(f"Mean {result.metric} {score:.6g} on {rows}.")

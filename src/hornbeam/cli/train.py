@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hornbeam.cli.arguments import (
     add_boosting_arguments,
@@ -11,6 +12,9 @@ from hornbeam.cli.arguments import (
     given_parameters,
     read_options,
 )
+
+if TYPE_CHECKING:
+    from hornbeam.workflow.fitting.new_rows import NewRowScores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,12 +59,22 @@ def run(arguments: argparse.Namespace) -> None:
     print("\n".join(dataset.account(inferred=arguments.task is None)))
     result = fit(dataset, parameters, arguments.rounds, progress=True)
     result.model.save(arguments.model)
-    print(f"Score on {len(result.held_out_rows):,} held-out rows:")
-    for name, value in result.scores.items():
-        print(f"  {name:<9}{value:<11.5g} (a constant prediction scores {result.constant_scores[name]:.5g})")
+    _print_scores(f"{len(result.held_out_rows):,} held-out rows", result.scores, result.constant_scores)
     if result.coverage is not None:
         print(f"  {result.coverage:.1%} of them lie in their {TESTED_COVERAGE:.0%} prediction intervals.")
+    print_new_row_scores(result.new_row_scores)
     print(f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {len(dataset.labels):,} rows.")
     if arguments.report:
         report(result, arguments.report)
         print(f"Saved {arguments.report}.")
+
+
+def print_new_row_scores(results: "list[NewRowScores]") -> None:
+    for result in results:
+        _print_scores(result.title, result.scores, result.constant_scores)
+
+
+def _print_scores(rows: str, scores: dict[str, float], constant_scores: dict[str, float]) -> None:
+    print(f"Score on {rows}:")
+    for name, value in scores.items():
+        print(f"  {name:<9}{value:<11.5g} (a constant prediction scores {constant_scores[name]:.5g})")

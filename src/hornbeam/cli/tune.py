@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hornbeam.cli.arguments import positive
 from hornbeam.cli.cv import add_task_arguments, read_and_describe
+from hornbeam.cli.train import print_new_row_scores
 
 if TYPE_CHECKING:
     from hornbeam.workflow.tuning.result import Tuning
@@ -74,3 +75,4 @@ def _print_result(result: "Tuning") -> None:
             f"the baseline scores {result.baseline_scores[name]:.5g}, a constant {result.constant_scores[name]:.5g}"
         )
         print(f"  {name:<9}{value:<11.5g} ({others})")
+    print_new_row_scores(result.new_row_scores)

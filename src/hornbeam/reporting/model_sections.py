@@ -16,6 +16,7 @@ from hornbeam.reporting import charts
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
 from hornbeam.reporting.profile import Floats, histogram
 from hornbeam.workflow.any_model import shap_scale
+from hornbeam.workflow.fitting.new_rows import NewRowScores
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.scores import class_probabilities
 
@@ -26,17 +27,26 @@ _SHAP_ROWS, _SHAP_VALUES, _DOTS = 1000, 1 << 24, 4000
 _RANKED, _SWARMED, _DEPENDENCES, _OUTPUTS, _CLASSES = 15, 12, 6, 4, 12
 
 
-def overview(model: TableModel, scores: Mapping[str, Mapping[str, float]], origin: str) -> Section:
+def overview(
+    model: TableModel, scores: Mapping[str, Mapping[str, float]], origin: str, new_rows: Sequence[NewRowScores]
+) -> Section:
     """``scores`` has those of the model first, and then those of its rivals."""
-    cards = [Card("Model", table=Table((), list(facts(model.booster.model).items()), left=(0, 1)))]
-    if scores:
-        names = list(next(iter(scores.values())))
-        rows = [
-            [who, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for name in names)]
-            for who, of in scores.items()
-        ]
-        cards.insert(0, Card("Scores", table=Table(["", *names], rows, best=0), note=origin))
+    cards = [Card("Scores", table=_score_table(scores), note=origin)] if scores else []
+    for each in new_rows:
+        table = _score_table({"The model": each.scores, "A constant": each.constant_scores})
+        title = "Scores on the latest rows" if each.kind == "time" else "Scores on new ids"
+        cards.append(Card(title, table=table, note=f"On {each.title}."))
+    cards.append(Card("Model", table=Table((), list(facts(model.booster.model).items()), left=(0, 1))))
     return Section("Summary", ["" if scores else origin, Cards(cards)])
+
+
+def _score_table(scores: Mapping[str, Mapping[str, float]]) -> Table:
+    names = list(next(iter(scores.values())))
+    rows = [
+        [who, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for name in names)]
+        for who, of in scores.items()
+    ]
+    return Table(["", *names], rows, best=0)
 
 
 def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int | None) -> Section:

@@ -19,6 +19,7 @@ from hornbeam.workflow.any_model import as_table_model
 from hornbeam.workflow.columns import Column, ColumnReader, Kind
 from hornbeam.workflow.files.formats import as_path, check_output, read_source
 from hornbeam.workflow.fitting.job import Fit
+from hornbeam.workflow.fitting.new_rows import NewRowScores
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.predicting import read_features, remembered
 from hornbeam.workflow.scores import score
@@ -45,6 +46,8 @@ class _Evidence:
     metric: str = ""
     rounds: int | None = None
     """Where the curves chose to stop. A fitted model may be an average of several, each with its own."""
+
+    new_row_scores: Sequence[NewRowScores] = ()
 
 
 def report(
@@ -81,7 +84,7 @@ def _sections(evidence: _Evidence, result: Any) -> list[Section]:
     from hornbeam.reporting import model_sections
 
     model = evidence.model
-    sections = [model_sections.overview(model, evidence.scores, evidence.origin)]
+    sections = [model_sections.overview(model, evidence.scores, evidence.origin, evidence.new_row_scores)]
     sections += data_sections(evidence.data, _MOST_DISTRIBUTIONS)
     if evidence.curves:
         sections.append(model_sections.learning(evidence.curves, evidence.metric, evidence.rounds))
@@ -113,6 +116,7 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
         {name: curve for name, curve in curves.items() if len(curve)},
         result.metric,
         result.rounds if isinstance(result, Tuning) else None,
+        result.new_row_scores,
     )
 
 

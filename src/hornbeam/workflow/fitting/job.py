@@ -17,8 +17,9 @@ from hornbeam.metrics.grouped import AveragePrecision, NormalizedGain, Precision
 from hornbeam.params.parse import build_params, read_params
 from hornbeam.training import train
 from hornbeam.workflow.dataset import Dataset
+from hornbeam.workflow.fitting.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
 from hornbeam.workflow.fitting.recipe import LEFT_TO_THE_USER, Curves, Trained, stage_bars, train_by_recipe
-from hornbeam.workflow.fitting.splits import Rows
+from hornbeam.workflow.fitting.splits import Rows, Splitter
 from hornbeam.workflow.intervals import has_intervals, intervals
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.scores import score
@@ -62,18 +63,17 @@ class Fit:
     coverage: float | None
     """The share of held-out rows inside their intervals of ``TESTED_COVERAGE``, if there are any."""
 
+    new_row_scores: list[NewRowScores]
+    """On the latest rows, if the table has a time, and on rows with a new value of each id that repeats."""
 
-def split_rows(labels: NDArray[np.float64], stratify: bool, seed: int) -> NDArray[np.int64]:
-    """Each row's part. Shuffled rows are dealt class by class, so every class has a row to grow trees on."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    strata = labels if stratify else np.zeros(len(labels))
-    order = order[np.argsort(strata[order], kind="stable")]
-    rank = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    parts = np.empty(len(order), np.int64)
-    parts[order] = _DEAL[rank % len(_DEAL)]
-    if len(labels) < _FEWEST_ROWS or STOPPING not in parts:
-        per_class = ", and 4 of one class" if stratify else ""
-        raise ValueError(f"{len(labels)} rows are too few to hold some out: it takes {_FEWEST_ROWS}{per_class}")
+
+def _parts(splitter: Splitter, has_classes: bool) -> NDArray[np.int64]:
+    """Each row's part. A class's first rows are for growing trees, so every class has one."""
+    parts = splitter.in_turn(_DEAL)
+    if len(parts) < _FEWEST_ROWS or STOPPING not in parts:
+        rows = f"{len(splitter.distinct()[0])} {'rows' if splitter.together is None else 'different rows'}"
+        per_class = ", and 4 of one class" if has_classes else ""
+        raise ValueError(f"{rows} are too few to hold some out: it takes {_FEWEST_ROWS}{per_class}")
     return parts
 
 
@@ -83,20 +83,23 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     check_queries(params, dataset)
     check_one_output(params)
     rounds = params.pop("num_boost_round", None) if rounds is None else rounds
-    parts = split_rows(labels, bool(dataset.target.classes), abs(params.get("seed", 0)))
+    everything, has_classes = dataset.matrix(params.get("nthread")), bool(dataset.target.classes)
+    splitter = Splitter.at_random(everything, has_classes, abs(params.get("seed", 0)))
+    parts = _parts(splitter, has_classes)
     known, held_out = np.flatnonzero(parts != HELD_OUT), np.flatnonzero(parts == HELD_OUT)
-    everything = dataset.matrix(params.get("nthread"))
     validating, finishing = (_VALIDATING, _FINISHING) if progress else (None, None)
     train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
     if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
-        trial = train_by_recipe(params, everything.slice(known), validating)
-        booster = train_by_recipe(params, everything, finishing).booster
+        trial = train_by_recipe(params, everything.slice(known), validating, test_keys=False)
+        final = train_by_recipe(params, everything, finishing, test_keys=True)
+        booster, tests = final.booster, final.key_tests
     else:
         params, patience = {"learning_rate": _LEARNING_RATE} | params, params.get("early_stopping_rounds", _PATIENCE)
         params.pop("early_stopping_rounds", None)
         trial = _train_as_told(params, everything, parts, rounds, patience, validating)
         rounds = trial.booster.num_boosted_rounds()
         booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
+        tests = validate_keys(everything, splitter, predicting_after(params, rounds, progress))
     scored = everything.slice(held_out)
     predictions = trial.booster.predict(scored)
     return Fit(
@@ -109,7 +112,18 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
         predictions,
         *score(dataset.target, labels[held_out], predictions, labels[known]),
         _coverage(trial, scored, predictions, labels[held_out]),
+        [score_key(test, dataset.target, labels) for test in tests],
     )
+
+
+def predicting_after(params: Mapping[str, Any], rounds: int, progress: bool) -> Predict:
+    """Predicts the test rows of a split, after training one plain model on the others."""
+
+    def predict(training: DMatrix, test: DMatrix) -> NDArray[Any]:
+        bars = stage_bars(NEW_ROWS_STAGE if progress else None, rounds)
+        return train(params, training, rounds, callbacks=bars).predict(test)
+
+    return predict
 
 
 def _metric(params: Mapping[str, Any]) -> str:

@@ -5,9 +5,11 @@ cross-validated until more rounds stop helping, and the out-of-fold predictions 
 The result is the average of the folds' models, as one forest. benchmarks/auto.py measures it.
 """
 
+import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,8 @@ from hornbeam.runtime.team import team
 from hornbeam.training import train
 from hornbeam.training.cross_validation import CrossValidation, cv
 from hornbeam.training.folds import Folds
-from hornbeam.workflow.fitting.splits import Rows, Splitter
+from hornbeam.workflow.fitting.new_rows import NEW_ROWS_STAGE, KeyTest, Tested, validate_keys
+from hornbeam.workflow.fitting.splits import Split, Splitter
 from hornbeam.workflow.intervals import store_errors
 
 LEFT_TO_THE_USER = frozenset({
@@ -40,6 +43,8 @@ _LARGE = 100_000  # above so many rows one split is enough, of which a tenth val
 _MOST_ROUNDS, _PATIENCE = 3000, 25
 _TRIAL_ROUNDS, _HOPELESS = 100, 0.12  # shallow trees are given up if by then they trail by this share
 _SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # of the deep trees; the first of equals wins
+_SPEED_UP = 2  # a model that only stands in for the recipe's learns so much faster, in as many times fewer rounds
+_STAND_IN_SHARE = 1 / 3  # of a large table's rows, from which it learns
 
 Curves = dict[str, list[float]]
 """A score after each round, under names such as "validation, depth 8"."""
@@ -49,6 +54,16 @@ Curves = dict[str, list[float]]
 class Trained:
     booster: Booster
     curves: Curves
+    key_tests: Sequence[KeyTest] = ()
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One kind of trees, as validation chose it."""
+
+    parameters: dict[str, Any]
+    rounds: int
+    share: float
 
 
 class _GiveUp(TrainingCallback):
@@ -67,13 +82,18 @@ def stage_bars(stage: str | None, rounds: int | None = None) -> list[TrainingCal
     return [ProgressBar(desc=stage, total=rounds, leave=False)] if is_drawn else []
 
 
-def train_by_recipe(parameters: Mapping[str, Any], matrix: DMatrix, stage: str | None = None) -> Trained:
-    """``parameters`` are among ``LEFT_TO_THE_USER``. A ``stage`` labels the progress bars."""
+def train_by_recipe(
+    parameters: Mapping[str, Any], matrix: DMatrix, stage: str | None = None, test_keys: bool | None = None
+) -> Trained:
+    """``parameters`` are among ``LEFT_TO_THE_USER``. A ``stage`` labels the progress bars.
+
+    ``test_keys`` is whether to test on new ids and later rows. By default a regression does, for its intervals.
+    """
     values, matrix = _with_loss(read_params(parameters)), _with_even_weights(matrix)
     params, booster = build_params(values), train(values, matrix, 0)
     is_classes, metric = params.objective.name.startswith(("binary:", "multi:")), params.metrics[-1]
-    classes = matrix.get_label() if is_classes else np.zeros(matrix.num_row())
-    folds = Folds(matrix, folds=_splits(classes.astype(np.int64), abs(params.tree.seed)))
+    splitter = Splitter.at_random(matrix, is_classes, abs(params.tree.seed))
+    folds = Folds(matrix, folds=_splits(splitter))
 
     def grow(kind: Mapping[str, Any], *callbacks: TrainingCallback) -> CrossValidation:
         hooks = [*callbacks, *stage_bars(stage and f"{stage}, depth {kind['max_depth']}")]
@@ -87,17 +107,51 @@ def train_by_recipe(parameters: Mapping[str, Any], matrix: DMatrix, stage: str |
     shallow = grow(SHALLOW, _GiveUp(metric, deep.table[f"test-{metric.name}-mean"][-1]))
     validated = matrix.slice(np.concatenate([fold.test_rows for fold in folds]))
     share, margins = _choose_share(booster, params, validated, _margins(deep), _margins(shallow))
-    members = [(each, part) for run, part in ((deep, share), (shallow, 1 - share)) for each in run.models if part]
-    forests, shares = [each.model.forest for each, _ in members], [part / len(folds) for _, part in members]
+    chosen = [(kind, run, part) for kind, run, part in ((DEEP, deep, share), (SHALLOW, shallow, 1 - share)) if part]
+    forests = [each.model.forest for _, run, _ in chosen for each in run.models]
+    shares = [part / len(folds) for _, run, part in chosen for _ in run.models]
     booster.model.forest = average(forests, shares, booster.model.forest)
+    tests = []
+    if not is_classes if test_keys is None else test_keys:
+        members = [_Member(values | kind, run.models[0].num_boosted_rounds(), part) for kind, run, part in chosen]
+        tests = validate_keys(matrix, splitter, partial(_stand_in, members, params, stage), not is_classes)
     if not is_classes:
-        store_errors(booster.model, validated.get_label(), params.objective.predict(margins, params.nthread)[0])
+        ends = np.cumsum([len(fold.test_rows) for fold in folds])
+        parts = np.split(_predictions(params, margins), ends[:-1])
+        tested = [Tested(fold.train_rows, fold.test_rows, part) for fold, part in zip(folds, parts, strict=True)]
+        store_errors(booster.model, matrix.get_label(), tested, splitter.distinct()[1], tests)
     curves = {
         f"{name}, depth {kind['max_depth']}": run.table[f"{column}-{metric.name}-mean"]
         for kind, run in ((DEEP, deep), (SHALLOW, shallow))
         for name, column in (("training", "train"), ("validation", "test"))
     }
-    return Trained(booster, curves)
+    return Trained(booster, curves, tests)
+
+
+def _stand_in(
+    members: Sequence[_Member], params: Params, stage: str | None, training: DMatrix, test: DMatrix
+) -> NDArray[Any]:
+    """Predictions for ``test`` by a quicker likeness of the recipe's model, which is trained on ``training``."""
+    n_rows = training.num_row()
+    if n_rows > _LARGE // 2:
+        n_kept = max(round(n_rows * _STAND_IN_SHARE), _LARGE // 2)
+        kept = np.sort(np.random.default_rng(abs(params.tree.seed)).choice(n_rows, n_kept, replace=False))
+        if np.ptp(training.get_label()[kept]):
+            training = training.slice(kept)
+    margins = []
+    for member in members:
+        rounds = math.ceil(member.rounds / _SPEED_UP)
+        rate = member.parameters["learning_rate"] * member.rounds / rounds
+        bars = stage_bars(stage and NEW_ROWS_STAGE, rounds)
+        model = train(member.parameters | {"learning_rate": rate}, training, rounds, callbacks=bars)
+        margins.append(member.share * model.predict(test, output_margin=True, strict_shape=True).T)
+    return _predictions(params, np.ascontiguousarray(np.sum(margins, axis=0)))
+
+
+def _predictions(params: Params, margins: NDArray[Any]) -> NDArray[Any]:
+    """From (outputs, rows) margins, in the shape that ``Booster.predict`` gives."""
+    values = params.objective.predict(margins, params.nthread)
+    return values[0] if len(values) == 1 else values.T
 
 
 def _with_loss(values: dict[str, Any]) -> dict[str, Any]:
@@ -117,14 +171,15 @@ def _with_even_weights(matrix: DMatrix) -> DMatrix:
     return part
 
 
-def _splits(classes: NDArray[np.int64], seed: int) -> list[tuple[Rows, Rows]]:
-    """Stratified folds. The only row of a class is always trained on."""
-    is_alone = np.bincount(classes)[classes] == 1
+def _splits(splitter: Splitter) -> list[Split]:
+    """Stratified folds. The only row of a class, with its repeats, is always trained on."""
+    counts = np.bincount(splitter.keys[splitter.distinct()[0]])
+    is_alone = counts[splitter.keys] == 1
     dealt, alone = np.flatnonzero(~is_alone), np.flatnonzero(is_alone)
     if not len(dealt):
         raise ValueError("validation needs two rows (of one class, if there are classes), and each has only 1 sample")
-    splitter = Splitter("random", classes[dealt], seed)
-    splits = splitter.folds(2 * _FOLDS)[:1] if len(dealt) > _LARGE else splitter.folds(min(_FOLDS, len(dealt)))
+    splitter, n_sets = splitter.of(dealt), int(counts[counts > 1].sum())
+    splits = splitter.folds(2 * _FOLDS)[:1] if len(dealt) > _LARGE else splitter.folds(min(_FOLDS, n_sets))
     return [(np.concatenate([dealt[kept], alone]), dealt[held]) for kept, held in splits]
 
 

@@ -1,16 +1,21 @@
 """Deals a table's rows into folds: at random, by group, or in the order of time."""
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.dmatrix import DMatrix
 from hornbeam.params.readers import whole
+from hornbeam.workflow.fitting.repeats import find_repeats
 
 Rows = NDArray[np.intp]
+Split = tuple[Rows, Rows]
+"""The rows to train on, and those to test on."""
+
 _HELD_OUT_ONE_IN = 5
 
 
@@ -21,8 +26,19 @@ class Splitter:
     kind: Literal["random", "group", "time"]
     keys: NDArray[np.int64]
     seed: int
+    together: Rows | None = None
+    """For a random split: rows with the same number here are a set, which has one key and stays together."""
 
-    def folds(self, nfold: int) -> list[tuple[Rows, Rows]]:
+    @classmethod
+    def at_random(cls, matrix: DMatrix, stratify: bool, seed: int) -> Self:
+        """Rows that repeat one another stay together. With ``stratify``, each class is dealt evenly."""
+        classes = np.zeros(matrix.num_row(), np.int64)
+        if stratify:
+            classes = np.unique(matrix.get_label(), return_inverse=True)[1].astype(np.int64)
+        repeats = find_repeats(matrix)
+        return cls("random", classes if repeats is None else _rarest_class(classes, repeats), seed, repeats)
+
+    def folds(self, nfold: int) -> list[Split]:
         """Training and test rows. In time, each period but the first is predicted from those before it."""
         nfold = whole(2)("nfold", nfold)
         if self.kind == "time":
@@ -31,7 +47,7 @@ class Splitter:
         parts = self._deal(nfold, "use more, or fewer folds")
         return [(np.flatnonzero(parts != i), np.flatnonzero(parts == i)) for i in range(nfold)]
 
-    def hold_out(self) -> tuple[Rows, Rows]:
+    def hold_out(self) -> Split:
         """The rows to search on, and about a fifth to score on. In time, that is the latest."""
         advice = "one of those is held out, so use more"
         if self.kind == "time":
@@ -42,19 +58,62 @@ class Splitter:
             held_out = parts == np.flatnonzero(misses == misses.min())[-1]
         return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
+    def forward(self, tenths: Sequence[int]) -> list[Split]:
+        """In time: for each of ``tenths``, about that share of the rows, and all later ones. Few times give fewer."""
+        cuts = np.array(tenths[-(len(np.unique(self.keys)) - 1) :])
+        periods = self._periods(cuts, 10, "use more")
+        return [(np.flatnonzero(periods <= i), np.flatnonzero(periods > i)) for i in range(len(cuts))]
+
+    def in_turn(self, turns: NDArray[np.int64]) -> NDArray[np.int64]:
+        """At random: each row's part. Each class's rows go to the parts in ``turns``, again and again."""
+        classes, ranks, sets = self._shuffled()
+        starts = np.searchsorted(np.sort(classes), classes)
+        parts: NDArray[np.int64] = turns[(ranks - starts) % len(turns)][sets]
+        return parts
+
+    def share(self, fraction: float) -> Split:
+        """At random: the rows to keep, and about ``fraction`` of each class to test on. Each class keeps a row."""
+        firsts, sets = self.distinct()
+        classes, random = self.keys[firsts], np.random.default_rng(self.seed)
+        is_tested = np.zeros(len(firsts), bool)
+        for label in np.unique(classes):
+            members = random.permutation(np.flatnonzero(classes == label))
+            is_tested[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+        return np.flatnonzero(~is_tested[sets]), np.flatnonzero(is_tested[sets])
+
+    def distinct(self) -> tuple[Rows, Rows]:
+        """The first row of each set, and each row's set. Without ``together``, each row is a set."""
+        if self.together is None:
+            rows = np.arange(len(self.keys))
+            return rows, rows
+        return np.unique(self.together, return_index=True, return_inverse=True)[1:]
+
     def of(self, rows: Rows) -> Self:
-        return replace(self, keys=self.keys[rows])
+        return replace(self, keys=self.keys[rows], together=None if self.together is None else self.together[rows])
+
+    def _shuffled(self) -> tuple[NDArray[np.int64], NDArray[np.int64], Rows]:
+        """Each set's class and its place in the order of dealing, and each row's set.
+
+        The order is by class, then from the largest set to the smallest, so that the parts come out even.
+        """
+        firsts, sets = self.distinct()
+        classes = order = self.keys[firsts]
+        if self.together is not None:
+            sizes = np.bincount(sets)
+            order = classes * (sizes.max() + 1) - sizes
+        return classes, _shuffled_ranks(order, np.random.default_rng(self.seed)), sets
 
     def _deal(self, n_parts: int, advice: str) -> NDArray[np.int64]:
         """Each row's part. None is empty."""
-        random = np.random.default_rng(self.seed)
         if self.kind == "random":
-            _require(len(self.keys), "rows", n_parts, advice)
-            return _shuffled_ranks(self.keys, random) % n_parts
+            _, ranks, sets = self._shuffled()
+            _require(len(ranks), "rows" if self.together is None else "different rows", n_parts, advice)
+            return (ranks % n_parts)[sets]
         _, groups, sizes = np.unique(self.keys, return_inverse=True, return_counts=True)
         _require(len(sizes), "groups", n_parts, advice)
+        ranks = _shuffled_ranks(-sizes, np.random.default_rng(self.seed))
         parts, loads = np.empty(len(sizes), np.int64), [(0, part) for part in range(n_parts)]
-        for group in _shuffled_ranks(-sizes, random).argsort().tolist():  # the largest left goes to the lightest part
+        for group in ranks.argsort().tolist():  # the largest left goes to the lightest part
             load, part = loads[0]
             parts[group] = part
             heapq.heapreplace(loads, (load + int(sizes[group]), part))
@@ -69,6 +128,15 @@ class Splitter:
         return np.searchsorted(starts, times, "right")
 
 
+def _rarest_class(classes: NDArray[np.int64], repeats: Rows) -> NDArray[np.int64]:
+    """For each row, the rarest class among the rows that it repeats: that one most needs to be dealt evenly."""
+    by_rarity = np.argsort(np.bincount(classes), kind="stable")
+    rarest = np.full(len(classes), len(by_rarity))
+    np.minimum.at(rarest, repeats, by_rarity.argsort()[classes])
+    found: NDArray[np.int64] = by_rarity[rarest[repeats]]
+    return found
+
+
 def _require(count: int, units: str, n_parts: int, advice: str) -> None:
     if count < n_parts:
         raise ValueError(f"{count:,} {units} cannot be dealt into {n_parts} parts; {advice}")
@@ -78,5 +146,5 @@ def _shuffled_ranks(keys: NDArray[np.int64], random: np.random.Generator) -> NDA
     """Each key's place in ascending order, with equal ones in a random order."""
     order = random.permutation(len(keys))
     ranks = np.empty(len(keys), np.int64)
-    ranks[order] = pl.Series(keys[order]).rank("ordinal").to_numpy() - 1
+    ranks[order[np.argsort(keys[order], kind="stable")]] = np.arange(len(keys))
     return ranks

@@ -19,6 +19,7 @@ from hornbeam.training.folds import Folds
 from hornbeam.workflow.columns import Kind
 from hornbeam.workflow.dataset import Dataset, read_dataset
 from hornbeam.workflow.fitting.job import check_queries, is_ranking, task_parameters
+from hornbeam.workflow.fitting.new_rows import NEW_ROWS_STAGE, describe, key_splits
 from hornbeam.workflow.fitting.recipe import stage_bars
 from hornbeam.workflow.fitting.splits import Splitter
 from hornbeam.workflow.source import ReadOptions, fold, one_or_several
@@ -68,6 +69,9 @@ class Validation:
     predictions: NDArray[Any] = field(repr=False)
     """Out of fold, for each row that has a target. The first period of time-ordered folds has NaN."""
 
+    new_row_scores: dict[str, float]
+    """The metric on the latest rows and on new ids, by what they are, unless ``group`` or ``time`` chose the folds."""
+
 
 def cross_validate(
     data: Any,
@@ -94,11 +98,27 @@ def cross_validate(
 
 
 def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Validation:
-    folds, metric = Folds(task.matrix(), folds=task.splitter.folds(nfold)), task.metric.name
-    result = validate({"learning_rate": LEARNING_RATE} | task.params, folds, rounds, log)
+    matrix, metric = task.matrix(), task.metric.name
+    folds, params = Folds(matrix, folds=task.splitter.folds(nfold)), {"learning_rate": LEARNING_RATE} | task.params
+    result = validate(params, folds, rounds, log)
     scores = [model.scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
     means = result.table[f"test-{metric}-mean"]
-    return Validation(metric, means[-1], scores, len(means), result.table, result.predictions)
+    new_row_scores = _score_new_rows(task, matrix, params, len(means), log) if task.splitter.kind == "random" else {}
+    return Validation(metric, means[-1], scores, len(means), result.table, result.predictions, new_row_scores)
+
+
+def _score_new_rows(task: Task, matrix: DMatrix, params: dict[str, Any], rounds: int, log: Log) -> dict[str, float]:
+    """The mean metric over each key's splits. One whose test rows have a single label is left out: it has no AUC."""
+    found, labels = {}, task.dataset.labels
+    for key, splits in key_splits(matrix, task.splitter):
+        if splits := [(training, test) for training, test in splits if np.ptp(labels[test])]:
+            scores = []
+            for training, test in splits:
+                bars = stage_bars(NEW_ROWS_STAGE if log else None, rounds)
+                model = train(params, matrix.slice(training), rounds, callbacks=bars)
+                scores.append(model.scores(matrix.slice(test))[task.metric.name])
+            found[describe(key.kind, key.name, sum(len(test) for _, test in splits))] = float(np.mean(scores))
+    return found
 
 
 def validate(
@@ -142,8 +162,7 @@ def read_task(
     dataset = read_dataset(data, target, ReadOptions(keep=keep, **options), task=task, drop=unused, text=text)
     seed = abs(values.get("seed", 0))
     if key is None:
-        classes = dataset.labels if dataset.target.classes else np.zeros(len(dataset.labels))
-        splitter = Splitter("random", classes.astype(np.int64), seed)
+        splitter = Splitter.at_random(dataset.matrix(values.get("nthread")), bool(dataset.target.classes), seed)
     else:
         keys = _key_column(dataset, key, ordered=group is None)
         ranks = keys.to_physical().rank("dense").cast(pl.Int64).to_numpy() - 1

@@ -15,7 +15,8 @@ from hornbeam.dmatrix import DMatrix
 from hornbeam.params.readers import choice, number, whole
 from hornbeam.training import train
 from hornbeam.training.folds import Folds, slice_with_queries
-from hornbeam.workflow.fitting.job import check_one_output
+from hornbeam.workflow.fitting.job import check_one_output, predicting_after
+from hornbeam.workflow.fitting.new_rows import score_key, validate_keys
 from hornbeam.workflow.fitting.recipe import stage_bars
 from hornbeam.workflow.fitting.splits import Rows
 from hornbeam.workflow.fitting.validation import Log, Task, read_task
@@ -115,6 +116,8 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
         constant_scores[metric.name] = of_constant[metric.name]
         scores[metric.name] = tuned.scores(unseen)[metric.name]
         baseline_scores[metric.name] = untuned.scores(unseen)[metric.name]
+    predict = predicting_after(task.params | best.parameters, best.rounds, progress=bool(log))
+    tests = validate_keys(everything, task.splitter, predict) if task.splitter.kind == "random" else []
     return Tuning(
         model=TableModel(fit(best, everything), dataset.columns, dataset.target, dataset.options),
         parameters=task.params | best.parameters,
@@ -128,6 +131,7 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
         scores=scores,
         baseline_scores=baseline_scores,
         constant_scores=constant_scores,
+        new_row_scores=[score_key(test, dataset.target, dataset.labels) for test in tests],
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.workflow.dataset import Dataset
+from hornbeam.workflow.fitting.new_rows import NewRowScores
 from hornbeam.workflow.model import TableModel
 
 
@@ -74,3 +75,6 @@ class Tuning:
 
     constant_scores: dict[str, float]
     """Of a constant prediction."""
+
+    new_row_scores: list[NewRowScores]
+    """Of the best setting on the latest rows and on new ids, unless ``group`` or ``time`` chose the folds."""

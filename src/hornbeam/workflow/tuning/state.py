@@ -63,4 +63,6 @@ def _digest(task: Task) -> str:
     for values in (*dataset.features, pl.Series(dataset.labels), pl.Series(task.splitter.keys)):
         digest.update(np.packbits(values.is_null().to_numpy()).tobytes())
         digest.update(values.to_physical().drop_nulls().to_numpy().tobytes())
+    if task.splitter.together is not None:
+        digest.update(task.splitter.together.tobytes())
     return digest.hexdigest()
