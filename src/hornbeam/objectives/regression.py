@@ -23,6 +23,7 @@ _BLURRED = 2**13  # at this ratio of centre to spread, float32 has about a thous
 _SAMPLE_ROWS = 1024
 _LEAST_BASE = np.float32(1e-7)  # of a logarithm
 _LEAST_SHARE = np.float32(1 / 64)
+_LEAST_SCALE = np.float32(1 / 4)  # of a row's prediction, so that 16 rows can always form a leaf
 _LARGEST, _LEAST = 1e38, 1e-36  # differences of labels, and small fractions of them, must fit float32
 
 
@@ -37,6 +38,7 @@ def squared_log_error(margin: np.float32, label: np.float32, shift: np.float32, 
     wanted, residual = max(label + shift, _LEAST_BASE), margin - label
     floor = min(wanted, scale) * _LEAST_SHARE
     predicted, residual = max(margin + shift, floor), max(residual, floor - wanted)
+    scale = max(scale, predicted * _LEAST_SCALE)  # it never depends on the label, so it moves no leaf's minimum
     size = log1p(min(abs(residual) / min(predicted, wanted), np.float32(_LARGEST)))
     secant, factor = size * (predicted / residual) if residual > predicted * _LEAST_SHARE else ONE, scale / predicted
     return (size if residual > ZERO else -size) * factor * scale, secant * factor * factor
