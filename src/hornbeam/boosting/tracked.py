@@ -22,7 +22,8 @@ class TrackedSet:
         if labels is None:
             labels = checked_labels(info, params.objective, forest.n_outputs)
         groups = info.group_starts, info.group_order
-        self.truth = Truth(less_offset(labels, forest.offset), info.row_weights, forest.offset, *groups, params.reducer)
+        offset = params.objective.label_offset(forest.offset)
+        self.truth = Truth(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
         self.margins, given = (
             np.empty((forest.n_outputs, info.n_rows), np.float32),
             base_margins(model, info.base_margin),
@@ -64,7 +65,7 @@ class TrackedSet:
         objective = self._objective
         if objective.link_task is None or (objective.predicts_margins and not metric.needs_probabilities):
             return self.margins
-        self._link = self._link or objective.link(objective.link_task, self.margins)
+        self._link = self._link or objective.link(objective.link_task, self.margins, self.truth.offset)
         return self._link.outputs
 
     def score(self, metrics: tuple[Metric, ...], threads: Team) -> list[float]:

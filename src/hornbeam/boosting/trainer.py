@@ -70,7 +70,9 @@ class Trainer:
         self.training_set.catch_up(matrix, self._threads)
         margins, truth = self.training_set.margins, self.training_set.truth
         groups = matrix.info.group_starts, matrix.info.group_order
-        targets = Targets(truth.labels, truth.weights, *groups, model.objective_block, truth.offset)
+        targets = Targets(
+            truth.labels, truth.weights, *groups, model.objective_block, truth.offset, params.tree.min_child_weight
+        )
         self._gradients = self._processor.gradients(params.objective, margins, targets)
         self._lines = Lines(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
         if truth.weights is not None and not model.forest.trees and not custom:

@@ -71,7 +71,10 @@ class Targets:
     """The objective's entry in the model, with whatever ``Gradients.learned`` has put there."""
 
     offset: NDArray[np.float64] | None = None
-    """(outputs,): what has been taken off both the labels and the margins."""
+    """(outputs,): what has been taken off the labels. The margins have lost the margin that stands for it."""
+
+    min_child_weight: float = 1.0
+    """The sum of hessians that a leaf needs."""
 
 
 class Gradients(Rows):
@@ -196,8 +199,12 @@ class Objective:
         """Refuse labels that a new model can learn nothing from."""
 
     def offset(self, labels: Floats) -> NDArray[np.float64] | None:
-        """What to take off the labels so that float32 keeps their spread, if that is needed."""
+        """What to take off the margins so that float32 keeps their spread, if that is needed."""
         return None
+
+    def label_offset(self, offset: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+        """What is taken off the labels and the predictions, when ``offset`` is taken off the margins."""
+        return offset
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """The best constant for each output, on the scale on which XGBoost stores it."""
@@ -207,14 +214,20 @@ class Objective:
         """The margin that a base score stands for."""
         return base_score
 
-    def link(self, work: Task, margins: Floats) -> Link:
+    def link(self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None) -> Link:
         """Get ready to run ``link_task`` on an array of margins that changes in place."""
         return Link(work, margins)
+
+    def link_in_float64(self, margins: Floats) -> Floats:
+        """The link of margins that include a model's offset."""
+        raise ValueError(f"the model has an offset, which {self.name} cannot have")
 
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
         """(outputs, rows) predictions."""
         if self.link_task is None or self.predicts_margins:
             return margins
+        if margins.dtype == np.float64:
+            return self.link_in_float64(margins)
         link = self.link(self.link_task, margins)
         with team(nthread) as threads:
             link.run(threads)

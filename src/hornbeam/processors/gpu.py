@@ -33,6 +33,7 @@ class GpuProcessor(Processor):
         return Grower(binned, threads, partial(GpuRows, device=self._device), self._device)
 
     def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
-        if objective.row_by_row:
+        needs_float64 = targets.offset is not None and objective.link_task is not None
+        if objective.row_by_row and not needs_float64:
             return DeviceGradients(objective, margins, targets, self._device)
         return HostGradients(objective, margins, targets, self._device)
