@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import hornbeam as hb
 from tests.formats.examples import VERSIONS, fixture
@@ -45,9 +46,9 @@ def test_xgboost_scores_our_model_equally_and_we_score_its(xgboost, case, tmp_pa
     assert last_score(here, ours) == pytest.approx(*[scores[-1] for scores in history["all"].values()], rel=1e-5)
 
 
-@pytest.mark.parametrize("case", ["tweedie", "expectile", "expectiles", "cox"])
+@pytest.mark.parametrize("case", ["tweedie", "expectile"])
 def test_the_trees_are_those_of_xgboost(xgboost, case):
-    (X, y), weights = table(), None if case == "cox" else np.linspace(0.5, 2, 2000)
+    (X, y), weights = table(), np.linspace(0.5, 2, 2000)
     margins = []
     for module in (hb, xgboost):
         matrix = module.DMatrix(X, weight=weights, **labels_for(case, y))
@@ -78,6 +79,29 @@ def test_labels_in_any_unit_are_learned(case, factor, shift):
     matrix = hb.DMatrix(X, **labels)
     booster = hb.Booster(model_file=hb.train(CASES[case], matrix, 50).save_raw())
     assert r_squared(booster.predict(matrix), y) > 0.95
+
+
+@pytest.mark.parametrize(("n_rows", "noise", "params"), [(20_000, 0.1, {}), (2000, 0, {"eta": 1, "reg_lambda": 0})])
+def test_cox_stays_finite_and_in_order_when_the_features_decide_the_times(n_rows, noise, params):
+    rng = np.random.default_rng(0)
+    X, X_new = rng.normal(size=(2, n_rows, 5))
+    times = np.exp(X[:, 0] + X[:, 1] + noise * rng.normal(size=n_rows))
+    matrix = hb.DMatrix(X, np.where(rng.random(n_rows) < 0.3, -times, times))
+    booster = hb.train(CASES["cox"] | params, matrix, 100)
+    assert abs(booster.inplace_predict(X_new, predict_type="margin")).max() < 80
+    assert stats.spearmanr(booster.inplace_predict(X_new), X_new[:, 0] + X_new[:, 1]).statistic < -0.99
+    assert last_score(booster, matrix) < last_score(booster[:10], matrix)
+
+
+@pytest.mark.parametrize("case", ["poisson", "gamma", "tweedie", "aft", "cox"])
+def test_no_margin_gives_a_prediction_of_zero_or_infinity(case):
+    X, y = table(9)
+    booster = hb.train(CASES[case], hb.DMatrix(X, **labels_for(case, y)), 0)
+    predictions = booster.inplace_predict(X, base_margin=[-2000, -1999, -200, -79, 0, 79, 200, 1999, 2000])
+    assert (np.isfinite(predictions) & (predictions > 0)).all()
+    np.testing.assert_allclose(predictions[3:6], np.exp([-79, 0, 79]), rtol=1e-6)
+    if case == "cox":
+        assert (np.diff(predictions) > 0).all()
 
 
 def test_outliers_do_not_widen_the_huber_slope():
@@ -134,6 +158,8 @@ def test_a_poisson_file_of_any_version_loads_and_goes_back(xgboost, version):
         (CASES["cox"], {"label": [-1, -2, 0]}, "all 3 rows are censored"),
         (CASES["quantiles"], {"label": np.eye(3)}, "3 columns.* takes 1"),
         (CASES["expectiles"], {"label": 1e9 + np.arange(3)}, "subtract that"),
+        (CASES["expectiles"], {"label": 1e-7 * np.arange(3)}, "scale the labels up"),
+        (CASES["aft"], {"label_lower_bound": 1.7e9 + np.arange(3), "label_upper_bound": [1.7e9 + 9] * 3}, "durations"),
         (CASES["aft"], {"label": [1, 2, 3]}, "label_lower_bound"),
         (CASES["aft"], {"label_lower_bound": [1, 3, 0], "label_upper_bound": [1, 2, 0]}, r"2 rows.*\[3, 2\], in row 1"),
         (CASES["aft"], {"label_lower_bound": [1, 3, 2], "label_upper_bound": [np.inf] * 3}, "open at the same end"),

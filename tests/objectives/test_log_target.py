@@ -94,6 +94,42 @@ def test_unsuitable_settings_are_refused(data, params, message):
         hb.train(params, hb.DMatrix(*data), 1)
 
 
+FAR_FROM_ZERO = [
+    LOG,
+    LOG | {"eval_metric": "mae"},
+    LOG | {"target_shift": 1e12},
+    LOG | {"objective": "reg:absoluteerror"},
+    LOG | {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
+    {"objective": "count:poisson"},
+    {"objective": "reg:gamma"},
+    {"objective": "reg:tweedie"},
+]
+
+
+@pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
+@pytest.mark.parametrize(("centre", "unit"), [(1.7e9, 1000), (1, 1e-7), (1e-20, 1e-26)])
+@pytest.mark.parametrize("params", FAR_FROM_ZERO, ids=str)
+def test_labels_whose_float32_logarithms_are_equal_are_learned(data, params, centre, unit):
+    X = data[0][:1000]
+    y = centre + unit * X[:, 0].astype(np.float64)
+    params = params | {"target_shift": 600 * centre} if "target_shift" in params else params
+    matrix, log = hb.DMatrix(X, y), {}
+    metrics = {"eval_metric": ["mae", params.get("eval_metric", "rmse")]}
+    half = hb.train(params | metrics, matrix, 20).save_raw()
+    model = hb.train({}, matrix, 20, [(matrix, "all")], evals_result=log, verbose_eval=False, xgb_model=half)
+    predictions = model.inplace_predict(X)
+    assert 1 - np.mean((predictions - y) ** 2) / y.var() > 0.99
+    assert log["all"]["mae"][-1] == pytest.approx(abs(predictions - y).mean(), rel=1e-3, abs=0)
+    np.testing.assert_array_equal(predictions, hb.train(params | metrics, matrix, 40).predict(matrix))
+
+
+def test_only_one_of_several_columns_need_be_far_from_zero(data):
+    X = data[0][:1000]
+    labels = np.column_stack([1.7e9 + 1000 * X[:, 0].astype(np.float64), 5.0 * (X[:, 1] > 0)])
+    predictions = hb.train({"objective": "count:poisson"}, hb.DMatrix(X, labels), 40).inplace_predict(X)
+    assert (np.mean((predictions - labels) ** 2, axis=0) < 0.01 * labels.var(axis=0)).all()
+
+
 def test_the_scale_of_the_margins_cannot_change(data):
     matrix = hb.DMatrix(*data)
     with pytest.raises(ValueError, match="fitted to the labels themselves"):

@@ -88,17 +88,13 @@ def test_absolute_and_quantile_gradients_are_those_of_the_smoothed_losses(rows):
     np.testing.assert_allclose(gradients, weights * width / 2 * first, atol=2e-5)
 
 
-def test_stacked_expectile_gradients_match_finite_differences(rows):
-    _, labels, weights = rows
-    margins, levels = np.random.default_rng(1).normal(size=(3, N_ROWS)), np.array([[0.2], [0.5], [0.9]])
-
-    def loss(m):
-        residuals = np.vstack([m[:1], np.logaddexp(0, m[1:]) + 1e-6]).cumsum(axis=0) - labels
-        return weights * (abs(levels - (residuals > 0)) * residuals**2 / 2).sum(axis=0)
-
+def test_a_wide_gap_between_expectiles_takes_the_gradient_that_the_level_below_lacks(rows):
+    labels, weights = 40 * rows[1], rows[2]
+    margins = np.random.default_rng(1).uniform(20, 40, (3, N_ROWS))
+    levels = np.array([[0.2], [0.5], [0.9]])
+    own, _ = differences(lambda m: weights * abs(levels - (m > labels)) * (m - labels) ** 2 / 2, margins.cumsum(axis=0))
     gradients, _ = derivatives("reg:expectileerror", margins, [labels] * 3, weights, expectile_alpha=[0.2, 0.5, 0.9])
-    for output, direction in enumerate(np.eye(3)[:, :, None]):
-        np.testing.assert_allclose(gradients[output], differences(loss, margins, direction)[0], atol=1e-4)
+    np.testing.assert_allclose(gradients.cumsum(axis=0), own, atol=1e-4)
 
 
 def test_cox_derivatives_match_finite_differences_with_tied_times():
@@ -108,7 +104,10 @@ def test_cox_derivatives_match_finite_differences_with_tied_times():
     gradients, hessians = derivatives("survival:cox", margins, np.where(is_event, times, -times))
     for row in range(20):
         direction = np.arange(N_ROWS) == row
-        wanted = differences(lambda m: n_events @ np.log(at_risk @ np.exp(m)) - m @ is_event, margins, direction, 1e-2)
+        first, second = differences(
+            lambda m: n_events @ np.log(at_risk @ np.exp(m)) - m @ is_event, margins, direction, 1e-2
+        )
+        wanted = first, max(second, abs(first) / 4)
         np.testing.assert_allclose([gradients[row], hessians[row]], wanted, rtol=1e-4, atol=2e-5)
 
 
@@ -126,7 +125,9 @@ def test_aft_derivatives_match_finite_differences_under_every_censoring(noise):
     found = derivatives(
         "survival:aft", margins, [lower, upper], aft_loss_distribution=noise, aft_loss_distribution_scale=1.5
     )
-    np.testing.assert_allclose(found, differences(loss, margins, step=1e-2), rtol=1e-3, atol=5e-4)
+    first, second = differences(loss, margins, step=1e-2)
+    least = np.minimum(abs(first) / 1.5 / 4, 1 / 1.5**2)
+    np.testing.assert_allclose(found, [first, np.maximum(second, least)], rtol=1e-3, atol=5e-4)
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -137,7 +138,8 @@ def test_aft_pulls_a_distant_margin_towards_its_bounds(noise, bounds):
     gradients, hessians = derivatives("survival:aft", margins, labels, aft_loss_distribution=noise)
     pulls = (margins > bounds[1]).astype(int) - (margins < bounds[0])
     np.testing.assert_array_equal(np.sign(gradients) * (abs(gradients) > 0.5), pulls)
-    assert ((hessians > 0) & (hessians <= 15)).all()
+    assert ((hessians > 0) & (hessians <= 1 + abs(gradients))).all()
+    assert (abs(gradients) <= 45 * hessians).all()
 
 
 def test_weighted_quantiles_are_those_of_repeated_rows():

@@ -16,7 +16,8 @@ from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import Task
 from hornbeam.runtime.rows import block_of
 
-_STEEPEST = np.float32(15)  # XGBoost's bound on both derivatives, here in units of the noise
+_LEAST_HESSIAN_SHARE = np.float32(0.25)  # of the slope, up to a hessian of 1. Far from a row, the true one may be 0
+_BLURRED = 2**-18  # a spread of the log times that leaves float32 only about 30 steps, as a share of their size
 
 
 def _gradient_task(likelihood: Likelihood) -> Task:
@@ -27,8 +28,10 @@ def _gradient_task(likelihood: Likelihood) -> Task:
         for row in range(count):
             i = unsigned(row)
             _, slope, curvature = likelihood((lowers[i] - margins[i]) * inverse, (uppers[i] - margins[i]) * inverse)
-            gradients[i] = -clip(slope, -_STEEPEST, _STEEPEST) * inverse * weights[i]
-            hessians[i] = clip(curvature, LEAST_HESSIAN, _STEEPEST) * inverse * inverse * weights[i]
+            least = clip(abs(slope) * _LEAST_HESSIAN_SHARE, LEAST_HESSIAN, ONE)
+            most = ONE + abs(slope)  # no true curvature is higher, but rounding can make one so
+            gradients[i] = -slope * inverse * weights[i]
+            hessians[i] = clip(curvature, least, most) * inverse * inverse * weights[i]
 
     return Task(differentiate, likelihood.__name__)
 
@@ -60,6 +63,12 @@ class AcceleratedFailureTime(LogLink):
         if not self.reducer.total(np.isfinite(labels).any(axis=1), np.logical_or).all():
             n_rows = self.count_rows(labels)
             raise ValueError(f"{self.name} cannot learn from {n_rows} rows that are all open at the same end")
+        lowest, highest = self.extremes(labels[np.isfinite(labels)][None])
+        if 0 < highest[0] - lowest[0] < _BLURRED * max(abs(highest[0]), 1):
+            raise ValueError(
+                f"the bounds lie so close around {np.exp(highest[0]):.4g} that float32 cannot tell their logarithms "
+                f"apart; {self.name} needs durations, so subtract each row's time of start"
+            )
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """The geometric mean of the bounds that are not open."""

@@ -2,6 +2,9 @@
 
 A label is the time of an event or, negated, the time at which the row was censored. As in XGBoost, a weight
 multiplies its row's derivatives, and leaves the risk sets alone.
+
+Where the features nearly decide the order of the events, the likelihood is highest at margins of hundreds or more,
+which have no exponential in float32. So the loss has a square penalty on the part of a margin beyond ``_FREE_RANGE``.
 """
 
 import numpy as np
@@ -19,6 +22,9 @@ from hornbeam.runtime.struct import Array, Ref, Struct
 from hornbeam.runtime.team import Team
 
 _SATURATED = np.float32(80)
+_ROOM = np.float32(7)  # from there to the end of float32's normal numbers
+_FREE_RANGE = np.float32(60)
+_LEAST_HESSIAN_SHARE = 0.25  # of the gradient's size. It keeps leaves within 4, and lets four early events form one
 _MOST_PARTS = 8
 _ROWS_PER_TIME = 4  # in each part, at least, or joining the parts costs more than threads save
 
@@ -76,7 +82,10 @@ def _accumulate(sets: RiskSets, item: int, worker: int) -> None:
 
 @helper
 def _hazard(margin: np.float32) -> np.float32:
-    return exp(clip(margin, -_SATURATED, _SATURATED))
+    """exp(margin), with what lies beyond ``_SATURATED`` squeezed into float32's range so that the order stays."""
+    inside = clip(margin, -_SATURATED, _SATURATED)
+    excess = clip(margin - inside, np.float32(-1e30), np.float32(1e30))
+    return exp(inside + excess * _ROOM / (abs(excess) + _ROOM))
 
 
 _HAZARDS = link_task(_hazard)
@@ -101,12 +110,16 @@ def _differentiate(state: _CoxGradients, item: int, worker: int) -> None:
     start, count, weights = block_of(state, item)
     hazards, last_time, shares = state.sets.hazards[start:], state.sets.last_time[start:], state.sets.shares
     labels, gradients, hessians = state.labels[0, start:], state.gradients[0, start:], state.hessians[0, start:]
+    margins = state.margins[0, start:]
     for row in range(count):
         i = unsigned(row)
         hazard = np.float64(hazards[i])
         expected = hazard * shares[last_time[i], 0]
-        gradients[i] = (expected - (ONE if labels[i] > ZERO else ZERO)) * weights[i]
-        hessians[i] = max(expected - hazard * hazard * shares[last_time[i], 1], 0.0) * weights[i]
+        gradient = expected - (ONE if labels[i] > ZERO else ZERO)
+        hessian = max(expected - hazard * hazard * shares[last_time[i], 1], abs(gradient) * _LEAST_HESSIAN_SHARE)
+        excess = margins[i] - clip(margins[i], -_FREE_RANGE, _FREE_RANGE)
+        gradients[i] = (gradient + excess) * weights[i]
+        hessians[i] = (hessian + (ONE if excess != ZERO else ZERO)) * weights[i]
 
 
 class Cox(LogLink):
@@ -115,6 +128,7 @@ class Cox(LogLink):
     name = "survival:cox"
     default_metric = "cox-nloglik"
     gradient_task = _differentiate
+    link_task = _HAZARDS
     row_by_row = False
     works_across_workers = False
 

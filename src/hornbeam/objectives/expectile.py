@@ -9,15 +9,20 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.objectives.base import Floats, Gradients, Link, ObjectiveSettings, weighted_mean
+from hornbeam.objectives.base import Floats, Gradients, Link, ObjectiveSettings, Targets, weighted_mean
 from hornbeam.objectives.logistic import sigmoid, softplus
 from hornbeam.objectives.regression import AtLevels
-from hornbeam.runtime.elementary import ONE, ZERO
+from hornbeam.runtime.elementary import ONE, ZERO, clip
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.rows import block_of
 
 _LEAST_GAP = np.float32(1e-6)
+_CLOSED = np.float32(-16)  # a gap's margin is pulled back up to this, below which its softplus adds nothing
+_LEAST_HESSIAN_SHARE = np.float32(0.25)  # of the size of a gap's gradient
+_LEAST_HESSIAN = 0.05  # of a usual row, so that 20 rows can always form a leaf
+_LEAST_SLOPE = np.float32(1 / 64)  # down to it, a narrow gap is weighted up to the hessian of a wide one
+_LEAST_SPREAD = 1e-5  # of the labels, for several levels
 
 
 @helper
@@ -40,21 +45,35 @@ def _stack_expectiles(state: Link, item: int, worker: int) -> None:
 
 @task
 def _differentiate(state: Gradients, item: int, worker: int) -> None:
-    """A margin moves its own expectile and all above it, so their derivatives add up from the top."""
+    """Each gap takes the part of its level's gradient that the level below does not have.
+
+    A step in the margins below already moves this level, so the loss's own gradient would count that part again for
+    every level. Nor does the gradient shrink with the softplus's slope, or a closed gap could never reopen.
+    """
     start, count, weights = block_of(state, item)
-    labels, sum_g, sum_h = state.labels[0, start:], state.scratch[worker, 0], state.scratch[worker, 1]
+    labels, below = state.labels[0, start:], state.scratch[worker, 0]
     _stack(state.margins, state.gradients, start, count)
     for row in range(count):
-        sum_g[unsigned(row)], sum_h[unsigned(row)] = 0, 0
-    for output in range(len(state.margins) - 1, -1, -1):
-        margins, level = state.margins[output, start:], state.options[output]
+        below[unsigned(row)] = 0
+    for output in range(len(state.margins)):
+        margins, level, scale = state.margins[output, start:], state.options[output], state.scales[output]
         gradients, hessians = state.gradients[output, start:], state.hessians[output, start:]
         for row in range(count):
             i = unsigned(row)
             residual = gradients[i] - labels[i]
-            share = ONE - level if residual >= ZERO else level
-            g, h, slope = sum_g[i] + share * residual, sum_h[i] + share, sigmoid(margins[i]) if output else ONE
-            sum_g[i], sum_h[i], gradients[i], hessians[i] = g, h, slope * g * weights[i], slope * slope * h * weights[i]
+            hessian = ONE - level if residual >= ZERO else level
+            own = hessian * residual
+            gradient = own - below[i]
+            below[i] = own
+            weight = scale * weights[i]
+            if output:
+                # A narrow gap is about exp(margin), so a long Newton step would overshoot.
+                slope = sigmoid(margins[i])
+                hessian = clip(abs(gradient) * _LEAST_HESSIAN_SHARE, hessian * slope, hessian)
+                gradient += hessian * min(margins[i] - _CLOSED, ZERO)
+                weight /= max(slope, _LEAST_SLOPE)
+            gradients[i] = gradient * weight
+            hessians[i] = hessian * weight
 
 
 class ExpectileError(AtLevels):
@@ -74,6 +93,26 @@ class ExpectileError(AtLevels):
                 f"the labels lie so close around {offset[0]:g} that float32 cannot tell several expectiles apart; "
                 "subtract that from them, or train a model for each expectile_alpha"
             )
+        if self.link_task and 0 < (spread := self._spread(labels, None)) < _LEAST_SPREAD:
+            raise ValueError(
+                f"the labels differ from their mean by only about {spread:.2g}, but several expectiles always lie "
+                f"{_LEAST_GAP:g} apart or more; scale the labels up, or train a model for each expectile_alpha"
+            )
+
+    def _spread(self, labels: Floats, weights: Floats | None) -> float:
+        """The mean distance of the labels from their mean."""
+        mean = weighted_mean(labels[:1], weights, self.reducer)
+        return float(weighted_mean(abs(labels[:1] - mean), weights, self.reducer)[0])
+
+    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+        """Extreme levels, and gaps in a small unit, have hessians that ``min_child_weight`` would not let split."""
+        levels = np.array(self.levels)
+        hessians = np.minimum(levels, 1 - levels)
+        if self.link_task:
+            hessians[1:] *= np.minimum(
+                self._spread(targets.labels, targets.weights) * np.diff(levels) / _LEAST_SLOPE, 1
+            )
+        gradients.scales[:] = np.maximum(_LEAST_HESSIAN / np.where(hessians > 1e-12, hessians, 1), 1)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """One Newton step from the mean, as in XGBoost."""

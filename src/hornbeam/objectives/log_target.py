@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.objectives.base import Floats, Gradients, Link, Objective, Targets, weighted_mean
-from hornbeam.objectives.log_link import LogLink
+from hornbeam.objectives.log_link import LogOfAmount
 from hornbeam.objectives.regression import SquaredError
 from hornbeam.objectives.robust import AbsoluteError, QuantileError
 from hornbeam.runtime.jit import Task
@@ -22,6 +22,7 @@ from hornbeam.runtime.team import Team
 
 _SCORE_THE_MEAN = ("rmse", "poisson-nloglik", "gamma-deviance", "gamma-nloglik", "tweedie-nloglik")
 _LARGEST = 1e34  # as far as the link's exponential reaches
+_LEAST_RATIO = 2.0**-24  # of a label to the centre. Float32 rounds a smaller one to 0
 
 
 class _ShiftedLink(Link):
@@ -35,14 +36,18 @@ class _ShiftedLink(Link):
 
 
 class _TowardsTheMean(Gradients):
-    def __init__(self, loss: Objective, margins: Floats, logs: Floats, weights: Floats | None) -> None:
-        super().__init__(loss, margins, logs.copy(), weights)
-        self._logs, self._weights, self._reducer = logs, weights, loss.reducer
+    def __init__(self, loss: Objective, margins: Floats, logs: Floats, targets: Targets) -> None:
+        super().__init__(loss, margins, logs.copy(), targets.weights)
+        self._logs = logs
+        self._weights = targets.weights
+        self._reducer = loss.reducer
+        self._precision = np.float32 if targets.offset is None else np.float64
         self._gap_of_labels = self._gap(logs)
 
     def _gap(self, logs: Floats) -> NDArray[np.float64]:
         """How far the logarithm of the mean lies above the mean of the logarithms."""
-        mean, mean_log = (weighted_mean(values, self._weights, self._reducer) for values in (np.exp(logs), logs))
+        mean = weighted_mean(np.exp(logs, dtype=self._precision), self._weights, self._reducer)
+        mean_log = weighted_mean(logs, self._weights, self._reducer)
         return np.asarray(np.log(mean) - mean_log)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
@@ -51,7 +56,7 @@ class _TowardsTheMean(Gradients):
         self.run(threads)
 
 
-class LogTarget(LogLink):
+class LogTarget(LogOfAmount):
     """Margins are log(prediction + shift), and the base score is their exponential."""
 
     row_by_row = False
@@ -84,6 +89,10 @@ class LogTarget(LogLink):
     def _logs(self, labels: Floats) -> NDArray[np.float32]:
         return np.asarray(np.log(labels.astype(np.float32).astype(np.float64) + self.log_shift), np.float32)
 
+    def _centred_logs(self, deviations: Floats, centres: NDArray[np.float64]) -> NDArray[np.float32]:
+        """The logarithms less the model's offset, from the labels less their centres."""
+        return np.log1p(np.maximum(deviations / (centres[:, None] + self.log_shift), _LEAST_RATIO - 1)).astype("f4")
+
     def check_labels(self, labels: Floats) -> None:
         name = f"target_transform='log' with target_shift={self.log_shift:g}"
         refuse_labels(name, labels, labels > _LARGEST, f"of at most {_LARGEST:g}")
@@ -93,13 +102,19 @@ class LogTarget(LogLink):
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         if self._aims_at_mean:
             return weighted_mean(labels, weights, self.reducer) + self.log_shift
-        return np.exp(self._loss.base_score(self._logs(labels), weights))
+        if (centres := self.label_offset(self.offset(labels))) is None:
+            return np.exp(self._loss.base_score(self._logs(labels), weights))
+        logs = self._centred_logs(labels - centres[:, None], centres)
+        return np.asarray((centres + self.log_shift) * np.exp(self._loss.base_score(logs, weights), dtype=np.float64))
 
     def bind(self, margins: Floats, targets: Targets) -> Gradients:
-        logs = self._logs(targets.labels)
+        centres = targets.offset
+        logs = self._logs(targets.labels) if centres is None else self._centred_logs(targets.labels, centres)
         if self._aims_at_mean:
-            return _TowardsTheMean(self._loss, margins, logs, targets.weights)
-        return self._loss.bind(margins, replace(targets, labels=logs))
+            return _TowardsTheMean(self._loss, margins, logs, targets)
+        return self._loss.bind(margins, replace(targets, labels=logs, offset=None))
 
-    def link(self, work: Task, margins: Floats) -> Link:
-        return _ShiftedLink(work, margins, self.log_shift)
+    def link(self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None) -> Link:
+        if label_offset is None:
+            return _ShiftedLink(work, margins, self.log_shift)
+        return super().link(work, margins, label_offset)

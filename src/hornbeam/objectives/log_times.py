@@ -105,5 +105,5 @@ def _likelihood(
 LIKELIHOODS = {
     "normal": _likelihood(_normal_point, _normal_tail, -40, 40),
     "logistic": _likelihood(_logistic_point, _logistic_tail, -60, 60),
-    "extreme": _likelihood(_extreme_point, _extreme_tail, -60, 8),
+    "extreme": _likelihood(_extreme_point, _extreme_tail, -60, 12),
 }
