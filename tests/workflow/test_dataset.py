@@ -96,7 +96,7 @@ def test_a_file_reads_like_the_clean_one(read, content):
 
 REFUSED = [
     (CLEAN.encode("cp1252"), "not utf-8 text.*--encoding", {"encoding": "cp1252"}),
-    (CLEAN + "Total,52.75,,,,7.5\n", "row 5 .*totals.*--skip-footer", {"skip_footer": 1}),
+    (CLEAN + "Total,60,,,,9\n", "row 5 .*totals.*--totals drop", {"totals": "drop"}),
     (CLEAN + "Source: a survey\n", "row 5 has 1 fields.*--skip-footer", {"skip_footer": 1}),
     ("a,a,a,b,b,b\n" + CLEAN, "'a' 3 times.*--skip-rows", {"skip_rows": 1}),
     (swap(CLEAN, ",,", ",unknown,"), "'area', row 3: 'unknown' is not a number.*--missing", {"missing": ["unknown"]}),

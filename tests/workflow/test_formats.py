@@ -52,8 +52,7 @@ def test_a_workbook_reads_like_the_csv(tmp_path, expected, capsys):
     )
     assert "starts on row 3" in printed
     assert "The sheet 'Flats' is read" in printed
-    with pytest.raises(ValueError, match=r"row 5 .*totals"):
-        hornbeam.read_table(path, sheet="Summed")
+    assert_frame_equal(hornbeam.read_table(path, sheet="Summed"), expected)
     assert_frame_equal(hornbeam.read_table(path, sheet="Summed", skip_footer=1), expected)
     with pytest.raises(ValueError, match=r"no column 'price'.*--sheet"):
         read_dataset(path, "price", ReadOptions())

@@ -1,27 +1,30 @@
 """Reads and writes tables, in the format that the file's extension names."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import polars as pl
 
 from hornbeam.data.schema import Schema
 from hornbeam.formats.atomic import replacing
+from hornbeam.workflow.files.compression import compressing, content_suffix, is_compressed, named_suffix, plain_size
 from hornbeam.workflow.files.delimited import read_delimited
 from hornbeam.workflow.files.libsvm import read_sparse
+from hornbeam.workflow.files.totals.parts import without_totals
+from hornbeam.workflow.files.typed import FEATHER, JSON_LINES, PARQUET, count_cells, read_columnar, read_json_lines
 from hornbeam.workflow.files.workbook import read_workbook
 from hornbeam.workflow.source import Notes, ReadOptions, Source
 
-_PARQUET = frozenset({".parquet", ".pq"})
+_COLUMNAR = PARQUET | FEATHER
 _WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
 _LIBSVM = frozenset({".libsvm", ".svm", ".svmlight"})
-_UNSUPPORTED = frozenset({".zip", ".gz", ".json", ".feather"})
-_BYTES_PER_CELL = 4
+_ARCHIVES = frozenset({".7z", ".rar", ".tar", ".tgz", ".zst", ".lz4", ".gz", ".bz2", ".xz", ".zip"})
+_COMPRESSIBLE = frozenset({".csv", ".tsv", ".txt", ".jsonl", ".ndjson"})
 _TRAINING_BYTES_PER_CELL, _TRAINING_BYTES_PER_CHARACTER = 40, 10  # as read, as converted, and in the folds
 _FORMULA_START = r"^\s*[=+\-@]"
 _HARMLESS = r"^[+-]?[0-9.]*$"  # a signed number or a bare sign is no formula
@@ -43,7 +46,8 @@ def read_parts(
 ) -> Iterator[Source]:
     """The rows in parts of about ``part_size`` bytes of the file, which share their notes and what is settled.
 
-    A workbook or a frame is one part. ``schema`` is that of the model, if any, for which a sparse file is read.
+    A workbook or a frame is one part. ``schema`` is that of the model, if the table is read for one. It says what
+    a sparse file's absent entries are, and makes a row of empty cells a record, which needs its prediction.
     """
     parts, first = partial(_parts, table, options, part_size, schema), None
     for source in parts():
@@ -57,22 +61,30 @@ def read_parts(
 
 
 def _parts(table: Any, options: ReadOptions, part_size: int | None, schema: Schema | None) -> Iterator[Source]:
-    path, notes = as_path(table), Notes()
-    suffix = path.suffix.lower() if path else ""
-    sources: Iterable[Source]
-    if path is None:
-        sources = [_numbered(_as_polars(table), 0, notes)]
-    elif suffix in _UNSUPPORTED:
-        raise ValueError(f"{path}: {suffix} tables are not supported; use CSV, TSV, Parquet, xlsx or LIBSVM")
-    elif suffix in _PARQUET:
-        sources = _read_parquet(path, notes, part_size)
-    elif suffix in _WORKBOOKS:
-        sources = [read_workbook(path, options, notes)]
-    elif suffix in _LIBSVM:
-        sources = read_sparse(path, notes, part_size, schema)
-    else:
-        sources = read_delimited(path, options, notes, part_size)
-    return (source for source in sources if not source.frame.is_empty())
+    path = as_path(table)
+    sources = _read_file(path, options, part_size, schema) if path else _numbered([_as_polars(table)])
+    return (source for source in sources if source.frame.height)
+
+
+def _read_file(path: Path, options: ReadOptions, part_size: int | None, schema: Schema | None) -> Iterator[Source]:
+    suffix = _format(path)
+    if suffix in _ARCHIVES:
+        raise ValueError(f"{path}: a {suffix} archive cannot be read; unpack it and name the table")
+    if suffix in _COLUMNAR:
+        return _numbered(read_columnar(path, part_size))
+    if suffix in JSON_LINES:
+        return _numbered(read_json_lines(path, options.encoding, part_size))
+    if suffix in _LIBSVM:
+        return read_sparse(path, Notes(), part_size, schema)
+    keeps_empty_rows = schema is not None
+    if suffix in _WORKBOOKS:
+        return without_totals(lambda: iter([read_workbook(path, options, keeps_empty_rows)]), options)
+    return without_totals(partial(read_delimited, path, options, part_size, keeps_empty_rows), options)
+
+
+def _format(path: Path) -> str:
+    """The extension of the format that an input holds."""
+    return ".parquet" if path.is_dir() else content_suffix(path)
 
 
 def _as_polars(table: Any) -> pl.DataFrame:
@@ -88,74 +100,80 @@ def _as_polars(table: Any) -> pl.DataFrame:
     return frame.to_polars()
 
 
-def _numbered(frame: pl.DataFrame, start: int, notes: Notes) -> Source:
-    return Source(frame, pl.int_range(start + 1, start + 1 + frame.height, eager=True), notes=notes)
-
-
-def _read_parquet(path: Path, notes: Notes, part_size: int | None) -> Iterator[Source]:
-    with _scanned(path) as (scan, n_rows, width):
-        step = max(part_size // (_BYTES_PER_CELL * max(width, 1)) if part_size else n_rows, 1)
-        for start in range(0, n_rows, step):
-            yield _numbered(scan.slice(start, step).collect(), start, notes)
-
-
-@contextmanager
-def _scanned(path: Path) -> Iterator[tuple[pl.LazyFrame, int, int]]:
-    """A Parquet file, with its numbers of rows and columns."""
-    with path.open("rb") as file:
-        try:
-            scan = pl.scan_parquet(file)
-            yield scan, scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(f"{path} is not a readable Parquet file: {error}") from error
+def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[Source]:
+    notes = Notes()
+    start = 0
+    for frame in frames:
+        yield Source(frame, pl.int_range(start + 1, start + 1 + frame.height, eager=True), notes=notes)
+        start += frame.height
 
 
 def is_csv_or_parquet(path: Path) -> bool:
-    return path.suffix.lower() not in _UNSUPPORTED | _WORKBOOKS | _LIBSVM
+    """Whether the table can be trained on a part at a time, as can Feather and JSON Lines too."""
+    return _format(path) not in _WORKBOOKS | _LIBSVM
 
 
 def memory_to_train(path: Path) -> int:
-    """Roughly the bytes that it takes to read a CSV or Parquet file whole, and to train on it."""
-    if path.suffix.lower() not in _PARQUET:
-        return _TRAINING_BYTES_PER_CHARACTER * path.stat().st_size
-    with _scanned(path) as (_, n_rows, width):
-        return _TRAINING_BYTES_PER_CELL * n_rows * width
+    """Roughly the bytes that it takes to read such a table whole, and to train on it."""
+    suffix = _format(path)
+    if suffix in _COLUMNAR:
+        return _TRAINING_BYTES_PER_CELL * count_cells(path)
+    return 0 if suffix in _ARCHIVES else _TRAINING_BYTES_PER_CHARACTER * plain_size(path)
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, an output that would destroy an input or cannot be written."""
+    """Refuse, before any work is done, an output that would destroy an input, cannot be written or is misnamed."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_file():
         raise OSError(f"cannot write {path}: it is a folder or a device; name a file")
-    if path.exists() and any(map(path.samefile, inputs)):
-        raise ValueError(f"{path} is also an input, and would be overwritten; choose another name")
+    if path.suffix.lower() in _ARCHIVES and not (is_compressed(path) and named_suffix(path) in _COMPRESSIBLE):
+        raise ValueError(
+            f"cannot write {path}: only a table of text is compressed, under a name like out.csv.gz, .bz2, .xz or "
+            f".zip; leave out {path.suffix}"
+        )
+    for given in inputs:
+        if path.exists() and path.samefile(given):
+            raise ValueError(f"{path} is also an input, and would be overwritten; choose another name")
+        if path.suffix.lower() in PARQUET and path.resolve().is_relative_to(given.resolve()):
+            raise ValueError(f"{path} would become a part of the input {given}; write it outside that folder")
 
 
 def write_table(parts: Iterable[pl.DataFrame], path: Path) -> list[str]:
     """Replace ``path`` with the parts, one below the other, or leave it as it was. Returns notes for the user."""
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED | _WORKBOOKS | _LIBSVM:
-        raise ValueError(f"{path}: {suffix} tables cannot be written; use CSV, TSV or Parquet")
-    with replacing(path) as file:
-        if suffix in _PARQUET:
-            _write_parquet(parts, file, path.parent)
+    suffix = named_suffix(path)
+    if suffix in {".json"} | _ARCHIVES | _WORKBOOKS | _LIBSVM:
+        raise ValueError(f"{path}: {suffix} tables cannot be written; use .csv, .tsv, .parquet, .feather or .jsonl")
+    with replacing(path) as draft, compressing(draft, path) as file:
+        if suffix in _COLUMNAR:
+            _write_columnar(parts, file, path)
+        elif suffix in JSON_LINES:
+            file.writelines(part.write_ndjson().encode() for part in parts)
         elif _write_delimited(parts, file, "\t" if suffix == ".tsv" else ","):
             return ["Text that a spreadsheet would run as a formula starts with an apostrophe; Parquet keeps it as is."]
     return []
 
 
-def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO, beside: Path) -> None:
-    """Polars cannot append to a Parquet file, but it joins several without loading them."""
-    with TemporaryDirectory(prefix=".hornbeam-", dir=beside) as folder:
+def _write_columnar(parts: Iterable[pl.DataFrame], file: IO[bytes], path: Path) -> None:
+    """Polars cannot append to a Parquet or Feather file, but it joins several without loading them."""
+    with TemporaryDirectory(prefix=".hornbeam-", dir=path.parent) as folder:
         pieces = []
         for number, part in enumerate(parts):
             pieces.append(Path(folder, f"{number}.parquet").absolute())
-            part.write_parquet(pieces[-1], compression="lz4")
-        pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
+            encoded = io.BytesIO()  # Python writes the bytes, as it reports a full disk as an OSError
+            part.write_parquet(encoded, compression="lz4")
+            pieces[-1].write_bytes(encoded.getvalue())
+        joined = pl.scan_parquet(pieces, glob=False, hive_partitioning=False)
+        try:
+            if named_suffix(path) in FEATHER:
+                joined.sink_ipc(file)
+            else:
+                joined.sink_parquet(file)
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise OSError(f"cannot write {path}: {error}") from error
 
 
-def _write_delimited(parts: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -> bool:
+def _write_delimited(parts: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> bool:
     """Returns whether any text had to be marked as text."""
     is_marked = False
     for number, part in enumerate(parts):

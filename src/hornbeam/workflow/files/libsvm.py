@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hornbeam.data.schema import Schema
 from hornbeam.formats.matrix_files import read_libsvm
+from hornbeam.workflow.files.compression import unpacked
 from hornbeam.workflow.source import Notes, Source
 
 _MOST_COLUMNS, _MOST_CELLS, _PART_CELLS = 50_000, 1 << 29, 1 << 22
@@ -16,11 +18,7 @@ _MOST_COLUMNS, _MOST_CELLS, _PART_CELLS = 50_000, 1 << 29, 1 << 22
 def read_sparse(path: Path, notes: Notes, part_size: int | None, schema: Schema | None) -> Iterator[Source]:
     """An absent entry is zero. With a model's ``schema``, it is what the model takes it for."""
     start, least_width = 0, _width(schema)
-    for offset in range(0, path.stat().st_size, part_size) if part_size else [0]:
-        try:
-            matrix, labels, queries = read_libsvm(path, offset=offset, length=part_size or -1)
-        except (ValueError, OverflowError) as error:
-            raise ValueError(f"cannot read {path} as LIBSVM: {error}") from error
+    for matrix, labels, queries in _matrices(path, part_size):
         width = least_width or matrix.shape[1]  # no tree uses an index that training never saw
         step = max(_PART_CELLS // width if part_size else len(labels), 1)
         if width > _MOST_COLUMNS or step * width > _MOST_CELLS:
@@ -38,6 +36,15 @@ def read_sparse(path: Path, notes: Notes, part_size: int | None, schema: Schema 
             frame = pl.DataFrame(columns | {f"f{j}": values[:, j] for j in range(width)}, nan_to_null=True)
             yield Source(frame, pl.int_range(start + 1, start + 1 + frame.height, eager=True), notes=notes)
             start += frame.height
+
+
+def _matrices(path: Path, part_size: int | None) -> Iterator[tuple[Any, Any, Any]]:
+    with unpacked(path) as plain:
+        for offset in range(0, plain.stat().st_size, part_size) if part_size else [0]:
+            try:
+                yield read_libsvm(plain, offset=offset, length=part_size or -1)
+            except (ValueError, OverflowError) as error:
+                raise ValueError(f"cannot read {path} as LIBSVM: {error}") from error
 
 
 def _width(schema: Schema | None) -> int:

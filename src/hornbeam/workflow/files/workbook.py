@@ -1,51 +1,87 @@
 """Reads a sheet of a workbook. A formula counts as the value that was saved with it."""
 
 import datetime as dt
+import xml.etree.ElementTree as ET
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
 from hornbeam.runtime.optional import require
-from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table, refuse_totals
+from hornbeam.workflow.files.compression import content_suffix, unpacked
+from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table
 from hornbeam.workflow.source import Notes, ReadOptions, Source, listing
 
 _Range = tuple[tuple[int, int], tuple[int, int]]  # the first and the last (row, column), counted from 0
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
-def read_workbook(path: Path, options: ReadOptions, notes: Notes) -> Source:
-    rows, merged = _read_rows(path, options.sheet, notes)
+def read_workbook(path: Path, options: ReadOptions, keeps_empty_rows: bool) -> Source:
+    notes = Notes()
+    with unpacked(path) as plain, plain.open("rb") as file:
+        rows, merged = _read_rows(file, path, options.sheet, notes)
     rows = rows[: max(len(rows) - (options.skip_footer or 0), 0)]
     sample = [list(map(_text, row)) for row in rows[options.skip_rows or 0 :][:SAMPLE_ROWS]]
-    names, start = find_header(sample, options, notes)
+    header = find_header(sample, options, notes, keeps_empty_rows)
+    start = header.n_rows_above_values
     _fill_down(rows, merged, start)
-    cells = pl.DataFrame({str(j): _column([row[j] for row in rows[start:]]) for j in range(len(names))})
-    source = named_table(cells, names, start, None, notes)
-    if options.skip_footer is None:
-        refuse_totals(source)
-    return source
+    cells = pl.DataFrame({str(j): _column([row[j] for row in rows[start:]]) for j in range(len(header.names))})
+    return named_table(cells, header, start, None, notes, spacers=[] if keeps_empty_rows else None)
 
 
-def _read_rows(path: Path, sheet: str | None, notes: Notes) -> tuple[list[list[Any]], list[_Range]]:
+def _read_rows(file: IO[bytes], path: Path, sheet: str | None, notes: Notes) -> tuple[list[list[Any]], list[_Range]]:
     """A sheet's cells, and the ranges of them that are merged."""
     calamine = require("python_calamine", "reading a workbook", "python-calamine")
-    with path.open("rb") as file:
-        try:
-            workbook = calamine.CalamineWorkbook.from_filelike(file)
-            names = workbook.sheet_names
-            if sheet is None:
-                shown = [each for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
-                sheet = (shown or workbook.sheets_metadata)[0].name
-                if len(shown) > 1:
-                    notes.append(f"The sheet {sheet!r} is read, of {listing(names)}; --sheet names another.")
-            elif sheet not in names:
-                raise ValueError(f"{path} has no sheet {sheet!r}; it has {listing(names)}")
-            has_merges = path.suffix.lower() != ".ods"  # calamine cannot read those
-            page = workbook.get_sheet_by_name(sheet, load_merged_cells=has_merges)
-            return list(page.to_python(skip_empty_area=False)), page.merged_cell_ranges if has_merges else []
-        except calamine.CalamineError as error:
-            raise ValueError(f"{path} is not a readable workbook: {error}") from error
+    suffix = content_suffix(path)
+    try:
+        workbook = calamine.CalamineWorkbook.from_filelike(file, load_tables=suffix == ".xlsx")
+        names = workbook.sheet_names
+        if sheet is None:
+            shown = [each for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+            sheet = (shown or workbook.sheets_metadata)[0].name
+            if len(shown) > 1:
+                notes.append(f"The sheet {sheet!r} is read, of {listing(names)}; --sheet names another.")
+        elif sheet not in names:
+            raise ValueError(f"{path} has no sheet {sheet!r}; it has {listing(names)}")
+        page = workbook.get_sheet_by_name(sheet, load_merged_cells=suffix != ".ods")
+        rows = list(page.to_python(skip_empty_area=False))
+        if suffix == ".xlsx" and rows:
+            rows += [[""] * len(rows[0]) for _ in range(len(rows), _declared_height(workbook, sheet))]
+        return rows, _merged_in_ods(file, sheet) if suffix == ".ods" else page.merged_cell_ranges
+    except (calamine.CalamineError, zipfile.BadZipFile, ET.ParseError) as error:
+        raise ValueError(f"{path} is not a readable workbook: {error}") from error
+
+
+def _declared_height(workbook: Any, sheet: str) -> int:
+    """Where the sheet's Excel tables end. Nothing else shows that empty rows at the bottom are records."""
+    tables = map(workbook.get_table_by_name, workbook.table_names)
+    return max((table.end[0] + 1 for table in tables if table.sheet == sheet and table.end), default=0)
+
+
+def _merged_in_ods(file: IO[bytes], sheet: str) -> list[_Range]:
+    """Calamine does not report these. The format writes a run of equal rows or cells once, with their number."""
+    merged: list[_Range] = []
+    row = 0
+    with zipfile.ZipFile(file) as archive, archive.open("content.xml") as content:
+        for _, element in ET.iterparse(content):
+            if element.tag == f"{_ODS}table":
+                if element.get(f"{_ODS}name") == sheet:
+                    return merged
+                merged = []
+                row = 0
+            elif element.tag == f"{_ODS}table-row":
+                column = 0
+                for cell in element:
+                    n_cells = int(cell.get(f"{_ODS}number-columns-repeated", 1))
+                    last_row = row + int(cell.get(f"{_ODS}number-rows-spanned", 1)) - 1
+                    if last_row > row:
+                        merged += [((row, each), (last_row, each)) for each in range(column, column + n_cells)]
+                    column += n_cells
+                row += int(element.get(f"{_ODS}number-rows-repeated", 1))
+                element.clear()
+    return []
 
 
 def _fill_down(rows: list[list[Any]], merged: list[_Range], start: int) -> None:
@@ -62,11 +98,15 @@ def _column(cells: Sequence[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types and types <= {int, float}:
         numbers = pl.Series(values, dtype=pl.Float64)
-        return numbers.cast(pl.Int64) if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
+        is_whole = all(value % 1 == 0 and abs(value) < 2**53 for value in values if value is not None)
+        return numbers.cast(pl.Int64) if is_whole else numbers
     if types in ({dt.timedelta}, {dt.time}):
         return pl.Series(values)
     return pl.Series([_text(cell) or None for cell in cells], dtype=pl.String)
 
 
 def _text(cell: Any) -> str:
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
+    """A line break is a line feed, as in a CSV file. Some writers leave a carriage return as its escape."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(cell).replace("_x000D_", "\r").replace("\r\n", "\n").replace("\r", "\n").strip()

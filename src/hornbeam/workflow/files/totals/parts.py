@@ -1,0 +1,149 @@
+"""Takes the totals out of a file's parts, alike however large those are.
+
+A table of many rows is searched only if a quick look finds cause, so an ordinary one costs next to nothing more.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, compress, pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hornbeam.workflow.files.totals.numbers import MOST_COLUMNS, Marks, number_columns, read_values
+from hornbeam.workflow.files.totals.search import BOTTOM_ROWS, find_totals
+from hornbeam.workflow.files.totals.sums import Sums
+from hornbeam.workflow.source import ReadOptions, Source
+
+_TOP_ROWS = 500  # which are searched in every table
+_MOST_COLUMNS_HELD = 6  # of numbers, and as many of labels, while a table of more rows is searched
+
+
+def without_totals(read: Callable[[], Iterator[Source]], options: ReadOptions) -> Iterator[Source]:
+    """The parts that ``read`` yields, less their totals. A file of several parts is read again if it may have any."""
+    if options.totals == "keep":
+        yield from read()
+        return
+    parts = (part for part in read() if part.frame.height)
+    first_parts = _first_parts(parts)
+    if not first_parts:
+        return
+    start = _joined(first_parts)
+    top = replace(start, frame=start.frame.head(_TOP_ROWS), rows=start.rows.head(_TOP_ROWS))
+    marks = number_columns(top, options.decimal)
+    if start.frame.height <= _TOP_ROWS:
+        totals = _rows_to_leave_out(top, marks, options)
+        yield from (_without(part, totals) for part in first_parts)
+        return
+    screen = _Screen(top.frame, marks)
+    left_out = None
+    last_row_given = 0
+    for part, following in pairwise(chain(first_parts, parts, [None])):
+        assert part is not None
+        if left_out is None and (suspects := screen.suspects(part.frame, following is None, options.totals == "drop")):
+            is_whole = not last_row_given and following is None
+            held = {name: marks[name] for name in list(dict.fromkeys([*suspects, *marks]))[:_MOST_COLUMNS_HELD]}
+            left_out = _rows_to_leave_out(_narrowed([part] if is_whole else read(), marks, held), held, options)
+            if len(left_out) and left_out[0] <= last_row_given:
+                raise ValueError(_question(left_out[0]))
+        last_row_given = part.rows[-1]
+        yield part if left_out is None else _without(part, left_out)
+
+
+class _Screen:
+    """A quick look at a table of many rows, which names the columns that may hold totals.
+
+    The totals of small groups show in the top rows. That of a large group dwarfs the rows beside it, and the table
+    begins or ends with one. One column is added up throughout, to notice a total in the part where it stands.
+    """
+
+    def __init__(self, top: pl.DataFrame, marks: Marks) -> None:
+        self._marks = marks
+        values = np.nan_to_num(read_values(top, marks))
+        ordinary = values[2:]  # the first two rows may be a grand total and a subtotal
+        self._largest = np.abs(ordinary).max(axis=0)
+        self._largest[self._largest == 0] = np.inf  # beside zeros, any value would seem large
+        self._least_total = np.maximum(2 * self._largest, np.abs(ordinary.sum(axis=0)) / 2)
+        self._at_top = self._names((np.abs(values[:2]) > self._least_total).any(axis=0))
+        self._sum = 0.0
+        self._first_value = values[0, -1] if marks else 0.0
+        if marks and not self._at_top:
+            found = find_totals(top, marks)
+            sums = Sums(values)
+            if rows := found.certain + found.doubtful or [row for row in (0, 1) if sums.heads_a_group(row)]:
+                self._at_top = self._names(values[rows[0]] != 0)
+
+    def suspects(self, part: pl.DataFrame, is_last: bool, is_thorough: bool) -> list[str]:
+        """The parts must come in their order. With ``is_thorough``, every table is suspect."""
+        if self._at_top or not self._marks:
+            return self._at_top
+        last_name = next(reversed(self._marks))
+        if is_thorough or self._has_sum_of_all_above(part, last_name):
+            return [last_name]
+        if not is_last:
+            return []
+        bottom = np.nan_to_num(read_values(part.tail(_TOP_ROWS), self._marks))
+        # A column that grows, such as a running number, is large all along the bottom.
+        beside = np.abs(bottom[:-BOTTOM_ROWS]).max(axis=0, initial=0)
+        return self._names((np.abs(bottom[-BOTTOM_ROWS:]) > np.maximum(self._least_total, 3 * beside)).any(axis=0))
+
+    def _has_sum_of_all_above(self, part: pl.DataFrame, name: str) -> bool:
+        values = read_values(part, {name: self._marks[name]})[:, 0]
+        values[np.isnan(values)] = 0
+        running = self._sum + np.cumsum(values)
+        self._sum = running[-1]
+        large = np.abs(values) > self._largest[-1]
+        above = running[large] - values[large]
+        return any(np.isclose(values[large], sums, rtol=1e-4).any() for sums in (above, above - self._first_value))
+
+    def _names(self, is_chosen: NDArray[np.bool_]) -> list[str]:
+        return list(compress(self._marks, is_chosen))
+
+
+def _first_parts(parts: Iterator[Source]) -> list[Source]:
+    """All the parts, or enough of them to hold more than the top rows."""
+    top = []
+    n_rows = 0
+    while n_rows <= _TOP_ROWS and (part := next(parts, None)):
+        top.append(part)
+        n_rows += part.frame.height
+    return top
+
+
+def _joined(parts: Sequence[Source]) -> Source:
+    if len(parts) == 1:
+        return parts[0]
+    return replace(parts[0], frame=pl.concat(part.frame for part in parts), rows=pl.concat(part.rows for part in parts))
+
+
+def _narrowed(parts: Iterable[Source], marks: Marks, held: Marks) -> Source:
+    """All rows of the ``held`` numbers and of a few labels, so that the search of a large file takes little memory."""
+    narrow = []
+    for part in parts:
+        labels = [name for name in part.frame.columns[:MOST_COLUMNS] if name not in marks][:_MOST_COLUMNS_HELD]
+        numbers = pl.DataFrame(read_values(part.frame, held), list(held), orient="row")
+        narrow.append(replace(part, frame=numbers.hstack([part.frame[name] for name in labels])))
+    return _joined(narrow)
+
+
+def _rows_to_leave_out(table: Source, marks: Marks, options: ReadOptions) -> NDArray[np.int64]:
+    """By their numbers in the file, in rising order. ``--skip-footer 0`` says that the last row is data."""
+    totals = find_totals(table.frame, marks)
+    kept = {table.frame.height - 1} if options.skip_footer == 0 else set()
+    if (doubtful := {*totals.doubtful} - kept) and options.totals is None:
+        raise ValueError(_question(table.rows[min(doubtful)]))
+    return table.rows.to_numpy()[sorted({*totals.certain, *totals.doubtful} - kept)]
+
+
+def _question(row: int) -> str:
+    return f"row {row} looks like a row of totals; leave such rows out with --totals drop, or use --totals keep"
+
+
+def _without(part: Source, left_out: NDArray[np.int64]) -> Source:
+    if not len(left_out):
+        return part
+    is_total = pl.Series(np.isin(part.rows.to_numpy(), left_out))
+    rows = part.rows.filter(is_total).to_list()
+    part.notes.count("Totals of other rows are left out, unless --totals keep is given", len(rows), rows)
+    return replace(part, frame=part.frame.filter(~is_total), rows=part.rows.filter(~is_total))
