@@ -138,7 +138,7 @@ def test_known_and_new_customers_each_get_their_interval(as_text):
     assert width(model, new) > 3 * width(model, known)
 
 
-@pytest.mark.parametrize(("n_ids", "n_each"), [(10, 100), (100, 40)])
+@pytest.mark.parametrize(("n_ids", "n_each"), [(10, 50), (40, 60)])
 def test_few_customers_with_many_rows_still_cover_new_ones(n_ids, n_each):
     """One table's customers may happen to be alike, so this is the mean of several."""
     models = [fit(customers(np.arange(n_ids) + n_ids * seed, n_each, seed)[["customer_id", "y"]]) for seed in range(8)]

@@ -42,6 +42,9 @@ def test_rows_that_differ_only_in_an_id_of_their_own_are_repeats():
         (FLAGS, FLAGS[:, 0] ^ FLAGS[:, 1]),
         (FLAGS, FLAGS.all(axis=1) & (NOISE > 1.5)),
         (FLAGS.repeat(10, axis=1), NOISE > 0),
+        (np.arange(120)[:, None] % 12, np.arange(120) % 12),
+        (np.column_stack([TOWN, FLAGS]), TOWN + FLAGS @ [0.5, 0.25]),
+        (pd.DataFrame({"town": TOWN.astype(str)}), NOISE[TOWN]),
         (np.eye(200)[TOWN], NOISE > 0),
         (pd.DataFrame({"town": TOWN.astype(str)}), TOWN % 2),
         (pd.DataFrame({"town": TOWN.astype(str), "size": NOISE[TOWN], "height": NOISE[TOWN + 200]}), NOISE),
@@ -50,6 +53,11 @@ def test_rows_that_differ_only_in_an_id_of_their_own_are_repeats():
 )
 def test_rows_that_are_equal_by_nature_are_no_repeats(features, labels):
     assert find_repeats(hb.DMatrix(features, labels)) is None
+
+
+def test_copies_among_common_features_are_known_by_their_labels():
+    rows = np.tile(np.arange(500), 3)
+    np.testing.assert_array_equal(find_repeats(hb.DMatrix(np.column_stack([FLAGS, TOWN % 5])[rows], NOISE[rows])), rows)
 
 
 def test_repeats_stay_together_and_classes_are_dealt_evenly():

@@ -79,8 +79,9 @@ def validate_keys(matrix: DMatrix, splitter: Splitter, predict: Predict, for_int
 def key_splits(matrix: DMatrix, splitter: Splitter, for_intervals: bool = False) -> Iterator[tuple[Key, list[Split]]]:
     """Each key that has a split whose training rows differ in their labels, as most objectives need."""
     labels = matrix.get_label()
+    origins = _ORIGINS if for_intervals else _ORIGINS[-2:]
     for key in find_keys(matrix):
-        if splits := [(train, test) for train, test in _splits(key, splitter) if np.ptp(labels[train])]:
+        if splits := [(train, test) for train, test in _splits(key, splitter, origins) if np.ptp(labels[train])]:
             yield key, splits if for_intervals else [splits[number] for number in _scored(key, splits)]
 
 
@@ -98,13 +99,13 @@ def pooled(tested: Sequence[Tested]) -> tuple[Rows, NDArray[Any]]:
     return np.concatenate([each.test_rows for each in tested]), np.concatenate([each.predictions for each in tested])
 
 
-def _splits(key: Key, splitter: Splitter) -> list[Split]:
+def _splits(key: Key, splitter: Splitter, origins: Sequence[int]) -> list[Split]:
     """Forward splits, or folds of whole ids. A row without an id is like one with a new id."""
     is_missing = np.isnan(key.values)
     distinct, ranks = np.unique(key.values[~is_missing], return_inverse=True)
     if key.kind == "time":
         timed = np.flatnonzero(~is_missing)
-        forward = Splitter("time", ranks, splitter.seed).forward(_ORIGINS)
+        forward = Splitter("time", ranks, splitter.seed).forward(origins)
         return [(timed[earlier], timed[later]) for earlier, later in forward]
     groups = len(distinct) + splitter.distinct()[1]
     groups[~is_missing] = ranks

@@ -44,7 +44,7 @@ _MOST_ROUNDS, _PATIENCE = 3000, 25
 _TRIAL_ROUNDS, _HOPELESS = 100, 0.12  # shallow trees are given up if by then they trail by this share
 _SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # of the deep trees; the first of equals wins
 _SPEED_UP = 2  # a model that only stands in for the recipe's learns so much faster, in as many times fewer rounds
-_STAND_IN_SHARE = 1 / 3  # of a large table's rows, from which it learns
+_THINNING = 4  # and in a large table, from only one row in so many
 
 Curves = dict[str, list[float]]
 """A score after each round, under names such as "validation, depth 8"."""
@@ -114,7 +114,8 @@ def train_by_recipe(
     tests = []
     if not is_classes if test_keys is None else test_keys:
         members = [_Member(values | kind, run.models[0].num_boosted_rounds(), part) for kind, run, part in chosen]
-        tests = validate_keys(matrix, splitter, partial(_stand_in, members, params, stage), not is_classes)
+        predict = partial(_stand_in, members, params, matrix.num_row() > _LARGE, stage)
+        tests = validate_keys(matrix, splitter, predict, for_intervals=not is_classes)
     if not is_classes:
         ends = np.cumsum([len(fold.test_rows) for fold in folds])
         parts = np.split(_predictions(params, margins), ends[:-1])
@@ -129,13 +130,12 @@ def train_by_recipe(
 
 
 def _stand_in(
-    members: Sequence[_Member], params: Params, stage: str | None, training: DMatrix, test: DMatrix
+    members: Sequence[_Member], params: Params, is_large: bool, stage: str | None, training: DMatrix, test: DMatrix
 ) -> NDArray[Any]:
     """Predictions for ``test`` by a quicker likeness of the recipe's model, which is trained on ``training``."""
-    n_rows = training.num_row()
-    if n_rows > _LARGE // 2:
-        n_kept = max(round(n_rows * _STAND_IN_SHARE), _LARGE // 2)
-        kept = np.sort(np.random.default_rng(abs(params.tree.seed)).choice(n_rows, n_kept, replace=False))
+    if is_large:
+        draws = np.random.default_rng(abs(params.tree.seed)).permutation(training.num_row())
+        kept = np.sort(draws[::_THINNING])
         if np.ptp(training.get_label()[kept]):
             training = training.slice(kept)
     margins = []

@@ -23,6 +23,8 @@ _GLANCED_FEATURES = 4
 _SAMPLE_ROWS = 1 << 15  # tell how common each value is
 _BEYOND_CHANCE = 4  # times as many equal rows as independent columns would give
 _FEWEST_SETS = 10  # or there would be too few to deal into folds
+_SETS_PER_COPY = 5  # 15 rows three times each are copies, but 12 rows ten times each are the cases that there are
+_MOSTLY = 0.9
 _SMALL_SET = 20  # rows; a larger set of equal rows is a common case, unless it consists of exact copies
 _LARGEST_SHARE = 0.05  # of all rows; a larger set is a common case even so
 _RARE_LABEL_SHARE = 0.02
@@ -49,10 +51,12 @@ def find_repeats(matrix: DMatrix) -> _Rows | None:
     first_copy = _first_equal(hashes + labels)
     named = {*schema.categories, *(key.feature for key in ids)}
     is_repeat = _has_repeated_features(matrix, features, named, first_equal, first_copy)
-    is_copy = _has_repeated_label(labels, first_equal, first_copy)
+    is_one_number = len(features) == 1 and features[0] not in named
+    is_copy = _has_repeated_label(labels, first_equal, first_copy, is_one_number)
     firsts = np.select([is_repeat, is_copy], [first_equal, first_copy], np.arange(n_rows))
     n_sets = np.count_nonzero(firsts == np.arange(n_rows))
-    return firsts if _FEWEST_SETS <= n_sets < n_rows else None
+    is_list_of_cases = n_sets < max(_FEWEST_SETS, _SETS_PER_COPY * n_rows / n_sets)
+    return None if is_list_of_cases or n_sets == n_rows else firsts
 
 
 def _has_repeated_features(
@@ -66,7 +70,7 @@ def _has_repeated_features(
     chances, level_shares = _chances(matrix, features, named, firsts)
     is_repeated = sizes >= _BEYOND_CHANCE * n_rows * chances
     has_one_label = np.bincount(first_copy, minlength=n_rows)[firsts] == sizes
-    if np.count_nonzero(is_repeated & has_one_label) >= 0.9 * np.count_nonzero(is_repeated):
+    if np.count_nonzero(is_repeated & has_one_label) >= _MOSTLY * np.count_nonzero(is_repeated):
         is_repeated &= sizes <= max(_SMALL_SET, _LARGEST_SHARE * n_rows)
     else:
         # These are separate observations. Those that make up much of a level, such as a town with its population,
@@ -75,12 +79,20 @@ def _has_repeated_features(
     return np.isin(first_equal, firsts[is_repeated])
 
 
-def _has_repeated_label(labels: _Hashes, first_equal: _Rows, first_copy: _Rows) -> NDArray[np.bool_]:
-    """Whether each row has a copy with the same rare label. That gives copies away even if the features are common."""
+def _has_repeated_label(
+    labels: _Hashes, first_equal: _Rows, first_copy: _Rows, is_one_number: bool
+) -> NDArray[np.bool_]:
+    """Whether each row has a copy with the same rare label. That gives copies away even if the features are common.
+
+    It shows nothing where the features decide the label. But a single numeric feature never looks rarer than chance,
+    so there the label is the only sign.
+    """
     n_rows = len(labels)
     n_equal, n_copies, n_with_label = (
         np.bincount(firsts)[firsts] for firsts in (first_equal, first_copy, _first_equal(labels))
     )
+    if not is_one_number and np.mean((n_copies == n_equal)[n_equal > 1]) >= _MOSTLY:
+        return np.zeros(n_rows, bool)
     is_rare = n_with_label <= np.maximum(n_copies, _RARE_LABEL_SHARE * n_rows)
     is_beyond_chance = n_copies >= _BEYOND_CHANCE * n_equal * (n_with_label / n_rows)
     found: NDArray[np.bool_] = is_rare & is_beyond_chance & (n_copies <= _SMALL_SET / 2)
