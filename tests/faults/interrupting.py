@@ -30,23 +30,27 @@ def long_jobs(scale):
     wide, narrow = xgb.DMatrix(repeated(n_rows, int(3000 * scale)), labels), xgb.DMatrix(repeated(n_rows, 8), labels)
     tall, unlimited = repeated(25 * n_rows, 8), {"max_depth": 0, "grow_policy": "lossguide", "lambda": 0}
     xgb.train({}, narrow, 1)
+    one_query = xgb.DMatrix(repeated(n_rows // 2, 2), labels[: n_rows // 2] > 0)
+    pairs = {"objective": "rank:ndcg", "lambdarank_num_pair_per_sample": n_rows // 10, "nthread": 1}
     return {
         "binning": lambda: xgb.train({}, wide, 1),
         "tree": lambda: xgb.train(unlimited, narrow, 1),
         "prediction": lambda: booster.inplace_predict(tall),
         "contributions": lambda: booster.predict(narrow, pred_contribs=True),
         "interactions": lambda: booster.predict(narrow, pred_interactions=True),
+        "ranking-top": lambda: xgb.train(pairs, one_query, 1),
+        "ranking-drawn": lambda: xgb.train(pairs | {"lambdarank_pair_method": "mean"}, one_query, 1),
     }
 
 
-def delay_of(job, after):
-    """Seconds from the signal to the KeyboardInterrupt. The calling thread's CPU time ignores a busy machine."""
+def delay_of(job, after, clock):
+    """Seconds from the signal to the KeyboardInterrupt, on a clock of CPU time, which ignores a busy machine."""
 
     def interrupt():
         sent.append(time.clock_gettime(clock))
         os.kill(os.getpid(), signal.SIGINT)
 
-    sent, clock = [], time.pthread_getcpuclockid(threading.get_ident())
+    sent = []
     threading.Timer(after, interrupt).start()
     try:
         job()
@@ -61,7 +65,10 @@ def main():
     for job in long_jobs(0.002).values():
         job()
     for name, job in long_jobs(1).items():
-        sys.stdout.write(f"{name} {delay_of(job, after=0.4):.3f}\n")
+        is_on_one_other_thread = name.startswith("ranking")
+        own_clock = time.pthread_getcpuclockid(threading.get_ident())
+        clock = time.CLOCK_PROCESS_CPUTIME_ID if is_on_one_other_thread else own_clock
+        sys.stdout.write(f"{name} {delay_of(job, 0.4, clock):.3f}\n")
     assert xgb.train({}, xgb.DMatrix(FEATURES, LABELS), 5).save_raw() == before
 
 

@@ -38,7 +38,7 @@ def answers(booster, stop=0):
 def test_ctrl_c_stops_each_long_job_and_the_process_works_on(start, finish):
     words = finish(start("from tests.faults.interrupting import main; main()"))
     delays = dict(zip(words[::2], map(float, words[1::2]), strict=True))
-    assert len(delays) == 5
+    assert len(delays) == 7
     assert max(delays.values()) < 1, delays
 
 

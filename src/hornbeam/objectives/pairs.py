@@ -14,7 +14,7 @@ from hornbeam.objectives.base import LEAST_HESSIAN, Gradients
 from hornbeam.objectives.logistic import sigmoid
 from hornbeam.runtime.elementary import ONE, TWO, ZERO, exp, log1p
 from hornbeam.runtime.groups import Groups, position_at
-from hornbeam.runtime.intrinsics import unsigned
+from hornbeam.runtime.intrinsics import atomic_load, unsigned
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.struct import Array, Int, Ref
 
@@ -29,6 +29,7 @@ _Table = NDArray[np.float32]
 _Sums = tuple[_Table, _Table, _Table]  # by rank: gradients, hessians, and the sizes of the pushes
 _LEAST_DISTANCE = np.float32(0.01)
 _GOLDEN_RATIO = 0x9E3779B9  # steps of it spread a row's partners evenly from one draw
+_TURNS_BETWEEN_CHECKS = 1 << 16
 
 
 class Pairs(Gradients):
@@ -43,6 +44,7 @@ class Pairs(Gradients):
     group_weights = Array(np.float32)
     tables = Array(np.float32, 3)  # (workers, lines, ranks)
     ranks = Array(np.int64, 2)  # (workers, positions)
+    stop = Array(np.int64)  # one entry, which Ctrl-C sets
 
     # Each is (workers, ranks). As lines of one array, LLVM could not tell them apart, and would not vectorise.
     gradient_sums = Array(np.float32, 2)
@@ -118,6 +120,8 @@ def _push_top(state: Pairs, size: int, table: _Table, sums: _Sums, by_distance: 
     """Pair each top rank with all ranks. Whatever lands in the padding is wiped, or never read."""
     n_top = min(state.n_pairs, size)
     for source in range(size - 1, -1, -1):
+        if atomic_load(state.stop, 0):
+            return
         if source == n_top - 1:
             _wipe(sums, n_top, n_top + LANES)
         reach = size if source < n_top else n_top
@@ -156,6 +160,8 @@ def _push_drawn(state: Pairs, start: int, size: int, table: _Table, sums: _Sums,
         place = unsigned(start + position)
         n_better, n_equal, draw = state.rivals[0, place], state.rivals[1, place], np.int64(state.draws[place])
         for turn in range(state.n_pairs if n_equal < size else 0):
+            if not turn % _TURNS_BETWEEN_CHECKS and atomic_load(state.stop, 0):
+                return
             choice = (((draw + turn * _GOLDEN_RATIO) & 0xFFFFFFFF) * (size - n_equal)) >> 32
             partner = state.ideal[unsigned(start + choice + n_equal * (choice >= n_better))] - start
             _push_pair(state, start, (ranks[position], ranks[unsigned(partner)]), table, sums, by_distance, ZERO)
@@ -165,6 +171,8 @@ def _push_drawn(state: Pairs, start: int, size: int, table: _Table, sums: _Sums,
 def _unbias(state: Pairs, start: int, size: int, table: _Table, sums: _Sums, ranks: Any, by_distance: bool) -> None:
     """Correct those pairs of ``_push_top`` whose positions both have an estimate."""
     for position in range(min(state.inverse_biases.shape[1], size)):
+        if atomic_load(state.stop, 0):
+            return
         for other in range(position):
             first, second = ranks[position], ranks[other]
             if min(first, second) < state.n_pairs and table[_GAIN, first] != table[_GAIN, second]:

@@ -17,11 +17,13 @@ from hornbeam.objectives.base import (
     weighted_mean,
 )
 from hornbeam.runtime.groups import Groups, check_grades, require_groups
+from hornbeam.runtime.pacing import run_until_interrupted
 from hornbeam.runtime.team import Team
 
 _BIASES = ("ti+", "tj-")  # a model file's names for the bias of each position, on the better row and on the worse
 _DEFAULT_TOP = 32
 _LEAST_BIAS = 1e-16
+_QUICK_PAIRS = 1 << 24  # a round of up to this many takes a fraction of a second, so Ctrl-C can wait for it
 
 
 class _Lambdas(pairs.Pairs):
@@ -46,6 +48,9 @@ class _Lambdas(pairs.Pairs):
         self.gains, self.discounts = gains.astype(np.float32), discounts.astype(np.float32)
         self.inverse_ideals = _inverse(ideals)
         self._draws_partners, self._n_workers = objective.draws_partners, 0
+        n_partners = objective.n_pairs if objective.draws_partners else np.minimum(groups.sizes, objective.n_pairs)
+        self._is_quick = np.multiply(groups.sizes, n_partners, dtype=np.float64).sum() <= _QUICK_PAIRS
+        self.stop = np.zeros(1, np.int64)
         if objective.draws_partners:
             self.ideal, self.rivals = groups.ideal, groups.rivals()
         if settings.lambdarank_unbiased:
@@ -66,7 +71,10 @@ class _Lambdas(pairs.Pairs):
             self.inverse_biases = _inverse(self._biases)
             self.position_losses.fill(0)
         self.groups.rank(self.margins[0], threads)
-        threads.run(pairs.push_pairs, self, self.groups.n_batches)
+        if self._is_quick:
+            threads.run(pairs.push_pairs, self, self.groups.n_batches)
+        else:
+            run_until_interrupted(threads, pairs.push_pairs, self, self.groups.n_batches)
 
     def learned(self) -> dict[str, Any]:
         """A position's bias is its loss over the first position's (Hu and others, "Unbiased LambdaMART")."""
