@@ -49,6 +49,8 @@ _AXES: dict[str, tuple[int, int, Callable[[int], _Case]]] = {
     "classes": (50, 500, lambda size: (_classes(size), 5)),
     "levels": (6_000, 60_000, lambda size: (_levels(size), 20)),
     "trees": (500, 5_000, lambda size: (generated.dense(5_000, 20), size)),
+    "one-drop": (200, 2_000, lambda size: (generated.dense(5_000, 20).with_parameters(one_drop=True), size)),
+    "rate-drop": (200, 2_000, lambda size: (generated.dense(5_000, 20).with_parameters(rate_drop=0.1), size)),
     "depth": (10, 20, lambda size: (generated.dense(500_000, 20).with_parameters(max_depth=size), 5)),
 }
 

@@ -1,3 +1,6 @@
+import cProfile
+import pstats
+
 import numpy as np
 import pytest
 
@@ -72,7 +75,6 @@ def test_dropout_is_the_same_past_its_memory_and_on_a_gpu(monkeypatch, cuda):  #
     expected = xgb.train(params, matrix, 4).save_raw()
     assert xgb.train(params | {"device": cuda}, matrix, 4).save_raw() == expected
     monkeypatch.setattr("hornbeam.boosting.dropout._MOST_KEPT_BYTES", 700)
-    monkeypatch.setattr("hornbeam.boosting.dropout._FEW_ADDITIONS", 0)
     assert xgb.train(params, matrix, 4).save_raw() == expected
 
 
@@ -156,3 +158,26 @@ def test_the_kind_of_tree_can_change_between_rounds(monkeypatch, abreast):
     assert counts == [1, 4, 5, 8]
     reloaded = xgb.Booster(model_file=booster.save_raw())
     np.testing.assert_array_equal(reloaded.predict(matrix), booster.running_predictions(matrix, False))
+
+
+def test_a_dropped_tree_costs_few_python_calls():
+    def calls(rate):
+        profile = cProfile.Profile()
+        profile.runcall(xgb.train, {"rate_drop": rate, "max_depth": 1}, matrix, 200)
+        return pstats.Stats(profile).total_calls
+
+    matrix, n_dropped = xgb.DMatrix(X, Y), sum(range(200))
+    xgb.train(DROPOUT, matrix, 5)  # it loads the kernels
+    assert calls(1) - calls(1e-9) < 3 * n_dropped
+
+
+@pytest.mark.parametrize("params", [{"max_depth": 12}, {"multi_strategy": "multi_output_tree"}])
+def test_dropout_keeps_the_margins_of_many_rows_leaves_and_outputs(params):
+    features, labels = np.random.default_rng(1).normal(size=(2, 9000, 2))
+    train, valid, log = xgb.DMatrix(features, labels), xgb.DMatrix(features[:5000], labels[:5000]), {}
+    sets = {"train": train, "valid": valid}
+    watched = [(matrix, name) for name, matrix in sets.items()]
+    booster = xgb.train(DROPOUT | params, train, 8, watched, evals_result=log, verbose_eval=False)
+    for name, matrix in sets.items():
+        errors = booster.predict(matrix) - matrix.get_label()
+        assert log[name]["rmse"][-1] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-6)

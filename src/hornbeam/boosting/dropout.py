@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import replace
+from itertools import compress, count
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -11,24 +13,70 @@ from hornbeam.boosting.custom import CustomObjective
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.dmatrix import DMatrix
-from hornbeam.forest.dropout import reweighted
+from hornbeam.forest.dropout import reweighted, weights_of
 from hornbeam.forest.running import RunningMargins
 from hornbeam.forest.tree import LEAF, Tree
 from hornbeam.grow.settings import TreeSettings
-from hornbeam.runtime.jit import kernel
+from hornbeam.runtime.intrinsics import load_at, unsigned
+from hornbeam.runtime.jit import helper, task
+from hornbeam.runtime.pacing import run_in_turns
+from hornbeam.runtime.struct import Array, Float, Int, Struct, address_of
 from hornbeam.runtime.team import Team
 
 _MOST_KEPT_BYTES = 1 << 30  # past this, a set walks its later trees again whenever their weights change
 _GRID_BITS = 36  # below the first tree's largest leaf. That leaves float64 17 bits above it
-_FEW_ADDITIONS = 1 << 20
+_BLOCK_ROWS = 4096  # their sums stay in the first cache while every changed tree is added
+_LOOKUPS_IN_A_TURN = 1 << 26
 
-_Change = tuple[NDArray[Any], NDArray[np.float64], NDArray[np.float64]]
+_SHOWN_TREE = np.dtype(
+    [
+        ("leaves", "i8"),  # the address of each row's leaf, counted among the leaves; 0 if they are not kept
+        ("leaf_bytes", "i8"),  # 1, 2 or 4
+        ("values", "i8"),  # the address of the leaves' (width, n_leaves) float32 values
+        ("n_leaves", "i8"),
+        ("width", "i8"),
+        ("output", "i8"),
+        ("weight", "f8"),  # at which the tree is in the sums
+    ]
+)
 
 
-@kernel
-def _add_leaves(leaves: NDArray[Any], values: NDArray[np.float64], sums: NDArray[np.float64]) -> None:
-    for row in range(len(leaves)):
-        sums[row] += values[leaves[row]]
+class _Reweighting(Struct):
+    """Brings some trees to new weights in ``sums``. An item is a block of rows."""
+
+    trees = Array(_SHOWN_TREE)
+    new_weights = Array(np.float64)
+    unit = Float()  # of the grid
+    first_item = Int()
+    changes = Array(np.float64, 2)  # (workers, leaves), for the task's own use
+    sums = Array(np.float64, 2)  # (outputs, rows), written
+
+
+@helper
+def _add_by_leaf(address: int, kind: Any, size: int, changes: NDArray[np.float64], sums: NDArray[np.float64]) -> None:
+    """Add each row's change. The rows' leaves lie at ``address``, as integers of a ``kind`` that has ``size`` bytes."""
+    for row in range(len(sums)):
+        sums[unsigned(row)] += changes[unsigned(load_at(address, size * row, kind))]
+
+
+@task
+def _reweight(state: _Reweighting, item: int, worker: int) -> None:
+    start, changes = (state.first_item + item) * _BLOCK_ROWS, state.changes[worker]
+    for position in range(len(state.trees)):
+        tree = state.trees[position]
+        old, new = tree.weight / state.unit, state.new_weights[position] / state.unit
+        leaves = tree.leaves + tree.leaf_bytes * start
+        for line in range(tree.width):
+            for leaf in range(tree.n_leaves):
+                value = np.float64(load_at(tree.values, 4 * (line * tree.n_leaves + leaf), np.float32))
+                changes[unsigned(leaf)] = (np.rint(value * new) - np.rint(value * old)) * state.unit
+            sums = state.sums[tree.output + line, start : start + _BLOCK_ROWS]
+            if tree.leaf_bytes == 1:
+                _add_by_leaf(leaves, np.uint8, 1, changes, sums)
+            elif tree.leaf_bytes == 2:
+                _add_by_leaf(leaves, np.uint16, 2, changes, sums)
+            else:
+                _add_by_leaf(leaves, np.uint32, 4, changes, sums)
 
 
 class ReweightedSet(TrackedSet):
@@ -40,11 +88,14 @@ class ReweightedSet(TrackedSet):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._start, self._sums = self.margins.copy(), np.zeros(self.margins.shape)
+        self._start = self.margins.copy()
+        self._reweighting = _Reweighting(sums=np.zeros(self.margins.shape))
         self._numbers = np.empty_like(self.margins[:1])
         self._shown: list[Tree] = []
-        self._leaves: dict[int, NDArray[Any]] = {}
-        self._unit, self._kept_bytes = 0.0, 0
+        self._records = np.zeros(0, _SHOWN_TREE)  # one for each shown tree, and then spare ones
+        self._kept: list[NDArray[Any]] = []  # the arrays whose addresses the records hold
+        self._kept_bytes = 0
+        self._unit = 0.0
 
     def follow(self, matrix: DMatrix) -> RunningMargins:
         if self._running is None:
@@ -53,58 +104,67 @@ class ReweightedSet(TrackedSet):
 
     def catch_up(self, matrix: DMatrix, threads: Team) -> None:
         self.follow(matrix)
-        self.show(self._model.forest.trees, threads)
+        trees = self._model.forest.trees
+        self.show(trees, list(compress(count(), map(is_not, trees, self._shown))), threads)
 
-    def show(self, trees: list[Tree], threads: Team) -> None:
-        """Make the margins those of the trees shown last at other weights, and of any that follow them."""
-        changes: list[_Change] = []
-        for position, tree in enumerate(trees):
-            old = self._shown[position] if position < len(self._shown) else None
-            if tree is not old:
-                values = self._on_grid(tree) if old is None else self._on_grid(tree) - self._on_grid(old)
-                leaves = self._leaves_of(position, tree, threads)
-                changes += [(leaves, line, self._sums[tree.output + k]) for k, line in enumerate(values)]
-                if position not in self._leaves:
-                    self._apply(changes, threads)
-        self._apply(changes, threads)
+    def show(self, trees: list[Tree], changed: list[int], threads: Team) -> None:
+        """Make the margins those of ``trees``: the trees shown last, some with other weights, and any later ones."""
+        added = range(len(self._shown), len(trees))
         self._shown = trees[:]
-        np.add(self._start, self._sums, out=self.margins, casting="same_kind")
+        for position in added:
+            self._add_record(position, threads)
+        positions = [*changed, *added]
+        self.reweight(positions, weights_of([trees[i] for i in positions]), threads)
 
-    def _on_grid(self, tree: Tree) -> NDArray[np.float64]:
-        """(width, leaves) weighted values."""
-        values = np.ascontiguousarray(tree.values[tree.nodes["left"] == LEAF].T, np.float64)
+    def reweight(self, positions: list[int], weights: NDArray[np.float64], threads: Team) -> None:
+        """Put some of the shown trees into the margins at other weights."""
+        records = self._records.take(positions)
+        is_kept = records["leaves"] != 0
+        self._apply(records.compress(is_kept), weights[is_kept], threads)
+        for i in np.flatnonzero(~is_kept).tolist():
+            leaves = self._find_leaves(self._shown[positions[i]], threads)
+            records["leaves"][i] = address_of(leaves)
+            self._apply(records[i : i + 1], weights[i : i + 1], threads)
+        self._records["weight"][positions] = weights
+        np.add(self._start, self._reweighting.sums, out=self.margins, casting="same_kind")
+
+    def _add_record(self, position: int, threads: Team) -> None:
+        """Describe a new tree, which is not yet in the sums."""
+        tree = self._shown[position]
+        values = np.ascontiguousarray(tree.values[tree.nodes["left"] == LEAF].T, np.float32)
+        self._kept.append(values)
         if not self._unit and values.any():
             self._unit = math.ldexp(1, math.frexp(np.abs(values).max())[1] - _GRID_BITS)
-        return np.rint(values * (tree.weight / self._unit)) * self._unit if self._unit else values
+        width, n_leaves = values.shape
+        leaf_bytes = np.min_scalar_type(n_leaves - 1).itemsize
+        leaves_address = 0
+        if self._kept_bytes + leaf_bytes * self._numbers.size <= _MOST_KEPT_BYTES:
+            self._kept.append(leaves := self._find_leaves(tree, threads))
+            self._kept_bytes += leaves.nbytes
+            leaves_address = address_of(leaves)
+        if position == len(self._records):
+            self._records = np.concatenate([self._records, np.zeros(position + 1, _SHOWN_TREE)])
+        self._records[position] = leaves_address, leaf_bytes, address_of(values), n_leaves, width, tree.output, 0.0
 
-    def _leaves_of(self, position: int, tree: Tree, threads: Team) -> NDArray[Any]:
+    def _find_leaves(self, tree: Tree, threads: Team) -> NDArray[Any]:
         """Each row's leaf, counted among the leaves. It is the margin of a tree whose values are those counts."""
-        if position in self._leaves:
-            return self._leaves[position]
         assert self._running is not None
         counts = np.cumsum(tree.nodes["left"] == LEAF) - 1
         numbered = replace(tree, values=counts.astype(np.float32)[:, None], output=0, weight=1.0)
         self._numbers.fill(0)
         self._running.add([numbered], self._model.forest.precise, threads)
-        leaves: NDArray[Any] = self._numbers[0].astype(np.min_scalar_type(counts[-1]))
-        if self._kept_bytes + leaves.nbytes <= _MOST_KEPT_BYTES:
-            self._leaves[position], self._kept_bytes = leaves, self._kept_bytes + leaves.nbytes
-        return leaves
+        return np.asarray(self._numbers[0].astype(np.min_scalar_type(counts[-1])))
 
-    def _apply(self, changes: list[_Change], threads: Team) -> None:
-        """Carry out the changes, and empty their list."""
-
-        def add(rows: slice) -> None:
-            for leaves, values, sums in changes:
-                _add_leaves(leaves[rows], values, sums[rows])
-
-        n_rows = self._sums.shape[1]
-        if n_rows * len(changes) < _FEW_ADDITIONS:
-            add(slice(None))
-        else:
-            share = -(-n_rows // threads.size)
-            threads.map(add, [slice(start, start + share) for start in range(0, n_rows, share)])
-        changes.clear()
+    def _apply(self, records: NDArray[Any], weights: NDArray[np.float64], threads: Team) -> None:
+        if not len(records) or not self._unit:  # without a unit, all leaves so far are 0
+            return
+        state = self._reweighting
+        state.trees = records
+        state.new_weights = weights
+        state.unit = self._unit
+        state.changes = np.empty((threads.size, records["n_leaves"].max()))
+        first_share = max(_LOOKUPS_IN_A_TURN // (_BLOCK_ROWS * int(records["width"].sum())), 1)
+        run_in_turns(threads, _reweight, state, -(-self._numbers.size // _BLOCK_ROWS), first_share)
 
 
 class DropoutTrainer(Trainer):
@@ -117,7 +177,8 @@ class DropoutTrainer(Trainer):
         forest = self.model.forest
         self._dropped = self._params.dropout.choose(forest, settings.seed)
         if self._dropped:
-            self._show(reweighted(forest.trees, self._dropped, 0))
+            self.training_set.reweight(self._dropped, np.zeros(len(self._dropped)), self._threads)
+            self._pass_margins_on()
         super().add_round(settings, custom)
 
     def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
@@ -126,8 +187,8 @@ class DropoutTrainer(Trainer):
         trees = reweighted(trees, range(len(trees)), of_new)
         forest.trees = reweighted(forest.trees, self._dropped, of_old)
         forest.add_round(trees)
-        self._show(forest.trees)
+        self.training_set.show(forest.trees, self._dropped, self._threads)
+        self._pass_margins_on()
 
-    def _show(self, trees: list[Tree]) -> None:
-        self.training_set.show(trees, self._threads)
+    def _pass_margins_on(self) -> None:
         self._processor.copy_in(self._gradients.margins, self.training_set.margins)

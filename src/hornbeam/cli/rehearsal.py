@@ -14,8 +14,6 @@ _JOBS: tuple[dict[str, Any], ...] = (
     {},
     {"tree_method": "exact"},
     {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
-    {"booster": "dart", "rate_drop": 0.5},
-    {"booster": "dart", "rate_drop": 0.5, "max_depth": 0},  # over 256 leaves, whose numbers take two bytes
 )
 
 

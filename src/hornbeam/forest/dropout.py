@@ -1,9 +1,11 @@
 """Dropout (DART): which trees sit out a round, and what they and the new trees weigh afterwards."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.forest.forest import Forest
 from hornbeam.forest.tree import Tree
@@ -31,7 +33,7 @@ class DropoutSettings:
         draws = np.frombuffer(stream.digest(4 * (len(forest.trees) + 2)), "<u4") / 2**32
         if draws[0] < self.skip_drop:
             return []
-        shares = np.array([tree.weight if self.sample_type == "weighted" else 1.0 for tree in forest.trees])
+        shares = weights_of(forest.trees) if self.sample_type == "weighted" else np.ones(len(forest.trees))
         dropped: list[int] = np.flatnonzero(draws[2:] * shares.mean() < self.rate_drop * shares).tolist()
         if self.one_drop and not dropped:
             ends = shares.cumsum()
@@ -46,9 +48,14 @@ class DropoutSettings:
         return count / (count + learning_rate), 1 / (count + learning_rate)
 
 
+def weights_of(trees: list[Tree]) -> NDArray[np.float64]:
+    return np.fromiter(map(attrgetter("weight"), trees), np.float64, len(trees))
+
+
 def reweighted(trees: list[Tree], positions: list[int] | range, factor: float) -> list[Tree]:
     """The trees, with some weights multiplied. They are rounded to float32, as a file holds them."""
-    result = trees[:]
-    for i in positions:
-        result[i] = replace(trees[i], weight=float(np.float32(trees[i].weight * factor)))
+    result, chosen = trees[:], [trees[i] for i in positions]
+    weights = (weights_of(chosen) * factor).astype(np.float32).tolist()
+    for i, tree, weight in zip(positions, chosen, weights, strict=True):
+        result[i] = Tree(tree.nodes, tree.values, tree.sets, tree.output, weight)  # replace() takes twice as long
     return result
