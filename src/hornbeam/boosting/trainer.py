@@ -18,6 +18,7 @@ from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
 from hornbeam.forest.ceilings import note_ceilings
 from hornbeam.forest.forest import Forest
+from hornbeam.forest.limits import check_round_size
 from hornbeam.forest.model import ZEROS_APART, Model
 from hornbeam.forest.tree import Tree
 from hornbeam.grow.grower import Lines
@@ -54,6 +55,7 @@ class Trainer:
             params = replace(params, boost_from_average=False)
         else:
             labels = checked_labels(matrix.info, params.objective, n_outputs)
+        check_round_size(n_outputs or params.objective.n_outputs or len(labels), params.num_parallel_tree or 1)
         if model is None:
             if not self._ignores_labels:
                 params.objective.check_learnable(labels)
@@ -97,7 +99,7 @@ class Trainer:
         note_ceilings(model, binned.cuts)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
-        if reducer.any(has_zeros) and (is_forced or binned.cuts.has_missing.any()):
+        if reducer.any(has_zeros) and (is_forced or binned.has_missing):
             model.extras[ZEROS_APART] = True
         weights, names = matrix.info.feature_weights, matrix.schema.names
         if weights is not None and names and schema.names:  # the model may have its columns in another order

@@ -4,8 +4,10 @@ A document is made of dicts, lists, strings, numbers and one-dimensional arrays.
 that was read from a file is trusted until it has passed through a function of this module.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any, TypeVar
 
@@ -16,6 +18,8 @@ Document = dict[str, Any]
 _Kind = TypeVar("_Kind")
 
 MAX_NESTING = 32
+_DROPPED_BITS = np.uint64(2**29 - 1)  # of a float64's fraction, which float32 lacks
+_HALFWAY = np.uint64(2**28)
 
 
 class DamagedModelError(ValueError):
@@ -74,6 +78,21 @@ def to_float32(values: NDArray[Any]) -> NDArray[np.float32]:
     """Round quietly: a value too large becomes infinite."""
     with np.errstate(over="ignore", invalid="ignore"):
         return values.astype(np.float32)
+
+
+def parsed_to_float32(values: NDArray[Any]) -> NDArray[np.float32]:
+    """Round a line of numbers that were parsed as float64 to the float32 that is nearest to their text.
+
+    Text such as 7.038531e-26 parses to a float64 exactly halfway between two float32 numbers, which a cast would
+    round to the even one. The float64's shortest text shows on which side the number lay.
+    """
+    rounded = to_float32(values)
+    if values.dtype == np.float64:
+        for i in np.flatnonzero(values.view(np.uint64) & _DROPPED_BITS == _HALFWAY).tolist():
+            value = float(values[i])
+            if math.isfinite(value) and (side := Decimal(repr(value)).compare(Decimal(value))):
+                rounded[i] = to_float32(np.nextafter(values[i], float(side) * math.inf))
+    return rounded
 
 
 def plain(value: Any, depth: int = 0) -> Any:

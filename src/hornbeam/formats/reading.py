@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.forest.forest import Forest
+from hornbeam.forest.limits import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, MAX_PARALLEL_TREES
 from hornbeam.forest.model import Model
 from hornbeam.formats import ubjson
 from hornbeam.formats.additions import (
@@ -31,17 +32,14 @@ from hornbeam.formats.document import (
     list_of,
     member,
     numbers,
+    parsed_to_float32,
     plain,
     require,
     to_float32,
 )
 from hornbeam.formats.labels import portable_names, read_labels, unspell
-from hornbeam.formats.tree_arrays import MAX_NODES, TreeArrays, read_trees
+from hornbeam.formats.tree_arrays import TreeArrays, read_trees
 from hornbeam.formats.trees import precise_splits, to_trees, used_codes
-
-MAX_FEATURES = 2**31 - 1
-MAX_OUTPUTS = 2**20
-_MOST_PARALLEL = 2**20
 
 InterceptRule = Callable[[Model], NDArray[Any]]
 
@@ -54,7 +52,8 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     parameters, booster = member(learner, "learner_model_param", dict), _tree_booster(learner)
     n_features, n_classes = count(parameters, "num_feature", MAX_FEATURES), count(parameters, "num_class", MAX_OUTPUTS)
     n_outputs = max(n_classes, count(parameters, "num_target", MAX_OUTPUTS, "1"), 1)
-    n_parallel = max(count(member(booster, "gbtree_model_param", dict), "num_parallel_tree", _MOST_PARALLEL, "1"), 1)
+    sizes = member(booster, "gbtree_model_param", dict)
+    n_parallel = max(count(sizes, "num_parallel_tree", MAX_PARALLEL_TREES, "1"), 1)
     base_score = _base_score(parameters, n_outputs)
 
     arrays = read_trees(_records(booster), n_features)
@@ -133,7 +132,7 @@ def _base_score(parameters: Document, n_outputs: int) -> NDArray[np.float32]:
         scores = np.broadcast_to([float(score) for score in text.strip("[]").split(",")], n_outputs)
     except ValueError:
         raise DamagedModelError(f"base_score should be 1 or {n_outputs} numbers, not {text!r:.40}") from None
-    return to_float32(scores)
+    return parsed_to_float32(scores)
 
 
 def _outputs(booster: Document, arrays: TreeArrays, n_outputs: int) -> NDArray[np.int64]:
@@ -145,7 +144,7 @@ def _outputs(booster: Document, arrays: TreeArrays, n_outputs: int) -> NDArray[n
 
 
 def _weights(booster: Document, n_trees: int) -> NDArray[np.float32]:
-    weights = to_float32(numbers(booster, "weight_drop"))
+    weights = parsed_to_float32(numbers(booster, "weight_drop"))
     require(
         len(weights) in (0, n_trees) and np.isfinite(weights).all(), "weight_drop should have a number for each tree"
     )

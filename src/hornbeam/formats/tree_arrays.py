@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.forest.limits import MAX_NODES
 from hornbeam.forest.tree import LEAF
 from hornbeam.formats.document import (
     Column,
@@ -18,13 +19,12 @@ from hornbeam.formats.document import (
     Objects,
     Records,
     parse_count,
+    parsed_to_float32,
     require,
     runs,
     starts_of,
-    to_float32,
 )
 
-MAX_NODES = 2**28
 _NOBODY = 2**31 - 1  # XGBoost's parent of a root, and feature of a pruned node
 _UNUSED = np.float32(1e-45)  # XGBoost's threshold where there is none
 _COUNTS = ("num_deleted", "num_feature", "num_nodes", "size_leaf_vector")
@@ -116,7 +116,7 @@ class _Reading:
     def field(self, key: str, dtype: Any, lengths: NDArray[np.int64] | None, optional: bool = False) -> Column:
         """A field of the given lengths, if any. Trees that lack an optional one get zeros."""
         column = self.records.column(key)
-        values = to_float32(column.values) if dtype is np.float32 else _to_int32(column.values, key)
+        values = parsed_to_float32(column.values) if dtype is np.float32 else _to_int32(column.values, key)
         if lengths is None or np.array_equal(column.lengths, lengths):
             return Column(values, column.lengths)
         present = column.lengths == lengths

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.schema import Categories
+from hornbeam.forest.limits import MAX_NODES, MAX_SET_WORDS
 from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes, set_bits
 from hornbeam.formats.document import Column, require, runs, starts_of, to_float32
 from hornbeam.formats.tree_arrays import TreeArrays, find_parents, find_reachable
 
-MAX_SET_WORDS = 2**28
 _SHARED_FIELDS = ("left", "right", "feature", "missing_left", "categorical", "threshold", "gain", "cover")
 _CHUNK = 4096  # records filled at a time, so that each is fetched from memory once and not per field
 
@@ -115,7 +115,13 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
     Gains go with the square of the target, so they can leave float32's range when nothing else does.
     Nodes that pruning cut off become leaves.
     """
-    nodes, sizes = join_nodes(trees), np.array([len(tree.nodes) for tree in trees], np.int64)
+    sizes = np.array([len(tree.nodes) for tree in trees], np.int64)
+    if sizes.sum() > MAX_NODES or sum(len(tree.sets) for tree in trees) > MAX_SET_WORDS:
+        raise ValueError(
+            f"the model is too large for a file, which holds {MAX_NODES:,} nodes and {4 * MAX_SET_WORDS:,} bytes of "
+            "category sets; save fewer rounds, as in booster[:n]"
+        )
+    nodes = join_nodes(trees)
     splits = nodes["left"] != LEAF
     if 2 * np.count_nonzero(splits) + len(trees) != len(nodes):  # some nodes have no parent
         splits &= find_reachable(find_parents(nodes["left"], nodes["right"], sizes), sizes)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from hornbeam.errors import unknown, unsupported
 from hornbeam.forest.dropout import DropoutSettings
+from hornbeam.forest.limits import check_round_size
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.metrics.base import Metric
 from hornbeam.metrics.registry import make_metric
@@ -100,6 +101,7 @@ def build_params(values: Mapping[str, Any]) -> Params:
     n_classes = values.get("num_class", 0)
     kind = OBJECTIVES[values.get("objective", "multi:softmax" if n_classes > 1 else "reg:squarederror")]
     objective = kind(_fill(ObjectiveSettings, values))
+    check_round_size(objective.n_outputs or values.get("num_target", 1), values.get("num_parallel_tree", 1))
     if n_classes > 1 and not objective.n_classes:
         raise ValueError(f"num_class={n_classes} does not suit {objective.name}; drop it, or use multi:softprob")
     if values.get("multi_strategy") == "multi_output_tree":

@@ -1,5 +1,6 @@
 """Every parameter that XGBoost has, and how it is read. Defaults live with the typed settings."""
 
+from hornbeam.forest.limits import MAX_OUTPUTS, MAX_PARALLEL_TREES
 from hornbeam.objectives.base import ObjectiveSettings
 from hornbeam.objectives.registry import OBJECTIVES
 from hornbeam.params import readers
@@ -42,7 +43,7 @@ READERS: dict[str, Reader] = {
     "seed": whole(-(2**63), 2**63 - 1),
     # Rounds
     "booster": choice("gbtree", "dart", lacking=("gblinear",)),
-    "num_parallel_tree": whole(1, 2**20),
+    "num_parallel_tree": whole(1, MAX_PARALLEL_TREES),
     "rate_drop": _PROBABILITY,
     "skip_drop": _PROBABILITY,
     "one_drop": flag,
@@ -53,8 +54,8 @@ READERS: dict[str, Reader] = {
     "refresh_leaf": flag,
     # The loss and its scores
     "objective": choice(*OBJECTIVES),
-    "num_class": whole(0),
-    "num_target": whole(1),
+    "num_class": whole(0, MAX_OUTPUTS),
+    "num_target": whole(1, MAX_OUTPUTS),
     "scale_pos_weight": number("above 0", lambda value: value > 0),
     "target_transform": choice("none", "log"),
     "target_shift": number("of at most 1e30 in size", lambda value: abs(value) <= 1e30),
