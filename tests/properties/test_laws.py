@@ -44,6 +44,26 @@ def test_the_container_changes_no_prediction(seed):
         assert_array_equal(booster.inplace_predict(X[:1], predict_type="margin"), expected[:1])
 
 
+@pytest.mark.parametrize("seed", [seed for seed in range(48) if random_case(seed, n_rows=100).levels])
+def test_the_container_changes_no_prediction_for_a_level_without_weight(seed):
+    problem, random = sampled_case(seed), np.random.default_rng(seed)
+    X = np.nan_to_num(problem.X)
+    column = X[:, max(problem.levels)]
+    weights = np.where(column == random.choice(column), 0, random.integers(1, 4, len(X)))
+    types, found = problem.matrix(hornbeam).feature_types, []
+    for form in (X, scipy.sparse.csr_array(X)):
+        matrix = hornbeam.DMatrix(form, problem.y, weight=weights, feature_types=types)
+        found.append(hornbeam.train(problem.params, matrix, ROUNDS).predict(matrix, output_margin=True))
+    assert_array_equal(*found)
+
+
+def test_a_sparse_model_with_a_level_without_weight_is_not_passed_off_as_one_of_xgboost():
+    X = np.arange(400)[:, None] % 4
+    matrix = hornbeam.DMatrix(scipy.sparse.csr_array(X), X == 0, weight=X != 3, feature_types=["c"])
+    with pytest.warns(UserWarning, match="sparse matrix's zeros"):
+        hornbeam.train({}, matrix, 1).save_raw()
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_units_of_features_change_no_prediction(seed):
     problem = sampled_case(seed)

@@ -128,6 +128,7 @@ def _missing_goes_left(growth: Growth, work: Any) -> bool:
     """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover.
 
     A feature that has both zeros and missing values cannot be scored equally there, so it follows the dense rule.
+    So does one with levels that have no weight, since their rows go where missing values go.
     """
     split = work.split
     feature = growth.features[split.position]
@@ -136,6 +137,9 @@ def _missing_goes_left(growth: Growth, work: Any) -> bool:
     if feature.absent_code < 0 or feature.n_codes > feature.n_bins or feature.absent_code >= feature.n_bins:
         return bool(split.left_h > work.h - split.left_h)
     if feature.categorical:
+        for word in growth.unseen[(feature.cell >> 5) + split.position :][: (feature.n_bins + 31) >> 5]:
+            if word:
+                return bool(split.left_h > work.h - split.left_h)
         return not (growth.sets[work.set_start + (feature.absent_code >> 5)] >> (feature.absent_code & 31)) & 1
     return bool(feature.absent_code <= split.bin)
 

@@ -35,6 +35,13 @@ class Binned:
     codes: Any
     """``encode.Codes``, or those of a device."""
 
+    @property
+    def has_missing(self) -> bool:
+        """Whether a feature has missing values, or a level without weight, which counts as missing."""
+        features = self.layout.features
+        is_level = features["categorical"].repeat(features["n_bins"])
+        return bool(self.cuts.has_missing.any() or (is_level.any() and not self.level_is_seen[is_level].all()))
+
 
 def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team) -> Binned:
     """Choose at most ``max_bin`` bins per numeric feature, by weighted quantiles, and code every row."""
