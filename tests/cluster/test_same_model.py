@@ -190,3 +190,17 @@ def test_classifiers_that_each_see_some_classes():
     expected = fit(slice(None)).predict(X)
     for model in results(2, lambda rank: fit(halves[collective.get_rank()])):
         assert (model.predict(X) == expected).all()
+
+
+@pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
+@pytest.mark.parametrize(
+    ("params", "label"),
+    [
+        ({"objective": "reg:gamma", "eval_metric": "mae"}, 1.7e9 + 1000 * SIGNAL),
+        ({"target_transform": "log", "eval_metric": "mae"}, 1.7e9 + 1000 * SIGNAL),
+        ({"objective": "binary:logistic"}, np.sort(SIGNAL)[-20] <= SIGNAL),
+    ],
+    ids=["far gamma", "far log target", "scarce class"],
+)
+def test_workers_agree_on_a_centre_and_on_a_scarce_class(params, label):
+    compare(params, label=label)

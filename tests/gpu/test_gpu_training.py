@@ -126,3 +126,10 @@ def test_the_manuals_example(cuda, tmp_path):
     names = follow_page("docs/gpu.md", tmp_path)
     on_the_cpu = hb.train({}, hb.DMatrix(names["X"], names["y"]), 10)
     np.testing.assert_array_equal(names["predictions"], on_the_cpu.inplace_predict(names["X_new"]))
+
+
+@pytest.mark.parametrize("objective", ["count:poisson", "binary:logistic"])
+def test_amounts_far_from_zero_and_a_scarce_class_give_the_cpus_model(cuda, objective):
+    X, y = numbers()
+    labels = y >= np.sort(y)[-12] if objective == "binary:logistic" else 1.7e9 + 1000 * y.astype(float)
+    assert_same_model(cuda, {"objective": objective, "max_depth": 3}, X, labels)
