@@ -58,22 +58,34 @@ def read_delimited(path: Path, options: ReadOptions, part_size: int | None, keep
 
 def _find_separator(top: str, options: ReadOptions) -> tuple[str, list[list[str]]]:
     """The separator, and the first rows after ``skip_rows`` as it splits them."""
-    lines = io.StringIO(top)
     marks = options.separator or [mark for mark in _SEPARATORS if mark in top] or _SEPARATORS[0]
-    samples = {mark: _sample(lines, mark, options.skip_rows or 0) for mark in marks}
+    samples = {mark: _sample(top, mark, options.skip_rows or 0) for mark in marks}
     separator = max(samples, key=lambda mark: _regularity(samples[mark]))
     if not options.separator and not _regularity(samples[separator]):  # one column, in which a comma is no separator
         separator = _SEPARATORS[0]
-        return separator, _sample(lines, separator, options.skip_rows or 0)
+        return separator, _sample(top, separator, options.skip_rows or 0)
     return separator, samples[separator]
 
 
 def _without_first_rows(text: str, separator: str, n_rows: int) -> str:
-    lines = io.StringIO(text)
+    lines = _Lines(text)
     with _records(lines, separator) as records:
         for _ in islice(records, n_rows):
             pass
-    return lines.read()
+    return text[lines.end :]
+
+
+class _Lines:
+    """A text's lines. StringIO would first copy all of it, to give the few that are wanted."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.end = 0  # of the latest line given
+
+    def __iter__(self) -> Iterator[str]:
+        while (start := self.end) < len(self._text):
+            self.end = self._text.find("\n", start) + 1 or len(self._text)
+            yield self._text[start : self.end]
 
 
 def _read_lines(file: TextIO, size: int) -> str:
@@ -130,9 +142,8 @@ def _records(
             csv.field_size_limit(usual_limit)
 
 
-def _sample(lines: TextIO, separator: str, start: int) -> list[list[str]]:
-    lines.seek(0)
-    with _records(lines, separator) as records:
+def _sample(text: str, separator: str, start: int) -> list[list[str]]:
+    with _records(_Lines(text), separator) as records:
         return [list(map(str.strip, record)) for record in islice(records, start, start + SAMPLE_ROWS)]
 
 

@@ -47,7 +47,7 @@ class Sums:
             rows = np.arange(start + 2, n_rows)
             matches = self._match(rows, self._running[rows] - self._running[start], rows - start)
             matches[1:] &= ~matches[:-1]  # in a column that doubles, every row is about the sum of those above
-            found = np.flatnonzero(self._is_enough(rows, matches))
+            found = np.flatnonzero(self._is_promising(rows, matches))
             fullest = np.argsort(-matches[found].sum(axis=1), kind="stable")[:_MOST_FIRST_TOTALS]
             for position in sorted({*found[fullest], *found[-1:]}):
                 yield start, int(rows[position])
@@ -57,8 +57,7 @@ class Sums:
         ends = np.arange(row + 3, len(self._running))
         rows = np.full(len(ends), row)
         matches = self._match(rows, self._running[ends] - self._running[row + 1], ends - row)
-        digits = matches @ np.log10(1 + np.abs(self._terms[row]) / self._steps)
-        return bool(((3 * matches.sum(axis=1) >= self._n_numbers[row]) & (digits > 2.3)).any())
+        return bool(self._is_promising(rows, matches, least_odds=200).any())
 
     def chain(self, start: int, first: int) -> list[int]:
         """The totals that follow one another from ``first``, going by the columns that it sums."""
@@ -121,6 +120,15 @@ class Sums:
     def _is_enough(self, rows: NDArray[np.intp], matches: _Flags) -> _Flags:
         n_matches = matches.sum(axis=1)
         return np.asarray((n_matches > 0) & (n_matches >= _LEAST_SHARE_SUMMED * self._n_numbers[rows]))
+
+    def _is_promising(self, rows: NDArray[np.intp], matches: _Flags, least_odds: float = 8) -> _Flags:
+        """By a rough and generous measure of the evidence: the digits that agree, less the numbers that do not."""
+        promising = self._is_enough(rows, matches)
+        rows, matches = rows[promising], matches[promising]
+        agreeing = np.log(1 + np.abs(self._terms[rows]) * matches / self._steps).sum(axis=1)
+        others = (self._n_numbers[rows] - matches.sum(axis=1)) * math.log(1 - _SHARE_SUMMED)
+        promising[promising] = agreeing + others > math.log(least_odds)
+        return promising
 
     def _next_totals(self, start: int, columns: _Flags) -> tuple[int, list[int]]:
         """Where the next group begins, and the first few rows that may be its total in ``columns``.
