@@ -86,7 +86,17 @@ VALUES = "".join(f"{['Oslo', 'Alta'][i % 2]},{40.5 + i},{i % 4 + 1},{1000 + i * 
 
 @pytest.mark.parametrize(
     "rows",
-    [",1,2,3", "1,2,3,4", "0,1,2,3", "(1),(2),(3),(4)", "A,1,2,3", "-1,-2,-3,-4", ",m²,,EUR", ",[m2],,\n,1,2,3"],
+    [
+        ",1,2,3",
+        "1,2,3,4",
+        "0,1,2,3",
+        "(1),(2),(3),(4)",
+        "A,1,2,3",
+        "-1,-2,-3,-4",
+        ",m²,,EUR",
+        ",,,$",
+        ",[m2],,\n,1,2,3",
+    ],
 )
 def test_further_rows_of_the_header_are_left_out(decode, rows):
     clean, _ = decode(NAMES + VALUES)
@@ -112,6 +122,7 @@ def test_column_numbers_above_few_rows_are_put_to_the_user(decode):
         "0,1,2\n5,1,1\n0,1,2\n3,3,1\n",
         "name,a,b\nA,1,2\nB,3,1\nC,2,2\n",
         NAMES + "Oslo,1,2,3\n" + VALUES,
+        "a,b,c\n1,2,\n" + "0.5,1.5,2.5\n" * 50,
         NAMES + ",NA,?,\n" + VALUES,
         NAMES + "Oslo,big,few,high\n" + VALUES,
     ],
@@ -241,6 +252,12 @@ def test_late_json_lines_have_their_say_in_the_types(tmp_path):
     (tmp_path / "t.ndjson").write_text("\ufeff" + '{"a":1,"b":2}\n' * 300 + '{}\n{"b":"NA","a":1.5,"c":"x"}\n')
     frame, _ = decoded(tmp_path / "t.ndjson")
     assert frame[[0, -2, -1]].rows() == [(1, "2", None), (None, None, None), (1.5, "NA", "x")]
+
+
+def test_a_faulty_json_line_is_named(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"a":1}\n\n{"a":NaN}\n')
+    with pytest.raises(ValueError, match=r"line 3.*JSON has no NaN; write null"):
+        decoded(tmp_path / "t.jsonl")
 
 
 def test_a_folder_of_parquet_parts_is_one_table(table, tmp_path):

@@ -1,5 +1,8 @@
 """Rows of totals are left out wherever they stand and whatever they are called, and ordinary rows never are."""
 
+import os
+import threading
+
 import numpy as np
 import polars as pl
 import pytest
@@ -106,6 +109,25 @@ def test_a_total_may_leave_some_columns_unsummed(left_out):
     assert left_out([*rows, ["all years", 19.0, sum(row[2] for row in rows)]]) == [12]
 
 
+def test_large_groups_are_found_although_the_last_column_is_not_summed(left_out):
+    amounts = np.random.default_rng(0).integers(1, 999, (3, 900)).tolist()
+    rows = [row for group in amounts for row in (*(["a", each, 2024] for each in group), Total(["b", sum(group), ""]))]
+    assert left_out(rows) == totals_in(rows)
+    ordinary = [["a", each] for each in amounts[0]]
+    assert left_out([*ordinary, ["Mean", np.mean(amounts[0]).round(1)]], totals="drop") == [900]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_pipe_is_searched_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_SAMPLE_CHARACTERS", 2000)
+    os.mkfifo(pipe := tmp_path / "t.csv")
+    amounts = np.random.default_rng(0).integers(1, 999, 3000).tolist()
+    text = "".join(f"{cell}\n" for cell in ["amount", sum(amounts), *amounts])
+    threading.Thread(target=pipe.write_text, args=[text], daemon=True).start()
+    frame = pl.concat(part.frame for part in read_parts(pipe, ReadOptions(), 2000))
+    assert frame["amount"].cast(int).to_list() == amounts
+
+
 @pytest.mark.parametrize("last", [["Total", 9999], ["Average", 30]])
 def test_a_summary_that_is_no_sum_is_put_to_the_user(left_out, last):
     rows = [["a", 10], ["b", 25], ["c", 55], last]
@@ -113,6 +135,13 @@ def test_a_summary_that_is_no_sum_is_put_to_the_user(left_out, last):
         left_out(rows)
     assert left_out(rows, totals="drop") == [3]
     assert left_out(rows, totals="keep") == left_out(rows, skip_footer=0) == []
+
+
+def test_the_total_row_of_an_excel_table_is_left_out_although_it_was_never_computed(tmp_path):
+    table = pl.DataFrame({"name": ["a", "b", "c"], "n": [4, 9, 0]})
+    for column_totals in True, False:
+        table.write_excel(tmp_path / "t.xlsx", column_totals=column_totals)
+        assert read_source(tmp_path / "t.xlsx", ReadOptions()).frame.equals(table)
 
 
 def test_the_rows_are_reported(tmp_path):

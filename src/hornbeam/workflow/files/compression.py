@@ -8,7 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO, Any, TextIO
@@ -53,12 +53,14 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             ) from error
 
 
+def unpacked(path: Path) -> AbstractContextManager[Path]:
+    """The file itself or, if it is compressed, a plain copy, for formats that are not read from start to end."""
+    return copied(path) if is_compressed(path) else nullcontext(path)
+
+
 @contextmanager
-def unpacked(path: Path) -> Iterator[Path]:
-    """The file itself or, if it is compressed, a temporary plain copy, for formats that are not read in order."""
-    if not is_compressed(path):
-        yield path
-        return
+def copied(path: Path) -> Iterator[Path]:
+    """A temporary file of what ``path`` holds, without its compression."""
     with TemporaryDirectory(prefix="hornbeam-") as folder:
         copy = Path(folder, "table")
         with path.open("rb") as raw, _decompressed(raw, path) as file, copy.open("wb") as out:

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +13,14 @@ import polars as pl
 
 from hornbeam.data.schema import Schema
 from hornbeam.formats.atomic import replacing
-from hornbeam.workflow.files.compression import compressing, content_suffix, is_compressed, named_suffix, plain_size
+from hornbeam.workflow.files.compression import (
+    compressing,
+    content_suffix,
+    copied,
+    is_compressed,
+    named_suffix,
+    plain_size,
+)
 from hornbeam.workflow.files.delimited import read_delimited
 from hornbeam.workflow.files.libsvm import read_sparse
 from hornbeam.workflow.files.totals.parts import without_totals
@@ -79,7 +87,13 @@ def _read_file(path: Path, options: ReadOptions, part_size: int | None, schema: 
     keeps_empty_rows = schema is not None
     if suffix in _WORKBOOKS:
         return without_totals(lambda: iter([read_workbook(path, options, keeps_empty_rows)]), options)
-    return without_totals(partial(read_delimited, path, options, part_size, keeps_empty_rows), options)
+    return _read_text(path, options, part_size, keeps_empty_rows)
+
+
+def _read_text(path: Path, options: ReadOptions, part_size: int | None, keeps_empty_rows: bool) -> Iterator[Source]:
+    """The search for totals may read the parts twice, which a pipe does not allow, so that is copied first."""
+    with copied(path) if part_size and not path.is_file() else nullcontext(path) as readable:
+        yield from without_totals(partial(read_delimited, readable, options, part_size, keeps_empty_rows), options)
 
 
 def _format(path: Path) -> str:

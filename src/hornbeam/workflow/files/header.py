@@ -17,7 +17,8 @@ from hornbeam.workflow.source import Notes, ReadOptions, Source
 
 SAMPLE_ROWS = 200
 _MOST_SUBHEADERS = 3
-_CERTAIN, _DOUBTFUL = 1e-4, 0.05  # chances that an ordinary row looks as much like column numbers
+_CERTAIN = 1e-4  # the chance that an ordinary row looks as much like column numbers
+_DOUBTFUL = 0.05
 _QUANTITY = re.compile(r"[^\w(\[]{0,2}\d[\d .,:/'+eETZ-]*\W?")  # a number, a date or a time
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 _COLUMN_NUMBER = re.compile(r"[(\[-]?([0-9]{1,5})(?:[)\]]|\.0?)?")  # a spreadsheet turns (1) into -1
@@ -141,7 +142,9 @@ def _repeated_headers(cells: pl.DataFrame, header: Header, start: int) -> list[i
         row = [str(cell or "") for cell in cells.row(position)]
         return [row[0].removeprefix("\ufeff").strip('"'), *row[1:]]  # each joined file brings its byte-order mark
 
-    found = []
+    # A part may begin within a repeated header.
+    firsts = range(min(len(header.rows) - 1, cells.height))
+    found = [position for position in firsts if texts(position) in header.rows[1:]]
     for position in suspects:
         row = texts(position)
         if row == names:
@@ -152,7 +155,7 @@ def _repeated_headers(cells: pl.DataFrame, header: Header, start: int) -> list[i
                 f"row {start + 1 + position} repeats the header with the columns in another order; "
                 "give the files that were joined the same order"
             )
-    return found
+    return sorted(set(found))
 
 
 def _count_subheaders(table: list[list[str]], header_row: int, options: ReadOptions, notes: Notes) -> int:
@@ -188,7 +191,8 @@ def _chance_of_numbering(row: list[str], values: list[list[str]]) -> float:
         return 1.0
     first = min(numbers)
     is_counting = all(number - position == numbers[first] - first for position, number in numbers.items())
-    is_alone = not any(row[first + len(numbers) :]) and all(len(cell.strip("()")) < 2 for cell in row[:first])
+    has_gap = any(row[end] or any(record[end] for record in values) for end in range(first + len(numbers), len(row)))
+    is_alone = not has_gap and all(len(cell.strip("()")) < 2 for cell in row[:first])
     if not is_counting or not is_alone or numbers[first] > first + 1:
         return 1.0
 
@@ -207,11 +211,15 @@ def _chance_of_numbering(row: list[str], values: list[list[str]]) -> float:
         is_unlike.append(any(column) and not any(resembles(cell, position) for cell in column))
     if any(_BRACKETED.fullmatch(cell) for cell in row[first:]) and all(is_unlike[first:]):
         return 0.0
-    # One odd cell is ordinary, unless it is the empty corner that such a row often has.
-    if sum(is_unlike) < 2 and not (is_unlike[0] and not row[0] and len(numbers) > 2):
+    # One odd cell is ordinary, unless it is the empty corner that such a row often has. Two prove nothing alone.
+    has_corner = is_unlike[0] and not row[0]
+    n_unlike = sum(is_unlike)
+    if n_unlike < 2 and not (has_corner and len(numbers) > 2):
         return 1.0
-    chance = math.pow(len(values) + 1, -sum(is_unlike))
-    return min(chance, _DOUBTFUL) if is_unlike[0] and not row[0] else chance
+    chance = math.pow(len(values) + 1, -n_unlike)
+    if has_corner:
+        return min(chance, _DOUBTFUL)
+    return chance if n_unlike > 2 else max(chance, _DOUBTFUL)
 
 
 def _holds_units(row: list[str], values: list[list[str]], missing: Sequence[str]) -> bool:
@@ -232,4 +240,6 @@ def _holds_units(row: list[str], values: list[list[str]], missing: Sequence[str]
             units.append(row[position])
         elif not _BRACKETED.fullmatch(row[position]):
             return False
-    return len(set(units)) > 1 or any(map(_BRACKETED.fullmatch, units))
+    # A single word may be a faulty value, unless it is a sign such as $ or [kg], or the row is otherwise empty.
+    is_alone = row.count("") == len(row) - len(units) > 1
+    return len(set(units)) > 1 or any(is_alone or (not unit[0].isalnum() and not unit[-1].isalnum()) for unit in units)

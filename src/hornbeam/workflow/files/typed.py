@@ -3,10 +3,12 @@
 Every row is a record, so nothing is searched for titles or totals. Each reader yields frames of equal types.
 """
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,6 +20,7 @@ PARQUET = frozenset({".parquet", ".pq"})
 FEATHER = frozenset({".feather", ".arrow", ".ipc"})
 JSON_LINES = frozenset({".jsonl", ".ndjson", ".json"})
 _BYTES_PER_CELL = 4
+_SAMPLE_LINES = 10
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -49,7 +52,7 @@ def count_cells(path: Path) -> int:
 
 def read_json_lines(path: Path, encoding: str, part_size: int | None) -> Iterator[pl.DataFrame]:
     """One object to a line. A column's type fits its values in all lines, so parts take a first pass to find it."""
-    with _reporting_damage(path, "JSON Lines file, with one object on each line"):
+    try:
         if part_size is None:
             for text in _lines(path, encoding, None):
                 yield _in_order(pl.read_ndjson(text, infer_schema_length=None), text)
@@ -60,12 +63,34 @@ def read_json_lines(path: Path, encoding: str, part_size: int | None) -> Iterato
         for text in _lines(path, encoding, part_size):
             first_text = first_text or text
             yield _in_order(pl.read_ndjson(text, schema=schema), first_text)
+    except pl.exceptions.PolarsError as error:
+        fault = _first_fault(path, encoding) or error
+        raise ValueError(f"{path} is not a readable JSON Lines file, with one object on each line: {fault}") from error
 
 
 def _in_order(frame: pl.DataFrame, first_text: bytes) -> pl.DataFrame:
-    """The first line's columns, then the others by name. Where lines differ, polars orders them anew in each run."""
-    first_names = list(json.loads(first_text.lstrip().partition(b"\n")[0]) or ())
-    return frame[first_names + sorted({*frame.columns} - {*first_names})]
+    """The columns of the fullest early line, then the others by name. Polars' order changes from run to run."""
+    lines = filter(bytes.strip, islice(io.BytesIO(first_text), _SAMPLE_LINES))
+    names = max((list(json.loads(line) or ()) for line in lines), key=len, default=[])
+    return frame[names + sorted({*frame.columns} - {*names})]
+
+
+def _first_fault(path: Path, encoding: str) -> str | None:
+    """The first line that is no JSON object, since polars' errors name none."""
+
+    def refuse(constant: str) -> None:
+        raise ValueError(f"JSON has no {constant}; write null")
+
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if line.strip() and not isinstance(
+                    json.loads(line.removeprefix("\ufeff"), parse_constant=refuse), dict
+                ):
+                    return f"line {number} is not an object"
+            except (ValueError, RecursionError) as error:
+                return f"line {number}, {line.strip()!r:.40}: {getattr(error, 'msg', error)}"
+    return None
 
 
 def _lines(path: Path, encoding: str, part_size: int | None) -> Iterator[bytes]:

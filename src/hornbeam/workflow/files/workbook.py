@@ -21,7 +21,7 @@ _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 def read_workbook(path: Path, options: ReadOptions, keeps_empty_rows: bool) -> Source:
     notes = Notes()
     with unpacked(path) as plain, plain.open("rb") as file:
-        rows, merged = _read_rows(file, path, options.sheet, notes)
+        rows, merged = _read_rows(file, path, options, keeps_empty_rows, notes)
     rows = rows[: max(len(rows) - (options.skip_footer or 0), 0)]
     sample = [list(map(_text, row)) for row in rows[options.skip_rows or 0 :][:SAMPLE_ROWS]]
     header = find_header(sample, options, notes, keeps_empty_rows)
@@ -31,12 +31,17 @@ def read_workbook(path: Path, options: ReadOptions, keeps_empty_rows: bool) -> S
     return named_table(cells, header, start, None, notes, spacers=[] if keeps_empty_rows else None)
 
 
-def _read_rows(file: IO[bytes], path: Path, sheet: str | None, notes: Notes) -> tuple[list[list[Any]], list[_Range]]:
+def _read_rows(
+    file: IO[bytes], path: Path, options: ReadOptions, keeps_empty_rows: bool, notes: Notes
+) -> tuple[list[list[Any]], list[_Range]]:
     """A sheet's cells, and the ranges of them that are merged."""
     calamine = require("python_calamine", "reading a workbook", "python-calamine")
     suffix = content_suffix(path)
+    sheet = options.sheet
+    has_tables = suffix in (".xlsx", ".xlsm") and zipfile.is_zipfile(file)
+    file.seek(0)
     try:
-        workbook = calamine.CalamineWorkbook.from_filelike(file, load_tables=suffix == ".xlsx")
+        workbook = calamine.CalamineWorkbook.from_filelike(file, load_tables=has_tables)
         names = workbook.sheet_names
         if sheet is None:
             shown = [each for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
@@ -47,15 +52,22 @@ def _read_rows(file: IO[bytes], path: Path, sheet: str | None, notes: Notes) -> 
             raise ValueError(f"{path} has no sheet {sheet!r}; it has {listing(names)}")
         page = workbook.get_sheet_by_name(sheet, load_merged_cells=suffix != ".ods")
         rows = list(page.to_python(skip_empty_area=False))
-        if suffix == ".xlsx" and rows:
-            rows += [[""] * len(rows[0]) for _ in range(len(rows), _declared_height(workbook, sheet))]
+        if has_tables and len(rows) > 1:
+            # A program that writes a table's total row cannot compute it, and saves zeros.
+            is_open = options.totals != "keep" and options.skip_footer is None
+            may_be_total = is_open and all(isinstance(cell, str) or cell == 0 for cell in rows[-1])
+            height = _declared_height(workbook, sheet) if may_be_total or keeps_empty_rows else 0
+            if may_be_total and 0 in rows[-1] and height == len(rows) - 1:
+                notes.append(f"Row {len(rows)} is left out as the total row of an Excel table.")
+                rows.pop()
+            rows += [[""] * len(rows[0]) for _ in range(len(rows), height)]
         return rows, _merged_in_ods(file, sheet) if suffix == ".ods" else page.merged_cell_ranges
     except (calamine.CalamineError, zipfile.BadZipFile, ET.ParseError) as error:
         raise ValueError(f"{path} is not a readable workbook: {error}") from error
 
 
 def _declared_height(workbook: Any, sheet: str) -> int:
-    """Where the sheet's Excel tables end. Nothing else shows that empty rows at the bottom are records."""
+    """Where the values of the sheet's Excel tables end. Only that shows empty rows at the bottom to be records."""
     tables = map(workbook.get_table_by_name, workbook.table_names)
     return max((table.end[0] + 1 for table in tables if table.sheet == sheet and table.end), default=0)
 

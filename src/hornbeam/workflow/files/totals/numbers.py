@@ -12,7 +12,9 @@ Marks = dict[str, str]  # for each column of numbers, its decimal mark: "point" 
 
 MOST_COLUMNS = 64
 _SAMPLE_CELLS = 24
-_NUMBER_LIKE = re.compile(r"\(?[^\w(<>~]{0,3}(?:[A-Z]{1,3}\W{1,2})?\d[\d\s.,']*(?:[eE][+-]?\d+)?(?:\s?[^\d\s-]{0,4})\)?")
+_NUMBER_LIKE = re.compile(
+    r"\(?[^\w(<>~]{0,3}(?:[A-Z]{1,3}\W{1,2})?\d[\d\s.,']*(?:[eE][+-]?\d+)?(?:\s?[^\d\s-]{0,4})\)?"
+)
 _DECIMAL_COMMA = re.compile(r",(?:\d{1,2}|\d{4,})\b|\.\d{3}[.,]\d|\b0,")
 _DECIMAL_POINT = re.compile(r"\.(?:\d{1,2}|\d{4,})\b|,\d{3}[.,]\d|\b0\.")
 

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.workflow.files.totals.numbers import MOST_COLUMNS, Marks, number_columns, read_values
-from hornbeam.workflow.files.totals.search import BOTTOM_ROWS, find_totals
+from hornbeam.workflow.files.totals.search import BOTTOM_ROWS, SUMMARY_ROWS, find_totals, names_a_summary
 from hornbeam.workflow.files.totals.sums import Sums
 from hornbeam.workflow.source import ReadOptions, Source
 
@@ -60,7 +60,9 @@ class _Screen:
 
     def __init__(self, top: pl.DataFrame, marks: Marks) -> None:
         self._marks = marks
-        values = np.nan_to_num(read_values(top, marks))
+        values = read_values(top, marks)
+        self._has_usual_gaps = np.isnan(values[:, -1:]).any()
+        values = np.nan_to_num(values)
         ordinary = values[2:]  # the first two rows may be a grand total and a subtotal
         self._largest = np.abs(ordinary).max(axis=0)
         self._largest[self._largest == 0] = np.inf  # beside zeros, any value would seem large
@@ -79,18 +81,26 @@ class _Screen:
         if self._at_top or not self._marks:
             return self._at_top
         last_name = next(reversed(self._marks))
-        if is_thorough or self._has_sum_of_all_above(part, last_name):
+        values = read_values(part, {last_name: self._marks[last_name]})[:, 0]
+        gaps = np.flatnonzero(np.isnan(values))
+        values[gaps] = 0
+        if is_thorough or self._has_sum_of_all_above(values) or (is_last and names_a_summary(part.tail(SUMMARY_ROWS))):
             return [last_name]
-        if not is_last:
-            return []
-        bottom = np.nan_to_num(read_values(part.tail(_TOP_ROWS), self._marks))
-        # A column that grows, such as a running number, is large all along the bottom.
-        beside = np.abs(bottom[:-BOTTOM_ROWS]).max(axis=0, initial=0)
-        return self._names((np.abs(bottom[-BOTTOM_ROWS:]) > np.maximum(self._least_total, 3 * beside)).any(axis=0))
+        # A total leaves empty what it does not sum.
+        if len(gaps) and not self._has_usual_gaps and (names := self._with_large(part[gaps[:BOTTOM_ROWS]], part)):
+            return names
+        return self._with_large(part.tail(BOTTOM_ROWS), part.tail(_TOP_ROWS)) if is_last else []
 
-    def _has_sum_of_all_above(self, part: pl.DataFrame, name: str) -> bool:
-        values = read_values(part, {name: self._marks[name]})[:, 0]
-        values[np.isnan(values)] = 0
+    def _with_large(self, rows: pl.DataFrame, around: pl.DataFrame) -> list[str]:
+        """The columns in which one of the rows dwarfs both the top of the table and the first rows of ``around``.
+
+        The latter tell a total from the values of a column that grows, such as a running number.
+        """
+        sizes = np.abs(np.nan_to_num(read_values(rows, self._marks)))
+        usual = np.abs(np.nan_to_num(read_values(around.head(_TOP_ROWS)[:-BOTTOM_ROWS], self._marks)))
+        return self._names((sizes > np.maximum(self._least_total, 3 * usual.max(axis=0, initial=0))).any(axis=0))
+
+    def _has_sum_of_all_above(self, values: NDArray[np.float64]) -> bool:
         running = self._sum + np.cumsum(values)
         self._sum = running[-1]
         large = np.abs(values) > self._largest[-1]

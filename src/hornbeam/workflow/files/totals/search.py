@@ -17,6 +17,7 @@ from hornbeam.workflow.files.totals.numbers import MOST_COLUMNS, Marks, read_val
 from hornbeam.workflow.files.totals.sums import Sums, are_recurrences
 
 BOTTOM_ROWS = 60  # in which the last total may stand above notes
+SUMMARY_ROWS = 4  # at the end, such as a total, a mean and a count
 _CERTAIN = math.log(1e6)
 _DOUBTFUL = math.log(2e4)
 _NAMED_EVIDENCE = _CERTAIN  # of a label such as "Total", given that the sums are right
@@ -31,7 +32,6 @@ _TOTAL_WORDS = (
 _TOTAL_SIGNS = "[合小总總総][计計]"  # these are written without spaces around them
 _TOTAL_LABEL = re.compile(rf"(?i)(?:^\W*|\s(?=\w+\W*$))(?:{_TOTAL_WORDS})(?!\w)|{_TOTAL_SIGNS}")
 _TOTAL_ALONE = re.compile(rf"(?i)\W*(?:{_TOTAL_WORDS}|{_TOTAL_SIGNS})\W*")
-_SUMMARY_ROWS = 4  # such as a total, a mean and a count
 _MEAN_LABEL = re.compile(r"(?i)(?:average|mean|mittelwert|durchschnitt|moyenne|promedio|平均)\W*")
 
 _Floats = NDArray[np.float64]
@@ -80,6 +80,12 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
     return totals
 
 
+def names_a_summary(rows: pl.DataFrame) -> bool:
+    """Whether a cell of these few rows says no more than "Total" or "Mean"."""
+    labels = {cell for row in rows[rows.columns[:MOST_COLUMNS]].rows() for cell in row if isinstance(cell, str)}
+    return any(_TOTAL_ALONE.fullmatch(label) or _MEAN_LABEL.fullmatch(label) for label in labels)
+
+
 def _findings(values: _Floats, labels: "_Labels", order: _Rows) -> Iterator[_Finding]:
     """The sets of rows that sum those before them in ``order``, which runs from the top or from the bottom."""
     sums = Sums(values[order])
@@ -88,7 +94,7 @@ def _findings(values: _Floats, labels: "_Labels", order: _Rows) -> Iterator[_Fin
         key = start, tuple(rows)
         best_by_rows[key] = max(evidence, best_by_rows.get(key, -math.inf))
     for (start, proposed), evidence in best_by_rows.items():
-        if len(proposed) > 8 and len(sums.prove(proposed[:8], start).totals) < 5:
+        if len(proposed) > 4 and len(sums.prove(proposed[:4], start).totals) < 3:
             continue  # a common label would take long to refute row by row
         proof = sums.prove(proposed, start)
         if proof.evidence > 0 and 4 * len(proof.totals) >= 3 * len(proposed):
@@ -162,7 +168,7 @@ class _Labels:
     def lone(self, pattern: re.Pattern[str], rows: _Rows) -> set[int]:
         """The rows at either end of ``rows`` with a label that fits the pattern, and that no other row has."""
         found = set()
-        ends = np.union1d(rows[:1], rows[-_SUMMARY_ROWS:]).tolist() if len(rows) > 2 else []
+        ends = np.union1d(rows[:1], rows[-SUMMARY_ROWS:]).tolist() if len(rows) > 2 else []
         for column in self._columns:
             for row in ends:
                 label = column[row]
