@@ -22,7 +22,7 @@ _CERTAIN = math.log(1e6)
 _DOUBTFUL = math.log(2e4)
 _NAMED_EVIDENCE = _CERTAIN  # of a label such as "Total", given that the sums are right
 _ALIKE_EVIDENCE = math.log(100)  # at most, of another label or an empty cell that only the totals have
-_GRAND_EVIDENCE = math.log(5e4)  # of the first or last row, in a table that has subtotals
+_GRAND_EVIDENCE = math.log(2e3)  # of the first or last row, in a table that has subtotals
 
 _TOTAL_WORDS = (
     r"(?:grand|sub|sous)?[ -]?tota(?:l|ls|le|li|les|lt|al)|sum|summ[ae]|som|somme|som?ma|suma|(?:ins)?gesamt\w*|"

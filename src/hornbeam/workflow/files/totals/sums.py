@@ -7,6 +7,7 @@ Evidence is the logarithm of how much likelier the numbers are if the rows are t
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ _Flags = NDArray[np.bool_]
 _SHARE_SUMMED = 0.7  # of the numbers in a row of totals; the others are means, years, ranks and the like
 _LEAST_SHARE_SUMMED = 1 / 6
 _MOST_FIRST_TOTALS = 4
+_MOST_CANDIDATES = 6  # for each further total
 _MOST_LEVELS = 3  # of totals directly below one another
 _RECURRENCE_ROWS = 24
 _MOST_WEIGHED = 30  # totals, which settle the matter for all the others
@@ -38,6 +40,7 @@ class Sums:
         self._terms = np.where(np.isnan(values), 0.0, values)
         self._steps = _last_digits(self._terms)
         self._n_numbers = np.count_nonzero(self._terms, axis=1)
+        self._has_negatives = (self._terms < 0).any(axis=0)
         self._running = _running_sums(self._terms)
 
     def first_totals(self) -> Iterator[tuple[int, int]]:
@@ -64,19 +67,9 @@ class Sums:
         rows = np.array([first])
         columns = self._match(rows, self._running[rows] - self._running[start], rows - start)[0]
         totals = [first]
-        group, candidates = self._next_totals(first + 1, columns)
-        while candidates:
-            # Among small numbers a row may be a sum by chance, so one is preferred that a further total follows.
-            for row in candidates:
-                following = self._next_totals(row + 1, columns)
-                if following[1] or row >= len(self._values) - _MOST_LEVELS:
-                    break
-            else:
-                row = candidates[0]
-                if self._evidence(row, group, np.ones(len(self._values), bool)).sum() < math.log(1e4):
-                    break
+        while (following := self._next_total(totals[-1] + 1, columns)) is not None:
+            group, row = following
             totals += [*range(totals[-1] + 1, group), row]
-            group, candidates = following
         last_rows = list(range(totals[-1] + 1, len(self._values)))
         if 0 < len(last_rows) < _MOST_LEVELS and self.prove(totals + last_rows, start).totals == totals + last_rows:
             return totals + last_rows
@@ -130,24 +123,44 @@ class Sums:
         promising[promising] = agreeing + others > math.log(least_odds)
         return promising
 
-    def _next_totals(self, start: int, columns: _Flags) -> tuple[int, list[int]]:
-        """Where the next group begins, and the first few rows that may be its total in ``columns``.
+    def _next_total(self, start: int, columns: _Flags) -> tuple[int, int] | None:
+        """Where the next group begins, and its total in ``columns``.
 
-        It begins at ``start``, or a little later if totals of totals stand there.
+        A row may be a sum by chance, so one is preferred that the table's end or a further total follows. After a
+        small number, that total must be exact, as rounding could hide the row's place in it.
         """
+        unconfirmed = None
+        for group, row in islice(self._candidates(start, columns), _MOST_CANDIDATES):
+            if row >= len(self._values) - _MOST_LEVELS:
+                return group, row
+            is_large = np.log(1 + np.abs(self._terms[row, columns]) / self._steps[columns]).sum() > math.log(1e4)
+            for next_group, next_row in islice(self._candidates(row + 1, columns), _MOST_CANDIDATES):
+                error = self._terms[next_row] - (self._running[next_row] - self._running[next_group])
+                if is_large or (np.abs(error) < self._steps / 2)[columns].all():
+                    return group, row
+            if is_large:
+                unconfirmed = unconfirmed or (group, row)
+        return unconfirmed
+
+    def _candidates(self, start: int, columns: _Flags) -> Iterator[tuple[int, int]]:
+        """The nearest (first row of a group, its sum). Totals of totals may stand at ``start``, before the group."""
         n_rows = len(self._values)
-        length = 64
-        while True:
-            for group in range(start, min(start + _MOST_LEVELS, n_rows - 1)):
-                rows = np.arange(group + 1, min(group + length, n_rows))
+        searched = start
+        while searched < n_rows:
+            end = min(start + max(8 * (searched - start), 64), n_rows)
+            for group in range(start, min(start + _MOST_LEVELS, end)):
+                if group > start and not self._may_be_grand(group - 1, start - 1, columns):
+                    break
+                rows = np.arange(max(group + 1, searched), end)
                 sums = self._running[rows] - self._running[group]
                 matches = self._match(rows, sums, rows - group)
                 agrees = (matches | ((sums == 0) & (self._terms[rows] == 0)))[:, columns].all(axis=1)
-                if (found := rows[agrees & matches.any(axis=1)]).size:
-                    return group, found[:3].tolist()
-            if start + length >= n_rows:
-                return start, []
-            length *= 8
+                yield from ((group, int(row)) for row in rows[agrees & matches.any(axis=1)])
+            searched = end
+
+    def _may_be_grand(self, row: int, subtotal: int, columns: _Flags) -> bool:
+        """Whether the row is at least as large as the subtotal above it, or negative terms may have made it smaller."""
+        return bool(((self._terms[row] >= self._terms[subtotal]) | self._has_negatives)[columns].all())
 
     def _evidence(self, row: int, start: int, is_ordinary: _Flags) -> _Floats:
         """For each column, that ``row`` is the sum of the ordinary rows from ``start``."""
