@@ -1,8 +1,10 @@
 """The errors that users meet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,3 +40,38 @@ def refuse_labels(user: str, labels: NDArray[Any], bad: NDArray[np.bool_], wante
             f"{user} needs labels {wanted}, which fails for {np.count_nonzero(bad)} of them; "
             f"the first is {labels[column, row]:g}, in row {row}"
         )
+
+
+def listing(values: Sequence[object], limit: int = 8) -> str:
+    """The first few values, quoted, so that control characters do not reach the terminal."""
+    more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
+    return ", ".join(f"{value!r:.40}" for value in values[:limit]) + more
+
+
+Style = Literal["flags", "keywords", "reading"]
+_style: ContextVar[Style] = ContextVar("style", default="keywords")
+
+
+@contextmanager
+def settings_as(style: Style) -> Iterator[None]:
+    """Within it, messages name settings as flags of a command, as keywords, or as entries of Auto's ``reading``."""
+    token = _style.set(style)
+    try:
+        yield
+    finally:
+        _style.reset(token)
+
+
+def setting(name: str, value: object = None, flag: str | None = None) -> str:
+    """A setting as the caller would type it: ``--decimal comma``, or ``decimal='comma'``.
+
+    ``flag`` is the command's name for it, if that is not the keyword with hyphens.
+    """
+    style = _style.get()
+    if style == "flags":
+        flag = flag or "--" + name.replace("_", "-")
+        if isinstance(value, dict):
+            return " ".join(f"{flag} {key}={item}" for key, item in value.items())
+        return flag if value is None or value is True else f"{flag} {value}"
+    spelled = "..." if value is None else repr(value)
+    return f"{name}={spelled}" if style == "keywords" else f"reading={{{name!r}: {spelled}}}"

@@ -80,6 +80,7 @@ def test_the_number_of_columns_must_agree(width):
         (pl.DataFrame({"x": ["b"]}), TEXT, [1]),
         ([[2], [0], [NAN], [3], [-1]], TEXT, [2, 0, -1, -1, -1]),
         (column([30, 10, 40]), TENS, [2, 0, -1]),
+        (column(["30", "10.0", "?", "40"]), TENS, [2, 0, -1, -1]),
         (column([30, NAN], "category"), TENS, [2, -1]),
         (column([0, 1], "category"), TENS, [-1, -1]),
         ([[30.0], [NAN], [np.inf]], TENS, [2, -1, -1]),
@@ -124,18 +125,18 @@ def test_a_column_of_nulls_is_missing_whatever_its_type(data, schema):
         (column([0, 1]), TEXT, "holds numbers"),
         (column([0, 1], "category"), TEXT, "holds numbers"),
         ([[0.5]], TEXT, "holds numbers"),
-        (column(["10"]), TENS, "holds text"),
-        (column(["a"]), CODES, "bare codes"),
-        (column(["a"]), NUMBER, "holds text"),
+        (column(["ten"]), TENS, "'ten' is not a number"),
+        (column(["a"]), CODES, "'a' is not a number"),
+        (column(["a"]), NUMBER, "'a' is not a number"),
         ([[0], [2]], TENS, "positions or labels"),
         (column([1.5e9]), TIME, "kind number.*kind datetime"),
-        (column(["2020-01-01"]), TIME, "kind text.*kind datetime"),
+        (column(["1.5e9"]), TIME, "is not a date"),
         (column([1], "timedelta64[s]"), TIME, "kind duration"),
         (column([1], "datetime64[s]"), NUMBER, "kind datetime"),
     ],
 )
 def test_ambiguous_columns_are_refused(data, schema, message):
-    with pytest.raises(ValueError, match=f"column 'x' .*{message}|column 0 .*{message}"):
+    with pytest.raises(ValueError, match=f"column 'x'.*{message}|column 0 .*{message}"):
         conform(to_table(data), schema)
 
 
@@ -208,4 +209,4 @@ def test_declared_codes_and_numeric_labels_are_not_confused():
     with pytest.raises(ValueError, match=r"bare codes \(0, 1, 2\) may be their positions or labels"):
         positions(labelled, to_table([[0], [1], [2]], feature_types=["c"]).schema)
     assert positions(labelled, to_table([[1], [2], [3]], feature_types=["c"]).schema) == [0, 1, 2]
-    assert positions([[1], [2]], to_table(labelled).schema) == [0, 1]
+    assert positions(column([1, 2]), to_table(labelled).schema) == [0, 1]

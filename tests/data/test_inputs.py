@@ -142,7 +142,7 @@ def test_a_slice_of_a_polars_categorical_has_only_its_own_levels():
         (pd.Series([1, None, 0], dtype="Float32"), "float"),
         (pd.Series([1, None, 0], dtype="int64[pyarrow]"), "int"),
         (pd.Series([True, None, False], dtype="boolean"), "i"),
-        (pd.Series([True, pd.NA, False], dtype=object), "float"),
+        (pd.Series([True, pd.NA, False], dtype=object), "i"),
         (pd.Series([Decimal(1), None, Decimal(0)]), "float"),
         (pd.Series([1, NAN, 0], dtype="Sparse[float]"), "float"),
         (pl.Series([1, None, 0]), "int"),

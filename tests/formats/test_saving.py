@@ -42,8 +42,8 @@ def test_gains_beyond_float32_survive(gain):
 
 
 def test_a_newer_format_is_refused():
-    newer = (FIXTURES / "hornbeam-1.json").read_bytes().replace(b'format\\":1', b'format\\":2')
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade Hornbeam"):
+    newer = (FIXTURES / "hornbeam-1.json").read_bytes().replace(b'format\\":1', b'format\\":3')
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade Hornbeam"):
         load(newer)
 
 

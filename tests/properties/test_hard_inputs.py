@@ -93,7 +93,7 @@ def test_numbers_among_text_match_as_integers_or_floats():
 @pytest.mark.parametrize("rows", [np.array([[10.0]]), np.array([[1], [2]], object)])
 def test_numbers_that_spell_text_levels_are_not_taken_for_positions(rows):
     booster = fitted(np.array([1, 2, 10, "many"], object)[STEPS, None], STEPS)
-    with pytest.raises(ValueError, match="but the model's level is the text '1"):
+    with pytest.raises(ValueError, match="may be positions or labels"):
         booster.inplace_predict(rows)
 
 
@@ -153,11 +153,10 @@ def test_groups_without_a_pair_to_rank_are_refused(qid):
         xgb.XGBRanker().fit(X, STEPS % 2, qid=qid)
 
 
-def test_quantities_that_became_text_are_refused_unless_declared_levels():
+def test_quantities_that_became_text_are_read_as_numbers_unless_declared_levels():
     text = [" ", *X[1:, 0].round(3).astype(str).tolist()]
     for data in column(text), column([" ", *X[1:, 0]]), pl.DataFrame({"c": text}), np.column_stack([X[:, 0], text]):
-        with pytest.raises(ValueError, match="holds numbers as text"):
-            fitted(data, Y)
+        assert fitted(data, Y).feature_types[-1] == "float"
     for data in column(text, "category"), pl.DataFrame({"c": text}).cast(pl.Categorical):
         booster = fitted(data, Y)
         assert_array_equal(booster.predict(xgb.DMatrix(column(text))), booster.inplace_predict(data))

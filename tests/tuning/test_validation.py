@@ -70,5 +70,5 @@ def test_groups_are_the_queries_of_a_ranking():
     assert result.score == pytest.approx(per_user(np.arange(1200), result.predictions), abs=0.01)  # ties differ
     tuned = hornbeam.tune(table, "stars", group="qid", log=None, **options)
     assert tuned.scores["ndcg@3"] == pytest.approx(per_user(tuned.held_out_rows, tuned.held_out_predictions), abs=0.03)
-    with pytest.raises(ValueError, match="--group qid"):
+    with pytest.raises(ValueError, match="group='qid'"):
         hornbeam.cross_validate(table, "stars", **options)

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from hornbeam.errors import settings_as
 from hornbeam.workflow.dataset import read_dataset
 from hornbeam.workflow.source import ReadOptions
 
@@ -37,6 +38,12 @@ def swap(text, *pairs):
 
 def dated(*dates):
     return swap(CLEAN, "2024-01-31", dates[0], "2024-02-01", dates[1], "2023-12-25", dates[2])
+
+
+@pytest.fixture(autouse=True)
+def as_on_the_command_line():
+    with settings_as("flags"):
+        yield
 
 
 @pytest.fixture
@@ -121,7 +128,7 @@ def test_a_refusal_names_the_flag_that_mends_it(read, content, message, options)
         ("Title\n\n" + swap(CLEAN, "\nOslo,40.25", "\n\nOslo,forty"), "'area', row 7: 'forty'"),
         (swap(CLEAN, "2024-02-01", "2024-02-30"), "'listed', row 3: '2024-02-30' is not a date"),
         (swap(CLEAN, "price", "prize"), "did you mean 'prize'"),
-        (swap(CLEAN, "2.5\n", "inf\n"), "row 3: inf cannot be a target"),
+        (swap(CLEAN, "2.5\n", "inf\n"), "row 3: 'inf' cannot be a target"),
         ("x,price\n1,5\n2,5\n", "at least two different values"),
         ("price\n1.5\n2.5\n", "no column to learn from"),
     ],
@@ -151,7 +158,7 @@ def test_an_ambiguous_date_is_not_guessed(column):
     "values",
     [
         ("n.d.", "n.d.", "n.d.", "1", "2"),
-        ("12 kg", "13 kg"),
+        ("12 kg", "13 lb"),
         ("1", "2", "<5"),
         ("1.5", "2,5"),
         ("(5)", "(6)"),
@@ -234,7 +241,7 @@ def test_parquet_types(tmp_path):
     with pytest.raises(ValueError, match=r"'nested'.*--drop"):
         read_dataset(tmp_path / "t.PARQUET", "y", ReadOptions())
     dataset = read_dataset(tmp_path / "t.PARQUET", "y", ReadOptions(), drop=["nested"])
-    assert dataset.features.row(1) == ("1", 1.5, 1.25, datetime(2024, 1, 31), 60)
+    assert dataset.features.row(1) == ("1", 1.5, 1.25, datetime(2024, 1, 31), timedelta(minutes=1))
     assert dataset.labels.tolist() == [0.5, 1.5, 1.5]
 
 

@@ -5,17 +5,16 @@ import polars as pl
 import pytest
 
 import hornbeam
-from hornbeam.workflow.columns import Column, Kind
+from hornbeam.data.inputs.tables import to_table
 from hornbeam.workflow.dataset import Dataset
 from hornbeam.workflow.fitting import recipe
 from hornbeam.workflow.fitting.job import fit
 from hornbeam.workflow.scores import score
-from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target
 
 
 def dataset_of(x, labels):
-    return Dataset(pl.DataFrame({"x": x}), labels, [Column("x", Kind.NUMBER)], Target("y"), ReadOptions(), [])
+    return Dataset(to_table(pl.DataFrame({"x": x})), labels, Target("y"), [])
 
 
 def test_every_class_has_a_row_to_grow_on():

@@ -95,7 +95,7 @@ def test_identifiers_are_left_out_unless_kept():
     )
     dataset = read_dataset(frame, "y", ReadOptions())
     assert dataset.features.columns == ["day", "shop_id"]
-    assert "left out as identifiers: 'id', 'policy'; --keep" in dataset.notes[0]
+    assert "left out as identifiers: 'id', 'policy'; keep=" in dataset.notes[0]
     assert read_dataset(frame, "y", ReadOptions(keep=["ID"]), text=["policy"]).features.width == 4
 
 
@@ -125,7 +125,7 @@ def test_a_column_of_an_extension_type_is_refused_by_name(tmp_path):
     frame.to_parquet(path := tmp_path / "t.parquet")
     if pl.read_parquet_schema(path)["month"].is_integer():
         pytest.skip("this polars reads periods as their numbers")
-    with pytest.raises(ValueError, match=r"column 'month' holds .*period.*; use --drop"):
+    with pytest.raises(ValueError, match=r"column 'month' cannot be used.*period.*drop="):
         read_dataset(path, "y", ReadOptions())
     assert read_dataset(path, "y", ReadOptions(), drop=["month"]).features.columns == ["x"]
 

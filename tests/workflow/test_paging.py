@@ -93,7 +93,7 @@ def test_a_late_fault_is_named_by_its_row(column, value, message, flats, tmp_pat
 
 def test_other_formats_are_refused(tmp_path, capsys):
     (path := tmp_path / "rows.libsvm").write_text("1 0:1\n0 1:1\n")
-    assert "reads CSV, TSV and Parquet" in train(path, capsys, "--external-memory", target="label")
+    assert "reads CSV, TSV, Parquet" in train(path, capsys, "--external-memory", target="label")
 
 
 @pytest.mark.parametrize(
@@ -109,5 +109,5 @@ def test_a_container_limits_the_memory(line, file, tmp_path):
 
 def test_a_label_seen_only_in_rows_whose_target_is_marked_missing_is_no_level(tmp_path):
     (tmp_path / "t.csv").write_text("town,price\n" + "Oslo,1.5\nAlta,2.5\nBodo,NA\n" * 9)
-    [column] = paging.read_paged_dataset(tmp_path / "t.csv", "price", ReadOptions()).columns
-    assert column.levels == ["Alta", "Oslo"]
+    schema = paging.read_paged_dataset(tmp_path / "t.csv", "price", ReadOptions()).table.schema
+    assert schema.categories[0].labels.tolist() == ["Alta", "Oslo"]

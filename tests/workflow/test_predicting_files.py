@@ -61,7 +61,7 @@ def test_parts_give_the_output_of_the_whole(table, tmp_path, small_parts, suffix
     assert (tmp_path / "whole.csv").read_text().startswith("id,prediction,shap_size,shap_shop,base_value\n0000,")
 
 
-def test_a_late_value_settles_the_decimal_mark_and_date_order_of_early_parts(predict, small_parts):
+def test_every_part_is_read_as_in_training_unless_some_part_belies_that(predict, small_parts):
     rows = [f"{i % 9 + 1}.{i:03};{i % 12 + 1:02}/{i % 11 + 1:02}/2024;{i % 9 + i % 12}" for i in range(200)]
     text = "\n".join(["x;day;y", *rows, "1.000,5;31/01/2024;3", ""])
     model = trained(pl.read_csv(text.encode(), separator=";", infer_schema=False).with_columns(pl.col("y") + ".5"))
@@ -70,7 +70,7 @@ def test_a_late_value_settles_the_decimal_mark_and_date_order_of_early_parts(pre
     small_parts()
     assert_frame_equal(predict(model, text)[0], whole)
     assert_frame_equal(predict(model, text + "Source: a survey\n", skip_footer=1)[0], whole)
-    with pytest.raises(ValueError, match=r"'x', row 202: '1.000,5' is not a number"):
+    with pytest.raises(ValueError, match=r"'x', row 3 .*'2.001' may have a decimal mark"):
         predict(model, text.replace("1.000;", "0.5;", 1))
 
 
@@ -121,7 +121,7 @@ def test_nameless_features_are_taken_in_order(predict):
     X = np.random.default_rng(0).normal(size=(60, 2))
     booster = hornbeam.train({}, hornbeam.DMatrix(X, X * [1, 2]), 3)
     frame = pl.DataFrame({"a": X[:, 0], "tag": "t", "b": X[:, 1]})
-    with pytest.raises(ValueError, match=r"2 features have no names.*--id"):
+    with pytest.raises(ValueError, match=r"2 features have no names.*id_columns"):
         predict(booster, frame)
     out, _ = predict(booster, frame, id_columns="tag")
     np.testing.assert_array_equal(out["prediction_0", "prediction_1"], booster.inplace_predict(X))
@@ -153,7 +153,7 @@ def test_a_model_from_python_finds_its_padded_labels_and_its_durations(predict):
 def test_a_first_row_of_numbers_is_not_taken_for_a_header(predict):
     rows = np.random.default_rng(0).normal(size=(20, 2)).round(3)
     booster, text = hornbeam.train({}, hornbeam.DMatrix(rows, rows[:, 0])), "".join(f"{a},{b}\n" for a, b in rows)
-    with pytest.raises(ValueError, match="use --no-header"):
+    with pytest.raises(ValueError, match="use no_header=True"):
         predict(booster, text)
     for header, options in ("", {"no_header": True}), ("0,1\n", {}), ("400,402\n", {"skip_rows": 0}):
         found, _ = predict(booster, header + text, **options)
@@ -174,8 +174,9 @@ def test_levels_that_differ_only_in_padding_are_not_confused(predict):
     frame = pl.DataFrame({"work": ["a", "a ", "b"] * 20})
     booster = hornbeam.train({}, hornbeam.DMatrix(frame, np.arange(60) % 3), 2)
     with pytest.raises(ValueError, match="differ only in their padding"):
-        predict(booster, frame)
-    np.testing.assert_array_equal(predict(booster, frame[2])[0]["prediction"], booster.inplace_predict(frame[2]))
+        predict(booster, frame.write_csv())
+    for table, rows in (frame, frame), (frame[2].write_csv(), frame[2]):
+        np.testing.assert_array_equal(predict(booster, table)[0]["prediction"], booster.inplace_predict(rows))
 
 
 def test_interval_ends_keep_their_precision_far_from_zero(predict, table):

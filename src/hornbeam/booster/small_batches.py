@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN
+from hornbeam.data.inputs.matching import labels_overlap_positions, takes_positions
 from hornbeam.data.schema import Categories
 from hornbeam.forest.batch import FEW_ROWS, Batch
 from hornbeam.forest.model import Model
@@ -22,18 +23,24 @@ from hornbeam.runtime.rows import BLOCK_ROWS
 # More of these repay the general route's set-up.
 _MOST_ROWS, _MOST_CELLS = BLOCK_ROWS // 2, 1 << 17
 _MOST_LOOKUPS = 64  # more values of a feature are quicker to search for all at once
+_EXACT_IN_FLOAT32 = 2**24
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 class _Levels:
     """A categorical column of a bare array, which holds the positions of text labels, and other labels themselves."""
 
-    def __init__(self, column: NDArray[np.float64], levels: Categories, is_from_xgboost: bool) -> None:
+    def __init__(self, column: NDArray[np.float64], levels: Categories) -> None:
         self._column, self._cells = column, column.data
-        self._position_of = {i: i for i in range(len(levels.labels))} if levels.is_text else levels.position_of
-        if is_from_xgboost and not levels.coded:  # a label that is also another level's position may be ambiguous
-            places, pairs = range(len(levels.labels)), self._position_of.items()
-            self._position_of = {label: at for label, at in pairs if label == at or label not in places}
+        self._position_of: dict[Any, int] = {}  # where it stays empty, the general route decides
+        if takes_positions(levels):
+            self._position_of = {i: i for i in range(len(levels.labels))}
+        elif not levels.is_text and (
+            levels.coded or not labels_overlap_positions(levels.position_of, len(levels.labels))
+        ):
+            self._position_of = {
+                label: at for label, at in levels.position_of.items() if not abs(label) >= _EXACT_IN_FLOAT32
+            }
 
     @cached_property
     def _sorted(self) -> NDArray[np.float64]:
@@ -63,7 +70,7 @@ class _Scorer:
         self.made_for, self._objective = (prepared, model.schema, objective), objective
         self.batch = Batch(prepared, model.forest.intercept, model.schema.n_features, n_rows)
         rows, schema = self.batch.rows, model.schema
-        self._levels = [_Levels(rows[:, j], own, schema.absent_is_missing) for j, own in schema.categories.items()]
+        self._levels = [_Levels(rows[:, j], own) for j, own in schema.categories.items()]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
         self._is_plain = is_plain and not objective.log_shift
         self._outputs = self.batch.margins
@@ -100,6 +107,8 @@ class SmallBatches:
         if NEEDS_BASE_MARGIN in model.extras or not math.isnan(schema.missing):
             return None
         if forest.precise or forest.offset is not None or schema.kinds:
+            return None
+        if schema.rules.numeric_markers or schema.rules.percentages:
             return None
         prepared = prepare(forest, rounds)
         try:

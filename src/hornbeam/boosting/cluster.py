@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.info import ROW_FIELDS, Info
-from hornbeam.data.inputs.columns import spelled
+from hornbeam.data.text.labels import spelled
 from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.forest.model import Model

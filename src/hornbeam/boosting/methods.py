@@ -3,8 +3,8 @@
 from functools import partial
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.data.binning.cuts import check_integers
 from hornbeam.data.inputs.conform import conform
+from hornbeam.data.inputs.long_integers import check_integers
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
 from hornbeam.grow.approx import ApproxGrower

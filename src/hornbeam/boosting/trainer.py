@@ -12,7 +12,6 @@ from hornbeam.boosting.methods import make_grower
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.data.inputs.conform import find_columns
-from hornbeam.data.inputs.levels import check_text
 from hornbeam.data.parts.workers import shared_extension, shared_schema
 from hornbeam.data.schema import Schema
 from hornbeam.dmatrix import DMatrix
@@ -59,7 +58,6 @@ class Trainer:
         if model is None:
             if not self._ignores_labels:
                 params.objective.check_learnable(labels)
-            check_text(matrix.schema)
             model = new_model(_first_schema(matrix, reducer), labels, matrix.info.row_weights, params)
             if custom and params.base_score is None and params.boost_from_average:
                 model = custom.choose_start(model, params.objective)
@@ -90,7 +88,7 @@ class Trainer:
         schema = model.schema
         if reducer.size > 1:
             schema = shared_extension(schema, matrix.table, reducer)
-        elif schema is not matrix.schema:
+        elif not matrix.is_fitted_to(schema):
             schema = matrix.extended(schema)
         self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
         model.forest.adopt(model.schema, binned.schema)
@@ -214,4 +212,4 @@ class Trainer:
 
 
 def _first_schema(matrix: DMatrix, reducer: Reducer) -> Schema:
-    return matrix.schema if reducer.size == 1 else shared_schema(matrix.table, reducer)
+    return matrix.fitted_schema() if reducer.size == 1 else shared_schema(matrix.table, reducer)

@@ -84,7 +84,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, finds_identifiers: bo
     add("--totals", choices=("drop", "keep"), help="rows that look like totals (default: left out if sums prove them)")
     add("--no-header", action="store_true", help="the columns have no names: call them column_1, column_2, ...")
     add("--decimal", choices=("point", "comma"), help="the decimal mark (default: as the numbers show)")
-    add("--date-order", choices=("day-first", "month-first"), help="how to read 01/02/2024")
+    add("--date-order", choices=("day-first", "month-first", "year-first"), help="how to read 01/02/2024")
     add("--case", choices=("fold", "keep"), help="merge labels that differ in letter case, or tell them apart")
     add("--missing", action="append", default=[], metavar="VALUE", help="also stands for missing; may be repeated")
     add("--not-missing", action="append", default=[], metavar="VALUE", help="is a label, as NA for Namibia")

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import hornbeam
 from hornbeam.cli import cv, explore, inspect, predict, report, train, tune, warmup
+from hornbeam.errors import settings_as
 
 _COMMANDS = {
     "explore": explore,
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # the collections at exit would take a tenth of a second, to free nothing that matters
     arguments = _parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), settings_as("flags"):
             warnings.showwarning = _show_warning
             _COMMANDS[arguments.command].run(arguments)
     except BrokenPipeError:  # a reader such as `head` has had enough

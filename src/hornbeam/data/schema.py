@@ -1,6 +1,8 @@
 """What a table's columns mean. A model keeps the schema of the table it was trained on."""
 
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -39,9 +41,80 @@ class Categories:
         return {label: position for position, label in enumerate(self.labels.tolist())}
 
 
+@dataclass(frozen=True)
+class Notation:
+    """How the training data wrote one column of numbers or dates. None means that it did not show."""
+
+    decimal: str | None = None
+    """Either "point" or "comma"."""
+
+    unit: str = ""
+    """Such as "kg", "$" or "%". Percentages are held as fractions."""
+
+    largest: float | None = None
+    """The size of the largest percentage, as a fraction. It tells a later 0.05 from a 5 that has lost its sign."""
+
+    date_order: str | None = None
+    """One of "day-first", "month-first" and "year-first"."""
+
+    last_year: int | None = None
+    """A year of two digits is this one, or one of the 99 before it."""
+
+
+@dataclass(frozen=True)
+class ReadingRules:
+    """What training decided about the way that values are written. The defaults suit a table that needs no parsing."""
+
+    notations: Mapping[int, Notation] = field(default_factory=dict, hash=False)
+    """By feature, where it is not the default."""
+
+    markers: tuple[str, ...] = ()
+    """Texts that mean missing. One that spells a number, such as "-200", also stands for that number."""
+
+    merges_spellings: bool = False
+    """Labels that differ only in letter case, width, spacing or a final full stop are one level."""
+
+    merges_names: bool = False
+    """The same holds for the names of columns."""
+
+    empty: frozenset[int] = frozenset()
+    """The features that had no value in training, so that their type is unknown."""
+
+    lacks_notations: bool = False
+    """The model is from format 1, which did not record them, so each table must show its own."""
+
+    def notation(self, feature: int) -> Notation:
+        return self.notations.get(feature, PLAIN)
+
+    @cached_property
+    def marker_set(self) -> frozenset[str]:
+        return frozenset(self.markers)
+
+    @cached_property
+    def numeric_markers(self) -> list[float]:
+        """The markers that spell finite numbers."""
+        numbers = []
+        for marker in self.markers:
+            with suppress(ValueError):
+                numbers.append(float(marker))
+        return list(filter(math.isfinite, numbers))
+
+    @cached_property
+    def percentages(self) -> list[int]:
+        """The features that were written with a percent sign."""
+        return [feature for feature, notation in self.notations.items() if notation.unit == "%"]
+
+
+PLAIN = Notation()
+NO_RULES = ReadingRules()
+
+
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Names and kinds of the features. Only the unusual ones are listed: there may be millions."""
+    """Names and kinds of the features. Only the unusual ones are listed: there may be millions.
+
+    A model's schema is the one description of its columns: ``conform`` applies it on every route.
+    """
 
     n_features: int
     names: tuple[str, ...] | None = None
@@ -61,6 +134,8 @@ class Schema:
 
     open_ended: bool = False
     """The table is sparse and was read from LIBSVM text, whose width is merely its highest index so far."""
+
+    rules: ReadingRules = NO_RULES
 
     def describe(self, feature: int) -> str:
         """A feature as an error message names it."""

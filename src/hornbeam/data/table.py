@@ -66,6 +66,19 @@ class Table:
         stored[entries.row] = entries.data
         return stored
 
+    def type_of(self, feature: int) -> np.dtype[Any]:
+        """The type in which a feature is stored."""
+        holder: Any = self.columns.get(feature, self.sparse if self.dense is None else self.dense)
+        dtype: np.dtype[Any] = holder.dtype
+        return dtype
+
+    def is_empty(self, feature: int) -> bool:
+        """Whether all of a feature's values are missing."""
+        stored = self.stored(feature)
+        marker = self.missing_marker(feature, stored.dtype)
+        first = stored[0] if len(stored) else marker
+        return bool((first != first or first == marker) and ((stored != stored) | (stored == marker)).all())
+
     def values(self, feature: int) -> NDArray[np.float64]:
         """A copy of one feature at full precision, with NaN for missing."""
         stored = self.stored(feature)

@@ -13,6 +13,7 @@ from hornbeam.data.binning.binned import Binned
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform, extend
 from hornbeam.data.parts.batches import FIELDS, Batches, DataIter
+from hornbeam.data.parts.outline import Outline
 from hornbeam.data.parts.pages import BlockBinner
 from hornbeam.data.parts.shelves import DiskShelf, Shelf
 from hornbeam.data.schema import Schema
@@ -67,6 +68,9 @@ class BatchedMatrix(QuantileDMatrix):
         """All values at once, from running the iterator again."""
         return self._batches.gather()
 
+    def _outline(self) -> Outline:
+        return self._batches.outline
+
     def parts(self) -> Iterator[DMatrix]:
         """Consecutive rows as ordinary matrices, each valid until the next is asked for."""
         start = 0
@@ -78,7 +82,7 @@ class BatchedMatrix(QuantileDMatrix):
             yield part
 
     def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = CPU) -> Binned:
-        key = max_bin, schema or self.schema, processor
+        key = max_bin, schema or self.fitted_schema(), processor
         if processor is not CPU or (self._bins is not None and self._bins[0] == key):
             return super().binned(max_bin, team, schema, processor)
         self._bins = None  # frees the old bins first
@@ -96,7 +100,7 @@ class BatchedMatrix(QuantileDMatrix):
         declared = set(self.schema.categories if is_alike else ())  # every block has all levels of these
         for block in self._batches.blocks():
             schema = extend(schema, block)
-            if schema.categories.keys() <= declared:
+            if schema.categories.keys() <= declared and not schema.rules.empty:
                 break
         return schema
 

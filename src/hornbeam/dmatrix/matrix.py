@@ -16,6 +16,7 @@ from hornbeam.data.inputs.conform import conform, extend
 from hornbeam.data.inputs.frames import check_same_order
 from hornbeam.data.inputs.tables import to_table, with_names, with_titles, with_types
 from hornbeam.data.parts.batches import Batches, DataIter
+from hornbeam.data.parts.outline import Outline, outline_of
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.dmatrix.export import bin_edges, count_present, present_values
@@ -47,6 +48,7 @@ class DMatrix(FieldAccess):
     """
 
     max_bin = _DEFAULT_MAX_BIN
+    _fitted: tuple[Schema, Schema] | None = None  # the table's schema, and what was fitted to it
 
     def __init__(
         self,
@@ -125,9 +127,22 @@ class DMatrix(FieldAccess):
     def schema(self) -> Schema:
         return self._table.schema
 
+    def fitted_schema(self) -> Schema:
+        """The schema of a model that is first trained on these rows. It says how their text is parsed."""
+        if self._fitted is None or self._fitted[0] is not self.schema:
+            self._fitted = self.schema, self._outline().fitted_schema()
+        return self._fitted[1]
+
+    def is_fitted_to(self, schema: Schema) -> bool:
+        """Whether a model's schema came from these very rows, so that they have nothing to add to it."""
+        return schema is self.schema or (self._fitted is not None and self._fitted == (self.schema, schema))
+
+    def _outline(self) -> Outline:
+        return outline_of(self._table)
+
     def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = CPU) -> Binned:
         """The bins for training, in the terms of ``schema`` if one is given. The last result is kept."""
-        key, bins = (max_bin, schema or self.schema, processor), self._bins
+        key, bins = (max_bin, schema or self.fitted_schema(), processor), self._bins
         return bins[1] if bins is not None and bins[0] == key else self._bin(self.table, team, *key)
 
     def _bin(self, table: Table, team: Team, max_bin: int, schema: Schema, processor: Processor) -> Binned:
@@ -145,7 +160,7 @@ class DMatrix(FieldAccess):
         return processor.running_margins(conform(self.table, schema), margins)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_table": self.table, "_bins": None}
+        return self.__dict__ | {"_table": self.table, "_bins": None, "_fitted": None}
 
     def set_info(
         self,
@@ -231,7 +246,7 @@ class DMatrix(FieldAccess):
         Those are the edges of its latest bins, from minus to plus infinity, or the codes or
         positions of its levels. They are float32 unless a feature needs more.
         """
-        max_bin, schema, processor = self._bins[0] if self._bins else (self.max_bin, self.schema, CPU)
+        max_bin, schema, processor = self._bins[0] if self._bins else (self.max_bin, self.fitted_schema(), CPU)
         with team(self.nthread) as threads:
             return bin_edges(self.binned(max_bin, threads, schema, processor).cuts, schema)
 

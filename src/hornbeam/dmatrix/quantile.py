@@ -67,7 +67,7 @@ class QuantileDMatrix(DMatrix):
         )
         if ref is None and not _gpu_may_train() and current_reducer().size == 1:
             with team(nthread) as threads:
-                self._bin(self._table, threads, self.max_bin, self.schema, CPU)
+                self._bin(self._table, threads, self.max_bin, self.fitted_schema(), CPU)
 
     def _secure(self, table: Table) -> Table:
         self._fingerprint = fingerprint(table, self.nthread)

@@ -19,6 +19,7 @@ from hornbeam.forest.forest import Forest
 from hornbeam.forest.layout import Layout
 from hornbeam.forest.mask_lanes import CODE_BITS, MASK_ROWS
 from hornbeam.forest.masks import MOST_COMPARISONS, MaskPass, MaskPlan
+from hornbeam.forest.ranks import check_precision
 from hornbeam.forest.tree import Tree
 from hornbeam.forest.walk import WALK_ROWS, Walk
 from hornbeam.runtime.team import Team, team
@@ -80,6 +81,7 @@ class Prepared:
         """Add to ``margins``, or fill ``leaves``."""
         if not (n_rows := table.n_rows) or not self.trees:
             return
+        check_precision(table, self.layout.ranks)
         reader = Reader(table, self.layout.features, self.layout.ranks)
         self.new_pass(self.plan_for(n_rows, threads), reader, threads.size, **results).read(n_rows, threads)
 

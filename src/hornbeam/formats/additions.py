@@ -8,20 +8,20 @@ was written with.
 import json
 import math
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.schema import Categories
+from hornbeam.data.schema import NO_RULES, Categories, ReadingRules
 from hornbeam.forest.model import Model
 from hornbeam.formats import json_text
-from hornbeam.formats.document import Document, integers, list_of, member, numbers, parse_count, plain, require
+from hornbeam.formats.document import Document, by_feature, integers, list_of, member, numbers, plain, require
 from hornbeam.formats.labels import portable_names, spelled_types
+from hornbeam.formats.rules import needs_format_2, read_rules, take_rules_of_format_1, write_rules
 
 ATTRIBUTE = "hornbeam"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OWN_OBJECTIVE = "own_objective"  # among the extras of a file that shows XGBoost another one, for the sake of its link
 _EXTRAS_OF_THE_TREES = ("parameters",)
 
@@ -34,6 +34,7 @@ class Lasting:
     names: dict[int, str] = field(default_factory=dict)
     kinds: dict[int, str] = field(default_factory=dict)
     label_types: dict[int, str] = field(default_factory=dict)
+    rules: ReadingRules = NO_RULES
     extras: Document = field(default_factory=dict)
 
 
@@ -64,6 +65,8 @@ def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64], 
         "label_types": {int(j): name for j, name in spelled_types(schema).items()},
         "extras": {key: value for key, value in model.extras.items() if key not in _EXTRAS_OF_THE_TREES},
     }
+    if rules := write_rules(schema.rules):
+        lasting["rules"] = rules
     exact = {
         "digest": digest,
         "intercept": forest.intercept.tolist(),
@@ -79,7 +82,8 @@ def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64], 
         "absent_is_missing": schema.absent_is_missing,
         "extras": {key: value for key, value in model.extras.items() if key in _EXTRAS_OF_THE_TREES},
     }
-    text = json.dumps({"format": FORMAT_VERSION, "lasting": lasting, "exact": exact}, separators=(",", ":"))
+    version = 2 if needs_format_2(schema.rules) else 1  # the lowest that gives right results
+    text = json.dumps({"format": version, "lasting": lasting, "exact": exact}, separators=(",", ":"))
     return text.replace("%", "%25").replace("\\", "%5C")  # XGBoost garbles a backslash before a "u"
 
 
@@ -104,12 +108,14 @@ def read_lasting(entry: Document, n_features: int) -> Lasting:
     if not entry:
         return Lasting()
     part = member(entry, "lasting", dict)
+    extras = plain(member(part, "extras", dict))
     return Lasting(
         missing=member(part, "missing", float),
-        names=_by_feature(part, "names", str, n_features),
-        kinds=_by_feature(part, "kinds", str, n_features),
-        label_types=_by_feature(part, "label_types", str, n_features),
-        extras=plain(member(part, "extras", dict)),
+        names=by_feature(part, "names", str, n_features),
+        kinds=by_feature(part, "kinds", str, n_features),
+        label_types=by_feature(part, "label_types", str, n_features),
+        rules=take_rules_of_format_1(extras) or read_rules(member(part, "rules", dict, {}), n_features),
+        extras=extras,
     )
 
 
@@ -129,15 +135,10 @@ def read_exact(entry: Document, n_features: int, n_outputs: int) -> Exact:
         precise=frozenset(precise),
         thresholds=numbers(part, "thresholds"),
         gain_exponent=part["gain_exponent"],
-        coded={j: _coded_levels(levels) for j, levels in _by_feature(part, "coded", dict, n_features).items()},
+        coded={j: _coded_levels(levels) for j, levels in by_feature(part, "coded", dict, n_features).items()},
         absent_is_missing=member(part, "absent_is_missing", bool),
         extras=plain(member(part, "extras", dict)),
     )
-
-
-def _by_feature(part: Document, key: str, kind: type, n_features: int) -> dict[int, Any]:
-    items = member(part, key, dict)
-    return {parse_count(j, f"a feature in {key}", n_features - 1): member(items, j, kind) for j in items}
 
 
 def _coded_levels(levels: Document) -> Categories:

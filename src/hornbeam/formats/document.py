@@ -50,6 +50,12 @@ def list_of(parent: Document, key: str, kind: type[_Kind]) -> list[_Kind]:
     return items
 
 
+def by_feature(parent: Document, key: str, kind: type, n_features: int) -> dict[int, Any]:
+    """An object whose keys are the numbers of features, and whose values all have one type."""
+    items = member(parent, key, dict)
+    return {parse_count(j, f"a feature in {key}", n_features - 1): member(items, j, kind) for j in items}
+
+
 def count(parent: Document, key: str, limit: int, default: str | None = None) -> int:
     """A whole number that XGBoost keeps as a string."""
     return parse_count(member(parent, key, str, default), key, limit)

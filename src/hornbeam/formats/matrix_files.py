@@ -101,6 +101,8 @@ def write_binary(path: str | os.PathLike[str], table: Table, info: Info) -> None
     table, schema = table.on_host(), table.schema
     levels = {j: [each.labels.tolist(), each.coded] for j, each in schema.categories.items()}
     header = vars(schema) | {"version": _VERSION, "n_rows": table.n_rows, "categories": levels}
+    header["plain_text"] = [j for j, each in schema.categories.items() if not each.declared]
+    header.pop("rules", None)  # only a model's schema has any
     arrays: dict[str, Any] = {name: getattr(info, name) for name in _FIELDS}
     arrays |= {f"column {j}": v for j, v in table.columns.items()}
     arrays |= {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), "dense": table.dense}
@@ -162,7 +164,9 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
     types, kinds = header["types"] and tuple(header["types"]), {int(j): kind for j, kind in header["kinds"].items()}
     schema = Schema(n_features, None, types, categories, kinds, float(header["missing"]))
     schema = replace(schema, open_ended=bool(header["open_ended"]))
-    return with_types(with_names(Table(schema, n_rows, columns, dense, sparse), header["names"]), types)
+    table = with_types(with_names(Table(schema, n_rows, columns, dense, sparse), header["names"]), types)
+    plain_text = {j: replace(categories[j], declared=not categories[j].is_text) for j in header.get("plain_text", ())}
+    return replace(table, schema=replace(table.schema, categories=table.schema.categories | plain_text))
 
 
 def _levels(labels: list[Any], coded: bool) -> Categories:

@@ -184,6 +184,7 @@ def _schema(
         lasting.kinds,
         lasting.missing,
         exact.absent_is_missing,
+        rules=lasting.rules,
     )
 
 

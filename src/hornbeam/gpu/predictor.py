@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.forest.forest import Forest
+from hornbeam.forest.ranks import check_precision, distinct_thresholds
 from hornbeam.forest.running import RunningMargins
 from hornbeam.forest.tree import LEAF, NODE, Tree, join_nodes
 from hornbeam.gpu.device import Device
@@ -47,6 +48,7 @@ def run_trees(
     forest: Forest, rounds: range | None, table: Table, nthread: int | None, device: Device, **results: NDArray[Any]
 ) -> None:
     """Add to ``margins``, or fill ``leaves``."""
+    check_precision(table, distinct_thresholds(forest.trees_of(rounds), forest.precise))
     with team(nthread) as threads:
         _walk(forest.trees_of(rounds), forest.precise, DeviceTable(table, device, threads), device, **results)
 

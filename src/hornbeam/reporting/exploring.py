@@ -14,11 +14,12 @@ from hornbeam.reporting.data_sections import data_sections
 from hornbeam.reporting.findings import MOMENTS, Distribution, Findings
 from hornbeam.reporting.page import write_page
 from hornbeam.reporting.profile import Floats
-from hornbeam.workflow.columns import Column, ColumnReader, Kind
+from hornbeam.workflow.cells import new_reading
+from hornbeam.workflow.columns import Column, Kind, as_frame, describe_columns
 from hornbeam.workflow.dataset import read_dataset
 from hornbeam.workflow.files.formats import as_path, check_output, read_source
 from hornbeam.workflow.source import ReadOptions
-from hornbeam.workflow.table import account, read_columns
+from hornbeam.workflow.table import account, fit_and_read
 from hornbeam.workflow.target import Target
 
 _MOST_CORRELATED = 1000
@@ -57,7 +58,8 @@ def explore(
         understood = dataset.account(inferred=task is None)
         return describe(dataset.features, dataset.columns, dataset.target, dataset.labels, understood, as_path(table))
     source = read_source(table, reading)
-    frame, columns = read_columns(ColumnReader(source, reading), drop, text, reading.keep)
+    read = fit_and_read(source, reading, new_reading(reading), drop, text, reading.keep)
+    frame, columns = as_frame(read), describe_columns(read.schema)
     if not columns:
         raise ValueError(" ".join(["the table has no column to describe.", *source.notes]))
     understood = account(frame.height, columns, "column", list(source.notes))
@@ -73,6 +75,7 @@ def describe(
     source: Path | None = None,
 ) -> Exploration:
     """``labels`` are the target's values or class positions, none of them missing."""
+    frame = profile.in_plain_units(frame)
     outcome, classes, distributions = None, {}, []
     if target and labels is not None and target.classes:
         outcome = labels.astype(np.intp)

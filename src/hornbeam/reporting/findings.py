@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from hornbeam.display.words import counted, rounded, shortened
+from hornbeam.errors import setting
 from hornbeam.reporting.profile import Histogram
 from hornbeam.workflow.columns import Kind
 
@@ -83,8 +84,9 @@ class Findings:
         plain, logged = (each.moments["skew"] or 0 for each in self.distributions)
         if plain < 1 or abs(logged) > plain / 2:
             return ""
-        shift = " --param target_shift=1" * (self.distributions[0].moments["least"] == 0)
-        return f"The logarithm is far less skewed: try --param target_transform=log{shift}."
+        shift = {"target_shift": 1} if self.distributions[0].moments["least"] == 0 else {}
+        parameters = setting("params", {"target_transform": "log"} | shift, "--param")
+        return f"The logarithm is far less skewed: try {parameters}."
 
     def strongest_pairs(self) -> list[tuple[str, str, float]]:
         if self.correlations.width < 2:
@@ -100,7 +102,8 @@ class Findings:
         parts = ["\n".join(self.understood), _aligned(self.target_table()), self.advice()]
         parts.append(_aligned([header, *rows[:most_columns]]))
         if most_columns is not None and len(rows) > most_columns:
-            parts[-1] += f"\nand {counted(len(rows) - most_columns, 'more column')}; --all lists them"
+            way_out = setting("most_columns", flag="--all")
+            parts[-1] += f"\nand {counted(len(rows) - most_columns, 'more column')}; {way_out} lists them"
         if pairs := [[shortened(a, 32), shortened(b, 32), f"{r:+.2f}"] for a, b, r in self.strongest_pairs()]:
             parts.append(_aligned([["Most correlated", "with", "Pearson"], *pairs]))
         return "\n\n".join(filter(None, parts))

@@ -8,14 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.data.table import Table as Features
 from hornbeam.display.outline import heading
 from hornbeam.display.summary import facts, ranking
 from hornbeam.display.words import counted, rounded, shortened
 from hornbeam.interpret import shap_values
 from hornbeam.reporting import charts
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
-from hornbeam.reporting.profile import Floats, histogram
+from hornbeam.reporting.profile import Floats, histogram, in_plain_units
 from hornbeam.workflow.any_model import shap_scale
+from hornbeam.workflow.columns import as_frame
 from hornbeam.workflow.fitting.new_rows import NewRowScores
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.scores import class_probabilities
@@ -105,15 +107,16 @@ def _setting(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else "default" if value is None else str(value)
 
 
-def explanations(model: TableModel, features: pl.DataFrame) -> list[Section]:
+def explanations(model: TableModel, features: Features) -> list[Section]:
     """Importance by gain and by SHAP, then SHAP values in detail."""
     ranked = ranking(model.booster.model, "total_gain", 32)[:_RANKED]
     if not ranked:
         return [Section("Importance", ["No tree has a split, so no feature matters."])]
     n_outputs = model.booster.model.forest.n_outputs
-    n_rows = min(features.height, _SHAP_ROWS, max(_SHAP_VALUES // (n_outputs * features.width), 20))
-    sample = features.sample(n_rows, seed=0)
-    values = shap_values(model.booster, sample)[0].reshape(n_rows, n_outputs, -1).astype(np.float64)
+    n_rows = min(features.n_rows, _SHAP_ROWS, max(_SHAP_VALUES // (n_outputs * features.schema.n_features), 20))
+    rows = features.take(np.random.default_rng(0).choice(features.n_rows, n_rows, replace=False))
+    sample = in_plain_units(as_frame(rows))
+    values = shap_values(model.booster, rows)[0].reshape(n_rows, n_outputs, -1).astype(np.float64)
     sizes = np.abs(values).mean(axis=0)
     overall = sizes.mean(axis=0)
     order = _greatest(overall, _RANKED)

@@ -20,6 +20,14 @@ class Histogram:
     """Numbers, or datetimes."""
 
 
+def in_plain_units(frame: pl.DataFrame) -> pl.DataFrame:
+    """With durations and times of day as seconds, and datetimes in microseconds."""
+    spans = pl.selectors.duration() | pl.selectors.time()
+    return frame.with_columns(
+        spans.cast(pl.Duration("us")).to_physical() / 1e6, pl.col(pl.Datetime).dt.cast_time_unit("us")
+    )
+
+
 def as_floats(values: pl.Series) -> Floats:
     """With NaN for what is missing or infinite. A datetime is in microseconds, and a level is its position."""
     numbers = values.to_physical().cast(pl.Float64).to_numpy()

@@ -7,24 +7,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.data.table import Table
+from hornbeam.data.text.labels import fold
 from hornbeam.display.words import counted
+from hornbeam.errors import setting
 from hornbeam.reporting.data_sections import data_sections
 from hornbeam.reporting.exploring import Exploration, describe
 from hornbeam.reporting.page import Section, require_libraries, write_page
 from hornbeam.reporting.profile import Floats
 from hornbeam.workflow.any_model import as_table_model
-from hornbeam.workflow.columns import Column, ColumnReader, Kind
+from hornbeam.workflow.cells import new_reading
+from hornbeam.workflow.columns import as_frame, describe_columns
 from hornbeam.workflow.files.formats import as_path, check_output, read_source
 from hornbeam.workflow.fitting.job import Fit
 from hornbeam.workflow.fitting.new_rows import NewRowScores
 from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.predicting import read_features, remembered
+from hornbeam.workflow.predicting import read_for_model
 from hornbeam.workflow.scores import score
-from hornbeam.workflow.source import ReadOptions, fold, listing
+from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.table import account
+from hornbeam.workflow.target import reread_target
 from hornbeam.workflow.tuning.result import Tuning
 
 _MOST_DISTRIBUTIONS = 16
@@ -33,7 +37,7 @@ _MOST_DISTRIBUTIONS = 16
 @dataclass(frozen=True)
 class _Evidence:
     model: TableModel
-    features: pl.DataFrame
+    features: Table
     data: Exploration
     origin: str
     """Which rows the scores and errors come from."""
@@ -108,7 +112,7 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
         scores = {"The model": result.scores, "A constant": result.constant_scores}
     return _Evidence(
         result.model,
-        dataset.features,
+        dataset.table,
         describe(dataset.features, dataset.columns, dataset.target, dataset.labels, dataset.account(inferred=False)),
         f"On {counted(len(rows), 'held-out row')}, predicted by a model that was made in the same way without them.",
         (dataset.labels[rows], result.held_out_predictions),
@@ -121,53 +125,41 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
 
 
 def _from_table(model: TableModel, table: Any, target: str | None, options: ReadOptions) -> _Evidence:
-    options = remembered(model, options)
-    source = read_source(table, options, model.booster.model.schema)
+    schema, reading = model.booster.model.schema, new_reading(options)
+    source = read_source(table, options, schema)
     if target is None and fold(model.target.name) in map(fold, source.frame.columns):
         target = model.target.name
     name = None if target is None else source.find(target)
-    features = read_features(model, source, options, besides=[name] if name else [])
+    features = read_for_model(source, schema, options, reading, besides=[name] if name else [])
+    columns = describe_columns(schema)
     if name is None or not source.frame[name].count():
         data = describe(
-            features, model.columns, None, None, account(len(features), model.columns, "feature", [*source.notes])
+            as_frame(features), columns, None, None, account(features.n_rows, columns, "feature", [*source.notes])
         )
-        return _Evidence(model, features, data, "There are no scores without true values; --target names their column.")
-    if name in features:
+        return _Evidence(
+            model, features, data, f"There are no scores without true values; {setting('target')} names their column."
+        )
+    if name in (column.name for column in columns):
         raise ValueError(f"{name!r} is one of the model's features, so it cannot be the target")
     model = replace(model, target=replace(model.target, name=name))
-    spelled = [label for label in model.target.classes if isinstance(label, str)]  # a class may be called NA
-    labels = _read_labels(model, ColumnReader(source, replace(options, not_missing=(*options.not_missing, *spelled))))
+    labels = reread_target(source, model.target, options.rules(schema.rules), reading)
     known = np.isfinite(labels)
     if not known.any():
         raise ValueError(f"the target {name!r} has only missing values")
     source.notes.count("Left out for lack of a target", int((~known).sum()))
-    features, labels = features.filter(known), labels[known]
+    features, labels = features.take(np.flatnonzero(known)), labels[known]
     predictions = model.values(features)
     if predictions.ndim > 1 and not model.target.classes:
-        raise ValueError(f"one column cannot score the model's {predictions.shape[1]} outputs; leave out --target")
+        raise ValueError(
+            f"one column cannot score the model's {predictions.shape[1]} outputs; leave out {setting('target')}"
+        )
     scores, constant = score(model.target, labels, predictions, labels)
-    understood = account(len(features), model.columns, "feature", [*source.notes])
+    understood = account(features.n_rows, columns, "feature", [*source.notes])
     return _Evidence(
         model,
         features,
-        describe(features, model.columns, model.target, labels, understood),
+        describe(as_frame(features), columns, model.target, labels, understood),
         f"On the table's {counted(len(labels), 'row')}. If the model was trained on them, this flatters it.",
         (labels, predictions),
         {"The model": scores, "A constant": constant},
     )
-
-
-def _read_labels(model: TableModel, reader: ColumnReader) -> Floats:
-    """The target's values or the positions of its classes, with NaN where it is missing."""
-    name, classes = model.target.name, model.target.classes
-    if not classes:
-        return reader.read(Column(name, Kind.NUMBER)).cast(pl.Float64).to_numpy()
-    if isinstance(classes[0], str):
-        positions = reader.read(Column(name, Kind.TEXT, list(map(str, classes)))).to_physical()
-        values = reader.text(name)
-    else:
-        values = reader.read(Column(name, Kind.BOOLEAN if reader.kind(name) is Kind.BOOLEAN else Kind.NUMBER))
-        positions = values.cast(pl.Float64).replace_strict(list(map(float, classes)), range(len(classes)), default=None)
-    if (strange := positions.is_null() & values.is_not_null()).any():
-        raise ValueError(f"{reader.source.cite(values, strange)} is not one of the model's classes, {listing(classes)}")
-    return positions.cast(pl.Float64).to_numpy()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,22 +12,25 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam.booster import Booster, ModelSource
+from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.inputs.frames import check_same_order, open_frame
+from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.dmatrix import DMatrix
+from hornbeam.errors import settings_as
 from hornbeam.objectives.chances import as_chances
 from hornbeam.sklearn.fitted import importance_shares
 from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
 from hornbeam.workflow.any_model import as_table_model
-from hornbeam.workflow.columns import ColumnReader
+from hornbeam.workflow.cells import new_reading
+from hornbeam.workflow.columns import as_frame
 from hornbeam.workflow.files.formats import read_source
 from hornbeam.workflow.fitting.job import task_parameters
 from hornbeam.workflow.fitting.recipe import train_by_recipe
 from hornbeam.workflow.intervals import intervals
-from hornbeam.workflow.model import TableModel, has_description
-from hornbeam.workflow.predicting import read_features, remembered
+from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.scores import class_probabilities
 from hornbeam.workflow.source import ReadOptions
-from hornbeam.workflow.table import read_columns
+from hornbeam.workflow.table import fit_and_read
 from hornbeam.workflow.target import Target, check_class_count
 
 _ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
@@ -59,26 +63,26 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
             matrix = DMatrix(validate_data(self, X, **_ARRAYS), labels, weight=sample_weight, nthread=self.n_jobs)
             self.notes_: list[str] = []
             return train_by_recipe(params, matrix).booster
-        options, reading = self._options(), self.reading or {}
-        source = read_source(X, options)
-        reader = ColumnReader(source, options)
-        features, columns = read_columns(reader, reading.get("drop", ()), reading.get("text", ()), options.keep)
+        options, chosen = self._options(case="keep"), self.reading or {}
+        with settings_as("reading"):
+            source = read_source(X, options)
+            drop, text = chosen.get("drop", ()), chosen.get("text", ())
+            features = fit_and_read(source, options, new_reading(options), drop, text, options.keep)
         self.notes_ = list(source.notes)
-        if not columns:
+        if not features.schema.n_features:
             raise ValueError(" ".join(["X has no column to learn from.", *self.notes_]))
         self._name_features(source.frame.columns)
         booster = train_by_recipe(params, DMatrix(features, labels, weight=sample_weight, nthread=self.n_jobs)).booster
-        return TableModel(booster, columns, target, options).described()
+        return TableModel(booster, target).described()
 
     def _name_features(self, names: list[str]) -> None:
         self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
 
-    def _options(self) -> ReadOptions:
+    def _options(self, **defaults: Any) -> ReadOptions:
         given = {name: value for name, value in (self.reading or {}).items() if name not in ("drop", "text")}
-        return ReadOptions(**{"case": "keep"} | given)  # type: ignore[arg-type]
+        return ReadOptions(**defaults | given)
 
     def _adopt(self, booster: Booster) -> Self:
-        self._described = TableModel.load(booster) if has_description(booster) else None
         self.booster_ = booster
         return self
 
@@ -88,15 +92,43 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         return self.booster_
 
     def features(self, X: Any) -> Any:
-        """``X`` as the trees read it, which is what ``interpret.shap_values`` needs."""
-        self.get_booster()
-        if self._described is None or open_frame(X) is None:
-            return validate_data(self, X, reset=False, **_ARRAYS)
-        options = remembered(self._described, self._options())
-        return read_features(self._described, read_source(X, options), options, besides=())
+        """``X`` as the trees read it, for a library that does not apply the model's rules for reading.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+
+        Returns
+        -------
+        polars.DataFrame or array
+            For a frame, the model's columns with their text parsed and their labels as the model spells them.
+        """
+        if open_frame(X) is None or self.get_booster().feature_names is None:
+            return self._as_array(X)
+        return as_frame(self._rows(X))
+
+    def _as_array(self, X: Any) -> Any:
+        """An array has all the columns that ``fit`` was given, of which the model may use only some."""
+        used = self.get_booster().feature_names
+        array = validate_data(self, X, reset=False, **_ARRAYS)
+        if used is None or len(used) == self.n_features_in_:
+            return array
+        return array[:, find_columns(self.feature_names_in_.tolist(), used)]
+
+    def _rows(self, X: Any) -> Any:
+        """What the booster is to predict. A frame is read here, so that ``reading`` has a say, as flags do."""
+        schema = self.get_booster().model.schema
+        if open_frame(X) is None or schema.names is None:
+            return self._as_array(X)
+        if not self.reading:
+            return to_model_table(X, schema)
+        options = self._options()
+        with settings_as("reading"):
+            table = to_model_table(X, options.applied_to(schema), reading=new_reading(options))
+        return replace(table, schema=schema)
 
     def _values(self, X: Any) -> NDArray[Any]:
-        return self.get_booster().inplace_predict(self.features(X))
+        return self.get_booster().inplace_predict(self._rows(X))
 
     @property
     def feature_importances_(self) -> NDArray[np.float32]:
@@ -160,7 +192,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """(rows, 2) lower and upper ends, between which about that share of new targets lie."""
-        booster, features = self.get_booster(), self.features(X)
+        booster, features = self.get_booster(), self._rows(X)
         return intervals(booster.model, features, booster.inplace_predict(features), coverage)
 
 

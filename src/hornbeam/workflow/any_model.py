@@ -1,16 +1,11 @@
-"""Any model as one that can read a file. A model from elsewhere is described by its own features."""
+"""Any model as one that names its predictions. A model from elsewhere has no target, but may have classes."""
 
-from dataclasses import replace
 from typing import Any
 
 from hornbeam.booster import as_booster
 from hornbeam.booster.predicting import up_to_best
-from hornbeam.data.schema import Schema
 from hornbeam.forest.model import LOG_SHIFT, Model
-from hornbeam.formats.feature_map import feature_name, feature_type
-from hornbeam.workflow.columns import Column, Kind
-from hornbeam.workflow.model import TableModel, has_description
-from hornbeam.workflow.source import ReadOptions
+from hornbeam.workflow.model import TableModel, stored_target
 from hornbeam.workflow.target import Target
 
 _LOG_LINKS = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:")
@@ -22,28 +17,14 @@ def as_table_model(model: Any) -> TableModel:
         if isinstance(candidate, TableModel):
             return candidate
     booster = as_booster(model)
-    if has_description(booster):
-        return TableModel.load(booster)
+    if (target := stored_target(booster)) is not None:
+        return TableModel(booster, target)
     if booster.attr("scikit_learn") and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
         booster = booster[:stop]
-    booster, schema = booster.copy(), booster.model.schema
     if booster.model.objective == "multi:softmax":
+        booster = booster.copy()
         booster.set_param("objective", "multi:softprob")
-    dates = {feature: kind for feature, kind in schema.kinds.items() if kind == "datetime"}
-    booster.model.schema = replace(schema, kinds=dates)  # a file's durations and times of day are read as seconds
-    columns = [_column(schema, feature) for feature in range(schema.n_features)]
-    labels = {level.strip() for column in columns for level in column.levels}
-    options = ReadOptions(case="keep", not_missing=sorted(labels - {""}))
-    return TableModel(booster, columns, Target("", _classes(booster.model, hasattr(model, "predict_proba"))), options)
-
-
-def _column(schema: Schema, feature: int) -> Column:
-    name, levels = feature_name(schema, feature), schema.categories.get(feature)
-    if levels is not None and levels.is_text:
-        return Column(name, Kind.TEXT, levels.labels.tolist())
-    if schema.kinds.get(feature) == "datetime":
-        return Column(name, Kind.DATETIME)
-    return Column(name, Kind.BOOLEAN if feature_type(schema, feature) == "i" else Kind.NUMBER)
+    return TableModel(booster, Target("", _classes(booster.model, hasattr(model, "predict_proba"))))
 
 
 def _classes(model: Model, is_classifier: bool) -> list[Any]:

@@ -1,40 +1,61 @@
-"""A file read for training: features of known kinds, and a target."""
+"""A raw table read for training: features with a fitted schema, and a target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.data.inputs.conform import select_features
+from hornbeam.data.schema import Schema
+from hornbeam.data.table import Table
+from hornbeam.data.text.notes import Notes
+from hornbeam.data.text.reading import Reading
 from hornbeam.dmatrix import DMatrix
-from hornbeam.workflow.columns import Column, ColumnReader
+from hornbeam.errors import listing, setting
+from hornbeam.workflow.cells import new_reading
+from hornbeam.workflow.columns import Column, as_frame, describe_columns
 from hornbeam.workflow.files.formats import read_source
-from hornbeam.workflow.source import Notes, ReadOptions, Source, listing, one_or_several
-from hornbeam.workflow.table import account, read_columns
+from hornbeam.workflow.source import ReadOptions, Source, one_or_several
+from hornbeam.workflow.table import account, fit_and_read
 from hornbeam.workflow.target import Target, read_target
 
 
 @dataclass(frozen=True)
 class Dataset:
-    features: pl.DataFrame
+    table: Table
+    """Its schema becomes the model's."""
+
     labels: NDArray[np.float64]
-    columns: list[Column]
     target: Target
-    options: ReadOptions
     notes: list[str]
     is_paged: ClassVar[bool] = False
 
+    @cached_property
+    def columns(self) -> list[Column]:
+        return describe_columns(self.table.schema)
+
+    @cached_property
+    def features(self) -> pl.DataFrame:
+        return as_frame(self.table)
+
     def matrix(self, nthread: int | None) -> DMatrix:
-        return DMatrix(self.features, self.labels, nthread=nthread)
+        return DMatrix(self.table, self.labels, nthread=nthread)
+
+    def without(self, name: str, note: str) -> Self:
+        """The same rows without one feature."""
+        kept = [j for j, column in enumerate(self.columns) if column.name != name]
+        return replace(self, table=select_features(self.table, kept), notes=[*self.notes, note])
 
     def account(self, inferred: bool) -> list[str]:
         """Lines that say what was understood. ``inferred`` is whether the task was."""
         name, classes = self.target.name, self.target.classes
         task = f"classification of {name!r} into {listing(classes)}" if classes else f"regression of {name!r}"
-        lines = account(len(self.labels), self.columns, "feature", self.notes)
-        return [*lines, f"Task: {task}{' (inferred; --task overrides it)' if inferred else ''}."]
+        remark = f" (inferred; {setting('task')} overrides it)" if inferred else ""
+        return [*account(len(self.labels), self.columns, "feature", self.notes), f"Task: {task}{remark}."]
 
 
 def read_dataset(
@@ -47,26 +68,24 @@ def read_dataset(
     text: Sequence[str] = (),
 ) -> Dataset:
     """The rows of a file or frame that have a target. ``drop`` leaves columns out; ``text`` makes them categorical."""
-    source = read_source(table, options)
-    reader = ColumnReader(source, options)
+    source, reading = read_source(table, options), new_reading(options)
     target = source.find(target)
     categorical = set(map(source.find, one_or_several(text)))
-    described, labels = read_labels(reader, target, task, target in categorical)
+    described, labels = read_labels(source, target, task, target in categorical, options, reading)
     keep_labelled(source, labels)
-    features, columns = read_columns(reader, [target, *one_or_several(drop)], text, options.keep)
-    check_has_columns(columns, source.notes)
-    return Dataset(features, labels[~np.isnan(labels)], columns, described, options, list(source.notes))
+    features = fit_and_read(source, options, reading, [target, *one_or_several(drop)], text, options.keep)
+    check_has_features(features.schema, source.notes)
+    return Dataset(features, labels[~np.isnan(labels)], described, list(source.notes))
 
 
 def read_labels(
-    reader: ColumnReader, target: str, task: str | None, is_text: bool
+    source: Source, target: str, task: str | None, is_text: bool, options: ReadOptions, reading: Reading
 ) -> tuple[Target, NDArray[np.float64]]:
     """As ``read_target``, with a note about the rows that have none."""
-    described, labels = read_target(reader, target, task or ("classification" if is_text else None))
-    source, absent = reader.source, pl.Series(np.isnan(labels))
-    if absent.any():
+    described, labels = read_target(source, target, task or ("classification" if is_text else None), options, reading)
+    if (absent := pl.Series(np.isnan(labels))).any():
         spellings = source.frame[target].filter(absent).drop_nulls().unique().sort().to_list()
-        written = f" (written {listing(spellings, 3)}; --not-missing keeps a label)" if spellings else ""
+        written = f" (written {listing(spellings, 3)}; {setting('not_missing')} keeps a label)" if spellings else ""
         source.notes.append(f"Rows without a target left out: {absent.sum():,}{written}.")
     return described, labels
 
@@ -76,7 +95,7 @@ def keep_labelled(source: Source, labels: NDArray[np.float64]) -> None:
         source.frame, source.rows = source.frame.filter(~absent), source.rows.filter(~absent)
 
 
-def check_has_columns(columns: Sequence[Column], notes: Notes) -> None:
-    if not columns:
+def check_has_features(schema: Schema, notes: Notes) -> None:
+    if not schema.n_features:
         left_out = "".join(f" {note}" for note in notes)
         raise ValueError(f"the table has no column to learn from besides the target.{left_out}")

@@ -1,71 +1,54 @@
-"""A booster together with what it takes to read a file for it and to name its predictions.
-
-The description is one of the model's extras, so the file stays in XGBoost's format.
-"""
+"""A booster together with the name and the classes of its target. How it reads a table is in its own schema."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.booster import Booster, ModelSource
+from hornbeam.booster import Booster
+from hornbeam.errors import setting
+from hornbeam.formats.document import DamagedModelError, member
+from hornbeam.formats.rules import TABLE, read_notation, rules_of_format_1
 from hornbeam.objectives.chances import as_chances
-from hornbeam.workflow.columns import Column, Kind
 from hornbeam.workflow.scores import class_probabilities
-from hornbeam.workflow.source import ReadOptions
 from hornbeam.workflow.target import Target
-
-_EXTRA = "table"
-_REMEMBERED = ("missing", "not_missing", "case")  # these say what values mean; the others, how one file was saved
 
 
 @dataclass(frozen=True)
 class TableModel:
     booster: Booster
-    columns: Sequence[Column]
     target: Target
-    options: ReadOptions
 
     def described(self) -> Booster:
-        """The booster, with the description put in it."""
-        self.booster.model.extras[_EXTRA] = {
-            "columns": [asdict(column) for column in self.columns],
-            "target": asdict(self.target),
-            "options": {name: getattr(self.options, name) for name in _REMEMBERED},
-        }
+        """The booster, with the target put in it."""
+        self.booster.model.extras[TABLE] = {"target": asdict(self.target)}
         return self.booster
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self.described().save_model(path)
 
-    @classmethod
-    def load(cls, path: ModelSource) -> Self:
-        booster = Booster(model_file=path)
-        stored = booster.model.extras.get(_EXTRA)
-        if stored is None:
-            raise ValueError(
-                f"{path!s} was not made by `hornbeam train`, so it does not say how to read a file; "
-                "use hornbeam.Booster in Python"
-            )
-        try:
-            columns = [Column(column["name"], Kind(column["kind"]), column["levels"]) for column in stored["columns"]]
-            return cls(booster, columns, Target(**stored["target"]), ReadOptions(**stored["options"]))
-        except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path!s} has a damaged description of its columns ({error!r})") from error
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from the time of format 1 held the rules for reading beside the booster."""
+        vars(self).update(booster=state["booster"], target=state["target"])
+        if "options" in state:
+            options = {name: list(getattr(state["options"], name)) for name in ("missing", "not_missing")}
+            rules = rules_of_format_1(options | {"case": state["options"].case})
+            self.booster.model.schema = replace(self.booster.model.schema, rules=rules)
 
     def check_predicts(self, probabilities: bool) -> None:
         if probabilities and not self.target.classes:
-            raise ValueError("--probabilities needs a classification model, and this one is for regression")
+            raise ValueError(
+                f"{setting('probabilities', True)} needs a classification model, and this one is for regression"
+            )
 
-    def values(self, features: pl.DataFrame) -> NDArray[Any]:
+    def values(self, features: Any) -> NDArray[Any]:
         """The predictions of a regression, or a classifier's probabilities."""
         predictions = self.booster.inplace_predict(features)
         return as_chances(self.booster.model.objective, predictions) if self.target.classes else predictions
 
-    def predict(self, features: pl.DataFrame, probabilities: bool = False) -> pl.DataFrame:
+    def predict(self, features: Any, probabilities: bool = False) -> pl.DataFrame:
         """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
         classes = self.target.classes
         self.check_predicts(probabilities)
@@ -79,5 +62,13 @@ class TableModel:
         return pl.DataFrame(columns)
 
 
-def has_description(booster: Booster) -> bool:
-    return _EXTRA in booster.model.extras
+def stored_target(booster: Booster) -> Target | None:
+    """The target of a model that was trained on a raw table."""
+    extras = booster.model.extras
+    if TABLE not in extras:
+        return None
+    target = member(member(extras, TABLE, dict), "target", dict)
+    if not isinstance(classes := target.get("classes"), list | tuple):
+        raise DamagedModelError("its target has no list of classes")
+    notation = None if target.get("notation") is None else read_notation(member(target, "notation", dict))
+    return Target(member(target, "name", str), classes, notation)

@@ -9,15 +9,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hornbeam.data.parts.blocks import rows_of
+from hornbeam.data.schema import Schema
+from hornbeam.data.table import Table
+from hornbeam.data.text.column import TextColumn
+from hornbeam.data.text.fitting import find_kind
+from hornbeam.data.text.labels import fold
+from hornbeam.data.text.notes import Notes
+from hornbeam.data.text.reading import Reading
+from hornbeam.errors import listing, setting
+from hornbeam.formats.feature_map import feature_name
 from hornbeam.interpret import shap_values
 from hornbeam.workflow.any_model import as_table_model, shap_scale
-from hornbeam.workflow.columns import ColumnReader
+from hornbeam.workflow.cells import new_reading, read_features
 from hornbeam.workflow.files.formats import as_path, check_output, read_parts, write_table
+from hornbeam.workflow.identifiers import is_named_like_identifier, is_pandas_index
 from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.source import Notes, ReadOptions, Source, fold, listing, one_or_several
-from hornbeam.workflow.values.identifiers import is_named_like_identifier, is_pandas_index
-from hornbeam.workflow.values.numbers import looks_numeric
+from hornbeam.workflow.source import ReadOptions, Source, one_or_several
 
 _PART_BYTES = 1 << 23
 _MOST_VALUES = 1 << 22  # in the output at one time, which SHAP values can make far wider than the input
@@ -53,21 +62,25 @@ def predict_file(
     check_output(path, filter(None, map(as_path, (model, table))))
     described = as_table_model(model)
     described.check_predicts(probabilities)
-    reading = remembered(described, ReadOptions(**options))
-    width = described.booster.model.forest.n_outputs * (len(described.columns) if shap else 1)
+    settings, schema = ReadOptions(**options), described.booster.model.schema
+    reading = new_reading(settings)
+    width = described.booster.model.forest.n_outputs * (schema.n_features if shap else 1)
     n_rows, notes = 0, Notes()
 
     def outputs() -> Iterator[pl.DataFrame]:
         nonlocal n_rows, notes
-        for source in read_parts(table, reading, _PART_BYTES, described.booster.model.schema):
+        for source in read_parts(table, settings, _PART_BYTES, schema):
             n_rows, notes = n_rows + source.frame.height, source.notes
             carried = _carried(source, described, id_columns)
-            features = read_features(described, source, reading, besides=carried)
+            features = read_for_model(source, schema, settings, reading, besides=carried)
             step = max(_MOST_VALUES // width, 1)
-            for start in range(0, features.height, step):
-                results = _results(described, features[start : start + step], probabilities, shap, interval)
+            for start in range(0, features.n_rows, step):
+                rows = rows_of(features, start, min(start + step, features.n_rows))
+                results = _results(described, rows, probabilities, shap, interval)
                 if clashes := [name for name in carried if name in results]:
-                    raise ValueError(f"the output has its own column {clashes[0]!r}, so that cannot be an --id")
+                    raise ValueError(
+                        f"the output has its own column {clashes[0]!r}, so that cannot be in {_id_setting()}"
+                    )
                 yield results.select(*(source.frame[name][start : start + step] for name in carried), pl.all())
 
     written = write_table(outputs(), path)
@@ -75,62 +88,71 @@ def predict_file(
     return Written(n_rows, [*notes, *scale, *written])
 
 
-def remembered(model: TableModel, options: ReadOptions) -> ReadOptions:
-    """The options, with what the model recalls of the meaning of values."""
-    labels = [label for label in model.options.not_missing if label not in options.missing]
-    return replace(
-        options,
-        missing=(*model.options.missing, *options.missing),
-        not_missing=(*labels, *options.not_missing),
-        case=options.case or model.options.case,
-    )
+def read_for_model(
+    source: Source, schema: Schema, options: ReadOptions, reading: Reading, besides: Sequence[str]
+) -> Table:
+    """A part as a model reads it, with the user's word on top. Nameless features are its columns but ``besides``."""
+    names = _feature_names(schema)
+    if schema.names is None and not set(names) <= set(source.frame.columns):
+        names = _names_in_order(source, len(names), options, besides)
+    table = read_features(source, list(map(source.find, names)), options.applied_to(schema), reading)
+    table = replace(table, schema=schema)
+    is_blank = np.ones(table.n_rows, np.bool_)
+    for feature in range(schema.n_features):
+        is_blank &= np.isnan(table.values(feature))
+        if not is_blank.any():
+            return table
+    rows = source.rows.filter(is_blank)
+    source.notes.count("Predicted although every feature is missing", len(rows), rows.head(4).to_list())
+    return table
 
 
-def read_features(model: TableModel, source: Source, options: ReadOptions, besides: Sequence[str]) -> pl.DataFrame:
-    """The model's columns, as the kinds they had in training. Nameless ones are the file's, but for ``besides``."""
-    columns = model.columns
-    if model.booster.feature_names is None and any(column.name not in source.frame for column in columns):
-        names = [name for name in source.frame.columns if name not in besides and not is_pandas_index(name)]
-        if len(names) != len(columns):
-            raise ValueError(
-                f"the model's {len(columns):,} features have no names, so the file must have just as many columns, in "
-                f"their order, but it has {len(names):,}: {listing(names)}; name the others in --id"
-            )
-        if source.layout_flags and options.skip_rows is None:
-            _refuse_numbers_as_names(names)
-        source.notes.append(f"The model's features have no names, and are taken to be {listing(names)}.")
-        columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
-    reader = ColumnReader(source, options)
-    features = pl.DataFrame([reader.read(column) for column in columns])
-    if all(column.has_nulls() for column in features):
-        blank = source.rows.filter(features.select(pl.all_horizontal(pl.all().is_null())).to_series())
-        source.notes.count("Predicted although every feature is missing", len(blank), blank.head(4).to_list())
-    return features
+def _feature_names(schema: Schema) -> list[str]:
+    return [feature_name(schema, feature) for feature in range(schema.n_features)]
+
+
+def _id_setting() -> str:
+    return setting("id_columns", flag="--id")
+
+
+def _names_in_order(source: Source, n_features: int, options: ReadOptions, besides: Sequence[str]) -> list[str]:
+    names = [name for name in source.frame.columns if name not in besides and not is_pandas_index(name)]
+    if len(names) != n_features:
+        raise ValueError(
+            f"the model's {n_features:,} features have no names, so the file must have just as many columns, in "
+            f"their order, but it has {len(names):,}: {listing(names)}; name the others in {_id_setting()}"
+        )
+    if source.layout_flags and options.skip_rows is None:
+        _refuse_numbers_as_names(names)
+    source.notes.append(f"The model's features have no names, and are taken to be {listing(names)}.")
+    return names
 
 
 def _refuse_numbers_as_names(names: list[str]) -> None:
     """They are likely the first row of values, unless they count the columns, as pandas writes them."""
-    if names != [str(position) for position in range(len(names))] and looks_numeric(pl.Series(names)):
+    header = TextColumn("the header", names, np.ones(len(names), np.intp))
+    if names != [str(position) for position in range(len(names))] and find_kind(header, Reading()).kind == "number":
         raise ValueError(
-            f"the header holds numbers ({listing(names, 3)}); use --no-header if they are the first row's values, "
-            "or --skip-rows 0 if they are names"
+            f"the header holds numbers ({listing(names, 3)}); use {setting('no_header', True)} if they are the first "
+            f"row's values, or {setting('skip_rows', 0)} if they are names"
         )
 
 
 def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None) -> list[str]:
     if id_columns is not None:
         return list(dict.fromkeys(map(source.find, one_or_several(id_columns))))
-    used = {fold(name) for name in (model.target.name, *(column.name for column in model.columns))}
-    if model.booster.feature_names is None and source.frame.width == len(model.columns):
+    schema = model.booster.model.schema
+    used = {fold(name) for name in (model.target.name, *_feature_names(schema))}
+    if schema.names is None and source.frame.width == schema.n_features:
         return []
     names = [name for name in source.frame.columns if is_named_like_identifier(name) and fold(name) not in used]
     if names:
-        source.notes.append(f"Columns copied to the output: {listing(names)}; --id chooses others.")
+        source.notes.append(f"Columns copied to the output: {listing(names)}; {_id_setting()} chooses others.")
     return names
 
 
 def _results(
-    model: TableModel, features: pl.DataFrame, probabilities: bool, shap: bool, interval: float | None
+    model: TableModel, features: Table, probabilities: bool, shap: bool, interval: float | None
 ) -> pl.DataFrame:
     classes, n_outputs = model.target.classes, model.booster.model.forest.n_outputs
     suffixes = [""] if n_outputs == 1 else [f"_{label}" for label in classes or range(n_outputs)]
@@ -144,9 +166,9 @@ def _results(
     if not shap:
         return results
     values, base = shap_values(model.booster, features)
-    names = [f"shap{end}_{name}" for end in suffixes for name in features.columns]
+    names = [f"shap{end}_{name}" for end in suffixes for name in _feature_names(features.schema)]
     names += [f"base_value{end}" for end in suffixes]
     if len(set(names)) < len(names):
         raise ValueError("two SHAP columns would have one name, since a class's label and a column's name run together")
-    table = np.column_stack([values.reshape(features.height, -1), base])
+    table = np.column_stack([values.reshape(features.n_rows, -1), base])
     return results.hstack(pl.DataFrame(table, names, orient="row"))

@@ -1,67 +1,92 @@
-"""A file as columns of known kinds, and the account of what was understood."""
+"""A raw table, read whole, and the account of what was understood."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
+from hornbeam.data.table import Table
+from hornbeam.data.text.reading import Reading
 from hornbeam.display.words import counted
-from hornbeam.workflow.columns import Column, ColumnReader, Kind
+from hornbeam.errors import listing
+from hornbeam.workflow.cells import conform_cells, new_reading
+from hornbeam.workflow.columns import Column, Kind, as_frame, as_series, describe_columns
 from hornbeam.workflow.files.formats import read_source
-from hornbeam.workflow.source import Notes, ReadOptions, listing, one_or_several
-from hornbeam.workflow.values.identifiers import is_identifier, is_pandas_index
-
-ADVICE = "mend it, declare it with --missing, or name the column in --text or --drop"
+from hornbeam.workflow.source import ReadOptions, Source, one_or_several
+from hornbeam.workflow.survey import Survey
 
 
 def read_table(
     table: Any, *, drop: Sequence[str] = (), text: Sequence[str] = (), verbose: bool = True, **options: Any
 ) -> pl.DataFrame:
-    """A CSV, TSV, Parquet, xlsx or LIBSVM file as the commands read it, identifiers included.
+    """Read a file as the commands read it, identifiers included.
 
-        flats = read_table("flats.csv", encoding="gbk", missing=["-200"])
+    Parameters
+    ----------
+    table : path or frame
+        A file of any format that ``hornbeam train`` takes, or a pandas, polars or Arrow table.
+    drop : list of str
+        Columns to leave out.
+    text : list of str
+        Columns that are categorical, although they look like numbers or dates.
+    verbose : bool, default True
+        Whether to print what was understood.
+    **options
+        The command line's flags for reading, such as ``encoding`` and ``missing``.
 
-    Text becomes categorical. The keywords are the command line's flags, and ``verbose`` prints what was understood.
+    Returns
+    -------
+    polars.DataFrame
+        Numbers and dates in their own types, and other text as categories.
+
+    Examples
+    --------
+    >>> flats = read_table("flats.csv", encoding="gbk", missing=["-200"])
     """
     settings = ReadOptions(**options)
     source = read_source(table, settings)
-    frame, columns = read_columns(ColumnReader(source, settings), drop, text, keep=source.frame.columns)
+    reading = new_reading(settings)
+    survey = new_survey(source, settings, reading, drop, text, keep=source.frame.columns)
+    cells = survey.add(source)
+    schema = survey.fit(source.notes)
+    frame = as_frame(conform_cells(cells, schema.names or (), source, schema, reading))
     if verbose:
-        print("\n".join(account(frame.height, columns, "column", list(source.notes))))  # noqa: T201
+        print("\n".join(account(frame.height, describe_columns(schema), "column", list(source.notes))))  # noqa: T201
+    for name in frame.select(pl.selectors.numeric()).columns:
+        if (
+            cells[name].exact is not None
+        ):  # trees would read these long integers as floats, but a user may need the digits
+            frame = frame.with_columns(as_series(cells[name]).alias(name).set(frame[name].is_null(), None))
     return frame
 
 
-def read_columns(
-    reader: ColumnReader, drop: Sequence[str], text: Sequence[str], keep: Sequence[str]
-) -> tuple[pl.DataFrame, list[Column]]:
-    """All columns but those in ``drop``, empty ones, and identifiers that are in neither ``keep`` nor ``text``."""
-    source = reader.source
+def new_survey(
+    source: Source,
+    options: ReadOptions,
+    reading: Reading,
+    drop: Sequence[str],
+    text: Sequence[str],
+    keep: Sequence[str],
+) -> Survey:
+    """Of all columns but those in ``drop``. The names may be spelled otherwise than in the file."""
     unused, categorical, kept = (set(map(source.find, one_or_several(names))) for names in (drop, text, keep))
-    columns, values, empty, identifiers = [], [], [], []
-    for name in (name for name in source.frame.columns if name not in unused):
-        kind = Kind.TEXT if name in categorical else reader.kind(name)
-        may_identify = name not in kept and name not in categorical
-        if kind is None:
-            empty.append(name)
-        elif may_identify and (is_pandas_index(name) or (kind is Kind.TEXT and is_identifier(reader.text(name)))):
-            identifiers.append(name)
-        else:
-            column = reader.describe(name, kind)
-            read = reader.read(column, ADVICE)
-            if kind is Kind.NUMBER and may_identify and is_identifier(read):
-                identifiers.append(name)
-            else:
-                columns.append(column)
-                values.append(read)
-    note_left_out(source.notes, empty, identifiers)
-    return pl.DataFrame(values), columns
+    return Survey([name for name in source.frame.columns if name not in unused], options, reading, categorical, kept)
 
 
-def note_left_out(notes: Notes, empty: Sequence[str], identifiers: Sequence[str]) -> None:
-    if empty:
-        notes.append(f"Columns without values left out: {listing(empty)}.")
-    if identifiers:
-        notes.append(f"Columns left out as identifiers: {listing(identifiers)}; --keep keeps one.")
+def fit_and_read(
+    source: Source,
+    options: ReadOptions,
+    reading: Reading,
+    drop: Sequence[str],
+    text: Sequence[str],
+    keep: Sequence[str],
+) -> Table:
+    """All columns but those in ``drop``, empty ones, and identifiers that are in neither ``keep`` nor ``text``."""
+    survey = new_survey(source, options, reading, drop, text, keep)
+    cells = survey.add(source)
+    schema = survey.fit(source.notes)
+    survey.check_learnable(schema)
+    return conform_cells(cells, schema.names or (), source, schema, reading)
 
 
 def account(n_rows: int, columns: Sequence[Column], noun: str, notes: Sequence[str]) -> list[str]:

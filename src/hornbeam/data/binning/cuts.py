@@ -16,8 +16,6 @@ from hornbeam.data.table import Table
 _NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
 _BLURRED_SHARE = 1 / 8  # fewer merged bins than this are chance, and not worth leaving float32 for
 _BYTE = 256
-_EXACT_INTEGERS = 2**53
-_SAMPLE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,23 +59,6 @@ def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
     for features, is_cut, values in chosen:
         flat[(starts[features, None] + is_cut.cumsum(axis=1) - 1)[is_cut]] = values
     return Cuts(flat, starts, ceilings, has_missing, frozenset(np.flatnonzero(precise).tolist()))
-
-
-def check_integers(table: Table) -> None:
-    """Refuse a column of integers so long that even float64 would merge most of them, as a sample of rows shows."""
-    step, dense = -(-table.n_rows // _SAMPLE_ROWS), table.dense
-    features = [j for j, column in table.columns.items() if column.dtype == np.int64]
-    if isinstance(dense, np.ndarray) and dense.dtype == np.int64:
-        features += np.flatnonzero(np.abs(dense[::step]).max(axis=0) > _EXACT_INTEGERS).tolist()
-    for j in features:
-        sample = table.stored(j)[::step]
-        if np.abs(sample).max() > _EXACT_INTEGERS:
-            distinct = np.unique(sample)
-            if len(np.unique(distinct.astype(np.float64))) < min((1 - _BLURRED_SHARE) * len(distinct), _BYTE):
-                raise ValueError(
-                    f"{table.schema.describe(j)} holds integers such as {distinct[len(distinct) // 2]}, which are too "
-                    "long for float64 to tell apart; subtract a constant from them, or make the column categorical"
-                )
 
 
 def finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.float64]:

@@ -3,14 +3,16 @@
 import datetime as dt
 import decimal
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.inputs.long_integers import EXACT_INTEGERS, has_long_values
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Categories
+from hornbeam.data.text.labels import spelled
 
 _FEATURE_TYPES = {"f": "float", "i": "int", "u": "int", "b": "i"}
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -25,6 +27,24 @@ class Column(NamedTuple):
     feature_type: str
     categories: Categories | None = None
     kind: str | None = None
+    exact: Callable[[], list[Any]] | None = None
+    """If the values are floats that may have rounded long integers: gives those integers, with None for missing."""
+
+    def with_exact(self, exact: Callable[[], list[Any]]) -> "Column":
+        """For numbers that did not come as floats."""
+        is_rounded = self.values.dtype.kind == "f" and self.kind is None and has_long_values(self.values)
+        return self._replace(exact=exact) if is_rounded else self
+
+    def as_exact_levels(self) -> "Column":
+        """Long integers as levels, which keep all their digits."""
+        assert self.exact is not None
+        integers = [None if value is None else int(value) for value in self.exact()]
+        labels = sorted({value for value in integers if value is not None})
+        position_of: dict[int | None, int] = {label: position for position, label in enumerate(labels)}
+        positions = np.array([position_of.get(value, -1) for value in integers], position_type(len(labels)))
+        if labels[0] < -(2**63) or labels[-1] >= (2**63 if labels[0] < 0 else 2**64):
+            return from_text(positions, list(map(str, labels)), declared=True)
+        return Column(positions, "c", Categories(np.array(labels, np.int64 if labels[-1] < 2**63 else np.uint64)))
 
 
 class Levels(NamedTuple):
@@ -55,7 +75,10 @@ def from_array(array: NDArray[Any]) -> Column:
     if isinstance(array, np.ma.MaskedArray):
         return _from_masked(array)
     if kind in _FEATURE_TYPES:
-        return Column(array if array.dtype in READABLE_TYPES else _readable(array), _FEATURE_TYPES[kind])
+        if array.dtype in READABLE_TYPES:
+            return Column(array, _FEATURE_TYPES[kind])
+        column = Column(_readable(array), _FEATURE_TYPES[kind])
+        return column.with_exact(array.tolist) if kind == "u" else column
     if kind in "Mm":
         return Column(_seconds(array), "float", None, "datetime" if kind == "M" else "duration")
     if kind in "OUST":
@@ -79,6 +102,8 @@ def from_sorted_text(positions: NDArray[Any], order: NDArray[Any], labels: NDArr
 def declared_levels(labels: NDArray[Any]) -> Levels:
     """The levels that a column's type declares, in their declared order."""
     column = from_array(labels)
+    if column.exact is not None:
+        column = column.as_exact_levels()
     if column.categories is not None:
         values = column.categories.labels[column.values]
         distinct = len(column.categories.labels) == len(values)
@@ -112,7 +137,8 @@ def _from_masked(array: "np.ma.MaskedArray[Any, Any]") -> Column:
     column = from_array(values)
     filled = column.values.astype(np.result_type(column.values.dtype, np.float32))
     filled[mask] = np.nan
-    return column._replace(values=filled)
+    column = column._replace(values=filled)
+    return column.with_exact(array.tolist) if values.dtype.kind in "iu" else column
 
 
 def _seconds(times: NDArray[Any]) -> NDArray[np.float64]:
@@ -155,20 +181,20 @@ def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
     if present.all() and positions.min(initial=0) >= 0 and (whole := _long_integers(distinct)) is not None:
         return Column(whole[positions], "int")
     values = np.array([*(float(value) for _, value in scalars), np.nan])[positions]
-    return Column(values, "float", None, next(iter(kinds - {"number"}), None))
+    plain = [value for _, value in scalars]
+    is_boolean = bool(plain) and all(isinstance(value, bool | np.bool_) for value in plain)
+    column = Column(values, "i" if is_boolean else "float", None, next(iter(kinds - {"number"}), None))
+    if all(isinstance(value, numbers.Integral | decimal.Decimal) for value in plain):
+        return column.with_exact(lambda: [plain[at] if at >= 0 else None for at in positions.tolist()])
+    return column
 
 
 def _long_integers(distinct: list[Any]) -> NDArray[np.int64] | None:
     """The values, if they are integers that int64 holds and float64 would round."""
     if all(isinstance(value, numbers.Integral) for value in distinct):
         largest = max((abs(int(value)) for value in distinct), default=0)
-        return np.array(distinct, np.int64) if 2**53 < largest < 2**63 else None
+        return np.array(distinct, np.int64) if EXACT_INTEGERS < largest < 2**63 else None
     return None
-
-
-def spelled(number: Any) -> str:
-    """The same text for an integer and its float, since one missing row turns the former into the latter."""
-    return str(number).removesuffix(".0")
 
 
 def _is_null(value: Any) -> bool:

@@ -1,40 +1,58 @@
-"""Puts a table in a model's terms: its columns, in its order, with its levels."""
+"""Puts a table in a model's terms: its columns, in its order, read by its rules, with its levels.
+
+This is the one way from a table to the trees. Every route that trains, predicts or explains passes through it.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.inputs.columns import recode, spelled
-from hornbeam.data.inputs.levels import as_numbers, check_codes, distinct_values
+from hornbeam.data.inputs.levels import check_codes, label_values
+from hornbeam.data.inputs.matching import level_positions, match_levels
+from hornbeam.data.inputs.parsing import blank_markers, check_percentages, parse_text
 from hornbeam.data.schema import MAX_LEVELS, Categories, Schema
 from hornbeam.data.table import Table
+from hornbeam.data.text.labels import fold, positions_by_value
+from hornbeam.data.text.reading import Reading
+from hornbeam.errors import listing
 
 
-def conform(table: Table, schema: Schema, *, by_name: bool = True) -> Table:
+def conform(table: Table, schema: Schema, *, by_name: bool = True, reading: Reading | None = None) -> Table:
     """The table as the model with ``schema`` reads it. Values are copied only where they change.
 
     Columns are matched by name if both sides have names and ``by_name`` is set, and else by
     position. The result has the model's schema, with the table's ``missing`` if it has one.
+    A caller that has the user's word on the table, or that wants notes, passes a ``reading``.
     """
     if table.schema is schema:
         return table
     if not table.n_rows:  # that of a worker without rows, which knows no columns
         columns: dict[int, NDArray[Any]] = dict.fromkeys(schema.categories, np.empty(0, np.int8))
         return Table(schema, 0, columns, np.empty((0, schema.n_features), np.float32))
-    schema = _with_missing(schema, table.schema.missing)
-    table = _aligned(table, schema, by_name)
+    schema, rules = _with_missing(schema, table.schema.missing), schema.rules
+    has_fractions = bool(table.schema.rules.percentages)  # it has been read before
+    table = _without_unknown_types(_aligned(table, schema, by_name), rules.empty)
+    _check_kinds(table, schema)
+    if rules.numeric_markers:
+        table = blank_markers(table, rules.numeric_markers)
+    if rules.percentages and not has_fractions:
+        check_percentages(table, rules)
+    if not table.schema.categories and not schema.categories:
+        return Table(schema, table.n_rows, table.columns, table.dense, table.sparse)
+    reading = reading or Reading()
+    table = parse_text(table, schema, list(table.schema.categories), reading)
     columns = dict(table.columns)
     for j, target in schema.categories.items():
         source = table.schema.categories.get(j)
-        if source is None or source.coded or not _same_labels(source, target):
-            columns[j] = _positions(table, j, target)
+        if source is None or source.coded or reading.takes_settings or not _same_labels(source, target):
+            columns[j] = level_positions(table, j, target, rules, reading)
     for j in table.schema.categories.keys() - schema.categories.keys():
-        columns[j] = as_numbers(table, j, "the model was trained on numbers there")
+        columns[j] = label_values(table.schema.categories[j], table.columns[j])
     return Table(schema, table.n_rows, columns, table.dense, table.sparse)
 
 
@@ -48,14 +66,20 @@ def extend(schema: Schema, table: Table) -> Schema:
         )
     schema = _with_missing(schema, given)
     table = _aligned(table, schema, by_name=True)
+    if filled := {j for j in schema.rules.empty if not table.is_empty(j)}:  # from now on, they are numbers
+        schema = replace(schema, rules=replace(schema.rules, empty=schema.rules.empty - filled))
+    table = _without_unknown_types(table, schema.rules.empty)
+    _check_kinds(table, schema)
+    reading = Reading()
+    table = parse_text(table, schema, schema.categories.keys() & table.schema.categories.keys(), reading)
     categories = dict(schema.categories)
     for j, target in schema.categories.items():
-        positions, labels, by_position = _levels(table, j, target)
-        new = labels[_find(labels, target) < 0]
-        if by_position or not len(new):
+        match = match_levels(table, j, target, schema.rules, reading)
+        new = match.labels[match.found == -1]
+        if not len(new):
             continue
         if target.coded:
-            check_codes(positions, labels, schema.describe(j))
+            check_codes(match.positions, match.labels, schema.describe(j))
         if new.dtype.kind == "f" and target.labels.dtype.kind in "iu" and all(map(float.is_integer, new.tolist())):
             new = new.astype(np.int64)
         if len(target.labels) + len(new) > MAX_LEVELS:
@@ -67,34 +91,40 @@ def extend(schema: Schema, table: Table) -> Schema:
     return schema if categories == schema.categories else replace(schema, categories=categories)
 
 
-def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def find_columns(names: Sequence[str], wanted: Sequence[str], merges_names: bool = False) -> list[int]:
     """The position in ``names`` of each of a model's features."""
     position = dict(zip(names, range(len(names)), strict=True))
+    if merges_names and not position.keys() >= set(wanted):
+        position |= _respelled(names, [name for name in wanted if name not in position])
     if lacking := [name for name in wanted if name not in position]:
         raise ValueError(
-            f"the data lacks {len(lacking)} of the model's {len(wanted)} columns: {_some(lacking)}; "
-            f"its own columns are {_some(names)}"
+            f"the data lacks {len(lacking)} of the model's {len(wanted)} columns: {listing(lacking, 6)}; "
+            f"its own columns are {listing(names, 6)}"
         )
-    if len(position) < len(names):
+    if len(set(names)) < len(names):
         counts = Counter(names)
         if repeated := [name for name in wanted if counts[name] > 1]:
-            raise ValueError(f"several columns are named {_some(repeated)}; give each column its own name")
+            raise ValueError(f"several columns are named {listing(repeated, 6)}; give each column its own name")
     return [position[name] for name in wanted]
+
+
+def _respelled(names: Sequence[str], wanted: Iterable[str]) -> dict[str, int]:
+    """The positions of those wanted names that just one of ``names`` spells in another way."""
+    positions = defaultdict(list)
+    for position, name in enumerate(names):
+        positions[fold(name)].append(position)
+    return {name: positions[fold(name)][0] for name in wanted if len(positions[fold(name)]) == 1}
 
 
 def _with_missing(schema: Schema, missing: float) -> Schema:
     return schema if math.isnan(missing) or missing == schema.missing else replace(schema, missing=missing)
 
 
-def _some(items: Sequence[Any]) -> str:
-    return ", ".join(map(repr, items[:6])) + (", ..." if len(items) > 6 else "")
-
-
 def _aligned(table: Table, schema: Schema, by_name: bool) -> Table:
     """The model's columns in its order and with its reading of missing, but with their own levels."""
     own = table.schema
     if by_name and own.names is not None and schema.names is not None and own.names != schema.names:
-        table = _select(table, find_columns(own.names, schema.names))
+        table = select_features(table, find_columns(own.names, schema.names, schema.rules.merges_names))
         own = table.schema
     if own.open_ended and own.n_features != schema.n_features and table.sparse is not None and not own.names:
         entries = table.sparse.copy()
@@ -103,8 +133,6 @@ def _aligned(table: Table, schema: Schema, by_name: bool) -> Table:
         table = Table(own, table.n_rows, sparse=entries)
     if own.n_features != schema.n_features:
         raise ValueError(f"the data has {own.n_features} columns, but the model has {schema.n_features} features")
-    if own.kinds != schema.kinds:
-        _check_kinds(table, schema)
     columns, categories = table.columns, own.categories
     if table.sparse is not None and categories:  # read again, since an absent entry may now mean something else
         columns, categories = {}, {}
@@ -114,7 +142,8 @@ def _aligned(table: Table, schema: Schema, by_name: bool) -> Table:
     return Table(own, table.n_rows, columns, table.dense, table.sparse)
 
 
-def _select(table: Table, sources: list[int]) -> Table:
+def select_features(table: Table, sources: list[int]) -> Table:
+    """Some features of a table that has names, in the given order."""
     own = table.schema
     assert own.names is not None
     schema = replace(
@@ -124,6 +153,7 @@ def _select(table: Table, sources: list[int]) -> Table:
         types=own.types and tuple(map(own.types.__getitem__, sources)),
         categories=_renumbered(own.categories, sources),
         kinds=_renumbered(own.kinds, sources),
+        rules=replace(own.rules, notations=_renumbered(own.rules.notations, sources), empty=frozenset()),
     )
     if table.sparse is None:
         return Table(schema, table.n_rows, {j: table.stored(source) for j, source in enumerate(sources)})
@@ -131,18 +161,39 @@ def _select(table: Table, sources: list[int]) -> Table:
     return Table(schema, table.n_rows, _renumbered(table.columns, sources), sparse=sparse)
 
 
-def _renumbered(entries: dict[int, Any], sources: list[int]) -> dict[int, Any]:
+def _renumbered(entries: Mapping[int, Any], sources: list[int]) -> dict[int, Any]:
     return {j: entries[source] for j, source in enumerate(sources) if source in entries} if entries else {}
 
 
+def _without_unknown_types(table: Table, empty: frozenset[int]) -> Table:
+    """A feature that was empty in training may now hold text or times. No tree reads it, so they are missing."""
+    own = table.schema
+    unknown = [j for j in empty if j in own.categories or j in own.kinds]
+    if not unknown:
+        return table
+    categories = {j: levels for j, levels in own.categories.items() if j not in empty}
+    kinds = {j: kind for j, kind in own.kinds.items() if j not in empty}
+    columns = table.columns | dict.fromkeys(unknown, np.full(table.n_rows, np.nan, np.float32))
+    return replace(table, schema=replace(own, categories=categories, kinds=kinds), columns=columns)
+
+
 def _check_kinds(table: Table, schema: Schema) -> None:
-    for j in sorted(table.schema.kinds.keys() | schema.kinds.keys()):
-        given, trained = _kind(table.schema, j), _kind(schema, j)
-        if given != trained and not np.isnan(table.values(j)).all():
-            raise ValueError(
-                f"{schema.describe(j)} holds values of the kind {given}, but the model was trained on the kind "
-                f"{trained}; convert the column"
-            )
+    """Refuse times for numbers, and the like. Text is no such fault, since it is yet to be parsed."""
+    own = table.schema
+    if own.kinds == schema.kinds:
+        return
+    for j in sorted(own.kinds.keys() | schema.kinds.keys()):
+        given, trained = _kind(own, j), _kind(schema, j)
+        if given in (trained, "text") or table.is_empty(j):
+            continue
+        if trained == "text" and positions_by_value(schema.categories[j], given):
+            continue
+        if trained == "number" and given != "datetime" and schema.rules.lacks_notations:  # it held them as seconds
+            continue
+        raise ValueError(
+            f"{schema.describe(j)} holds values of the kind {given}, but the model was trained on the kind "
+            f"{trained}; convert the column"
+        )
 
 
 def _kind(schema: Schema, feature: int) -> str:
@@ -154,110 +205,3 @@ def _same_labels(source: Categories, target: Categories) -> bool:
     return source is target or (
         len(source.labels) == len(target.labels) and source.labels.tolist() == target.labels.tolist()
     )
-
-
-def _find(labels: NDArray[Any], target: Categories) -> NDArray[np.intp]:
-    """Each label's position among the model's, or -1."""
-    position_of = target.position_of
-    found = np.array([position_of.get(label, -1) for label in labels.tolist()], np.intp)
-    if labels.dtype.kind == target.labels.dtype.kind == "f" and found.min(initial=0) < 0:
-        _find_across_precisions(labels, target.labels, found)
-    return found
-
-
-def _find_across_precisions(labels: NDArray[Any], known: NDArray[Any], found: NDArray[np.intp]) -> None:
-    """Add to ``found`` the fractions that one side holds in float32: its 0.1 is not float64's."""
-    with np.errstate(over="ignore"):
-        rounded, known_rounded = labels.astype(np.float32), known.astype(np.float32)
-    position_of = {value: position for position, value in enumerate(known_rounded.tolist())}
-    for i in np.flatnonzero((found < 0) & (rounded != np.floor(rounded))).tolist():
-        position = position_of.get(float(rounded[i]))
-        if position is not None and (rounded[i] == labels[i] or known_rounded[position] == known[position]):
-            found[i] = position
-
-
-def _positions(table: Table, feature: int, target: Categories) -> NDArray[Any]:
-    positions, labels, by_position = _levels(table, feature, target)
-    if by_position:
-        found = np.where((labels >= 0) & (labels < len(target.labels)), labels, -1).astype(np.intp)
-    else:
-        found = _find(labels, target)
-    if not target.unknown_is_missing:
-        found[found < 0] = len(target.labels)
-    return positions if np.array_equal(found, np.arange(len(found))) else recode(positions, found)
-
-
-def _levels(table: Table, feature: int, target: Categories) -> tuple[NDArray[Any], NDArray[Any], bool]:
-    """A feature's positions and labels, and whether those labels are positions among the model's."""
-    schema = table.schema
-    source = schema.categories.get(feature)
-    if source is None:
-        if not target.coded and schema.missing in target.position_of:  # a declared level is never the marker
-            table = replace(table, schema=replace(schema, missing=math.nan))
-        positions, labels = distinct_values(table, feature)
-    else:
-        positions, labels = table.columns[feature], source.labels
-        if source.coded and (kept := labels != schema.missing).sum() < len(labels):
-            positions, labels = recode(positions, np.where(kept, kept.cumsum() - 1, -1)), labels[kept]
-    is_text, is_plain = source is not None and source.is_text, source is None or source.coded
-    is_bare = source.coded if source is not None else schema.types is None
-    if not len(target.labels) and not target.coded:
-        return positions, labels, False
-    if is_text == target.is_text:
-        if is_plain and not target.coded:
-            is_likely = is_bare and (source is not None or schema.absent_is_missing)
-            _refuse_positions(labels, target, schema.describe(feature), is_likely)
-        elif target.coded and source is not None and not source.coded:
-            _refuse_labels(target, source, schema.describe(feature))
-        return positions, labels, False
-    if positions.max() < 0:
-        return positions, labels[:0], False
-    if is_text:
-        known = "bare codes; pass the codes it was trained on" if target.coded else "numbers; convert the column"
-        raise ValueError(
-            f"{schema.describe(feature)} holds text, such as {labels[positions.max()]!r}, "
-            f"but the model's levels are {known}"
-        )
-    if not is_bare or (labels != np.floor(labels)).any():
-        raise ValueError(
-            f"{schema.describe(feature)} holds numbers, but the model's levels are text "
-            f"({_some(target.labels.tolist())}); pass the labels, or their positions in a bare array"
-        )
-    _refuse_spellings(labels, target, schema.describe(feature), source is None and feature in table.columns)
-    return positions, labels, True
-
-
-def _refuse_spellings(numbers: NDArray[Any], target: Categories, column: str, were_objects: bool) -> None:
-    """Bare numbers are positions among text labels, unless they spell those labels and hardly suit as positions."""
-    for number in numbers.tolist():
-        is_position = 0 <= number < len(target.labels) and not were_objects
-        if not is_position and target.position_of.get(spelled(number), number) != number:
-            raise ValueError(
-                f"{column} holds the number {spelled(number)}, but the model's level is the text {spelled(number)!r}; "
-                "pass the labels as text"
-            )
-
-
-def _may_be_positions(numbers: NDArray[Any], levels: Categories, is_likely: bool) -> bool:
-    """Whether numbers suit as positions among some levels, and not as labels; or, if that ``is_likely``, as both."""
-    found = _find(numbers, levels)
-    differs = found != numbers if is_likely else found < 0
-    return bool(differs.any() and np.isin(numbers, np.arange(len(levels.labels))).all())
-
-
-def _refuse_positions(numbers: NDArray[Any], target: Categories, column: str, is_likely: bool) -> None:
-    """Plain numbers are labels. Positions are likely in a column of type "c", or an array for XGBoost's model."""
-    if _may_be_positions(numbers, target, is_likely):
-        raise ValueError(
-            f"{column} holds {_some(numbers.tolist())}, which may be positions or labels: the model's "
-            f"levels are {_some(target.labels.tolist())}; pass the labels in a categorical column"
-        )
-
-
-def _refuse_labels(target: Categories, source: Categories, column: str) -> None:
-    """A model's bare codes are labels too. XGBoost's file lists only those that split, so it shows less."""
-    if _may_be_positions(target.labels, source, is_likely=not target.unknown_is_missing):
-        raise ValueError(
-            f"{column} has the levels {_some(source.labels.tolist())}, and the model's bare codes "
-            f"({_some(target.labels.tolist())}) may be their positions or labels; pass the codes it was trained on"
-        )

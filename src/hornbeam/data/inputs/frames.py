@@ -48,7 +48,7 @@ def open_frame(data: Any) -> Frame | None:
     if _is_instance(data, "polars", "DataFrame", "Series", "LazyFrame"):
         frame = data.to_frame() if _is_instance(data, "polars", "Series") else data
         frame = frame.collect() if _is_instance(data, "polars", "LazyFrame") else frame
-        return Frame(tuple(frame.columns), frame.shape, lambda j: _from_polars(frame.to_series(j)))
+        return Frame(tuple(frame.columns), frame.shape, lambda j: from_polars(frame.to_series(j)))
     if _is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return Frame(tuple(data.schema.names), data.shape, lambda j: _from_arrow(data.column(j)))
     if _is_instance(data, "pyarrow", "Array", "ChunkedArray"):
@@ -113,7 +113,7 @@ def _open_pandas(frame: Any) -> Frame:
     manager, matrix = frame._mgr, None
     if len(manager.blocks) == 1:
         dtype = manager.blocks[0].dtype
-        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype != np.uint64:
             matrix = frame.to_numpy()
     return Frame(tuple(map(str, labels)), frame.shape, lambda j: _from_pandas(manager.iget_values(j)), matrix)
 
@@ -135,7 +135,10 @@ def _from_pandas(values: Any) -> Column:
     ):
         positions, distinct = pd.factorize(values)
         return from_distinct(positions, distinct.tolist())
-    return from_array(_pandas_array(values))
+    column = from_array(_pandas_array(values))
+    if isinstance(values.dtype, pd.SparseDtype) and values.dtype.kind in "iu":
+        return column.with_exact(lambda: [None if pd.isna(value) else value for value in values])
+    return column
 
 
 def _pandas_array(values: Any) -> NDArray[Any]:
@@ -151,7 +154,7 @@ def _pandas_array(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def _from_polars(series: Any) -> Column:
+def from_polars(series: Any) -> Column:
     import polars as pl
 
     dtype = series.dtype
@@ -169,14 +172,17 @@ def _from_polars(series: Any) -> Column:
         levels = Levels(Categories(dtype.categories.to_numpy(), declared=not is_plain_text))
         codes, signed = _polars_codes(series), position_type(len(levels.categories.labels))
         return levels.column(codes.view(signed) if codes.itemsize == signed.itemsize else codes.astype(signed))
-    if dtype.is_nested():
+    if dtype == pl.Time:  # NumPy has no such type, and Python's objects have no nanoseconds
+        return from_array(series.cast(pl.Duration("ns")).to_numpy())._replace(kind="time of day")
+    if dtype.is_nested() or type(dtype).__name__ == "Extension":  # such as a pandas period, which is stored as a count
         raise ValueError(f"values of type {dtype} are not numbers, times or text")
     if dtype.is_decimal() or dtype == pl.Int128:
-        series = series.cast(pl.Float64)
+        column = Column(series.cast(pl.Float64).to_numpy(), "int" if dtype.is_integer() else "float")
+        return column.with_exact(series.to_list)
     if isinstance(dtype, pl.Boolean) and series.has_nulls():
         return Column(series.cast(pl.Float32).to_numpy(), "i")
     column = from_array(series.to_numpy())
-    return column._replace(feature_type="int") if dtype.is_integer() else column
+    return column._replace(feature_type="int").with_exact(series.to_list) if dtype.is_integer() else column
 
 
 def _polars_codes(series: Any) -> NDArray[Any]:
@@ -207,11 +213,12 @@ def _from_arrow(array: Any) -> Column:
         order = pyarrow.compute.array_sort_indices(labels)
         return from_sorted_text(positions, order.to_numpy(), labels.take(order).to_numpy(False), declared=False)
     if types.is_decimal(kind):  # through text, since Arrow's direct cast is not correctly rounded
-        array = array.cast(pa.string()).cast(pa.float64())
+        floats = array.cast(pa.string()).cast(pa.float64())
+        return from_array(floats.to_numpy(zero_copy_only=False)).with_exact(array.to_pylist)
     if types.is_boolean(kind) and array.null_count:
         return Column(array.cast(pa.float32()).to_numpy(zero_copy_only=False), "i")
     column = from_array(array.to_numpy(zero_copy_only=False))
-    return column._replace(feature_type="int") if types.is_integer(kind) else column
+    return column._replace(feature_type="int").with_exact(array.to_pylist) if types.is_integer(kind) else column
 
 
 def _arrow_dictionary(array: Any) -> tuple[NDArray[Any], Any]:

@@ -1,18 +1,15 @@
 """Turns one feature's numbers into levels, and its levels into numbers."""
 
-import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.inputs.columns import recode
-from hornbeam.data.schema import Categories, Schema
+from hornbeam.data.schema import Categories
 from hornbeam.data.table import Table
 
 _CODE_LIMIT = 2**31  # a model file holds codes as int32
-_FRACTION = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.IGNORECASE)
-_MANY_LEVELS = 100
 
 
 def distinct_values(table: Table, feature: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -49,19 +46,6 @@ def check_codes(positions: NDArray[Any], codes: NDArray[Any], column: str) -> No
             f"{_CODE_LIMIT - 1}, but row {int((positions == first).argmax())} holds {codes[first]}; "
             "name a marker with missing=, or pass a frame's categorical column"
         )
-
-
-def check_text(schema: Schema) -> None:
-    """Refuse plain text that is mostly many different fractions. As levels, they would teach a model nothing."""
-    for j, levels in schema.categories.items():
-        if not levels.declared and len(levels.labels) >= _MANY_LEVELS:
-            sample = levels.labels[:: len(levels.labels) // _MANY_LEVELS].tolist()
-            fractions = list(filter(_FRACTION.fullmatch, sample))
-            if 2 * len(fractions) > len(sample):
-                raise ValueError(
-                    f"{schema.describe(j)} holds numbers as text, such as {fractions[0]!r}; convert it, as with "
-                    "pandas.to_numeric(errors='coerce'), or give it a categorical type if they are labels"
-                )
 
 
 def label_values(categories: Categories, positions: NDArray[Any]) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,11 +18,14 @@ from hornbeam.data.inputs.columns import Column, from_array
 from hornbeam.data.inputs.conform import conform, find_columns
 from hornbeam.data.inputs.frames import Frame, open_frame
 from hornbeam.data.inputs.levels import as_codes, as_numbers, label_values
+from hornbeam.data.inputs.long_integers import check_matrix, check_told_apart
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
+from hornbeam.data.text.reading import Reading
 
 _FEATURE_TYPES = ("float", "int", "i", "q", "c")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def to_table(
@@ -32,7 +36,7 @@ def to_table(
     feature_types: Iterable[str] | None = None,
 ) -> Table:
     """Describe an array, a sparse matrix or a frame. The result borrows its memory where it can."""
-    table = _read(data, _checked_missing(missing), None)
+    table = _read(data, _checked_missing(missing), None, False)
     if feature_names is not None:
         own, table = table.schema.names, with_names(table, feature_names)
         if own is not None and own != table.schema.names and set(own) == set(table.schema.names or ()):
@@ -41,14 +45,16 @@ def to_table(
                 "leave it out, or reorder the frame"
             )
     elif table.schema.names is not None:
-        _check_distinct(table.schema.names)
+        _check_names(table.schema.names)
     return table if feature_types is None else with_types(table, feature_types)
 
 
-def to_model_table(data: Any, schema: Schema, *, missing: float | None = math.nan, by_name: bool = True) -> Table:
+def to_model_table(
+    data: Any, schema: Schema, *, missing: float | None = math.nan, by_name: bool = True, reading: Reading | None = None
+) -> Table:
     """``conform(to_table(data), schema)``, but the columns that the model does not use are never read."""
-    table = _read(data, _checked_missing(missing), schema.names if by_name else None)
-    return conform(table, schema, by_name=by_name)
+    table = _read(data, _checked_missing(missing), schema, by_name)
+    return conform(table, schema, by_name=by_name, reading=reading)
 
 
 def to_numbers(data: Any) -> NDArray[Any]:
@@ -73,7 +79,7 @@ def with_names(table: Table, feature_names: Iterable[str] | None) -> Table:
             wrong = next(name for name in given if not isinstance(name, str))
             raise ValueError(f"feature_names must be strings, but one is {wrong!r}")
         names = tuple(map(str, given))
-        _check_distinct(names)
+        _check_names(names)
     return replace(table, schema=replace(table.schema, names=names))
 
 
@@ -96,6 +102,8 @@ def with_types(table: Table, feature_types: Iterable[str] | None) -> Table:
     for j in np.flatnonzero(np.array(types) == "c").tolist() if "c" in distinct else ():
         if j not in categories:
             columns[j], categories[j] = as_codes(table, j)
+        elif not categories[j].declared:
+            categories[j] = replace(categories[j], declared=True)
     return replace(table, columns=columns, schema=replace(schema, types=types, categories=categories))
 
 
@@ -112,7 +120,9 @@ def _one_for_each_column(name: str, values: Iterable[str], table: Table) -> tupl
     return entries
 
 
-def _check_distinct(names: Sequence[str]) -> None:
+def _check_names(names: Sequence[str]) -> None:
+    if _SURROGATE.search("".join(names)):  # a model file could not hold it
+        raise ValueError(f"the name {next(filter(_SURROGATE.search, names))!r} is not valid Unicode; rename the column")
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise ValueError(f"{count} columns are named {name!r}; give each column its own name")
@@ -148,11 +158,14 @@ def as_array(data: Any) -> NDArray[Any]:
     return array
 
 
-def _read(data: Any, missing: float, wanted: tuple[str, ...] | None) -> Table:
+def _read(data: Any, missing: float, model: Schema | None, by_name: bool) -> Table:
+    """``model`` is the schema of the model that will predict the rows, if that is known."""
+    if isinstance(data, Table):
+        return data
     if isinstance(data, str | os.PathLike):
         raise ValueError(f"the data is a path ({data!r}); read the file first, as with polars.read_csv")
     if _is_sparse(data):
-        return _from_sparse(data, missing)
+        return _from_sparse(data, missing, may_train=model is None)
     if is_gpu_array(data):
         return _from_gpu(as_cupy(data), missing)
     frame = open_frame(data)
@@ -164,10 +177,11 @@ def _read(data: Any, missing: float, wanted: tuple[str, ...] | None) -> Table:
         if array.dtype.kind not in "OUST":
             matrix = from_array(array)
             kinds = {} if matrix.kind is None else dict.fromkeys(range(array.shape[1]), matrix.kind)
-            return Table(Schema(array.shape[1], kinds=kinds, missing=missing), len(array), dense=matrix.values)
+            if matrix.exact is None:
+                return Table(Schema(array.shape[1], kinds=kinds, missing=missing), len(array), dense=matrix.values)
         frame = Frame(None, array.shape, lambda j: from_array(array[:, j]))
     _check_shape(frame.shape)
-    return _from_frame(frame, missing, wanted)
+    return from_frame(frame, missing, model, by_name)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -180,26 +194,32 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"the data is empty: it has {shape[0]} rows and {shape[1]} columns")
 
 
-def _from_frame(frame: Frame, missing: float, wanted: tuple[str, ...] | None) -> Table:
+def from_frame(frame: Frame, missing: float = math.nan, model: Schema | None = None, by_name: bool = False) -> Table:
+    """With the schema of a ``model``, and ``by_name``, only that model's columns are converted."""
     names, (n_rows, n_columns) = frame.names, frame.shape
     if frame.matrix is not None:
         matrix = from_array(frame.matrix)
         schema = Schema(n_columns, names, (matrix.feature_type,) * n_columns, missing=missing)
         return Table(schema, n_rows, dense=matrix.values)
     chosen: Sequence[int] = range(n_columns)
-    if wanted is not None and names is not None and wanted != names:
-        chosen, names = find_columns(names, wanted), wanted
+    if by_name and model is not None and model.names is not None and names is not None and model.names != names:
+        chosen, names = find_columns(names, model.names, model.rules.merges_names), model.names
     columns, types, categories, kinds = {}, [], {}, {}
     for j, source in enumerate(chosen):
         try:
-            columns[j], feature_type, levels, kind = frame.column(source)
+            column = frame.column(source)
         except ValueError as error:
             raise ValueError(f"{Schema(n_columns, names).describe(j)} cannot be used: {error}") from error
-        types.append(feature_type)
-        if levels is not None:
-            categories[j] = levels
-        if kind is not None:
-            kinds[j] = kind
+        if column.exact is not None and model is None:
+            check_told_apart(Schema(n_columns, names).describe(j), column.exact())
+        elif column.exact is not None and model is not None and j in model.categories:
+            column = column.as_exact_levels()
+        columns[j] = column.values
+        types.append(column.feature_type)
+        if column.categories is not None:
+            categories[j] = column.categories
+        if column.kind is not None:
+            kinds[j] = column.kind
     typed = names is not None or categories
     return Table(
         Schema(len(chosen), names, tuple(types) if typed else None, categories, kinds, missing), n_rows, columns
@@ -215,7 +235,7 @@ def _from_gpu(matrix: Any, missing: float) -> Table:
     return Table(Schema(matrix.shape[1], missing=missing), len(matrix), dense=matrix)
 
 
-def _from_sparse(data: Any, missing: float) -> Table:
+def _from_sparse(data: Any, missing: float, may_train: bool) -> Table:
     from scipy.sparse import csr_array
 
     _check_shape(data.shape)
@@ -227,6 +247,8 @@ def _from_sparse(data: Any, missing: float) -> Table:
         data = type(data)(data)
         data.check_format(full_check=True)
     matrix = csr_array(data)
+    if may_train and matrix.dtype.kind in "iu":
+        check_matrix(matrix)
     matrix.data = matrix.data.astype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64, copy=False)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

@@ -90,7 +90,8 @@ class Batches:
             self._digests.append(batch.digest)
             return numbered
 
-        self.schema, self.n_rows, self.is_sparse, _ = _outline(map(note, self._run()))
+        self.outline = _outline(map(note, self._run()))
+        self.schema, self.n_rows, self.is_sparse, _ = self.outline
         query_ids = [own["qid"] for own in fields if "qid" in own]
         self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
         if query_ids and not source._is_one_table and (queries := self.info.group_numbers) is not None:
@@ -100,7 +101,8 @@ class Batches:
         """The same rows under other names or types."""
         twin = copy(self)
         twin._retitle = lambda table: change(self._retitle(table))
-        twin.schema = _outline(twin._run_again()).schema
+        twin.outline = _outline(twin._run_again())
+        twin.schema = twin.outline.schema
         return twin
 
     def blocks(self) -> Iterator[Table]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.data.inputs.fitting import fit_schema
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 
@@ -18,12 +19,16 @@ class Outline(NamedTuple):
     blank: frozenset[int]
     """The columns of a frame that hold nothing but missing values, so that their type says nothing."""
 
+    def fitted_schema(self) -> Schema:
+        """The schema of a model that is first trained on these rows."""
+        return fit_schema(self.schema, self.n_rows, self.blank)
+
 
 def outline_of(table: Table, earlier: Outline | None = None) -> Outline:
     """The outline of a part, together with the parts before it if there are any."""
     schema = table.schema
     is_frame = table.sparse is None and (schema.names is not None or bool(table.columns))
-    blank = frozenset(j for j in range(schema.n_features if is_frame else 0) if _is_blank(table, j))
+    blank = frozenset(j for j in range(schema.n_features if is_frame else 0) if table.is_empty(j))
     own = Outline(schema, table.n_rows, table.sparse is not None, blank)
     return own if earlier is None else merge_outlines(earlier, own)
 
@@ -51,12 +56,6 @@ def merge_outlines(first: Outline, second: Outline) -> Outline:
             types[j] = "c" if j in categories else kept.pop() if len(kept) == 1 else "float"
     schema = replace(ours, types=tuple(types) or None, categories=categories, kinds=kinds)
     return Outline(schema, first.n_rows + second.n_rows, first.is_sparse, first.blank & second.blank)
-
-
-def _is_blank(table: Table, feature: int) -> bool:
-    stored = table.stored(feature)
-    marker = table.missing_marker(feature, stored.dtype)
-    return all(bool(((values != values) | (values == marker)).all()) for values in (stored[:8], stored))
 
 
 def _check_alike(first: Outline, second: Outline) -> None:

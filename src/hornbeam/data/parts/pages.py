@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
-from hornbeam.data.binning.cuts import check_integers, choose_cuts
+from hornbeam.data.binning.cuts import choose_cuts
 from hornbeam.data.binning.encode import NO_CODES, Codes, encode_table
 from hornbeam.data.binning.layout import NARROW, WIDE
 from hornbeam.data.binning.survey import BLOCK_ROWS, blocks
+from hornbeam.data.inputs.long_integers import check_integers
 from hornbeam.data.parts.block_survey import BlockSurvey
 from hornbeam.data.parts.blocks import join_tables
 from hornbeam.data.parts.shelves import DiskShelf, Shelf

@@ -22,8 +22,8 @@ _GROUP_ENTRIES = 1 << 18
 
 
 def shared_schema(table: Table, reducer: Reducer) -> Schema:
-    """The schema that all workers' rows would have as one table."""
-    return _merged(outline_of(table) if table.n_rows else None, reducer)
+    """The schema that all workers' rows would give a model, if they were one table."""
+    return _merged(outline_of(table) if table.n_rows else None, reducer).fitted_schema()
 
 
 def shared_extension(schema: Schema, table: Table, reducer: Reducer) -> Schema:
@@ -35,18 +35,19 @@ def shared_extension(schema: Schema, table: Table, reducer: Reducer) -> Schema:
             j: replace(levels, labels=levels.labels[len(schema.categories[j].labels) :])
             for j, levels in longer.categories.items()
         }
-        own = Outline(replace(longer, categories=added), table.n_rows, table.sparse is not None, frozenset())
-    new = _merged(own, reducer)
+        own = Outline(replace(longer, categories=added), table.n_rows, table.sparse is not None, longer.rules.empty)
+    merged = _merged(own, reducer)
+    new = merged.schema
     categories = dict(schema.categories)
     for j, levels in new.categories.items():
         if len(levels.labels):
             known = categories[j].labels
             labels = np.concatenate([known, levels.labels]) if len(known) else levels.labels
             categories[j] = replace(levels, labels=labels)
-    return replace(schema, categories=categories, missing=new.missing)
+    return replace(schema, categories=categories, missing=new.missing, rules=replace(schema.rules, empty=merged.blank))
 
 
-def _merged(own: Outline | None, reducer: Reducer) -> Schema:
+def _merged(own: Outline | None, reducer: Reducer) -> Outline:
     def join(left: Any, right: Any) -> Any:
         if left is None or right is None:
             return left or right
@@ -56,7 +57,7 @@ def _merged(own: Outline | None, reducer: Reducer) -> Schema:
             raise ValueError(f"the workers' tables differ: {error}") from None
 
     reducer.agree({} if own is None else {"missing": repr(own.schema.missing)})
-    return _outline(reducer.merge(own and _plain(own), join)).schema
+    return _outline(reducer.merge(own and _plain(own), join))
 
 
 def _plain(outline: Outline) -> Any:
@@ -65,7 +66,9 @@ def _plain(outline: Outline) -> Any:
         j: vars(replace(levels, labels=levels.labels.tolist() if levels.is_text else levels.labels))
         for j, levels in outline.schema.categories.items()
     }
-    return vars(outline.schema) | {"categories": categories}, outline.n_rows, outline.is_sparse, sorted(outline.blank)
+    fields = vars(outline.schema) | {"categories": categories}
+    del fields["rules"]  # each worker fits the same ones to the merged outline
+    return fields, outline.n_rows, outline.is_sparse, sorted(outline.blank)
 
 
 def _outline(plain: Any) -> Outline:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.table import Table
 from hornbeam.forest.forest import Forest
+from hornbeam.forest.ranks import check_precision
 from hornbeam.forest.shap.approximate import approximate_method
 from hornbeam.forest.shap.block import Block, block_at
 from hornbeam.forest.shap.exact import PathBlock, exact_method
@@ -88,6 +89,7 @@ def explain(
     result = _allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
     layout = layout_of(forest, rounds)
     if table.n_rows and len(layout.terms):
+        check_precision(table, layout.ranks)
         fill(layout, table, kind, result, nthread)
     bias = layout.expected + (forest.intercept if base_margin is None else base_margin.T)
     corner = result[..., -1] if n_axes == 1 else result[..., -1, -1]

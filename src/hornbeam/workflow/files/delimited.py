@@ -11,9 +11,10 @@ from typing import TextIO
 
 import polars as pl
 
+from hornbeam.data.text.notes import Notes
 from hornbeam.workflow.files.compression import open_text
 from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table, usual_width
-from hornbeam.workflow.source import Notes, ReadOptions, Source
+from hornbeam.workflow.source import ReadOptions, Source
 
 _SEPARATORS = "\t;|,"  # the comma loses a tie, since it may be a decimal mark
 _SAMPLE_CHARACTERS = 1 << 22

@@ -12,7 +12,9 @@ from typing import IO, Any
 import polars as pl
 
 from hornbeam.data.schema import Schema
+from hornbeam.data.text.notes import Notes
 from hornbeam.formats.atomic import replacing
+from hornbeam.workflow.columns import from_pandas
 from hornbeam.workflow.files.compression import (
     compressing,
     content_suffix,
@@ -26,7 +28,7 @@ from hornbeam.workflow.files.libsvm import read_sparse
 from hornbeam.workflow.files.totals.parts import without_totals
 from hornbeam.workflow.files.typed import FEATHER, JSON_LINES, PARQUET, count_cells, read_columnar, read_json_lines
 from hornbeam.workflow.files.workbook import read_workbook
-from hornbeam.workflow.source import Notes, ReadOptions, Source
+from hornbeam.workflow.source import ReadOptions, Source
 
 _COLUMNAR = PARQUET | FEATHER
 _WORKBOOKS = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
@@ -52,19 +54,18 @@ def read_source(table: Any, options: ReadOptions, schema: Schema | None = None) 
 def read_parts(
     table: Any, options: ReadOptions, part_size: int | None = None, schema: Schema | None = None
 ) -> Iterator[Source]:
-    """The rows in parts of about ``part_size`` bytes of the file, which share their notes and what is settled.
+    """The rows in parts of about ``part_size`` bytes of the file, which share their notes.
 
     A workbook or a frame is one part. ``schema`` is that of the model, if the table is read for one. It says what
     a sparse file's absent entries are, and makes a row of empty cells a record, which needs its prediction.
     """
-    parts, first = partial(_parts, table, options, part_size, schema), None
-    for source in parts():
+    has_rows = False
+    for source in _parts(table, options, part_size, schema):
         if patterns := [name for name in source.frame.columns if name.startswith("^") and name.endswith("$")]:
             raise ValueError(f"rename the column {patterns[0]!r}: polars takes a name between ^ and $ for a pattern")
-        first = first or source
-        source.settled, source.all_parts = first.settled, parts if part_size else None
+        has_rows = True
         yield source
-    if first is None:
+    if not has_rows:
         raise ValueError(f"{as_path(table) or 'the table'} has no rows of data")
 
 
@@ -108,8 +109,6 @@ def _as_polars(table: Any) -> pl.DataFrame:
     if not isinstance(frame, narwhals.DataFrame):
         raise ValueError(f"expected a path or a pandas, polars or Arrow table, but found {type(table).__name__}")
     if frame.implementation.is_pandas():
-        from hornbeam.workflow.files.pandas_frames import from_pandas
-
         return from_pandas(table)
     return frame.to_polars()
 
@@ -122,8 +121,8 @@ def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[Source]:
         start += frame.height
 
 
-def is_csv_or_parquet(path: Path) -> bool:
-    """Whether the table can be trained on a part at a time, as can Feather and JSON Lines too."""
+def is_read_in_parts(path: Path) -> bool:
+    """Whether the table can be trained on a part at a time."""
     return _format(path) not in _WORKBOOKS | _LIBSVM
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.workflow.source import Notes, ReadOptions, Source
+from hornbeam.data.text.notes import Notes
+from hornbeam.workflow.source import ReadOptions, Source
 
 SAMPLE_ROWS = 200
 _MOST_SUBHEADERS = 3

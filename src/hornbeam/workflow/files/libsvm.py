@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from hornbeam.data.schema import Schema
+from hornbeam.data.text.notes import Notes
 from hornbeam.formats.matrix_files import read_libsvm
 from hornbeam.workflow.files.compression import unpacked
-from hornbeam.workflow.source import Notes, Source
+from hornbeam.workflow.source import Source
 
 _MOST_COLUMNS, _MOST_CELLS, _PART_CELLS = 50_000, 1 << 29, 1 << 22
 

@@ -9,10 +9,12 @@ from typing import IO, Any
 
 import polars as pl
 
+from hornbeam.data.text.notes import Notes
+from hornbeam.errors import listing
 from hornbeam.runtime.optional import require
 from hornbeam.workflow.files.compression import content_suffix, unpacked
 from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table
-from hornbeam.workflow.source import Notes, ReadOptions, Source, listing
+from hornbeam.workflow.source import ReadOptions, Source
 
 _Range = tuple[tuple[int, int], tuple[int, int]]  # the first and the last (row, column), counted from 0
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"

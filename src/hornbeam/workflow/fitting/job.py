@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam.callback import EvalsLog
 from hornbeam.dmatrix import DMatrix
+from hornbeam.errors import setting
 from hornbeam.metrics.grouped import AveragePrecision, NormalizedGain, Precision
 from hornbeam.params.parse import build_params, read_params
 from hornbeam.training import train
@@ -103,7 +104,7 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     scored = everything.slice(held_out)
     predictions = trial.booster.predict(scored)
     return Fit(
-        TableModel(booster, dataset.columns, dataset.target, dataset.options),
+        TableModel(booster, dataset.target),
         booster.num_boosted_rounds(),
         _metric(params),
         trial.curves,
@@ -175,7 +176,9 @@ def is_ranking(params: Mapping[str, Any]) -> bool:
 def check_queries(params: Mapping[str, Any], dataset: Dataset) -> None:
     """Without groups, all rows are one query, which a table that names its queries cannot mean."""
     if any(column.name == "qid" for column in dataset.columns) and is_ranking(params):
-        raise ValueError("the ranking would take the column 'qid' for a feature; use `cv` or `tune` with --group qid")
+        raise ValueError(
+            f"the ranking would take the column 'qid' for a feature; use `cv` or `tune` with {setting('group', 'qid')}"
+        )
 
 
 def check_one_output(params: Mapping[str, Any]) -> None:
@@ -192,7 +195,9 @@ def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, 
     params = dict(parameters)
     if not target.classes:
         if str(params.get("objective")).startswith(("binary:", "multi:")):
-            raise ValueError(f"objective {params['objective']!r} does not suit regression; use --task classification")
+            raise ValueError(
+                f"objective {params['objective']!r} does not suit regression; use {setting('task', 'classification')}"
+            )
         return params
     needed: dict[str, Any] = {"objective": "binary:logistic"}
     if len(target.classes) > 2:
@@ -201,6 +206,6 @@ def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, 
         if params.setdefault(name, value) != value:
             raise ValueError(
                 f"{len(target.classes)} classes need {name}={value}, not {params[name]}; "
-                "leave the parameter out, or use --task regression"
+                f"leave the parameter out, or use {setting('task', 'regression')}"
             )
     return params

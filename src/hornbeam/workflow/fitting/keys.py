@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.dmatrix import DMatrix
 from hornbeam.workflow.fitting.scanning import whole_columns
-from hornbeam.workflow.values.identifiers import is_named_like_identifier
+from hornbeam.workflow.identifiers import is_named_like_identifier
 
 _FEWEST_ROWS = 30  # with fewer, scores and intervals are too rough to tell new rows from others
 _FEWEST_VALUES = 3

@@ -1,7 +1,7 @@
 """Cross-validation of a raw table. A search poses its task, and scores each setting, in the same way."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.callback import TrainingCallback
+from hornbeam.data.text.labels import fold
 from hornbeam.dmatrix import DMatrix
 from hornbeam.metrics.base import Metric
 from hornbeam.params.parse import build_params, read_params
@@ -22,7 +23,7 @@ from hornbeam.workflow.fitting.job import check_queries, is_ranking, task_parame
 from hornbeam.workflow.fitting.new_rows import NEW_ROWS_STAGE, describe, key_splits
 from hornbeam.workflow.fitting.recipe import stage_bars
 from hornbeam.workflow.fitting.splits import Splitter
-from hornbeam.workflow.source import ReadOptions, fold, one_or_several
+from hornbeam.workflow.source import ReadOptions, one_or_several
 
 Log = Callable[[str], None] | None
 """Is given each line of progress. None also hides the progress bars."""
@@ -200,8 +201,6 @@ def _key_column(dataset: Dataset, name: str, ordered: bool) -> pl.Series:
 
 
 def _without(dataset: Dataset, name: str) -> Dataset:
-    columns = [column for column in dataset.columns if column.name != name]
-    if not columns:
+    if len(dataset.columns) == 1:
         raise ValueError(f"there is no column to learn from besides the target and {name!r}")
-    notes = [*dataset.notes, f"Column {name!r} decides the folds, and is not a feature."]
-    return replace(dataset, features=dataset.features.drop(name), columns=columns, notes=notes)
+    return dataset.without(name, f"Column {name!r} decides the folds, and is not a feature.")

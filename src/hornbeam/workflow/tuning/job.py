@@ -119,7 +119,7 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     predict = predicting_after(task.params | best.parameters, best.rounds, progress=bool(log))
     tests = validate_keys(everything, task.splitter, predict) if task.splitter.kind == "random" else []
     return Tuning(
-        model=TableModel(fit(best, everything), dataset.columns, dataset.target, dataset.options),
+        model=TableModel(fit(best, everything), dataset.target),
         parameters=task.params | best.parameters,
         rounds=best.rounds,
         metric=metric.name,

@@ -59,7 +59,7 @@ class State:
 def _digest(task: Task) -> str:
     """A hash of every value that training sees. It must outlast the process, which polars' own do not promise."""
     dataset = task.dataset
-    digest = hashlib.sha256(repr((dataset.columns, dataset.target, task.splitter.kind)).encode())
+    digest = hashlib.sha256(repr((dataset.features.schema, dataset.target, task.splitter.kind)).encode())
     for values in (*dataset.features, pl.Series(dataset.labels), pl.Series(task.splitter.keys)):
         digest.update(np.packbits(values.is_null().to_numpy()).tobytes())
         digest.update(values.to_physical().drop_nulls().to_numpy().tobytes())

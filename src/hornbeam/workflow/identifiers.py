@@ -2,9 +2,11 @@
 
 import re
 
-import polars as pl
-
+_THINGS = (
+    "user|customer|cust|client|account|patient|member|policy|subject|student|employee|order|session|device|product"
+)
 _NAME = re.compile(
+    rf"(?i:(?:{_THINGS})[\W_]?(?:id|no\.?|nr\.?|num|number)$)|"
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|key)$|^id[\W_]|^(?:index|row|rownames?|no\.?|unnamed: ?0)$)"
     r"|[a-z]I[Dd]$|^ID[a-z]|[编編序][号號]$"
 )
@@ -22,11 +24,6 @@ def is_pandas_index(name: str) -> bool:
     return bool(_PANDAS_INDEX.fullmatch(name))
 
 
-def is_identifier(values: pl.Series) -> bool:
-    """Nearly every row has a value of its own, and it is text, or a whole number under a name such as ``id``."""
-    if values.count() < _FEWEST_ROWS:
-        return False
-    if values.dtype != pl.String and not (is_named_like_identifier(values.name) and (values % 1 == 0).all()):
-        return False
-    # A glance at the first rows spares most columns the full count.
-    return all(part.drop_nulls().n_unique() >= _DISTINCT_SHARE * part.count() for part in (values.head(200), values))
+def is_identifier(n_distinct: int, n_values: int) -> bool:
+    """Whether nearly every row has a value of its own, and there are enough rows to tell."""
+    return n_values >= _FEWEST_ROWS and n_distinct >= _DISTINCT_SHARE * n_values

@@ -1,0 +1,196 @@
+"""Dates, times and durations as people write them, as seconds. A time without an offset is taken as UTC."""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.text.column import TextColumn, find_shapes
+from hornbeam.data.text.reading import Parsed
+
+ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
+"""Where the year, the month and the day stand among a date's three numbers."""
+
+POSIX_LAST_YEAR = 2068
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
+
+# The patterns are matched against shapes, in which 1 stands for any digit.
+_DIGITS = str.maketrans("0123456789", "1" * 10)
+_GAP = r"[-/., 年月]+"
+_STAMP = re.compile(
+    rf"(?P<first>1{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?{_GAP}(?P<second>11?|[a-z]{{3,9}})(?:st|nd|rd|th)?{_GAP}"
+    r"(?P<third>1{1,4})日?(?:(?:T|,? +)(?P<hour>11?):(?P<minute>11)(?::(?P<seconds>11)(?:\.(?P<fraction>1{1,9})1*)?)?"
+    r"(?: ?(?P<half>[ap])m)? ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hours>11):?(?P<zone_minutes>11)?)?)?",
+    re.IGNORECASE,
+)
+_SPAN = re.compile(r"(?:(-?[0-9]+) days?,? ?\+?)?(?:([0-9]+):([0-5][0-9])(?::([0-5][0-9])(?:\.([0-9]{1,9}))?)?)?")
+_DAY = 86_400
+
+_CLEAR_YEARS = (1969, 2039)  # without a notation, other years of two digits could be in either century
+_NEAR_FUTURE, _FAR_FUTURE = 20, 50  # years
+
+
+@dataclass(frozen=True)
+class ParsedDates(Parsed):
+    has_short_year: NDArray[np.bool_]
+    """For each label, whether its year has two digits."""
+
+
+def parse_dates(column: TextColumn, orders: Sequence[str], last_year: int) -> ParsedDates:
+    """Read each label in each of the ``orders``. A month's name, or a full year in front, settles the order."""
+    shapes, shape_of = find_shapes(column.labels, _DIGITS)
+    ways = {order: np.full(len(shape_of), np.nan) for order in orders}
+    has_short_year = np.zeros(len(shape_of), np.bool_)
+    for position, shape in enumerate(shapes):
+        if (stamp := _match(shape)) is None:
+            continue
+        places = np.flatnonzero(shape_of == position)
+        labels = np.array([column.labels[place] for place in places.tolist()], f"U{len(shape)}")
+        fields = _Fields(stamp, labels.view(np.uint32).reshape(len(places), -1))
+        seconds, fraction = fields.time_of_day()
+        for order in orders:
+            ways[order][places] = fraction + (fields.days(order, last_year) * _DAY + seconds)
+        has_short_year[places] = 4 not in (len(stamp["first"]) * stamp["first"].isdecimal(), len(stamp["third"]))
+    return ParsedDates(column, "date_order", ways, has_short_year)
+
+
+@lru_cache(maxsize=1 << 12)
+def _match(shape: str) -> re.Match[str] | None:
+    stamp = _STAMP.fullmatch(shape)
+    names = [name.lower() for name in stamp.group("first", "second") if name.isalpha()] if stamp else []
+    return stamp if len(names) < 2 and all(name in _MONTHS for name in names) else None
+
+
+class _Fields:
+    """The numbers in labels of one shape. ``characters`` is (labels, length), of code points."""
+
+    def __init__(self, stamp: re.Match[str], characters: NDArray[np.uint32]) -> None:
+        self._stamp = stamp
+        self._characters = characters
+
+    def _number(self, name: str) -> NDArray[np.int64]:
+        text = self._stamp[name] or ""
+        if text.isalpha():
+            return np.full(len(self._characters), _MONTHS[text.lower()])
+        digits = self._characters[:, slice(*self._stamp.span(name))].astype(np.int64) - ord("0")
+        return np.asarray(digits @ 10 ** np.arange(len(text), dtype=np.int64)[::-1])
+
+    def days(self, order: str, last_year: int) -> NDArray[np.float64]:
+        """The days since 1970, or NaN where the label is no date in that order."""
+        names = ("first", "second", "third")
+        first, second = self._stamp.group("first", "second")
+        if first.isalpha():
+            order = "month-first"
+        elif len(first) == 4:
+            order = "year-first"
+        elif second.isalpha():
+            order = "day-first"
+        year_name, month_name, day_name = (names[place] for place in ORDERS[order])
+        if len(self._stamp[year_name]) not in (2, 4) or len(self._stamp[day_name]) > 2 or first == "111":
+            return np.full(len(self._characters), np.nan)
+        year, month, day = map(self._number, (year_name, month_name, day_name))
+        if len(self._stamp[year_name]) == 2:
+            year = last_year - (last_year - year) % 100
+        months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+        dates = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+        is_date = (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
+        return np.where(is_date, dates.astype(np.int64), np.nan)
+
+    def time_of_day(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The whole seconds since midnight in UTC, or NaN for no valid time; and the fraction of a second."""
+        hour, minute, seconds = map(self._number, ("hour", "minute", "seconds"))
+        is_time = (hour < 24) & (minute < 60) & (seconds <= 60)
+        if half := self._stamp["half"]:
+            is_time &= (hour >= 1) & (hour <= 12)
+            hour = hour % 12 + 12 * (half.lower() == "p")
+        offset = (self._number("zone_hours") * 60 + self._number("zone_minutes")) * (
+            -1 if self._stamp["sign"] == "-" else 1
+        )
+        fraction = self._number("fraction") / 10 ** len(self._stamp["fraction"] or "")
+        return np.where(is_time, (hour * 60 + minute - offset) * 60 + seconds, np.nan), fraction
+
+
+def years_of(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.floor(seconds).astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
+
+
+def may_start_with_year(parsed: ParsedDates, order: str | None) -> bool:
+    """Whether dates such as 23/01/05 make at least as much sense with the year first as in ``order``.
+
+    Most dates with a short year read both ways. In the wrong order, the days become years that scatter over three
+    decades, and the years become days that keep to a narrow range.
+    """
+    with_year_first = parsed.ways["year-first"]
+    if not parsed.has_short_year.any() or np.isnan(with_year_first).any():
+        return False
+    as_read = parsed.ways[order or "day-first"]
+    if np.isnan(as_read).any():
+        return True
+    has_few_days = len(as_read) >= 20 and np.ptp(years_of(with_year_first)) < 19
+    return not np.array_equal(with_year_first, as_read) and bool(
+        has_few_days or np.ptp(with_year_first) < np.ptp(as_read)
+    )
+
+
+def fit_last_year(parsed: ParsedDates, seconds: NDArray[np.float64], advice: str) -> int | None:
+    """The end of the hundred years in which a column's years of two digits lie, now and later."""
+    years = years_of(seconds)
+    this_year = dt.date.today().year
+    if parsed.has_short_year.any():
+        first, last = _shortest_span(np.unique(years % 100))
+        # As late as is likely: a span that has begun may reach further ahead than one that has not.
+        first = this_year + 10 - (this_year + 10 - first) % 100
+        last = first + (last - first) % 100
+        if first <= this_year + 1 and this_year + _NEAR_FUTURE < last <= this_year + _FAR_FUTURE:
+            raise ValueError(
+                f"{parsed.column.cite(parsed.has_short_year & (years % 100 == last % 100))} may be in {last - 100} "
+                f"or in {last}; write the years in full, or else {advice}"
+            )
+        if last > this_year + _NEAR_FUTURE:
+            first, last = first - 100, last - 100
+    else:
+        first, last = int(years.min()), int(years.max())
+    spare_years = 99 - (last - first)
+    if spare_years < 0:
+        return None
+    return min(last + spare_years * 3 // 4, last + 2 * _NEAR_FUTURE)
+
+
+def _shortest_span(short_years: NDArray[np.int64]) -> tuple[int, int]:
+    """The first and the last of the shortest run of years that holds all the ascending ones. It may pass 99."""
+    gaps = np.diff(short_years, append=short_years[0] + 100)
+    if gaps.max() <= 2:  # a whole century has no gap to show where it starts, so it ends today
+        return (dt.date.today().year + 1) % 100, dt.date.today().year % 100
+    before_gap = int(gaps.argmax())
+    return int(short_years[(before_gap + 1) % len(gaps)]), int(short_years[before_gap])
+
+
+def check_centuries(parsed: ParsedDates, seconds: NDArray[np.float64]) -> None:
+    """For a column whose training data did not place short years: refuse those that are not plain by themselves."""
+    years = years_of(seconds)
+    if (is_doubtful := parsed.has_short_year & ((years < _CLEAR_YEARS[0]) | (years > _CLEAR_YEARS[1]))).any():
+        raise ValueError(f"{parsed.column.cite(is_doubtful)} may be in either century; write the year in full")
+
+
+def parse_span(label: str) -> float:
+    """A duration or a time of day, such as "2 days 03:04:05.5" or "22:20", or NaN."""
+    span = _SPAN.fullmatch(label)
+    if span is None:
+        return np.nan
+    days, hours, minutes, seconds, ticks = (int(part or 0) for part in span.groups())
+    return float(ticks / 10 ** len(span[5] or "") + (days * _DAY + hours * 3600 + minutes * 60 + seconds))
+
+
+def spell_times(seconds: NDArray[Any], kind: str) -> list[str]:
+    """Labels for times, which the functions above read back."""
+    if kind != "datetime":
+        return [str(dt.timedelta(seconds=value)) for value in seconds.tolist()]
+    stamps = np.round(seconds * 1e6).astype("datetime64[us]")
+    return [label.replace("T", " ").removesuffix(".000000") for label in stamps.astype(str).tolist()]

@@ -1,0 +1,173 @@
+"""Numbers as people write them: with either decimal mark, grouped thousands, and a currency or another unit."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.schema import Notation
+from hornbeam.data.text.column import TextColumn, find_shapes, is_blank
+from hornbeam.data.text.reading import Parsed
+
+TRUTHS = {"true": 1.0, "false": 0.0}
+
+# The patterns are matched against shapes, in which 0 stays and 1 stands for any other digit.
+_DIGITS = str.maketrans("23456789", "1" * 8)
+_EXPONENT = r"(?:[eE][+-]?[01]+)?"
+_BODIES = {  # the group is the thousands separator: 1,234,567 or 12,34,567 or 1 234 567 or 1'234'567
+    "point": re.compile(rf"(?:1[01]{{0,2}}(?:,[01]{{2}})*(?:([, '])[01]{{3}})+|[01]*)(?:\.[01]*)?{_EXPONENT}"),
+    "comma": re.compile(rf"(?:1[01]{{0,2}}(?:([. '])[01]{{3}})+|[01]*)(?:,[01]*)?{_EXPONENT}"),
+}
+_CURRENCY = r"[A-Z]{0,2}[$¢-¥֏؋৳฿៛₠-⃀]|(?:USD|EUR|GBP|CHF|INR|JPY|CNY|AUD|CAD|Rs\.?)(?= ?[01])"
+_WORD = r"[^\W\d_]+(?:(?<=[mtn])1)?"  # with the 2 or 3 of m2, ft2 and in3
+_UNIT = rf"[%‰°\"]|{_CURRENCY}|(?:sq\.? |[°/])?{_WORD}(?:[/·][01]{{0,4}} ?{_WORD})?\.?"
+_NUMBER = re.compile(
+    rf"(?P<hedge>[(<>~]=? ?)?(?P<sign>[+-])?(?:(?P<prefix>{_CURRENCY}|%) ?)?(?P<inner_sign>-)?"
+    rf"(?P<body>[.,]?[01](?:[01., ']*[01])?[.,]?{_EXPONENT})(?P<last_sign>-)?\)?(?: ?(?P<suffix>{_UNIT}))?\)?"
+)
+_IS_CURRENCY = re.compile(rf"(?:{_CURRENCY})1?")
+_INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
+_NO_UNIT = slice(0, 0)
+_PERCENT_MARGIN = 2  # a plain number may be a fraction up to so many times the largest in training
+
+
+class _Form(NamedTuple):
+    """Where the parts of a number lie in all labels of one shape."""
+
+    looks_numeric: bool = False
+    """It is meant as a number, even if it cannot be read as one, like "<5"."""
+
+    separators: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    """The thousands separator, or "", under each decimal mark that reads it."""
+
+    body: slice = slice(None)
+    unit: slice = _NO_UNIT
+    sign: float = 1.0
+
+
+@lru_cache(maxsize=1 << 14)
+def _form(shape: str) -> _Form:
+    if _INFINITY.fullmatch(shape):
+        return _Form(True, dict.fromkeys(_BODIES, ""))
+    number = _NUMBER.fullmatch(shape)
+    if number is None:
+        return _Form()
+    bodies = {mark: pattern.fullmatch(number["body"]) for mark, pattern in _BODIES.items()}
+    separators = {mark: body[1] or "" for mark, body in bodies.items() if body}
+    has_mark = any(mark in number["body"] for mark in ".,")
+    if not separators or (number["last_sign"] and not has_mark):  # ledgers write 12.50-, but 2- may be a grade
+        return _Form()
+    signs = [sign for sign in number.group("sign", "inner_sign", "last_sign") if sign]
+    if number["hedge"] or ")" in shape or len(signs) > 1 or (number["prefix"] and number["suffix"]):
+        return _Form(looks_numeric=True)
+    place = "prefix" if number["prefix"] else "suffix"
+    unit = slice(*number.span(place)) if number[place] else _NO_UNIT
+    return _Form(True, separators, slice(*number.span("body")), unit, -1.0 if signs == ["-"] else 1.0)
+
+
+@dataclass(frozen=True)
+class ParsedNumbers(Parsed):
+    """The values are as written: a percentage is not yet a fraction."""
+
+    looks_numeric: NDArray[np.bool_]
+    units: NDArray[Any]
+    """For each label, its unit as written, or ""."""
+
+    is_plain: bool
+    """No label has a unit, a thousands separator or a decimal comma."""
+
+
+def parse_numbers(column: TextColumn) -> ParsedNumbers:
+    """Read each label under both decimal marks."""
+    labels = column.labels if "".join(column.labels).isascii() else list(map(_normalised, column.labels))
+    shapes, shape_of = find_shapes(labels, _DIGITS)
+    forms = list(map(_form, shapes))
+    order = np.argsort(shape_of, kind="stable")
+    groups = np.split(order, np.bincount(shape_of).cumsum()[:-1])
+    ways = {mark: np.full(len(labels), np.nan) for mark in _BODIES}
+    units = np.full(len(labels), "", object)
+    for form, places in zip(forms, groups, strict=False):
+        if not form.separators:
+            continue
+        texts = [labels[place] for place in places.tolist()]
+        if form.unit is not _NO_UNIT:
+            units[places] = [text[form.unit] for text in texts]
+        bodies = "\n".join([text[form.body] for text in texts])
+        for separator in set(form.separators.values()):
+            digits = bodies.replace(separator, "").replace(",", ".").split("\n")
+            values = form.sign * np.fromiter(map(_to_float, digits), np.float64, len(digits))
+            for mark in (mark for mark, own in form.separators.items() if own == separator):
+                ways[mark][places] = values
+    looks_numeric = np.array([form.looks_numeric for form in forms], np.bool_)[shape_of]
+    is_plain = all(form.unit is _NO_UNIT and form.separators.get("point") == "" for form in forms)
+    return ParsedNumbers(column, "decimal", ways, looks_numeric, units, is_plain)
+
+
+def _normalised(label: str) -> str:
+    """With ASCII's digits, spaces, minus sign and apostrophe."""
+    return unicodedata.normalize("NFKC", label.replace("º", "°")).replace("\u2212", "-").replace("\u2019", "'")
+
+
+def _to_float(digits: str) -> float:
+    try:
+        return float(digits)
+    except ValueError:  # thousands that are grouped with several different separators
+        return np.nan
+
+
+def unit_key(unit: str) -> str:
+    """What the spellings of one unit share: "Days", "day" and "days." have one key, but "mW" and "MW" have two."""
+    unit = unit.removesuffix(".")
+    if len(unit) == 2 and unit[0] in "mM":
+        return unit
+    return unit.casefold().removesuffix("s") if len(unit) > 2 and "/" not in unit else unit.casefold()
+
+
+def is_currency(unit: str) -> bool:
+    return bool(_IS_CURRENCY.fullmatch(unit + "1"))
+
+
+def is_blank_in_unit(column: TextColumn, unit: str) -> NDArray[np.bool_]:
+    """Which labels are a unit without a number, such as "null bhp" or "$ -"."""
+    return column.where(lambda label: is_blank(label.removeprefix(unit).removesuffix(unit).strip()))
+
+
+def commonest_unit(parsed: ParsedNumbers) -> str:
+    """The unit that most rows have, among those that have one."""
+    has_unit = parsed.units != ""
+    if not has_unit.any():
+        return ""
+    units, positions = np.unique(parsed.units[has_unit], return_inverse=True)
+    return str(units[np.bincount(positions, parsed.column.counts[has_unit]).argmax()])
+
+
+def in_unit(parsed: ParsedNumbers, values: NDArray[np.float64], unit: str, advice: str) -> NDArray[np.float64]:
+    """The values of a column that is in ``unit``, with percentages as fractions. Another unit is an error.
+
+    A number may leave out its unit, unless that is the percent sign: 5 might then be 5% or 500%.
+    """
+    column = parsed.column
+    for other in sorted(set(parsed.units.tolist()) - {""}):
+        if unit_key(other) != unit_key(unit):
+            expected = f"the values in {unit!r}" if unit else "the model's values, which had none"
+            raise ValueError(f"{column.cite(parsed.units == other)} is in another unit than {expected}; {advice}")
+    if unit != "%":
+        return values
+    if (is_bare := (parsed.units == "") & (values != 0)).any():
+        raise ValueError(f"{column.cite(is_bare)} has no percent sign, but this column's values have one; {advice}")
+    return values / 100
+
+
+def check_fractions(title: str, numbers: NDArray[np.float64], are_whole: bool, notation: Notation) -> None:
+    """Refuse numbers, given for a column of percentages, that are not evidently its fractions."""
+    limit = 0 if are_whole else _PERCENT_MARGIN * (notation.largest or 0)
+    if (is_doubtful := np.abs(numbers) > limit).any():
+        number = numbers[is_doubtful.argmax()]
+        raise ValueError(
+            f"{title} holds the number {number:g}, but the model was trained on percentages, which it reads as "
+            f"fractions of up to {notation.largest:g}; write it with its sign, as in '{number:g}%'"
+        )

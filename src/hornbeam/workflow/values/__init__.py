@@ -1,1 +1,0 @@
-"""From a column's text to its values: numbers, dates and labels as people write them."""
