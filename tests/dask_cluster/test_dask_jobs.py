@@ -21,6 +21,8 @@ from hornbeam.dask.placing import balance
 from hornbeam.jobs.job import Ticket
 from tests.cluster.jobs import coarse_table
 from tests.docs.reader import follow_page
+from tests.reading.random_tables import text_table
+from tests.reading.routes import train_by_command
 
 X, SIGNAL = coarse_table(3000)
 PARAMS = {"objective": "binary:logistic", "max_depth": 4}
@@ -204,3 +206,18 @@ def test_parts_move_only_from_a_worker_with_too_many():
 
 def test_the_secret_is_not_among_a_task_s_printed_arguments():
     assert "hush" not in repr(Ticket({"secret": "hush"}, collective.Config()))
+
+
+@pytest.mark.filterwarnings("ignore:.*XGBoost would score it differently")
+def test_text_is_read_as_on_one_machine(client, tmp_path):
+    rows, y = text_table()
+    parts = dd.from_pandas(rows.assign(y=y), 4)
+    model = on_dask.DaskXGBRegressor(n_estimators=5).fit(parts[list(rows)], parts["y"]).get_booster()
+    expected = hornbeam.XGBRegressor(n_estimators=5).fit(rows, y).get_booster()
+    assert model.model.schema.rules == expected.model.schema.rules
+    np.testing.assert_allclose(model.inplace_predict(rows), expected.inplace_predict(rows), rtol=1e-5)
+    by_command = train_by_command(tmp_path, rows, y)
+    shouted = parts[list(rows)].assign(towns=parts["towns"].str.upper())
+    np.testing.assert_array_equal(
+        on_dask.predict(client, by_command, shouted).compute(), by_command.inplace_predict(rows)
+    )

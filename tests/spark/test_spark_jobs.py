@@ -21,6 +21,7 @@ from hornbeam.spark import SparkXGBClassifier, SparkXGBRanker, SparkXGBRegressor
 from tests.cluster.jobs import coarse_table
 from tests.docs.reader import follow_page
 from tests.docs.stand_ins import flats_table
+from tests.reading.random_tables import text_table
 
 X, SIGNAL = coarse_table(2000)
 ROWS = np.arange(len(X))
@@ -237,3 +238,12 @@ def test_a_killed_worker_stops_the_job_and_a_checkpoint_resumes_it(spark, frame,
     written = "".join(path.read_text() for path in events) + str(spark.conf.getAll) + str(caught.value.__cause__)
     assert "MapInArrow" in written
     assert [tracker.worker_args()["secret"] in written for tracker in trackers] == [False, False]
+
+
+@pytest.mark.filterwarnings("ignore:.*XGBoost would score it differently")
+def test_text_is_read_as_on_one_machine(spark):
+    rows, y = text_table()
+    frame = spark.createDataFrame(rows.assign(label=y, row=np.arange(len(y))))
+    model = SparkXGBRegressor(features_col=list(rows), **SMALL).fit(frame)
+    found = model.transform(frame).toPandas().sort_values("row")["prediction"]
+    np.testing.assert_allclose(found, hornbeam.XGBRegressor(**LOCAL).fit(rows, y).predict(rows), rtol=1e-5)

@@ -109,7 +109,7 @@ def test_further_rows_of_the_header_are_left_out(decode, rows):
 
 def test_column_numbers_above_few_rows_are_put_to_the_user(decode):
     text = "name,a,b,c\n,1,2,3\nx,4,1,7\ny,2,2,9\n"
-    with pytest.raises(ValueError, match=r"row 2 .* may number the columns.*--header-rows 2.*--header-rows 1"):
+    with pytest.raises(ValueError, match=r"row 2 .* may number the columns.*header_rows=2.*header_rows=1"):
         decode(text)
     assert decode(text, header_rows=2)[0]["name"].to_list() == ["x", "y"]
 

@@ -54,7 +54,7 @@ def test_a_workbook_reads_like_the_csv(tmp_path, expected, capsys):
     assert "The sheet 'Flats' is read" in printed
     assert_frame_equal(hornbeam.read_table(path, sheet="Summed"), expected)
     assert_frame_equal(hornbeam.read_table(path, sheet="Summed", skip_footer=1), expected)
-    with pytest.raises(ValueError, match=r"no column 'price'.*--sheet"):
+    with pytest.raises(ValueError, match=r"no column 'price'.*sheet="):
         read_dataset(path, "price", ReadOptions())
     with pytest.raises(ValueError, match="no sheet 'Other'; it has 'Flats', 'Summed'"):
         hornbeam.read_table(path, sheet="Other")

@@ -190,3 +190,9 @@ def test_a_pandas_index_is_not_one_of_the_nameless_features(predict):
     booster = hornbeam.train({}, hornbeam.DMatrix(rows, rows[:, 0]))
     found, _ = predict(booster, pl.DataFrame(rows).with_columns(__index_level_0__=np.arange(20)))
     np.testing.assert_array_equal(found["prediction"], booster.inplace_predict(rows))
+
+
+def test_an_empty_row_is_a_spacer_where_rows_have_ids(predict, table):
+    model = trained(table)
+    assert predict(model, "id,size,shop\n1,0.5,A\n,,\n2,,\n")[0]["id"].to_list() == ["1", "2"]
+    assert predict(model, "size,shop\n0.5,A\n,\n,\n")[0].height == 3

@@ -131,7 +131,7 @@ def test_a_pipe_is_searched_too(tmp_path, monkeypatch):
 @pytest.mark.parametrize("last", [["Total", 9999], ["Average", 30]])
 def test_a_summary_that_is_no_sum_is_put_to_the_user(left_out, last):
     rows = [["a", 10], ["b", 25], ["c", 55], last]
-    with pytest.raises(ValueError, match=r"row 5 looks like a row of totals.*--totals drop.*--totals keep"):
+    with pytest.raises(ValueError, match=r"row 5 looks like a row of totals.*totals='drop'.*totals='keep'"):
         left_out(rows)
     assert left_out(rows, totals="drop") == [3]
     assert left_out(rows, totals="keep") == left_out(rows, skip_footer=0) == []
@@ -147,7 +147,7 @@ def test_the_total_row_of_an_excel_table_is_left_out_although_it_was_never_compu
 def test_the_rows_are_reported(tmp_path):
     (tmp_path / "t.csv").write_text("Sales\n\nname,n\na,1\nb,2\nTotal,3\nc,3\nTotal,3\nTotal,6\n")
     notes = list(read_source(tmp_path / "t.csv", ReadOptions()).notes)
-    assert notes[-1] == "Totals of other rows are left out, unless --totals keep is given (3 rows): 6, 8, 9."
+    assert notes[-1] == "Totals of other rows are left out, unless totals='keep' is given (3 rows): 6, 8, 9."
 
 
 def fibonacci(n_rows, first, second):

@@ -11,7 +11,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a model file from Hornbeam or XGBoost")
     add("file", type=Path, metavar="FILE", help="a table of any size with the model's columns, in any order")
-    add("--output", required=True, type=Path, metavar="OUT", help="the CSV, TSV or Parquet file to write")
+    add(
+        "--output",
+        required=True,
+        type=Path,
+        metavar="OUT",
+        help="the .csv, .tsv, .parquet, .feather or .jsonl to write",
+    )
     add("--id", action="extend", nargs="*", metavar="COLUMN", help="columns to copy (default: those named like id)")
     add("--probabilities", action="store_true", help="also write the probability of each class")
     add("--interval", type=float, metavar="COVERAGE", help="also write a prediction interval, such as 0.9")

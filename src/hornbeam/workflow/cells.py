@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from hornbeam.data.inputs.columns import Column
@@ -102,14 +101,15 @@ def _loses_nothing(text: pl.Series, numbers: pl.Series, markers: Collection[str]
     if numbers.null_count() == text.null_count():
         return True
     lost = text.filter(numbers.is_null() & text.is_not_null())
-    return all(label in markers or is_blank(label) for labels in (lost[:1], lost) for label in labels.unique())
+    has_numbers = numbers.null_count() < len(numbers)  # without any, "-" and "none" are labels
+    return all(label in markers or (has_numbers and is_blank(label)) for label in lost.unique())
 
 
 def observe_marks(frame: pl.DataFrame, markers: Collection[str], reading: Reading) -> None:
     """Record the decimal marks that the first rows of a frame's columns show, where those are all numbers."""
     for series in frame.head(_MARK_ROWS).select(pl.col(pl.String)):
         labels = series.drop_nulls().unique().to_list()
-        text = TextColumn(title_of(series.name), labels, np.ones(len(labels), np.intp)).stripped()
+        text = TextColumn.of_labels(title_of(series.name), labels).stripped()
         parsed = parse_numbers(text.select(text.is_quantity(markers)))
         if parsed.is_readable.all():
             reading.observe(text.title, "decimal", parsed.shown())

@@ -92,7 +92,7 @@ def read_labels(
 
 def keep_labelled(source: Source, labels: NDArray[np.float64]) -> None:
     if (absent := pl.Series(np.isnan(labels))).any():
-        source.frame, source.rows = source.frame.filter(~absent), source.rows.filter(~absent)
+        source.keep_rows(~absent)
 
 
 def check_has_features(schema: Schema, notes: Notes) -> None:

@@ -97,7 +97,7 @@ def read_paged_dataset(
 ) -> PagedDataset:
     """As ``read_dataset``. Only the target stays in memory."""
     if not is_read_in_parts(path):
-        raise ValueError(f"--external-memory reads CSV, TSV, Parquet, Feather and JSON Lines files, but not {path.suffix} ones")
+        raise ValueError(f"--external-memory reads CSV, TSV, Parquet, Feather and JSON Lines, but not {path.suffix}")
     parts, shelf = partial(read_parts, path, options, PART_BYTES), DiskShelf(tempfile.gettempdir())
     reading = new_reading(options)
     with shelf.filling():

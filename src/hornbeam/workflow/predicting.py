@@ -70,8 +70,11 @@ def predict_file(
     def outputs() -> Iterator[pl.DataFrame]:
         nonlocal n_rows, notes
         for source in read_parts(table, settings, _PART_BYTES, schema):
-            n_rows, notes = n_rows + source.frame.height, source.notes
+            notes = source.notes
             carried = _carried(source, described, id_columns)
+            if carried and source.layout_flags and not _drop_empty_rows(source):
+                continue
+            n_rows += source.frame.height
             features = read_for_model(source, schema, settings, reading, besides=carried)
             step = max(_MOST_VALUES // width, 1)
             for start in range(0, features.n_rows, step):
@@ -107,6 +110,15 @@ def read_for_model(
     return table
 
 
+def _drop_empty_rows(source: Source) -> int:
+    """Where rows have ids, one without any cell is a spacer and no record. Returns how many rows are left."""
+    if all(column.has_nulls() for column in source.frame):
+        is_used = source.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        source.notes.count("Empty rows are left out", len(is_used) - int(is_used.sum()))
+        source.keep_rows(is_used)
+    return source.frame.height
+
+
 def _feature_names(schema: Schema) -> list[str]:
     return [feature_name(schema, feature) for feature in range(schema.n_features)]
 
@@ -130,7 +142,7 @@ def _names_in_order(source: Source, n_features: int, options: ReadOptions, besid
 
 def _refuse_numbers_as_names(names: list[str]) -> None:
     """They are likely the first row of values, unless they count the columns, as pandas writes them."""
-    header = TextColumn("the header", names, np.ones(len(names), np.intp))
+    header = TextColumn.of_labels("the header", names)
     if names != [str(position) for position in range(len(names))] and find_kind(header, Reading()).kind == "number":
         raise ValueError(
             f"the header holds numbers ({listing(names, 3)}); use {setting('no_header', True)} if they are the first "

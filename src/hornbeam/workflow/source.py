@@ -72,6 +72,10 @@ class Source:
     layout_flags: str = ""
     """The flags that help if the table was sought in the wrong place."""
 
+    def keep_rows(self, is_kept: pl.Series) -> None:
+        self.frame = self.frame.filter(is_kept)
+        self.rows = self.rows.filter(is_kept)
+
     def find(self, name: str) -> str:
         """The file's spelling of a column name."""
         if name in self.frame:

@@ -30,7 +30,7 @@ def fit_schema(schema: Schema, n_rows: int, empty: frozenset[int]) -> Schema:
     findings: dict[int, Finding] = {}
     for feature, levels in schema.categories.items():
         if not levels.declared and len(levels.labels) > _FEW_LEVELS and may_be_quantities(levels.labels):
-            column = TextColumn(schema.describe(feature), levels.labels.tolist(), np.ones(len(levels.labels), np.intp))
+            column = TextColumn.of_labels(schema.describe(feature), levels.labels.tolist())
             if not _are_ids(column.stripped(), n_rows):
                 findings[feature] = find_kind(column.stripped(), reading)
     fitted = {feature: each for feature, finding in findings.items() if (each := _fit(finding, n_rows, reading))}

@@ -45,6 +45,11 @@ class TextColumn:
         counts = np.bincount(positions.astype(np.intp) + 1, minlength=len(labels) + 1)[1:]
         return cls(title, labels.tolist(), counts, find_first_rows)
 
+    @classmethod
+    def of_labels(cls, title: str, labels: list[str]) -> Self:
+        """Where it is not known which rows hold each label, or how many."""
+        return cls(title, labels, np.ones(len(labels), np.intp))
+
     @property
     def n_values(self) -> int:
         return int(self.counts.sum())

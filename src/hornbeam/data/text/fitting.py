@@ -26,6 +26,7 @@ from hornbeam.data.text.numbers import (
     in_unit,
     is_blank_in_unit,
     is_currency,
+    is_unit_rare,
     parse_numbers,
     unit_key,
 )
@@ -96,9 +97,8 @@ def may_be_quantities(labels: Sequence[str] | NDArray[Any]) -> bool:
 
 def feature_type(finding: Finding, notation: Notation, values: NDArray[np.float64]) -> str:
     """XGBoost's name for a column of numbers or datetimes with these values."""
-    return (
-        "int" if finding.kind == "number" and notation.unit != "%" and (values == np.floor(values)).all() else "float"
-    )
+    are_whole = np.isfinite(values).all() and (values == np.floor(values)).all()
+    return "int" if are_whole and finding.kind == "number" and notation.unit != "%" else "float"
 
 
 def _is_most(column: TextColumn, chosen: NDArray[np.bool_]) -> bool:
@@ -129,18 +129,12 @@ def _are_codes(numbers: ParsedNumbers) -> bool:
     """Whether whole numbers are mixed with too many other labels to be a quantity, as in 1, 2, 2A or 0, 1, 2, 3+."""
     column = numbers.column
     values = numbers.lowest
-    unit = unit_key(commonest_unit(numbers))
     has_unit = numbers.units != ""
-    is_odd = np.isnan(values)
-    if column.counts[has_unit].sum() < column.counts[~has_unit & ~is_odd & (values != 0)].sum():
+    is_odd = ~numbers.is_readable
+    if is_unit_rare(numbers):
         is_odd |= has_unit & column.where(lambda label: label[0].isdecimal() and label[-1].isalpha())
-    elif has_unit.any():
-        is_odd |= (
-            has_unit
-            & np.array([unit_key(other) != unit for other in numbers.units.tolist()])
-            & column.where(_CODE.fullmatch)
-        )
-        is_odd |= ~has_unit & (values != 0) & column.select(has_unit).where(_CODE.fullmatch).all()
+    elif has_unit.any() and column.select(has_unit).where(_CODE.fullmatch).all():
+        is_odd |= ~has_unit & (values != 0)  # a plain 1 among many 2A and 3B
     n_odd = column.counts[is_odd].sum()
     if n_odd < min(_MANY_ROWS, max(_SOME_ROWS, _SOME_SHARE * column.n_values)) or (values[~is_odd] % 1).any():
         return False
@@ -161,6 +155,8 @@ def fit_notation(parsed: Parsed, reading: Reading, advice: str) -> tuple[Notatio
     assert isinstance(parsed, ParsedNumbers)
     mark = _fit_way(parsed, reading)
     unit = commonest_unit(parsed)
+    if unit != "%" and not is_currency(unit) and is_unit_rare(parsed):  # a stray "2A" does not make the column amperes
+        unit = ""
     values = in_unit(parsed, reading.choose(parsed, mark, advice, is_strict=True), unit, advice)
     largest = float(np.abs(values[np.isfinite(values)]).max(initial=0)) if unit == "%" else None
     return Notation(noteworthy_mark(mark, reading) if parsed.is_plain else mark, unit, largest), values

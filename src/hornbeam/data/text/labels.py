@@ -29,6 +29,7 @@ _PERIOD = re.compile(r"[0-9]{4}-[0-9]{2}")
 
 def fold(text: str) -> str:
     """What remains of a name or label without its letter case, character width, padding and full stop."""
+    text = text.replace("_x000D_", " ")  # how a workbook writes a carriage return
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
@@ -141,5 +142,5 @@ def _as_number(label: str) -> float | None:
 def _as_datetimes(labels: list[str]) -> NDArray[np.float64]:
     """A month, as pandas writes a period, is its first day."""
     dates = [f"{label}-01" if _PERIOD.fullmatch(label) else label for label in labels]
-    column = TextColumn("", dates, np.ones(len(dates), np.intp))
+    column = TextColumn.of_labels("", dates)
     return parse_dates(column, ["year-first"], POSIX_LAST_YEAR).ways["year-first"]

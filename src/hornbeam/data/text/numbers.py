@@ -32,6 +32,7 @@ _NUMBER = re.compile(
 _IS_CURRENCY = re.compile(rf"(?:{_CURRENCY})1?")
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
 _NO_UNIT = slice(0, 0)
+_SCALES = frozenset({"%", "‰", "k", "K", "M", "B", "mn", "bn", "thousand", "million", "billion", "lakh", "crore", "cr"})
 _PERCENT_MARGIN = 2  # a plain number may be a fraction up to so many times the largest in training
 
 
@@ -62,7 +63,11 @@ def _form(shape: str) -> _Form:
     if not separators or (number["last_sign"] and not has_mark):  # ledgers write 12.50-, but 2- may be a grade
         return _Form()
     signs = [sign for sign in number.group("sign", "inner_sign", "last_sign") if sign]
-    if number["hedge"] or ")" in shape or len(signs) > 1 or (number["prefix"] and number["suffix"]):
+    if has_mark and number["hedge"] == "(" and shape.count(")") == 1:  # ledgers write (12.50), but (2) may be a note
+        signs.append("-")
+    elif number["hedge"] or ")" in shape:
+        return _Form(looks_numeric=True)
+    if len(signs) > 1 or (number["prefix"] and number["suffix"]):
         return _Form(looks_numeric=True)
     place = "prefix" if number["prefix"] else "suffix"
     unit = slice(*number.span(place)) if number[place] else _NO_UNIT
@@ -133,7 +138,8 @@ def is_currency(unit: str) -> bool:
 
 def is_blank_in_unit(column: TextColumn, unit: str) -> NDArray[np.bool_]:
     """Which labels are a unit without a number, such as "null bhp" or "$ -"."""
-    return column.where(lambda label: is_blank(label.removeprefix(unit).removesuffix(unit).strip()))
+    lower = unit.lower()
+    return column.where(lambda label: is_blank(label.lower().removeprefix(lower).removesuffix(lower).strip()))
 
 
 def commonest_unit(parsed: ParsedNumbers) -> str:
@@ -145,21 +151,27 @@ def commonest_unit(parsed: ParsedNumbers) -> str:
     return str(units[np.bincount(positions, parsed.column.counts[has_unit]).argmax()])
 
 
+def is_unit_rare(parsed: ParsedNumbers) -> bool:
+    """Whether most numbers have no unit. Zeros do not count, since they often go without."""
+    is_bare = (parsed.units == "") & parsed.is_readable & (parsed.lowest != 0)
+    return bool(parsed.column.counts[parsed.units != ""].sum() < parsed.column.counts[is_bare].sum())
+
+
 def in_unit(parsed: ParsedNumbers, values: NDArray[np.float64], unit: str, advice: str) -> NDArray[np.float64]:
     """The values of a column that is in ``unit``, with percentages as fractions. Another unit is an error.
 
-    A number may leave out its unit, unless that is the percent sign: 5 might then be 5% or 500%.
+    A number may leave out its unit, unless that is a scale: among percentages, 5 might be 5% or 500%.
     """
     column = parsed.column
     for other in sorted(set(parsed.units.tolist()) - {""}):
         if unit_key(other) != unit_key(unit):
-            expected = f"the values in {unit!r}" if unit else "the model's values, which had none"
+            expected = f"the values in {unit!r}" if unit else "this column's values, which have none"
             raise ValueError(f"{column.cite(parsed.units == other)} is in another unit than {expected}; {advice}")
-    if unit != "%":
-        return values
-    if (is_bare := (parsed.units == "") & (values != 0)).any():
-        raise ValueError(f"{column.cite(is_bare)} has no percent sign, but this column's values have one; {advice}")
-    return values / 100
+    is_scale = unit in _SCALES or (len(unit) > 1 and unit_key(unit) in _SCALES)
+    if is_scale and (is_bare := (parsed.units == "") & (values != 0)).any():
+        lacking = "percent sign" if unit == "%" else repr(unit)
+        raise ValueError(f"{column.cite(is_bare)} has no {lacking}, unlike this column's values; {advice}")
+    return values / 100 if unit == "%" else values
 
 
 def check_fractions(title: str, numbers: NDArray[np.float64], are_whole: bool, notation: Notation) -> None:

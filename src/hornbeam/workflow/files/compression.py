@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO, Any, TextIO
 
-from hornbeam.errors import listing
+from hornbeam.errors import listing, setting
 
 _STREAMS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 COMPRESSED = frozenset({*_STREAMS, ".zip"})
@@ -44,12 +44,13 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
         try:
             text = io.TextIOWrapper(file, encoding)
         except LookupError as error:
-            raise ValueError(f"--encoding {encoding!r} is not a known text encoding") from error
+            raise ValueError(f"the encoding {encoding!r} is not a known text encoding") from error
         try:
             yield text
         except UnicodeError as error:
             raise ValueError(
-                f"{path} is not {encoding} text; name its encoding with --encoding, such as cp1252, gbk or utf-16"
+                f"{path} is not {encoding} text; name its encoding with {setting('encoding')}, "
+                "such as cp1252, gbk or utf-16"
             ) from error
 
 

@@ -12,6 +12,7 @@ from typing import TextIO
 import polars as pl
 
 from hornbeam.data.text.notes import Notes
+from hornbeam.errors import setting
 from hornbeam.workflow.files.compression import open_text
 from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table, usual_width
 from hornbeam.workflow.source import ReadOptions, Source
@@ -116,7 +117,7 @@ def _without_footer(text: str, n_lines: int | None) -> str:
         return text
     kept, *footer = text.rstrip("\n").rsplit("\n", n_lines)
     if len(footer) < n_lines:
-        raise ValueError(f"--skip-footer {n_lines} reaches too far into the table")
+        raise ValueError(f"{setting('skip_footer', n_lines)} reaches too far into the table")
     return kept
 
 
@@ -201,7 +202,8 @@ def _regularise(text: str, separator: str, start: int, width: int) -> tuple[byte
             if len(record) != width and "".join(record if len(record) < width else record[width:]).strip():
                 raise ValueError(
                     f"row {start + position + 1} has {len(record)} fields where the table has {width}: "
-                    f"{separator.join(record)!r:.60}; mend that row, or use --separator, --skip-rows or --skip-footer"
+                    f"{separator.join(record)!r:.60}; mend that row, "
+                    f"or use {setting('separator')}, {setting('skip_rows')} or {setting('skip_footer')}"
                 )
             if len(record) < width and width > 1:
                 blank_lines.append(position)

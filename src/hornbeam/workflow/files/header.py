@@ -14,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.data.text.notes import Notes
+from hornbeam.errors import setting
 from hornbeam.workflow.source import ReadOptions, Source
 
 SAMPLE_ROWS = 200
@@ -46,7 +47,7 @@ def find_header(sample: list[list[str]], options: ReadOptions, notes: Notes, kee
         titles -= 1
     start = (options.skip_rows or 0) + titles
     if titles:
-        notes.append(f"The table starts on row {start + 1}; --skip-rows overrides that.")
+        notes.append(f"The table starts on row {start + 1}; {setting('skip_rows')} overrides that.")
     if options.no_header:
         return Header([f"column_{i + 1}" for i in range(width)], start, [])
     names = sample[titles]
@@ -79,7 +80,7 @@ def named_table(
             notes.append(f"Column {position + 1} has no name and is left out.")
     frame = cells[[column for column, name in zip(cells.columns, header.names, strict=True) if name]]
     frame.columns = list(filter(None, header.names))
-    flags = f"--skip-rows, --no-header or {'--separator' if separator else '--sheet'}"
+    flags = f"{setting('skip_rows')}, {setting('no_header', True)} or {setting('separator' if separator else 'sheet')}"
     return Source(frame, rows, separator, notes, layout_flags=flags)
 
 
@@ -111,7 +112,7 @@ def _check_names(names: list[str], row: int) -> None:
     if count > 1:
         raise ValueError(
             f"the header on row {row} has {name!r} {count} times; rename the columns or, "
-            "if that row is not the header, use --skip-rows or --no-header"
+            f"if that row is not the header, use {setting('skip_rows')} or {setting('no_header', True)}"
         )
 
 
@@ -174,10 +175,12 @@ def _count_subheaders(table: list[list[str]], header_row: int, options: ReadOpti
         shown = f"{', '.join(row)!r:.40}"
         if _CERTAIN < chance <= _DOUBTFUL:
             raise ValueError(
-                f"row {number} ({shown}) may number the columns; leave it out with --header-rows {count + 2}, "
-                f"or keep it with --header-rows {count + 1}"
+                f"row {number} ({shown}) may number the columns; leave it out with "
+                f"{setting('header_rows', count + 2)}, or keep it with {setting('header_rows', count + 1)}"
             )
-        notes.append(f"Row {number} ({shown}) is left out as a part of the header; --header-rows overrides that.")
+        notes.append(
+            f"Row {number} ({shown}) is left out as a part of the header; {setting('header_rows')} overrides that."
+        )
     return min(len(table) - 1, _MOST_SUBHEADERS)
 
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import polars as pl
 
 from hornbeam.data.text.notes import Notes
-from hornbeam.errors import listing
+from hornbeam.errors import listing, setting
 from hornbeam.runtime.optional import require
 from hornbeam.workflow.files.compression import content_suffix, unpacked
 from hornbeam.workflow.files.header import SAMPLE_ROWS, find_header, named_table
@@ -49,7 +49,7 @@ def _read_rows(
             shown = [each for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
             sheet = (shown or workbook.sheets_metadata)[0].name
             if len(shown) > 1:
-                notes.append(f"The sheet {sheet!r} is read, of {listing(names)}; --sheet names another.")
+                notes.append(f"The sheet {sheet!r} is read, of {listing(names)}; {setting('sheet')} names another.")
         elif sheet not in names:
             raise ValueError(f"{path} has no sheet {sheet!r}; it has {listing(names)}")
         page = workbook.get_sheet_by_name(sheet, load_merged_cells=suffix != ".ods")

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.errors import setting
 from hornbeam.workflow.files.totals.numbers import MOST_COLUMNS, Marks, number_columns, read_values
 from hornbeam.workflow.files.totals.search import BOTTOM_ROWS, SUMMARY_ROWS, find_totals, names_a_summary
 from hornbeam.workflow.files.totals.sums import Sums
@@ -138,7 +139,7 @@ def _narrowed(parts: Iterable[Source], marks: Marks, held: Marks) -> Source:
 
 
 def _rows_to_leave_out(table: Source, marks: Marks, options: ReadOptions) -> NDArray[np.int64]:
-    """By their numbers in the file, in rising order. ``--skip-footer 0`` says that the last row is data."""
+    """By their numbers in the file, in rising order. ``skip_footer=0`` says that the last row is data."""
     totals = find_totals(table.frame, marks)
     kept = {table.frame.height - 1} if options.skip_footer == 0 else set()
     if (doubtful := {*totals.doubtful} - kept) and options.totals is None:
@@ -147,7 +148,8 @@ def _rows_to_leave_out(table: Source, marks: Marks, options: ReadOptions) -> NDA
 
 
 def _question(row: int) -> str:
-    return f"row {row} looks like a row of totals; leave such rows out with --totals drop, or use --totals keep"
+    drop, keep = setting("totals", "drop"), setting("totals", "keep")
+    return f"row {row} looks like a row of totals; leave such rows out with {drop}, or use {keep}"
 
 
 def _without(part: Source, left_out: NDArray[np.int64]) -> Source:
@@ -155,5 +157,5 @@ def _without(part: Source, left_out: NDArray[np.int64]) -> Source:
         return part
     is_total = pl.Series(np.isin(part.rows.to_numpy(), left_out))
     rows = part.rows.filter(is_total).to_list()
-    part.notes.count("Totals of other rows are left out, unless --totals keep is given", len(rows), rows)
+    part.notes.count(f"Totals of other rows are left out, unless {setting('totals', 'keep')} is given", len(rows), rows)
     return replace(part, frame=part.frame.filter(~is_total), rows=part.rows.filter(~is_total))
