@@ -1,6 +1,8 @@
 """What a raw column's text is taken for."""
 
+import cProfile
 import datetime as dt
+import pstats
 
 import numpy as np
 import pandas as pd
@@ -161,13 +163,11 @@ def test_from_disk_a_column_is_judged_by_all_its_parts(tmp_path, monkeypatch):
     }
 
 
-def test_a_wide_file_takes_few_calls_of_polars(tmp_path, monkeypatch):
+def test_a_wide_file_takes_little_work_for_each_column(tmp_path):
     values = np.random.default_rng(0).normal(size=(60, 500)).round(3)
     pd.DataFrame(values).add_prefix("c").to_csv(path := tmp_path / "wide.csv", index=False)
-    queries, collect = [], pl.LazyFrame.collect
-    monkeypatch.setattr(
-        pl.LazyFrame, "collect", lambda *given, **options: queries.append(1) or collect(*given, **options)
-    )
-    run("train", path, "--target", "c0", "--rounds", 2, "--model", tmp_path / "model.json")
-    run("predict", tmp_path / "model.json", path, "--output", tmp_path / "out.csv")
-    assert len(queries) < 100
+    for _ in range(2):  # the first time imports and compiles
+        with cProfile.Profile() as profile:
+            run("train", path, "--target", "c0", "--rounds", 2, "--model", tmp_path / "model.json")
+            run("predict", tmp_path / "model.json", path, "--output", tmp_path / "out.csv")
+    assert pstats.Stats(profile).total_calls < 1200 * 500

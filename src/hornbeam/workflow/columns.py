@@ -91,7 +91,7 @@ def as_series(column: Values) -> pl.Series:
         return _as_times(values, column.kind)
     if column.exact is not None:
         return pl.Series(column.exact(), strict=False)
-    series = pl.Series(values, nan_to_null=True)
+    series = pl.Series(values, nan_to_null=bool(np.isnan(values).any()))  # the option is slow, even with nothing to do
     if column.feature_type == "i":
         return series.cast(pl.Boolean)
     is_whole = column.feature_type == "int" and values.dtype.kind == "f" and not (values[values == values] % 1).any()

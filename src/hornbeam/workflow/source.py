@@ -1,8 +1,10 @@
 """A file's columns before their meaning is known, and the user's word on how to read them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Literal
 
 import polars as pl
@@ -76,11 +78,22 @@ class Source:
         self.frame = self.frame.filter(is_kept)
         self.rows = self.rows.filter(is_kept)
 
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(self.frame.columns)
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in self.frame.columns:
+            spellings[fold(name)].append(name)
+        return spellings
+
     def find(self, name: str) -> str:
         """The file's spelling of a column name."""
-        if name in self.frame:
+        if name in self._names:
             return name
-        matches = [column for column in self.frame.columns if fold(column) == fold(name)]
+        matches = self._spellings.get(fold(name), [])
         if len(matches) == 1:
             return matches[0]
         close = matches or get_close_matches(name, self.frame.columns, 1)

@@ -52,10 +52,8 @@ def read_table(
     frame = as_frame(conform_cells(cells, schema.names or (), source, schema, reading))
     if verbose:
         print("\n".join(account(frame.height, describe_columns(schema), "column", list(source.notes))))  # noqa: T201
-    for name in frame.select(pl.selectors.numeric()).columns:
-        if (
-            cells[name].exact is not None
-        ):  # trees would read these long integers as floats, but a user may need the digits
+    for name in frame.columns:  # trees would read long integers as floats, but a user may need all their digits
+        if cells[name].exact is not None and frame[name].dtype.is_numeric():
             frame = frame.with_columns(as_series(cells[name]).alias(name).set(frame[name].is_null(), None))
     return frame
 

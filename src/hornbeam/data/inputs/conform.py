@@ -42,18 +42,26 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True, reading: Read
         table = blank_markers(table, rules.numeric_markers)
     if rules.percentages and not has_fractions:
         check_percentages(table, rules)
-    if not table.schema.categories and not schema.categories:
-        return Table(schema, table.n_rows, table.columns, table.dense, table.sparse)
+    if table.schema.categories or schema.categories:
+        table = _with_levels(table, schema, reading)
+    return Table(schema, table.n_rows, table.columns, table.dense, table.sparse)
+
+
+def _with_levels(table: Table, schema: Schema, reading: Reading | None) -> Table:
+    """The model's levels as their positions, and any other categorical column as numbers."""
+    own, targets = table.schema.categories, schema.categories
+    pending = [j for j in targets if reading is not None or j not in own or not _same_labels(own[j], targets[j])]
+    numeric = own.keys() - targets.keys()
+    if not pending and not numeric:
+        return table
     reading = reading or Reading()
-    table = parse_text(table, schema, list(table.schema.categories), reading)
+    table = parse_text(table, schema, own.keys() & {*pending, *numeric}, reading)
     columns = dict(table.columns)
-    for j, target in schema.categories.items():
-        source = table.schema.categories.get(j)
-        if source is None or source.coded or reading.takes_settings or not _same_labels(source, target):
-            columns[j] = level_positions(table, j, target, rules, reading)
-    for j in table.schema.categories.keys() - schema.categories.keys():
+    for j in pending:
+        columns[j] = level_positions(table, j, targets[j], schema.rules, reading)
+    for j in numeric & table.schema.categories.keys():
         columns[j] = label_values(table.schema.categories[j], table.columns[j])
-    return Table(schema, table.n_rows, columns, table.dense, table.sparse)
+    return Table(table.schema, table.n_rows, columns, table.dense, table.sparse)
 
 
 def extend(schema: Schema, table: Table) -> Schema:
@@ -202,6 +210,9 @@ def _kind(schema: Schema, feature: int) -> str:
 
 
 def _same_labels(source: Categories, target: Categories) -> bool:
+    """Bare codes never count as the same, since one of them may be the marker of a missing value."""
+    if source.coded:
+        return False
     return source is target or (
         len(source.labels) == len(target.labels) and source.labels.tolist() == target.labels.tolist()
     )

@@ -48,7 +48,8 @@ def level_positions(
     found = np.maximum(match.found, -1)
     if not target.unknown_is_missing:
         found[match.found == -1] = len(target.labels)
-    return match.positions if np.array_equal(found, np.arange(len(found))) else recode(match.positions, found)
+    is_unchanged = len(found) > 1 and np.array_equal(found, np.arange(len(found)))
+    return match.positions if is_unchanged else recode(match.positions, found)
 
 
 def match_levels(table: Table, feature: int, target: Categories, rules: ReadingRules, reading: Reading) -> Match:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from typing import Any, Self
 
@@ -14,8 +15,8 @@ USUAL_MARKERS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "
 _BLANKS = frozenset({
     *map(str.lower, USUAL_MARKERS), "none", "nat", "n.a.", "n.a", "na.",
     "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?",
+    *(mark * length for mark in "-.\u2013\u2014" for length in range(1, 9)),
 })  # fmt: skip
-_DASHES = "-.\u2013\u2014"
 _LONGEST_VALUE = 100  # no number or date is longer, so the patterns never meet longer text
 
 
@@ -86,9 +87,11 @@ class TextColumn:
         """Which labels occur, and are no markers of a missing value."""
         return (self.counts > 0) & ~self.where(frozenset(markers).__contains__)
 
-    def is_quantity(self, markers: Collection[str]) -> NDArray[np.bool_]:
-        """The same among numbers or dates, where "-" and "none" are missing too. Elsewhere those may be labels."""
-        return self.is_label(markers) & ~self.where(is_blank)
+    def is_quantity(self, markers: Collection[str], unit: str = "") -> NDArray[np.bool_]:
+        """The same among numbers or dates, where "-" and "none" are missing too, and so are "$ -" and "null kg"."""
+        blanks = _blanks_with(unit.lower()) if unit else _BLANKS
+        is_blank = np.fromiter(map(blanks.__contains__, map(str.lower, self.labels)), np.bool_, len(self.labels))
+        return self.is_label(markers) & ~is_blank
 
     def cite(self, faulty: NDArray[np.bool_]) -> str:
         """The start of a message about the first of the faulty labels."""
@@ -101,8 +104,15 @@ class TextColumn:
         return f"{self.title}, row {rows.min()}{others}: {self.labels[places[rows.argmin()]]!r:.80}"
 
 
+@lru_cache(maxsize=256)
+def _blanks_with(unit: str) -> frozenset[str]:
+    pairs = [pair for blank in _BLANKS for pair in ((blank, unit), (unit, blank))]
+    return _BLANKS.union(gap.join(pair) for pair in pairs for gap in ("", " "))
+
+
 def is_blank(label: str) -> bool:
-    return not label.strip(_DASHES) or label.lower() in _BLANKS
+    """Whether a label means missing among numbers or dates. Elsewhere it may be a level."""
+    return label.lower() in _BLANKS
 
 
 def find_shapes(labels: Sequence[str], digits: dict[int, int]) -> tuple[list[str], NDArray[np.intp]]:

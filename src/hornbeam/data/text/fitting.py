@@ -24,7 +24,6 @@ from hornbeam.data.text.numbers import (
     ParsedNumbers,
     commonest_unit,
     in_unit,
-    is_blank_in_unit,
     is_currency,
     is_unit_rare,
     parse_numbers,
@@ -86,7 +85,7 @@ def _parse_numbers(column: TextColumn) -> ParsedNumbers:
     numbers = parse_numbers(values)
     if numbers.is_readable.all() or not (unit := commonest_unit(numbers)):
         return numbers
-    return parse_numbers(values.select(~is_blank_in_unit(values, unit)))
+    return parse_numbers(values.select(values.is_quantity((), unit)))
 
 
 def may_be_quantities(labels: Sequence[str] | NDArray[Any]) -> bool:
@@ -108,6 +107,8 @@ def _is_most(column: TextColumn, chosen: NDArray[np.bool_]) -> bool:
 
 def _has_names_for_units(numbers: ParsedNumbers) -> bool:
     """Whether the endings are names, as in "1 Low", "2 High" or the seats "12A" and "12F", rather than units."""
+    if len(set(numbers.units.tolist()) - {""}) < 2:
+        return False
     labels_by_unit = defaultdict(list)
     for label, unit in zip(numbers.column.labels, numbers.units.tolist(), strict=True):
         labels_by_unit[unit_key(unit)].append(label)

@@ -4,13 +4,14 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.schema import Notation
-from hornbeam.data.text.column import TextColumn, find_shapes, is_blank
+from hornbeam.data.text.column import TextColumn, find_shapes
 from hornbeam.data.text.reading import Parsed
 
 TRUTHS = {"true": 1.0, "false": 0.0}
@@ -31,7 +32,6 @@ _NUMBER = re.compile(
 )
 _IS_CURRENCY = re.compile(rf"(?:{_CURRENCY})1?")
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
-_NO_UNIT = slice(0, 0)
 _SCALES = frozenset({"%", "‰", "k", "K", "M", "B", "mn", "bn", "thousand", "million", "billion", "lakh", "crore", "cr"})
 _PERCENT_MARGIN = 2  # a plain number may be a fraction up to so many times the largest in training
 
@@ -42,23 +42,25 @@ class _Form(NamedTuple):
     looks_numeric: bool = False
     """It is meant as a number, even if it cannot be read as one, like "<5"."""
 
-    separators: dict[str, str] = {}  # noqa: RUF012 (never changed)
-    """The thousands separator, or "", under each decimal mark that reads it."""
+    separators: tuple[tuple[str, str], ...] = ()
+    """Each decimal mark that reads it, with the thousands separator that it then has, or ""."""
 
-    body: slice = slice(None)
-    unit: slice = _NO_UNIT
+    body: tuple[int, int | None] = (0, None)
+    """The start and the end of the digits. The end counts from the label's, so that many shapes have one form."""
+
+    unit: tuple[int, int | None] | None = None
     sign: float = 1.0
 
 
 @lru_cache(maxsize=1 << 14)
 def _form(shape: str) -> _Form:
     if _INFINITY.fullmatch(shape):
-        return _Form(True, dict.fromkeys(_BODIES, ""))
+        return _Form(True, tuple((mark, "") for mark in _BODIES))
     number = _NUMBER.fullmatch(shape)
     if number is None:
         return _Form()
     bodies = {mark: pattern.fullmatch(number["body"]) for mark, pattern in _BODIES.items()}
-    separators = {mark: body[1] or "" for mark, body in bodies.items() if body}
+    separators = tuple((mark, body[1] or "") for mark, body in bodies.items() if body)
     has_mark = any(mark in number["body"] for mark in ".,")
     if not separators or (number["last_sign"] and not has_mark):  # ledgers write 12.50-, but 2- may be a grade
         return _Form()
@@ -69,9 +71,11 @@ def _form(shape: str) -> _Form:
         return _Form(looks_numeric=True)
     if len(signs) > 1 or (number["prefix"] and number["suffix"]):
         return _Form(looks_numeric=True)
-    place = "prefix" if number["prefix"] else "suffix"
-    unit = slice(*number.span(place)) if number[place] else _NO_UNIT
-    return _Form(True, separators, slice(*number.span("body")), unit, -1.0 if signs == ["-"] else 1.0)
+    unit: tuple[int, int | None] | None = number.span("prefix") if number["prefix"] else None
+    if number["suffix"]:
+        unit = number.start("suffix") - len(shape), number.end("suffix") - len(shape) or None
+    body = number.start("body"), number.end("body") - len(shape) or None
+    return _Form(True, separators, body, unit, -1.0 if signs == ["-"] else 1.0)
 
 
 @dataclass(frozen=True)
@@ -90,26 +94,31 @@ def parse_numbers(column: TextColumn) -> ParsedNumbers:
     """Read each label under both decimal marks."""
     labels = column.labels if "".join(column.labels).isascii() else list(map(_normalised, column.labels))
     shapes, shape_of = find_shapes(labels, _DIGITS)
-    forms = list(map(_form, shapes))
-    order = np.argsort(shape_of, kind="stable")
-    groups = np.split(order, np.bincount(shape_of).cumsum()[:-1])
+    position_of: dict[_Form, int] = {}
+    form_of = np.array([position_of.setdefault(_form(shape), len(position_of)) for shape in shapes], np.intp)[shape_of]
+    forms = list(position_of)
+    groups = np.split(np.argsort(form_of, kind="stable"), np.bincount(form_of).cumsum()[:-1])
     ways = {mark: np.full(len(labels), np.nan) for mark in _BODIES}
     units = np.full(len(labels), "", object)
     for form, places in zip(forms, groups, strict=False):
-        if not form.separators:
-            continue
-        texts = [labels[place] for place in places.tolist()]
-        if form.unit is not _NO_UNIT:
-            units[places] = [text[form.unit] for text in texts]
-        bodies = "\n".join([text[form.body] for text in texts])
-        for separator in set(form.separators.values()):
-            digits = bodies.replace(separator, "").replace(",", ".").split("\n")
-            values = form.sign * np.fromiter(map(_to_float, digits), np.float64, len(digits))
-            for mark in (mark for mark, own in form.separators.items() if own == separator):
-                ways[mark][places] = values
-    looks_numeric = np.array([form.looks_numeric for form in forms], np.bool_)[shape_of]
-    is_plain = all(form.unit is _NO_UNIT and form.separators.get("point") == "" for form in forms)
+        texts = [labels[place] for place in places.tolist()] if form.separators else []
+        if form.unit is not None:
+            units[places] = list(map(itemgetter(slice(*form.unit)), texts))
+        for mark, values in _values_by_mark(texts, form).items():
+            ways[mark][places] = values
+    looks_numeric = np.array([form.looks_numeric for form in forms], np.bool_)[form_of]
+    is_plain = all(form.unit is None and ("point", "") in form.separators for form in forms)
     return ParsedNumbers(column, "decimal", ways, looks_numeric, units, is_plain)
+
+
+def _values_by_mark(labels: list[str], form: _Form) -> dict[str, NDArray[np.float64]]:
+    """For labels of one form. They are joined, so that each replacement is a single call."""
+    bodies = "\n".join(map(itemgetter(slice(*form.body)), labels))
+    by_separator = {}
+    for separator in {separator for _, separator in form.separators}:
+        digits = bodies.replace(separator, "").replace(",", ".").split("\n")
+        by_separator[separator] = form.sign * np.fromiter(map(_to_float, digits), np.float64, len(digits))
+    return {mark: by_separator[separator] for mark, separator in form.separators}
 
 
 def _normalised(label: str) -> str:
@@ -136,18 +145,13 @@ def is_currency(unit: str) -> bool:
     return bool(_IS_CURRENCY.fullmatch(unit + "1"))
 
 
-def is_blank_in_unit(column: TextColumn, unit: str) -> NDArray[np.bool_]:
-    """Which labels are a unit without a number, such as "null bhp" or "$ -"."""
-    lower = unit.lower()
-    return column.where(lambda label: is_blank(label.lower().removeprefix(lower).removesuffix(lower).strip()))
-
-
 def commonest_unit(parsed: ParsedNumbers) -> str:
     """The unit that most rows have, among those that have one."""
+    units = sorted(set(parsed.units.tolist()) - {""})
+    if len(units) < 2:
+        return "".join(units)
     has_unit = parsed.units != ""
-    if not has_unit.any():
-        return ""
-    units, positions = np.unique(parsed.units[has_unit], return_inverse=True)
+    positions = np.searchsorted(np.array(units, object), parsed.units[has_unit])
     return str(units[np.bincount(positions, parsed.column.counts[has_unit]).argmax()])
 
 

@@ -13,7 +13,6 @@ from hornbeam.data.text.numbers import (
     ParsedNumbers,
     commonest_unit,
     in_unit,
-    is_blank_in_unit,
     is_currency,
     parse_numbers,
 )
@@ -27,9 +26,7 @@ def read_values(columns: Mapping[int, TextColumn], schema: Schema, reading: Read
     for feature, column in columns.items():
         column = column.stripped()  # noqa: PLW2901
         notation = schema.rules.notation(feature)
-        is_present = column.is_quantity(schema.rules.markers)
-        if notation.unit:
-            is_present &= ~is_blank_in_unit(column, notation.unit)
+        is_present = column.is_quantity(schema.rules.markers, notation.unit)
         values[feature] = _read_words(column, is_present, schema, feature, reading)
         is_left = is_present & np.isnan(values[feature])
         if is_left.any():
