@@ -66,6 +66,14 @@ def test_objectives(params, label, weighted):
     compare(params, label=label, **({"weight": WEIGHT} if weighted else {}))
 
 
+@pytest.mark.parametrize("way", [{}, {"monotone_constraints": "(1,0,0,0,0,0)", "subsample": 0.5, "rate_drop": 0.3}])
+def test_leaves_are_refitted_to_a_distant_minority_on_one_worker(way):
+    flag = np.arange(N) >= N - 200
+    data, label = np.column_stack([flag, X[:, 1:]]), SIGNAL + 1000 * flag
+    booster = compare({"objective": "reg:absoluteerror"} | way, data=data, rounds=12, label=label, weight=WEIGHT)
+    assert np.median(booster.inplace_predict(data[flag])) > 800
+
+
 def test_labels_far_from_zero_share_one_offset():
     assert compare({}, label=1e5 + SIGNAL).model.forest.offset is not None
 

@@ -89,6 +89,13 @@ def test_objectives_that_need_the_host_or_constants(cuda, case):
     assert_same_model(cuda, CASES[case] | {"max_depth": 3}, X, labels.pop("label"), **labels)
 
 
+@pytest.mark.parametrize(
+    "way", [{"monotone_constraints": (1, -1), "num_parallel_tree": 2}, {"rate_drop": 0.5, "subsample": 0.7}], ids=str
+)
+def test_refitted_leaves(cuda, way):
+    assert_same_model(cuda, {"objective": "reg:absoluteerror", "max_depth": 3} | way, *numbers(1500), rounds=4)
+
+
 def test_scores_and_training_on(cuda):
     (X, y), held_out = numbers(), hb.DMatrix(*numbers(500, seed=1))
     histories = []

@@ -77,15 +77,15 @@ def test_squared_log_gradients_are_a_multiple_of_the_true_ones_and_never_oversho
     assert (abs(gradients / hessians) <= 1.01 * abs(margins - labels) + 1e-6).all()
 
 
-def test_absolute_and_quantile_gradients_are_those_of_the_smoothed_losses(rows):
+@pytest.mark.parametrize(("name", "level"), [("reg:absoluteerror", 0.5), ("reg:quantileerror", 0.3)])
+def test_absolute_and_quantile_gradients_start_as_a_multiple_of_the_true_ones(rows, name, level):
     margins, labels, weights = rows
-    width = np.average(np.sqrt(abs(margins - labels)), weights=weights) ** 2
-    first, _ = differences(lambda m: weights * width * np.hypot(width, m - labels), margins)
-    np.testing.assert_allclose(derivatives("reg:absoluteerror", *rows)[0], first, atol=1e-5)
-    kink = 0.04 * width
-    first, _ = differences(lambda m: kink * np.log(np.cosh((m - labels) / kink)) + 0.4 * (m - labels), margins)
-    gradients, _ = derivatives("reg:quantileerror", *rows, quantile_alpha=[0.3])
-    np.testing.assert_allclose(gradients, weights * width / 2 * first, atol=2e-5)
+    gradients, hessians = derivatives(name, *rows, quantile_alpha=[level])
+    off_the_kink = abs(margins - labels) > 0.01
+    multiples = (gradients / (weights * ((margins > labels) - level)))[off_the_kink]
+    np.testing.assert_allclose(multiples, multiples[0], rtol=1e-4)
+    assert multiples[0] == pytest.approx(2 * np.median(abs(labels - np.median(labels))), rel=0.25)
+    np.testing.assert_array_equal(hessians, weights)
 
 
 def test_a_wide_gap_between_expectiles_takes_the_gradient_that_the_level_below_lacks(rows):

@@ -205,7 +205,6 @@ CASES = {
     "softprob": multiclass("multi:softprob", softmax_probabilities, slack_rows=1.5),
     "softmax": multiclass("multi:softmax", lambda labels: [softmax_probabilities(labels).argmax()]),
 }
-NOT_YET_MINIMISED = {"absolute", "pseudo-Huber", "quantile", "quantiles"}
 RANKERS = ["rank:ndcg", "rank:pairwise", "rank:map"]
 
 
@@ -225,10 +224,7 @@ def test_every_objective_has_a_case():
     assert {case.objective for case in CASES.values()} | {"survival:cox", *RANKERS} == set(OBJECTIVES)
 
 
-@pytest.mark.parametrize(
-    ("name", "shape"),
-    [(name, shape) for name, case in CASES.items() for shape in case.shapes if name not in NOT_YET_MINIMISED],
-)
+@pytest.mark.parametrize(("name", "shape"), [(name, shape) for name, case in CASES.items() for shape in case.shapes])
 def test_each_group_gets_the_minimiser_of_its_loss(name, shape):
     case = CASES[name]
     groups = case.groups(shape)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.boosting.refit import list_from_root
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.data.inputs.conform import conform
 from hornbeam.dmatrix import DMatrix
@@ -76,9 +77,15 @@ class RevisingTrainer(Trainer):
         nodes, weights, bound = tree.nodes.copy(), np.zeros(len(tree.nodes)), settings.max_delta_step or math.inf
         rules = float(settings.reg_lambda), float(settings.reg_alpha), 0.0, -bound, bound
         _refresh(nodes, sums_g, sums_h, rules, np.zeros(len(nodes), np.intp), np.zeros(len(nodes)), weights)
-        at_leaves = weights * step if self._params.refresh_leaf else tree.values[:, 0]
-        values = np.where(nodes["left"] == LEAF, at_leaves, weights).astype(np.float32)
-        return replace(tree, nodes=nodes, values=values[:, None])
+        is_leaf = nodes["left"] == LEAF
+        values = np.where(is_leaf, weights * step, weights).astype(np.float32)
+        refreshed = replace(tree, nodes=nodes, values=values[:, None])
+        if self._refitter:
+            unconstrained = replace(settings, learning_rate=step, monotone_constraints=())
+            self._refitter.refit(refreshed, leaves[:, 0].astype(np.float32), unconstrained)
+        if not self._params.refresh_leaf:
+            refreshed.values[is_leaf] = tree.values[is_leaf]
+        return refreshed
 
 
 @kernel
@@ -91,15 +98,8 @@ def _refresh(
     scores: NDArray[np.float64],
     weights: NDArray[np.float64],
 ) -> None:
-    """Carry the leaves' sums up to the root, and write each node's cover, gain and weight. ``order`` is zeros."""
-    n_seen, n_found = 0, 1
-    while n_seen < n_found:
-        node = nodes[order[n_seen]]
-        if node.left != LEAF:
-            order[n_found], order[n_found + 1] = node.left, node.right
-            n_found += 2
-        n_seen += 1
-    for place in range(n_found - 1, -1, -1):
+    """Carry the leaves' sums up to the root, and write each node's cover, gain and weight."""
+    for place in range(list_from_root(nodes, order) - 1, -1, -1):
         i = order[place]
         node = nodes[i]
         if node.left != LEAF:

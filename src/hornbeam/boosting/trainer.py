@@ -9,6 +9,7 @@ import numpy as np
 from hornbeam.boosting.cluster import check_same_trees, check_supported, match_fields
 from hornbeam.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.boosting.methods import make_grower
+from hornbeam.boosting.refit import Refitter
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.data.inputs.conform import find_columns
@@ -75,6 +76,7 @@ class Trainer:
         )
         self._gradients = self._processor.gradients(params.objective, margins, targets)
         self._lines = Lines(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
+        self._refitter: Refitter | None = None
         if truth.weights is not None and not model.forest.trees and not custom:
             self._check_weights(weighted_mean(truth.weights[None], None, reducer).item(), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
@@ -121,6 +123,11 @@ class Trainer:
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
         """Grow the trees of each output. After an error the model is whole, but this trainer is spent."""
         self._find_gradients(custom, settings.seed)
+        if custom is not None:
+            self._refitter = None  # its leaves are Newton steps, whatever objective the parameters name
+        elif self._gradients.line_search and not self._refitter:
+            margins, schema = self.training_set.margins, self.model.schema
+            self._refitter = Refitter(self._gradients, margins, schema, self._processor, self._threads)
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
             check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)
@@ -129,15 +136,21 @@ class Trainer:
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
         """A round's trees, already in the margins. Parallel trees share the gradients and the learning rate."""
-        model, number, grow = self.model, self.model.forest.n_rounds, self._grower.grow_each
+        model = self.model
         model.n_parallel_trees = count = self._params.num_parallel_tree or model.n_parallel_trees
         if count > 1:
             settings = replace(settings, learning_rate=settings.learning_rate / count)
-            by_output = zip(*(grow(settings, self._lines, number, i) for i in range(count)), strict=True)
+            by_output = zip(*(self._grow_each(settings, i) for i in range(count)), strict=True)
             trees = [tree for own in by_output for tree in own]
         else:
-            trees = grow(settings, self._lines, number)
+            trees = self._grow_each(settings, 0)
         return trees if len(model.forest.precise) == len(self._precise) else self._widened(trees)
+
+    def _grow_each(self, settings: TreeSettings, parallel: int) -> list[Tree]:
+        round_number = self.model.forest.n_rounds
+        if self._refitter:
+            return self._refitter.grow_each(self._grower, settings, round_number, parallel)
+        return self._grower.grow_each(settings, self._lines, round_number, parallel)
 
     def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
         self.model.forest.add_round(trees)

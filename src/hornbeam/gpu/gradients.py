@@ -37,6 +37,7 @@ class HostGradients(Gradients):
     def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
         super().__init__(objective, margins[:, :0].copy(), targets.labels, None)
         self._device, self._on_host = device, objective.bind(margins, targets)
+        self.line_search = self._on_host.line_search
         self.margins = device.upload(margins)
         self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))
 

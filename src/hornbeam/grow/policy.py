@@ -6,7 +6,7 @@ from typing import Any
 from hornbeam.forest.tree import LEAF
 from hornbeam.grow.gain import child_bounds, is_better, leaf_score, leaf_weight
 from hornbeam.grow.queue import pop, push
-from hornbeam.grow.state import NONE, Growth, rules_of
+from hornbeam.grow.state import NONE, Growth, leaf_value, rules_of
 from hornbeam.runtime.intrinsics import signed
 from hornbeam.runtime.jit import helper
 
@@ -26,7 +26,7 @@ def _add_leaf(growth: Growth, parent: int, g: int, h: int, lower: float, upper: 
     record.cover, rules = h * growth.unit_h, rules_of(growth, work)
     weight = leaf_weight(g * growth.unit_g, record.cover, rules)
     work.score = leaf_score(g * growth.unit_g, record.cover, weight, rules)
-    growth.values[node, 0] = growth.learning_rate * weight
+    growth.values[node, 0] = leaf_value(growth, node, weight)
 
 
 @helper

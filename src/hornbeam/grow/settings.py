@@ -31,6 +31,9 @@ class TreeSettings:
     monotone_constraints: Sequence[int] | Mapping[str, int] = ()
     interaction_constraints: Sequence[Sequence[int | str]] = ()
 
+    numbers_leaves: bool = False
+    """Not a parameter. Each leaf's value is then its node number, so margins of zero come back as the rows' leaves."""
+
     def limits(self, n_rows: int) -> tuple[int, int]:
         """The greatest depth and the most leaves that a tree can have."""
         depth = min(self.max_depth or n_rows, n_rows)

@@ -70,6 +70,7 @@ class Growth(Struct):
     unseen = Array(np.uint32)  # a set per categorical feature, from word (cell // 32 + position)
 
     learning_rate = Float()
+    numbers_leaves = Int()  # see leaf_value
     gamma = Float()
     reg_lambda = Float()
     reg_alpha = Float()
@@ -131,6 +132,7 @@ class Growth(Struct):
             directions=monotone_directions(settings.monotone_constraints, binned.schema),
             thresholds=binned.thresholds,
             unseen=_unseen_levels(binned),
+            numbers_leaves=settings.numbers_leaves,
             gamma=settings.gamma,
             reg_lambda=settings.reg_lambda,
             reg_alpha=settings.reg_alpha,
@@ -200,6 +202,12 @@ def lacks_room(growth: Growth) -> bool:
     """Whether a step that splits every leaf, and ends every search in a categorical split, would overflow."""
     n_words = growth.n_set_words + len(growth.candidate_sets) * growth.candidate_sets.shape[2]
     return len(growth.nodes) < min(2 * growth.n_nodes + 1, 2 * growth.max_leaves) or len(growth.sets) < n_words
+
+
+@helper
+def leaf_value(growth: Growth, node: int, weight: float) -> float:
+    """What a leaf adds to its rows' margins. A caller who will refit the leaves asks for their numbers instead."""
+    return float(node) if growth.numbers_leaves else growth.learning_rate * weight
 
 
 @helper

@@ -6,6 +6,7 @@ Margins, gradients and hessians are float32 arrays of shape (outputs, rows). Lab
 An objective that needs only a row's own margins and label names a ``gradient_task``, which runs on any
 device. One that needs more, such as a statistic of all rows, a sort or groups, sets ``row_by_row`` to
 False and returns its own kind of ``Gradients`` from ``bind``. That always runs on the CPU.
+If Newton steps do not suit the loss, those have a ``line_search``, by which each new tree's leaves are refitted.
 """
 
 import copy
@@ -16,6 +17,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.objectives.line_search import LineSearch
 from hornbeam.runtime.jit import Task
 from hornbeam.runtime.reducer import ALONE, Reducer
 from hornbeam.runtime.rows import Rows
@@ -79,6 +81,9 @@ class Targets:
 
 class Gradients(Rows):
     """``compute`` fills ``gradients`` and ``hessians`` from the margins as they then are."""
+
+    line_search: LineSearch | None = None
+    """Set if the gradients choose only a tree's splits. ``compute`` then prepares it to find the leaves' values."""
 
     margins = Array(np.float32, 2)
     labels = Array(np.float32, 2)

@@ -26,6 +26,7 @@ class Processor:
         self.fill_shap: Callable[..., None] = fill_values
         self.running_margins: Callable[..., RunningMargins] = RunningMargins
         self.copy_in: Callable[[Any, Floats], None] = np.copyto  # from the host, to one of this processor's arrays
+        self.on_host: Callable[[Any], Floats] = np.asarray  # one of those arrays, or a copy if the host cannot read it
 
     def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
         return bin_table(table, weights, max_bin, threads)

@@ -25,6 +25,7 @@ class GpuProcessor(Processor):
         self.run_trees, self.fill_shap = partial(run_trees, device=device), partial(fill_values, device=device)
         self.running_margins = partial(DeviceMargins, device=device)
         self.copy_in = device.copy_in
+        self.on_host = device.download
 
     def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
         return bin_table(table, weights, max_bin, self._device, threads)

@@ -91,4 +91,6 @@ class ExactRows:
         if self._gamma:
             pruned = prune(growth.tree(0), self._gamma, 0, growth.learning_rate)
             growth.nodes[:n_nodes], growth.values[:n_nodes] = pruned.nodes, pruned.values
+            if growth.numbers_leaves:
+                growth.values[:n_nodes, 0] = np.arange(n_nodes)
         self._team.run(add_leaves, self._lists)

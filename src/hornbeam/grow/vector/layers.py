@@ -12,7 +12,7 @@ from hornbeam.grow.cpu.buffers import Buffers
 from hornbeam.grow.cpu.partition import add_leaf, follow_split
 from hornbeam.grow.fixed_point import LOW_HALF, WIDE
 from hornbeam.grow.gain import Rules, child_bounds, leaf_score, leaf_weight
-from hornbeam.grow.state import WORK, Growth
+from hornbeam.grow.state import WORK, Growth, leaf_value
 from hornbeam.runtime.jit import helper, task
 from hornbeam.runtime.struct import Array, Ref, Struct, struct_at
 
@@ -109,6 +109,6 @@ def sum_children(state: Layers, output: int, worker: int) -> None:
         elif growth.nodes[node].left == LEAF:
             work = state.work[output, node]
             value = growth.values[node, output] = np.float32(
-                growth.learning_rate * weight_of(growth, work, work.g, work.h)
+                leaf_value(growth, node, weight_of(growth, work, work.g, work.h))
             )
             add_leaf(layer, node, growth.spans, value)
