@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from benchmarks.problem import Problem
 
 Predict = Callable[[Any], NDArray[Any]]
+_LIGHTGBM_NAMES = {"reg:absoluteerror": "l1", "reg:quantileerror": "quantile"}
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ def _hessboost_route(module: Any, problem: Problem, settings: Settings) -> Predi
 
 def _lightgbm_route(module: Any, problem: Problem, settings: Settings, quantized: bool = False) -> Predict:
     given = problem.parameters
+    by_task = {0: "regression", 2: "binary"}.get(problem.n_classes, "multiclass")
     parameters = {
-        "objective": {0: "regression", 2: "binary"}.get(problem.n_classes, "multiclass"),
+        "objective": _LIGHTGBM_NAMES[given["objective"]] if "objective" in given else by_task,
+        "alpha": given.get("quantile_alpha", 0.9),
         "num_class": problem.n_classes if problem.n_classes > 2 else 1,
         "max_depth": given["max_depth"] or -1,
         "num_leaves": given.get("max_leaves") or 2 ** given["max_depth"],
