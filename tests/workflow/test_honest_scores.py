@@ -244,3 +244,15 @@ def test_the_last_months_of_a_real_series_are_covered(shared_data):
     table = table.rename(columns={"CO(GT)": "y"})
     n_past = len(table) * 6 // 10
     assert 0.85 < coverage(fit(table[:n_past]), table[n_past:]) < 0.97
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m%d%H"])
+@pytest.mark.parametrize("n_days", [180, 200], ids=["up to the new year", "into the new year"])
+def test_dates_written_as_numbers_get_the_intervals_of_dates(form, n_days):
+    past, future = (part.assign(time=part["time"] + pd.Timedelta(days=186)) for part in demand(0, n_days))
+
+    def as_numbers(frame):
+        return frame.assign(time=frame["time"].dt.strftime(form).astype(int)).rename(columns={"time": "date"})
+
+    expected = width(fit(past), future)
+    assert width(fit(as_numbers(past)), as_numbers(future)) == pytest.approx(expected, rel=0.25)

@@ -45,6 +45,7 @@ def test_rows_that_differ_only_in_an_id_of_their_own_are_repeats():
         (np.arange(120)[:, None] % 12, np.arange(120) % 12),
         (np.column_stack([TOWN, FLAGS]), TOWN + FLAGS @ [0.5, 0.25]),
         (pd.DataFrame({"town": TOWN.astype(str)}), NOISE[TOWN]),
+        (np.column_stack([TOWN, NOISE, np.zeros((2000, 5))]), NOISE[TOWN]),
         (np.eye(200)[TOWN], NOISE > 0),
         (pd.DataFrame({"town": TOWN.astype(str)}), TOWN % 2),
         (pd.DataFrame({"town": TOWN.astype(str), "size": NOISE[TOWN], "height": NOISE[TOWN + 200]}), NOISE),
@@ -53,6 +54,14 @@ def test_rows_that_differ_only_in_an_id_of_their_own_are_repeats():
 )
 def test_rows_that_are_equal_by_nature_are_no_repeats(features, labels):
     assert find_repeats(hb.DMatrix(features, labels)) is None
+
+
+@pytest.mark.parametrize("n_rows", [100, 2000])
+@pytest.mark.parametrize("column", [np.arange, lambda n_rows: np.resize(TOWN % 3, n_rows)], ids=["line", "source"])
+def test_copies_that_differ_in_one_column_are_known_by_their_labels(column, n_rows):
+    rows = np.tile(np.arange(n_rows), 3)
+    X = np.column_stack([np.random.default_rng(4).normal(size=(n_rows, 3))[rows], column(len(rows))])
+    np.testing.assert_array_equal(find_repeats(hb.DMatrix(X, NOISE[rows])), rows)
 
 
 def test_copies_among_common_features_are_known_by_their_labels():
@@ -85,6 +94,9 @@ def test_a_class_whose_only_row_repeats_is_trained_on():
         ({"signed_up": DAYS - pd.Timedelta(days=400), "ordered": DAYS, "dueDate": DAYS.shift(30)}, ["ordered"]),
         ({"period_end": DAYS}, ["period_end"]),
         ({"timestamp": 1_700_000_000 + np.arange(100), "took": DAYS - DAYS[0]}, ["timestamp"]),
+        ({"time": 1.7e12 + np.arange(100), "lap_time": 90 + NOISE[:100]}, ["time"]),
+        ({"day": DAYS.strftime("%Y%m%d").astype(int)}, ["day"]),
+        ({"day": DAYS.day, "time": np.arange(100), "sales_to_date": np.arange(100)}, []),
         ({"exported": DAYS[0], "cancelled": DAYS.where(np.arange(100) < 20)}, []),
         ({"row_id": np.arange(100), "sex_id": TOWN[:100] % 2, "key": NOISE[TOWN[:100] % 9]}, []),
         (

@@ -22,7 +22,7 @@ from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.table import Table
 from hornbeam.forest.model import Model
 from hornbeam.params.readers import number
-from hornbeam.workflow.fitting.keys import Key
+from hornbeam.workflow.fitting.keys import Key, even_times
 from hornbeam.workflow.fitting.new_rows import KeyTest, Tested, pooled
 
 _Floats = NDArray[np.float64]
@@ -81,10 +81,12 @@ def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: 
     if "keys" not in stored:
         return usual
     table = conform(features, model.schema) if isinstance(features, Table) else to_model_table(features, model.schema)
-    found, is_changed = usual.copy(), np.zeros(len(usual), bool)
+    found = usual.copy()
+    is_changed = np.zeros(len(usual), bool)
+    # The rows whose interval already includes the errors of a new value of each key.
     is_allowed_for = {entry["feature"]: np.zeros(len(usual), bool) for entry in stored["keys"]}
     for entry in stored["keys"]:
-        values = table.values(entry["feature"])
+        values = even_times(table.values(entry["feature"]), entry.get("date_digits", 0))
         is_new = values > entry["last"] if "last" in entry else ~np.isin(values, entry["known"])
         rows = np.flatnonzero(is_new & ~is_allowed_for[entry["feature"]])
         if not len(rows):
@@ -115,11 +117,14 @@ def _stored_key(test: KeyTest, later_ids: Sequence[Key], labels: NDArray[Any], u
     """
     key, tested = test.key, test.tested
     includes = [other.feature for other in later_ids if _was_new(other, tested).mean() >= _MOSTLY]
-    entry, present = {"feature": key.feature, "includes": includes}, key.values[~np.isnan(key.values)]
+    entry = {"feature": key.feature, "includes": includes}
+    present = key.values[~np.isnan(key.values)]
     if key.kind == "time":
-        return entry | {"last": float(present.max()), "horizons": _by_horizon(key, tested, labels, usual)}
+        horizons = _by_horizon(key, tested, labels, usual)
+        return entry | {"date_digits": key.date_digits, "last": float(present.max()), "horizons": horizons}
     rows, predictions = pooled(tested)
-    known, ids = np.unique(present), np.nan_to_num(key.values[rows], nan=np.inf)
+    known = np.unique(present)
+    ids = np.nan_to_num(key.values[rows], nan=np.inf)
     n_ids = len(known) + int(np.isinf(ids).sum())  # a row without an id is like one with its own
     shifts = (ids, _excess(labels[rows], predictions, usual)) if len(known) < _FEW_IDS else None
     return entry | {"known": known.tolist()} | _error_set(labels[rows], predictions, n_ids // _FEWEST_IDS, shifts)

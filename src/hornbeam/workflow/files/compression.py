@@ -84,10 +84,9 @@ def compressing(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
     """A stream that writes to ``file`` with the compression that ``path`` names, if it names one."""
     suffix = path.suffix.lower()
     if suffix == ".zip":
-        name = path.stem if named_suffix(path) else f"{path.stem}.csv"
         with (
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
-            archive.open(name, "w", force_zip64=True) as out,
+            archive.open(path.stem, "w", force_zip64=True) as out,
         ):
             yield out
     elif suffix == ".gz":  # gzip records a name, which would otherwise be that of the draft

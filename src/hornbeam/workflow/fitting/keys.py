@@ -17,9 +17,16 @@ _MOST_IDS = 3  # each costs some training
 _DISTINCT_SHARE = 0.9  # of the rows; an id with as many values names rows, and does not repeat
 
 # These are matched against names in the form of `_words`.
-_TIME_AS_A_NUMBER = re.compile(r"\b(date|datetime|timestamp|unix ?time)\b")
+_TIME_AS_A_NUMBER = re.compile(r"\b((?<!\bto )date|datetime|timestamp|unix ?time)\b")  # but not "sales to date"
+_MAYBE_A_TIME = re.compile(r"\b(time|ts|dt|epoch|day|month|period|created|at$)\b")  # the values must show it too
 _BIRTH = re.compile(r"birth|\b(dob|born|bday)\b|geburt|geboorte|naissance|nacimiento|nascimento|nascita|出生|生日|生年")
 _DEADLINE = re.compile(r"expir|deadline|maturity|renew|\b(due|end|ends|until|next)\b")
+
+_DATE_DIGITS = (6, 8, 10, 12, 14)  # from yyyymm to yyyymmddHHMMSS
+_DATE_FIELDS = ((1, 12), (1, 31), (0, 23), (0, 59), (0, 59))  # the ranges of the pairs of digits after the year
+_YEARS = (1900, 2100)
+_UNIX_SECONDS = (6e8, 2.6e9)  # from 1989 to 2052
+_MOSTLY = 0.9  # of the values; the others may stand for "unknown" or "never"
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,9 @@ class Key:
     name: str
     values: NDArray[np.float64]
     """For each row: a number, a level's position or a time, or else NaN."""
+
+    date_digits: int = 0
+    """For dates written as numbers, such as 8 for 20241231. ``values`` then holds what ``even_times`` makes of them."""
 
 
 def find_keys(matrix: DMatrix) -> list[Key]:
@@ -57,6 +67,47 @@ def names_rows(key: Key) -> bool:
     return _count_values(key.values) >= _DISTINCT_SHARE * int(np.count_nonzero(~np.isnan(key.values)))
 
 
+def even_times(values: NDArray[np.float64], date_digits: int) -> NDArray[np.float64]:
+    """Dates written as numbers in years, so that 20250101 is a day after 20241231. Without digits, the values."""
+    if not date_digits:
+        return values
+    years, fields = _split_dates(values, date_digits)
+    length = 1.0
+    for field, (least, most) in zip(fields, _DATE_FIELDS, strict=False):
+        length /= most - least + 1
+        years = years + (field - least) * length
+    return years
+
+
+def _split_dates(
+    values: NDArray[np.float64], date_digits: int
+) -> tuple[NDArray[np.float64], list[NDArray[np.float64]]]:
+    """The years, and each further pair of digits."""
+    with np.errstate(invalid="ignore"):  # an infinity becomes NaN
+        fields = [values // 10.0**place % 100 for place in range(date_digits - 6, -1, -2)]
+        return values // 10.0 ** (date_digits - 4), fields
+
+
+def _count_date_digits(values: NDArray[np.float64]) -> int:
+    """How many digits the numbers have if they are dates such as 20241231, or else 0."""
+    for date_digits in _DATE_DIGITS:
+        years, fields = _split_dates(values, date_digits)
+        ranges = zip([years, *fields], [_YEARS, *_DATE_FIELDS], strict=False)
+        if all(_are_mostly_within(field, *bounds) for field, bounds in ranges):
+            return date_digits
+    return 0
+
+
+def _are_unix_times(values: NDArray[np.float64]) -> bool:
+    """In seconds, milliseconds, microseconds or nanoseconds."""
+    return any(_are_mostly_within(values / 1000.0**power, *_UNIX_SECONDS) for power in range(4))
+
+
+def _are_mostly_within(values: NDArray[np.float64], least: float, most: float) -> bool:
+    n_within = np.count_nonzero((least <= values) & (values <= most))
+    return bool(n_within > _MOSTLY * np.count_nonzero(~np.isnan(values)))
+
+
 def _time_axis(matrix: DMatrix) -> Key | None:
     """Of several times, the latest says when a row happened: the others, such as a sign-up, came before.
 
@@ -66,7 +117,12 @@ def _time_axis(matrix: DMatrix) -> Key | None:
     names = schema.names or [f"column {j}" for j in range(schema.n_features if schema.kinds else 0)]
     features = [j for j, name in enumerate(names) if _may_be_time_axis(name, schema.kinds.get(j))]
     columns = whole_columns(matrix, [j for j in features if j not in schema.categories])
-    keys = [Key("time", j, names[j], _without_strays(values)) for j, values in columns.items()]
+    keys = []
+    for j, values in columns.items():
+        is_number = j not in schema.kinds
+        date_digits = _count_date_digits(values) if is_number else 0
+        if not is_number or date_digits or _TIME_AS_A_NUMBER.search(_words(names[j])) or _are_unix_times(values):
+            keys.append(Key("time", j, names[j], _without_strays(even_times(values, date_digits)), date_digits))
     usable = [key for key in keys if np.isnan(key.values).mean() <= 0.5 and _count_values(key.values) >= _FEWEST_VALUES]
 
     def preference(key: Key) -> tuple[bool, bool, float]:
@@ -77,7 +133,8 @@ def _time_axis(matrix: DMatrix) -> Key | None:
 
 def _may_be_time_axis(name: str, kind: str | None) -> bool:
     words = _words(name)
-    is_time = kind == "datetime" or (kind is None and bool(_TIME_AS_A_NUMBER.search(words)))
+    is_named = bool(_TIME_AS_A_NUMBER.search(words) or _MAYBE_A_TIME.search(words))
+    is_time = kind == "datetime" or (kind is None and is_named)
     return is_time and not _BIRTH.search(words)
 
 

@@ -28,17 +28,24 @@ _MOSTLY = 0.9
 _SMALL_SET = 20  # rows; a larger set of equal rows is a common case, unless it consists of exact copies
 _LARGEST_SHARE = 0.05  # of all rows; a larger set is a common case even so
 _RARE_LABEL_SHARE = 0.02
+_COMPARED_ROWS = 2000  # tell in which columns copies differ
+_FEWEST_PAIRS = 20
+_MOST_CHANCE_AGREEMENT = 0.6  # a column in which more pairs of any rows agree is no sign of copies
 
 
 def find_repeats(matrix: DMatrix) -> _Rows | None:
     """For each row, the first row that it repeats, or else itself. None if no row repeats another.
 
-    An id that each row has to itself is not compared.
+    An id that each row has to itself is not compared, and neither are a few columns in which copies differ.
     """
-    n_rows, schema = matrix.num_row(), matrix.schema
+    n_rows = matrix.num_row()
+    schema = matrix.schema
+    labels = _label_hashes(matrix)
     ids = named_ids(matrix)
     features: Sequence[int] = range(schema.n_features)
     if ignored := {key.feature for key in ids if names_rows(key)}:
+        features = [j for j in features if j not in ignored]
+    if ignored := _differing_in_copies(matrix, features, labels):
         features = [j for j in features if j not in ignored]
     glanced = features[:: max(len(features) // _GLANCED_FEATURES, 1)][:_GLANCED_FEATURES]
     if not features or _are_distinct(_row_hashes(matrix, glanced)):  # a few columns settle most tables
@@ -47,7 +54,6 @@ def find_repeats(matrix: DMatrix) -> _Rows | None:
     if _are_distinct(hashes):
         return None
     first_equal = _first_equal(hashes)
-    labels = _label_hashes(matrix)
     first_copy = _first_equal(hashes + labels)
     named = {*schema.categories, *(key.feature for key in ids)}
     is_repeat = _has_repeated_features(matrix, features, named, first_equal, first_copy)
@@ -57,6 +63,33 @@ def find_repeats(matrix: DMatrix) -> _Rows | None:
     n_sets = np.count_nonzero(firsts == np.arange(n_rows))
     is_list_of_cases = n_sets < max(_FEWEST_SETS, _SETS_PER_COPY * n_rows / n_sets)
     return None if is_list_of_cases or n_sets == n_rows else firsts
+
+
+def _differing_in_copies(matrix: DMatrix, features: Sequence[int], labels: _Hashes) -> set[int]:
+    """Columns such as a line number or the time of an import, which tell apart rows that are otherwise copies.
+
+    Rows with the same rare label give them away, if they agree beyond chance in more columns than they differ in.
+    """
+    # A sample by label, so that a row comes with all its copies.
+    rows = np.flatnonzero(labels % np.uint64(1 + len(labels) // _COMPARED_ROWS) == 0)
+    _, sets, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    rows = rows[((sizes > 1) & (sizes <= _SMALL_SET))[sets]]
+    firsts = _first_equal(labels[rows])
+    later = np.flatnonzero(firsts != np.arange(len(rows)))
+    if len(later) < _FEWEST_PAIRS:
+        return set()
+    sample = join_tables([block for _, block in chosen_blocks(matrix, rows)])
+    if sample.sparse is not None:  # most of its columns agree in any two rows
+        return set()
+    strangers = np.random.default_rng(0).permutation(len(rows))
+    differing = set()
+    n_agreeing = 0
+    for feature, (_, _, hashes) in zip(features, _cells(sample, features), strict=True):
+        if np.mean(hashes[later] == hashes[firsts[later]]) < _MOSTLY:
+            differing.add(feature)
+        elif np.mean(hashes == hashes[strangers]) < _MOST_CHANCE_AGREEMENT:
+            n_agreeing += 1
+    return differing if n_agreeing > len(differing) else set()
 
 
 def _has_repeated_features(
