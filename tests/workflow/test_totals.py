@@ -182,6 +182,21 @@ def test_small_whole_numbers_and_a_level_named_total_are_ordinary(left_out):
     assert left_out([["Shell", 380], ["BP", 240], ["Eni", 130], ["Total", 260]]) == []
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda counts: (counts * 0.2).astype(np.float32).astype(float),
+        lambda counts: np.sin(counts * np.pi / 6),
+        lambda counts: np.log1p(counts % 8),
+    ],
+    ids=["float32 tenths", "sines", "logarithms"],
+)
+def test_few_values_with_many_digits_add_up_by_chance(left_out, column):
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        assert left_out(column(random.integers(0, 24, (random.choice([8, 20]), 2))).tolist()) == []
+
+
 def test_a_large_ordinary_table_is_not_searched(left_out, monkeypatch):
     heights = []
     find_totals = parts.find_totals

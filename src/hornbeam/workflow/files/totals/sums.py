@@ -20,6 +20,7 @@ _MOST_FIRST_TOTALS = 4
 _MOST_CANDIDATES = 6  # for each further total
 _MOST_LEVELS = 3  # of totals directly below one another
 _RECURRENCE_ROWS = 24
+_MOST_SPACINGS_IN_A_GAP = 50
 _MOST_WEIGHED = 30  # totals, which settle the matter for all the others
 _MOST_COMPARED = 2000  # ordinary rows, or earlier totals
 
@@ -221,12 +222,20 @@ def _running_sums(terms: _Floats) -> _Floats:
 def _chance(total: float, terms: _Floats, others: _Floats, step: float) -> float:
     """How likely an ordinary value of a column, such as the ``others``, is to come this close to the terms' sum."""
     size = abs(total)
-    closeness = (_spacing(np.append(terms[:_MOST_COMPARED], total), step) + 2 * abs(total - terms.sum())) / size
     sizes = np.abs(others)
+    closeness = (_spacing(np.append(terms[:_MOST_COMPARED], total), step) + 2 * abs(total - terms.sum())) / size
+    if size <= 2 * sizes.max(initial=0):
+        # Digits overstate the choices in a column of few values, such as sines of the months or logarithms of counts.
+        closeness = max(closeness, _share_of_equal_pairs(sizes[sizes > 0]))
     as_large = (1 + np.count_nonzero(sizes >= size / 2)) / (1 + len(others))
     beyond_largest = min(1.0, 1.5 * max(sizes.max(initial=0), np.abs(terms).max()) / size) ** 2
     as_frequent = np.count_nonzero(others == total) / (1 + len(others))
     return float(min(1.0, max(closeness * as_large * beyond_largest, as_frequent)))
+
+
+def _share_of_equal_pairs(values: _Floats) -> float:
+    counts = np.unique(values.astype(np.float32), return_counts=True)[1]  # float32 hides the last digits' noise
+    return float((counts * (counts - 1)).sum() / max(len(values) * (len(values) - 1), 1))
 
 
 def _spacing(values: _Floats, step: float) -> float:
@@ -235,4 +244,10 @@ def _spacing(values: _Floats, step: float) -> float:
     gap = np.diff(points).min()
     if gap > step and np.allclose(points / gap, np.rint(points / gap), rtol=0, atol=5e-3):
         return float(gap)
+    # No two values need be neighbours: 0.6, 1.0 and 1.6 are multiples of half their least gap.
+    spacings = gap / np.arange(2, _MOST_SPACINGS_IN_A_GAP + 1)
+    multiples = points / spacings[:, None]
+    fits = (np.abs(multiples - np.rint(multiples)) < 1e-4).all(axis=1) & (spacings > step)
+    if fits.any():
+        return float(spacings[fits.argmax()])
     return float(step * np.gcd.reduce(np.rint(points / step).astype(np.int64)))
