@@ -95,6 +95,7 @@ VALUES = "".join(f"{['Oslo', 'Alta'][i % 2]},{40.5 + i},{i % 4 + 1},{1000 + i * 
         "-1,-2,-3,-4",
         ",m²,,EUR",
         ",,,$",
+        ",m2,,EUR",
         ",[m2],,\n,1,2,3",
     ],
 )
@@ -124,6 +125,8 @@ def test_column_numbers_above_few_rows_are_put_to_the_user(decode):
         NAMES + "Oslo,1,2,3\n" + VALUES,
         "a,b,c\n1,2,\n" + "0.5,1.5,2.5\n" * 50,
         NAMES + ",NA,?,\n" + VALUES,
+        "profit\n(5.25)\n" + "17.5\n" * 20,
+        "a,b\n($5.00),($7.00)\n" + "$3.00,$9.50\n" * 20,
         NAMES + "Oslo,big,few,high\n" + VALUES,
     ],
 )

@@ -104,6 +104,27 @@ def test_sums_are_read_as_people_write_numbers(left_out, separator, cells):
     assert left_out([row[:2] for row in rows], separator, totals="drop") == [4]
 
 
+@pytest.mark.parametrize(("n_rows", "place"), [(20, 7), (3000, 2980)])
+@pytest.mark.parametrize("label", ["Total", "World"])
+def test_a_total_may_be_sorted_among_the_rows_that_it_sums(left_out, label, n_rows, place):
+    amounts = np.random.default_rng(0).integers(10, 999, (n_rows, 2))
+    rows = [[f"place {i}", *each] for i, each in enumerate(amounts.tolist())]
+    rows.insert(place, [label, *amounts.sum(axis=0).tolist()])
+    assert left_out(rows) == [place]
+
+
+def test_a_sorted_total_in_an_earlier_part_is_put_to_the_user(left_out):
+    amounts = np.random.default_rng(0).integers(10, 999, 3000).tolist()
+    rows = [[each] for each in (*amounts[:1000], sum(amounts), *amounts[1000:])]
+    with pytest.raises(ValueError, match="row 1002 looks like a row of totals"):
+        left_out(rows)
+    assert left_out(rows, totals="drop") == [1000]
+
+
+def test_shuffled_powers_of_two_have_no_total(left_out):
+    assert left_out(2 ** np.random.default_rng(0).permutation(36)[:, None]) == []
+
+
 def test_a_total_may_leave_some_columns_unsummed(left_out):
     rows = [[2001 + i, 17.5 + i % 4, 100.25 + i * i] for i in range(12)]
     assert left_out([*rows, ["all years", 19.0, sum(row[2] for row in rows)]]) == [12]

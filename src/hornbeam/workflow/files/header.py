@@ -13,7 +13,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.notes import Notes
+from hornbeam.data.text.numbers import parse_numbers
 from hornbeam.errors import setting
 from hornbeam.workflow.source import ReadOptions, Source
 
@@ -244,6 +246,8 @@ def _holds_units(row: list[str], values: list[list[str]], missing: Sequence[str]
             units.append(row[position])
         elif not _BRACKETED.fullmatch(row[position]):
             return False
+    if units and parse_numbers(TextColumn.of_labels("", units)).looks_numeric.all():  # such as ($5.00) or 12 kg
+        return False
     # A single word may be a faulty value, unless it is a sign such as $ or [kg], or the row is otherwise empty.
     is_alone = row.count("") == len(row) - len(units) > 1
     return len(set(units)) > 1 or any(is_alone or (not unit[0].isalnum() and not unit[-1].isalnum()) for unit in units)

@@ -56,7 +56,8 @@ class _Screen:
     """A quick look at a table of many rows, which names the columns that may hold totals.
 
     The totals of small groups show in the top rows. That of a large group dwarfs the rows beside it, and the table
-    begins or ends with one. One column is added up throughout, to notice a total in the part where it stands.
+    begins or ends with one. One column is added up throughout, to notice a total in the part where it stands, or at
+    the end if it also sums the rows below it.
     """
 
     def __init__(self, top: pl.DataFrame, marks: Marks) -> None:
@@ -70,6 +71,7 @@ class _Screen:
         self._least_total = np.maximum(2 * self._largest, np.abs(ordinary.sum(axis=0)) / 2)
         self._at_top = self._names((np.abs(values[:2]) > self._least_total).any(axis=0))
         self._sum = 0.0
+        self._greatest_size = 0.0
         self._first_value = values[0, -1] if marks else 0.0
         if marks and not self._at_top:
             found = find_totals(top, marks)
@@ -85,7 +87,11 @@ class _Screen:
         values = read_values(part, {last_name: self._marks[last_name]})[:, 0]
         gaps = np.flatnonzero(np.isnan(values))
         values[gaps] = 0
-        if is_thorough or self._has_sum_of_all_above(values) or (is_last and names_a_summary(part.tail(SUMMARY_ROWS))):
+        self._greatest_size = max(self._greatest_size, np.abs(values).max())
+        if is_thorough or self._has_sum_of_all_above(values):
+            return [last_name]
+        has_sum_of_all_others = self._sum and np.isclose(2 * self._greatest_size, abs(self._sum), rtol=1e-3, atol=0)
+        if is_last and (has_sum_of_all_others or names_a_summary(part.tail(SUMMARY_ROWS))):
             return [last_name]
         # A total leaves empty what it does not sum.
         if len(gaps) and not self._has_usual_gaps and (names := self._with_large(part[gaps[:BOTTOM_ROWS]], part)):

@@ -63,6 +63,7 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
     summable = values[:, ~are_recurrences(values[left])]
     while len(left) > 2 and summable.size:
         findings = [*_findings(summable, labels, left), *_findings(summable, labels, left[::-1])]
+        findings += _total_among_its_terms(summable, labels, left)
         if not findings:
             break
         best = max(findings, key=lambda finding: finding.evidence)
@@ -101,6 +102,22 @@ def _findings(values: _Floats, labels: "_Labels", order: _Rows) -> Iterator[_Fin
             lookalikes = sorted({*proposed} - {*proof.totals})
             weight = evidence + proof.evidence - len(lookalikes)
             yield _Finding(weight, order[proof.totals].tolist(), order[lookalikes].tolist())
+
+
+def _total_among_its_terms(values: _Floats, labels: "_Labels", rows: _Rows) -> Iterator[_Finding]:
+    """A row that sums all those above and below it, as "World" does in a list of countries sorted by name."""
+    terms = np.nan_to_num(values[rows])
+    n_halves = (np.isclose(2 * terms, terms.sum(axis=0), rtol=0.01, atol=0) & (terms != 0)).sum(axis=1)
+    position = int(n_halves.argmax())
+    if not n_halves[position] or position in (0, len(rows) - 1):
+        return
+    row = int(rows[position])
+    order = np.append(np.delete(rows, position), row)
+    # The greatest of the powers of two is about the sum of the others, in whatever order they come.
+    summable = values[order][:, ~are_recurrences(np.sort(terms, axis=0))]
+    if summable.size and (proof := Sums(summable).prove([len(order) - 1], 0)).evidence > 0:
+        evidence = _NAMED_EVIDENCE if labels.says_total[row] else 0.0
+        yield _Finding(proof.evidence + evidence - math.log(len(rows)), [row], [])
 
 
 def _proposals(sums: Sums, labels: "_Labels", order: _Rows) -> Iterator[tuple[int, list[int], float]]:

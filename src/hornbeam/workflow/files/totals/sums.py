@@ -226,7 +226,7 @@ def _chance(total: float, terms: _Floats, others: _Floats, step: float) -> float
     closeness = (_spacing(np.append(terms[:_MOST_COMPARED], total), step) + 2 * abs(total - terms.sum())) / size
     if size <= 2 * sizes.max(initial=0):
         # Digits overstate the choices in a column of few values, such as sines of the months or logarithms of counts.
-        closeness = max(closeness, _share_of_equal_pairs(sizes[sizes > 0]))
+        closeness = np.maximum(closeness, _share_of_equal_pairs(sizes[sizes > 0]))
     as_large = (1 + np.count_nonzero(sizes >= size / 2)) / (1 + len(others))
     beyond_largest = min(1.0, 1.5 * max(sizes.max(initial=0), np.abs(terms).max()) / size) ** 2
     as_frequent = np.count_nonzero(others == total) / (1 + len(others))
