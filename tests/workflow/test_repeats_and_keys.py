@@ -57,7 +57,7 @@ def test_rows_that_are_equal_by_nature_are_no_repeats(features, labels):
 
 
 @pytest.mark.parametrize("n_rows", [100, 2000])
-@pytest.mark.parametrize("column", [np.arange, lambda n_rows: np.resize(TOWN % 3, n_rows)], ids=["line", "source"])
+@pytest.mark.parametrize("column", [np.arange, lambda n_rows: np.resize(TOWN[:-1] % 3, n_rows)], ids=["line", "source"])
 def test_copies_that_differ_in_one_column_are_known_by_their_labels(column, n_rows):
     rows = np.tile(np.arange(n_rows), 3)
     X = np.column_stack([np.random.default_rng(4).normal(size=(n_rows, 3))[rows], column(len(rows))])
