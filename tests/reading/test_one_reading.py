@@ -214,6 +214,8 @@ def test_long_ids_are_told_apart_as_levels(first, tmp_path):
 AS_TEXT = {
     "one question mark": lambda row, number: "?" if row == 7 else str(number),
     "a question mark held out": lambda row, number: "?" if row == 590 else str(number),
+    "one leading zero": lambda row, number: "007" if row == 7 else str(number),
+    "clock": lambda row, number: f"{number // 150}:{number % 150 * 2 // 5:02}",
     "thousands": lambda row, number: f"{number * 10:,}",
     "dollars": lambda row, number: f"${number / 100:.2f}",
     "percent": lambda row, number: f"{number / 40}%",
@@ -250,10 +252,12 @@ def test_a_saved_matrix_still_has_its_text_parsed(tmp_path):
         [str(10_000 + row % 50) for row in ROWS],
         [f"{row:05}" for row in ROWS],
         [f"{row % 5}.5" for row in ROWS],
+        [f"{row % 3}.{row % 10 + 5}" for row in ROWS],
+        [f"{row % 30 + 1000}A" for row in ROWS],
         [f"PC {row}" if row % 4 == 0 else str(row * 7) for row in ROWS],
         [f"{row % 40}{'ABCDEF'[row % 6]}" for row in ROWS],
     ],
-    ids=["postcodes", "leading zeros", "few values", "tickets", "seats"],
+    ids=["postcodes", "leading zeros", "few values", "versions", "suffixes", "tickets", "seats"],
 )
 def test_text_that_serves_as_labels_stays_levels(labels):
     assert hornbeam.train({}, hornbeam.DMatrix(table(x=labels), ROWS), 1).feature_types == ["c"]
@@ -308,3 +312,21 @@ def test_messages_name_settings_as_their_caller_types_them(tmp_path):
         hornbeam.read_table(frame)
     with pytest.raises(ValueError, match=r"use reading=\{'date_order': 'day-first'\} or"):
         hornbeam.AutoRegressor().fit(frame, ROWS[:60])
+
+
+def test_common_zeros_do_not_hide_that_the_other_numbers_never_repeat():
+    y = np.concatenate([np.zeros(12_000, int), STEPS * 7 + 1])
+    frame = table(x=["?", *map(str, y[1:])])
+    assert hornbeam.XGBRegressor(n_estimators=20).fit(frame[::2], y[::2]).score(frame[1::2], y[1::2]) > 0.99
+
+
+def test_a_whole_number_is_no_fraction_whatever_its_neighbours(tmp_path):
+    booster = TRAINERS["train"](table(rate=[f"{row * 3}%" for row in ROWS]), ROWS, tmp_path)
+    for rates in [5], [5, None]:
+        with pytest.raises(ValueError, match="trained on percentages"):
+            booster.inplace_predict(table(rate=rates))
+
+
+def test_a_scale_may_not_be_left_out(tmp_path):
+    booster = train_by_command(tmp_path, table(x=[f"{row % 90}k" for row in ROWS]), ROWS % 90)
+    refused_on_every_route(booster, table(x=["50000", "50"]), tmp_path, "'50000' has no 'k'")

@@ -35,6 +35,7 @@ def read(*labels, repeats=1, **options):
         (["6.5 l/100km", "8 l/100km"], [6.5, 8]),
         (["-$5", "$-6", "$ -", "7"], [-5, -6, None, 7]),
         (["($950.25)", "(1,200)", "$3.50"], [-950.25, -1200, 3.5]),
+        (["€1.5M", "€500K", "€0"], [1_500_000, 500_000, 0]),
         (["USD 1,200.50", "USD 3"], [1200.5, 3]),
         (["12,34,567", "1'234.5", "1 234"], [1234567, 1234.5, 1234]),
     ],
@@ -50,7 +51,10 @@ def test_a_number_may_have_a_unit(labels, values):
         ["80km/h", "90km/h", "50mph"],
         ["21 °C", "70 °F"],
         ["1.5 m", "2 m", "180 cm"],
-        ["5 miles", "7 miles", "3 kilometres", "9 kilometres"],
+        [f"{number} {unit}" for number in range(1, 30) for unit in ("miles", "kilometres")],
+        ["1.5 m", "2 m", "500000"],
+        ["5 MWh", "7 mWh"],
+        ["5 Mbps", "7 Mbps", "9 MBps", *(f"{number} MBps" for number in range(10, 50))],
         [f"{number}{unit}" for number in range(1, 90) for unit in "KM"],
         ["5%", "7%", "0.05"],
         ["1.5k", "12k", "800"],
@@ -70,7 +74,6 @@ def test_mixed_units_are_refused(labels, repeats):
         ["0", "1", "2", "3+"],
         ["2", "3", "4", "5more"],
         [*(f"{number:02}" for number in range(1, 96)), "2A", "2B"],
-        ["1 year", "2 years", "3 years", "10+ years", "< 1 year"],
     ],
 )
 def test_numbers_among_many_other_codes_are_categories(labels, capsys):
@@ -80,7 +83,21 @@ def test_numbers_among_many_other_codes_are_categories(labels, capsys):
     assert "are taken as categories: 'x'" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("labels", [["1st", "2nd", "3rd"], ["1 Low", "2 Medium", "3 High"], ["1A", "1B", "2A", "2B"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1st", "2nd", "3rd"],
+        ["1 Low", "2 Medium", "3 High"],
+        ["1A", "1B", "2A", "2B"],
+        ["2WD", "4WD"],
+        ["2WD", "4WD", "AWD"],
+        ["1Story", "2Story", "1.5Fin", "SFoyer"],
+        ["1am", "2am", "1pm"],
+        ["1 month", "6 months", "1 year"],
+        ["010xx", "899xx"],
+        ["6E2001", "6E2002"],
+    ],
+)
 def test_names_that_start_with_a_number_are_labels(labels):
     assert read(*labels, repeats=30).to_list() == labels
 
@@ -128,7 +145,17 @@ def test_a_birth_date_alone_keeps_its_century(tmp_path):
 def test_dates_are_those_of_the_standard_library():
     random = np.random.default_rng(0)
     stamps = [dt.datetime(1900, 1, 1) + dt.timedelta(microseconds=int(tick)) for tick in random.integers(0, 6e15, 300)]
-    for form in "%Y-%m-%dT%H:%M:%S.%f", "%d.%m.%Y %H:%M", "%B %d, %Y, %I:%M:%S %p", "%d %b %Y", "%Y年%m月%d日":
+    for form in (
+        "%Y-%m-%dT%H:%M:%S.%f",
+        "%d.%m.%Y %H:%M",
+        "%B %d, %Y, %I:%M:%S %p",
+        "%d %b %Y",
+        "%Y年%m月%d日",
+        "%Y%m%dT%H%M%S",
+        "%Y-%m-%dT%H",
+        "%a, %d %b %Y %H:%M:%S",
+        "%Y-%m-%d %H:%M:%S,%f",
+    ):
         labels = [stamp.strftime(form) for stamp in stamps]
         assert read(*labels).to_list() == [dt.datetime.strptime(label, form) for label in labels]
 
@@ -171,3 +198,29 @@ def test_a_wide_file_takes_little_work_for_each_column(tmp_path):
             run("train", path, "--target", "c0", "--rounds", 2, "--model", tmp_path / "model.json")
             run("predict", tmp_path / "model.json", path, "--output", tmp_path / "out.csv")
     assert pstats.Stats(profile).total_calls < 1200 * 500
+
+
+def test_a_zone_may_have_a_name():
+    noon = dt.datetime(2022, 8, 13, 12)
+    assert (
+        read("2022-08-13 07:00:00 EST", "2022-08-13 14:00 CEST", "2022-08-13 12:00:00 +0000 UTC").to_list()
+        == [noon] * 3
+    )
+
+
+def test_times_of_day_and_durations_are_read():
+    spans = pd.to_timedelta(np.arange(30) * 2777, "s")
+    assert read(*spans.astype(str)).to_list() == spans.tolist()
+    assert read(*(pd.Timestamp(0) + spans).strftime("%H:%M:%S")).to_list() == (pd.Timestamp(0) + spans).time.tolist()
+
+
+@pytest.mark.parametrize("classes", [["1080p", "480p", "720p"], ["1 star", "2 stars", "5 stars"]])
+def test_classes_that_look_like_quantities_keep_their_spelling(classes, tmp_path):
+    table(x=np.arange(90) % 3, y=classes * 30).to_csv(path := tmp_path / "t.csv", index=False)
+    assert f"classification of 'y' into {classes[0]!r}" in run(
+        "train", path, "--target", "y", "--rounds", 1, "--model", tmp_path / "m.json"
+    )
+
+
+def test_a_marker_is_the_number_as_written():
+    assert read("5%", "-200.0%", missing=["-200"]).to_list() == [0.05, None]

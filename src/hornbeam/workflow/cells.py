@@ -129,6 +129,6 @@ def read_features(source: Source, names: Sequence[str], schema: Schema, reading:
     """The same for a part whose cells are yet to be taken."""
     rules = schema.rules
     numbers = (j for j in range(schema.n_features) if j not in schema.categories and j not in schema.kinds)
-    plain = (j for j in numbers if rules.notation(j).unit != "%" and (schema.types is None or schema.types[j] != "i"))
+    plain = (j for j in numbers if not rules.notation(j).unit and (schema.types is None or schema.types[j] != "i"))
     marks = {names[j]: rules.notation(j).decimal for j in plain}
     return conform_cells(read_cells(source, names, marks, rules.markers, reading), names, source, schema, reading)

@@ -14,6 +14,7 @@ from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.fitting import find_kind
+from hornbeam.data.text.identifiers import is_named_like_identifier, is_pandas_index
 from hornbeam.data.text.labels import fold
 from hornbeam.data.text.notes import Notes
 from hornbeam.data.text.reading import Reading
@@ -23,7 +24,6 @@ from hornbeam.interpret import shap_values
 from hornbeam.workflow.any_model import as_table_model, shap_scale
 from hornbeam.workflow.cells import new_reading, read_features
 from hornbeam.workflow.files.formats import as_path, check_output, read_parts, write_table
-from hornbeam.workflow.identifiers import is_named_like_identifier, is_pandas_index
 from hornbeam.workflow.intervals import intervals
 from hornbeam.workflow.model import TableModel
 from hornbeam.workflow.source import ReadOptions, Source, one_or_several

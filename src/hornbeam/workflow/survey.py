@@ -18,13 +18,13 @@ from hornbeam.data.schema import MAX_LEVELS, PLAIN, Categories, Notation, Readin
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.fitting import Finding, feature_type, find_kind, fit_notation, noteworthy_mark
+from hornbeam.data.text.identifiers import is_identifier, is_named_like_identifier, is_pandas_index
 from hornbeam.data.text.labels import find_levels, fold
 from hornbeam.data.text.notes import Notes
 from hornbeam.data.text.reading import Reading
 from hornbeam.errors import listing, setting
 from hornbeam.workflow.cells import in_part, observe_marks, read_cells, title_of
 from hornbeam.workflow.columns import labels_as_text
-from hornbeam.workflow.identifiers import is_identifier, is_named_like_identifier, is_pandas_index
 from hornbeam.workflow.source import ReadOptions, Source
 
 _SAMPLED_LABELS = 2000  # from each part, once a column has more labels than a feature may have levels
@@ -192,9 +192,7 @@ class Survey:
             seen.ids.append(
                 [int(label) for label in finding.parsed.column.labels if label.removeprefix("-").isdecimal()]
             )
-        return _Feature(
-            feature_type(finding, notation, values), notation, "datetime" if finding.kind == "datetime" else None
-        )
+        return _Feature(feature_type(finding, notation, values), notation, finding.time_kind)
 
     def _levels(self, name: str) -> list[str]:
         """Sorted, or else as declared, so that a frame's own codes are their positions. An id's must have been seen."""

@@ -23,7 +23,7 @@ from hornbeam.workflow.survey import Survey
 _MOST_NUMBERED_CLASSES = 20
 _MOST_CLASSES = 1000
 _GLANCE_ROWS = 1000
-_LEADING_ZERO = re.compile("0[0-9]+")
+_CLASS_LABEL = re.compile(r"0[0-9]+|[0-9.]+ ?[^\W\d_]+")  # such as "007", "4G" and "5 stars"
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ def _finding(text: TextColumn, found: Finding, task: str | None, reading: Readin
     if task == "regression":
         return found if found.kind == "number" else as_numbers(text, reading)
     if found.kind != "number":
-        return Finding("text")
-    are_codes = len(text.labels) <= _MOST_NUMBERED_CLASSES and any(map(_LEADING_ZERO.fullmatch, text.labels))
+        return found if task is None and found.time_kind else Finding("text")
+    are_codes = len(text.labels) <= _MOST_NUMBERED_CLASSES and any(map(_CLASS_LABEL.fullmatch, text.labels))
     if are_codes or (task and pl.Series(text.labels).cast(pl.Float64, strict=False).has_nulls()):
         return Finding("text")
     return found
@@ -131,8 +131,8 @@ def reread_target(source: Source, target: Target, rules: ReadingRules, reading: 
         lacks_notations=target.notation is None,
     )
     if not classes:
-        schema = Schema(1, (name,), rules=rules)
-        return read_features(source, [name], replace(schema, kinds=_time_kinds(source.frame[name])), reading).values(0)
+        schema = Schema(1, (name,), kinds=_time_kinds(source.frame[name]), rules=rules)
+        return read_features(source, [name], schema, reading).values(0)
     labels = np.array(classes, object if isinstance(classes[0], str) else np.result_type(np.array(classes), np.int64))
     schema = Schema(1, (name,), ("c",), {0: Categories(labels, unknown_is_missing=False)}, rules=rules)
     positions = read_features(source, [name], schema, reading).values(0)
@@ -143,7 +143,10 @@ def reread_target(source: Source, target: Target, rules: ReadingRules, reading: 
 
 def _time_kinds(series: pl.Series) -> dict[int, str]:
     """A target of durations is predicted as seconds."""
-    return {0: "duration"} if series.dtype == pl.Duration else {0: "time of day"} if series.dtype == pl.Time else {}
+    if series.dtype == pl.Time:
+        return {0: "time of day"}
+    is_written_out = series.dtype == pl.String and series.str.contains(":", literal=True).any()
+    return {0: "duration"} if is_written_out or series.dtype == pl.Duration else {}
 
 
 def _cite(source: Source, name: str, is_faulty: NDArray[np.bool_]) -> str:

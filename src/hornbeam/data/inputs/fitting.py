@@ -1,11 +1,12 @@
 """Fits a model's schema to the table that it is first trained on.
 
 Text is categorical. But text that holds a quantity in many different values, such as prices or timestamps, would teach
-a model nothing as levels, so it is read as numbers. The decision rests on the distinct labels and the number of rows
-alone, so that it is the same whether the rows come at once, in batches or from several workers.
+a model nothing as levels, so it is read as numbers. The decision rests on the distinct labels and their counts alone,
+so that it is the same whether the rows come at once, in batches or from several workers.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,26 +15,37 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import PLAIN, Notation, ReadingRules, Schema
 from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.fitting import Finding, feature_type, find_kind, fit_notation, may_be_quantities
+from hornbeam.data.text.identifiers import is_named_like_code
+from hornbeam.data.text.numbers import ParsedNumbers
 from hornbeam.data.text.reading import Reading
 
 _FEW_LEVELS = 20  # so few are levels, whatever they look like
+_MANY_LEVELS = 100
 _ROWS_TO_LEARN = 10  # a level can be learned from so many rows
-_ROWS_TO_AN_ID = 3
+_ROWS_TO_A_POSTCODE = 3
+_COMMONEST = 3  # labels that may fill a column, as 0 does, and say nothing of the others
 _NEARLY_ALL = 0.9
-_WHOLE = re.compile(r"[+-]?[0-9]+")
-_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # leading zeros, or more digits than a float holds
+_PADDED_SHARE = 0.02
+_PADDED = re.compile(r"0[0-9]|[0-9]{16,}$")  # a leading zero, or more digits than a float holds
+_SURELY_QUANTITY = re.compile(r"[^0-9A-Za-z.+-]")  # a space, a comma, a currency or the like
 
 
-def fit_schema(schema: Schema, n_rows: int, empty: frozenset[int]) -> Schema:
-    """``schema`` is the table's, and is returned if nothing needs parsing. The features in ``empty`` have no value."""
+def fit_schema(schema: Schema, counts: Mapping[int, NDArray[np.intp]], empty: frozenset[int]) -> Schema:
+    """``schema`` is the table's, and is returned if nothing needs parsing.
+
+    ``counts`` has the rows of each label, for the features of plain text. The features in ``empty`` have no value.
+    """
     reading = Reading()
     findings: dict[int, Finding] = {}
-    for feature, levels in schema.categories.items():
-        if not levels.declared and len(levels.labels) > _FEW_LEVELS and may_be_quantities(levels.labels):
-            column = TextColumn.of_labels(schema.describe(feature), levels.labels.tolist())
-            if not _are_ids(column.stripped(), n_rows):
-                findings[feature] = find_kind(column.stripped(), reading)
-    fitted = {feature: each for feature, finding in findings.items() if (each := _fit(finding, n_rows, reading))}
+    for feature, own_counts in counts.items():
+        labels = schema.categories[feature].labels
+        if len(labels) > _FEW_LEVELS and may_be_quantities(labels):
+            column = TextColumn(schema.describe(feature), labels.tolist(), np.maximum(own_counts, 1)).stripped()
+            finding = find_kind(column, reading)
+            name = schema.names[feature] if schema.names else ""
+            if not (isinstance(finding.parsed, ParsedNumbers) and _are_labels(finding.parsed, name)):
+                findings[feature] = finding
+    fitted = {feature: each for feature, finding in findings.items() if (each := _fit(finding, reading))}
     empty -= schema.categories.keys()
     if not fitted:
         return replace(schema, rules=replace(schema.rules, empty=empty)) if empty - schema.rules.empty else schema
@@ -45,30 +57,30 @@ def fit_schema(schema: Schema, n_rows: int, empty: frozenset[int]) -> Schema:
         schema,
         types=tuple(types),
         categories={feature: levels for feature, levels in schema.categories.items() if feature not in fitted},
-        kinds=schema.kinds | {feature: "datetime" for feature in fitted if findings[feature].kind == "datetime"},
+        kinds=schema.kinds | {feature: kind for feature in fitted if (kind := findings[feature].time_kind)},
         rules=ReadingRules(notations, empty=empty),
     )
 
 
-def _are_ids(column: TextColumn, n_rows: int) -> bool:
-    """Whether the labels are whole numbers that were made text on purpose, as postcodes are.
-
-    A stray word among them suggests a reader's accident instead, and then it takes more repeats to be convinced.
-    """
-    whole = column.select(column.where(_WHOLE.fullmatch))
-    if len(whole.labels) < _NEARLY_ALL * len(column.labels) or not all(
-        map(_is_word, set(column.labels) - set(whole.labels))
-    ):
-        return False
-    rows_needed = _ROWS_TO_AN_ID if len(whole.labels) == len(column.labels) else _ROWS_TO_LEARN
-    return n_rows >= rows_needed * len(column.labels) or any(map(_CODE.fullmatch, whole.labels))
+def _rows_to_a_label(column: TextColumn) -> float:
+    return float(np.sort(column.counts)[: max(len(column.counts) - _COMMONEST, 1)].mean())
 
 
-def _is_word(label: str) -> bool:
-    return not any(mark in label for mark in ".,") or not any(map(str.isdecimal, label))
+def _are_labels(numbers: ParsedNumbers, name: str) -> bool:
+    """Whether numbers were made text on purpose, as postcodes, versions and other codes are."""
+    column = numbers.column.select(numbers.is_readable)
+    if not column.labels or 2 * column.where(_SURELY_QUANTITY.search).sum() > len(column.labels):
+        return not column.labels
+    if is_named_like_code(name) or column.where(_PADDED.match).mean() > _PADDED_SHARE:
+        return True
+    rows_to_a_label = _rows_to_a_label(column)
+    if (numbers.lowest % 1 > 0).any():
+        return len(column.labels) < _MANY_LEVELS and rows_to_a_label >= _ROWS_TO_LEARN
+    has_one_length = len(set(map(len, column.labels))) == 1
+    return rows_to_a_label >= (_ROWS_TO_A_POSTCODE if has_one_length else _ROWS_TO_LEARN)
 
 
-def _fit(finding: Finding, n_rows: int, reading: Reading) -> tuple[Notation, NDArray[np.float64]] | None:
+def _fit(finding: Finding, reading: Reading) -> tuple[Notation, NDArray[np.float64]] | None:
     """A column that cannot be read stays levels, unless it is evidently a quantity and would be lost that way."""
     parsed = finding.parsed
     if parsed is None:
@@ -76,8 +88,7 @@ def _fit(finding: Finding, n_rows: int, reading: Reading) -> tuple[Notation, NDA
     try:
         return fit_notation(parsed, reading, reading.advice(is_training=True))
     except ValueError:
-        n_labels = len(parsed.column.labels)
-        is_quantity = parsed.is_readable.sum() >= _NEARLY_ALL * n_labels or 2 * (parsed.lowest % 1 > 0).sum() > n_labels
-        if is_quantity and n_rows < _ROWS_TO_LEARN * n_labels:
+        is_quantity = parsed.is_readable.mean() >= _NEARLY_ALL or (parsed.lowest % 1 > 0).mean() > 0.5
+        if is_quantity and _rows_to_a_label(parsed.column) < _ROWS_TO_LEARN:
             raise
         return None

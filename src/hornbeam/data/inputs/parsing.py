@@ -30,7 +30,6 @@ def parse_text(table: Table, schema: Schema, features: Iterable[int], reading: R
         return table
     columns, categories = dict(table.columns), dict(own.categories)
     for j, values in read_values(texts, schema, reading).items():
-        values[np.isin(values, schema.rules.numeric_markers)] = np.nan
         if j in schema.categories and not schema.categories[j].coded:
             columns[j], categories[j] = _as_levels(columns[j], texts[j].labels, values)
         else:

@@ -91,7 +91,7 @@ class Batches:
             return numbered
 
         self.outline = _outline(map(note, self._run()))
-        self.schema, self.n_rows, self.is_sparse, _ = self.outline
+        self.schema, self.n_rows, self.is_sparse, *_ = self.outline
         query_ids = [own["qid"] for own in fields if "qid" in own]
         self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
         if query_ids and not source._is_one_table and (queries := self.info.group_numbers) is not None:

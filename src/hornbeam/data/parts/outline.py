@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.data.inputs.fitting import fit_schema
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
+from hornbeam.data.text.column import count_positions
 
 
 class Outline(NamedTuple):
@@ -19,9 +21,12 @@ class Outline(NamedTuple):
     blank: frozenset[int]
     """The columns of a frame that hold nothing but missing values, so that their type says nothing."""
 
+    counts: dict[int, NDArray[np.intp]]
+    """For each feature of plain text, the number of rows that hold each of its labels."""
+
     def fitted_schema(self) -> Schema:
         """The schema of a model that is first trained on these rows."""
-        return fit_schema(self.schema, self.n_rows, self.blank)
+        return fit_schema(self.schema, self.counts, self.blank)
 
 
 def outline_of(table: Table, earlier: Outline | None = None) -> Outline:
@@ -29,7 +34,9 @@ def outline_of(table: Table, earlier: Outline | None = None) -> Outline:
     schema = table.schema
     is_frame = table.sparse is None and (schema.names is not None or bool(table.columns))
     blank = frozenset(j for j in range(schema.n_features if is_frame else 0) if table.is_empty(j))
-    own = Outline(schema, table.n_rows, table.sparse is not None, blank)
+    plain_text = {j: levels for j, levels in schema.categories.items() if not levels.declared}
+    counts = {j: count_positions(table.columns[j], len(levels.labels)) for j, levels in plain_text.items()}
+    own = Outline(schema, table.n_rows, table.sparse is not None, blank, counts)
     return own if earlier is None else merge_outlines(earlier, own)
 
 
@@ -55,7 +62,17 @@ def merge_outlines(first: Outline, second: Outline) -> Outline:
             kept = {our, their} - {"c"}
             types[j] = "c" if j in categories else kept.pop() if len(kept) == 1 else "float"
     schema = replace(ours, types=tuple(types) or None, categories=categories, kinds=kinds)
-    return Outline(schema, first.n_rows + second.n_rows, first.is_sparse, first.blank & second.blank)
+    counts = {j: _added_counts(j, levels, first, second) for j, levels in categories.items() if not levels.declared}
+    return Outline(schema, first.n_rows + second.n_rows, first.is_sparse, first.blank & second.blank, counts)
+
+
+def _added_counts(feature: int, levels: Categories, *parts: Outline) -> NDArray[np.intp]:
+    counts = np.zeros(len(levels.labels), np.intp)
+    for part in parts:
+        if feature in part.counts:
+            labels = part.schema.categories[feature].labels.tolist()
+            counts[list(map(levels.position_of.__getitem__, labels))] += part.counts[feature]
+    return counts
 
 
 def _check_alike(first: Outline, second: Outline) -> None:

@@ -35,7 +35,7 @@ def shared_extension(schema: Schema, table: Table, reducer: Reducer) -> Schema:
             j: replace(levels, labels=levels.labels[len(schema.categories[j].labels) :])
             for j, levels in longer.categories.items()
         }
-        own = Outline(replace(longer, categories=added), table.n_rows, table.sparse is not None, longer.rules.empty)
+        own = Outline(replace(longer, categories=added), table.n_rows, table.sparse is not None, longer.rules.empty, {})
     merged = _merged(own, reducer)
     new = merged.schema
     categories = dict(schema.categories)
@@ -68,16 +68,16 @@ def _plain(outline: Outline) -> Any:
     }
     fields = vars(outline.schema) | {"categories": categories}
     del fields["rules"]  # each worker fits the same ones to the merged outline
-    return fields, outline.n_rows, outline.is_sparse, sorted(outline.blank)
+    return fields, outline.n_rows, outline.is_sparse, sorted(outline.blank), outline.counts
 
 
 def _outline(plain: Any) -> Outline:
-    fields, n_rows, is_sparse, blank = plain
+    fields, n_rows, is_sparse, blank, counts = plain
     categories = {
         j: Categories(**levels | {"labels": np.array(levels["labels"], getattr(levels["labels"], "dtype", object))})
         for j, levels in fields["categories"].items()
     }
-    return Outline(Schema(**fields | {"categories": categories}), n_rows, is_sparse, frozenset(blank))
+    return Outline(Schema(**fields | {"categories": categories}), n_rows, is_sparse, frozenset(blank), counts)
 
 
 def bin_share(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team, reducer: Reducer) -> Binned:

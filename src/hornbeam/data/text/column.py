@@ -43,8 +43,7 @@ class TextColumn:
             first[positions[::-1]] = np.arange(len(positions))[::-1]  # the last write wins
             return first[:-1] if rows is None else rows[first[:-1]]
 
-        counts = np.bincount(positions.astype(np.intp) + 1, minlength=len(labels) + 1)[1:]
-        return cls(title, labels.tolist(), counts, find_first_rows)
+        return cls(title, labels.tolist(), count_positions(positions, len(labels)), find_first_rows)
 
     @classmethod
     def of_labels(cls, title: str, labels: list[str]) -> Self:
@@ -102,6 +101,11 @@ class TextColumn:
         n_others = int(self.counts[places].sum()) - 1
         others = f" (and {n_others:,} more)" if n_others else ""
         return f"{self.title}, row {rows.min()}{others}: {self.labels[places[rows.argmin()]]!r:.80}"
+
+
+def count_positions(positions: NDArray[Any], n_labels: int) -> NDArray[np.intp]:
+    """How many rows hold each label. A missing one, at -1, is not counted."""
+    return np.bincount(positions.astype(np.intp) + 1, minlength=n_labels + 1)[1:]
 
 
 @lru_cache(maxsize=256)

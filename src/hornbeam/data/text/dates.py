@@ -24,11 +24,34 @@ _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.spli
 # The patterns are matched against shapes, in which 1 stands for any digit.
 _DIGITS = str.maketrans("0123456789", "1" * 10)
 _GAP = r"[-/., 年月]+"
-_STAMP = re.compile(
-    rf"(?P<first>1{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?{_GAP}(?P<second>11?|[a-z]{{3,9}})(?:st|nd|rd|th)?{_GAP}"
-    r"(?P<third>1{1,4})日?(?:(?:T|,? +)(?P<hour>11?):(?P<minute>11)(?::(?P<seconds>11)(?:\.(?P<fraction>1{1,9})1*)?)?"
-    r"(?: ?(?P<half>[ap])m)? ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hours>11):?(?P<zone_minutes>11)?)?)?",
-    re.IGNORECASE,
+_ZONES = {
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "CET": 1,
+    "CEST": 2,
+    "EDT": -4,
+    "EST": -5,
+    "CDT": -5,
+    "MDT": -6,
+    "PDT": -7,
+    "PST": -8,
+}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+_AFTER_SECONDS = (
+    r"(?:[.,](?P<fraction>1{1,9})1*)?(?: ?(?P<half>[ap])m)?"
+    rf"(?: ?(?P<sign>[+-])(?P<zone_hours>11):?(?P<zone_minutes>11)?)?(?: ?(?P<zone>{'|'.join(_ZONES)}))?"
+)
+_STAMPS = (
+    re.compile(
+        rf"{_WEEKDAY}(?P<first>1{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?{_GAP}"
+        rf"(?P<second>11?|[a-z]{{3,9}})(?:st|nd|rd|th)?{_GAP}(?P<third>1{{1,4}})日?"
+        rf"(?:(?:T|,? +(?=11?:))(?P<hour>11?)(?::(?P<minute>11)(?::(?P<seconds>11))?)?{_AFTER_SECONDS})?",
+        re.IGNORECASE,
+    ),
+    re.compile(  # ISO 8601 without separators
+        rf"(?P<first>1111)(?P<second>11)(?P<third>11)T(?P<hour>11)(?P<minute>11)(?P<seconds>11)?{_AFTER_SECONDS}"
+    ),
 )
 _SPAN = re.compile(r"(?:(-?[0-9]+) days?,? ?\+?)?(?:([0-9]+):([0-5][0-9])(?::([0-5][0-9])(?:\.([0-9]{1,9}))?)?)?")
 _DAY = 86_400
@@ -63,7 +86,7 @@ def parse_dates(column: TextColumn, orders: Sequence[str], last_year: int) -> Pa
 
 @lru_cache(maxsize=1 << 12)
 def _match(shape: str) -> re.Match[str] | None:
-    stamp = _STAMP.fullmatch(shape)
+    stamp = _STAMPS[0].fullmatch(shape) or _STAMPS[1].fullmatch(shape)
     names = [name.lower() for name in stamp.group("first", "second") if name.isalpha()] if stamp else []
     return stamp if len(names) < 2 and all(name in _MONTHS for name in names) else None
 
@@ -100,7 +123,7 @@ class _Fields:
             year = last_year - (last_year - year) % 100
         months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
         dates = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-        is_date = (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
+        is_date = (year >= 1) & (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
         return np.where(is_date, dates.astype(np.int64), np.nan)
 
     def time_of_day(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -113,6 +136,8 @@ class _Fields:
         offset = (self._number("zone_hours") * 60 + self._number("zone_minutes")) * (
             -1 if self._stamp["sign"] == "-" else 1
         )
+        if not self._stamp["sign"]:
+            offset = offset + 60 * _ZONES[(self._stamp["zone"] or "Z").upper()]
         fraction = self._number("fraction") / 10 ** len(self._stamp["fraction"] or "")
         return np.where(is_time, (hour * 60 + minute - offset) * 60 + seconds, np.nan), fraction
 

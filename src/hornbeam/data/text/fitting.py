@@ -1,7 +1,6 @@
 """Decides, in training, what a column of text holds and how its values are written."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -9,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.schema import Notation
+from hornbeam.data.schema import PLAIN, Notation
+from hornbeam.data.text.codes import are_codes, are_names
 from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.dates import (
     ORDERS,
@@ -18,6 +18,7 @@ from hornbeam.data.text.dates import (
     fit_last_year,
     may_start_with_year,
     parse_dates,
+    parse_span,
 )
 from hornbeam.data.text.numbers import (
     TRUTHS,
@@ -27,25 +28,26 @@ from hornbeam.data.text.numbers import (
     is_currency,
     is_unit_rare,
     parse_numbers,
-    unit_key,
 )
 from hornbeam.data.text.reading import Parsed, Reading
 
 _SAMPLE_LABELS = 500
-_MAY_BE_QUANTITY = re.compile(r"(?:[^\W\d_]{0,9}\W{1,3}|USD|EUR|Rs)?\d|[+-]?inf$", re.IGNORECASE)
-_CODE = re.compile(r"[0-9]+(?:[A-Z]{1,3}|[a-z]|st|nd|rd|th)|[A-Za-z]{1,3}[0-9]+[A-Za-z]?")
-_MOST_UNITS = 5  # more different endings than this are parts of names or codes
-_FEW_LEVELS = 30
-_ROWS_TO_A_CODE = 3
-_MANY_ROWS, _SOME_ROWS, _SOME_SHARE = 100, 10, 0.02  # of values that are no numbers, and yet no stray words
+_MAY_BE_QUANTITY = re.compile(r"(?:[^\W\d_]{0,9}\W{1,3}|[a-z]{3}, [a-z]{3,9} |USD|EUR|Rs)?\d|[+-]?inf$", re.IGNORECASE)
+_FEWEST_SPANS = 20  # fewer values such as "16:10" may be ratios or scores
+_DAY = 86_400
 
 
 class Finding(NamedTuple):
-    kind: Literal["number", "boolean", "datetime", "text", "codes"]
+    kind: Literal["number", "boolean", "datetime", "duration", "time of day", "text", "codes"]
     """Codes are text of which much looks like numbers."""
 
     parsed: Parsed | None = None
-    """For numbers and datetimes."""
+    """For numbers and times."""
+
+    @property
+    def time_kind(self) -> str | None:
+        """The entry for the schema's ``kinds``."""
+        return self.kind if self.kind in ("datetime", "duration", "time of day") else None
 
 
 def find_kind(column: TextColumn, reading: Reading) -> Finding:
@@ -62,14 +64,25 @@ def find_kind(column: TextColumn, reading: Reading) -> Finding:
         parsed = parse_dates(values, list(ORDERS), POSIX_LAST_YEAR)
         finding = Finding("datetime", parsed)
         if 2 * values.counts[parsed.is_readable].sum() <= values.n_values:
-            return Finding("text")
+            return _find_spans(values)
         parsed = _in_usual_orders(parsed)
-    elif _has_names_for_units(numbers):
+    elif are_names(numbers):
         return Finding("text")
-    elif _are_codes(numbers):
+    elif are_codes(numbers):
         return Finding("codes")
     reading.observe(column.title, parsed.matter, parsed.shown())
     return finding
+
+
+def _find_spans(column: TextColumn) -> Finding:
+    """Times of day or durations, if all labels are such; or else text."""
+    if len(column.labels) <= _FEWEST_SPANS or np.isnan(parse_span(column.labels[0])):
+        return Finding("text")
+    seconds = np.array(list(map(parse_span, column.labels)))
+    if np.isnan(seconds).any():
+        return Finding("text")
+    is_clock = seconds.max() < _DAY and not any("day" in label for label in column.labels)
+    return Finding("time of day" if is_clock else "duration", Parsed(column, "decimal", {"point": seconds}))
 
 
 def as_numbers(column: TextColumn, reading: Reading) -> Finding:
@@ -105,45 +118,6 @@ def _is_most(column: TextColumn, chosen: NDArray[np.bool_]) -> bool:
     return bool(2 * column.counts[chosen].sum() >= column.n_values or 2 * chosen.sum() >= len(chosen))
 
 
-def _has_names_for_units(numbers: ParsedNumbers) -> bool:
-    """Whether the endings are names, as in "1 Low", "2 High" or the seats "12A" and "12F", rather than units."""
-    if len(set(numbers.units.tolist()) - {""}) < 2:
-        return False
-    labels_by_unit = defaultdict(list)
-    for label, unit in zip(numbers.column.labels, numbers.units.tolist(), strict=True):
-        labels_by_unit[unit_key(unit)].append(label)
-    bare = labels_by_unit.pop("", [])
-    if len(labels_by_unit) < 2 or 2 * len(bare) > len(numbers.units):
-        return False
-    if len(labels_by_unit) > _MOST_UNITS:
-        return True
-    labels = [label for group in labels_by_unit.values() for label in group]
-    if all(map(_CODE.fullmatch, labels)):
-        return len(labels) <= 2 * _FEW_LEVELS or len(labels_by_unit) > 3
-    has_own_number = all(len(group) == 1 for group in labels_by_unit.values())
-    return (
-        has_own_number and any(len(unit) > 3 for unit in labels_by_unit) and not any(map(is_currency, labels_by_unit))
-    )
-
-
-def _are_codes(numbers: ParsedNumbers) -> bool:
-    """Whether whole numbers are mixed with too many other labels to be a quantity, as in 1, 2, 2A or 0, 1, 2, 3+."""
-    column = numbers.column
-    values = numbers.lowest
-    has_unit = numbers.units != ""
-    is_odd = ~numbers.is_readable
-    if is_unit_rare(numbers):
-        is_odd |= has_unit & column.where(lambda label: label[0].isdecimal() and label[-1].isalpha())
-    elif has_unit.any() and column.select(has_unit).where(_CODE.fullmatch).all():
-        is_odd |= ~has_unit & (values != 0)  # a plain 1 among many 2A and 3B
-    n_odd = column.counts[is_odd].sum()
-    if n_odd < min(_MANY_ROWS, max(_SOME_ROWS, _SOME_SHARE * column.n_values)) or (values[~is_odd] % 1).any():
-        return False
-    if _ROWS_TO_A_CODE * len(column.labels) > column.n_values:
-        return False
-    return len(column.labels) <= _FEW_LEVELS or bool(column.select(is_odd).where(_CODE.fullmatch).all())
-
-
 def _in_usual_orders(parsed: Parsed) -> Parsed:
     """A short year comes first only on the user's word, since nearly any date with one could be read that way."""
     return replace(parsed, ways={order: values for order, values in parsed.ways.items() if order != "year-first"})
@@ -153,7 +127,8 @@ def fit_notation(parsed: Parsed, reading: Reading, advice: str) -> tuple[Notatio
     """How a column is written, and its labels' values. ``find_kind`` has seen all the table's columns by now."""
     if isinstance(parsed, ParsedDates):
         return _fit_dates(parsed, reading, advice)
-    assert isinstance(parsed, ParsedNumbers)
+    if not isinstance(parsed, ParsedNumbers):  # times of day and durations are written in one way only
+        return PLAIN, parsed.lowest
     mark = _fit_way(parsed, reading)
     unit = commonest_unit(parsed)
     if unit != "%" and not is_currency(unit) and is_unit_rare(parsed):  # a stray "2A" does not make the column amperes

@@ -18,7 +18,7 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 
 # The patterns are matched against shapes, in which 0 stays and 1 stands for any other digit.
 _DIGITS = str.maketrans("23456789", "1" * 8)
-_EXPONENT = r"(?:[eE][+-]?[01]+)?"
+_EXPONENT = r"(?:[eE](?:[+-][01]{1,3}|[01]{1,2}))?"  # 6E2001 is a flight
 _BODIES = {  # the group is the thousands separator: 1,234,567 or 12,34,567 or 1 234 567 or 1'234'567
     "point": re.compile(rf"(?:1[01]{{0,2}}(?:,[01]{{2}})*(?:([, '])[01]{{3}})+|[01]*)(?:\.[01]*)?{_EXPONENT}"),
     "comma": re.compile(rf"(?:1[01]{{0,2}}(?:([. '])[01]{{3}})+|[01]*)(?:,[01]*)?{_EXPONENT}"),
@@ -32,7 +32,10 @@ _NUMBER = re.compile(
 )
 _IS_CURRENCY = re.compile(rf"(?:{_CURRENCY})1?")
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
-_SCALES = frozenset({"%", "‰", "k", "K", "M", "B", "mn", "bn", "thousand", "million", "billion", "lakh", "crore", "cr"})
+_MULTIPLES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}  # after an amount of money
+_SCALES = frozenset(
+    {"%", "‰", *_MULTIPLES, "mn", "mio", "mil", "thousand", "million", "billion", "lac", "lakh", "cr", "crore"}
+)
 _PERCENT_MARGIN = 2  # a plain number may be a fraction up to so many times the largest in training
 
 
@@ -49,7 +52,7 @@ class _Form(NamedTuple):
     """The start and the end of the digits. The end counts from the label's, so that many shapes have one form."""
 
     unit: tuple[int, int | None] | None = None
-    sign: float = 1.0
+    factor: float = 1.0
 
 
 @lru_cache(maxsize=1 << 14)
@@ -69,13 +72,14 @@ def _form(shape: str) -> _Form:
         signs.append("-")
     elif number["hedge"] or ")" in shape:
         return _Form(looks_numeric=True)
-    if len(signs) > 1 or (number["prefix"] and number["suffix"]):
+    multiple = _MULTIPLES.get(number["suffix"]) if number["prefix"] not in (None, "%") else None
+    if len(signs) > 1 or (number["prefix"] and number["suffix"] and not multiple):
         return _Form(looks_numeric=True)
     unit: tuple[int, int | None] | None = number.span("prefix") if number["prefix"] else None
-    if number["suffix"]:
+    if number["suffix"] and not multiple:
         unit = number.start("suffix") - len(shape), number.end("suffix") - len(shape) or None
     body = number.start("body"), number.end("body") - len(shape) or None
-    return _Form(True, separators, body, unit, -1.0 if signs == ["-"] else 1.0)
+    return _Form(True, separators, body, unit, (-1.0 if signs == ["-"] else 1.0) * (multiple or 1))
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ def _values_by_mark(labels: list[str], form: _Form) -> dict[str, NDArray[np.floa
     by_separator = {}
     for separator in {separator for _, separator in form.separators}:
         digits = bodies.replace(separator, "").replace(",", ".").split("\n")
-        by_separator[separator] = form.sign * np.fromiter(map(_to_float, digits), np.float64, len(digits))
+        by_separator[separator] = form.factor * np.fromiter(map(_to_float, digits), np.float64, len(digits))
     return {mark: by_separator[separator] for mark, separator in form.separators}
 
 
@@ -136,7 +140,8 @@ def _to_float(digits: str) -> float:
 def unit_key(unit: str) -> str:
     """What the spellings of one unit share: "Days", "day" and "days." have one key, but "mW" and "MW" have two."""
     unit = unit.removesuffix(".")
-    if len(unit) == 2 and unit[0] in "mM":
+    has_plain_case = unit.islower() or unit.isupper() or unit.istitle()
+    if not has_plain_case or (len(unit) <= 2 and (unit[:1] in "mM" or unit[-1] in "bB")):  # milli or mega; bit or byte
         return unit
     return unit.casefold().removesuffix("s") if len(unit) > 2 and "/" not in unit else unit.casefold()
 
@@ -171,7 +176,7 @@ def in_unit(parsed: ParsedNumbers, values: NDArray[np.float64], unit: str, advic
         if unit_key(other) != unit_key(unit):
             expected = f"the values in {unit!r}" if unit else "this column's values, which have none"
             raise ValueError(f"{column.cite(parsed.units == other)} is in another unit than {expected}; {advice}")
-    is_scale = unit in _SCALES or (len(unit) > 1 and unit_key(unit) in _SCALES)
+    is_scale = unit in _SCALES or unit_key(unit) in _SCALES
     if is_scale and (is_bare := (parsed.units == "") & (values != 0)).any():
         lacking = "percent sign" if unit == "%" else repr(unit)
         raise ValueError(f"{column.cite(is_bare)} has no {lacking}, unlike this column's values; {advice}")
@@ -180,8 +185,9 @@ def in_unit(parsed: ParsedNumbers, values: NDArray[np.float64], unit: str, advic
 
 def check_fractions(title: str, numbers: NDArray[np.float64], are_whole: bool, notation: Notation) -> None:
     """Refuse numbers, given for a column of percentages, that are not evidently its fractions."""
-    limit = 0 if are_whole else _PERCENT_MARGIN * (notation.largest or 0)
-    if (is_doubtful := np.abs(numbers) > limit).any():
+    largest, sizes = notation.largest or 0, np.abs(numbers)
+    limit = 0 if are_whole else min(_PERCENT_MARGIN * largest, max(largest, 1))
+    if (is_doubtful := (sizes > limit) | ((sizes > 1) & (sizes == np.floor(sizes)))).any():
         number = numbers[is_doubtful.argmax()]
         raise ValueError(
             f"{title} holds the number {number:g}, but the model was trained on percentages, which it reads as "

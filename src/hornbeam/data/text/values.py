@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.schema import Notation, Schema
+from hornbeam.data.schema import Notation, ReadingRules, Schema
 from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.dates import ORDERS, POSIX_LAST_YEAR, ParsedDates, check_centuries, parse_dates, parse_span
 from hornbeam.data.text.numbers import (
@@ -37,9 +37,7 @@ def read_values(columns: Mapping[int, TextColumn], schema: Schema, reading: Read
             )
             pending.append((feature, is_left, parsed))
     for feature, is_left, parsed in pending:
-        values[feature][is_left] = _choose(
-            parsed, schema.rules.notation(feature), schema.rules.lacks_notations, reading
-        )
+        values[feature][is_left] = _choose(parsed, schema.rules.notation(feature), schema.rules, reading)
     reading.check_assumptions()
     return values
 
@@ -74,19 +72,20 @@ def _parse(column: TextColumn, schema: Schema, feature: int, reading: Reading) -
     return parse_dates(column, orders, notation.last_year or POSIX_LAST_YEAR)
 
 
-def _choose(parsed: Parsed, notation: Notation, lacks_notations: bool, reading: Reading) -> NDArray[np.float64]:
+def _choose(parsed: Parsed, notation: Notation, rules: ReadingRules, reading: Reading) -> NDArray[np.float64]:
     way = notation.date_order if parsed.matter == "date_order" else notation.decimal
-    if way is None and lacks_notations:
+    if way is None and rules.lacks_notations:
         way = reading.infer(parsed.column.title, parsed.matter)
     elif way is None and parsed.matter == "decimal":
         way = reading.default_mark(parsed)
     values = reading.choose(parsed, way, reading.advice())
     if isinstance(parsed, ParsedDates):
-        if notation.last_year is None and not lacks_notations:
+        if notation.last_year is None and not rules.lacks_notations:
             check_centuries(parsed, values)
         return values
     assert isinstance(parsed, ParsedNumbers)
-    if lacks_notations and set(parsed.units.tolist()) <= {"", "%"}:
+    values = np.where(np.isin(values, rules.numeric_markers), np.nan, values)
+    if rules.lacks_notations and set(parsed.units.tolist()) <= {"", "%"}:
         return np.where(parsed.units == "%", values / 100, values)
     given = commonest_unit(parsed)
     unit = notation.unit or (given if is_currency(given) else "")  # a currency does not change a number's size

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.text.identifiers import is_named_like_identifier
 from hornbeam.dmatrix import DMatrix
 from hornbeam.workflow.fitting.scanning import whole_columns
-from hornbeam.workflow.identifiers import is_named_like_identifier
 
 _FEWEST_ROWS = 30  # with fewer, scores and intervals are too rough to tell new rows from others
 _FEWEST_VALUES = 3

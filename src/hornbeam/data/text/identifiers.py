@@ -10,6 +10,7 @@ _NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|key)$|^id[\W_]|^(?:index|row|rownames?|no\.?|unnamed: ?0)$)"
     r"|[a-z]I[Dd]$|^ID[a-z]|[编編序][号號]$"
 )
+_CODE_NAME = re.compile(r"(?i)zip|postal|postcode|phone|version|(?:^|[\W_])(?:code|sku|ip)(?:$|[\W_])")
 _PANDAS_INDEX = re.compile(r"__index_level_[0-9]+__")
 _FEWEST_ROWS = 50
 _DISTINCT_SHARE = 0.9
@@ -17,6 +18,11 @@ _DISTINCT_SHARE = 0.9
 
 def is_named_like_identifier(name: str) -> bool:
     return bool(_NAME.search(name))
+
+
+def is_named_like_code(name: str) -> bool:
+    """Whether the name says that a column's numbers are labels: an id, a postcode, a version."""
+    return is_named_like_identifier(name) or bool(_CODE_NAME.search(name))
 
 
 def is_pandas_index(name: str) -> bool:
