@@ -61,6 +61,12 @@ def test_a_decimal_mark_is_remembered(tmp_path):
     booster = train_by_command(tmp_path, frame, ROWS % 30 * 10 + 10, "--decimal", "comma")
     assert_allclose(on_every_route(booster, table(km=["180.000"], litres=["2"]), tmp_path), [180], atol=1)
     assert_allclose(on_every_route(booster, table(km=["180000.0"], litres=["1.6"]), tmp_path), [180], atol=1)
+    typed = table(km=pd.Series([180.125, "?"], dtype=object), litres=2)
+    typed.to_excel(tmp_path / "typed.xlsx", index=False, engine="xlsxwriter")
+    typed.to_json(tmp_path / "typed.jsonl", orient="records", lines=True)
+    assert booster.inplace_predict(typed)[0] < 11
+    for name in "typed.xlsx", "typed.jsonl":
+        assert PREDICTORS["predict_file"](booster, tmp_path / name, tmp_path)[0] < 11
     refused_on_every_route(booster, table(km=["180.000", "0.5"], litres="2"), tmp_path, "'180.000' may have a decimal")
     assert predict_by_command(booster, table(km=["180.000"], litres=["2"]), tmp_path, "--decimal", "point") < 11
 

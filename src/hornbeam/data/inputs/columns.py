@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hornbeam.data.inputs.long_integers import EXACT_INTEGERS, has_long_values
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Categories
-from hornbeam.data.text.labels import spelled
+from hornbeam.data.text.labels import spelled, spelled_among_text
 
 _FEATURE_TYPES = {"f": "float", "i": "int", "u": "int", "b": "i"}
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -173,7 +173,7 @@ def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
     scalars = [_scalar(value) for value, keep in zip(distinct, present, strict=True) if keep]
     kinds = {kind for kind, _ in scalars}
     if "text" in kinds and kinds <= {"text", "number"}:
-        texts = [value if kind == "text" else spelled(value) for kind, value in scalars]
+        texts = [value if kind == "text" else spelled_among_text(value) for kind, value in scalars]
         labels, places = np.unique(np.array(texts, object), return_inverse=True)  # 1 and "1" are one level
         return from_text(recode(positions, places), labels.tolist())
     if len(kinds) > 1:

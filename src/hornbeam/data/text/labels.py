@@ -22,6 +22,7 @@ SEVERAL = -2
 
 _LONGEST_CODE = 2  # in codes this short, such as the genotypes AA and Aa, letter case often carries the meaning
 _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
+_THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _INTERVAL = re.compile(r"([(\[])([-+.0-9einf]+), ?([-+.0-9einf]+)([)\]])")
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]+)?")
 _PERIOD = re.compile(r"[0-9]{4}-[0-9]{2}")
@@ -38,11 +39,19 @@ def spelled(number: Any) -> str:
     return str(number).removesuffix(".0")
 
 
+def spelled_among_text(number: Any) -> str:
+    """A typed number in a column of text. 1.234 gets a further 0, so that it is never read as 1,234."""
+    text = spelled(number)
+    return text + "0" if _THREE_DECIMALS.fullmatch(text) else text
+
+
 def _canonical(label: str) -> str:
     """What remains of a label without what programs add: padding, and the ".0" of "3.0" and "(0.0, 7.5]"."""
     label = label.strip()
     if whole := _WHOLE_FLOAT.fullmatch(label):
         return whole[1]
+    if label.endswith("0") and _THREE_DECIMALS.fullmatch(label[:-1]):
+        return label[:-1]
     if interval := _INTERVAL.fullmatch(label):
         with suppress(ValueError):
             return f"{interval[1]}{spelled(float(interval[2]))}, {spelled(float(interval[3]))}{interval[4]}"

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from hornbeam.data.text.labels import spelled_among_text
 from hornbeam.workflow.files.compression import content_suffix, open_text, unpacked
 
 PARQUET = frozenset({".parquet", ".pq"})
@@ -55,17 +56,30 @@ def read_json_lines(path: Path, encoding: str, part_size: int | None) -> Iterato
     try:
         if part_size is None:
             for text in _lines(path, encoding, None):
-                yield _in_order(pl.read_ndjson(text, infer_schema_length=None), text)
+                yield _in_order(_read_lines(text, None), text)
             return
         samples = (pl.read_ndjson(text, infer_schema_length=None).clear() for text in _lines(path, encoding, part_size))
         schema = pl.concat([pl.DataFrame(), *samples], how="diagonal_relaxed").schema
         first_text = None
         for text in _lines(path, encoding, part_size):
             first_text = first_text or text
-            yield _in_order(pl.read_ndjson(text, schema=schema), first_text)
+            yield _in_order(_read_lines(text, schema), first_text)
     except pl.exceptions.PolarsError as error:
         fault = _first_fault(path, encoding) or error
         raise ValueError(f"{path} is not a readable JSON Lines file, with one object on each line: {fault}") from error
+
+
+def _read_lines(text: bytes, schema: pl.Schema | None) -> pl.DataFrame:
+    """Polars makes text of the numbers in a column that also has text, so those are told apart by a second reading."""
+    frame = pl.read_ndjson(text, schema=schema, infer_schema_length=None)
+    has_numbers = (each for each in frame.select(pl.col(pl.String)) if each.str.contains(r"^-?[0-9]+\.[0-9]{3}$").any())
+    if names := [column.name for column in has_numbers]:
+        records = [json.loads(line) or {} for line in text.splitlines() if line.strip()]
+        for name in names:
+            typed = [row for row, record in enumerate(records) if isinstance(record.get(name), float)]
+            labels = pl.Series([spelled_among_text(records[row][name]) for row in typed], dtype=pl.String)
+            frame = frame.with_columns(frame[name].scatter(typed, labels))
+    return frame
 
 
 def _in_order(frame: pl.DataFrame, first_text: bytes) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from hornbeam.data.text.labels import spelled_among_text
 from hornbeam.data.text.notes import Notes
 from hornbeam.errors import listing, setting
 from hornbeam.runtime.optional import require
@@ -116,7 +117,10 @@ def _column(cells: Sequence[Any]) -> pl.Series:
         return numbers.cast(pl.Int64) if is_whole else numbers
     if types in ({dt.timedelta}, {dt.time}):
         return pl.Series(values)
-    return pl.Series([_text(cell) or None for cell in cells], dtype=pl.String)
+    return pl.Series(
+        [spelled_among_text(cell) if isinstance(cell, float) else _text(cell) or None for cell in cells],
+        dtype=pl.String,
+    )
 
 
 def _text(cell: Any) -> str:
