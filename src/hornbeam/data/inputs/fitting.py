@@ -22,7 +22,7 @@ from hornbeam.data.text.reading import Reading
 _FEW_LEVELS = 20  # so few are levels, whatever they look like
 _MANY_LEVELS = 100
 _ROWS_TO_LEARN = 10  # a level can be learned from so many rows
-_ROWS_TO_A_POSTCODE = 3
+_FEWEST_ROWS = 3  # or from so few, where there is other reason to take it for a label
 _COMMONEST = 3  # labels that may fill a column, as 0 does, and say nothing of the others
 _NEARLY_ALL = 0.9
 _PADDED_SHARE = 0.02
@@ -77,7 +77,7 @@ def _are_labels(numbers: ParsedNumbers, name: str) -> bool:
     if (numbers.lowest % 1 > 0).any():
         return len(column.labels) < _MANY_LEVELS and rows_to_a_label >= _ROWS_TO_LEARN
     has_one_length = len(set(map(len, column.labels))) == 1
-    return rows_to_a_label >= (_ROWS_TO_A_POSTCODE if has_one_length else _ROWS_TO_LEARN)
+    return rows_to_a_label >= (_FEWEST_ROWS if has_one_length else _ROWS_TO_LEARN)
 
 
 def _fit(finding: Finding, reading: Reading) -> tuple[Notation, NDArray[np.float64]] | None:
@@ -89,6 +89,7 @@ def _fit(finding: Finding, reading: Reading) -> tuple[Notation, NDArray[np.float
         return fit_notation(parsed, reading, reading.advice(is_training=True))
     except ValueError:
         is_quantity = parsed.is_readable.mean() >= _NEARLY_ALL or (parsed.lowest % 1 > 0).mean() > 0.5
-        if is_quantity and _rows_to_a_label(parsed.column) < _ROWS_TO_LEARN:
+        rows_needed = _ROWS_TO_LEARN if len(parsed.column.labels) >= _MANY_LEVELS else _FEWEST_ROWS
+        if is_quantity and _rows_to_a_label(parsed.column) < rows_needed:
             raise
         return None
