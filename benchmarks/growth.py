@@ -21,7 +21,7 @@ from benchmarks import generated
 from benchmarks.libraries import LIBRARIES, Settings
 from benchmarks.measure import Measurement, measure, reset_peak, resident
 from benchmarks.problem import Problem
-from hornbeam.runtime import cpus
+from hornbeam.runtime.parallel import cpus
 
 _N_PROCESSES = 4
 _Case = tuple[Problem, int]  # with its number of rounds

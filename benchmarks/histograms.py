@@ -19,11 +19,11 @@ import hornbeam
 from benchmarks.cases import find_cases
 from benchmarks.libraries import Settings, xgboost_parameters
 from benchmarks.problem import Problem
-from hornbeam.grow import steps
-from hornbeam.grow.cpu import driver, grower
-from hornbeam.runtime.intrinsics import unsigned
-from hornbeam.runtime.jit import kernel
-from hornbeam.runtime.team import Team
+from hornbeam.learner.cpu import driver, grower
+from hornbeam.learner.growth import steps
+from hornbeam.runtime.jit.decorators import kernel
+from hornbeam.runtime.jit.intrinsics import unsigned
+from hornbeam.runtime.parallel.team import Team
 
 _CASES = ("one-thread", "shallow", "tall", "wide", "claims", "fremtpl2", "higgs")
 

@@ -21,7 +21,7 @@ import pandas as pd
 import hornbeam
 from benchmarks.generated import claims_table
 from benchmarks.libraries import Settings
-from hornbeam.workflow.fitting.splits import Splitter
+from hornbeam.automl.fitting.splits import Splitter
 
 _FOLDS = 3
 
@@ -31,7 +31,7 @@ class Record:
     path: Path
     deadline: float
 
-    def piece(self, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def subroutine(self, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """What the work gave and how long it took, now or in an earlier run."""
         pieces: dict[str, dict[str, Any]] = json.loads(self.path.read_text()) if self.path.exists() else {}
         if name not in pieces:
@@ -86,7 +86,7 @@ def tune_xgboost(table: pd.DataFrame, settings: Settings, ours: dict[str, Any], 
 
     def timed(work: Callable[[dict[str, Any]], float | None], setting: dict[str, Any]) -> Any:
         name = f"xgboost {work.__name__} {setting}"
-        piece = record.piece(name, lambda: {"error": work(setting)})
+        piece = record.subroutine(name, lambda: {"error": work(setting)})
         seconds[name] = piece["seconds"]
         return piece["error"]
 
@@ -103,7 +103,7 @@ def _error(logs: Any, predicted_logs: Any) -> float:
 
 
 def compare(table: pd.DataFrame, settings: Settings, record: Record) -> dict[str, dict[str, Any]]:
-    ours = record.piece("hornbeam", partial(tune_hornbeam, table, settings))
+    ours = record.subroutine("hornbeam", partial(tune_hornbeam, table, settings))
     return {"hornbeam": ours, "xgboost": tune_xgboost(table, settings, ours, record)}
 
 

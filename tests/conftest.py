@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from hornbeam.runtime import notice
+from hornbeam.runtime.jit import notice
 
 notice.silence()  # or the first test that compiles would find it in its output
 

@@ -8,18 +8,22 @@ booster = xgb.train({"objective": "binary:logistic"}, xgb.DMatrix(X, y), 100)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hornbeam import callback, collective, core, interop, interpret, objective, plotting
-from hornbeam.booster import Booster
+from hornbeam import callback, collective, core, interop, interpret, moved, objective, plotting, training
+from hornbeam.api.booster import Booster
+from hornbeam.api.matrix import DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
+from hornbeam.api.training import train
+from hornbeam.api.training.cross_validation import cv
+from hornbeam.api.training.folds import Folds
 from hornbeam.config import build_info, config_context, get_config, set_config
 from hornbeam.data.parts.batches import DataIter
-from hornbeam.dmatrix import DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
-from hornbeam.plotting import plot_importance, plot_tree, to_graphviz
-from hornbeam.training import train
-from hornbeam.training.cross_validation import cv
-from hornbeam.training.folds import Folds
+from hornbeam.reporting.plots import plot_importance, plot_tree, to_graphviz
 
 if TYPE_CHECKING:
     from hornbeam import sklearn as sklearn
+    from hornbeam.automl.fitting.validation import cross_validate as cross_validate
+    from hornbeam.automl.predicting import predict_file as predict_file
+    from hornbeam.automl.tuning.job import tune as tune
+    from hornbeam.io.table import read_table as read_table
     from hornbeam.reporting.exploring import explore as explore
     from hornbeam.reporting.report import report as report
     from hornbeam.sklearn import XGBClassifier as XGBClassifier
@@ -31,22 +35,18 @@ if TYPE_CHECKING:
     from hornbeam.sklearn.auto import AutoClassifier as AutoClassifier
     from hornbeam.sklearn.auto import AutoRegressor as AutoRegressor
     from hornbeam.tracker import RabitTracker as RabitTracker
-    from hornbeam.workflow.fitting.validation import cross_validate as cross_validate
-    from hornbeam.workflow.predicting import predict_file as predict_file
-    from hornbeam.workflow.table import read_table as read_table
-    from hornbeam.workflow.tuning.job import tune as tune
 
 _ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
 _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
     "AutoClassifier": "sklearn.auto",
     "AutoRegressor": "sklearn.auto",
     "RabitTracker": "tracker",
-    "cross_validate": "workflow.fitting.validation",
+    "cross_validate": "automl.fitting.validation",
     "explore": "reporting.exploring",
-    "predict_file": "workflow.predicting",
-    "read_table": "workflow.table",
+    "predict_file": "automl.predicting",
+    "read_table": "io.table",
     "report": "reporting.report",
-    "tune": "workflow.tuning.job",
+    "tune": "automl.tuning.job",
 }
 
 __version__ = "0.2.0"
@@ -74,7 +74,10 @@ __all__ = [
     "set_config",
     "to_graphviz",
     "train",
+    "training",
 ]
+
+moved.serve_old_modules()
 
 
 def __getattr__(name: str) -> Any:

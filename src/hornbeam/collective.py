@@ -16,9 +16,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.dmatrix import DMatrix
+from hornbeam.api.matrix import DMatrix
 from hornbeam.errors import ClusterError, unknown, unsupported
-from hornbeam.network.current import current_reducer, joined
+from hornbeam.runtime.parallel.current import current_reducer, joined
 
 __all__ = [
     "ClusterError",
@@ -92,8 +92,8 @@ def init(**args: Any) -> None:
 
     ``dmlc_task_id`` orders the ranks, ``dmlc_timeout`` limits each wait, and ``dmlc_worker_port`` fixes the port.
     """
-    from hornbeam.network.member import Member
-    from hornbeam.network.reducer import NetworkReducer, partners_of
+    from hornbeam.distributed.network.member import Member
+    from hornbeam.distributed.network.reducer import NetworkReducer, partners_of
 
     given = {name.lower(): value for name, value in args.items() if value is not None}
     for name in given.keys() - {*_REQUIRED, *_OPTIONAL}:

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from hornbeam.errors import unknown
-from hornbeam.params.readers import flag, whole
-from hornbeam.runtime import machine, notice
-from hornbeam.runtime.cpus import DEFAULT_THREADS, usable_cpus
+from hornbeam.learner.params.readers import flag, whole
+from hornbeam.runtime.jit import machine, notice
+from hornbeam.runtime.parallel.cpus import DEFAULT_THREADS, usable_cpus
 
 _READERS = {"nthread": whole(-(2**31)), "use_cuda_async_pool": flag, "use_rmm": flag, "verbosity": whole(0, 3)}
 _SETTINGS: dict[str, ContextVar[Any]] = {

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.booster import Booster, as_booster
+from hornbeam.api.booster import Booster, as_booster
 from hornbeam.data.schema import Categories
-from hornbeam.formats.feature_map import feature_name
+from hornbeam.model.formats.feature_map import feature_name
 
 __all__ = ["as_booster", "without_labels"]
 

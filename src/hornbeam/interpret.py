@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.booster import as_booster
+from hornbeam.api.booster import as_booster
+from hornbeam.api.matrix import DMatrix
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.table import Table
-from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import unsupported
 from hornbeam.runtime.optional import require
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from hornbeam.dmatrix import DMatrix
+from hornbeam.api.matrix import DMatrix
 
 
 class Objective(ABC):

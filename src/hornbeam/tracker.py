@@ -5,9 +5,9 @@ import threading
 from contextlib import suppress
 from typing import NamedTuple
 
+from hornbeam.distributed.network.links import LINK_ERRORS, Door, Link, in_background
 from hornbeam.errors import ClusterError
-from hornbeam.network.links import LINK_ERRORS, Door, Link, in_background
-from hornbeam.params.readers import whole
+from hornbeam.learner.params.readers import whole
 
 _JOINING_SECONDS = 600
 

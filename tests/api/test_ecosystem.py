@@ -7,7 +7,7 @@ import pytest
 import hornbeam as xgb
 from hornbeam.interop import as_booster
 from tests.docs.pages import blocks_of
-from tests.inspecting.models import table, trained
+from tests.model.display.models import table, trained
 
 FRAME, Y = table()
 CODES, TREELITE, ONNX = (block.code for block in blocks_of("docs/ecosystem.md"))

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import hornbeam as xgb
-from hornbeam.booster import predicting
-from hornbeam.booster.small_batches import SmallBatches
-from hornbeam.runtime.struct import Int
+from hornbeam.api.booster import predicting
+from hornbeam.api.booster.small_batches import SmallBatches
+from hornbeam.runtime.jit.struct import Int
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.normal(size=(300, 2)), RNG.integers(5, size=300) * 3]

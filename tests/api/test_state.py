@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 import hornbeam as xgb
-from hornbeam.formats import files
-from tests.formats.examples import FIXTURES, VERSIONS, facts, fixture, fixture_names, model_with_every_addition
-from tests.formats.fixtures import write_xgboost
-from tests.inspecting.models import table, trained
+from hornbeam.model.formats import files
+from tests.model.display.models import table, trained
+from tests.model.formats.examples import FIXTURES, VERSIONS, facts, fixture, fixture_names, model_with_every_addition
+from tests.model.formats.fixtures import write_xgboost
 
 PARAMS = {"eta": 0.125, "max_depth": 3, "subsample": 0.5, "seed": 7, "eval_metric": ["mae", "rmse"]}
 COPIERS = [copy.copy, copy.deepcopy, xgb.Booster.copy, lambda booster: pickle.loads(pickle.dumps(booster))]

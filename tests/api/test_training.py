@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import hornbeam as xgb
-from hornbeam.callback import EarlyStopping, TrainingCallback
+from hornbeam.api.callbacks import EarlyStopping, TrainingCallback
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 2))

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 import hornbeam as xgb
 from hornbeam.cli import warmup
 from hornbeam.cli.main import main
-from hornbeam.runtime.jit import Kernel
+from hornbeam.runtime.jit.decorators import Kernel
 
 N_ROWS = 1500
 RANDOM = np.random.default_rng(1)

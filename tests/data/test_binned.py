@@ -7,7 +7,7 @@ import scipy.sparse
 
 import hornbeam
 from hornbeam.data.binning.layout import NARROW, SPARSE, WIDE
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.team import Team
 
 
 def binned_of(X, max_bin=256, n_threads=1, **options):

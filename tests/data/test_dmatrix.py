@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.inputs.conform import extend
 from hornbeam.data.inputs.tables import to_table
-from hornbeam.dmatrix import DMatrix, QuantileDMatrix
-from hornbeam.runtime.team import team
+from hornbeam.runtime.parallel.team import team
 
 X = np.array([[1, 0], [np.nan, 5], [3, 6], [4, 5]], np.float32)
 Y = np.array([0, 1, 1, 0], np.float32)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import hornbeam as hb
-from hornbeam.jobs.share import Share
+from hornbeam.distributed.jobs.share import Share
 from tests.api.test_batched_matrices import Listed
 
 STEPS = [0, 0, 2, 1, 1, 2]

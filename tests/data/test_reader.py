@@ -4,9 +4,9 @@ import pytest
 from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
-from hornbeam.runtime.jit import task
-from hornbeam.runtime.struct import Array, Ref, Struct
-from hornbeam.runtime.team import team
+from hornbeam.runtime.jit.decorators import task
+from hornbeam.runtime.jit.struct import Array, Ref, Struct
+from hornbeam.runtime.parallel.team import team
 
 VIEWS = {
     "by row": lambda matrix: matrix,

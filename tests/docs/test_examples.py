@@ -8,7 +8,7 @@ from tests.docs.reader import follow_page
 
 # These are followed where their session or device is set up.
 ELSEWHERE = {
-    "docs/dask.md": "tests/dask_cluster/test_dask_jobs.py",
+    "docs/dask.md": "tests/dask/test_dask_jobs.py",
     "docs/gpu.md": "tests/gpu/test_gpu_training.py",
     "docs/spark.md": "tests/spark/test_spark_jobs.py",
 }

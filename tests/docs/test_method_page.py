@@ -7,7 +7,7 @@ import pytest
 
 import hornbeam
 from tests.docs.pages import text_of
-from tests.grow.plain import saved_trees
+from tests.learner.growth.plain import saved_trees
 
 PAGE = text_of("docs/method.md")
 

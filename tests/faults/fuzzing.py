@@ -27,11 +27,11 @@ import scipy.sparse
 import hornbeam as xgb
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.reader import Reader
-from hornbeam.forest.masks import MaskPlan
-from hornbeam.forest.predictor import predict_margins, prepare
-from hornbeam.params.table import READERS
-from hornbeam.runtime.team import Team
-from tests.formats.mutations import ODD_TEXTS, ODD_VALUES, mutate, mutate_value, sound_files
+from hornbeam.learner.params.table import READERS
+from hornbeam.model.prediction.masks import MaskPlan
+from hornbeam.model.prediction.predictor import predict_margins, prepare
+from hornbeam.runtime.parallel.team import Team
+from tests.model.formats.mutations import ODD_TEXTS, ODD_VALUES, mutate, mutate_value, sound_files
 
 MOST_BYTES, MOST_SECONDS = 4 << 30, 5
 N_ROWS = 24

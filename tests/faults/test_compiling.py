@@ -9,8 +9,8 @@ PRELUDE = """
 import os, signal, sys, threading, time, warnings
 import numpy as np
 from hornbeam.data.binning.sketch import summarise
-from hornbeam.runtime import notice
-from hornbeam.runtime.team import _take_part
+from hornbeam.runtime.jit import notice
+from hornbeam.runtime.parallel.team import _take_part
 
 def on_import(module, action):
     class Finder:
@@ -51,7 +51,7 @@ except KeyboardInterrupt:
 
 def test_a_fork_while_another_thread_imports_the_compiler_and_compiles(run):
     script = """
-from hornbeam.grow.cpu.gradients import measure_spread
+from hornbeam.learner.cpu.gradients import measure_spread
 begun = threading.Event()
 on_import("numba", begun.set)
 others = [threading.Thread(target=getattr, args=(task, "call")) for task in (_take_part, measure_spread)]

@@ -9,8 +9,8 @@ import pytest
 
 import hornbeam as xgb
 from tests.faults.fuzzing import fuzz, labelled, sound_matrices
-from tests.formats.examples import fixture
-from tests.formats.test_damaged_files import TREES, edited
+from tests.model.formats.examples import fixture
+from tests.model.formats.test_damaged_files import TREES, edited
 
 
 @pytest.mark.parametrize(("kind", "count"), [("models", 300), ("matrices", 100)])

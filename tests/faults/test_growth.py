@@ -7,9 +7,9 @@ import pytest
 import scipy.sparse
 
 import hornbeam as xgb
-from hornbeam.grow import state
-from hornbeam.grow.cpu import rows
-from hornbeam.runtime import pacing
+from hornbeam.learner.cpu import rows
+from hornbeam.learner.growth import state
+from hornbeam.runtime.parallel import pacing
 
 RANDOM = np.random.default_rng(0)
 VECTORS = {"multi_strategy": "multi_output_tree"}

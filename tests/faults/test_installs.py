@@ -9,14 +9,14 @@ import pytest
 import hornbeam
 
 HELPER = """
-from hornbeam.runtime.jit import helper
+from hornbeam.runtime.jit.decorators import helper
 @helper
 def amount():
     return {}
 """
 KERNEL = """
 from hornbeam.amounts import amount
-from hornbeam.runtime.jit import kernel
+from hornbeam.runtime.jit.decorators import kernel
 @kernel
 def add(number) -> int:
     return number + amount()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hornbeam as xgb
-from hornbeam.callback import TrainingCheckPoint
+from hornbeam.api.callbacks import TrainingCheckPoint
 
 PARAMS = {"subsample": 0.7, "colsample_bynode": 0.7, "rate_drop": 0.2}
 

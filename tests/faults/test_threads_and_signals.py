@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import hornbeam as xgb
-from hornbeam.callback import TrainingCallback
+from hornbeam.api.callbacks import TrainingCallback
 from hornbeam.data.binning import survey
-from hornbeam.runtime import cpus
+from hornbeam.runtime.parallel import cpus
 
 FEATURES = np.random.default_rng(0).normal(size=(9000, 6)).astype(np.float32)
 LABELS = FEATURES[:, 0] * FEATURES[:, 1]

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from hornbeam.processors.choice import processor_for
+from hornbeam.learner.backends.choice import processor_for
 
 
 @functools.cache
@@ -32,7 +32,7 @@ def cuda(monkeypatch):
     if not has_gpu():
         from tests.gpu.simulator import Simulator
 
-        monkeypatch.setattr("hornbeam.processors.gpu.Device", Simulator)
+        monkeypatch.setattr("hornbeam.learner.backends.gpu.Device", Simulator)
     yield "cuda"
     if not has_gpu():
         processor_for.cache_clear()

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import llvmlite.binding as llvm
 import numpy as np
 
-from hornbeam.gpu.block import BARRIER, Block, sync
-from hornbeam.gpu.device import Device
-from hornbeam.gpu.ptx import ptx_of
-from hornbeam.runtime.intrinsics import atomic_add, atomic_load, call_procedure
-from hornbeam.runtime.jit import Task, helper, task
-from hornbeam.runtime.struct import Array, Int, Ref, Struct
+from hornbeam.learner.gpu.block import BARRIER, Block, sync
+from hornbeam.learner.gpu.device import Device
+from hornbeam.learner.gpu.ptx import ptx_of
+from hornbeam.runtime.jit.decorators import Task, helper, task
+from hornbeam.runtime.jit.intrinsics import atomic_add, atomic_load, call_procedure
+from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
 
 N_THREADS = 3
 SCHED_YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value

@@ -7,7 +7,7 @@ import scipy.sparse
 import hornbeam as hb
 from tests.docs.reader import follow_page
 from tests.gpu.tables import mixed, numbers
-from tests.objectives.cases import CASES, labels_for
+from tests.learner.objectives.cases import CASES, labels_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
 

@@ -8,19 +8,19 @@ from importlib import import_module
 import pytest
 
 from hornbeam import gpu
-from hornbeam.gpu.block import Kernel, task_kernel
-from hornbeam.gpu.gradients import DeviceGradients
-from hornbeam.gpu.ptx import LEAST_CAPABILITY, ptx_of
-from hornbeam.grow import gradient_sample
-from hornbeam.objectives import aft
-from hornbeam.objectives.registry import OBJECTIVES
-from hornbeam.runtime.cache import KernelCache
-from hornbeam.runtime.jit import Task
+from hornbeam.learner.gpu.block import Kernel, task_kernel
+from hornbeam.learner.gpu.gradients import DeviceGradients
+from hornbeam.learner.gpu.ptx import LEAST_CAPABILITY, ptx_of
+from hornbeam.learner.growth import gradient_sample
+from hornbeam.learner.objectives import aft
+from hornbeam.learner.objectives.registry import OBJECTIVES
+from hornbeam.runtime.jit.cache import KernelCache
+from hornbeam.runtime.jit.decorators import Task
 
 
 def launches():
     """Each kernel, and the state that it takes."""
-    modules = [import_module(found.name) for found in pkgutil.walk_packages(gpu.__path__, "hornbeam.gpu.")]
+    modules = [import_module(found.name) for found in pkgutil.walk_packages(gpu.__path__, "hornbeam.learner.gpu.")]
     found = {
         each: next(iter(each.function.__annotations__.values()))
         for module in (*modules, gradient_sample)

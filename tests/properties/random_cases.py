@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.grow.problems import make_problem
+from tests.learner.growth.problems import make_problem
 
 _WITHOUT_CHANCE = {
     "learning_rate": (0.1, 0.8),

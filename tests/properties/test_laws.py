@@ -11,8 +11,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hornbeam
-from hornbeam.runtime import cpus
-from tests.grow.plain import count_same_trees, saved_trees
+from hornbeam.runtime.parallel import cpus
+from tests.learner.growth.plain import count_same_trees, saved_trees
 from tests.properties.random_cases import WITH_CHANCE, random_case, sampled_case
 
 SEEDS = range(24)

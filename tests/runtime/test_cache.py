@@ -5,9 +5,9 @@ from unittest import mock
 
 import pytest
 
-from hornbeam.runtime import cache, notice
+from hornbeam.runtime.jit import cache, notice
 
-KERNEL = "from hornbeam.runtime.jit import kernel\n@kernel\ndef add(x) -> int:\n    return x + {}\n"
+KERNEL = "from hornbeam.runtime.jit.decorators import kernel\n@kernel\ndef add(x) -> int:\n    return x + {}\n"
 SOURCES = {
     "top.py": "from hornbeam.middle import a\nfrom hornbeam.folder import (\n    first,\n    second,\n)\n",
     "middle.py": "from hornbeam.folder.deep import b\n",

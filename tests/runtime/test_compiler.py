@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from hornbeam.runtime.jit import helper, kernel
+from hornbeam.runtime.jit.decorators import helper, kernel
 
 BOUNDS = range(-7, 8)
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from hornbeam.runtime import cpus
+from hornbeam.runtime.parallel import cpus
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hornbeam.runtime.elementary import exp, log, log1p
-from hornbeam.runtime.jit import kernel
+from hornbeam.runtime.jit.decorators import kernel
+from hornbeam.runtime.simd.elementary import exp, log, log1p
 
 
 @kernel

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import hornbeam as xgb
-from hornbeam.runtime import notice
-from hornbeam.runtime.jit import kernel
+from hornbeam.runtime.jit import notice
+from hornbeam.runtime.jit.decorators import kernel
 
 
 @pytest.fixture

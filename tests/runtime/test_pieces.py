@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from hornbeam.gpu.block import Kernel
-from hornbeam.gpu.ptx import ptx_of
-from hornbeam.runtime import interrupts
-from hornbeam.runtime.intrinsics import call_procedure
-from hornbeam.runtime.jit import helper, task
-from hornbeam.runtime.pieces import piece
-from hornbeam.runtime.struct import Array, Float, Int, Struct
-from hornbeam.runtime.team import Team
+from hornbeam.learner.gpu.block import Kernel
+from hornbeam.learner.gpu.ptx import ptx_of
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import call_procedure
+from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
+from hornbeam.runtime.jit.subroutines import subroutine
+from hornbeam.runtime.parallel import interrupts
+from hornbeam.runtime.parallel.team import Team
 
 PAIR = np.dtype([("count", "i4"), ("size", "f8")], align=True)
 SUM, MISTYPED, RAISE = range(3)
@@ -26,7 +26,7 @@ class Lines(Struct):
     way = Int()
 
 
-@piece
+@subroutine
 def total(line, start) -> np.float32:
     result = np.float32(0)
     for value in line[start:]:
@@ -34,18 +34,18 @@ def total(line, start) -> np.float32:
     return result
 
 
-@piece
+@subroutine
 def describe(state, pair, halves) -> tuple[int, float]:
     pair.count += 1
     return len(halves[0]), state.scale * (total(halves[0], 0) + total(halves[1], 0))
 
 
-@piece
+@subroutine
 def mistyped(state) -> None:
     state.scale = state.no_such_field
 
 
-@piece
+@subroutine
 def refuse() -> None:
     raise RuntimeError
 
@@ -86,7 +86,7 @@ def test_a_failure_reaches_the_caller_and_spoils_nothing(way, error, n_items):
     assert (state.pairs["count"] == 1).all()
 
 
-@piece
+@subroutine
 def double(state) -> None:
     state.scale *= 2
 

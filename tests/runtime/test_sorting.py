@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hornbeam.runtime.jit import kernel
-from hornbeam.runtime.sorting import RADIX_COUNTS, SORT_SCRATCH, float_key, key_float, radix_sort, sort_parts
+from hornbeam.runtime.jit.decorators import kernel
+from hornbeam.runtime.simd.sorting import RADIX_COUNTS, SORT_SCRATCH, float_key, key_float, radix_sort, sort_parts
 
 
 @kernel

@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
-from hornbeam.runtime.jit import helper, task
-from hornbeam.runtime.struct import Array, Float, Int, Ref, Struct
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
+from hornbeam.runtime.parallel.team import Team
 
 PAIR = np.dtype([("count", "i4"), ("size", "f8")], align=True)
 

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from hornbeam.runtime import cpus
-from hornbeam.runtime import team as team_module
-from hornbeam.runtime.intrinsics import atomic_add, atomic_load
-from hornbeam.runtime.jit import task
-from hornbeam.runtime.struct import Array, Int, Struct
-from hornbeam.runtime.team import Team, team
+from hornbeam.runtime.jit.decorators import task
+from hornbeam.runtime.jit.intrinsics import atomic_add, atomic_load
+from hornbeam.runtime.jit.struct import Array, Int, Struct
+from hornbeam.runtime.parallel import cpus
+from hornbeam.runtime.parallel import team as team_module
+from hornbeam.runtime.parallel.team import Team, team
 
 
 class Tally(Struct):
@@ -136,7 +136,7 @@ def test_a_failure_in_any_thread_ends_a_map():
 def test_a_map_works_after_the_main_thread_has_ended():
     script = """
 import threading
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.team import Team
 threading.Thread(target=lambda: (threading.main_thread().join(), print(Team(2).map(abs, [-1, -2, -3])))).start()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

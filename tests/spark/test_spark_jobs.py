@@ -16,12 +16,12 @@ from pyspark.sql import SparkSession, functions
 
 import hornbeam
 from hornbeam import collective
-from hornbeam.callback import TrainingCallback, TrainingCheckPoint
+from hornbeam.api.callbacks import TrainingCallback, TrainingCheckPoint
 from hornbeam.spark import SparkXGBClassifier, SparkXGBRanker, SparkXGBRegressor, SparkXGBRegressorModel, stage
-from tests.cluster.jobs import coarse_table
+from tests.data.text.random_tables import text_table
+from tests.distributed.jobs import coarse_table
 from tests.docs.reader import follow_page
 from tests.docs.stand_ins import flats_table
-from tests.reading.random_tables import text_table
 
 X, SIGNAL = coarse_table(2000)
 ROWS = np.arange(len(X))

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hornbeam.workflow.source import ReadOptions
+    from hornbeam.io.source import ReadOptions
 
 _PARAMETER_FLAGS = ("eta", "max_depth", "seed", "nthread")
 
@@ -93,7 +93,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, finds_identifiers: bo
 
 
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":
-    from hornbeam.workflow.source import ReadOptions
+    from hornbeam.io.source import ReadOptions
 
     names = {field.name for field in fields(ReadOptions)}
     return ReadOptions(**{name: value for name, value in vars(arguments).items() if name in names})

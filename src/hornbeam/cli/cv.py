@@ -17,7 +17,7 @@ from hornbeam.cli.arguments import (
 )
 
 if TYPE_CHECKING:
-    from hornbeam.workflow.fitting.validation import Task
+    from hornbeam.automl.fitting.validation import Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def add_task_arguments(parser: argparse.ArgumentParser, folds: int) -> None:
 
 
 def read_and_describe(arguments: argparse.Namespace) -> "Task":
-    from hornbeam.workflow.fitting.validation import read_task
+    from hornbeam.automl.fitting.validation import read_task
 
     reading = asdict(read_options(arguments)) | column_choices(arguments)
     split = arguments.group, arguments.time
@@ -58,7 +58,7 @@ def read_and_describe(arguments: argparse.Namespace) -> "Task":
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.workflow.fitting.validation import validate_task
+    from hornbeam.automl.fitting.validation import validate_task
 
     result = validate_task(read_and_describe(arguments), arguments.folds, arguments.rounds, print)
     for number, score in enumerate(result.fold_scores, 1):

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hornbeam.cli.arguments import positive
-from hornbeam.display.outline import Entry, heading, outline, tree_at
-from hornbeam.display.summary import facts, ranking
-from hornbeam.display.words import counted, rounded
-from hornbeam.forest.importance import MEANINGS
-from hornbeam.forest.model import Model
-from hornbeam.formats import files
+from hornbeam.model.display.outline import Entry, heading, outline, tree_at
+from hornbeam.model.display.summary import facts, ranking
+from hornbeam.model.display.words import counted, rounded
+from hornbeam.model.formats import files
+from hornbeam.model.importance import MEANINGS
+from hornbeam.model.model import Model
 
 _BAR_WIDTH, _NAME_WIDTH = 16, 40
 

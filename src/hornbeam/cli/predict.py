@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.display.words import counted
-    from hornbeam.workflow.predicting import predict_file
+    from hornbeam.automl.predicting import predict_file
+    from hornbeam.model.display.words import counted
 
     written = predict_file(
         arguments.model,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.booster import Booster
-from hornbeam.dmatrix import DMatrix, QuantileDMatrix
-from hornbeam.training import train
+from hornbeam.api.booster import Booster
+from hornbeam.api.matrix import DMatrix, QuantileDMatrix
+from hornbeam.api.training import train
 
 _N_ROWS = 2000
 _JOBS: tuple[dict[str, Any], ...] = (

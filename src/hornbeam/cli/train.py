@@ -14,7 +14,7 @@ from hornbeam.cli.arguments import (
 )
 
 if TYPE_CHECKING:
-    from hornbeam.workflow.fitting.new_rows import NewRowScores
+    from hornbeam.automl.fitting.new_rows import NewRowScores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.workflow.dataset import read_dataset
-    from hornbeam.workflow.files.formats import check_output
-    from hornbeam.workflow.fitting.job import TESTED_COVERAGE, fit
-    from hornbeam.workflow.paging import exceeds_memory, read_paged_dataset
+    from hornbeam.automl.dataset import read_dataset
+    from hornbeam.automl.fitting.job import TESTED_COVERAGE, fit
+    from hornbeam.automl.paging import exceeds_memory, read_paged_dataset
+    from hornbeam.io.formats import check_output
 
     check_output(arguments.model, [arguments.file])
     if arguments.report:

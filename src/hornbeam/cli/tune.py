@@ -10,7 +10,7 @@ from hornbeam.cli.cv import add_task_arguments, read_and_describe
 from hornbeam.cli.train import print_new_row_scores
 
 if TYPE_CHECKING:
-    from hornbeam.workflow.tuning.result import Tuning
+    from hornbeam.automl.tuning.result import Tuning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +34,9 @@ def _values(text: str) -> tuple[str, list[Any]]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from hornbeam.automl.tuning.job import Plan, tune_task
+    from hornbeam.io.formats import check_output
     from hornbeam.reporting.report import check_report, report
-    from hornbeam.workflow.files.formats import check_output
-    from hornbeam.workflow.tuning.job import Plan, tune_task
 
     state = arguments.state or Path(f"{arguments.model}.tuning")
     for output in (arguments.model, state):
@@ -65,8 +65,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_result(result: "Tuning") -> None:
-    from hornbeam.display.words import counted
-    from hornbeam.workflow.tuning.trials import describe
+    from hornbeam.automl.tuning.trials import describe
+    from hornbeam.model.display.words import counted
 
     print(f"Best: {describe(result.steps[-1].best.parameters)}")
     print(f"Score on {counted(len(result.held_out_rows), 'row')} that the search never saw:")

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 from hornbeam.cli.rehearsal import rehearse
-from hornbeam.runtime import cache, machine, notice, pieces
-from hornbeam.runtime.jit import Entry, Task, all_entries
+from hornbeam.runtime.jit import cache, machine, notice, subroutines
+from hornbeam.runtime.jit.decorators import Entry, Task, all_entries
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -31,11 +31,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _is_for_the_cpu(module: str) -> bool:
-    return module.startswith("hornbeam.") and not module.startswith("hornbeam.gpu.")
+    return module.startswith("hornbeam.") and not module.startswith("hornbeam.learner.gpu.")
 
 
 def own_entries() -> list[Entry]:
-    """The tasks, kernels and pieces that a process without a GPU may need."""
+    """The tasks, kernels and subroutines that a process without a GPU may need."""
     return [entry for entry in all_entries if _is_for_the_cpu(entry.function.__module__)]
 
 
@@ -43,17 +43,17 @@ def _import_compiled_modules() -> None:
     """Not all modules, since some need optional packages."""
     for path in sorted(_PACKAGE.rglob("*.py")):
         module = ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
-        if _is_for_the_cpu(module) and b"\nfrom hornbeam.runtime.jit import" in path.read_bytes():
+        if _is_for_the_cpu(module) and b"\nfrom hornbeam.runtime.jit.decorators import" in path.read_bytes():
             import_module(module)
 
 
 def _steps() -> Iterator[Callable[[], object]]:
-    """A task's types are declared, a kernel's are those of a real call, and a piece's are in its callers' code."""
+    """A task's types are declared, a kernel's are those of a real call, and a subroutine's are in its callers' code."""
     for entry in own_entries():
         if isinstance(entry, Task):
             yield partial(getattr, entry, "address")
     yield rehearse
     done: set[bytes] = set()
     while waiting := {request for entry in own_entries() for request in entry.requests} - done:
-        yield from (partial(pieces.address_for, request) for request in waiting)
+        yield from (partial(subroutines.address_for, request) for request in waiting)
         done |= waiting

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, NoReturn, Self
 from distributed import Client
 from numpy.typing import NDArray
 
-from hornbeam.booster import Booster, as_booster
+from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.matrix import DMatrix
 from hornbeam.collective import Config
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.predicting import map_rows
 from hornbeam.dask.training import run_job
-from hornbeam.dmatrix import DMatrix
+from hornbeam.distributed.jobs.estimators import FIT_SETTINGS, FitsShares
 from hornbeam.errors import unsupported
-from hornbeam.jobs.estimators import FIT_SETTINGS, FitsShares
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set

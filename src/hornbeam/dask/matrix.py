@@ -5,10 +5,10 @@ from typing import Any
 
 from distributed import Client
 
+from hornbeam.api.matrix.matrix import checked_max_bin
 from hornbeam.dask.partitions import client_or_default, lazy_parts
-from hornbeam.dmatrix.matrix import checked_max_bin
+from hornbeam.distributed.jobs.share import count_rows
 from hornbeam.errors import unsupported
-from hornbeam.jobs.share import count_rows
 
 
 class DaskDMatrix:

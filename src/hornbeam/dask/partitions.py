@@ -8,8 +8,8 @@ import dask.dataframe as dd
 from dask.delayed import delayed
 from distributed import Client, get_client
 
+from hornbeam.distributed.jobs.share import Part, count_rows
 from hornbeam.errors import unsupported
-from hornbeam.jobs.share import Part, count_rows
 
 _ADVICE = "take both from one frame, or give them the same partitions"
 

@@ -13,12 +13,12 @@ from dask.delayed import delayed
 from distributed import Client, Future
 from numpy.typing import NDArray
 
-from hornbeam.booster import Booster, as_booster
+from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.matrix import DMatrix
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import lazy_parts
-from hornbeam.dmatrix import DMatrix
-from hornbeam.jobs.parcel import Parcel
-from hornbeam.jobs.share import Part, count_rows
+from hornbeam.distributed.jobs.parcel import Parcel
+from hornbeam.distributed.jobs.share import Part, count_rows
 
 Method = Callable[..., NDArray[Any]]
 """``method(booster, data, base_margin=..., validate_features=...)`` predicts some rows."""

@@ -11,16 +11,16 @@ from distributed import Client, get_worker, secede, wait
 from distributed.comm.addressing import get_address_host
 
 from hornbeam import collective
-from hornbeam.booster import Booster, ModelSource, as_booster
-from hornbeam.callback import EvalsLog
+from hornbeam.api.booster import Booster, ModelSource, as_booster
+from hornbeam.api.callbacks import EvalsLog
 from hornbeam.collective import Config
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.placing import place
+from hornbeam.distributed.jobs.job import Ticket, Trained, checked_config, first_cause, start_tracker, train_shares
+from hornbeam.distributed.jobs.share import Part, Share
 from hornbeam.errors import ClusterError
-from hornbeam.jobs.job import Ticket, Trained, checked_config, first_cause, start_tracker, train_shares
-from hornbeam.jobs.share import Part, Share
-from hornbeam.params.parse import UserParams, read_params
+from hornbeam.learner.params.parse import UserParams, read_params
 from hornbeam.tracker import RabitTracker
 
 Work = Callable[[list[Share]], Trained]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
-from hornbeam.runtime.jit import kernel
-from hornbeam.runtime.team import team
+from hornbeam.runtime.jit.decorators import kernel
+from hornbeam.runtime.parallel.team import team
 
 _PIECE_BYTES = 1 << 23  # for one thread at a time; strided values are gathered first
 

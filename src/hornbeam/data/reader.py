@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from hornbeam.data.strips import STRIP_ROWS, plan_strips, read_strip, suits_strips
 from hornbeam.data.table import Table
-from hornbeam.runtime.intrinsics import load_at, unsigned
-from hornbeam.runtime.jit import helper
-from hornbeam.runtime.pieces import piece
-from hornbeam.runtime.struct import Array, Float, Int, Struct
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import load_at, unsigned
+from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
+from hornbeam.runtime.jit.subroutines import subroutine
 
 _TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f8", "i1", "i2", "i4", "i8", "u1"))}
 _FLOAT32, _FLOAT64, _INT8, _INT16, _INT32, _INT64, _UINT8, _IN_SPARSE = range(8)
@@ -112,7 +112,7 @@ def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDA
             out[unsigned(i)] = as_float32(value, marker)
 
 
-@piece
+@subroutine
 def _read_integers(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
     if source.type == _INT8:
         _convert(source, np.int8, 1, start, count, out)
@@ -159,7 +159,7 @@ def _read_strips(reader: Reader, start: int, count: int, block: NDArray[np.float
                 read_strip(address, source.stride, source.marker, lines, block, row)
 
 
-@piece
+@subroutine
 def read_own_lines(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
     """As ``read_block``, but leaves alone the lines of a sparse matrix."""
     n_in_strips = reader.n_in_strips if count >= STRIP_ROWS else 0

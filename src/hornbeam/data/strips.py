@@ -9,9 +9,9 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from hornbeam.runtime.intrinsics import intrinsic
-from hornbeam.runtime.lanes import I64, Lanes
-from hornbeam.runtime.late import types
+from hornbeam.runtime.jit.intrinsics import intrinsic
+from hornbeam.runtime.jit.lazy_imports import types
+from hornbeam.runtime.simd.lanes import I64, Lanes
 
 STRIP_COLUMNS, STRIP_ROWS = 4, 16
 _LEAST_ROWS = 128  # fewer do not repay the planning
@@ -59,7 +59,7 @@ def read_strip(_: Any, address: Any, stride: Any, marker: Any, lines: Any, block
         address, stride, marker, _, _, row = arguments
         lines, block = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (3, 4))
 
-        def piece(i: int) -> Lanes:
+        def subroutine(i: int) -> Lanes:
             pointer = builder.inttoptr(builder.add(address, builder.mul(stride, I64(i))), marker.type.as_pointer())
             return Lanes.load(builder, pointer, STRIP_COLUMNS)
 
@@ -70,7 +70,7 @@ def read_strip(_: Any, address: Any, stride: Any, marker: Any, lines: Any, block
             largest = Lanes(builder, values.like(float(np.finfo(np.float32).max)))
             return (~is_marked).select((largest < values).select(largest, values), np.nan)
 
-        rows = [converted(_joined([piece(i) for i in range(first, STRIP_ROWS, 4)])) for first in range(4)]
+        rows = [converted(_joined([subroutine(i) for i in range(first, STRIP_ROWS, 4)])) for first in range(4)]
         for column, values in enumerate(_transposed(*rows)):
             line = builder.load(builder.gep(lines.data, [I64(column)]))
             with builder.if_then(builder.icmp_signed(">=", line, I64(0))):

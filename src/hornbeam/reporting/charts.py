@@ -20,11 +20,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hornbeam.display.outline import outline, tree_at
-from hornbeam.display.words import shortened
-from hornbeam.forest.model import Model
-from hornbeam.plotting.drawing import Colors, draw
-from hornbeam.plotting.layout import lay_out
+from hornbeam.model.display.outline import outline, tree_at
+from hornbeam.model.display.words import shortened
+from hornbeam.model.model import Model
+from hornbeam.reporting.plots.drawing import Colors, draw
+from hornbeam.reporting.plots.layout import lay_out
 from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
 
 BLUE, ORANGE, GREY = "#2b6ca3", "#c8642c", "#9aa5b1"

@@ -1,6 +1,6 @@
 """The sections of a page that describe a table."""
 
-from hornbeam.display.words import counted, shortened
+from hornbeam.model.display.words import counted, shortened
 from hornbeam.reporting.findings import Findings
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hornbeam.automl.dataset import read_dataset
+from hornbeam.automl.target import Target
+from hornbeam.io.cells import new_reading
+from hornbeam.io.columns import Column, Kind, as_frame, describe_columns
+from hornbeam.io.formats import as_path, check_output, read_source
+from hornbeam.io.source import ReadOptions
+from hornbeam.io.table import account, fit_and_read
 from hornbeam.reporting import profile
 from hornbeam.reporting.data_sections import data_sections
 from hornbeam.reporting.findings import MOMENTS, Distribution, Findings
 from hornbeam.reporting.page import write_page
 from hornbeam.reporting.profile import Floats
-from hornbeam.workflow.cells import new_reading
-from hornbeam.workflow.columns import Column, Kind, as_frame, describe_columns
-from hornbeam.workflow.dataset import read_dataset
-from hornbeam.workflow.files.formats import as_path, check_output, read_source
-from hornbeam.workflow.source import ReadOptions
-from hornbeam.workflow.table import account, fit_and_read
-from hornbeam.workflow.target import Target
 
 _MOST_CORRELATED = 1000
 _SCHEMA: dict[str, Any] = {"column": str, "kind": str, "missing": int, "distinct": int, "explains": float}

@@ -7,10 +7,10 @@ from unicodedata import east_asian_width
 import numpy as np
 import polars as pl
 
-from hornbeam.display.words import counted, rounded, shortened
 from hornbeam.errors import setting
+from hornbeam.io.columns import Kind
+from hornbeam.model.display.words import counted, rounded, shortened
 from hornbeam.reporting.profile import Histogram
-from hornbeam.workflow.columns import Kind
 
 _MOST_PAIRS, _MOST_PRINTED = 10, 40
 MOMENTS = ("mean", "deviation", "least", "median", "greatest", "skew")

@@ -8,22 +8,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hornbeam.automl.any_model import shap_scale
+from hornbeam.automl.fitting.new_rows import NewRowScores
+from hornbeam.automl.model import TableModel
+from hornbeam.automl.scores import class_probabilities
 from hornbeam.data.table import Table as Features
-from hornbeam.display.outline import heading
-from hornbeam.display.summary import facts, ranking
-from hornbeam.display.words import counted, rounded, shortened
 from hornbeam.interpret import shap_values
+from hornbeam.io.columns import as_frame
+from hornbeam.model.display.outline import heading
+from hornbeam.model.display.summary import facts, ranking
+from hornbeam.model.display.words import counted, rounded, shortened
 from hornbeam.reporting import charts
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
 from hornbeam.reporting.profile import Floats, histogram, in_plain_units
-from hornbeam.workflow.any_model import shap_scale
-from hornbeam.workflow.columns import as_frame
-from hornbeam.workflow.fitting.new_rows import NewRowScores
-from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.scores import class_probabilities
 
 if TYPE_CHECKING:
-    from hornbeam.workflow.tuning.result import Step, Tuning
+    from hornbeam.automl.tuning.result import Step, Tuning
 
 _SHAP_ROWS, _SHAP_VALUES, _DOTS = 1000, 1 << 24, 4000
 _RANKED, _SWARMED, _DEPENDENCES, _OUTPUTS, _CLASSES = 15, 12, 6, 4, 12

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from hornbeam.formats.atomic import write_atomically
-from hornbeam.formats.escapes import visible
+from hornbeam.model.formats.atomic import write_atomically
+from hornbeam.model.formats.escapes import visible
 from hornbeam.runtime.optional import require
 
 

@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.automl.any_model import as_table_model
+from hornbeam.automl.fitting.job import Fit
+from hornbeam.automl.fitting.new_rows import NewRowScores
+from hornbeam.automl.model import TableModel
+from hornbeam.automl.predicting import read_for_model
+from hornbeam.automl.scores import score
+from hornbeam.automl.target import reread_target
+from hornbeam.automl.tuning.result import Tuning
 from hornbeam.data.table import Table
 from hornbeam.data.text.labels import fold
-from hornbeam.display.words import counted
 from hornbeam.errors import setting
+from hornbeam.io.cells import new_reading
+from hornbeam.io.columns import as_frame, describe_columns
+from hornbeam.io.formats import as_path, check_output, read_source
+from hornbeam.io.source import ReadOptions
+from hornbeam.io.table import account
+from hornbeam.model.display.words import counted
 from hornbeam.reporting.data_sections import data_sections
 from hornbeam.reporting.exploring import Exploration, describe
 from hornbeam.reporting.page import Section, require_libraries, write_page
 from hornbeam.reporting.profile import Floats
-from hornbeam.workflow.any_model import as_table_model
-from hornbeam.workflow.cells import new_reading
-from hornbeam.workflow.columns import as_frame, describe_columns
-from hornbeam.workflow.files.formats import as_path, check_output, read_source
-from hornbeam.workflow.fitting.job import Fit
-from hornbeam.workflow.fitting.new_rows import NewRowScores
-from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.predicting import read_for_model
-from hornbeam.workflow.scores import score
-from hornbeam.workflow.source import ReadOptions
-from hornbeam.workflow.table import account
-from hornbeam.workflow.target import reread_target
-from hornbeam.workflow.tuning.result import Tuning
 
 _MOST_DISTRIBUTIONS = 16
 

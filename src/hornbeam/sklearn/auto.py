@@ -11,27 +11,27 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hornbeam.booster import Booster, ModelSource
+from hornbeam.api.booster import Booster, ModelSource
+from hornbeam.api.matrix import DMatrix
+from hornbeam.automl.any_model import as_table_model
+from hornbeam.automl.fitting.job import task_parameters
+from hornbeam.automl.fitting.recipe import train_by_recipe
+from hornbeam.automl.intervals import intervals
+from hornbeam.automl.model import TableModel
+from hornbeam.automl.scores import class_probabilities
+from hornbeam.automl.target import Target, check_class_count
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_model_table
-from hornbeam.dmatrix import DMatrix
 from hornbeam.errors import settings_as
-from hornbeam.objectives.chances import as_chances
+from hornbeam.io.cells import new_reading
+from hornbeam.io.columns import as_frame
+from hornbeam.io.formats import read_source
+from hornbeam.io.source import ReadOptions
+from hornbeam.io.table import fit_and_read
+from hornbeam.learner.objectives.probabilities import as_probabilities
 from hornbeam.sklearn.fitted import importance_shares
 from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
-from hornbeam.workflow.any_model import as_table_model
-from hornbeam.workflow.cells import new_reading
-from hornbeam.workflow.columns import as_frame
-from hornbeam.workflow.files.formats import read_source
-from hornbeam.workflow.fitting.job import task_parameters
-from hornbeam.workflow.fitting.recipe import train_by_recipe
-from hornbeam.workflow.intervals import intervals
-from hornbeam.workflow.model import TableModel
-from hornbeam.workflow.scores import class_probabilities
-from hornbeam.workflow.source import ReadOptions
-from hornbeam.workflow.table import fit_and_read
-from hornbeam.workflow.target import Target, check_class_count
 
 _ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
 
@@ -221,7 +221,7 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A column for each of ``classes_``."""
-        return class_probabilities(as_chances(self.get_booster().model.objective, self._values(X)))
+        return class_probabilities(as_probabilities(self.get_booster().model.objective, self._values(X)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
-from hornbeam.booster import Booster
-from hornbeam.network.current import current_reducer
-from hornbeam.objectives.chances import as_chances, predicts_scores
+from hornbeam.api.booster import Booster
+from hornbeam.learner.objectives.probabilities import as_probabilities, predicts_scores
+from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.model import Target, XGBModel
@@ -103,7 +103,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         """A probability for each of the model's outputs, whatever its objective predicts."""
         objective = self.get_booster().model.objective
         values = self._values(X, objective == "multi:softmax", by_name, base_margin, rounds)
-        return np.asarray(softmax(values, axis=1)) if objective == "multi:softmax" else as_chances(objective, values)
+        return (
+            np.asarray(softmax(values, axis=1)) if objective == "multi:softmax" else as_probabilities(objective, values)
+        )
 
     def to_xgboost(self) -> Any:
         """XGBoost's classifier with this model. One that would predict differently is refused."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosting.custom import UserMetric, UserObjective
-from hornbeam.dmatrix import DMatrix
+from hornbeam.api.matrix import DMatrix
+from hornbeam.learner.boosting.custom import UserMetric, UserObjective
 from hornbeam.objective import Objective
 
 Function = Callable[..., Any]

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
-from hornbeam.booster import Booster, ModelSource, as_booster
-from hornbeam.booster.predicting import up_to_best
-from hornbeam.boosting.stored import stored_params
-from hornbeam.callback import EvalsLog
+from hornbeam.api.booster import Booster, ModelSource, as_booster
+from hornbeam.api.booster.predicting import up_to_best
+from hornbeam.api.callbacks import EvalsLog
+from hornbeam.api.matrix import DMatrix
 from hornbeam.data.gpu_arrays import to_host
-from hornbeam.dmatrix import DMatrix
-from hornbeam.formats.feature_map import feature_name
-from hornbeam.params.parse import read_params
-from hornbeam.params.table import OF_THE_LOSS
+from hornbeam.learner.boosting.stored import stored_params
+from hornbeam.learner.params.parse import read_params
+from hornbeam.learner.params.table import OF_THE_LOSS
+from hornbeam.model.formats.feature_map import feature_name
 from hornbeam.runtime.optional import require
 from hornbeam.sklearn.parameters import Parameters
 

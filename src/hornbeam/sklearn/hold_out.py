@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hornbeam.dmatrix import DMatrix
-from hornbeam.params.readers import number
-from hornbeam.training.folds import slice_with_queries
+from hornbeam.api.matrix import DMatrix
+from hornbeam.api.training.folds import slice_with_queries
+from hornbeam.learner.params.readers import number
 
 _FRACTION = number("between 0 and 1", lambda value: 0 < value < 1)
 
@@ -14,7 +14,7 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
 
     Queries stay whole, as do rows that repeat one another, and every class keeps a training row.
     """
-    from hornbeam.workflow.fitting.splits import Splitter  # which imports polars, as few fits need to
+    from hornbeam.automl.fitting.splits import Splitter  # which imports polars, as few fits need to
 
     fraction = _FRACTION("validation_fraction", fraction)
     info, seed = matrix.info, seed % 2**64

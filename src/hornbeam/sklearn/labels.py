@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from hornbeam.booster import Booster
-from hornbeam.callback import TrainingCallback
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import TrainingCallback
 from hornbeam.data.gpu_arrays import to_host
-from hornbeam.forest.model import Model
+from hornbeam.model.model import Model
 
 _CLASSES = "classes"  # among a model's extras
 

@@ -7,17 +7,17 @@ from typing import Any, Literal, Self
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from hornbeam.booster import Booster, ModelSource, as_booster
-from hornbeam.callback import EvalsLog, TrainingCallback
-from hornbeam.dmatrix import DMatrix, QuantileDMatrix
-from hornbeam.params.parse import read_params
+from hornbeam.api.booster import Booster, ModelSource, as_booster
+from hornbeam.api.callbacks import EvalsLog, TrainingCallback
+from hornbeam.api.matrix import DMatrix, QuantileDMatrix
+from hornbeam.api.training import train
+from hornbeam.learner.params.parse import read_params
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.fitted import Fitted
 from hornbeam.sklearn.hold_out import hold_out
 from hornbeam.sklearn.labels import ClassNamer
 from hornbeam.sklearn.parameters import one_of
 from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set
-from hornbeam.training import train
 
 
 @dataclass(frozen=True)

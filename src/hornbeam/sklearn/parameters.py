@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from hornbeam.callback import TrainingCallback
-from hornbeam.params.table import ALIASES
+from hornbeam.api.callbacks import TrainingCallback
+from hornbeam.learner.params.table import ALIASES
 
 OF_THE_ESTIMATOR = frozenset({
     "n_estimators", "early_stopping_rounds", "validation_fraction", "callbacks", "importance_type",

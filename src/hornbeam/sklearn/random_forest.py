@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from hornbeam.params.table import ALIASES
+from hornbeam.learner.params.table import ALIASES
 from hornbeam.sklearn.classifier import XGBClassifier
 from hornbeam.sklearn.model import XGBRegressor
 from hornbeam.sklearn.parameters import one_of

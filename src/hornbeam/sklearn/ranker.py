@@ -7,8 +7,8 @@ from typing import Any, Self
 import narwhals
 import numpy as np
 
-from hornbeam.booster import Booster, as_booster
-from hornbeam.dmatrix import DMatrix
+from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.matrix import DMatrix
 from hornbeam.sklearn.custom import split_metrics
 from hornbeam.sklearn.model import Target, XGBModel
 from hornbeam.sklearn.sets import Fields

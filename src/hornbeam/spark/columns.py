@@ -11,8 +11,8 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, functions, types
 from scipy.sparse import csr_array
 
+from hornbeam.distributed.jobs.share import Part
 from hornbeam.errors import unknown
-from hornbeam.jobs.share import Part
 
 VALIDATION = "validation"
 _NUMBERS = (types.NumericType, types.BooleanType)

@@ -8,11 +8,11 @@ from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import DataFrame, functions, is_remote
 
-from hornbeam.booster import as_booster
+from hornbeam.api.booster import as_booster
+from hornbeam.distributed.jobs.job import Trained, checked_config
 from hornbeam.errors import unsupported
-from hornbeam.jobs.job import Trained, checked_config
-from hornbeam.params.parse import read_params
-from hornbeam.params.readers import whole
+from hornbeam.learner.params.parse import read_params
+from hornbeam.learner.params.readers import whole
 from hornbeam.spark import learners
 from hornbeam.spark.columns import VALIDATION, Columns
 from hornbeam.spark.files import Saved

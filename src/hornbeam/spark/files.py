@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReadable, MLReader, MLWritable, MLWriter
 
-from hornbeam.booster import Booster, as_booster
+from hornbeam.api.booster import Booster, as_booster
 from hornbeam.collective import Config
 from hornbeam.spark.params import SparkXGBParams
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.booster import Booster
+from hornbeam.api.booster import Booster
+from hornbeam.distributed.jobs.estimators import FitsShares
+from hornbeam.distributed.jobs.job import Trained
+from hornbeam.distributed.jobs.share import Share
 from hornbeam.errors import refuse_labels
-from hornbeam.jobs.estimators import FitsShares
-from hornbeam.jobs.job import Trained
-from hornbeam.jobs.share import Share
-from hornbeam.network.current import current_reducer
+from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
 from hornbeam.sklearn.model import Target
 from hornbeam.spark.columns import VALIDATION, Columns

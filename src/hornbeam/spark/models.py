@@ -16,11 +16,11 @@ from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import DataFrame, functions
 from scipy.special import expit, softmax
 
-from hornbeam.booster import Booster
-from hornbeam.booster.predicting import up_to_best
-from hornbeam.dmatrix import DMatrix
-from hornbeam.jobs.parcel import Parcel
-from hornbeam.jobs.share import Part
+from hornbeam.api.booster import Booster
+from hornbeam.api.booster.predicting import up_to_best
+from hornbeam.api.matrix import DMatrix
+from hornbeam.distributed.jobs.parcel import Parcel
+from hornbeam.distributed.jobs.share import Part
 from hornbeam.spark.columns import Columns, named
 from hornbeam.spark.files import Saved
 

@@ -13,7 +13,7 @@ from pyspark.ml.param.shared import (
 )
 
 from hornbeam.collective import Config
-from hornbeam.params.parse import read_params
+from hornbeam.learner.params.parse import read_params
 from hornbeam.sklearn import XGBModel
 from hornbeam.spark.columns import Columns
 

@@ -12,8 +12,8 @@ from pyspark import BarrierTaskContext, cloudpickle
 from pyspark.sql import DataFrame
 
 from hornbeam.collective import Config
+from hornbeam.distributed.jobs.job import Ticket, Trained, first_cause, start_tracker
 from hornbeam.errors import ClusterError
-from hornbeam.jobs.job import Ticket, Trained, first_cause, start_tracker
 from hornbeam.tracker import RabitTracker
 
 _WEEK = 7 * 24 * 3600  # the driver's tracker also waits for all that Spark must compute before the stage

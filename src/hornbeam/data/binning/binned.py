@@ -12,7 +12,7 @@ from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, WIDE, Layout, 
 from hornbeam.data.binning.survey import survey
 from hornbeam.data.schema import MAX_LEVELS, Schema
 from hornbeam.data.table import Table
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.team import Team
 
 MAX_ROWS = 2**32 - 1
 _SPARSE_BELOW = 1 / 8  # a stored entry costs about as much as eight dense ones

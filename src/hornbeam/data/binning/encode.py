@@ -9,11 +9,11 @@ from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
 from hornbeam.data.reader import Reader, read_block
 from hornbeam.data.table import Table
-from hornbeam.runtime.intrinsics import count_not_above, unsigned
-from hornbeam.runtime.jit import helper, kernel, task
-from hornbeam.runtime.pacing import run_in_turns
-from hornbeam.runtime.struct import Array, Int, Ref, Struct
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.jit.decorators import helper, kernel, task
+from hornbeam.runtime.jit.intrinsics import count_not_above, unsigned
+from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.team import Team
 
 _WINDOW = 16  # cuts compared in one vector operation
 _BLOCK_VALUES = 1 << 15

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.cuts import finite, is_blurred
 from hornbeam.data.binning.survey import blocks
 from hornbeam.data.table import Table
-from hornbeam.runtime.jit import helper, kernel
-from hornbeam.runtime.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.jit.decorators import helper, kernel
+from hornbeam.runtime.parallel.team import Team
+from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
 
 _Floats = NDArray[np.float64]
 _Integers = NDArray[np.int64]

@@ -18,10 +18,10 @@ from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, La
 from hornbeam.data.binning.presort import COLUMN, presort
 from hornbeam.data.binning.survey import blocks
 from hornbeam.data.table import Table
-from hornbeam.runtime.intrinsics import unsigned
-from hornbeam.runtime.jit import helper, task
-from hornbeam.runtime.struct import Array, Float, Int, Struct
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import unsigned
+from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
+from hornbeam.runtime.parallel.team import Team
 
 _BLOCK_ROWS = 1024
 _ROW = 0xFFFFFFFF

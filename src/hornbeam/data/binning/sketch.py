@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.intrinsics import reinterpret, unsigned
-from hornbeam.runtime.jit import helper, kernel
-from hornbeam.runtime.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
+from hornbeam.runtime.jit.decorators import helper, kernel
+from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
+from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
 
 _Floats = NDArray[np.float64]
 _Keys = NDArray[np.int64]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.sketch import Summary, merge, summarise
 from hornbeam.data.table import Table
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.team import Team
 
 BLOCK_ROWS = 1 << 15  # a column of a block sorts within the second-level cache
 _GROUP_VALUES = 1 << 18

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.sketch import summarise
 from hornbeam.data.binning.survey import BLOCK_ROWS, Findings, block_limit, blocks, survey
-from hornbeam.data.parts.shelves import Shelf
+from hornbeam.data.parts.spill_store import Shelf
 from hornbeam.data.table import Table
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.team import Team
 
 _MERGED_ENTRIES = 1 << 18
 

@@ -20,10 +20,10 @@ from hornbeam.data.binning.survey import BLOCK_ROWS, blocks
 from hornbeam.data.inputs.long_integers import check_integers
 from hornbeam.data.parts.block_survey import BlockSurvey
 from hornbeam.data.parts.blocks import join_tables
-from hornbeam.data.parts.shelves import DiskShelf, Shelf
+from hornbeam.data.parts.spill_store import DiskShelf, Shelf
 from hornbeam.data.table import Table
-from hornbeam.runtime.background import meanwhile
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.background import meanwhile
+from hornbeam.runtime.parallel.team import Team
 
 PAGE_BYTES = 16 << 20  # for each thread, which folds every histogram once per page
 _ENTRY_BYTES = 32  # while a sparse page is coded: an entry by row and by column, as a value and as a code

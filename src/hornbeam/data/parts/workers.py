@@ -15,8 +15,8 @@ from hornbeam.data.inputs.conform import extend
 from hornbeam.data.parts.outline import Outline, merge_outlines, outline_of
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
-from hornbeam.runtime.reducer import Reducer
-from hornbeam.runtime.team import Team
+from hornbeam.runtime.parallel.reducer import Reducer
+from hornbeam.runtime.parallel.team import Team
 
 _GROUP_ENTRIES = 1 << 18
 

@@ -1,0 +1,1 @@
+"""XGBoost's API: matrices, the Booster, train, cv and callbacks."""

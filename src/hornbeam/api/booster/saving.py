@@ -1,0 +1,87 @@
+"""The methods of the ``Booster`` that write it to a file, pickle it, and copy all or some of its rounds."""
+
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from hornbeam.api.booster.state import State
+from hornbeam.learner.boosting.stored import intercept_of
+from hornbeam.learner.params.parse import build_params
+from hornbeam.model.formats import export, files
+from hornbeam.model.model import Model
+
+
+class Saving(State):
+    """Files and copies."""
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write the model in XGBoost's JSON if the name ends in .json, else UBJSON. A failure keeps any old file."""
+        files.save(self.model, fname)
+
+    def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        """The bytes of a model file, as "ubj" or "json"."""
+        return bytearray(files.dumps(self.model, raw_format))
+
+    def to_xgboost(self) -> Any:
+        """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
+        return export.to_xgboost(self.model)
+
+    def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
+        """Start from a model that nothing else holds, and from copies of the rest."""
+        self._params, self._values, self._unvisited = build_params(values), dict(values), None
+        self._attributes, self._trainer, self._model, self._cached = dict(attributes), None, model, None
+        if model is not None:
+            model.attributes = self._attributes
+            model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some
+
+    def _copy_of_model(self) -> Model | None:
+        """Trees never change, so they are shared."""
+        if (model := self._model) is None:
+            return None
+        return replace(
+            model, forest=model.forest.sliced(range(model.forest.n_rounds)), extras=copy.deepcopy(model.extras)
+        )
+
+    def _added_by_user(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds a model file and none of Hornbeam's inner classes, so that later versions can read it."""
+        file = self._model and files.dumps(self._model, "ubj", warn=False)
+        values = {name: value for name, value in self._values.items() if name != "device"}  # the reader may have none
+        return {"file": file, "attributes": self._attributes, "values": values, "added": self._added_by_user()}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._take(state["file"] and files.load(state["file"], intercept_of), state["attributes"], state["values"])
+        vars(self).update(state["added"])
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._take(self._copy_of_model(), self._attributes, self._values)
+        vars(twin).update(self._added_by_user())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(self._added_by_user(), memo))
+        return twin
+
+    def copy(self) -> Self:
+        """A booster that trains on independently of this one."""
+        return copy.copy(self)
+
+    def __getitem__(self, rounds: int | slice) -> Self:
+        """A booster of some of the rounds, with the same intercept."""
+        n_rounds = self.num_boosted_rounds()
+        if isinstance(rounds, slice) and (rounds.stop or 0) > n_rounds:
+            raise IndexError(f"rounds up to {rounds.stop} were asked for, but the model has {n_rounds}")
+        chosen = range(n_rounds)[rounds]
+        part = self.copy()
+        part.model.forest = self.model.forest.sliced(chosen if isinstance(chosen, range) else range(chosen, chosen + 1))
+        part.set_attr(best_iteration=None, best_score=None)
+        return part
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[number] for number in range(self.num_boosted_rounds()))

@@ -1,0 +1,130 @@
+"""Predicts small arrays of floats in buffers made beforehand, since setting up costs more than their trees do.
+
+Whatever is unusual is left to the general route, which gives the same bits and has all the errors.
+"""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.inputs.matching import labels_overlap_positions, takes_positions
+from hornbeam.data.schema import Categories
+from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN
+from hornbeam.learner.objectives.base import Link, Objective
+from hornbeam.learner.params.parse import Params
+from hornbeam.model.model import Model
+from hornbeam.model.prediction.batch import FEW_ROWS, Batch
+from hornbeam.model.prediction.predictor import Prepared, prepare
+from hornbeam.runtime.parallel.rows import BLOCK_ROWS
+
+# More of these repay the general route's set-up.
+_MOST_ROWS, _MOST_CELLS = BLOCK_ROWS // 2, 1 << 17
+_MOST_LOOKUPS = 64  # more values of a feature are quicker to search for all at once
+_EXACT_IN_FLOAT32 = 2**24
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class _Levels:
+    """A categorical column of a bare array, which holds the positions of text labels, and other labels themselves."""
+
+    def __init__(self, column: NDArray[np.float64], levels: Categories) -> None:
+        self._column, self._cells = column, column.data
+        self._position_of: dict[Any, int] = {}  # where it stays empty, the general route decides
+        if takes_positions(levels):
+            self._position_of = {i: i for i in range(len(levels.labels))}
+        elif not levels.is_text and (
+            levels.coded or not labels_overlap_positions(levels.position_of, len(levels.labels))
+        ):
+            self._position_of = {
+                label: at for label, at in levels.position_of.items() if not abs(label) >= _EXACT_IN_FLOAT32
+            }
+
+    @cached_property
+    def _sorted(self) -> NDArray[np.float64]:
+        """The labels that a float can equal, ascending, and below them their positions. Both end in NaN."""
+        pairs = sorted(pair for pair in self._position_of.items() if float(pair[0]) == pair[0])
+        return np.array([*pairs, (math.nan, math.nan)]).T.copy()
+
+    def to_positions(self, n_rows: int) -> None:
+        """Change the first rows in place. A level that the model lacks raises ``KeyError``."""
+        if n_rows <= _MOST_LOOKUPS:
+            cells, position_of = self._cells, self._position_of
+            for row in range(n_rows):
+                if not math.isnan(value := cells[row]):
+                    cells[row] = position_of[value]
+            return
+        values, labels, positions = self._column[:n_rows], self._sorted[0], self._sorted[1]
+        places = labels.searchsorted(values)
+        if not ((labels.take(places) == values) | np.isnan(values)).all():
+            raise KeyError
+        values[:] = positions.take(places)
+
+
+class _Scorer:
+    """The buffers for one caller at a time."""
+
+    def __init__(self, model: Model, objective: Objective, prepared: Prepared, n_rows: int) -> None:
+        self.made_for, self._objective = (prepared, model.schema, objective), objective
+        self.batch = Batch(prepared, model.forest.intercept, model.schema.n_features, n_rows)
+        rows, schema = self.batch.rows, model.schema
+        self._levels = [_Levels(rows[:, j], own) for j, own in schema.categories.items()]
+        is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
+        self._is_plain = is_plain and not objective.log_shift
+        self._outputs = self.batch.margins
+        if self._is_plain and objective.link_task:
+            link = Link(objective.link_task, self.batch.margins)
+            self.batch.follow_with(objective.link_task, link)
+            self._outputs = link.outputs
+
+    def predict(self, data: NDArray[Any], raw: bool, nthread: int | None) -> NDArray[Any]:
+        batch, n_rows = self.batch, len(data)
+        batch.rows[:n_rows] = data
+        for levels in self._levels:
+            levels.to_positions(n_rows)
+        batch.run(n_rows, nthread)
+        values = (batch.margins if raw else self._outputs)[:, :n_rows]
+        return (values if raw or self._is_plain else self._objective.predict(values.copy(), 1)).T.copy()
+
+
+class SmallBatches:
+    """Lends buffers to any number of threads, and makes new ones when the model has changed."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Scorer] = []
+
+    def predict(
+        self, model: Model, params: Params, data: NDArray[Any], rounds: range | None, raw: bool
+    ) -> NDArray[Any] | None:
+        """(rows, outputs) values, or None if the general route is needed."""
+        forest, schema = model.forest, model.schema
+        if data.shape[1:] != (schema.n_features,) or not (n_rows := len(data)) or data.dtype not in _FLOATS:
+            return None
+        if n_rows > FEW_ROWS and (n_rows > _MOST_ROWS or data.size > _MOST_CELLS or params.device != "cpu"):
+            return None
+        if NEEDS_BASE_MARGIN in model.extras or not math.isnan(schema.missing):
+            return None
+        if forest.precise or forest.offset is not None or schema.kinds:
+            return None
+        if schema.rules.numeric_markers or schema.rules.percentages:
+            return None
+        prepared = prepare(forest, rounds)
+        try:
+            scorer = self._idle.pop()
+        except IndexError:
+            scorer = None
+        if (
+            scorer is None
+            or scorer.made_for != (prepared, schema, params.objective)
+            or scorer.batch.intercept is not forest.intercept
+            or len(scorer.batch.rows) < n_rows
+        ):
+            scorer = _Scorer(model, params.objective, prepared, n_rows)
+        try:
+            values = scorer.predict(data, raw, params.nthread)
+        except KeyError:  # a level that the model lacks
+            values = None
+        self._idle.append(scorer)  # not after Ctrl-C, which may have left it half set up
+        return values

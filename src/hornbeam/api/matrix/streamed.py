@@ -1,0 +1,66 @@
+"""The running margins of a table that is seen one block at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.parts.spill_store import Shelf
+from hornbeam.data.table import Table
+from hornbeam.model.prediction.predictor import Prepared
+from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.tree import Tree
+from hornbeam.runtime.parallel.team import Team
+
+
+class StreamedMargins(RunningMargins):
+    """Training on from a model reads the blocks once. A second reading shelves them, for the rounds to come."""
+
+    def __init__(
+        self, read: Callable[[], Iterator[Table]], new_shelf: Callable[[], Shelf], margins: NDArray[np.float32]
+    ) -> None:
+        self.margins, self._read, self._new_shelf = margins, read, new_shelf
+        self._was_read = False
+        self._shelved: tuple[Shelf, list[Table]] | None = None
+
+    def add(self, trees: list[Tree], precise: frozenset[int], threads: Team) -> None:
+        prepared, start = Prepared(trees, precise), 0
+        for block in self._blocks():
+            rows, start = slice(start, start + block.n_rows), start + block.n_rows
+            margins = np.ascontiguousarray(self.margins[:, rows])
+            prepared.run(block, threads, margins=margins)
+            self.margins[:, rows] = margins
+
+    def _blocks(self) -> Iterator[Table]:
+        if not self._was_read:
+            self._was_read = True
+            yield from self._read()
+            return
+        shelf, blocks = self._shelved = self._shelved or _shelve(self._read(), self._new_shelf())
+        for number, block in enumerate(blocks):
+            yield block
+            shelf.release(number)
+
+
+def _shelve(blocks: Iterator[Table], shelf: Shelf) -> tuple[Shelf, list[Table]]:
+    """Tables whose values lie on the shelf. A matrix goes by column, since a tree reads only some."""
+    forms = []
+    with shelf.filling():
+        for block in blocks:
+            matrix = [] if block.dense is None else [block.dense.T]
+            if block.sparse is not None:
+                matrix = [block.sparse.data, block.sparse.indices, block.sparse.indptr]
+            shelf.put([*block.columns.values(), *matrix])
+            forms.append((Table(block.schema, block.n_rows), list(block.columns)))
+    return shelf, [_table_on(shelf.get(number), *form) for number, form in enumerate(forms)]
+
+
+def _table_on(arrays: list[NDArray[Any]], empty: Table, features: list[int]) -> Table:
+    schema, n_rows = empty.schema, empty.n_rows
+    columns, matrix = dict(zip(features, arrays, strict=False)), arrays[len(features) :]
+    if len(matrix) < 3:
+        return Table(schema, n_rows, columns, matrix[0].T if matrix else None)
+    from scipy.sparse import csr_array
+
+    return Table(schema, n_rows, columns, sparse=csr_array(tuple(matrix), shape=(n_rows, schema.n_features)))

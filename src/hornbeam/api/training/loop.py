@@ -1,0 +1,160 @@
+"""The training loop."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hornbeam.api.booster import Booster, ModelSource
+from hornbeam.api.booster.rounds import Evals
+from hornbeam.api.callbacks import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
+from hornbeam.api.matrix import DMatrix
+from hornbeam.errors import ClusterError
+from hornbeam.learner.boosting.custom import UserMetric, UserObjective
+from hornbeam.learner.params.parse import UserParams, read_params
+from hornbeam.runtime.parallel.current import current_reducer
+from hornbeam.runtime.parallel.team import Team
+
+DEFAULT_ROUNDS = 10
+
+
+def train(
+    params: UserParams,
+    dtrain: DMatrix,
+    num_boost_round: int | None = None,
+    evals: Evals | None = None,
+    obj: UserObjective | None = None,
+    feval: UserMetric | None = None,
+    *,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    evals_result: EvalsLog | None = None,
+    verbose_eval: bool | int | None = True,
+    xgb_model: Booster | ModelSource | None = None,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    custom_metric: UserMetric | None = None,
+) -> Booster:
+    """Train a model for ``num_boost_round`` rounds (10 by default), or add them to a copy of ``xgb_model``.
+
+        booster = train({"objective": "binary:logistic"}, DMatrix(X, y), 500,
+                        evals=[(DMatrix(X_valid, y_valid), "valid")], early_stopping_rounds=20)
+
+    Each pair in ``evals`` is scored after every round. The scores go to ``evals_result``, and are
+    printed every ``verbose_eval`` rounds. ``early_stopping_rounds`` watches the last metric of the
+    last pair, and cuts the model at the best round.
+
+    ``obj(margins, dtrain)`` returns gradients and hessians. ``custom_metric(predictions, matrix)``,
+    or ``feval`` by its older name, returns (name, value). It is given margins if there is an ``obj``.
+
+    After Ctrl-C, the ``KeyboardInterrupt`` has the finished rounds as its ``booster``.
+    """
+    values = read_params(params)
+    n_rounds = count_of("num_boost_round", num_boost_round, values, -1)
+    patience = count_of("early_stopping_rounds", early_stopping_rounds, values, 0)
+    named = _named_sets(evals)
+    if patience and not named:
+        raise ValueError("early_stopping_rounds needs an evaluation set; pass evals=[(matrix, 'name')]")
+    hooks = all_callbacks(callbacks, verbose_eval if named else None, patience, maximize)
+    container = CallbackContainer(hooks, one_metric(custom_metric, feval), output_margin=obj is not None)
+    if evals_result is not None:
+        evals_result.clear()
+        container.history = evals_result
+
+    booster = Booster(values, model_file=xgb_model)
+    if n_rounds < 0:
+        n_rounds = booster.num_boosted_rounds() if values.get("process_type") == "update" else DEFAULT_ROUNDS
+    reducer, sets = current_reducer(), [dtrain, *named.values()]
+    try:
+        reducer.agree(
+            {"the number of rounds": n_rounds, "the names in evals": list(named)}
+            | {"which of dtrain and evals are the same matrix": [sets.index(each) for each in sets]}
+        )
+        prepare(booster, dtrain, obj, named)
+        booster = container.before_training(booster, n_rounds)
+        run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in named.items()], container)
+        booster.trainer(dtrain, obj).check_not_diverged()
+        booster = container.after_training(booster.reset())
+        reducer.agree({"the rounds that are kept": booster.num_boosted_rounds()})  # none returns unless all can
+    except Exception as error:
+        reducer.abort(error)
+        raise
+    except KeyboardInterrupt as interrupt:
+        reducer.abort(interrupt)
+        interrupt.booster = booster  # type: ignore[attr-defined]
+        interrupt.add_note(f"{booster.num_boosted_rounds()} finished rounds are in this exception's `booster`")
+        raise
+    finally:
+        booster.reset().end_revision()
+    return booster
+
+
+def run_rounds(
+    model: Booster,
+    dtrain: DMatrix,
+    n_rounds: int,
+    obj: UserObjective | None,
+    evals: Evals | None,
+    hooks: CallbackContainer,
+) -> None:
+    """The loop of both ``train`` and ``cv``. If a callback stops one worker, all stop."""
+    reducer = current_reducer()
+    for epoch in range(n_rounds):
+        if reducer.any(hooks.before_iteration(model, epoch, dtrain, evals)):
+            break
+        model.update(dtrain, epoch, obj)
+        if reducer.any(hooks.after_iteration(model, epoch, dtrain, evals)):
+            break
+
+
+def prepare(
+    booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix], threads: Team | None = None
+) -> None:
+    """Bin the training set, and find what is wrong with any set before a tree is grown."""
+    booster.trainer(dtrain, obj, threads)
+    for name, matrix in named.items():
+        try:
+            booster.check_scorable(matrix)
+        except ClusterError:
+            raise
+        except ValueError as error:
+            raise ValueError(f"evaluation set {name!r}: {error}") from error
+
+
+def one_metric(custom_metric: UserMetric | None, feval: UserMetric | None) -> UserMetric | None:
+    if custom_metric is not None and feval is not None:
+        raise ValueError("feval is the older name of custom_metric; give one")
+    return feval if custom_metric is None else custom_metric
+
+
+def count_of(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
+    """A count that may be given as an argument or among the parameters, from which it is taken out."""
+    in_params = values.pop(name, None)
+    given = read_params({name: argument}).get(name, in_params)
+    if in_params not in (None, given):
+        raise ValueError(f"{name} is {given}, but params asks for {in_params}; give one")
+    return default if given is None else int(given)
+
+
+def _named_sets(evals: Evals | None) -> dict[str, DMatrix]:
+    named = {}
+    for pair in [evals] if isinstance(evals, DMatrix) else evals or ():
+        match pair:
+            case (DMatrix() as matrix, str() as name) if name not in named:
+                named[name] = matrix
+            case _:
+                raise ValueError(f"evals must list (DMatrix, name) pairs with distinct names, not {pair!r:.120}")
+    return named
+
+
+def all_callbacks(
+    callbacks: Sequence[TrainingCallback] | None,
+    period: int | None,
+    patience: int,
+    maximize: bool | None,
+    show_stdv: bool = False,
+) -> list[TrainingCallback]:
+    """The user's callbacks, then the monitor, then early stopping."""
+    hooks = list(callbacks or ())
+    if period:
+        hooks.append(EvaluationMonitor(period=int(period), show_stdv=show_stdv))
+    if patience:
+        hooks.append(EarlyStopping(patience, maximize=maximize))
+    return hooks

@@ -1,0 +1,211 @@
+"""Trains on a dataset and scores the result honestly.
+
+A fifth of the rows is set aside, and scores a model in which it had no say. The model that is kept
+is then trained in the same way on all rows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.callbacks import EvalsLog
+from hornbeam.api.matrix import DMatrix
+from hornbeam.api.training import train
+from hornbeam.automl.dataset import Dataset
+from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
+from hornbeam.automl.fitting.recipe import LEFT_TO_THE_USER, Curves, Trained, stage_bars, train_by_recipe
+from hornbeam.automl.fitting.splits import Rows, Splitter
+from hornbeam.automl.intervals import has_intervals, intervals
+from hornbeam.automl.model import TableModel
+from hornbeam.automl.scores import score
+from hornbeam.automl.target import Target
+from hornbeam.errors import setting
+from hornbeam.learner.metrics.grouped import AveragePrecision, NormalizedGain, Precision
+from hornbeam.learner.params.parse import build_params, read_params
+
+GROWING, STOPPING, HELD_OUT = range(3)
+TESTED_COVERAGE = 0.9
+_DEAL = np.array([GROWING, GROWING, HELD_OUT, STOPPING, GROWING, GROWING, GROWING, HELD_OUT, GROWING, GROWING])
+_FEWEST_ROWS = 10
+_FEWEST_TO_TEST_COVERAGE = 20
+_LEARNING_RATE = 0.1
+_MOST_ROUNDS = 2000
+_PATIENCE = 30
+_OF_QUERIES = AveragePrecision, NormalizedGain, Precision
+_VALIDATING, _FINISHING = "Validating", "Training on all rows"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What ``fit`` returns. The fields that a ``Tuning`` has too mean the same there."""
+
+    model: TableModel
+    """Trained on all rows."""
+
+    rounds: int
+    metric: str
+    curves: Curves = field(repr=False)
+    """The metric after each round, while the scored model was trained."""
+
+    dataset: Dataset = field(repr=False)
+    held_out_rows: Rows = field(repr=False)
+    """The positions in ``dataset`` of the rows that had no say in the scored model."""
+
+    held_out_predictions: NDArray[Any] = field(repr=False)
+    """Values on the target's own scale, or probabilities."""
+
+    scores: dict[str, float]
+    constant_scores: dict[str, float]
+    """Of a constant prediction, on the same rows."""
+
+    coverage: float | None
+    """The share of held-out rows inside their intervals of ``TESTED_COVERAGE``, if there are any."""
+
+    new_row_scores: list[NewRowScores]
+    """On the latest rows, if the table has a time, and on rows with a new value of each id that repeats."""
+
+
+def _parts(splitter: Splitter, has_classes: bool) -> NDArray[np.int64]:
+    """Each row's part. A class's first rows are for growing trees, so every class has one."""
+    parts = splitter.in_turn(_DEAL)
+    if len(parts) < _FEWEST_ROWS or STOPPING not in parts:
+        rows = f"{len(splitter.distinct()[0])} {'rows' if splitter.together is None else 'different rows'}"
+        per_class = ", and 4 of one class" if has_classes else ""
+        raise ValueError(f"{rows} are too few to hold some out: it takes {_FEWEST_ROWS}{per_class}")
+    return parts
+
+
+def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = None, progress: bool = False) -> Fit:
+    """Train by the recipe, unless ``rounds`` or XGBoost's ``parameters`` say how. ``progress`` shows bars."""
+    params, labels = task_parameters(read_params(parameters), dataset.target), dataset.labels
+    check_queries(params, dataset)
+    check_one_output(params)
+    rounds = params.pop("num_boost_round", None) if rounds is None else rounds
+    everything, has_classes = dataset.matrix(params.get("nthread")), bool(dataset.target.classes)
+    splitter = Splitter.at_random(everything, has_classes, abs(params.get("seed", 0)))
+    parts = _parts(splitter, has_classes)
+    known, held_out = np.flatnonzero(parts != HELD_OUT), np.flatnonzero(parts == HELD_OUT)
+    validating, finishing = (_VALIDATING, _FINISHING) if progress else (None, None)
+    train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
+    if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
+        trial = train_by_recipe(params, everything.slice(known), validating, test_keys=False)
+        final = train_by_recipe(params, everything, finishing, test_keys=True)
+        booster, tests = final.booster, final.key_tests
+    else:
+        params, patience = {"learning_rate": _LEARNING_RATE} | params, params.get("early_stopping_rounds", _PATIENCE)
+        params.pop("early_stopping_rounds", None)
+        trial = _train_as_told(params, everything, parts, rounds, patience, validating)
+        rounds = trial.booster.num_boosted_rounds()
+        booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
+        tests = validate_keys(everything, splitter, predicting_after(params, rounds, progress))
+    scored = everything.slice(held_out)
+    predictions = trial.booster.predict(scored)
+    return Fit(
+        TableModel(booster, dataset.target),
+        booster.num_boosted_rounds(),
+        _metric(params),
+        trial.curves,
+        dataset,
+        held_out,
+        predictions,
+        *score(dataset.target, labels[held_out], predictions, labels[known]),
+        _coverage(trial, scored, predictions, labels[held_out]),
+        [score_key(test, dataset.target, labels) for test in tests],
+    )
+
+
+def predicting_after(params: Mapping[str, Any], rounds: int, progress: bool) -> Predict:
+    """Predicts the test rows of a split, after training one plain model on the others."""
+
+    def predict(training: DMatrix, test: DMatrix) -> NDArray[Any]:
+        bars = stage_bars(NEW_ROWS_STAGE if progress else None, rounds)
+        return train(params, training, rounds, callbacks=bars).predict(test)
+
+    return predict
+
+
+def _metric(params: Mapping[str, Any]) -> str:
+    metrics = build_params(params).metrics
+    if not metrics:
+        raise ValueError("validation needs a metric; leave out disable_default_eval_metric, or give eval_metric")
+    return metrics[-1].name
+
+
+def _train_as_told(
+    params: dict[str, Any],
+    matrix: DMatrix,
+    parts: NDArray[np.int64],
+    rounds: int | None,
+    patience: int,
+    stage: str | None,
+) -> Trained:
+    """Without ``rounds``, the stopping rows choose them. With it, they grow trees, and the held-out are watched."""
+    growing = parts == GROWING if rounds is None else parts != HELD_OUT
+    watched = parts == (STOPPING if rounds is None else HELD_OUT)
+    sets = {"training": matrix.slice(np.flatnonzero(growing)), "validation": matrix.slice(np.flatnonzero(watched))}
+    metric, log = _metric(params), EvalsLog()
+    booster = train(
+        params,
+        sets["training"],
+        _MOST_ROUNDS if rounds is None else rounds,
+        [(part, name) for name, part in sets.items()],
+        early_stopping_rounds=patience if rounds is None else None,
+        evals_result=log,
+        verbose_eval=False,
+        callbacks=stage_bars(stage, rounds),
+    )
+    return Trained(booster, {name: scores[metric] for name, scores in log.items()})
+
+
+def _coverage(trial: Trained, scored: DMatrix, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
+    if not has_intervals(trial.booster.model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
+        return None
+    lower, upper = intervals(trial.booster.model, scored.table, predictions, TESTED_COVERAGE).T
+    return float(np.mean((lower <= labels) & (labels <= upper)))
+
+
+def is_ranking(params: Mapping[str, Any]) -> bool:
+    """Whether the objective or a metric orders the rows of each query."""
+    built = build_params(params)
+    return built.objective.name.startswith("rank:") or any(isinstance(each, _OF_QUERIES) for each in built.metrics)
+
+
+def check_queries(params: Mapping[str, Any], dataset: Dataset) -> None:
+    """Without groups, all rows are one query, which a table that names its queries cannot mean."""
+    if any(column.name == "qid" for column in dataset.columns) and is_ranking(params):
+        raise ValueError(
+            f"the ranking would take the column 'qid' for a feature; use `cv` or `tune` with {setting('group', 'qid')}"
+        )
+
+
+def check_one_output(params: Mapping[str, Any]) -> None:
+    objective = build_params(params).objective
+    if objective.n_outputs > 1 and not objective.n_classes:
+        raise ValueError(
+            f"{objective.name} is set up for {objective.n_outputs} outputs, and one column can score only one; "
+            "train a model for each, or use hornbeam.train in Python"
+        )
+
+
+def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, Any]:
+    """The user's parameters, with the task's objective."""
+    params = dict(parameters)
+    if not target.classes:
+        if str(params.get("objective")).startswith(("binary:", "multi:")):
+            raise ValueError(
+                f"objective {params['objective']!r} does not suit regression; use {setting('task', 'classification')}"
+            )
+        return params
+    needed: dict[str, Any] = {"objective": "binary:logistic"}
+    if len(target.classes) > 2:
+        needed = {"objective": "multi:softprob", "num_class": len(target.classes)}
+    for name, value in needed.items():
+        if params.setdefault(name, value) != value:
+            raise ValueError(
+                f"{len(target.classes)} classes need {name}={value}, not {params[name]}; "
+                f"leave the parameter out, or use {setting('task', 'regression')}"
+            )
+    return params

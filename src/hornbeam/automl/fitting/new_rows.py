@@ -1,0 +1,120 @@
+"""Tests a way of training on rows of a new id, and on rows later than any that it was trained on.
+
+Random folds say nothing of either: each of their test rows has training rows of its own customer, and of the hours
+before and after it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.automl.fitting.keys import Key, find_keys
+from hornbeam.automl.fitting.splits import Rows, Split, Splitter
+from hornbeam.automl.scores import score
+from hornbeam.automl.target import Target
+from hornbeam.model.display.words import counted
+
+NEW_ROWS_STAGE = "Validating on new rows"
+_ID_FOLDS = 4
+_ORIGINS = (5, 6, 7, 8, 9)  # in tenths of the rows; a model is trained up to each, and predicts all later rows
+_LATEST_SHARE = 0.2  # of the rows, which are scored
+_ENOUGH_TO_SCORE = 5000  # rows; the remaining folds of an id would change its score little
+
+Predict = Callable[[DMatrix, DMatrix], NDArray[Any]]
+"""Trains on the first matrix, and predicts the second."""
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A split, and the predictions for its test rows."""
+
+    train_rows: Rows
+    test_rows: Rows
+    predictions: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class KeyTest:
+    key: Key
+    tested: list[Tested]
+
+
+@dataclass(frozen=True)
+class NewRowScores:
+    """How well rows with a new id, or the latest rows, were predicted."""
+
+    kind: str
+    """Either "id" or "time"."""
+
+    column: str
+    n_rows: int
+    scores: dict[str, float]
+    constant_scores: dict[str, float]
+    """Of a constant prediction, on the same rows."""
+
+    @property
+    def title(self) -> str:
+        return describe(self.kind, self.column, self.n_rows)
+
+
+def describe(kind: str, column: str, n_rows: int) -> str:
+    if kind == "time":
+        return f"the latest {counted(n_rows, 'row')} by {column!r}, predicted from earlier ones"
+    return f"{counted(n_rows, 'row')} whose {column!r} was new to the model"
+
+
+def validate_keys(matrix: DMatrix, splitter: Splitter, predict: Predict, for_intervals: bool = False) -> list[KeyTest]:
+    """A test for each key of the matrix. ``splitter`` is its random one. A score needs fewer splits than intervals."""
+    tests = []
+    for key, splits in key_splits(matrix, splitter, for_intervals):
+        tested = [Tested(train, test, predict(matrix.slice(train), matrix.slice(test))) for train, test in splits]
+        tests.append(KeyTest(key, tested))
+    return tests
+
+
+def key_splits(matrix: DMatrix, splitter: Splitter, for_intervals: bool = False) -> Iterator[tuple[Key, list[Split]]]:
+    """Each key that has a split whose training rows differ in their labels, as most objectives need."""
+    labels = matrix.get_label()
+    origins = _ORIGINS if for_intervals else _ORIGINS[-2:]
+    for key in find_keys(matrix):
+        if splits := [(train, test) for train, test in _splits(key, splitter, origins) if np.ptp(labels[train])]:
+            yield key, splits if for_intervals else [splits[number] for number in _scored(key, splits)]
+
+
+def score_key(test: KeyTest, target: Target, labels: NDArray[np.float64]) -> NewRowScores:
+    numbers = _scored(test.key, [(each.train_rows, each.test_rows) for each in test.tested])
+    tested = [test.tested[number] for number in numbers]
+    test_rows, predictions = pooled(tested)
+    train_rows = np.concatenate([each.train_rows for each in tested])
+    scores = score(target, labels[test_rows], predictions, labels[train_rows])
+    return NewRowScores(test.key.kind, test.key.name, len(test_rows), *scores)
+
+
+def pooled(tested: Sequence[Tested]) -> tuple[Rows, NDArray[Any]]:
+    """The test rows of all splits, and their predictions."""
+    return np.concatenate([each.test_rows for each in tested]), np.concatenate([each.predictions for each in tested])
+
+
+def _splits(key: Key, splitter: Splitter, origins: Sequence[int]) -> list[Split]:
+    """Forward splits, or folds of whole ids. A row without an id is like one with a new id."""
+    is_missing = np.isnan(key.values)
+    distinct, ranks = np.unique(key.values[~is_missing], return_inverse=True)
+    if key.kind == "time":
+        timed = np.flatnonzero(~is_missing)
+        forward = Splitter("time", ranks, splitter.seed).forward(origins)
+        return [(timed[earlier], timed[later]) for earlier, later in forward]
+    groups = len(distinct) + splitter.distinct()[1]
+    groups[~is_missing] = ranks
+    return Splitter("group", groups, splitter.seed).folds(min(_ID_FOLDS, len(distinct)))
+
+
+def _scored(key: Key, splits: Sequence[Split]) -> list[int]:
+    """The positions of the splits that give the score: the one that tests the latest fifth, or enough of an id's."""
+    sizes = np.array([len(test) for _, test in splits])
+    if key.kind == "time":
+        return [int(np.abs(sizes - _LATEST_SHARE * sum(map(len, splits[0]))).argmin())]
+    return np.flatnonzero(sizes.cumsum() - sizes < _ENOUGH_TO_SCORE).tolist()

@@ -1,0 +1,227 @@
+"""Finds the rows that repeat one another, and so must share a fold.
+
+A model that is tested on a copy of a training row looks better than it is. But equal rows are not always copies:
+two yes-or-no columns allow only four rows, new rows will equal them too, and holding one of the four out would
+hide a whole case from training. So equal rows count as repeats only where chance does not explain them.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.automl.fitting.keys import named_ids, names_rows
+from hornbeam.automl.fitting.scanning import blocks, chosen_blocks
+from hornbeam.data.parts.blocks import join_tables
+from hornbeam.data.table import Table
+
+_Rows = NDArray[np.intp]
+_Hashes = NDArray[np.uint64]
+_GLANCED_FEATURES = 4
+_SAMPLE_ROWS = 1 << 15  # tell how common each value is
+_BEYOND_CHANCE = 4  # times as many equal rows as independent columns would give
+_FEWEST_SETS = 10  # or there would be too few to deal into folds
+_SETS_PER_COPY = 5  # 15 rows three times each are copies, but 12 rows ten times each are the cases that there are
+_MOSTLY = 0.9
+_SMALL_SET = 20  # rows; a larger set of equal rows is a common case, unless it consists of exact copies
+_LARGEST_SHARE = 0.05  # of all rows; a larger set is a common case even so
+_RARE_LABEL_SHARE = 0.02
+_COMPARED_ROWS = 2000  # tell in which columns copies differ
+_FEWEST_PAIRS = 20
+_MOST_CHANCE_AGREEMENT = 0.6  # a column in which more pairs of any rows agree is no sign of copies
+
+
+def find_repeats(matrix: DMatrix) -> _Rows | None:
+    """For each row, the first row that it repeats, or else itself. None if no row repeats another.
+
+    An id that each row has to itself is not compared, and neither are a few columns in which copies differ.
+    """
+    n_rows = matrix.num_row()
+    schema = matrix.schema
+    labels = _label_hashes(matrix)
+    ids = named_ids(matrix)
+    features: Sequence[int] = range(schema.n_features)
+    if ignored := {key.feature for key in ids if names_rows(key)}:
+        features = [j for j in features if j not in ignored]
+    if ignored := _differing_in_copies(matrix, features, labels):
+        features = [j for j in features if j not in ignored]
+    glanced = features[:: max(len(features) // _GLANCED_FEATURES, 1)][:_GLANCED_FEATURES]
+    if not features or _are_distinct(_row_hashes(matrix, glanced)):  # a few columns settle most tables
+        return None
+    hashes = _row_hashes(matrix, features)
+    if _are_distinct(hashes):
+        return None
+    first_equal = _first_equal(hashes)
+    first_copy = _first_equal(hashes + labels)
+    named = {*schema.categories, *(key.feature for key in ids)}
+    is_repeat = _has_repeated_features(matrix, features, named, first_equal, first_copy)
+    is_one_number = len(features) == 1 and features[0] not in named
+    is_copy = _has_repeated_label(labels, first_equal, first_copy, is_one_number)
+    firsts = np.select([is_repeat, is_copy], [first_equal, first_copy], np.arange(n_rows))
+    n_sets = np.count_nonzero(firsts == np.arange(n_rows))
+    is_list_of_cases = n_sets < max(_FEWEST_SETS, _SETS_PER_COPY * n_rows / n_sets)
+    return None if is_list_of_cases or n_sets == n_rows else firsts
+
+
+def _differing_in_copies(matrix: DMatrix, features: Sequence[int], labels: _Hashes) -> set[int]:
+    """Columns such as a line number or the time of an import, which tell apart rows that are otherwise copies.
+
+    Rows with the same rare label give them away, if they agree beyond chance in more columns than they differ in.
+    """
+    # A sample by label, so that a row comes with all its copies.
+    rows = np.flatnonzero(labels % np.uint64(1 + len(labels) // _COMPARED_ROWS) == 0)
+    _, sets, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    rows = rows[((sizes > 1) & (sizes <= _SMALL_SET))[sets]]
+    firsts = _first_equal(labels[rows])
+    later = np.flatnonzero(firsts != np.arange(len(rows)))
+    if len(later) < _FEWEST_PAIRS:
+        return set()
+    sample = join_tables([block for _, block in chosen_blocks(matrix, rows)])
+    if sample.sparse is not None:  # most of its columns agree in any two rows
+        return set()
+    strangers = np.random.default_rng(0).permutation(len(rows))
+    differing = set()
+    n_agreeing = 0
+    for feature, (_, _, hashes) in zip(features, _cells(sample, features), strict=True):
+        if np.mean(hashes[later] == hashes[firsts[later]]) < _MOSTLY:
+            differing.add(feature)
+        elif np.mean(hashes == hashes[strangers]) < _MOST_CHANCE_AGREEMENT:
+            n_agreeing += 1
+    return differing if n_agreeing > len(differing) else set()
+
+
+def _has_repeated_features(
+    matrix: DMatrix, features: Sequence[int], named: Collection[int], first_equal: _Rows, first_copy: _Rows
+) -> NDArray[np.bool_]:
+    """Whether each row is in a set with equal features that chance does not explain. The labels may differ."""
+    n_rows = len(first_equal)
+    sizes = np.bincount(first_equal, minlength=n_rows)
+    firsts = np.flatnonzero(sizes > 1)
+    sizes = sizes[firsts]
+    chances, level_shares = _chances(matrix, features, named, firsts)
+    is_repeated = sizes >= _BEYOND_CHANCE * n_rows * chances
+    has_one_label = np.bincount(first_copy, minlength=n_rows)[firsts] == sizes
+    if np.count_nonzero(is_repeated & has_one_label) >= _MOSTLY * np.count_nonzero(is_repeated):
+        is_repeated &= sizes <= max(_SMALL_SET, _LARGEST_SHARE * n_rows)
+    else:
+        # These are separate observations. Those that make up much of a level, such as a town with its population,
+        # are how that level is learned.
+        is_repeated &= (sizes <= _SMALL_SET) & (sizes < n_rows * level_shares / 4)
+    return np.isin(first_equal, firsts[is_repeated])
+
+
+def _has_repeated_label(
+    labels: _Hashes, first_equal: _Rows, first_copy: _Rows, is_one_number: bool
+) -> NDArray[np.bool_]:
+    """Whether each row has a copy with the same rare label. That gives copies away even if the features are common.
+
+    It shows nothing where the features decide the label. But a single numeric feature never looks rarer than chance,
+    so there the label is the only sign.
+    """
+    n_rows = len(labels)
+    n_equal, n_copies, n_with_label = (
+        np.bincount(firsts)[firsts] for firsts in (first_equal, first_copy, _first_equal(labels))
+    )
+    if not is_one_number and np.mean((n_copies == n_equal)[n_equal > 1]) >= _MOSTLY:
+        return np.zeros(n_rows, bool)
+    is_rare = n_with_label <= np.maximum(n_copies, _RARE_LABEL_SHARE * n_rows)
+    is_beyond_chance = n_copies >= _BEYOND_CHANCE * n_equal * (n_with_label / n_rows)
+    found: NDArray[np.bool_] = is_rare & is_beyond_chance & (n_copies <= _SMALL_SET / 2)
+    return found
+
+
+def _chances(
+    matrix: DMatrix, features: Sequence[int], named: Collection[int], rows: _Rows
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """How common the values of some rows are, which must ascend.
+
+    Returns the share of rows that would equal each if the columns were independent, and the share of rows that have
+    its rarest value among the ``named`` features (infinite if there are none).
+    """
+    n_rows = matrix.num_row()
+    sampled = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False))
+    sample = join_tables([block for _, block in chosen_blocks(matrix, sampled)])
+    counted = [np.unique(hashes, return_counts=True) for _, _, hashes in _cells(sample, features)]
+    log_chances = np.zeros(len(rows))
+    level_shares = np.full(len(rows), np.inf)
+    for span, block in chosen_blocks(matrix, rows):
+        for (feature, owners, hashes), (known, counts) in zip(_cells(block, features), counted, strict=True):
+            shares = _counts_of(hashes, known, counts) / sample.n_rows
+            _add(log_chances[span], owners, np.log(shares))
+            if feature in named:
+                np.minimum(level_shares[span], shares, out=level_shares[span])
+    return np.exp(log_chances), level_shares
+
+
+def _counts_of(hashes: _Hashes, known: _Hashes, counts: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Each hash's count among the sorted ``known`` ones. One that the sample missed counts once."""
+    if not len(known):  # a sparse sample may store nothing
+        return np.ones(len(hashes), np.intp)
+    places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+    return np.where(known[places] == hashes, counts[places], 1)
+
+
+def _row_hashes(matrix: DMatrix, features: Sequence[int]) -> _Hashes:
+    """Equal for rows that are equal in these features. Others collide once in 2**64 pairs, which does no harm."""
+    totals = np.zeros(matrix.num_row(), np.uint64)
+    for span, block in blocks(matrix):
+        for _, owners, hashes in _cells(block, features):
+            _add(totals[span], owners, hashes)
+    return totals
+
+
+def _cells(table: Table, features: Sequence[int]) -> Iterator[tuple[int | None, _Rows | None, _Hashes]]:
+    """A hash of each value and its column: ``(feature, None, hashes)`` for each feature in turn.
+
+    A sparse matrix gives all of its stored entries at once, as ``(None, the row of each, hashes)``.
+    """
+    if table.sparse is None:
+        yield from ((j, None, _hashed(table.values(j), np.array([j]))) for j in features)
+        return
+    entries = table.sparse.tocoo()
+    values = entries.data.astype(np.float64)
+    values[values == table.missing_marker(-1, entries.dtype)] = np.nan
+    is_kept = ~np.isnan(values) if np.isnan(table.absent) else values != table.absent
+    if len(features) < table.schema.n_features:
+        is_kept &= np.isin(entries.col, features)
+    yield None, entries.row[is_kept], _hashed(values[is_kept], entries.col[is_kept])
+
+
+def _add(totals: NDArray[Any], owners: _Rows | None, values: NDArray[Any]) -> None:
+    """Add each value to its row's entry in ``totals``."""
+    if owners is None:
+        totals += values
+    else:
+        np.add.at(totals, owners, values)
+
+
+def _label_hashes(matrix: DMatrix) -> _Hashes:
+    if (labels := matrix.info.label) is None:
+        return np.zeros(matrix.num_row(), np.uint64)
+    labels = labels.reshape(len(labels), -1).astype(np.float64)
+    totals: NDArray[Any] = _hashed(labels, matrix.num_col() + np.arange(labels.shape[1])).sum(axis=1)
+    return totals
+
+
+def _hashed(values: NDArray[np.float64], columns: NDArray[Any]) -> _Hashes:
+    """SplitMix64's mixing of each value's bits and its column. All NaNs are one value, and so are 0 and -0."""
+    bits: NDArray[Any] = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
+    bits += (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def _are_distinct(hashes: _Hashes) -> bool:
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
+def _first_equal(hashes: _Hashes) -> _Rows:
+    """For each row, the first with the same hash."""
+    _, firsts, sets = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[sets]

@@ -1,0 +1,206 @@
+"""Cross-validation of a raw table. A search poses its task, and scores each setting, in the same way."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hornbeam.api.callbacks import TrainingCallback
+from hornbeam.api.matrix import DMatrix
+from hornbeam.api.training import train
+from hornbeam.api.training.cross_validation import CrossValidation, cv
+from hornbeam.api.training.folds import Folds
+from hornbeam.automl.dataset import Dataset, read_dataset
+from hornbeam.automl.fitting.job import check_queries, is_ranking, task_parameters
+from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, describe, key_splits
+from hornbeam.automl.fitting.recipe import stage_bars
+from hornbeam.automl.fitting.splits import Splitter
+from hornbeam.data.text.labels import fold
+from hornbeam.io.columns import Kind
+from hornbeam.io.source import ReadOptions, one_or_several
+from hornbeam.learner.metrics.base import Metric
+from hornbeam.learner.params.parse import build_params, read_params
+from hornbeam.learner.params.readers import whole
+
+Log = Callable[[str], None] | None
+"""Is given each line of progress. None also hides the progress bars."""
+
+LEARNING_RATE = 0.1
+_MOST_ROUNDS = 5000
+_PATIENCE = 20  # rounds at LEARNING_RATE; a lower rate waits longer
+
+
+@dataclass(frozen=True)
+class Task:
+    """A table, the way to split it, and the parameters that are settled."""
+
+    dataset: Dataset
+    splitter: Splitter
+    params: dict[str, Any]
+
+    @property
+    def metric(self) -> Metric:
+        """The last one, as in early stopping."""
+        return build_params(self.params).metrics[-1]
+
+    def matrix(self) -> DMatrix:
+        matrix = self.dataset.matrix(self.params.get("nthread"))
+        if self.splitter.kind == "group" and is_ranking(self.params):  # or else auc would be taken within each group
+            matrix.set_info(qid=self.splitter.keys)
+        train(self.params, matrix, 0)  # finds a bad label now, even in a held-out row, and names its row in the table
+        return matrix
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What ``cross_validate`` returns."""
+
+    metric: str
+    score: float
+    """The mean of ``fold_scores``."""
+
+    fold_scores: list[float]
+    rounds: int
+    table: dict[str, list[float]] = field(repr=False)
+    """The columns of ``cv``'s table, such as ``test-mae-mean``."""
+
+    predictions: NDArray[Any] = field(repr=False)
+    """Out of fold, for each row that has a target. The first period of time-ordered folds has NaN."""
+
+    new_row_scores: dict[str, float]
+    """The metric on the latest rows and on new ids, by what they are, unless ``group`` or ``time`` chose the folds."""
+
+
+def cross_validate(
+    data: Any,
+    target: str,
+    *,
+    metric: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    rounds: int | None = None,
+    nfold: int = 5,
+    group: str | None = None,
+    time: str | None = None,
+    log: Log = None,
+    **reading: Any,
+) -> Validation:
+    """Score one setting on a raw frame or file.
+
+        result = cross_validate("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
+
+    Rows with the same value in the column ``group`` stay together. With ``time``, each period is
+    predicted from earlier ones. Without ``rounds``, early stopping chooses them. ``reading`` holds
+    the command line's other flags, such as ``task``, ``drop``, ``text`` and ``encoding``.
+    """
+    return validate_task(read_task(data, target, metric, params, group, time, **reading), nfold, rounds, log)
+
+
+def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Validation:
+    matrix, metric = task.matrix(), task.metric.name
+    folds, params = Folds(matrix, folds=task.splitter.folds(nfold)), {"learning_rate": LEARNING_RATE} | task.params
+    result = validate(params, folds, rounds, log)
+    scores = [model.scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
+    means = result.table[f"test-{metric}-mean"]
+    new_row_scores = _score_new_rows(task, matrix, params, len(means), log) if task.splitter.kind == "random" else {}
+    return Validation(metric, means[-1], scores, len(means), result.table, result.predictions, new_row_scores)
+
+
+def _score_new_rows(task: Task, matrix: DMatrix, params: dict[str, Any], rounds: int, log: Log) -> dict[str, float]:
+    """The mean metric over each key's splits. One whose test rows have a single label is left out: it has no AUC."""
+    found, labels = {}, task.dataset.labels
+    for key, splits in key_splits(matrix, task.splitter):
+        if splits := [(training, test) for training, test in splits if np.ptp(labels[test])]:
+            scores = []
+            for training, test in splits:
+                bars = stage_bars(NEW_ROWS_STAGE if log else None, rounds)
+                model = train(params, matrix.slice(training), rounds, callbacks=bars)
+                scores.append(model.scores(matrix.slice(test))[task.metric.name])
+            found[describe(key.kind, key.name, sum(len(test) for _, test in splits))] = float(np.mean(scores))
+    return found
+
+
+def validate(
+    params: dict[str, Any], folds: Folds, rounds: int | None, log: Log, *callbacks: TrainingCallback
+) -> CrossValidation:
+    """``cv`` for ``rounds``, or else until more stop helping."""
+    patience = round(_PATIENCE * max(1, LEARNING_RATE / (params["learning_rate"] or LEARNING_RATE)) ** 0.5)
+    result: CrossValidation = cv(
+        params,
+        folds,
+        _MOST_ROUNDS if rounds is None else whole(1)("rounds", rounds),
+        early_stopping_rounds=patience if rounds is None else None,
+        callbacks=[*callbacks, *stage_bars("Validating" if log else None, rounds)],
+        as_pandas=False,
+        details=True,
+    )
+    return result
+
+
+def read_task(
+    data: Any,
+    target: str,
+    metric: str | None,
+    params: Mapping[str, Any] | None,
+    group: str | None,
+    time: str | None,
+    *,
+    task: str | None = None,
+    drop: Sequence[str] = (),
+    text: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    **options: Any,
+) -> Task:
+    """The column ``group`` is no feature. The column ``time`` is one, unless it is in ``drop``."""
+    values = _read_settled(metric, params)
+    if group is not None and time is not None:
+        raise ValueError("folds follow either group or time; give one")
+    key = time if group is None else group
+    drop, keep = one_or_several(drop), one_or_several(keep) + ([] if key is None else [key])
+    unused = [name for name in drop if key is None or fold(name) != fold(key)]
+    dataset = read_dataset(data, target, ReadOptions(keep=keep, **options), task=task, drop=unused, text=text)
+    seed = abs(values.get("seed", 0))
+    if key is None:
+        splitter = Splitter.at_random(dataset.matrix(values.get("nthread")), bool(dataset.target.classes), seed)
+    else:
+        keys = _key_column(dataset, key, ordered=group is None)
+        ranks = keys.to_physical().rank("dense").cast(pl.Int64).to_numpy() - 1
+        splitter = Splitter("time" if group is None else "group", ranks, seed)
+        if group is not None or len(unused) < len(drop):
+            dataset = _without(dataset, keys.name)
+    values = task_parameters(values, dataset.target)
+    check_queries(values, dataset)
+    return Task(dataset, splitter, values)
+
+
+def _read_settled(metric: str | None, params: Mapping[str, Any] | None) -> dict[str, Any]:
+    values = read_params(params)
+    for name in ("num_boost_round", "early_stopping_rounds", "disable_default_eval_metric"):
+        if values.get(name):
+            raise ValueError(f"{name} cannot be among the parameters here; see rounds and metric")
+    if metric is not None:
+        others = [name for name in values.get("eval_metric", ()) if name != metric]
+        values |= read_params({"eval_metric": [*others, metric]})
+    return values
+
+
+def _key_column(dataset: Dataset, name: str, ordered: bool) -> pl.Series:
+    role = "time" if ordered else "group"
+    columns = {fold(column.name): column for column in dataset.columns} | {each.name: each for each in dataset.columns}
+    column = columns.get(name) or columns.get(fold(name))
+    if column is None:
+        raise ValueError(f"{role} must name a column with values, other than the target, and {name!r} does not")
+    if ordered and column.kind not in (Kind.NUMBER, Kind.DATETIME):
+        raise ValueError(f"the time column {name!r} holds {column.kind}, which has no order; it needs dates or numbers")
+    keys = dataset.features[column.name]
+    if keys.has_nulls():
+        raise ValueError(f"the {role} column {name!r} is missing in {keys.null_count():,} rows; fill or remove them")
+    return keys
+
+
+def _without(dataset: Dataset, name: str) -> Dataset:
+    if len(dataset.columns) == 1:
+        raise ValueError(f"there is no column to learn from besides the target and {name!r}")
+    return dataset.without(name, f"Column {name!r} decides the folds, and is not a feature.")

@@ -1,0 +1,74 @@
+"""A booster together with the name and the classes of its target. How it reads a table is in its own schema."""
+
+import os
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from hornbeam.api.booster import Booster
+from hornbeam.automl.scores import class_probabilities
+from hornbeam.automl.target import Target
+from hornbeam.errors import setting
+from hornbeam.learner.objectives.probabilities import as_probabilities
+from hornbeam.model.formats.document import DamagedModelError, member
+from hornbeam.model.formats.rules import TABLE, read_notation, rules_of_format_1
+
+
+@dataclass(frozen=True)
+class TableModel:
+    booster: Booster
+    target: Target
+
+    def described(self) -> Booster:
+        """The booster, with the target put in it."""
+        self.booster.model.extras[TABLE] = {"target": asdict(self.target)}
+        return self.booster
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self.described().save_model(path)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from the time of format 1 held the rules for reading beside the booster."""
+        vars(self).update(booster=state["booster"], target=state["target"])
+        if "options" in state:
+            options = {name: list(getattr(state["options"], name)) for name in ("missing", "not_missing")}
+            rules = rules_of_format_1(options | {"case": state["options"].case})
+            self.booster.model.schema = replace(self.booster.model.schema, rules=rules)
+
+    def check_predicts(self, probabilities: bool) -> None:
+        if probabilities and not self.target.classes:
+            raise ValueError(
+                f"{setting('probabilities', True)} needs a classification model, and this one is for regression"
+            )
+
+    def values(self, features: Any) -> NDArray[Any]:
+        """The predictions of a regression, or a classifier's probabilities."""
+        predictions = self.booster.inplace_predict(features)
+        return as_probabilities(self.booster.model.objective, predictions) if self.target.classes else predictions
+
+    def predict(self, features: Any, probabilities: bool = False) -> pl.DataFrame:
+        """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
+        classes = self.target.classes
+        self.check_predicts(probabilities)
+        predictions = self.values(features)
+        if not classes:
+            return pl.DataFrame({"prediction": predictions})
+        chances = class_probabilities(predictions)
+        columns = {"prediction": pl.Series(classes).gather(chances.argmax(axis=1))}
+        if probabilities:
+            columns |= {f"probability_{label}": pl.Series(chances[:, i]) for i, label in enumerate(classes)}
+        return pl.DataFrame(columns)
+
+
+def stored_target(booster: Booster) -> Target | None:
+    """The target of a model that was trained on a raw table."""
+    extras = booster.model.extras
+    if TABLE not in extras:
+        return None
+    target = member(member(extras, TABLE, dict), "target", dict)
+    if not isinstance(classes := target.get("classes"), list | tuple):
+        raise DamagedModelError("its target has no list of classes")
+    notation = None if target.get("notation") is None else read_notation(member(target, "notation", dict))
+    return Target(member(target, "name", str), classes, notation)

@@ -1,0 +1,186 @@
+"""From a file of any size to a file of predictions, a part at a time."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hornbeam.automl.any_model import as_table_model, shap_scale
+from hornbeam.automl.intervals import intervals
+from hornbeam.automl.model import TableModel
+from hornbeam.data.parts.blocks import rows_of
+from hornbeam.data.schema import Schema
+from hornbeam.data.table import Table
+from hornbeam.data.text.column import TextColumn
+from hornbeam.data.text.fitting import find_kind
+from hornbeam.data.text.identifiers import is_named_like_identifier, is_pandas_index
+from hornbeam.data.text.labels import fold
+from hornbeam.data.text.notes import Notes
+from hornbeam.data.text.reading import Reading
+from hornbeam.errors import listing, setting
+from hornbeam.interpret import shap_values
+from hornbeam.io.cells import new_reading, read_features
+from hornbeam.io.formats import as_path, check_output, read_parts, write_table
+from hornbeam.io.source import ReadOptions, Source, one_or_several
+from hornbeam.model.formats.feature_map import feature_name
+
+_PART_BYTES = 1 << 23
+_MOST_VALUES = 1 << 22  # in the output at one time, which SHAP values can make far wider than the input
+
+
+@dataclass(frozen=True)
+class Written:
+    rows: int
+    notes: list[str]
+    """What was carried over, left out or changed."""
+
+
+def predict_file(
+    model: Any,
+    table: Any,
+    output: str | os.PathLike[str],
+    *,
+    id_columns: Sequence[str] | None = None,
+    probabilities: bool = False,
+    shap: bool = False,
+    interval: float | None = None,
+    **options: Any,
+) -> Written:
+    """Write a prediction for each row of a file or frame to a CSV, TSV or Parquet file.
+
+        predict_file("claims.json", "test.csv", "submission.csv", id_columns=["id"])
+
+    ``model`` is a path, a Booster or an estimator, from Hornbeam or XGBoost. ``id_columns`` are copied to the output;
+    by default, those that are named like identifiers and are no features. ``interval`` is the coverage, such as 0.9,
+    of the columns ``lower`` and ``upper``. ``options`` are the flags for reading.
+    """
+    path = Path(output).expanduser()
+    check_output(path, filter(None, map(as_path, (model, table))))
+    described = as_table_model(model)
+    described.check_predicts(probabilities)
+    settings, schema = ReadOptions(**options), described.booster.model.schema
+    reading = new_reading(settings)
+    width = described.booster.model.forest.n_outputs * (schema.n_features if shap else 1)
+    n_rows, notes = 0, Notes()
+
+    def outputs() -> Iterator[pl.DataFrame]:
+        nonlocal n_rows, notes
+        for source in read_parts(table, settings, _PART_BYTES, schema):
+            notes = source.notes
+            carried = _carried(source, described, id_columns)
+            if carried and source.layout_flags and not _drop_empty_rows(source):
+                continue
+            n_rows += source.frame.height
+            features = read_for_model(source, schema, settings, reading, besides=carried)
+            step = max(_MOST_VALUES // width, 1)
+            for start in range(0, features.n_rows, step):
+                rows = rows_of(features, start, min(start + step, features.n_rows))
+                results = _results(described, rows, probabilities, shap, interval)
+                if clashes := [name for name in carried if name in results]:
+                    raise ValueError(
+                        f"the output has its own column {clashes[0]!r}, so that cannot be in {_id_setting()}"
+                    )
+                yield results.select(*(source.frame[name][start : start + step] for name in carried), pl.all())
+
+    written = write_table(outputs(), path)
+    scale = [f"A row's SHAP values and base value add up to {shap_scale(described)}."] if shap else []
+    return Written(n_rows, [*notes, *scale, *written])
+
+
+def read_for_model(
+    source: Source, schema: Schema, options: ReadOptions, reading: Reading, besides: Sequence[str]
+) -> Table:
+    """A part as a model reads it, with the user's word on top. Nameless features are its columns but ``besides``."""
+    names = _feature_names(schema)
+    if schema.names is None and not set(names) <= set(source.frame.columns):
+        names = _names_in_order(source, len(names), options, besides)
+    table = read_features(source, list(map(source.find, names)), options.applied_to(schema), reading)
+    table = replace(table, schema=schema)
+    is_blank = np.ones(table.n_rows, np.bool_)
+    for feature in range(schema.n_features):
+        is_blank &= np.isnan(table.values(feature))
+        if not is_blank.any():
+            return table
+    rows = source.rows.filter(is_blank)
+    source.notes.count("Predicted although every feature is missing", len(rows), rows.head(4).to_list())
+    return table
+
+
+def _drop_empty_rows(source: Source) -> int:
+    """Where rows have ids, one without any cell is a spacer and no record. Returns how many rows are left."""
+    if all(column.has_nulls() for column in source.frame):
+        is_used = source.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        source.notes.count("Empty rows are left out", len(is_used) - int(is_used.sum()))
+        source.keep_rows(is_used)
+    return source.frame.height
+
+
+def _feature_names(schema: Schema) -> list[str]:
+    return [feature_name(schema, feature) for feature in range(schema.n_features)]
+
+
+def _id_setting() -> str:
+    return setting("id_columns", flag="--id")
+
+
+def _names_in_order(source: Source, n_features: int, options: ReadOptions, besides: Sequence[str]) -> list[str]:
+    names = [name for name in source.frame.columns if name not in besides and not is_pandas_index(name)]
+    if len(names) != n_features:
+        raise ValueError(
+            f"the model's {n_features:,} features have no names, so the file must have just as many columns, in "
+            f"their order, but it has {len(names):,}: {listing(names)}; name the others in {_id_setting()}"
+        )
+    if source.layout_flags and options.skip_rows is None:
+        _refuse_numbers_as_names(names)
+    source.notes.append(f"The model's features have no names, and are taken to be {listing(names)}.")
+    return names
+
+
+def _refuse_numbers_as_names(names: list[str]) -> None:
+    """They are likely the first row of values, unless they count the columns, as pandas writes them."""
+    header = TextColumn.of_labels("the header", names)
+    if names != [str(position) for position in range(len(names))] and find_kind(header, Reading()).kind == "number":
+        raise ValueError(
+            f"the header holds numbers ({listing(names, 3)}); use {setting('no_header', True)} if they are the first "
+            f"row's values, or {setting('skip_rows', 0)} if they are names"
+        )
+
+
+def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None) -> list[str]:
+    if id_columns is not None:
+        return list(dict.fromkeys(map(source.find, one_or_several(id_columns))))
+    schema = model.booster.model.schema
+    used = {fold(name) for name in (model.target.name, *_feature_names(schema))}
+    if schema.names is None and source.frame.width == schema.n_features:
+        return []
+    names = [name for name in source.frame.columns if is_named_like_identifier(name) and fold(name) not in used]
+    if names:
+        source.notes.append(f"Columns copied to the output: {listing(names)}; {_id_setting()} chooses others.")
+    return names
+
+
+def _results(
+    model: TableModel, features: Table, probabilities: bool, shap: bool, interval: float | None
+) -> pl.DataFrame:
+    classes, n_outputs = model.target.classes, model.booster.model.forest.n_outputs
+    suffixes = [""] if n_outputs == 1 else [f"_{label}" for label in classes or range(n_outputs)]
+    if classes or n_outputs == 1:
+        results = model.predict(features, probabilities)
+    else:
+        results = pl.DataFrame(model.booster.inplace_predict(features), [f"prediction{end}" for end in suffixes])
+    if interval is not None:
+        ends = intervals(model.booster.model, features, results.to_series().to_numpy(), interval)
+        results = results.with_columns(lower=ends[:, 0], upper=ends[:, 1])
+    if not shap:
+        return results
+    values, base = shap_values(model.booster, features)
+    names = [f"shap{end}_{name}" for end in suffixes for name in _feature_names(features.schema)]
+    names += [f"base_value{end}" for end in suffixes]
+    if len(set(names)) < len(names):
+        raise ValueError("two SHAP columns would have one name, since a class's label and a column's name run together")
+    table = np.column_stack([values.reshape(features.n_rows, -1), base])
+    return results.hstack(pl.DataFrame(table, names, orient="row"))

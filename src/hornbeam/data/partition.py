@@ -1,0 +1,127 @@
+"""Deals row numbers to the two ends of a buffer: one at a time, or 16 at once where vectors can be compressed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import call_llvm, has_wide_vectors, intrinsic, signed, unsigned
+from hornbeam.runtime.jit.lazy_imports import types
+from hornbeam.runtime.simd.lanes import I32, Lanes
+
+RUN = 256
+_WIDTH = 16
+_Rows = NDArray[np.uint32]
+
+Rule = tuple[int, int, NDArray[np.uint32]]
+"""The codes that go right: the first and the length of a range. For a set, it holds all codes, and bits choose."""
+
+
+@helper
+def set_rule(levels: NDArray[np.uint32], n_levels: int, missing_right: bool, words: NDArray[np.uint32]) -> Rule:
+    """The rule for the bits of some levels, and for the code after them. ``words`` is written."""
+    last, bit = n_levels >> 5, n_levels & 31
+    for word in range(last + 1):
+        words[word] = levels[word] if word < len(levels) else 0
+    words[last] = words[last] & ((1 << bit) - 1) | signed(missing_right) << bit
+    return 0, n_levels + 1, words
+
+
+@helper
+def goes_right(code: int, rule: Rule, is_set: bool) -> int:
+    first, length, words = rule
+    if is_set:
+        return signed((words[unsigned(code >> 5)] >> (code & 31)) & 1)  # type: ignore[no-any-return]
+    return signed(unsigned(code - first) < unsigned(length))  # type: ignore[no-any-return]
+
+
+@helper
+def send_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows) -> int:
+    """Write each row at both ends of what is free, and keep one: no branch to mispredict. Counts the right."""
+    n_right, last = 0, len(target) - 1
+    for i in range(len(source)):
+        row = source[unsigned(i)]
+        target[unsigned(i - n_right)] = target[unsigned(last - n_right)] = row
+        n_right += goes_right(signed(column[row]), rule, is_set)
+    return n_right
+
+
+def _in_range(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) -> Lanes:
+    return Lanes(builder, builder.icmp_unsigned("<", (keys - first).value, keys.like(length)))
+
+
+def _in_set(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) -> Lanes:
+    """LLVM has no portable look-up in a vector. Only a processor that has this one reaches it."""
+    operands = [Lanes.load(builder, words, _WIDTH).value, (keys >> 5).value]
+    own = Lanes(builder, call_llvm(builder, "llvm.x86.avx512.permvar.si.512", keys.value.type, operands))
+    return ((own >> (keys & 31)) & 1) >= 1
+
+
+def _dealer(choose: Callable[..., Lanes]) -> Any:
+    """As ``send_rows``, for 16 rows from ``at``. The space from ``front`` to ``back`` is a multiple of 16."""
+
+    def define(_: Any, rows: Any, codes: Any, at: Any, rule: Any, target: Any, front: Any, back: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            def pointer(position: int, index: Any) -> Any:
+                array = context.make_array(signature.args[position])(context, builder, arguments[position])
+                return builder.gep(array.data, [index])
+
+            def compressed(mask: Lanes, rest: Any) -> Lanes:  # straight to memory would be very slow on Zen 4
+                name, operands = "llvm.experimental.vector.compress.v16i32", [numbers.value, mask.value, rest]
+                return Lanes(builder, call_llvm(builder, name, numbers.value.type, operands))
+
+            numbers, keys = (Lanes.load(builder, pointer(position, arguments[2]), _WIDTH) for position in (0, 1))
+            keys = Lanes(builder, builder.zext(keys.value, numbers.value.type))
+            first, length = (builder.trunc(builder.extract_value(arguments[3], i), I32) for i in range(2))
+            words = context.make_array(rule[2])(context, builder, builder.extract_value(arguments[3], 2)).data
+            chosen = choose(builder, keys, first, length, words)
+            rights = compressed(chosen, numbers.like(0))
+            both = compressed(~chosen, rights.shuffle(rights, range(_WIDTH)[::-1]).value)
+            both.store(pointer(4, arguments[5]))
+            both.store(builder.gep(pointer(4, arguments[6]), [I32(-_WIDTH)]))
+            return builder.ctpop(chosen.bits())
+
+        return types.int64(rows, codes, types.int64, rule, target, types.int64, types.int64), emit
+
+    return intrinsic(define)
+
+
+_deal_by_range, _deal_by_set = _dealer(_in_range), _dealer(_in_set)
+
+
+@helper
+def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[Any]) -> None:
+    if in_order:
+        own = column[rows[0] :]
+        for i in range(len(rows)):
+            codes[unsigned(i)] = own[unsigned(i)]
+    else:
+        for i in range(len(rows)):
+            codes[unsigned(i)] = column[rows[unsigned(i)]]
+
+
+@helper
+def send_many_rows(
+    column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows, codes: Any, in_order: bool
+) -> int:
+    """As ``send_rows``, in another order. ``in_order`` says that the rows' numbers follow one another."""
+    if not has_wide_vectors():
+        return send_rows(column, rule, is_set, source, target)
+    n_odd, is_large = len(source) % _WIDTH, is_set and rule[1] > 32 * _WIDTH
+    n_right = send_rows(column, rule, is_set, source[:n_odd], target)
+    for start in range(n_odd, len(source), RUN):
+        rows = source[start : start + RUN]
+        if is_large:
+            for i in range(len(rows)):
+                codes[unsigned(i)] = goes_right(signed(column[rows[unsigned(i)]]), rule, True)
+        else:
+            _gather(column, rows, in_order, codes)
+        for i in range(0, len(rows), _WIDTH):
+            front, back = start + i - n_right, len(source) - n_right
+            if is_set and not is_large:
+                n_right += _deal_by_set(rows, codes, i, rule, target, front, back)
+            else:
+                n_right += _deal_by_range(rows, codes, i, (1, 1, rule[2]) if is_set else rule, target, front, back)
+    return n_right

@@ -1,0 +1,40 @@
+"""An estimator's ``fit`` on one worker."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.collective import empty_matrix
+from hornbeam.distributed.jobs.job import Trained
+from hornbeam.distributed.jobs.share import Share
+from hornbeam.sklearn.hold_out import hold_out
+from hornbeam.sklearn.model import Target, XGBModel
+from hornbeam.sklearn.sets import Fields
+
+FIT_SETTINGS = ("verbose", "xgb_model", "feature_weights", "eval_metric", "early_stopping_rounds", "callbacks")
+"""The arguments of ``fit`` that are not data."""
+
+
+class FitsShares(XGBModel):
+    """Put before an estimator among the bases, it takes its rows from shares."""
+
+    def _fit_shares(self, watched: Sequence[int], settings: Mapping[str, Any], shares: Sequence[Share]) -> Trained:
+        """Train on the first share, and score those at the positions ``watched``."""
+        labels = [share.take_labels() for share in shares]
+        data = {"X": list(zip(shares, labels, strict=True)), "y": labels[0], "eval_set": watched or None}
+        XGBModel._fit(self, dict.fromkeys(FIT_SETTINGS) | dict(settings) | data)
+        return Trained(self.get_booster(), getattr(self, "evals_result_", {}))
+
+    def _matrices(self, arguments: Mapping[str, Any], target: Target, values: Fields) -> tuple[DMatrix, list[DMatrix]]:
+        options = {"missing": self.missing, "feature_types": self.feature_types}
+        (own, _), *others = arguments["X"]
+        feature_weights = self._setting("feature_weights", arguments)
+        matrices = [own.take_matrix(label=target.label, feature_weights=feature_weights, **options)]
+        matrices += [share.take_matrix(label=target.encode(labels), **options) for share, labels in others]
+        kept, watched = matrices[0], [matrices[position] for position in arguments["eval_set"] or ()]
+        if self.validation_fraction is None:
+            return kept, watched
+        if not kept.num_row():
+            return empty_matrix(), [*watched, empty_matrix()]
+        kept, held = hold_out(kept, self.validation_fraction, values.get("seed", 0), target.classes is not None)
+        return kept, [*watched, held]

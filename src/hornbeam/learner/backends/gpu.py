@@ -1,0 +1,40 @@
+"""All that the rest of the package asks of a GPU."""
+
+from functools import partial
+from typing import Any
+
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.table import Table
+from hornbeam.learner.backends.cpu import Processor
+from hornbeam.learner.gpu.binned import bin_table
+from hornbeam.learner.gpu.device import Device
+from hornbeam.learner.gpu.gradients import DeviceGradients, HostGradients
+from hornbeam.learner.gpu.grow.rows import GpuRows
+from hornbeam.learner.gpu.predictor import DeviceMargins, run_trees
+from hornbeam.learner.gpu.shap import fill_values
+from hornbeam.learner.growth.grower import Grower
+from hornbeam.learner.objectives.base import Floats, Gradients, Objective, Targets
+from hornbeam.runtime.parallel.team import Team
+
+
+class GpuProcessor(Processor):
+    """Making one raises a ``ValueError`` if there is no GPU to use."""
+
+    def __init__(self) -> None:
+        self._device = device = Device()
+        self.run_trees, self.fill_shap = partial(run_trees, device=device), partial(fill_values, device=device)
+        self.running_margins = partial(DeviceMargins, device=device)
+        self.copy_in = device.copy_in
+        self.on_host = device.download
+
+    def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
+        return bin_table(table, weights, max_bin, self._device, threads)
+
+    def grower(self, binned: Binned, threads: Team) -> Grower:
+        return Grower(binned, threads, partial(GpuRows, device=self._device), self._device)
+
+    def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
+        needs_float64 = targets.offset is not None and objective.link_task is not None
+        if objective.row_by_row and not needs_float64:
+            return DeviceGradients(objective, margins, targets, self._device)
+        return HostGradients(objective, margins, targets, self._device)

@@ -1,0 +1,146 @@
+"""Objectives and metrics that the user has written. They see (rows,) or (rows, outputs) arrays, on the host."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.errors import unsupported
+from hornbeam.learner.boosting.start import base_margins, checked_labels
+from hornbeam.learner.objectives import base
+from hornbeam.learner.objectives.base import Floats
+from hornbeam.learner.params.parse import Params
+from hornbeam.model.forest import Forest
+from hornbeam.model.model import Model
+from hornbeam.objective import Objective, TreeObjective
+from hornbeam.runtime.parallel.reducer import Reducer
+
+UserObjective = Callable[[NDArray[Any], DMatrix], tuple[Any, Any]] | Objective
+UserMetric = Callable[[NDArray[Any], DMatrix], Any]
+"""It returns (name, value), or a list of such pairs."""
+
+
+def by_row(values: Floats) -> Floats:
+    """A copy of (outputs, rows) values, in the shape that ``predict`` gives."""
+    return np.array(values[0] if len(values) == 1 else values.T, order="C")
+
+
+def whole_margins(margins: Floats, forest: Forest) -> Floats:
+    """The margins that training keeps, with the forest's offset put back."""
+    return margins if forest.offset is None else margins + forest.offset[:, None]
+
+
+def stand_in_labels(matrix: DMatrix, params: Params, n_outputs: int | None) -> Floats | None:
+    """Zeros, if the labels do not suit the named objective and no built-in metric reads them.
+
+    A custom objective may then use them as it likes, as when it fits a mean and a spread to one column.
+    """
+    if params.metrics or params.objective.takes_bounds:
+        return None
+    try:
+        checked_labels(matrix.info, params.objective, n_outputs)
+        is_unsuited = False
+    except ValueError:
+        is_unsuited = True
+    n_columns = 1 if params.objective.n_classes else params.objective.n_outputs or n_outputs or 1
+    return np.zeros((n_columns, matrix.num_row()), np.float32) if params.reducer.any(is_unsuited) else None
+
+
+class CustomObjective:
+    """A user's objective on one matrix, in one round."""
+
+    def __init__(self, function: UserObjective, matrix: DMatrix, iteration: int) -> None:
+        if not callable(function):
+            raise ValueError(f"a custom objective must be a function, not {function!r}; names go in params")
+        self._function, self._matrix, self._iteration = function, matrix, iteration
+
+    def gradients(self, margins: Floats, round_number: int) -> list[NDArray[np.float32]]:
+        """Finite gradients and hessians, for margins of the same (outputs, rows) shape."""
+        results = self._call(margins)
+        for kind, values in zip(("gradient", "hessian"), results, strict=True):
+            if not (finite := np.isfinite(values)).all():
+                row, output = np.argwhere(~finite.T)[0]
+                raise ValueError(
+                    f"round {round_number}: the custom objective gave the {kind} {values[output, row]} for row {row}, "
+                    f"whose margin is {margins[output, row]:g}; it must give values that are finite in float32"
+                )
+        return results
+
+    def _call(self, margins: Floats) -> list[NDArray[np.float32]]:
+        function, arguments = self._function, (by_row(margins), self._matrix)
+        pair = function(self._iteration, *arguments) if isinstance(function, Objective) else function(*arguments)
+        try:
+            gradient, hessian = pair
+        except (TypeError, ValueError):
+            raise ValueError(f"a custom objective must return (gradient, hessian), not {pair!r:.60}") from None
+        if isinstance(function, TreeObjective) and function.split_grad(self._iteration, gradient, hessian) is not None:
+            raise unsupported("separate gradients for splits; let split_grad return None")
+        return [_by_output("gradient", gradient, margins.shape), _by_output("hessian", hessian, margins.shape)]
+
+    def choose_start(self, model: Model, objective: base.Objective) -> Model:
+        """A new model at its estimated base score, or at XGBoost's 0.5 if this loss is flatter there.
+
+        The estimate suits a margin on the scale of the named objective, and the user's may have another.
+        """
+        if base_margins(model, self._matrix.info.base_margin) is not None:
+            return model
+        half = np.full_like(model.base_score, 0.5)
+        plain = replace(model, forest=Forest(objective.to_margin(half).astype(np.float32)), base_score=half)
+        return min(model, plain, key=lambda each: self._slope(each, objective.reducer))
+
+    def _slope(self, model: Model, reducer: Reducer) -> float:
+        forest = model.forest
+        margins = whole_margins(np.repeat(forest.intercept[:, None], self._matrix.num_row(), axis=1), forest)
+        with np.errstate(all="ignore"):
+            slope = np.abs(reducer.total(self._call(margins)[0].sum(axis=1, dtype=np.float64))).sum()
+        return float(slope) if np.isfinite(slope) else np.inf
+
+
+def _by_output(kind: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    n_outputs, n_rows = shape
+    with np.errstate(over="ignore"):
+        values = np.asarray(given, np.float32)
+    if values.shape not in ((n_rows, n_outputs), (n_rows * n_outputs,), (n_rows * n_outputs, 1)):
+        expected = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
+        raise ValueError(f"the custom {kind} has the shape {values.shape}, but the margins have {expected}")
+    return np.ascontiguousarray(values.reshape(n_rows, n_outputs).T)
+
+
+def custom_scores(metric: UserMetric, predictions: Floats, matrix: DMatrix) -> dict[str, float]:
+    """What a user's metric says of some predictions, by name."""
+    result = metric(predictions, matrix)
+    try:
+        pairs = [result] if isinstance(result[0], str) else result
+        return {str(name): float(value) for name, value in pairs}
+    except (TypeError, ValueError, LookupError):
+        raise ValueError(f"a custom metric must return (name, number) or a list of them, not {result!r:.60}") from None
+
+
+def find_directions(metric: UserMetric, like: Floats, matrix: DMatrix, raw: bool) -> dict[str, bool]:
+    """Whether higher is better, for each score that tells predictions near the labels from the same ones shuffled.
+
+    ``like`` is a real prediction, and ``raw`` says whether it is a margin.
+    """
+    directions: dict[str, bool] = {}
+    with suppress(ValueError, ArithmeticError), warnings.catch_warnings(action="ignore"):
+        good = _near_labels(matrix.get_label(), like, raw)
+        shuffled = np.random.default_rng(0).permutation(good)
+        better, worse = (custom_scores(metric, values, matrix) for values in (good, shuffled))
+        for name, score in better.items():
+            if abs(score - worse[name]) > 1e-5 * abs(score):
+                directions[name] = score > worse[name]
+    return directions
+
+
+def _near_labels(labels: Floats, like: Floats, raw: bool) -> Floats:
+    if labels.shape != like.shape:  # classes, or several estimates of one label
+        is_class = np.isin(labels, np.arange(like.shape[-1])).all()
+        labels = labels[:, None] == np.arange(like.shape[-1]) if is_class else np.resize(labels, like.T.shape).T
+    if np.isin(labels, (0, 1)).all() and (raw or (like % 1).any()):  # short of certainty, where logarithms fail
+        return np.asarray(4.0 * labels - 2 if raw else 0.8 * labels + 0.2 * labels.mean(), like.dtype)
+    return labels.astype(like.dtype)

@@ -1,0 +1,194 @@
+"""Training with dropout, at a cost that follows the dropped trees and not the whole forest."""
+
+import math
+from dataclasses import replace
+from itertools import compress, count
+from operator import is_not
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.learner.boosting.custom import CustomObjective
+from hornbeam.learner.boosting.tracked import TrackedSet
+from hornbeam.learner.boosting.trainer import Trainer
+from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.model.dropout import reweighted, weights_of
+from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.tree import LEAF, Tree
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import load_at, unsigned
+from hornbeam.runtime.jit.struct import Array, Float, Int, Struct, address_of
+from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.team import Team
+
+_MOST_KEPT_BYTES = 1 << 30  # past this, a set walks its later trees again whenever their weights change
+_GRID_BITS = 36  # below the first tree's largest leaf. That leaves float64 17 bits above it
+_BLOCK_ROWS = 4096  # their sums stay in the first cache while every changed tree is added
+_LOOKUPS_IN_A_TURN = 1 << 26
+
+_SHOWN_TREE = np.dtype(
+    [
+        ("leaves", "i8"),  # the address of each row's leaf, counted among the leaves; 0 if they are not kept
+        ("leaf_bytes", "i8"),  # 1, 2 or 4
+        ("values", "i8"),  # the address of the leaves' (width, n_leaves) float32 values
+        ("n_leaves", "i8"),
+        ("width", "i8"),
+        ("output", "i8"),
+        ("weight", "f8"),  # at which the tree is in the sums
+    ]
+)
+
+
+class _Reweighting(Struct):
+    """Brings some trees to new weights in ``sums``. An item is a block of rows."""
+
+    trees = Array(_SHOWN_TREE)
+    new_weights = Array(np.float64)
+    unit = Float()  # of the grid
+    first_item = Int()
+    changes = Array(np.float64, 2)  # (workers, leaves), for the task's own use
+    sums = Array(np.float64, 2)  # (outputs, rows), written
+
+
+@helper
+def _add_by_leaf(address: int, kind: Any, size: int, changes: NDArray[np.float64], sums: NDArray[np.float64]) -> None:
+    """Add each row's change. The rows' leaves lie at ``address``, as integers of a ``kind`` that has ``size`` bytes."""
+    for row in range(len(sums)):
+        sums[unsigned(row)] += changes[unsigned(load_at(address, size * row, kind))]
+
+
+@task
+def _reweight(state: _Reweighting, item: int, worker: int) -> None:
+    start, changes = (state.first_item + item) * _BLOCK_ROWS, state.changes[worker]
+    for position in range(len(state.trees)):
+        tree = state.trees[position]
+        old, new = tree.weight / state.unit, state.new_weights[position] / state.unit
+        leaves = tree.leaves + tree.leaf_bytes * start
+        for line in range(tree.width):
+            for leaf in range(tree.n_leaves):
+                value = np.float64(load_at(tree.values, 4 * (line * tree.n_leaves + leaf), np.float32))
+                changes[unsigned(leaf)] = (np.rint(value * new) - np.rint(value * old)) * state.unit
+            sums = state.sums[tree.output + line, start : start + _BLOCK_ROWS]
+            if tree.leaf_bytes == 1:
+                _add_by_leaf(leaves, np.uint8, 1, changes, sums)
+            elif tree.leaf_bytes == 2:
+                _add_by_leaf(leaves, np.uint16, 2, changes, sums)
+            else:
+                _add_by_leaf(leaves, np.uint32, 4, changes, sums)
+
+
+class ReweightedSet(TrackedSet):
+    """Keeps each row's leaf in each tree, so that a change of weight is one look-up a row.
+
+    Weighted leaves are rounded to a grid on which float64 sums are exact. The margins thus depend on
+    the trees and not on their history, and a reloaded model trains on identically.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._start = self.margins.copy()
+        self._reweighting = _Reweighting(sums=np.zeros(self.margins.shape))
+        self._numbers = np.empty_like(self.margins[:1])
+        self._shown: list[Tree] = []
+        self._records = np.zeros(0, _SHOWN_TREE)  # one for each shown tree, and then spare ones
+        self._kept: list[NDArray[Any]] = []  # the arrays whose addresses the records hold
+        self._kept_bytes = 0
+        self._unit = 0.0
+
+    def follow(self, matrix: DMatrix) -> RunningMargins:
+        if self._running is None:
+            self._running = matrix.running_margins(self._model.schema, self._numbers, self._processor)
+        return self._running
+
+    def catch_up(self, matrix: DMatrix, threads: Team) -> None:
+        self.follow(matrix)
+        trees = self._model.forest.trees
+        self.show(trees, list(compress(count(), map(is_not, trees, self._shown))), threads)
+
+    def show(self, trees: list[Tree], changed: list[int], threads: Team) -> None:
+        """Make the margins those of ``trees``: the trees shown last, some with other weights, and any later ones."""
+        added = range(len(self._shown), len(trees))
+        self._shown = trees[:]
+        for position in added:
+            self._add_record(position, threads)
+        positions = [*changed, *added]
+        self.reweight(positions, weights_of([trees[i] for i in positions]), threads)
+
+    def reweight(self, positions: list[int], weights: NDArray[np.float64], threads: Team) -> None:
+        """Put some of the shown trees into the margins at other weights."""
+        records = self._records.take(positions)
+        is_kept = records["leaves"] != 0
+        self._apply(records.compress(is_kept), weights[is_kept], threads)
+        for i in np.flatnonzero(~is_kept).tolist():
+            leaves = self._find_leaves(self._shown[positions[i]], threads)
+            records["leaves"][i] = address_of(leaves)
+            self._apply(records[i : i + 1], weights[i : i + 1], threads)
+        self._records["weight"][positions] = weights
+        np.add(self._start, self._reweighting.sums, out=self.margins, casting="same_kind")
+
+    def _add_record(self, position: int, threads: Team) -> None:
+        """Describe a new tree, which is not yet in the sums."""
+        tree = self._shown[position]
+        values = np.ascontiguousarray(tree.values[tree.nodes["left"] == LEAF].T, np.float32)
+        self._kept.append(values)
+        if not self._unit and values.any():
+            self._unit = math.ldexp(1, math.frexp(np.abs(values).max())[1] - _GRID_BITS)
+        width, n_leaves = values.shape
+        leaf_bytes = np.min_scalar_type(n_leaves - 1).itemsize
+        leaves_address = 0
+        if self._kept_bytes + leaf_bytes * self._numbers.size <= _MOST_KEPT_BYTES:
+            self._kept.append(leaves := self._find_leaves(tree, threads))
+            self._kept_bytes += leaves.nbytes
+            leaves_address = address_of(leaves)
+        if position == len(self._records):
+            self._records = np.concatenate([self._records, np.zeros(position + 1, _SHOWN_TREE)])
+        self._records[position] = leaves_address, leaf_bytes, address_of(values), n_leaves, width, tree.output, 0.0
+
+    def _find_leaves(self, tree: Tree, threads: Team) -> NDArray[Any]:
+        """Each row's leaf, counted among the leaves. It is the margin of a tree whose values are those counts."""
+        assert self._running is not None
+        counts = np.cumsum(tree.nodes["left"] == LEAF) - 1
+        numbered = replace(tree, values=counts.astype(np.float32)[:, None], output=0, weight=1.0)
+        self._numbers.fill(0)
+        self._running.add([numbered], self._model.forest.precise, threads)
+        return np.asarray(self._numbers[0].astype(np.min_scalar_type(counts[-1])))
+
+    def _apply(self, records: NDArray[Any], weights: NDArray[np.float64], threads: Team) -> None:
+        if not len(records) or not self._unit:  # without a unit, all leaves so far are 0
+            return
+        state = self._reweighting
+        state.trees = records
+        state.new_weights = weights
+        state.unit = self._unit
+        state.changes = np.empty((threads.size, records["n_leaves"].max()))
+        first_share = max(_LOOKUPS_IN_A_TURN // (_BLOCK_ROWS * int(records["width"].sum())), 1)
+        run_in_turns(threads, _reweight, state, -(-self._numbers.size // _BLOCK_ROWS), first_share)
+
+
+class DropoutTrainer(Trainer):
+    """Fits each round to the margins of the trees that are not dropped."""
+
+    _set_kind = ReweightedSet
+    training_set: ReweightedSet
+
+    def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
+        forest = self.model.forest
+        self._dropped = self._params.dropout.choose(forest, settings.seed)
+        if self._dropped:
+            self.training_set.reweight(self._dropped, np.zeros(len(self._dropped)), self._threads)
+            self._pass_margins_on()
+        super().add_round(settings, custom)
+
+    def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
+        forest = self.model.forest
+        of_old, of_new = self._params.dropout.factors(len(self._dropped), settings.learning_rate)
+        trees = reweighted(trees, range(len(trees)), of_new)
+        forest.trees = reweighted(forest.trees, self._dropped, of_old)
+        forest.add_round(trees)
+        self.training_set.show(forest.trees, self._dropped, self._threads)
+        self._pass_margins_on()
+
+    def _pass_margins_on(self) -> None:
+        self._processor.copy_in(self._gradients.margins, self.training_set.margins)

@@ -1,0 +1,76 @@
+"""A labelled matrix whose margins follow a growing forest."""
+
+import numpy as np
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.learner.backends.choice import processor_for
+from hornbeam.learner.boosting.start import base_margins, checked_labels, less_offset
+from hornbeam.learner.metrics.base import Metric, Scorer, Truth
+from hornbeam.learner.objectives.base import Floats, Link
+from hornbeam.learner.params.parse import Params
+from hornbeam.model.model import Model
+from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.runtime.parallel.team import Team
+
+
+class TrackedSet:
+    """``margins`` holds the sum of the forest's first ``n_trees`` trees. It keeps no hold on the matrix."""
+
+    def __init__(self, model: Model, params: Params, matrix: DMatrix, labels: Floats | None = None) -> None:
+        """``labels`` saves checking them again, if the caller has."""
+        forest, info = model.forest, matrix.info
+        if labels is None:
+            labels = checked_labels(info, params.objective, forest.n_outputs)
+        groups = info.group_starts, info.group_order
+        offset = params.objective.label_offset(forest.offset)
+        self.truth = Truth(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
+        self.margins, given = (
+            np.empty((forest.n_outputs, info.n_rows), np.float32),
+            base_margins(model, info.base_margin),
+        )
+        self.margins[:] = forest.intercept[:, None] if given is None else given
+        self.n_trees = 0
+        self._model, self._objective = model, params.objective
+        self._info, self._schema = info, matrix.schema
+        self._processor = processor_for(params.device)
+        self._running: RunningMargins | None = None
+        self._link: Link | None = None
+        self._scorers: dict[str, Scorer] = {}
+
+    def describes(self, matrix: DMatrix) -> bool:
+        """Whether this was made from the matrix, and nothing has been set on it since."""
+        return matrix.info is self._info and matrix.schema is self._schema
+
+    def follow(self, matrix: DMatrix) -> RunningMargins:
+        """Get ready to walk trees over the features, which must suit the model."""
+        if self._running is None:
+            self._running = matrix.running_margins(self._model.schema, self.margins, self._processor)
+        return self._running
+
+    def catch_up(self, matrix: DMatrix, threads: Team) -> None:
+        """Add the trees that are not yet in the margins."""
+        forest = self._model.forest
+        if self.n_trees < len(forest.trees):
+            self.follow(matrix).add(forest.trees[self.n_trees :], forest.precise, threads)
+            self.n_trees = len(forest.trees)
+
+    def bind(self, metrics: tuple[Metric, ...]) -> list[Scorer]:
+        """Get ready to score, which fails if the labels do not suit a metric."""
+        for metric in metrics:
+            if metric.name not in self._scorers:
+                self._scorers[metric.name] = metric.bind(self._predictions_for(metric), self.truth)
+        return [self._scorers[metric.name] for metric in metrics]
+
+    def _predictions_for(self, metric: Metric) -> Floats:
+        objective = self._objective
+        if objective.link_task is None or (objective.predicts_margins and not metric.needs_probabilities):
+            return self.margins
+        self._link = self._link or objective.link(objective.link_task, self.margins, self.truth.offset)
+        return self._link.outputs
+
+    def score(self, metrics: tuple[Metric, ...], threads: Team) -> list[float]:
+        """Each metric's value for the margins as they are."""
+        scorers = self.bind(metrics)
+        if self._link is not None:
+            self._link.run(threads)
+        return [scorer(threads) for scorer in scorers]

@@ -1,0 +1,97 @@
+"""A table as bin codes on the device, with the cuts that the CPU would choose.
+
+Features of one byte lie 32 to a *tile*, by row for histograms and again by column for partitions.
+Features of two bytes lie by column only. Nothing is bundled: a GPU adds to 32 features at once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
+from hornbeam.data.binning.cuts import choose_cuts
+from hornbeam.data.binning.layout import FEATURE, NARROW, WIDE
+from hornbeam.data.table import Table
+from hornbeam.learner.gpu.device import Device, DeviceArray
+from hornbeam.learner.gpu.survey import survey
+from hornbeam.learner.gpu.table import DeviceTable, Values, compared_value
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import signed
+from hornbeam.runtime.jit.struct import Array
+from hornbeam.runtime.parallel.team import Team
+
+TILE_FEATURES = 32
+TILE_WORDS = TILE_FEATURES // 4
+
+
+class DeviceCodes(NamedTuple):
+    words: DeviceArray
+    """(tiles, rows, words) of uint32."""
+
+    narrow_columns: DeviceArray
+    wide_columns: DeviceArray
+
+
+class _Encoder(Values):
+    narrow = Array(FEATURE)
+    wide = Array(FEATURE)
+    thresholds = Array(np.float64)
+    weights = Array(np.float32)
+    level_is_seen = Array(np.uint8)
+    words = Array(np.uint32, 3)
+    narrow_columns = Array(np.uint8, 2)
+    wide_columns = Array(np.uint16, 2)
+
+
+def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, device: Device, team: Team) -> Binned:
+    """As the CPU's ``bin_table``, but the codes are made on the device and stay there."""
+    schema, n_rows, values = table.schema, table.n_rows, DeviceTable(table, device, team)
+    row_weights = device.upload(np.empty(0, np.float32) if weights is None else weights)
+    numeric = np.setdiff1d(np.arange(schema.n_features), list(schema.categories))
+    cuts = choose_cuts(table, survey(values, numeric, row_weights, max_bin, device, team))
+    check_row_count(table)
+    layout, thresholds = plan_cells(table, cuts, None)
+    narrow, wide = (layout.features[layout.features["storage"] == kind] for kind in (NARROW, WIDE))
+    codes = DeviceCodes(
+        device.empty((-(-len(narrow) // TILE_FEATURES), n_rows, TILE_WORDS), np.uint32),
+        device.empty((len(narrow), n_rows), np.uint8),
+        device.empty((len(wide), n_rows), np.uint16),
+    )
+    encoder = _Encoder(values, cuts.precise, weights=row_weights, **codes._asdict())
+    encoder.narrow, encoder.wide, encoder.thresholds = map(device.upload, (narrow, wide, thresholds))
+    encoder.level_is_seen = device.zeros(len(thresholds), np.uint8)
+    device.run(_encode, encoder, codes.words.size + codes.wide_columns.size)
+    return Binned(schema, n_rows, cuts, layout, thresholds, device.download(encoder.level_is_seen), codes)
+
+
+@helper
+def _code(state: _Encoder, features: NDArray[np.void], column: int, row: int) -> Any:
+    feature = features[column]
+    value = compared_value(state, feature.index, row)
+    if value != value:
+        return signed(feature.n_bins)
+    if feature.categorical:
+        if len(state.weights) == 0 or state.weights[row] > 0:
+            state.level_is_seen[feature.cell + signed(value)] = 1
+        return signed(value)
+    low, high = 0, feature.n_bins - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if state.thresholds[feature.cell + middle] <= value else (low, middle)
+    return low
+
+
+@task
+def _encode(state: _Encoder, item: int, worker: int) -> None:
+    """An item is a word of a tile, or after those a code of a wide column."""
+    if item >= state.words.size:
+        column, row = divmod(item - state.words.size, state.n_rows)
+        state.wide_columns[column, row] = _code(state, state.wide, column, row)
+        return
+    (tile, row), at, word = divmod(item // TILE_WORDS, state.n_rows), item % TILE_WORDS, 0
+    first = TILE_FEATURES * tile + 4 * at
+    for column in range(first, min(first + 4, len(state.narrow))):
+        code = state.narrow_columns[column, row] = _code(state, state.narrow, column, row)
+        word |= code << 8 * (column - first)
+    state.words[tile, row, at] = word

@@ -1,0 +1,130 @@
+"""The GPU's memory and launches, through CuPy. All work goes to the current stream, in order."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hornbeam.learner.gpu.block import Kernel, task_kernel
+from hornbeam.learner.gpu.ptx import ENTRY, LEAST_CAPABILITY, ptx_of
+from hornbeam.runtime.jit.decorators import Task
+from hornbeam.runtime.jit.struct import Struct
+from hornbeam.runtime.parallel.team import Team
+
+DeviceArray = Any
+"""A CuPy array. One of records has a last axis more, which holds each record's bytes."""
+
+_FEW_ITEMS = 1 << 16  # these go a warp to a block, to reach every multiprocessor
+_WARP = 32
+_STAGED_BYTES, _PIECE_BYTES, _MOST_COPIERS = 32 << 20, 4 << 20, 12
+
+
+class Device:
+    """The current CUDA device."""
+
+    def __init__(self) -> None:
+        try:
+            import cupy
+        except ImportError as error:
+            raise ValueError("device='cuda' needs CuPy: install Hornbeam's 'cuda13' or 'cuda12' extra") from error
+        try:
+            capability = int(cupy.cuda.Device().compute_capability)
+        except RuntimeError as error:
+            raise ValueError(f"device='cuda' was asked for, but no GPU can be used: {error}") from error
+        if capability < LEAST_CAPABILITY:
+            raise ValueError(f"the GPU has compute capability {capability / 10}; {LEAST_CAPABILITY / 10} is needed")
+        self._cupy = cupy
+        self._loaded: dict[tuple[Kernel, type], Any] = {}
+        self.n_processors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        shape, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
+        try:
+            return self._cupy.empty(*(((*shape, dtype.itemsize), np.uint8) if dtype.names else (shape, dtype)))
+        except MemoryError:
+            raise MemoryError(
+                f"the GPU has too little memory: {np.prod(shape) * dtype.itemsize / 2**20:,.0f} MiB more are needed "
+                f"and {self.free_bytes() / 2**20:,.0f} MiB are free; use fewer rows or columns, or device='cpu'"
+            ) from None
+
+    def free_bytes(self) -> int:
+        """What can still be allocated, within the limit of CuPy's pool if it has one."""
+        pool = self._cupy.get_default_memory_pool()
+        free = self._cupy.cuda.Device().mem_info[0] + pool.free_bytes()
+        return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+    def clear(self, array: DeviceArray) -> None:
+        array.data.memset_async(0, array.nbytes)
+
+    def copy_in(self, target: DeviceArray, source: NDArray[Any]) -> None:
+        """Write a contiguous array to the start of one on the device. The source is free again on return."""
+        target.data.copy_from_host_async(source.ctypes.data, source.nbytes)
+
+    def copy_out(self, target: NDArray[Any], source: DeviceArray) -> None:
+        """Fill a contiguous array from the start of one on the device, once all work so far is done."""
+        source.data.copy_to_host_async(target.ctypes.data, target.nbytes)
+        self._cupy.cuda.get_current_stream().synchronize()
+
+    def launch(self, kernel: Kernel, state: Struct, n_blocks: int, n_threads: int = 0, n_items: int = 0) -> None:
+        """Start a kernel on the state as it now is."""
+        if n_blocks:
+            function = self._loaded.get((kernel, type(state))) or self._load(kernel, type(state))
+            size = n_threads or kernel.n_threads
+            function((n_blocks,), (size,), (state.record, n_items, size), shared_mem=kernel.shared_bytes)
+
+    def _load(self, kernel: Kernel, state: type[Struct]) -> Any:
+        with tempfile.TemporaryDirectory() as folder:  # CuPy takes PTX only from a file
+            path = Path(folder, "kernel.ptx")
+            path.write_bytes(ptx_of(kernel, state))
+            function = self._cupy.RawModule(path=str(path)).get_function(ENTRY)
+        function.max_dynamic_shared_size_bytes = kernel.shared_bytes
+        self._loaded[kernel, state] = function
+        return function
+
+    def run(self, work: Task, state: Struct, n_items: int) -> None:
+        """Start a CPU task with a thread for each item."""
+        kernel = task_kernel(work)
+        size = min(kernel.n_threads, _WARP) if n_items < _FEW_ITEMS else kernel.n_threads
+        self.launch(kernel, state, -(-n_items // size), size, n_items)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def upload(self, array: NDArray[Any], team: Team | None = None) -> DeviceArray:
+        copy, array = self.empty(array.shape, array.dtype), np.ascontiguousarray(array)
+        if team and array.nbytes > _STAGED_BYTES:
+            self._stage(array, copy, team, inward=True)
+        else:
+            self.copy_in(copy, array)
+        return copy
+
+    def download(self, array: DeviceArray, team: Team | None = None) -> NDArray[Any]:
+        copy = np.empty(array.shape, array.dtype)
+        if team and array.nbytes > _STAGED_BYTES:
+            self._stage(copy, array, team, inward=False)
+        else:
+            self.copy_out(copy, array)
+        return copy
+
+    def _stage(self, array: NDArray[Any], twin: DeviceArray, team: Team, inward: bool) -> None:
+        """Copy through a pinned buffer per thread: three times as fast as the driver's single one."""
+        cuda, memory, n_threads = self._cupy.cuda, array.reshape(-1).view(np.uint8), min(team.size, _MOST_COPIERS)
+        cuda.get_current_stream().synchronize()
+
+        def copy_share(thread: int) -> None:
+            with twin.device, cuda.Stream(non_blocking=True) as stream:
+                pinned = np.frombuffer(cuda.alloc_pinned_memory(_PIECE_BYTES), np.uint8, _PIECE_BYTES)
+                for start in range(thread * _PIECE_BYTES, len(memory), n_threads * _PIECE_BYTES):
+                    piece, there = memory[start : start + _PIECE_BYTES], twin.data + start
+                    if inward:
+                        pinned[: len(piece)] = piece
+                    (there.copy_from_host_async if inward else there.copy_to_host_async)(pinned.ctypes.data, len(piece))
+                    stream.synchronize()
+                    if not inward:
+                        piece[:] = pinned[: len(piece)]
+
+        team.map(copy_share, range(n_threads))

@@ -1,0 +1,98 @@
+"""Sends rows to their children, and at last adds the leaves to their margins."""
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.binning.layout import NARROW
+from hornbeam.learner.gpu.block import Block, add_to, device_kernel, sync
+from hornbeam.learner.gpu.grow.buffers import Buffers, chunk_of
+from hornbeam.learner.growth.fixed_point import LOW_HALF
+from hornbeam.model.tree import LEAF
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import signed, unsigned
+
+CHUNK_ROWS = 4096
+_RUN = 8  # rows that stay together, so that later reads of their data share cache lines
+_N_RUNS = CHUNK_ROWS // _RUN
+_ROWS, _SIDES, _SORTED = 4, 4 + CHUNK_ROWS, 4 + 2 * CHUNK_ROWS  # in shared memory, after two words of 64 bits
+
+
+@helper
+def _code(state: Buffers, feature: Any, row: Any) -> int:
+    column = unsigned(feature.column)
+    return signed(state.narrow_columns[column, row] if feature.storage == NARROW else state.wide_columns[column, row])  # type: ignore[no-any-return]
+
+
+@helper
+def _goes_right(state: Buffers, entry: Any, n_bins: int, code: int) -> bool:
+    node = entry.node
+    if code == n_bins:
+        return not node.missing_left
+    if node.categorical:
+        return bool(state.sets[node.set_start + (code >> 5)] >> (code & 31) & 1)
+    return bool(code > entry.work.split.bin)
+
+
+@helper
+def _fetch(column: Any, source: Any, first: int, ints: Any) -> None:
+    """Bring every 512th row and its code to shared memory, four at a time, so that the waits overlap."""
+    last = np.uint32(len(source) - 1)
+    for at in range(first, len(source), 4 * _N_RUNS):
+        places = np.uint32(at), np.uint32(at + _N_RUNS), np.uint32(at + 2 * _N_RUNS), np.uint32(at + 3 * _N_RUNS)
+        a, b, c, d = (
+            source[places[0]],
+            source[min(places[1], last)],
+            source[min(places[2], last)],
+            source[min(places[3], last)],
+        )
+        for place, row, code in zip(places, (a, b, c, d), (column[a], column[b], column[c], column[d])):  # noqa: B905
+            ints[_ROWS + signed(place)], ints[_SIDES + signed(place)] = row, code
+
+
+@device_kernel(_N_RUNS, 4 * (_SORTED + CHUNK_ROWS))
+def partition(state: Buffers, block: Block) -> None:
+    """A block is a chunk. It sorts its rows by side in shared memory, then claims room at both ends of the node."""
+    number, start, stop = chunk_of(state, block.index)
+    entry, ints, count = state.entries[number], block.ints, stop - start
+    source, target = state.rows[entry.work.depth & 1, start:stop], state.rows[1 - (entry.work.depth & 1), entry.start :]
+    if block.thread == 0:
+        ints[0] = ints[1] = 0
+    feature = state.features[entry.work.split.position]
+    for seat in range(block.thread, _N_RUNS, block.size):
+        if feature.storage == NARROW:
+            _fetch(state.narrow_columns[feature.column], source, seat, ints)
+        else:
+            _fetch(state.wide_columns[feature.column], source, seat, ints)
+        for i in range(seat, count, _N_RUNS):
+            ints[unsigned(_SIDES + i)] = _goes_right(state, entry, feature.n_bins, ints[unsigned(_SIDES + i)])
+    sync(block)
+    for first in range(_RUN * block.thread, count, _RUN * block.size):
+        last, n_right = min(count, first + _RUN), 0
+        for i in range(first, last):
+            n_right += ints[unsigned(_SIDES + i)]
+        before = add_to(ints, 0, (n_right << 16) + last - first - n_right)
+        left, right = before & 0xFFFF, count - 1 - (before >> 16)
+        for i in range(first, last):
+            side = ints[unsigned(_SIDES + i)]
+            ints[unsigned(_SORTED + (right if side else left))] = ints[unsigned(_ROWS + i)]
+            left, right = left + 1 - side, right - side
+    sync(block)
+    n_left = ints[0] & 0xFFFF
+    if block.thread == 0:
+        block.longs[1] = add_to(state.n_sent, number, (count - n_left << 32) + n_left)
+    sync(block)
+    left, right = block.longs[1] & LOW_HALF, entry.work.n_rows - (block.longs[1] >> 32) - count
+    for i in range(block.thread, count, block.size):
+        target[unsigned((left if i < n_left else right) + i)] = ints[unsigned(_SORTED + i)]
+
+
+@task
+def add_leaves(state: Buffers, row: int, worker: int) -> None:
+    """The entries are the whole tree. Walking it reads and writes in the rows' order."""
+    node = 0
+    while state.entries[node].node.left != LEAF:
+        entry = state.entries[node]
+        feature = state.features[entry.work.split.position]
+        node = entry.node.left + _goes_right(state, entry, feature.n_bins, _code(state, feature, unsigned(row)))
+    state.margin[row] += np.float32(state.entries[node].value)

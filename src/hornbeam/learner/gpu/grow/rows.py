@@ -1,0 +1,108 @@
+"""The rows of a binned table on a GPU: one more kind of shard under the growth loop."""
+
+import numpy as np
+
+from hornbeam.data.binning.binned import Binned
+from hornbeam.learner.gpu.binned import TILE_FEATURES
+from hornbeam.learner.gpu.device import Device, DeviceArray
+from hornbeam.learner.gpu.grow import histogram, partition
+from hornbeam.learner.gpu.grow.buffers import ENTRY, SHARED_SETTINGS, Buffers, place_features
+from hornbeam.learner.gpu.grow.entries import Message, describe_jobs, describe_moves, note_spans
+from hornbeam.learner.gpu.grow.gradients import measure_spread, round_gradients
+from hornbeam.learner.gpu.grow.levels import search_levels
+from hornbeam.learner.gpu.grow.search import choose_candidate, search_numbers
+from hornbeam.learner.growth.fixed_point import PACKED, WIDE, Spread, Units, total_spread
+from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.learner.growth.state import Growth
+from hornbeam.runtime.parallel.team import Team
+
+_HISTOGRAM_BYTES = 2 << 30
+_BLOCKS_PER_PROCESSOR = 6  # two waves of the three that its shared memory holds
+_LEAST_CHUNK_ROWS = 2048  # fewer would not repay clearing and passing on a tile's cells
+
+
+class GpuRows:
+    """See ``grower.Rows``."""
+
+    def __init__(self, binned: Binned, settings: TreeSettings, team: Team, device: Device) -> None:
+        self._device, self._team, self._n_rows = device, team, binned.n_rows
+        self._n_cells = place_features(binned.layout.features)[1]
+        n_slots = max(4, min(_HISTOGRAM_BYTES, device.free_bytes() // 4) // (16 * self._n_cells + 1))
+        self.growth = growth = Growth(binned, settings, 1, 1, n_slots // 2, most_batch=n_slots // 4)
+        self._state = Buffers(binned, growth, device)
+        entries = np.empty(max(2 * growth.max_leaves, 2 * len(growth.searches)), ENTRY)
+        self._message = Message(growth=growth, entries=entries, n_sent=np.empty(len(growth.splits), np.int64))
+        self._has_masks = settings.masks_features
+        growth.spans[0, 0] = 0, binned.n_rows
+
+    def measure(self, gradient: DeviceArray, hessian: DeviceArray, margin: DeviceArray) -> Spread:
+        state = self._state
+        state.gradient, state.hessian, state.margin = gradient, hessian, margin
+        self._device.launch(measure_spread, state, state.spread.shape[1])
+        self._spread = total_spread(self._n_rows, self._device.download(state.spread))
+        return self._spread
+
+    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        state, device = self._state, self._device
+        state.form, state.unit_g, state.unit_h, state.row_key, state.keep_below = *units, row_key, keep_below
+        largest = max(self._spread.max_g / units.g, self._spread.max_h / units.h) + 1
+        safe_rows = self._n_rows if units.form == PACKED else int((2**31 - 1) / largest)
+        state.may_overflow = safe_rows < min(self._n_rows, _LEAST_CHUNK_ROWS)
+        self._most_chunk_rows = self._n_rows if state.may_overflow else safe_rows
+        device.clear(state.totals)
+        device.launch(round_gradients, state, state.spread.shape[1])
+        return list(device.download(state.totals).tolist())
+
+    def find_splits(self) -> None:
+        growth, state, device = self.growth, self._state, self._device
+        if not growth.n_jobs:
+            return
+        if growth.n_nodes == 1:
+            for name in SHARED_SETTINGS:
+                setattr(state, name, getattr(growth, name))
+        if self._has_masks:
+            device.copy_in(state.masks, growth.masks[: growth.n_searches])
+        self._build_histograms()
+        n_searches = growth.n_searches
+        device.launch(search_numbers, state, n_searches * -(-len(state.numeric) // TILE_FEATURES))
+        device.launch(search_levels, state, n_searches * len(state.categorical))
+        device.launch(choose_candidate, state, n_searches)
+        device.copy_out(growth.candidates[:n_searches], state.candidates)
+        if len(state.categorical):
+            device.copy_out(growth.candidate_sets[:n_searches], state.candidate_sets)
+
+    def _build_histograms(self) -> None:
+        growth, state, device, message = self.growth, self._state, self._device, self._message
+        n_blocks = _BLOCKS_PER_PROCESSOR * device.n_processors
+        chunk_rows = max(_LEAST_CHUNK_ROWS, -(-growth.n_job_rows * len(state.words) // n_blocks))
+        state.chunk_rows = message.chunk_rows = min(chunk_rows, self._most_chunk_rows)
+        self._team.run(describe_jobs, message)
+        state.n_entries = growth.n_jobs
+        device.copy_in(state.entries, message.entries[: growth.n_jobs + growth.n_searches])
+        n_pieces = growth.n_jobs * -(-self._n_cells // histogram.SWEEP_CELLS)
+        device.launch(histogram.clear_built, state, n_pieces)
+        for half in range(2 if state.form == WIDE else 1):
+            state.half = half
+            device.launch(histogram.add_narrow, state, message.n_chunks * len(state.words))
+            device.launch(histogram.add_wide, state, message.n_chunks * len(state.wide))
+        device.launch(histogram.subtract_built, state, n_pieces if growth.n_nodes > 1 else 0)
+
+    def move_rows(self) -> None:
+        growth, state, device, message = self.growth, self._state, self._device, self._message
+        state.chunk_rows = message.chunk_rows = partition.CHUNK_ROWS
+        self._team.run(describe_moves, message)
+        state.n_entries = growth.n_splits or growth.n_nodes
+        if state.n_entries > len(state.entries):
+            state.entries = device.empty(2 * state.n_entries, ENTRY)
+        device.copy_in(state.entries, message.entries[: state.n_entries])
+        if growth.n_set_words:
+            if len(state.sets) < len(growth.sets):
+                state.sets = device.empty(len(growth.sets), np.uint32)
+            device.copy_in(state.sets, growth.sets[: growth.n_set_words])
+        if not growth.n_splits:
+            device.run(partition.add_leaves, state, self._n_rows)
+            return
+        device.clear(state.n_sent)
+        device.launch(partition.partition, state, message.n_chunks)
+        device.copy_out(message.n_sent[: growth.n_splits], state.n_sent)
+        self._team.run(note_spans, message)

@@ -1,0 +1,118 @@
+"""SHAP values on the device, by the CPU's own methods: each thread is a block of one row.
+
+The threads' scratch is interleaved, so that a warp's reads and writes fall side by side.
+"""
+
+from collections import namedtuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.table import Table
+from hornbeam.learner.gpu.device import Device
+from hornbeam.learner.gpu.table import DeviceTable, Values, compared_value
+from hornbeam.model.shap.approximate import credit_row
+from hornbeam.model.shap.block import LayoutFields
+from hornbeam.model.shap.exact import LEVEL, PathBlock, integrate_terms
+from hornbeam.model.shap.explain import Kind, clear_lines, halve_pairs, write_block
+from hornbeam.model.shap.layout import ShapLayout
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.struct import Array, Int
+from hornbeam.runtime.parallel.team import team
+from hornbeam.runtime.simd.vectors import zeros
+
+_OWN = ("values", "sums", "pair_sums", "flags", "reaches", "outcomes", "recent", "levels", "inverses")
+_Block = namedtuple("_Block", (*LayoutFields._fields, *_OWN))  # type: ignore[misc]
+_ROWS_PER_PROCESSOR = 1024
+
+
+class _Job(Values, LayoutFields):
+    features = Array(np.intp)
+    rank_starts = Array(np.int64)  # by line: a precise feature is read as its rank among these steps
+    rank_steps = Array(np.float64)
+
+    values = Array(np.float32, 2)  # a block's own arrays, with a column for each thread
+    sums = Array(np.float32, 2)
+    pair_sums = Array(np.float32, 2)
+    flags = Array(np.float32, 2)
+    reaches = Array(np.float32, 2)
+    outcomes = Array(np.float32, 2)
+    recent = Array(np.float32, 2)
+    levels = Array(LEVEL, 2)
+    inverses = Array(np.float32, 2)
+
+    approximate = Int()
+    line_step = Int()
+    first_row = Int()
+    result = Array(np.float32, 3)  # (rows of a batch, outputs, cells)
+
+
+def fill_values(
+    layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: Any, device: Device
+) -> None:
+    """Write all of ``result`` but the bias, in batches of rows that fit the device."""
+    model, features = PathBlock(layout, 1, kind == "interactions"), layout.features.tolist()
+    with team(nthread) as threads:
+        values = DeviceTable(table, device, threads)
+    job = _Job(values, frozenset(layout.ranks), features=device.upload(layout.features))
+    for name in LayoutFields._fields:
+        if name in vars(model):
+            setattr(job, name, device.upload(getattr(model, name)))
+    steps = [layout.ranks.get(feature, np.empty(0)) for feature in features]
+    job.rank_starts, job.rank_steps = (
+        device.upload(np.cumsum([0, *map(len, steps)])),
+        device.upload(np.concatenate(steps)),
+    )
+    job.approximate, job.line_step = kind == "approximate", 1 if result.ndim == 3 else result.shape[2] + 1
+    own = {name: getattr(model, name) for name in _OWN if name in vars(model)}
+    row_bytes = sum(array.nbytes for array in own.values()) + 4 * result[0].size
+    n_rows = max(1, min(table.n_rows, _ROWS_PER_PROCESSOR * device.n_processors, device.free_bytes() // 2 // row_bytes))
+    for name, array in own.items():
+        setattr(job, name, device.zeros((len(array), n_rows), array.dtype))
+    job.result = device.zeros((n_rows, result.shape[1], result[0, 0].size), np.float32)
+    for first in range(0, table.n_rows, n_rows):
+        job.first_row, batch = first, result[first : first + n_rows]
+        device.run(_explain_row, job, len(batch))
+        if batch.dtype == np.float32:
+            device.copy_out(batch, job.result)
+        else:
+            batch[:] = device.download(job.result[: len(batch)]).reshape(batch.shape)
+
+
+@helper
+def _block_of(job: _Job, thread: int) -> Any:
+    own = slice(thread, thread + 1)
+    shared = job.terms, job.term_starts, job.splits, job.means, job.points, job.words, job.pairs, job.pair_places
+    lines = job.values[:, own], job.sums[:, own], job.pair_sums[:, own], job.flags[:, own], job.reaches[:, own]
+    rest = job.outcomes[:, own], job.recent[:, own], job.levels[:, thread], job.inverses[:, thread]
+    return _Block(*(shared + lines + rest))  # type: ignore[call-arg]
+
+
+@helper
+def _read(job: _Job, line: int, row: int) -> float:
+    value = compared_value(job, job.features[line], row)
+    low = first = job.rank_starts[line]
+    high = job.rank_starts[line + 1]
+    if low == high or value != value:
+        return value
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if job.rank_steps[middle] <= value else (low, middle)
+    return float(low - first)
+
+
+@task
+def _explain_row(state: _Job, thread: int, worker: int) -> None:
+    block = _block_of(state, thread)
+    for line in range(len(state.features)):
+        block.values[line, 0] = _read(state, line, state.first_row + thread)
+    for output in range(state.result.shape[1]):
+        clear_lines(block.sums)
+        clear_lines(block.pair_sums)
+        if state.approximate:
+            credit_row(block, output)
+        else:
+            integrate_terms(block, output, zeros(1))
+        halve_pairs(block)
+        write_block(state, block, state.result, thread, 1, output)  # type: ignore[arg-type]

@@ -1,0 +1,214 @@
+"""Decides which nodes to search and to split. It sees sums and candidates, never rows."""
+
+import math
+from typing import Any
+
+from hornbeam.learner.growth.gain import child_bounds, is_better, leaf_score, leaf_weight
+from hornbeam.learner.growth.queue import pop, push
+from hornbeam.learner.growth.state import NONE, Growth, leaf_value, rules_of
+from hornbeam.model.tree import LEAF
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import signed
+
+_FLOAT_ERROR = 1e-13  # of a score, relative to it
+
+
+@helper
+def _add_leaf(growth: Growth, parent: int, g: int, h: int, lower: float, upper: float) -> None:
+    node = growth.n_nodes
+    growth.n_nodes += 1
+    work, record = growth.work[node], growth.nodes[node]
+    work.g, work.h, work.parent, work.lower, work.upper = g, h, parent, lower, upper
+    work.depth = 0 if parent == NONE else growth.work[parent].depth + 1
+    work.slot, work.search, work.mask, work.has_span = NONE, NONE, 0, False
+    record.left, record.right, record.feature, record.set_start, record.set_words = LEAF, LEAF, 0, 0, 0
+    record.missing_left, record.categorical, record.threshold, record.gain = False, False, 0.0, 0.0
+    record.cover, rules = h * growth.unit_h, rules_of(growth, work)
+    weight = leaf_weight(g * growth.unit_g, record.cover, rules)
+    work.score = leaf_score(g * growth.unit_g, record.cover, weight, rules)
+    growth.values[node, 0] = leaf_value(growth, node, weight)
+
+
+@helper
+def _may_split(growth: Growth, node: int) -> bool:
+    has_room = growth.work[node].depth < growth.max_depth and growth.n_nodes < 2 * growth.max_leaves - 1
+    return bool(has_room and growth.nodes[node].cover >= 2 * growth.least_hessian)
+
+
+@helper
+def _release_slot(growth: Growth, work: Any) -> None:
+    if work.slot != NONE:
+        growth.free_slots[growth.n_free_slots], work.slot = work.slot, NONE
+        growth.n_free_slots += 1
+
+
+@helper
+def _count_rows(growth: Growth, node: int) -> None:
+    work = growth.work[node]
+    work.n_rows, work.has_span = 0, True
+    for shard in range(len(growth.spans)):
+        work.n_rows += growth.spans[shard, node, 1] - growth.spans[shard, node, 0]
+
+
+@helper
+def _add_search(growth: Growth, node: int) -> None:
+    """Ask for a node's best split, if it may have one. A gain must exceed the rounding error of its sums."""
+    if _may_split(growth, node):
+        work, cover = growth.work[node], growth.nodes[node].cover
+        weight = leaf_weight(work.g * growth.unit_g, cover, rules_of(growth, work))
+        row_error = growth.unit_g * growth.unit_g + weight * growth.unit_h * weight * growth.unit_h
+        work.least_gain = 4 * row_error * work.n_rows / cover + _FLOAT_ERROR * abs(work.score)
+        work.to_beat = max(work.least_gain, growth.gamma)
+        work.search, growth.searches[growth.n_searches] = growth.n_searches, node
+        growth.n_searches += 1
+
+
+@helper
+def _add_job(growth: Growth, built: int, derived: int) -> None:
+    work, job = growth.work[built], growth.jobs[growth.n_jobs]
+    if work.search == NONE and derived == NONE:
+        return
+    if work.search != NONE and work.depth + 1 < growth.max_depth and growth.n_free_slots:
+        growth.n_free_slots -= 1
+        work.slot = growth.free_slots[growth.n_free_slots]
+    job.built, job.derived = built, derived
+    growth.n_jobs += 1
+    growth.n_job_rows += work.n_rows
+
+
+@helper
+def plan_jobs(growth: Growth) -> None:
+    """List the histograms that the root, or the batch just partitioned, needs.
+
+    Only the child with fewer rows is built. The other is its parent's less that, in its parent's slot.
+    """
+    growth.n_jobs = growth.n_searches = growth.n_job_rows = 0
+    if growth.n_nodes == 1:
+        _count_rows(growth, 0)
+        _add_search(growth, 0)
+        _add_job(growth, 0, NONE)
+    for parent in growth.splits[: growth.n_splits]:
+        small, large = signed(growth.nodes[parent].left), signed(growth.nodes[parent].right)
+        for child in (small, large):
+            _count_rows(growth, child)
+            _add_search(growth, child)
+        if growth.work[small].n_rows > growth.work[large].n_rows:
+            small, large = large, small
+        derive = growth.work[large].search != NONE and growth.work[parent].slot != NONE
+        if derive:
+            growth.work[large].slot, growth.work[parent].slot = growth.work[parent].slot, NONE
+        else:
+            _release_slot(growth, growth.work[parent])
+            _add_job(growth, large, NONE)
+        _add_job(growth, small, large if derive else NONE)
+
+
+@helper
+def _choose_split(growth: Growth, node: int) -> bool:
+    """Keep the best of a node's candidates, and tell whether it is worth its leaf."""
+    work = growth.work[node]
+    candidates, best, best_gain, best_feature = growth.candidates[work.search], NONE, 0.0, NONE
+    for part in range(len(candidates)):
+        if candidates[part].position != NONE:
+            feature = signed(growth.features[candidates[part].position].index)
+            if is_better(candidates[part].gain, feature, best_gain, best_feature):
+                best, best_gain, best_feature = part, candidates[part].gain, feature
+    if best_gain <= work.least_gain or best_gain < growth.gamma:
+        return False
+    work.split, work.set_start = candidates[best], growth.n_set_words
+    feature_record = growth.features[work.split.position]
+    for word in range((feature_record.n_bins + 31) >> 5 if feature_record.categorical else 0):
+        growth.sets[growth.n_set_words] = growth.candidate_sets[work.search, best, word]
+        growth.n_set_words += 1
+    return True
+
+
+@helper
+def _missing_goes_left(growth: Growth, work: Any) -> bool:
+    """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover.
+
+    A feature that has both zeros and missing values cannot be scored equally there, so it follows the dense rule.
+    So does one with levels that have no weight, since their rows go where missing values go.
+    """
+    split = work.split
+    feature = growth.features[split.position]
+    if split.missing_left != NONE:
+        return bool(split.missing_left)
+    if feature.absent_code < 0 or feature.n_codes > feature.n_bins or feature.absent_code >= feature.n_bins:
+        return bool(split.left_h > work.h - split.left_h)
+    if feature.categorical:
+        for word in growth.unseen[(feature.cell >> 5) + split.position :][: (feature.n_bins + 31) >> 5]:
+            if word:
+                return bool(split.left_h > work.h - split.left_h)
+        return not (growth.sets[work.set_start + (feature.absent_code >> 5)] >> (feature.absent_code & 31)) & 1
+    return bool(feature.absent_code <= split.bin)
+
+
+@helper
+def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
+    """Levels without training rows go where missing values go."""
+    right, unseen = growth.sets[record.set_start :], growth.unseen[(growth.features[position].cell >> 5) + position :]
+    for word in range(record.set_words):
+        right[word] = right[word] & ~unseen[word] if record.missing_left else right[word] | unseen[word]
+
+
+@helper
+def _add_children(growth: Growth, node: int) -> None:
+    work, unit_g, unit_h = growth.work[node], growth.unit_g, growth.unit_h
+    rules, left_g, left_h = rules_of(growth, work), work.split.left_g, work.split.left_h
+    right_g, right_h = work.g - left_g, work.h - left_h
+    both = leaf_weight(left_g * unit_g, left_h * unit_h, rules) + leaf_weight(right_g * unit_g, right_h * unit_h, rules)
+    bounds = child_bounds(rules, both / 2, growth.directions[growth.nodes[node].feature])
+    growth.values[node, 0] = leaf_weight(work.g * unit_g, work.h * unit_h, rules)
+    _add_leaf(growth, node, left_g, left_h, bounds[0], bounds[1])
+    _add_leaf(growth, node, right_g, right_h, bounds[2], bounds[3])
+
+
+@helper
+def _split(growth: Growth, node: int) -> None:
+    """Turn a leaf into its chosen split and two new leaves."""
+    work, record = growth.work[node], growth.nodes[node]
+    split = work.split
+    feature = growth.features[split.position]
+    record.left, record.right, record.feature, record.gain = (
+        growth.n_nodes,
+        growth.n_nodes + 1,
+        feature.index,
+        split.gain,
+    )
+    record.missing_left, record.categorical = _missing_goes_left(growth, work), feature.categorical
+    if feature.categorical:
+        record.set_start, record.set_words = work.set_start, (feature.n_bins + 31) >> 5
+        _route_unseen_levels(growth, split.position, record)
+    else:
+        record.threshold = growth.thresholds[feature.cell + split.bin] if split.bin >= 0 else -math.inf
+    _add_children(growth, node)
+
+
+@helper
+def expand(growth: Growth) -> None:
+    """Queue the searched nodes, then split in order until a batch of them needs its rows partitioned."""
+    for node in growth.searches[: growth.n_searches]:
+        if _choose_split(growth, node):
+            push(growth, node)
+        else:
+            _release_slot(growth, growth.work[node])
+    growth.n_splits = 0
+    while growth.n_queued and growth.n_splits < len(growth.splits) and growth.n_nodes < 2 * growth.max_leaves - 1:
+        node = pop(growth)
+        _split(growth, node)
+        if _may_split(growth, growth.n_nodes - 2) or _may_split(growth, growth.n_nodes - 1):
+            growth.splits[growth.n_splits] = node
+            growth.n_splits += 1
+        else:
+            _release_slot(growth, growth.work[node])
+
+
+@helper
+def plant_root(growth: Growth, g: int, h: int) -> None:
+    """Begin a tree from the sums of all its rows."""
+    growth.n_nodes = growth.n_queued = growth.n_splits = growth.n_set_words = 0
+    growth.n_free_slots = len(growth.free_slots)
+    for slot in range(growth.n_free_slots):
+        growth.free_slots[growth.n_free_slots - 1 - slot] = slot
+    _add_leaf(growth, NONE, g, h, -growth.max_step, growth.max_step)

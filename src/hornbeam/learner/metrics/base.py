@@ -1,0 +1,60 @@
+"""What every metric offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import unsupported
+from hornbeam.learner.objectives.base import LossSettings
+from hornbeam.runtime.parallel.reducer import ALONE, Reducer
+from hornbeam.runtime.parallel.team import Team
+
+Scorer = Callable[[Team], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What predictions are scored against."""
+
+    labels: NDArray[np.float32]
+    """(columns, rows): a column for each output, or a single one that holds classes."""
+
+    weights: NDArray[np.float32] | None = None
+    offset: NDArray[np.float64] | None = None
+    """(outputs,): what has been taken off both the labels and the predictions."""
+
+    group_starts: NDArray[np.int64] | None = None
+    group_order: NDArray[np.intp] | None = None
+    reducer: Reducer = ALONE
+    """A score is that of the rows of all workers."""
+
+    def whole_labels(self) -> NDArray[np.floating[Any]]:
+        """The labels as the user gave them."""
+        return self.labels if self.offset is None else self.labels + self.offset[:, None]
+
+    def require_one_machine(self, metric: str) -> None:
+        if self.reducer.size > 1:
+            raise unsupported(f"{metric} across workers, as it needs all rows in order; choose another eval_metric")
+
+
+class Metric:
+    """A score, under a name such as "error@0.7". ``argument`` is the number after the "@"."""
+
+    maximize: ClassVar[bool] = False
+    takes_argument: ClassVar[bool] = False
+    takes_bounds: ClassVar[bool] = False
+
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
+        self.name, self.argument, self.settings = name, argument, settings
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether the link is applied even under an objective that predicts margins."""
+        return False
+
+    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+        """Check the labels, and return a function that scores the (outputs, rows) array as it then is."""
+        raise NotImplementedError

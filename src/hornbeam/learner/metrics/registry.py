@@ -1,0 +1,55 @@
+"""The metrics by name."""
+
+import math
+
+from hornbeam.errors import unknown
+from hornbeam.learner.metrics import classification, grouped, likelihood, regression, significance, survival
+from hornbeam.learner.metrics.base import Metric
+from hornbeam.learner.objectives.base import LossSettings
+
+METRICS: dict[str, type[Metric]] = {
+    "rmse": regression.RootMeanSquaredError,
+    "rmsle": regression.RootMeanSquaredLogError,
+    "mae": regression.MeanAbsoluteError,
+    "mape": regression.MeanAbsolutePercentageError,
+    "mphe": regression.MeanPseudoHuberError,
+    "quantile": regression.PinballLoss,
+    "expectile": regression.ExpectileLoss,
+    "poisson-nloglik": likelihood.PoissonLikelihood,
+    "gamma-nloglik": likelihood.GammaLikelihood,
+    "gamma-deviance": likelihood.GammaDeviance,
+    "tweedie-nloglik": likelihood.TweedieLikelihood,
+    "cox-nloglik": survival.CoxLikelihood,
+    "aft-nloglik": survival.AftLikelihood,
+    "interval-regression-accuracy": survival.IntervalAccuracy,
+    "ams": significance.MedianSignificance,
+    "logloss": classification.LogLoss,
+    "error": classification.ErrorRate,
+    "mlogloss": classification.MulticlassLogLoss,
+    "merror": classification.MulticlassErrorRate,
+    "auc": grouped.RocArea,
+    "aucpr": grouped.PrecisionRecallArea,
+    "ndcg": grouped.NormalizedGain,
+    "ndcg-": grouped.NormalizedGain,
+    "map": grouped.AveragePrecision,
+    "map-": grouped.AveragePrecision,
+    "pre": grouped.Precision,
+}
+
+
+def make_metric(name: str, settings: LossSettings) -> Metric:
+    """The metric for a name such as "auc" or "error@0.7"."""
+    stem, at, text = name.partition("@")
+    if f"{stem}-" in METRICS:
+        text = text.removesuffix("-")
+    if stem not in METRICS:
+        raise unknown("metric", name, METRICS)
+    if at and not METRICS[stem].takes_argument:
+        raise ValueError(f"the metric {stem} takes no number after an '@', but got {name!r}")
+    try:
+        argument = float(text) if at else None
+    except ValueError:
+        argument = math.nan
+    if argument is not None and not math.isfinite(argument):
+        raise ValueError(f"the metric {name!r} needs a number after the '@'")
+    return METRICS[stem](name, argument, settings)

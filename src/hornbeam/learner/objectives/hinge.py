@@ -1,0 +1,42 @@
+"""Hinge loss, which predicts 0 or 1 and no probability.
+
+Its corner is rounded off between the margins 0 and 1. With a sharp one, the many rows that settle at 1 flip in and
+out of the loss, and trees are spent on following them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import refuse_labels
+from hornbeam.learner.objectives.base import Floats, Objective, weighted_mean
+from hornbeam.learner.objectives.pointwise import Pair, gradient_task, link_task
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.simd.elementary import ONE, TWO, ZERO, clip
+
+
+@helper
+def _hinge(margin: np.float32, label: np.float32, option: np.float32, scale: np.float32) -> Pair:
+    side = TWO * label - ONE
+    shortfall = ONE - margin * side
+    return -side * clip(shortfall, ZERO, ONE), ONE if shortfall > ZERO else ZERO
+
+
+@helper
+def _is_positive(margin: np.float32) -> np.float32:
+    return ONE if margin > ZERO else ZERO
+
+
+class Hinge(Objective):
+    name = "binary:hinge"
+    default_metric = "error"
+    gradient_task = gradient_task(_hinge)
+    link_task = link_task(_is_positive)
+
+    def check_labels(self, labels: Floats) -> None:
+        refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+
+    def check_learnable(self, labels: Floats) -> None:
+        self.refuse_one_class(labels)
+
+    def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
+        return np.sign(weighted_mean(labels, weights, self.reducer) - 0.5)

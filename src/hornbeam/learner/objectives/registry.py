@@ -1,0 +1,23 @@
+"""The objectives by name."""
+
+from hornbeam.learner.objectives.aft import AcceleratedFailureTime
+from hornbeam.learner.objectives.base import Objective
+from hornbeam.learner.objectives.cox import Cox
+from hornbeam.learner.objectives.expectile import ExpectileError
+from hornbeam.learner.objectives.hinge import Hinge
+from hornbeam.learner.objectives.log_link import Gamma, Poisson, Tweedie
+from hornbeam.learner.objectives.logistic import BinaryLogistic, LogisticRegression, LogitRaw
+from hornbeam.learner.objectives.ranking import MapRanking, NdcgRanking, PairwiseRanking
+from hornbeam.learner.objectives.regression import SquaredError, SquaredLogError
+from hornbeam.learner.objectives.robust import AbsoluteError, PseudoHuberError, QuantileError
+from hornbeam.learner.objectives.softmax import Softmax, SoftProbability
+
+OBJECTIVES: dict[str, type[Objective]] = {
+    kind.name: kind
+    for kind in (
+        *(SquaredError, SquaredLogError, AbsoluteError, PseudoHuberError, QuantileError, ExpectileError),
+        *(Poisson, Gamma, Tweedie, Cox, AcceleratedFailureTime),
+        *(LogisticRegression, BinaryLogistic, LogitRaw, Hinge, SoftProbability, Softmax),
+        *(NdcgRanking, PairwiseRanking, MapRanking),
+    )
+} | {"reg:linear": SquaredError}

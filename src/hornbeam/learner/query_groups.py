@@ -1,0 +1,139 @@
+"""Rows in groups, such as the results of one query, and their ranking within each group.
+
+A *place* counts rows group after group, so group ``g`` has the places from ``starts[g]`` to ``starts[g + 1]``.
+A *rank* is a place in sorted order. A task's item is a batch of whole groups, whatever the number of threads.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import refuse_labels
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
+from hornbeam.runtime.jit.struct import Array, Struct
+from hornbeam.runtime.parallel.reducer import Reducer
+from hornbeam.runtime.parallel.team import Team
+from hornbeam.runtime.simd.elementary import ZERO
+from hornbeam.runtime.simd.sorting import SORT_SCRATCH, sort_parts
+
+_BATCH_ROWS = 256
+_LOW_HALF = 0xFFFFFFFF
+_HIGHEST_GRADE = 31
+
+
+class Groups(Struct):
+    """Without ``starts``, all rows are one group. Empty groups are left out."""
+
+    starts = Array(np.int64)
+    batches = Array(np.int64)  # the first group of each, and then the number of groups
+    rows = Array(np.int64)  # by place
+    labels = Array(np.float32)  # by place
+    scores = Array(np.float32)  # by row
+    keys = Array(np.int64)  # by rank: the high half orders the scores, and the low half is a place within the group
+    scratch = Array(np.int64, 2)
+
+    def __init__(
+        self,
+        labels: NDArray[Any],
+        weights: NDArray[Any] | None,
+        starts: NDArray[np.int64] | None,
+        order: NDArray[np.intp] | None,
+    ) -> None:
+        n_rows = len(labels)
+        starts = np.array([0, n_rows]) if starts is None else starts[np.append(np.diff(starts) > 0, True)]
+        firsts = np.flatnonzero(np.diff(starts[:-1] // _BATCH_ROWS, prepend=-1))
+        super().__init__(starts=starts, batches=np.append(firsts, len(starts) - 1), keys=np.empty(n_rows, np.int64))
+        self.rows = np.arange(n_rows) if order is None else order.astype(np.int64)
+        self.labels, self.scratch = labels[self.rows], np.empty((0, SORT_SCRATCH), np.int64)
+        self.sizes, self.n_batches, self._labels_by_row = np.diff(starts), len(firsts), labels
+        self.weights = np.ones(len(self.sizes)) if weights is None else self._of_each_group(weights[self.rows])
+
+    def _of_each_group(self, weights: NDArray[Any]) -> NDArray[np.float64]:
+        firsts = weights[self.starts[:-1]]
+        if (differs := weights != firsts.repeat(self.sizes)).any():
+            raise ValueError(
+                f"in ranking, a weight belongs to a whole group, but that of row {self.rows[differs.argmax()]} "
+                "differs from others in its group; give one weight for each group"
+            )
+        return np.asarray(firsts, np.float64)
+
+    def rank(self, scores: NDArray[np.float32], threads: Team) -> None:
+        """Fill ``keys``: highest score first, and equal scores in the order of their rows."""
+        if len(self.scratch) < threads.size:
+            self.scratch = np.empty((threads.size, SORT_SCRATCH), np.int64)
+        self.scores = scores
+        threads.run(_rank, self, self.n_batches)
+
+    def total(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Each group's sum of values that are listed by place."""
+        return np.asarray(np.add.reduceat(values, self.starts[:-1], dtype=np.float64))
+
+    @cached_property
+    def positions(self) -> NDArray[np.int64]:
+        """Each place's distance from the start of its group."""
+        return np.asarray(np.arange(len(self.rows)) - self.starts[:-1].repeat(self.sizes))
+
+    @cached_property
+    def ideal(self) -> NDArray[np.int64]:
+        """The places of each group, by descending label."""
+        self.rank(self._labels_by_row, Team(1))
+        return np.asarray((self.keys & _LOW_HALF) + self.starts[:-1].repeat(self.sizes))
+
+    def rivals(self) -> NDArray[np.int64]:
+        """(2, places): how many rows of its group have a higher label than a row, and how many an equal one."""
+        is_first = (np.diff(self.labels[self.ideal], prepend=np.float32(0)) != 0) | (self.positions == 0)
+        firsts = np.flatnonzero(is_first)
+        lengths = np.diff(firsts, append=len(is_first))
+        counts = np.empty((2, len(is_first)), np.int64)
+        counts[0, self.ideal], counts[1, self.ideal] = self.positions[firsts].repeat(lengths), lengths.repeat(lengths)
+        return counts
+
+    def discounted_gains(self, exponential: bool, cut: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """NDCG's gains by place, its discounts by position, and each group's best sum over ``cut`` positions."""
+        gains = np.exp2(self.labels, dtype=np.float64) - 1 if exponential else self.labels.astype(np.float64)
+        discounts = 1 / np.log2(np.arange(self.sizes.max(initial=0)) + 2)
+        kept = np.where(np.arange(len(discounts)) < cut, discounts, 0)
+        return gains, discounts, self.total(gains[self.ideal] * kept[self.positions])
+
+
+def require_groups(user: str, starts: NDArray[np.int64] | None, reducer: Reducer) -> None:
+    """On one machine, rows without groups are a single one. It cannot span workers."""
+    if starts is None and reducer.size > 1:
+        raise ValueError(f"{user} across workers needs groups, each whole on one worker; pass qid or group")
+
+
+def check_grades(user: str, labels: NDArray[Any], exponential: bool) -> None:
+    """Refuse labels that have no gain in NDCG."""
+    refuse_labels(user, labels, labels < 0, "of 0 or more")
+    if exponential:
+        refuse_labels(user, labels, labels > _HIGHEST_GRADE, f"up to {_HIGHEST_GRADE}, unless ndcg_exp_gain is False")
+
+
+@task
+def _rank(groups: Groups, item: int, worker: int) -> None:
+    scores = groups.scores
+    for group in range(groups.batches[item], groups.batches[item + 1]):
+        start, stop = groups.starts[group], groups.starts[group + 1]
+        keys, rows = groups.keys[start:stop], groups.rows[start:stop]
+        for i in range(len(keys)):
+            bits = np.int64(reinterpret(ZERO - scores[unsigned(rows[i])], np.int32))  # both zeros become +0
+            keys[i] = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | i
+        sort_parts(keys, 0, len(keys), len(keys), groups.scratch[worker])
+
+
+@helper
+def position_at(groups: Groups, rank: int) -> int:
+    """Which of its group's rows holds a rank."""
+    return np.int64(groups.keys[unsigned(rank)] & _LOW_HALF)  # type: ignore[return-value]
+
+
+@helper
+def end_of_ties(groups: Groups, rank: int, stop: int) -> int:
+    """The next rank with a lower score, or ``stop``."""
+    end = rank + 1
+    while end < stop and not (groups.keys[end] ^ groups.keys[rank]) >> 32:
+        end += 1
+    return end

@@ -1,0 +1,77 @@
+"""The facts about a model that its displays begin with."""
+
+import math
+from typing import NamedTuple
+
+from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN
+from hornbeam.model.display.words import counted, rounded, shortened
+from hornbeam.model.formats.feature_map import feature_name
+from hornbeam.model.importance import importances
+from hornbeam.model.model import Model
+from hornbeam.model.nodes import reachable_nodes
+from hornbeam.model.tree import LEAF
+
+_MOST_LISTED = 12
+
+
+class Ranked(NamedTuple):
+    """A feature's importance. The share is of all features' scores of the kind that ranks them."""
+
+    name: str
+    share: float
+    scores: dict[str, float]
+
+
+def facts(model: Model) -> dict[str, str]:
+    """Labels and their visible text. What does not apply is left out."""
+    forest, schema = model.forest, model.schema
+    nodes, depth = reachable_nodes(forest.trees)
+    splits = nodes["feature"][nodes["left"] != LEAF].tolist()
+    outputs = counted(model.n_classes, "class", "classes") if model.n_classes else counted(forest.n_outputs, "output")
+    parameters = model.extras.get("parameters")
+    target, classes = target_of(model)
+    found = {
+        "Target": shortened(target, 60),
+        "Classes": _listing([shortened(label, 40) for label in classes]),
+        "Objective": shortened(model.objective, 60) + f", {outputs}" * (forest.n_outputs > 1),
+        "Trees": f"{len(forest.trees):,} in {counted(forest.n_rounds, 'round')}, with "
+        f"{counted(len(nodes) - len(splits), 'leaf', 'leaves')} and a depth of up to {depth:,}",
+        "Features": f"{schema.n_features:,}, of which {len(set(splits)):,} used"
+        + f" and {len(schema.categories):,} categorical" * bool(schema.categories),
+        "Base score": _listing([rounded(score) for score in model.base_score.tolist()]),
+        "Base margin": "needed for prediction" if model.extras.get(NEEDS_BASE_MARGIN) else "",
+        "Missing": "" if math.isnan(schema.missing) else f"NaN and {schema.missing:g}",
+        "Parameters": _pairs(parameters if isinstance(parameters, dict) else {}),
+        "Attributes": _pairs(model.attributes),
+    }
+    return {label: text for label, text in found.items() if text}
+
+
+def target_of(model: Model) -> tuple[str, list[str]]:
+    """The target's name and its classes, which ``hornbeam train`` records. Otherwise both are empty."""
+    match model.extras:
+        case {"table": {"target": {"name": str(name), "classes": classes}}}:
+            return name, list(map(str, classes)) if isinstance(classes, list | tuple) else []
+    return "", []
+
+
+def ranking(model: Model, kind: str, width: int | None) -> list[Ranked]:
+    """The features that have a split, the most important first."""
+    scores = importances(model.forest)
+    total = sum(scores[kind].values())
+    return [
+        Ranked(
+            shortened(feature_name(model.schema, feature), width),
+            score / total if 0 < total < math.inf else 0.0,
+            {name: of_kind[feature] for name, of_kind in scores.items()},
+        )
+        for feature, score in sorted(scores[kind].items(), key=lambda item: -item[1])
+    ]
+
+
+def _pairs(values: dict[str, str]) -> str:
+    return _listing([shortened(f"{name}={value}", 80) for name, value in values.items()])
+
+
+def _listing(items: list[str]) -> str:
+    return ", ".join(items[:_MOST_LISTED]) + f" and {len(items) - _MOST_LISTED:,} more" * (len(items) > _MOST_LISTED)

@@ -1,0 +1,82 @@
+"""Saving and loading models."""
+
+import os
+import re
+import warnings
+from pathlib import Path
+
+from hornbeam.errors import ModelNotFoundError
+from hornbeam.model.formats import json_text, ubjson
+from hornbeam.model.formats.atomic import write_atomically
+from hornbeam.model.formats.document import Document
+from hornbeam.model.formats.reading import InterceptRule, from_document
+from hornbeam.model.formats.writing import differences_in_xgboost, to_document
+from hornbeam.model.model import Model
+
+_ENCODERS = {"json": json_text.encode, "ubj": ubjson.encode}
+_EXPECTED = "expected a model in JSON or UBJSON, as save_model writes it"
+_LOOKALIKES = {
+    rb"\Z": "nothing: it is empty",
+    rb"\x80[\x02-\x05]": "a pickle; if you trust it, unpickle it and call save_model on the result",
+    rb'booster\[|\d+:(\[|leaf)|digraph|[\[\s]*\{\s*"nodeid"': "a dump of trees, which cannot be loaded",
+    rb"binf|CONFIG-offset|(?s:.{36})\0{64}": "XGBoost's old binary format; load it in XGBoost 2.1 and save it as JSON",
+}
+
+
+def dumps(model: Model, encoding: str, warn: bool = True) -> bytes:
+    """A model as "json" or "ubj". It warns if XGBoost would score the model differently.
+
+    Bytes that only Hornbeam will read, such as a pickle's, need no warning.
+    """
+    if encoding not in _ENCODERS:
+        raise ValueError(f"a model's format is 'json' or 'ubj', not {encoding!r}")
+    if warn and (causes := differences_in_xgboost(model)):
+        message = f"Hornbeam reloads this model exactly, but XGBoost would score it differently: {'; '.join(causes)}"
+        warnings.warn(message, stacklevel=3)
+    try:
+        return _ENCODERS[encoding](to_document(model))
+    except UnicodeEncodeError as error:
+        text = error.object[max(error.start - 20, 0) : error.end + 20]
+        raise ValueError(f"a name, label or attribute is not valid Unicode, near {text!r}; change it to save") from None
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write JSON if the name ends in .json, and UBJSON otherwise. A failure leaves any old file whole."""
+    write_atomically(path, dumps(model, "json" if Path(path).suffix.lower() == ".json" else "ubj"))
+
+
+def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, intercept_of: InterceptRule) -> Model:
+    """Read a model from a path or from bytes, in either encoding, whatever its name.
+
+    XGBoost stores ``base_score`` before the link, which only the objective knows. So for a file
+    without Hornbeam's exact intercept, ``intercept_of(model)`` must return the (outputs,) margin
+    that ``model.base_score`` stands for. The rest of that model is complete.
+    """
+    data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
+    return from_document(_decode(data), intercept_of)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.expanduser().read_bytes()
+    except FileNotFoundError as error:
+        raise ModelNotFoundError(error.errno, error.strerror, error.filename) from None
+
+
+def _decode(data: bytes) -> Document:
+    """Both encodings are told by their first bytes, which also show that they hold an object."""
+    if re.match(rb"\{[iUIlL]", data):
+        document: Document = ubjson.decode(data)
+    elif re.match(rb'\s*\{(?!\s*"nodeid")\s*["}]', data):
+        document = json_text.decode(data, has_trees=True)
+    else:
+        found = (kind for pattern, kind in _LOOKALIKES.items() if re.match(pattern, data))
+        raise ValueError(f"{_EXPECTED}, but found {next(found, f'data that begins {data[:20]!r}')}")
+    learner = document.get("learner")
+    if learner is None:
+        raise ValueError(
+            f"{_EXPECTED}, but found an object without a 'learner'; its keys begin {list(document)[:5]!r:.99}"
+        )
+    if isinstance(learner, dict) and "learner_train_param" in learner:
+        raise ValueError(f"{_EXPECTED}, but found the output of save_config, which has no trees")
+    return document

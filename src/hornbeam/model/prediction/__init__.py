@@ -1,0 +1,1 @@
+"""Finds each row's leaves, and adds them up."""

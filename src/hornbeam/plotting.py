@@ -1,0 +1,5 @@
+"""Pictures of a model. matplotlib and graphviz are imported only when they are used."""
+
+from hornbeam.reporting.plots import plot_importance, plot_tree, to_graphviz
+
+__all__ = ["plot_importance", "plot_tree", "to_graphviz"]

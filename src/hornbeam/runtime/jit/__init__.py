@@ -1,0 +1,1 @@
+"""Compiles kernels with Numba, and keeps their machine code on disk."""

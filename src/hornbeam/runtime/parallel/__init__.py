@@ -1,0 +1,1 @@
+"""Threads, and the reducer that stands for other workers."""

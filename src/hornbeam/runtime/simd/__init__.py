@@ -1,0 +1,1 @@
+"""Vector operations, sorts and elementary functions for kernels."""

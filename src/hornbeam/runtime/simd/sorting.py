@@ -1,0 +1,163 @@
+"""Sorts for compiled code, free of unpredictable branches.
+
+NumPy's vectorised sort is no substitute: on some processors with AVX-512 it takes 20 ns a value.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import count_not_above, reinterpret, signed, unsigned
+
+_Integers = NDArray[np.int64]
+_Counts = NDArray[np.uint32]
+_SHORT = 32
+_LARGEST = np.iinfo(np.int64).max
+SORT_SCRATCH = _SHORT + 128  # a short range, and a stack of ranges
+_DIGIT_BITS = 12
+RADIX_COUNTS = 1 << _DIGIT_BITS
+
+
+@helper
+def _sort_short(keys: _Integers, scratch: _Integers) -> None:
+    """Put each key at its rank, which a few vector comparisons give."""
+    for i in range(_SHORT):
+        scratch[i] = keys[i] if i < len(keys) else _LARGEST
+    for i in range(len(keys)):
+        key = scratch[i]
+        keys[unsigned(count_not_above(scratch, 0, key) + count_not_above(scratch, 16, key) - 1)] = key
+
+
+@helper
+def _partition(keys: _Integers) -> int:
+    """Move the keys below the median of three to the front, and count them."""
+    a, b, c = keys[len(keys) // 4], keys[len(keys) // 2], keys[3 * len(keys) // 4]
+    pivot, n_below = max(min(a, b), min(max(a, b), c)), 0
+    for i in range(len(keys)):
+        key = keys[i]
+        keys[i] = keys[unsigned(n_below)]
+        keys[unsigned(n_below)] = key
+        n_below += key < pivot
+    return n_below
+
+
+@helper
+def sort_parts(keys: _Integers, start: int, stop: int, tail: int, scratch: _Integers) -> None:
+    """Of distinct keys, give ``[start:stop]`` and ``[tail:]`` their sorted values, and partition the rest."""
+    low, high, top = 0, len(keys), _SHORT
+    while True:
+        wanted = (low < stop and high > start) or high > tail
+        if wanted and high - low > _SHORT:
+            middle = low + _partition(keys[low:high])
+            if middle - low < high - middle:  # the longer part waits, which bounds the stack
+                scratch[top], scratch[top + 1], high = middle, high, middle
+            else:
+                scratch[top], scratch[top + 1], low = low, middle, middle
+            top += 2
+            continue
+        if wanted:
+            _sort_short(keys[low:high], scratch)
+        if top == _SHORT:
+            return
+        top -= 2
+        low, high = scratch[top], scratch[top + 1]
+
+
+@helper
+def float_key(value: float) -> int:
+    """An integer in the order of the floats. It ends in as many zeros as the float does, and -0.0 is 0.0."""
+    size: int = reinterpret(abs(np.float64(value)), np.int64)
+    return -size if value < 0 else size
+
+
+@helper
+def float32_key(value: np.float32) -> int:
+    """A signed 32-bit integer in the order of the floats, with -0.0 just below 0.0."""
+    bits: int = signed(reinterpret(value, np.int32))
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+
+
+@helper
+def key_float(key: int) -> float:
+    """The float that a key was made from."""
+    size: float = reinterpret(abs(key), np.float64)
+    return -size if key < 0 else size
+
+
+@helper
+def _varying_bits(keys: _Integers) -> tuple[int, int, int]:
+    """The least key, and the range of bits in which the keys' distances from it differ."""
+    least, most, differing = keys[0], keys[0], 0
+    for i in range(len(keys)):
+        least, most, differing = min(least, keys[i]), max(most, keys[i]), differing | (keys[i] ^ keys[0])
+    low, high = 0, 0
+    while differing and not (differing >> low) & 1:
+        low += 1
+    while high < 64 and unsigned(most - least) >> unsigned(high):
+        high += 1
+    return least, low, high
+
+
+@helper
+def _sort_by_bits(
+    keys: _Integers, loads: NDArray[Any], side: int, count: int, least: int, low: int, high: int, counts: _Counts
+) -> int:
+    """Stably sort a line by some bits of the keys' distances from the least. Returns the line that they end in."""
+    widest = 4
+    while widest < _DIGIT_BITS and 4 << widest < count:
+        widest += 1
+    for n_left in range(-(-(high - low) // widest), 0, -1):
+        width = -(-(high - low) // n_left)
+        source, target, mask = keys[side], keys[1 - side], (1 << width) - 1
+        load_source, load_target, start = loads[side], loads[1 - side], 0
+        counts[: mask + 1].fill(0)
+        for i in range(count):
+            counts[(unsigned(source[i] - least) >> unsigned(low)) & unsigned(mask)] += 1
+        for digit in range(mask + 1):
+            counts[digit], start = start, start + counts[digit]
+        for i in range(count):
+            key = source[i]
+            bucket = (unsigned(key - least) >> unsigned(low)) & unsigned(mask)
+            at = counts[bucket]
+            counts[bucket], target[at] = at + 1, key
+            if len(load_source):
+                load_target[at] = load_source[i]
+        low, side = low + width, 1 - side
+    return side
+
+
+@helper
+def _finish_sorting(keys: _Integers, loads: NDArray[Any]) -> bool:
+    """Sort nearly sorted keys by insertion, stably. Gives up, and returns False, if that takes too many moves."""
+    n_moves = 0
+    for i in range(1, len(keys)):
+        at = i
+        while at and keys[unsigned(at - 1)] > keys[unsigned(at)]:
+            keys[at - 1], keys[at] = keys[at], keys[at - 1]
+            if len(loads):
+                loads[at - 1], loads[at] = loads[at], loads[at - 1]
+            at, n_moves = at - 1, n_moves + 1
+        if n_moves > len(keys):
+            return False
+    return True
+
+
+@helper
+def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: _Counts) -> int:
+    """Stably sort the first ``count`` keys in line 0 of two, and return the line that holds them sorted.
+
+    ``loads`` has two lines too, which move with the keys unless they are empty. Only the bits that
+    vary are sorted on, so float32 values take three passes and small whole numbers one or two.
+    So do most float64 values, which their highest bits tell apart.
+    """
+    if count < 2:
+        return 0
+    (least, low, high), side = _varying_bits(keys[0, :count]), 0
+    first = max(low, high - 3 * _DIGIT_BITS)
+    while True:
+        side = _sort_by_bits(keys, loads, side, count, least, first, high, counts)
+        if first == low or _finish_sorting(keys[side, :count], loads[side]):
+            return side
+        first = low

@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hornbeam
+from hornbeam.automl.dataset import Dataset
+from hornbeam.automl.fitting import recipe
+from hornbeam.automl.fitting.job import fit
+from hornbeam.automl.scores import score
+from hornbeam.automl.target import Target
+from hornbeam.data.inputs.tables import to_table
+
+
+def dataset_of(x, labels):
+    return Dataset(to_table(pl.DataFrame({"x": x})), labels, Target("y"), [])
+
+
+def test_every_class_has_a_row_to_grow_on():
+    labels = np.repeat([0.0, 1, 2, 3], [1000, 100, 2, 1])
+    dataset = replace(dataset_of(np.arange(len(labels)) * 1.0, labels), target=Target("y", list("abcd")))
+    assert np.bincount(labels[fit(dataset, {}, 1).held_out_rows].astype(int)).tolist() == [200, 20]
+
+
+@pytest.mark.parametrize(("parameters", "rounds"), [({}, None), ({"max_depth": 2}, None), ({}, 5)])
+def test_held_out_rows_have_no_say_in_the_scored_model(parameters, rounds):
+    x = np.arange(200.0)
+    labels = x + np.random.default_rng(0).normal(0, 30, 200)
+    held_out = np.isin(x, fit(dataset_of(x, x), {}, 1).held_out_rows)
+    plain, spoiled = (fit(dataset_of(x, y), parameters, rounds) for y in (labels, labels + 500 * held_out))
+    np.testing.assert_array_equal(plain.held_out_rows, np.flatnonzero(held_out))
+    np.testing.assert_array_equal(plain.held_out_predictions, spoiled.held_out_predictions)
+    errors = plain.held_out_predictions - labels[held_out]
+    assert plain.scores["MAE"] == pytest.approx(np.abs(errors).mean())
+    saved = [result.model.booster.inplace_predict(x[:, None]).mean() for result in (plain, spoiled)]
+    assert saved[1] - saved[0] == pytest.approx(100, rel=0.1)
+    assert plain.model.booster.num_boosted_rounds() == plain.rounds
+    assert all(curve[-1] < curve[0] for curve in plain.curves.values())
+    assert (plain.coverage is None) == bool(parameters or rounds)
+
+
+def test_the_recipe_gives_deep_trees_the_table_that_needs_them():
+    x = np.random.default_rng(0).uniform(size=1500)
+    result = fit(dataset_of(x, np.floor(x * 60) % 2), {})
+    assert len(result.curves["validation, depth 3"]) <= 101
+    assert result.scores["RMSE"] < 0.25
+
+
+def test_a_large_table_is_split_once(monkeypatch):
+    monkeypatch.setattr(recipe, "_LARGE", 100)
+    x = np.random.default_rng(0).uniform(size=1000)
+    y = x + np.random.default_rng(1).normal(0, 0.1, 1000)
+    trained = recipe.train_by_recipe({}, hornbeam.DMatrix(x[:, None], y))
+    assert trained.booster.num_boosted_rounds() <= sum(map(len, trained.curves.values())) / 2
+    assert np.abs(trained.booster.inplace_predict(x[:, None]) - x).mean() < 0.04
+
+
+def test_scores():
+    scores, baseline = score(Target("y"), np.array([0.0, 4]), np.array([3.0, 0]), np.array([2.0]))
+    assert scores == pytest.approx({"RMSE": 12.5**0.5, "MAE": 3.5})
+    assert baseline == {"RMSE": 2, "MAE": 2}
+    scores, baseline = score(Target("y", ["a", "b"]), np.array([0.0, 1]), np.array([0.2, 0.4]), np.array([0.0, 1]))
+    assert scores == pytest.approx({"accuracy": 0.5, "log loss": -np.log(0.8 * 0.4) / 2})
+    assert baseline["log loss"] == pytest.approx(np.log(2))
+
+
+def test_several_quantiles_are_refused_before_training():
+    x = np.arange(100.0)
+    with pytest.raises(ValueError, match="set up for 2 outputs"):
+        fit(dataset_of(x, x), {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, 2)

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.model.averaging import average
+
+
+@pytest.mark.parametrize("centre", [0, 1e9])
+def test_the_margin_is_the_weighted_mean(centre):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 2)) + np.array([0, 1.7e9])  # the second column needs float64
+    y = centre + np.column_stack([X[:, 0], X[:, 1] - 1.7e9])
+    matrix = hb.DMatrix(X, y)
+    members = [hb.train({}, matrix.slice(np.arange(start, start + 200)), n) for start, n in ((0, 3), (200, 9))]
+    whole = hb.train({}, matrix, 0)
+    whole.model.forest = average([each.model.forest for each in members], [0.25, 0.75], whole.model.forest)
+    expected = 0.25 * members[0].predict(matrix) + 0.75 * members[1].predict(matrix)
+    np.testing.assert_allclose(whole.predict(matrix), expected, rtol=0, atol=1e-5)
+    assert whole.num_boosted_rounds() == 12
