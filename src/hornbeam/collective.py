@@ -116,7 +116,8 @@ def init(**args: Any) -> None:
 
 def finalize() -> None:
     """Leave the job."""
-    reducer, joined.reducer = joined.reducer, None
+    reducer = joined.reducer
+    joined.reducer = None
     if reducer is not None:
         reducer.member.leave()
 
@@ -176,7 +177,8 @@ def broadcast(data: _Value, root: int) -> _Value:
 
 def allreduce(data: NDArray[Any], op: Op) -> NDArray[Any]:
     """A new array that combines all workers' entries."""
-    operation, reducer = Op(op), current_reducer()
+    operation = Op(op)
+    reducer = current_reducer()
     if not isinstance(data, np.ndarray) or data.dtype.kind not in ("biu" if operation > Op.SUM else "biuf"):
         raise ValueError(f"allreduce needs a NumPy array of numbers that suit {operation.name}, not {data!r:.60}")
     reducer.agree({"the call": f"allreduce by {operation.name} of {data.dtype} in the shape {data.shape}"})

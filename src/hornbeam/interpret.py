@@ -78,10 +78,12 @@ def _contributions(
     if isinstance(X, DMatrix):
         if missing is not None:
             raise ValueError("a DMatrix has its own missing; pass missing only with an array or a frame")
-        table, base_margin = conform(X.table, booster.model.schema, by_name=by_name), X.info.base_margin
+        table = conform(X.table, booster.model.schema, by_name=by_name)
+        base_margin = X.info.base_margin
     else:
         marker = math.nan if missing is None else missing
-        table, base_margin = to_model_table(X, booster.model.schema, missing=marker, by_name=by_name), None
+        table = to_model_table(X, booster.model.schema, missing=marker, by_name=by_name)
+        base_margin = None
     return table, booster._explain(table, booster._rounds(iteration_range), base_margin, False, False, False)
 
 

@@ -36,11 +36,16 @@ class RabitTracker:
     ) -> None:
         if sortby not in ("host", "task"):
             raise ValueError(f"sortby must be 'host' or 'task', not {sortby!r}")
-        self._n_workers, self._by_host = whole(1)("n_workers", n_workers), sortby == "host"
-        self._timeout, self._secret = whole(0)("timeout", timeout) or _JOINING_SECONDS, secrets.token_hex(32)
+        self._n_workers = whole(1)("n_workers", n_workers)
+        self._by_host = sortby == "host"
+        self._timeout = whole(0)("timeout", timeout) or _JOINING_SECONDS
+        self._secret = secrets.token_hex(32)
         self._workers: list[_Worker] = []
-        self._n_finished, self._failure = 0, ""
-        self._lock, self._met, self._ended = threading.RLock(), threading.Event(), threading.Event()
+        self._n_finished = 0
+        self._failure = ""
+        self._lock = threading.RLock()
+        self._met = threading.Event()
+        self._ended = threading.Event()
         self._door = Door(host_ip or "127.0.0.1", port, self._secret.encode(), self._serve)
 
     def worker_args(self) -> dict[str, str | int]:

@@ -39,7 +39,8 @@ def _classes(model: Model, is_classifier: bool) -> list[Any]:
 
 def shap_scale(model: TableModel) -> str:
     """What a row's SHAP values and base value add up to."""
-    objective, classes = model.booster.model.objective, model.target.classes
+    objective = model.booster.model.objective
+    classes = model.target.classes
     if len(classes) == 2 and model.booster.model.forest.n_outputs == 1:
         return f"the {'log odds' if 'logi' in objective else 'score'} of the class {classes[1]!r}"
     if classes:

@@ -52,7 +52,8 @@ class Dataset:
 
     def account(self, inferred: bool) -> list[str]:
         """Lines that say what was understood. ``inferred`` is whether the task was."""
-        name, classes = self.target.name, self.target.classes
+        name = self.target.name
+        classes = self.target.classes
         task = f"classification of {name!r} into {listing(classes)}" if classes else f"regression of {name!r}"
         remark = f" (inferred; {setting('task')} overrides it)" if inferred else ""
         return [*account(len(self.labels), self.columns, "feature", self.notes), f"Task: {task}{remark}."]
@@ -68,7 +69,8 @@ def read_dataset(
     text: Sequence[str] = (),
 ) -> Dataset:
     """The rows of a file or frame that have a target. ``drop`` leaves columns out; ``text`` makes them categorical."""
-    source, reading = read_source(table, options), new_reading(options)
+    source = read_source(table, options)
+    reading = new_reading(options)
     target = source.find(target)
     categorical = set(map(source.find, one_or_several(text)))
     described, labels = read_labels(source, target, task, target in categorical, options, reading)

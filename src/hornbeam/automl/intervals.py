@@ -53,7 +53,8 @@ def store_errors(
         if test.key.kind == "id":
             is_known &= ~_was_new(test.key, folds)
     if np.count_nonzero(is_known) >= _FEWEST_KNOWN:
-        rows, predictions = rows[is_known], predictions[is_known]
+        rows = rows[is_known]
+        predictions = predictions[is_known]
     usual = _error_set(labels[rows], predictions, len(np.unique(sets[rows])) // _FEWEST_ROWS)
     model.extras[_EXTRA] = {"trees": len(model.forest.trees), **usual}
     if tests:
@@ -72,7 +73,8 @@ def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: 
 
     ``features`` are the rows that were predicted, as ``inplace_predict`` took them, or their ``Table``.
     """
-    coverage, stored = _COVERAGE("coverage", coverage), model.extras.get(_EXTRA)
+    coverage = _COVERAGE("coverage", coverage)
+    stored = model.extras.get(_EXTRA)
     if stored is None:
         raise ValueError("only a regression from AutoRegressor, or `hornbeam train` without parameters, has intervals")
     if stored["trees"] != len(model.forest.trees):
@@ -115,7 +117,8 @@ def _stored_key(test: KeyTest, later_ids: Sequence[Key], labels: NDArray[Any], u
 
     Those include the errors of another id if that was new too, as the customers of a new shop are.
     """
-    key, tested = test.key, test.tested
+    key = test.key
+    tested = test.tested
     includes = [other.feature for other in later_ids if _was_new(other, tested).mean() >= _MOSTLY]
     entry = {"feature": key.feature, "includes": includes}
     present = key.values[~np.isnan(key.values)]
@@ -163,7 +166,8 @@ def _error_set(
     its group's shift reversed.
     """
     edges = _band_edges(predictions.astype(np.float64), most_bands)
-    bands, errors = _bands(edges, predictions), labels.astype(np.float64) - predictions
+    bands = _bands(edges, predictions)
+    errors = labels.astype(np.float64) - predictions
     kept = []
     for band in range(len(edges) + 1):
         own = errors[bands == band]
@@ -217,7 +221,8 @@ def _thinned(errors: _Floats) -> list[float]:
 
 def _ends(stored: _ErrorSet, predictions: NDArray[Any], coverage: float) -> _Floats:
     """(rows, 2) ends, from one set of errors."""
-    tail, ends = (1 - coverage) / 2, []
+    tail = (1 - coverage) / 2
+    ends = []
     for errors in stored["errors"]:
         rank = int(tail * (len(errors) + 1) + 1e-9)
         if not rank:
@@ -227,7 +232,8 @@ def _ends(stored: _ErrorSet, predictions: NDArray[Any], coverage: float) -> _Flo
     bands = _bands(stored["edges"], predictions)
     found: _Floats = predictions[:, None] + np.array(ends)[bands]
     for side, limit in enumerate(stored.get("limits", ())):
-        rows, inward = (np.array(limit["shares"]) > tail)[bands], (np.maximum, np.minimum)[side]
+        rows = (np.array(limit["shares"]) > tail)[bands]
+        inward = (np.maximum, np.minimum)[side]
         found[rows] = inward(found[rows], limit["label"])
         found[rows, side] = limit["label"]
     return found
@@ -240,7 +246,8 @@ def _later_ends(sets: Sequence[_ErrorSet], horizons: _Floats, predictions: NDArr
     ends[..., 1] = np.maximum.accumulate(ends[..., 1])
     found: _Floats = ends[0].copy()
     for step in range(1, len(sets)):
-        start, stop = sets[step - 1]["horizon"], sets[step]["horizon"]
+        start = sets[step - 1]["horizon"]
+        stop = sets[step]["horizon"]
         progress = ((horizons - start) / (stop - start)).clip(0, 1 if step < len(sets) - 1 else None)
         found += progress[:, None] * (ends[step] - ends[step - 1])
     return found

@@ -53,7 +53,8 @@ class _Parts(DataIter):
 
     def __init__(self, dataset: PagedDataset, chosen: NDArray[np.bool_]) -> None:
         super().__init__()
-        self.dataset, self._chosen = dataset, chosen
+        self.dataset = dataset
+        self._chosen = chosen
 
     def reset(self) -> None:
         self._number = self._start = 0
@@ -70,7 +71,8 @@ class _Parts(DataIter):
             input_data(data=table, label=self.dataset.labels[rows][self._chosen[rows]])
         else:
             input_data(data=part)
-        self._number, self._start = self._number + 1, rows.stop
+        self._number = self._number + 1
+        self._start = rows.stop
         return True
 
 
@@ -98,11 +100,13 @@ def read_paged_dataset(
     """As ``read_dataset``. Only the target stays in memory."""
     if not is_read_in_parts(path):
         raise ValueError(f"--external-memory reads CSV, TSV, Parquet, Feather and JSON Lines, but not {path.suffix}")
-    parts, shelf = partial(read_parts, path, options, PART_BYTES), DiskShelf(tempfile.gettempdir())
+    parts = partial(read_parts, path, options, PART_BYTES)
+    shelf = DiskShelf(tempfile.gettempdir())
     reading = new_reading(options)
     with shelf.filling():
         first = next(parts())
-        target, text = first.find(target), [first.find(name) for name in one_or_several(text)]
+        target = first.find(target)
+        text = [first.find(name) for name in one_or_several(text)]
         whole = _target_column(parts(), target)
         observe_marks(first.frame, options.rules().markers, reading)  # the target alone may not show its mark
         described, labels = read_labels(whole, target, task, target in text, options, reading)
@@ -125,7 +129,8 @@ def read_paged_dataset(
 
 def _target_column(parts: Iterator[Source], target: str) -> Source:
     """All rows of the target alone."""
-    values, rows = [], []
+    values = []
+    rows = []
     for source in parts:
         values.append(source.frame[target].rechunk())
         rows.append(source.rows)

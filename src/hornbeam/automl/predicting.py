@@ -62,10 +62,12 @@ def predict_file(
     check_output(path, filter(None, map(as_path, (model, table))))
     described = as_table_model(model)
     described.check_predicts(probabilities)
-    settings, schema = ReadOptions(**options), described.booster.model.schema
+    settings = ReadOptions(**options)
+    schema = described.booster.model.schema
     reading = new_reading(settings)
     width = described.booster.model.forest.n_outputs * (schema.n_features if shap else 1)
-    n_rows, notes = 0, Notes()
+    n_rows = 0
+    notes = Notes()
 
     def outputs() -> Iterator[pl.DataFrame]:
         nonlocal n_rows, notes
@@ -166,7 +168,8 @@ def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None
 def _results(
     model: TableModel, features: Table, probabilities: bool, shap: bool, interval: float | None
 ) -> pl.DataFrame:
-    classes, n_outputs = model.target.classes, model.booster.model.forest.n_outputs
+    classes = model.target.classes
+    n_outputs = model.booster.model.forest.n_outputs
     suffixes = [""] if n_outputs == 1 else [f"_{label}" for label in classes or range(n_outputs)]
     if classes or n_outputs == 1:
         results = model.predict(features, probabilities)

@@ -44,7 +44,8 @@ def read_target(
     ``task`` is "regression", "classification", or None to infer it.
     """
     table = _read_values(source, name, task, options, reading)
-    values, levels = table.values(0) if table.columns else np.full(table.n_rows, np.nan), table.schema.categories.get(0)
+    values = table.values(0) if table.columns else np.full(table.n_rows, np.nan)
+    levels = table.schema.categories.get(0)
     is_present = ~np.isnan(values)
     if np.isinf(values).any():
         raise ValueError(f"{_cite(source, name, np.isinf(values))} cannot be a target")
@@ -122,7 +123,8 @@ def _looks_like_classes(distinct: NDArray[Any]) -> bool:
 
 def reread_target(source: Source, target: Target, rules: ReadingRules, reading: Reading) -> NDArray[np.float64]:
     """A model's target in another table: its values or the positions of its classes, with NaN where it is missing."""
-    name, classes = target.name, target.classes
+    name = target.name
+    classes = target.classes
     rules = replace(
         rules,
         notations={0: target.notation or Notation()},
@@ -151,6 +153,7 @@ def _time_kinds(series: pl.Series) -> dict[int, str]:
 
 def _cite(source: Source, name: str, is_faulty: NDArray[np.bool_]) -> str:
     """The start of a message about the first faulty row."""
-    first, n_others = int(is_faulty.argmax()), int(is_faulty.sum()) - 1
+    first = int(is_faulty.argmax())
+    n_others = int(is_faulty.sum()) - 1
     others = f" (and {n_others:,} more)" if n_others else ""
     return f"{title_of(name)}, row {source.rows[first]}{others}: {source.frame[name][first]!r:.80}"

@@ -13,7 +13,8 @@ from hornbeam.model.formats import files
 from hornbeam.model.importance import MEANINGS
 from hornbeam.model.model import Model
 
-_BAR_WIDTH, _NAME_WIDTH = 16, 40
+_BAR_WIDTH = 16
+_NAME_WIDTH = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

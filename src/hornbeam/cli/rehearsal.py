@@ -21,7 +21,9 @@ def rehearse() -> None:
     from scipy.sparse import csr_array
 
     random = np.random.default_rng(0)
-    X, y, weights = random.random((_N_ROWS, 4)), random.random(_N_ROWS), 1 + random.random(_N_ROWS)
+    X = random.random((_N_ROWS, 4))
+    y = random.random(_N_ROWS)
+    weights = 1 + random.random(_N_ROWS)
     with warnings.catch_warnings(action="ignore"):
         QuantileDMatrix(X, y)
         for matrix in DMatrix(X, y, weight=weights), DMatrix(csr_array(X * (X < 0.05)), y):

@@ -43,7 +43,8 @@ class DaskScikitLearnBase(FitsShares):
         return {name: value for name, value in super().__getstate__().items() if name != "_client"}
 
     def _fit(self, arguments: Mapping[str, Any]) -> Self:
-        own, others = training_set(arguments), evaluation_sets(arguments)
+        own = training_set(arguments)
+        others = evaluation_sets(arguments)
         sets = [own, *(other for other in others if not is_same(other, own))]
         if any(fields["label"] is None for fields in sets):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")

@@ -48,7 +48,9 @@ class DaskDMatrix:
             raise ValueError(f"the data must have rows and columns, but its shape is {shape}")
         self.parts: list[Any] = cluster.compute(parts, optimize_graph=False)
         self.sizes: list[int] = cluster.gather(cluster.map(count_rows, self.parts))
-        self.has_queries, self.has_base_margin, self._n_columns = qid is not None, base_margin is not None, shape[1]
+        self.has_queries = qid is not None
+        self.has_base_margin = base_margin is not None
+        self._n_columns = shape[1]
         self.options = {"missing": missing, "feature_names": feature_names, "feature_types": feature_types}
         self.options["feature_weights"] = getattr(feature_weights, "compute", lambda: feature_weights)()
 

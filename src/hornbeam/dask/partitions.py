@@ -52,7 +52,8 @@ def _partitions(name: str, values: Any, data: Any) -> list[Any]:
 
 
 def _part(number: int, /, **part: Any) -> Part:
-    data, n_rows = part["data"], count_rows(part)
+    data = part["data"]
+    n_rows = count_rows(part)
     for name, values in part.items():
         if values.shape[0] != n_rows:
             raise ValueError(f"partition {number} has {n_rows} rows of data, but {len(values)} of {name}; {_ADVICE}")

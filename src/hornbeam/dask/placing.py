@@ -25,7 +25,8 @@ def place(client: Any, matrix: DaskDMatrix, threads: Mapping[str, int]) -> dict[
             for number, address in enumerate(sorted(threads))
         }
     wait(parts)  # those of a lost worker are computed again
-    holders, placed = client.who_has(parts), defaultdict(list)
+    holders = client.who_has(parts)
+    placed = defaultdict(list)
     owners = balance([size for size in matrix.sizes if size], [holders[part.key] for part in parts], threads)
     for part, owner in zip(parts, owners, strict=True):
         placed[owner].append(part)

@@ -41,7 +41,8 @@ def predict(
     method = partial(_through_matrix, options)
     if not isinstance(data, DaskDMatrix):
         return map_rows(_booster(model), partial(method, missing=missing), data, None, validate_features)
-    booster, own = _booster(model), {name: data.options[name] for name in ("missing", "feature_names", "feature_types")}
+    booster = _booster(model)
+    own = {name: data.options[name] for name in ("missing", "feature_names", "feature_types")}
     sample = _sample(booster, method, data.has_base_margin)
     blocks = _blocks(booster, partial(method, **own), data.parts, sample, validate_features)
     return _as_array(blocks, data.sizes, sample)
@@ -75,7 +76,8 @@ def map_rows(
     booster: Booster, method: Method, data: Any, base_margin: Any, by_name: bool, most_frame_axes: int = 2
 ) -> Any:
     """A Dask collection of ``method``'s results."""
-    parts, sample = lazy_parts(data, base_margin=base_margin), _sample(booster, method, base_margin is not None)
+    parts = lazy_parts(data, base_margin=base_margin)
+    sample = _sample(booster, method, base_margin is not None)
     is_array = isinstance(data, da.Array)
     if is_array or sample.ndim > most_frame_axes:
         sizes = data.chunks[0] if is_array else [math.nan] * len(parts)
@@ -94,14 +96,16 @@ def _sample(booster: Booster, method: Method, has_base_margin: bool) -> NDArray[
 def _blocks(
     booster: Booster, method: Method, parts: list[Any], sample: NDArray[Any], by_name: bool, indexed: bool = False
 ) -> list[Any]:
-    parcel, task = delayed(Parcel(booster)), delayed(partial(_predict_part, method, sample, by_name, indexed))
+    parcel = delayed(Parcel(booster))
+    task = delayed(partial(_predict_part, method, sample, by_name, indexed))
     return [task(parcel, part) for part in parts]
 
 
 def _predict_part(
     method: Method, sample: NDArray[Any], by_name: bool, indexed: bool, parcel: Parcel, part: Part
 ) -> Any:
-    values, data = sample, part["data"]
+    values = sample
+    data = part["data"]
     if count_rows(part):
         booster = parcel.open(n_threads=1)  # Dask runs a task on each of a worker's threads
         values = method(booster, data, base_margin=part.get("base_margin"), validate_features=by_name)

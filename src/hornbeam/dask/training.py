@@ -73,7 +73,9 @@ def train(
 
 def run_job(client: Any, matrices: Sequence[DaskDMatrix], work: Work, config: Config | None) -> Trained:
     """Call ``work`` on each worker with its share of each matrix."""
-    config, threads, job = checked_config(config), client.nthreads(), f"hornbeam-{uuid.uuid4().hex}"
+    config = checked_config(config)
+    threads = client.nthreads()
+    job = f"hornbeam-{uuid.uuid4().hex}"
     if not threads:
         raise ClusterError("the cluster has no workers; see Client.wait_for_workers")
     placed = [place(client, matrix, threads) for matrix in matrices]

@@ -23,6 +23,7 @@ class FeatureCategories:
 
     def to_arrow(self) -> list[tuple[str, Any]]:
         """Each feature's name, with an Arrow array of its labels, or None if it is numeric."""
-        schema, arrow = self._schema, require("pyarrow", "to_arrow")
+        schema = self._schema
+        arrow = require("pyarrow", "to_arrow")
         labels = {j: arrow.array(levels.labels.tolist()) for j, levels in schema.categories.items()}
         return [(name, labels.get(j)) for j, name in enumerate(schema.names or map(str, range(schema.n_features)))]

@@ -16,7 +16,8 @@ _PIECE_BYTES = 1 << 23  # for one thread at a time; strided values are gathered 
 @kernel
 def _sum_words(words: NDArray[np.uint64]) -> np.uint64:
     """A sum of words, each mixed with its place so that a shuffle shows. The loop vectorises."""
-    total, key = np.uint64(0), np.uint64(0)
+    total = np.uint64(0)
+    key = np.uint64(0)
     for i in range(len(words)):
         key += np.uint64(0x9E3779B97F4A7C15)
         mixed = words[i] ^ key

@@ -60,7 +60,8 @@ class Info:
         """Each row's group, counted from 0."""
         if self.group_starts is None:
             return None
-        numbers, sizes = np.empty(self.n_rows, np.intp), np.diff(self.group_starts)
+        numbers = np.empty(self.n_rows, np.intp)
+        sizes = np.diff(self.group_starts)
         numbers[slice(None) if self.group_order is None else self.group_order] = np.arange(len(sizes)).repeat(sizes)
         return numbers
 

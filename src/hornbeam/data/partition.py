@@ -22,7 +22,8 @@ Rule = tuple[int, int, NDArray[np.uint32]]
 @helper
 def set_rule(levels: NDArray[np.uint32], n_levels: int, missing_right: bool, words: NDArray[np.uint32]) -> Rule:
     """The rule for the bits of some levels, and for the code after them. ``words`` is written."""
-    last, bit = n_levels >> 5, n_levels & 31
+    last = n_levels >> 5
+    bit = n_levels & 31
     for word in range(last + 1):
         words[word] = levels[word] if word < len(levels) else 0
     words[last] = words[last] & ((1 << bit) - 1) | signed(missing_right) << bit
@@ -40,7 +41,8 @@ def goes_right(code: int, rule: Rule, is_set: bool) -> int:
 @helper
 def send_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows) -> int:
     """Write each row at both ends of what is free, and keep one: no branch to mispredict. Counts the right."""
-    n_right, last = 0, len(target) - 1
+    n_right = 0
+    last = len(target) - 1
     for i in range(len(source)):
         row = source[unsigned(i)]
         target[unsigned(i - n_right)] = target[unsigned(last - n_right)] = row
@@ -69,7 +71,8 @@ def _dealer(choose: Callable[..., Lanes]) -> Any:
                 return builder.gep(array.data, [index])
 
             def compressed(mask: Lanes, rest: Any) -> Lanes:  # straight to memory would be very slow on Zen 4
-                name, operands = "llvm.experimental.vector.compress.v16i32", [numbers.value, mask.value, rest]
+                name = "llvm.experimental.vector.compress.v16i32"
+                operands = [numbers.value, mask.value, rest]
                 return Lanes(builder, call_llvm(builder, name, numbers.value.type, operands))
 
             numbers, keys = (Lanes.load(builder, pointer(position, arguments[2]), _WIDTH) for position in (0, 1))
@@ -88,7 +91,8 @@ def _dealer(choose: Callable[..., Lanes]) -> Any:
     return intrinsic(define)
 
 
-_deal_by_range, _deal_by_set = _dealer(_in_range), _dealer(_in_set)
+_deal_by_range = _dealer(_in_range)
+_deal_by_set = _dealer(_in_set)
 
 
 @helper
@@ -109,7 +113,8 @@ def send_many_rows(
     """As ``send_rows``, in another order. ``in_order`` says that the rows' numbers follow one another."""
     if not has_wide_vectors():
         return send_rows(column, rule, is_set, source, target)
-    n_odd, is_large = len(source) % _WIDTH, is_set and rule[1] > 32 * _WIDTH
+    n_odd = len(source) % _WIDTH
+    is_large = is_set and rule[1] > 32 * _WIDTH
     n_right = send_rows(column, rule, is_set, source[:n_odd], target)
     for start in range(n_odd, len(source), RUN):
         rows = source[start : start + RUN]
@@ -119,7 +124,8 @@ def send_many_rows(
         else:
             _gather(column, rows, in_order, codes)
         for i in range(0, len(rows), _WIDTH):
-            front, back = start + i - n_right, len(source) - n_right
+            front = start + i - n_right
+            back = len(source) - n_right
             if is_set and not is_large:
                 n_right += _deal_by_set(rows, codes, i, rule, target, front, back)
             else:

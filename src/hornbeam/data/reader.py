@@ -45,7 +45,8 @@ class Reader(Struct):
 
         That is how a column that float32 would blur passes through float32 kernels unharmed.
         """
-        table, sources = table.on_host(), np.zeros(len(features), _SOURCE)
+        table = table.on_host()
+        sources = np.zeros(len(features), _SOURCE)
         super().__init__(sources=sources, n_rows=table.n_rows)
         self._table = table
         self._ranked = {j: _rank(table.values(j), steps) for j, steps in (ranks or {}).items()}
@@ -76,8 +77,10 @@ class Reader(Struct):
     def _use_strips(self, matrix: NDArray[Any], features: NDArray[np.intp]) -> None:
         in_matrix = np.ones(matrix.shape[1], bool)
         in_matrix[[*self._table.columns, *self._ranked]] = False
-        lines, others = in_matrix[features].nonzero()[0], (~in_matrix[features]).nonzero()[0]
-        self.own_lines, self.n_in_strips = np.concatenate([others, lines]), len(lines)
+        lines = in_matrix[features].nonzero()[0]
+        others = (~in_matrix[features]).nonzero()[0]
+        self.own_lines = np.concatenate([others, lines])
+        self.n_in_strips = len(lines)
         self.strips = plan_strips(matrix, features[lines], lines)
         self.entries = np.array([_describe(matrix, self._table.missing_marker(-1, matrix.dtype))], _SOURCE)
 
@@ -100,7 +103,8 @@ def as_float32(value: Any, marker: float) -> np.float32:
 
 @helper
 def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDArray[np.float32]) -> None:
-    stride, marker = source.stride, source.marker
+    stride = source.stride
+    marker = source.marker
     address = source.address + start * stride
     if stride == size:  # a constant stride lets the loop vectorise
         for i in range(count):
@@ -148,11 +152,13 @@ def _stored_value(reader: Reader, entry: int) -> np.float32:
 
 @helper
 def _read_strips(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
-    source, strips = reader.entries[0], reader.strips
+    source = reader.entries[0]
+    strips = reader.strips
     for first in range(0, count, STRIP_ROWS):
         row = min(first, count - STRIP_ROWS)  # the last rows overlap those before
         for i in range(len(strips)):
-            address, lines = source.address + (start + row) * source.stride + strips[i, 0], strips[i, 1:]
+            address = source.address + (start + row) * source.stride + strips[i, 0]
+            lines = strips[i, 1:]
             if source.type == _FLOAT32:
                 read_strip(address, source.stride, np.float32(source.marker), lines, block, row)
             else:
@@ -172,7 +178,10 @@ def read_own_lines(reader: Reader, start: int, count: int, block: NDArray[np.flo
 @helper
 def scatter_entries(reader: Reader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
     """Write a sparse matrix's entries to a block, or take them out again. The rest is never touched."""
-    line_of, indptr, indices, absent = reader.line_of, reader.indptr, reader.indices, np.float32(reader.absent)
+    line_of = reader.line_of
+    indptr = reader.indptr
+    indices = reader.indices
+    absent = np.float32(reader.absent)
     for i in range(count if len(line_of) else 0):
         for entry in range(indptr[start + i], indptr[start + i + 1]):
             line = line_of[unsigned(indices[unsigned(entry)])]

@@ -13,7 +13,8 @@ from hornbeam.runtime.jit.intrinsics import intrinsic
 from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.simd.lanes import I64, Lanes
 
-STRIP_COLUMNS, STRIP_ROWS = 4, 16
+STRIP_COLUMNS = 4
+STRIP_ROWS = 16
 _LEAST_ROWS = 128  # fewer do not repay the planning
 
 

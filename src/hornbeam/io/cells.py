@@ -69,7 +69,8 @@ def _plain_numbers(
     texts: Sequence[pl.Series], marks: Sequence[str | None], markers: Collection[str]
 ) -> list[tuple[pl.Series, bool]]:
     """The columns that hold only integers, or only numbers with an evident decimal point; and whether the latter."""
-    whole, fractional = [], []
+    whole = []
+    fractional = []
     for text, mark in zip(texts, marks, strict=True):
         glance = "\n".join(filter(None, text.head(_GLANCE_ROWS).to_list()))
         if _STARTS_A_NUMBER.search(glance) or all(map(is_blank, glance.split("\n"))):

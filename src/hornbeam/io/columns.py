@@ -46,7 +46,8 @@ def _kind(schema: Schema, feature: int) -> Kind:
 
 def as_frame(table: Table) -> pl.DataFrame:
     """The values in polars' types, with null for missing. A model reads the frame as it reads the table."""
-    schema, columns = table.schema, {}
+    schema = table.schema
+    columns = {}
     for j in range(schema.n_features):
         levels = schema.categories.get(j)
         values = table.stored(j) if levels is not None or np.isnan(schema.missing) else table.values(j)
@@ -60,7 +61,8 @@ def as_frame(table: Table) -> pl.DataFrame:
 
 def from_pandas(frame: Any) -> pl.DataFrame:
     """A pandas frame in polars' types. Polars' own conversion needs pyarrow, and refuses columns of mixed objects."""
-    opened, columns = open_frame(frame), {}
+    opened = open_frame(frame)
+    columns = {}
     assert opened is not None
     assert opened.names is not None
     for j, name in enumerate(opened.names):

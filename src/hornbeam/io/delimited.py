@@ -98,7 +98,8 @@ def _with_last_row(text: str, file: TextIO, separator: str, start: int) -> str:
     """Whole lines as whole rows: a quoted field may go on in the lines that follow."""
     if '"' not in text:
         return text
-    lines, rest = io.StringIO(text), []
+    lines = io.StringIO(text)
+    rest = []
 
     def further_lines() -> Iterator[str]:
         for line in iter(file.readline, ""):

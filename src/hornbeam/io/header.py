@@ -134,7 +134,8 @@ def _repeated_headers(cells: pl.DataFrame, header: Header, start: int) -> list[i
     names = header.names
     # Two columns are compared, since one may have its own name or another's among its labels.
     named = [position for position, name in enumerate(names) if name]
-    last, other = cells[:, named[-1]], cells[:, named[-2]]
+    last = cells[:, named[-1]]
+    other = cells[:, named[-2]]
     if last.dtype != pl.String or other.dtype != pl.String:
         return []
     spellings = list(filter(None, names))

@@ -13,12 +13,15 @@ from hornbeam.io.compression import unpacked
 from hornbeam.io.source import Source
 from hornbeam.model.formats.matrix_files import read_libsvm
 
-_MOST_COLUMNS, _MOST_CELLS, _PART_CELLS = 50_000, 1 << 29, 1 << 22
+_MOST_COLUMNS = 50_000
+_MOST_CELLS = 1 << 29
+_PART_CELLS = 1 << 22
 
 
 def read_sparse(path: Path, notes: Notes, part_size: int | None, schema: Schema | None) -> Iterator[Source]:
     """An absent entry is zero. With a model's ``schema``, it is what the model takes it for."""
-    start, least_width = 0, _width(schema)
+    start = 0
+    least_width = _width(schema)
     for matrix, labels, queries in _matrices(path, part_size):
         width = least_width or matrix.shape[1]  # no tree uses an index that training never saw
         step = max(_PART_CELLS // width if part_size else len(labels), 1)

@@ -50,7 +50,8 @@ class _Seen:
 
     def add_text(self, text: TextColumn, declared: list[str] | None) -> None:
         if self.text is None:
-            self.text, self.declared = text, declared
+            self.text = text
+            self.declared = declared
             return
         self.declared = declared if declared == self.declared else None
         if len(self.text.labels) > MAX_LEVELS:
@@ -142,7 +143,9 @@ class Survey:
         """The schema of all columns but the empty ones and the identifiers. ``advice`` is for unreadable values."""
         findings = self.findings() if findings is None else findings
         self._consult_other_columns(findings.values())
-        features, empty, identifiers = {}, [], []
+        features = {}
+        empty = []
+        identifiers = []
         for name, seen in self._seen.items():
             finding = findings.get(name)
             if finding is None and seen.feature_type is None:
@@ -176,7 +179,9 @@ class Survey:
         observe_marks(self._first_part.drop(self._seen), self._rules.markers, self._reading)
 
     def _fit_feature(self, name: str, finding: Finding | None, advice: str) -> _Feature:
-        seen, reading, title = self._seen[name], self._reading, title_of(name)
+        seen = self._seen[name]
+        reading = self._reading
+        title = title_of(name)
         if finding is None:
             assert seen.feature_type is not None
             if seen.kind is not None or seen.feature_type == "i":
@@ -216,7 +221,8 @@ def _as_text(column: Column) -> tuple[NDArray[np.intp], Categories]:
     if column.categories is None:
         positions, labels = distinct_values(Table(Schema(1), len(column.values), {0: column.values}), 0)
     else:
-        positions, labels = column.values, column.categories.labels
+        positions = column.values
+        labels = column.categories.labels
     if column.feature_type == "i":
         return positions, Categories(np.array(["false", "true"], object)[labels.astype(np.intp)])
     return positions, Categories(np.array(labels_as_text(labels, column.kind), object))

@@ -47,8 +47,11 @@ class Groups(Struct):
         firsts = np.flatnonzero(np.diff(starts[:-1] // _BATCH_ROWS, prepend=-1))
         super().__init__(starts=starts, batches=np.append(firsts, len(starts) - 1), keys=np.empty(n_rows, np.int64))
         self.rows = np.arange(n_rows) if order is None else order.astype(np.int64)
-        self.labels, self.scratch = labels[self.rows], np.empty((0, SORT_SCRATCH), np.int64)
-        self.sizes, self.n_batches, self._labels_by_row = np.diff(starts), len(firsts), labels
+        self.labels = labels[self.rows]
+        self.scratch = np.empty((0, SORT_SCRATCH), np.int64)
+        self.sizes = np.diff(starts)
+        self.n_batches = len(firsts)
+        self._labels_by_row = labels
         self.weights = np.ones(len(self.sizes)) if weights is None else self._of_each_group(weights[self.rows])
 
     def _of_each_group(self, weights: NDArray[Any]) -> NDArray[np.float64]:
@@ -116,8 +119,10 @@ def check_grades(user: str, labels: NDArray[Any], exponential: bool) -> None:
 def _rank(groups: Groups, item: int, worker: int) -> None:
     scores = groups.scores
     for group in range(groups.batches[item], groups.batches[item + 1]):
-        start, stop = groups.starts[group], groups.starts[group + 1]
-        keys, rows = groups.keys[start:stop], groups.rows[start:stop]
+        start = groups.starts[group]
+        stop = groups.starts[group + 1]
+        keys = groups.keys[start:stop]
+        rows = groups.rows[start:stop]
         for i in range(len(keys)):
             bits = np.int64(reinterpret(ZERO - scores[unsigned(rows[i])], np.int32))  # both zeros become +0
             keys[i] = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | i

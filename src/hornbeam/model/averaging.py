@@ -19,7 +19,8 @@ def average(forests: Sequence[Forest], shares: Sequence[float], start: Forest) -
     precise = frozenset[int]().union(*(forest.precise for forest in forests))
     rounds: list[tuple[float, list[Tree]]] = []
     for forest, share in zip(forests, shares, strict=True):
-        own, gap = replace(forest), _level(forest) - _level(start)
+        own = replace(forest)
+        gap = _level(forest) - _level(start)
         own.make_precise(precise)
         for number in range(own.n_rounds):
             trees = own.trees_of(range(number, number + 1))

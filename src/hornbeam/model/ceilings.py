@@ -25,7 +25,8 @@ def _noted(model: Model) -> dict[int, float]:
 
 def note_ceilings(model: Model, cuts: Cuts) -> None:
     """Note those of the features that have missing values. Training on with greater values raises them."""
-    noted, features = _noted(model), np.flatnonzero(cuts.has_missing & np.isfinite(cuts.ceilings))
+    noted = _noted(model)
+    features = np.flatnonzero(cuts.has_missing & np.isfinite(cuts.ceilings))
     if len(features) <= _MOST_FEATURES:
         noted = dict.fromkeys(features.tolist(), -np.inf) | noted
     if raised := {str(j): max(noted[j], float(cuts.ceilings[j])) for j in sorted(noted) if j < len(cuts.ceilings)}:
@@ -34,7 +35,8 @@ def note_ceilings(model: Model, cuts: Cuts) -> None:
 
 def with_infinite_ceilings(model: Model, tree: Tree) -> Tree:
     """One of the model's trees, with an infinite threshold wherever it parts missing values from all others."""
-    noted, nodes = _noted(model), tree.nodes.copy()
+    noted = _noted(model)
+    nodes = tree.nodes.copy()
     ceilings = [noted.get(j, np.inf) for j in nodes["feature"].tolist()]
     nodes["threshold"][(nodes["threshold"] >= ceilings) & ~nodes["missing_left"]] = np.inf
     return replace(tree, nodes=nodes)

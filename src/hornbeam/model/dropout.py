@@ -54,7 +54,8 @@ def weights_of(trees: list[Tree]) -> NDArray[np.float64]:
 
 def reweighted(trees: list[Tree], positions: list[int] | range, factor: float) -> list[Tree]:
     """The trees, with some weights multiplied. They are rounded to float32, as a file holds them."""
-    result, chosen = trees[:], [trees[i] for i in positions]
+    result = trees[:]
+    chosen = [trees[i] for i in positions]
     weights = (weights_of(chosen) * factor).astype(np.float32).tolist()
     for i, tree, weight in zip(positions, chosen, weights, strict=True):
         result[i] = Tree(tree.nodes, tree.values, tree.sets, tree.output, weight)  # replace() takes twice as long

@@ -91,7 +91,9 @@ class _LevelMove:
 
 
 def _move_levels(tree: Tree, moves: dict[int, _LevelMove]) -> Tree:
-    nodes, parts, n_words = tree.nodes.copy(), [tree.sets[:0]], 0
+    nodes = tree.nodes.copy()
+    parts = [tree.sets[:0]]
+    n_words = 0
     for i in np.flatnonzero(nodes["categorical"] & (nodes["left"] != LEAF)).tolist():
         node = nodes[i]
         words = tree.sets[node["set_start"] :][: node["set_words"]]

@@ -55,13 +55,17 @@ def walk(tree: Tree, root: int = 0) -> Iterator[Node]:
 
 def reachable_nodes(trees: Sequence[Tree]) -> tuple[NDArray[Any], int]:
     """The records of all the trees, without those that pruning cut off, and the greatest depth."""
-    nodes, sizes = join_nodes(trees), np.array([len(tree.nodes) for tree in trees], np.intp)
+    nodes = join_nodes(trees)
+    sizes = np.array([len(tree.nodes) for tree in trees], np.intp)
     roots = sizes.cumsum() - sizes
-    reached, level, depth = np.zeros(len(nodes), bool), roots, -1
+    reached = np.zeros(len(nodes), bool)
+    level = roots
+    depth = -1
     while len(level):
         reached[level] = True
         splits = nodes["left"][level] != LEAF
-        level, roots = level[splits], np.tile(roots[splits], 2)
+        level = level[splits]
+        roots = np.tile(roots[splits], 2)
         level = np.concatenate([nodes["left"][level], nodes["right"][level]]) + roots
         depth += 1
     return nodes if reached.all() else nodes[reached], max(depth, 0)

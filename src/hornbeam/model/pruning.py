@@ -13,8 +13,12 @@ def prune(tree: Tree, gamma: float, max_depth: int, learning_rate: float) -> Tre
     A depth of 0 is no limit. The new leaf is the node's base weight times the learning rate. As in
     XGBoost, the old leaves keep their numbers, unreachable.
     """
-    nodes, values = tree.nodes.copy(), tree.values.copy()
-    left, right, levels, level = nodes["left"], nodes["right"], [], np.zeros(1, np.int32)
+    nodes = tree.nodes.copy()
+    values = tree.values.copy()
+    left = nodes["left"]
+    right = nodes["right"]
+    levels = []
+    level = np.zeros(1, np.int32)
     while len(splits := level[left[level] != LEAF]):
         levels.append(splits)
         level = np.concatenate([left[splits], right[splits]])

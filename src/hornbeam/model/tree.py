@@ -60,7 +60,8 @@ def join_nodes(trees: Sequence[Tree]) -> NDArray[Any]:
 
 def right_levels(tree: Tree, node: int) -> NDArray[np.intp]:
     """The positions of the levels that a categorical node sends right, ascending."""
-    start, n_words = tree.nodes["set_start"][node], tree.nodes["set_words"][node]
+    start = tree.nodes["set_start"][node]
+    n_words = tree.nodes["set_words"][node]
     return set_bits(tree.sets[start : start + n_words])
 
 

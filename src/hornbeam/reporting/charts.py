@@ -28,9 +28,12 @@ from hornbeam.reporting.plots.layout import lay_out
 from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
 
 BLUE, ORANGE, GREY = "#2b6ca3", "#c8642c", "#9aa5b1"
-_SMALL, _THIRD, _HALF = (2.7, 1.6), (3.7, 2.6), (5.6, 3.3)
+_SMALL = (2.7, 1.6)
+_THIRD = (3.7, 2.6)
+_HALF = (5.6, 3.3)
 _LOW_TO_HIGH = mpl.colors.LinearSegmentedColormap.from_list("", ["#2b7bd0", "#9a5bb5", "#e8432e"])
-_MOST_LEVELS, _TREE_DEPTH = 10, 4
+_MOST_LEVELS = 10
+_TREE_DEPTH = 4
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hornbeam",
@@ -74,7 +77,8 @@ def _show_dates(ax: Axes) -> None:
 
 
 def _svg(ax: Axes) -> str:
-    text, figure = io.StringIO(), ax.get_figure(root=True)
+    text = io.StringIO()
+    figure = ax.get_figure(root=True)
     assert figure is not None
     figure.savefig(text, format="svg", dpi=170, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return "<svg" + text.getvalue().partition("<svg")[2]
@@ -182,7 +186,8 @@ def dependence(column: pl.Series, shap: Floats) -> str:
     """A feature's SHAP values against its own values, or by its commonest levels."""
     absent = column.is_null().to_numpy()
     if is_categorical(column):
-        ax, text = _axes(_THIRD, "SHAP value"), np.array(list(map(str, column)))
+        ax = _axes(_THIRD, "SHAP value")
+        text = np.array(list(map(str, column)))
         groups = [(shortened(level, 16), (text == level) & ~absent) for level in commonest(column, _MOST_LEVELS)]
         groups.sort(key=lambda group: shap[group[1]].mean())
         rest = ~np.any([absent, *(rows for _, rows in groups)], axis=0)

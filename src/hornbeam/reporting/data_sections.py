@@ -4,7 +4,9 @@ from hornbeam.model.display.words import counted, shortened
 from hornbeam.reporting.findings import Findings
 from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
 
-_MOST_ROWS, _MOST_LEVELS, _MOST_CORRELATED = 2000, 6, 15
+_MOST_ROWS = 2000
+_MOST_LEVELS = 6
+_MOST_CORRELATED = 15
 
 
 def data_sections(found: Findings, most_charts: int = 48) -> list[Section]:
@@ -50,7 +52,8 @@ def _distributions(found: Findings, most: int) -> Section:
     """Numbers and text each have half of the room, unless the other needs less."""
     from hornbeam.reporting import charts
 
-    order, distinct = found.columns["column"], dict(found.columns.select("column", "distinct").iter_rows())
+    order = found.columns["column"]
+    distinct = dict(found.columns.select("column", "distinct").iter_rows())
     numeric = [name for name in order if name in found.histograms][: max(most // 2, most - len(found.levels))]
     text = [name for name in order if name in found.levels][: most - len(numeric)]
     histograms = [Card(name, charts.histogram(found.histograms[name], "small")) for name in numeric]
@@ -69,7 +72,8 @@ def _distributions(found: Findings, most: int) -> Section:
 def _correlations(found: Findings) -> Section | None:
     from hornbeam.reporting import charts
 
-    pairs, names = found.strongest_pairs(), found.correlations.columns[:_MOST_CORRELATED]
+    pairs = found.strongest_pairs()
+    names = found.correlations.columns[:_MOST_CORRELATED]
     if not pairs:
         return None
     matrix = found.correlations.to_numpy()[: len(names), : len(names)]

@@ -59,7 +59,8 @@ def explore(
         return describe(dataset.features, dataset.columns, dataset.target, dataset.labels, understood, as_path(table))
     source = read_source(table, reading)
     read = fit_and_read(source, reading, new_reading(reading), drop, text, reading.keep)
-    frame, columns = as_frame(read), describe_columns(read.schema)
+    frame = as_frame(read)
+    columns = describe_columns(read.schema)
     if not columns:
         raise ValueError(" ".join(["the table has no column to describe.", *source.notes]))
     understood = account(frame.height, columns, "column", list(source.notes))
@@ -76,13 +77,16 @@ def describe(
 ) -> Exploration:
     """``labels`` are the target's values or class positions, none of them missing."""
     frame = profile.in_plain_units(frame)
-    outcome, classes, distributions = None, {}, []
+    outcome = None
+    classes = {}
+    distributions = []
     if target and labels is not None and target.classes:
         outcome = labels.astype(np.intp)
         counts = np.bincount(outcome, minlength=len(target.classes)).tolist()
         classes = dict(zip(map(str, target.classes), counts, strict=True))
     elif target and labels is not None:
-        outcome, distributions = pl.Series(labels).rank().to_numpy(), _distributions(target.name, labels)
+        outcome = pl.Series(labels).rank().to_numpy()
+        distributions = _distributions(target.name, labels)
     rows = [_describe_column(values, column.kind, outcome) for values, column in zip(frame, columns, strict=True)]
     facts = pl.DataFrame(rows, _SCHEMA | dict.fromkeys(MOMENTS, float))
     facts = facts.sort("explains", descending=True, maintain_order=True)

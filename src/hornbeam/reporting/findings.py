@@ -12,7 +12,8 @@ from hornbeam.io.columns import Kind
 from hornbeam.model.display.words import counted, rounded, shortened
 from hornbeam.reporting.profile import Histogram
 
-_MOST_PAIRS, _MOST_PRINTED = 10, 40
+_MOST_PAIRS = 10
+_MOST_PRINTED = 40
 MOMENTS = ("mean", "deviation", "least", "median", "greatest", "skew")
 
 
@@ -91,7 +92,8 @@ class Findings:
     def strongest_pairs(self) -> list[tuple[str, str, float]]:
         if self.correlations.width < 2:
             return []
-        names, matrix = self.correlations.columns, self.correlations.to_numpy()
+        names = self.correlations.columns
+        matrix = self.correlations.to_numpy()
         pairs = np.column_stack(np.triu_indices(len(names), 1))
         strengths = pl.Series(np.nan_to_num(np.abs(matrix[tuple(pairs.T)])))
         order = [k for k in strengths.arg_sort(descending=True).head(_MOST_PAIRS) if strengths[k] > 0]

@@ -25,8 +25,14 @@ from hornbeam.reporting.profile import Floats, histogram, in_plain_units
 if TYPE_CHECKING:
     from hornbeam.automl.tuning.result import Step, Tuning
 
-_SHAP_ROWS, _SHAP_VALUES, _DOTS = 1000, 1 << 24, 4000
-_RANKED, _SWARMED, _DEPENDENCES, _OUTPUTS, _CLASSES = 15, 12, 6, 4, 12
+_SHAP_ROWS = 1000
+_SHAP_VALUES = 1 << 24
+_DOTS = 4000
+_RANKED = 15
+_SWARMED = 12
+_DEPENDENCES = 6
+_OUTPUTS = 4
+_CLASSES = 12
 
 
 def overview(
@@ -60,7 +66,8 @@ def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int | N
 
 
 def tuning(result: "Tuning") -> Section:
-    steps, metric = result.steps, result.metric
+    steps = result.steps
+    metric = result.metric
     first = steps[0].best.score
     rows = [
         [
@@ -141,10 +148,12 @@ def _greatest(values: NDArray[Any], count: int) -> list[int]:
 
 def _shap(model: TableModel, sample: pl.DataFrame, values: Floats, sizes: Floats) -> Section:
     """``values`` is (rows, outputs, features), and ``sizes`` their mean magnitudes."""
-    classes, n_outputs = model.target.classes, len(sizes)
+    classes = model.target.classes
+    n_outputs = len(sizes)
     names = [f", class {label}" for label in classes] if classes else [f", output {k}" for k in range(n_outputs)]
     names = [""] if n_outputs == 1 else names
-    swarms, dependences = [], []
+    swarms = []
+    dependences = []
     for k in sorted(_greatest(sizes.sum(axis=1), _OUTPUTS)):
         top = _greatest(sizes[k], _SWARMED)
         swarms.append(Card(f"Summary{names[k]}", charts.swarm(sample[:, top], values[:, k, top], n_outputs == 1)))

@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_BINS, _MOST_BARS, _GROUPS = 40, 12, 10
-_SAMPLE_ROWS, _MOST_CELLS = 5000, 1 << 23
+_BINS = 40
+_MOST_BARS = 12
+_GROUPS = 10
+_SAMPLE_ROWS = 5000
+_MOST_CELLS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,13 @@ def explained_share(values: pl.Series, outcome: NDArray[Any]) -> float:
         cuts = np.quantile(present[:: max(len(present) // _SAMPLE_ROWS, 1)], np.arange(1, _GROUPS) / _GROUPS)
         numbers = np.add(np.searchsorted(cuts, numbers), np.searchsorted(cuts, numbers, "right"), dtype=np.float64)
     groups = np.where(absent, 0, numbers + 1).astype(np.intp)
-    sizes, n_rows = np.bincount(groups), len(groups)
+    sizes = np.bincount(groups)
+    n_rows = len(groups)
     if outcome.dtype.kind == "i":
         cells = pl.DataFrame({"group": groups, "class": outcome}).group_by("group", "class").len()
         between = (cells["len"].cast(pl.Float64).to_numpy() ** 2 / sizes[cells["group"].to_numpy()]).sum()
-        within, total = n_rows - between, n_rows - (np.bincount(outcome) ** 2).sum() / n_rows
+        within = n_rows - between
+        total = n_rows - (np.bincount(outcome) ** 2).sum() / n_rows
     else:
         centred = outcome - outcome.mean()
         total = (centred**2).sum()
@@ -100,7 +105,8 @@ def correlations(frame: pl.DataFrame) -> Floats:
     values = np.column_stack([as_floats(column) for column in rows])
     present = (~np.isnan(values)).astype(np.float64)
     values = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1))
-    counts, sums = present.T @ present, values.T @ present
+    counts = present.T @ present
+    sums = values.T @ present
     with np.errstate(all="ignore"):
         squares = (values**2).T @ present
         spread = squares - sums**2 / counts

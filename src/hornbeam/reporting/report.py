@@ -101,7 +101,8 @@ def _sections(evidence: _Evidence, result: Any) -> list[Section]:
 
 
 def _from_result(result: Fit | Tuning) -> _Evidence:
-    dataset, rows = result.dataset, result.held_out_rows
+    dataset = result.dataset
+    rows = result.held_out_rows
     result.model.described()  # so that the summary and the tree can name the target and its classes
     if isinstance(result, Tuning):
         best = result.steps[-1].best
@@ -125,7 +126,8 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
 
 
 def _from_table(model: TableModel, table: Any, target: str | None, options: ReadOptions) -> _Evidence:
-    schema, reading = model.booster.model.schema, new_reading(options)
+    schema = model.booster.model.schema
+    reading = new_reading(options)
     source = read_source(table, options, schema)
     if target is None and fold(model.target.name) in map(fold, source.frame.columns):
         target = model.target.name
@@ -147,7 +149,8 @@ def _from_table(model: TableModel, table: Any, target: str | None, options: Read
     if not known.any():
         raise ValueError(f"the target {name!r} has only missing values")
     source.notes.count("Left out for lack of a target", int((~known).sum()))
-    features, labels = features.take(np.flatnonzero(known)), labels[known]
+    features = features.take(np.flatnonzero(known))
+    labels = labels[known]
     predictions = model.values(features)
     if predictions.ndim > 1 and not model.target.classes:
         raise ValueError(

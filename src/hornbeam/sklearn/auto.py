@@ -46,8 +46,11 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
-        self.eval_metric, self.reading = eval_metric, reading
-        self.random_state, self.n_jobs, self.device = random_state, n_jobs, device
+        self.eval_metric = eval_metric
+        self.reading = reading
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -63,10 +66,12 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
             matrix = DMatrix(validate_data(self, X, **_ARRAYS), labels, weight=sample_weight, nthread=self.n_jobs)
             self.notes_: list[str] = []
             return train_by_recipe(params, matrix).booster
-        options, chosen = self._options(case="keep"), self.reading or {}
+        options = self._options(case="keep")
+        chosen = self.reading or {}
         with settings_as("reading"):
             source = read_source(X, options)
-            drop, text = chosen.get("drop", ()), chosen.get("text", ())
+            drop = chosen.get("drop", ())
+            text = chosen.get("text", ())
             features = fit_and_read(source, options, new_reading(options), drop, text, options.keep)
         self.notes_ = list(source.notes)
         if not features.schema.n_features:
@@ -76,7 +81,8 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         return TableModel(booster, target).described()
 
     def _name_features(self, names: list[str]) -> None:
-        self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
+        self.feature_names_in_ = np.array(names, object)
+        self.n_features_in_ = len(names)
 
     def _options(self, **defaults: Any) -> ReadOptions:
         given = {name: value for name, value in (self.reading or {}).items() if name not in ("drop", "text")}
@@ -181,7 +187,8 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         super().__init__(
             eval_metric=eval_metric, reading=reading, random_state=random_state, n_jobs=n_jobs, device=device
         )
-        self.target_transform, self.target_shift = target_transform, target_shift
+        self.target_transform = target_transform
+        self.target_shift = target_shift
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_same_order(X, y=y, sample_weight=sample_weight)
@@ -192,7 +199,8 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """(rows, 2) lower and upper ends, between which about that share of new targets lie."""
-        booster, features = self.get_booster(), self._rows(X)
+        booster = self.get_booster()
+        features = self._rows(X)
         return intervals(booster.model, features, booster.inplace_predict(features), coverage)
 
 

@@ -49,7 +49,8 @@ def split_metrics(eval_metric: Any) -> tuple[list[Any] | None, UserMetric | None
 
 def _score(function: Function, predictions: NDArray[Any], matrix: DMatrix) -> Any:
     """A function's value or, where rows have groups, its weighted mean over them."""
-    info, labels = matrix.info, matrix.get_label()
+    info = matrix.info
+    labels = matrix.get_label()
     weights = info.row_weights
     if info.group_starts is None:
         return function(labels, predictions, **({} if weights is None else {"sample_weight": weights.copy()}))

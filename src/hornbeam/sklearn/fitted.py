@@ -81,7 +81,8 @@ class Fitted(Parameters):
         return self._values(X, output_margin, validate_features, base_margin, iteration_range)
 
     def _values(self, X: Any, raw: bool, by_name: bool, base_margin: Any, rounds: Rounds) -> NDArray[Any]:
-        booster, kind = self.get_booster(), "margin" if raw else "value"
+        booster = self.get_booster()
+        kind = "margin" if raw else "value"
         missing = math.nan if self.missing is None else self.missing
         try:
             values = booster.inplace_predict(
@@ -204,6 +205,7 @@ class Fitted(Parameters):
 
 
 def importance_shares(booster: Booster, importance_type: str) -> NDArray[np.float32]:
-    scores, schema = booster.get_score(importance_type=importance_type), booster.model.schema
+    scores = booster.get_score(importance_type=importance_type)
+    schema = booster.model.schema
     values = np.array([scores.get(feature_name(schema, j), 0.0) for j in range(schema.n_features)])
     return np.asarray(values / (values.sum() or 1), np.float32)

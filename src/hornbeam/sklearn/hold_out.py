@@ -17,7 +17,8 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
     from hornbeam.automl.fitting.splits import Splitter  # which imports polars, as few fits need to
 
     fraction = _FRACTION("validation_fraction", fraction)
-    info, seed = matrix.info, seed % 2**64
+    info = matrix.info
+    seed = seed % 2**64
     queries = info.group_numbers
     if queries is None:
         splitter = Splitter.at_random(matrix, stratify and info.label is not None and info.label.ndim == 1, seed)

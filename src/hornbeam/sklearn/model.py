@@ -74,12 +74,14 @@ class XGBModel(Fitted):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         self._refuse_array(arguments["X"])
         earlier = None if arguments["xgb_model"] is None else as_booster(arguments["xgb_model"])
-        params, (metric_names, metric) = self.get_xgb_params(), split_metrics(self._setting("eval_metric", arguments))
+        params = self.get_xgb_params()
+        (metric_names, metric) = split_metrics(self._setting("eval_metric", arguments))
         target = self._target(arguments["y"], params.get("objective"), earlier)
         values = read_params({**params, **target.params, "eval_metric": metric_names})
         spelled = {target.metrics.get(name, name): name for name in values.get("eval_metric", ())}
         values |= {"eval_metric": list(spelled)} if spelled else {}
-        n_rounds, patience = self.get_num_boosting_rounds(), self._setting("early_stopping_rounds", arguments)
+        n_rounds = self.get_num_boosting_rounds()
+        patience = self._setting("early_stopping_rounds", arguments)
         matrix, watched = self._matrices(arguments, target, values)
         if patience and not watched:
             raise ValueError("early_stopping_rounds needs rows to watch; set validation_fraction, or pass eval_set")

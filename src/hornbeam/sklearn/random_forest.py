@@ -33,7 +33,8 @@ class _RandomForest(BaseEstimator):  # type: ignore[misc]
         )
 
     def get_xgb_params(self) -> dict[str, Any]:
-        params, defaults = super().get_xgb_params(), inspect.signature(_RandomForest).parameters
+        params = super().get_xgb_params()
+        defaults = inspect.signature(_RandomForest).parameters
         for name in {ALIASES.get(spelling) for spelling in params} & params.keys() & defaults.keys():
             if params[name] == defaults[name].default:  # so that eta=0.5 replaces the default learning_rate
                 params[name] = None

@@ -68,7 +68,8 @@ class XGBRanker(XGBModel):
     def score(self, X: Any, y: Any, *, group: Any = None, qid: Any = None) -> float:
         """The last of ``eval_metric``, or else the objective's own metric."""
         fields = self._fields({"data": X, "label": y, "group": group, "qid": qid})
-        matrix, (names, metric) = DMatrix(**fields, missing=self.missing), split_metrics(self.eval_metric)
+        matrix = DMatrix(**fields, missing=self.missing)
+        (names, metric) = split_metrics(self.eval_metric)
         if metric is not None:
             return float(metric(self.predict(X), matrix)[-1][1])
         booster = Booster(model_file=as_booster(self))

@@ -67,7 +67,8 @@ def named(name: str) -> Column:
 def _column(frame: DataFrame, name: str, scalars: tuple[type, ...], role: str, allow_lists: bool = True) -> Column:
     if name not in frame.columns:
         raise unknown("column", name, frame.columns)
-    kind, column = frame.schema[name].dataType, named(name)
+    kind = frame.schema[name].dataType
+    column = named(name)
     if isinstance(kind, scalars):
         is_id = role == "the qid column"  # Spark holds unsigned 64-bit ids as decimals, which a double would round
         return column.cast("double") if isinstance(kind, types.DecimalType) and not is_id else column
@@ -98,7 +99,8 @@ def _matrix(column: Any, name: str) -> Any:
     """Arrays or vectors as rows: sparse if any vector is. A dense vector has a null size and no indices."""
     _refuse_nulls(column, name)
     _, sizes, indices, lists = column.flatten() if pa.types.is_struct(column.type) else (None, None, None, column)
-    values, lengths = lists.flatten().to_numpy(zero_copy_only=False), lists.value_lengths().to_numpy()
+    values = lists.flatten().to_numpy(zero_copy_only=False)
+    lengths = lists.value_lengths().to_numpy()
     is_sparse = np.zeros(len(lengths), bool) if sizes is None else sizes.is_valid().to_numpy(zero_copy_only=False)
     widths = lengths if sizes is None else np.where(is_sparse, sizes.fill_null(0).to_numpy(), lengths)
     if widths.min() != widths.max():

@@ -47,7 +47,8 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
         given = {name: self._get(name) for name in OF_SKLEARN if self._get(name) is not None}
         learner = self._learner(**given | self._get("arbitrary_params_dict"))
         read_params(learner.get_xgb_params() | {"eval_metric": None})  # before Spark computes anything
-        earlier, is_watched = self._get("xgb_model"), VALIDATION in columns.fields or learner.validation_fraction
+        earlier = self._get("xgb_model")
+        is_watched = VALIDATION in columns.fields or learner.validation_fraction
         settings: dict[str, Any] = {"xgb_model": None if earlier is None else as_booster(earlier)}
         settings["verbose"] = self._get("verbose") if is_watched else False
         work = partial(learner.fit_batches, columns, self._get("feature_names"), settings)
@@ -65,7 +66,8 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
             raise ValueError("early_stopping_rounds needs rows to watch; set validation_indicator_col")
 
     def _run(self, stage: Stage, frame: DataFrame) -> Trained:
-        run, n_workers = partial(stage.run, tracker_on_driver=self._get("launch_tracker_on_driver")), stage.n_workers
+        run = partial(stage.run, tracker_on_driver=self._get("launch_tracker_on_driver"))
+        n_workers = stage.n_workers
         if "qid" in frame.columns and n_workers > 1:
             return run(frame.repartition(n_workers, "qid"))
         if not self._get("force_repartition") and frame.rdd.getNumPartitions() == n_workers:
@@ -82,13 +84,15 @@ class SparkXGBRegressor(SparkXGBEstimator):
     model = SparkXGBRegressor(features_col="features", label_col="price", num_workers=8, max_depth=6).fit(frame)
     """
 
-    _learner, _model = learners.Regressor, SparkXGBRegressorModel
+    _learner = learners.Regressor
+    _model = SparkXGBRegressorModel
 
 
 class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionCol):
     """Boosted trees for the labels 0, 1, 2, ... Their number decides the objective."""
 
-    _learner, _model = learners.Classifier, SparkXGBClassifierModel
+    _learner = learners.Classifier
+    _model = SparkXGBClassifierModel
 
     def _check(self, columns: Columns) -> None:
         super()._check(columns)
@@ -99,4 +103,5 @@ class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionC
 class SparkXGBRanker(SparkXGBEstimator):
     """Boosted trees that order the rows of each query in ``qid_col``. A query's rows are moved to one worker."""
 
-    _learner, _model = learners.Ranker, SparkXGBRankerModel
+    _learner = learners.Ranker
+    _model = SparkXGBRankerModel

@@ -32,7 +32,8 @@ class _Writer(MLWriter):
         super().__init__()
         given = {param.name: value for param, value in instance._paramMap.items() if value is not None}
         earlier = given.pop("xgb_model", None)
-        self._instance, self._params = instance, {}
+        self._instance = instance
+        self._params = {}
         self._models = {} if earlier is None else {"xgb_model": as_booster(earlier)}
         if instance._holds_booster:
             self._models = {"model": instance.get_booster()}
@@ -46,7 +47,8 @@ class _Writer(MLWriter):
                     ) from None
 
     def saveImpl(self, path: str) -> None:  # noqa: N802 (Spark's name)
-        spark, extra = self.sparkSession, {"has_xgb_model": "xgb_model" in self._models}
+        spark = self.sparkSession
+        extra = {"has_xgb_model": "xgb_model" in self._models}
         texts = {name: booster.save_raw("json").decode() for name, booster in self._models.items()}
         DefaultParamsWriter.saveMetadata(self._instance, path, spark, extra, self._params)
         for name, text in texts.items():
@@ -68,7 +70,8 @@ class _Reader(MLReader[Any]):
         self._kind = kind
 
     def load(self, path: str) -> Any:
-        metadata, instance = DefaultParamsReader.loadMetadata(path, self.sparkSession), self._kind()
+        metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
+        instance = self._kind()
         if metadata["class"] != f"{self._kind.__module__}.{self._kind.__name__}":
             raise ValueError(f"{path} holds a {metadata['class']}, not Hornbeam's {self._kind.__name__}")
         params = metadata["paramMap"]

@@ -47,10 +47,12 @@ class _Predictor:
     options: dict[str, Any]
 
     def __call__(self, rows: Any, n_threads: int) -> Any:
-        part, booster = self.columns.read(pa.RecordBatch.from_struct_array(rows)), self.parcel.open(n_threads)
+        part = self.columns.read(pa.RecordBatch.from_struct_array(rows))
+        booster = self.parcel.open(n_threads)
         found = self._predictions(booster, part)
         if _CONTRIBUTIONS in self.outputs:
-            matrix, by_class = DMatrix(**part, missing=self.missing), self.is_classifier
+            matrix = DMatrix(**part, missing=self.missing)
+            by_class = self.is_classifier
             found[_CONTRIBUTIONS] = booster.predict(matrix, pred_contribs=True, strict_shape=by_class, **self.options)
         return pa.StructArray.from_arrays([_nested(found[name]) for name in self.outputs], self.outputs)
 
@@ -81,7 +83,8 @@ class SparkXGBModel(Model, Saved):
 
     def __init__(self, booster: Booster | None = None, training_summary: TrainingSummary | None = None) -> None:
         super().__init__()
-        self._booster, self.training_summary = booster, training_summary
+        self._booster = booster
+        self.training_summary = training_summary
 
     def get_booster(self) -> Booster:
         """The model itself, which predicts without Spark."""
@@ -102,7 +105,8 @@ class SparkXGBModel(Model, Saved):
         return {output: depth for output, depth in depths.items() if self._get(output)}
 
     def _predictor(self, outputs: tuple[str, ...]) -> _Predictor:
-        booster, columns = self.get_booster(), self._columns(base_margin="base_margin_col")
+        booster = self.get_booster()
+        columns = self._columns(base_margin="base_margin_col")
         rounds = up_to_best(booster, self._get("iteration_range") or None)
         by_name = not isinstance(columns.features, str) and self._get("feature_names") is None
         options = {"iteration_range": rounds, "validate_features": by_name}
@@ -113,7 +117,8 @@ class SparkXGBModel(Model, Saved):
         depths = self._depths()
         if not depths:
             return dataset
-        predictor, together = self._predictor(tuple(depths)), uuid.uuid4().hex
+        predictor = self._predictor(tuple(depths))
+        together = uuid.uuid4().hex
 
         def predict(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
             context = TaskContext.get()

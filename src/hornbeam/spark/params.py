@@ -95,7 +95,8 @@ class SparkXGBParams(HasFeaturesCol, HasLabelCol, HasWeightCol, HasPredictionCol
 
     def _columns(self, **roles: str) -> Columns:
         """The features, and each role's column if its ``Param`` is set."""
-        listed, is_sparse = self._get("features_cols"), bool(self._get("enable_sparse_data_optim"))
+        listed = self._get("features_cols")
+        is_sparse = bool(self._get("enable_sparse_data_optim"))
         if is_sparse and self._get("missing") != 0:
             raise ValueError("enable_sparse_data_optim needs missing=0.0, since Spark leaves zeros out of vectors")
         if is_sparse and listed:

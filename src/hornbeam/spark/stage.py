@@ -86,7 +86,8 @@ class Stage:
             yield pa.record_batch({"task": pa.array([context.partitionId()], pa.int32()), "piece": piece})
 
     def _take_part(self, context: BarrierTaskContext, ticket: Ticket | None, batches: Iterable[Any]) -> Trained | None:
-        number, tasks = context.partitionId(), context.getTaskInfos()
+        number = context.partitionId()
+        tasks = context.getTaskInfos()
         if len(tasks) != self.n_workers:
             raise PartitionsError(f"the stage has {len(tasks)} tasks, but num_workers is {self.n_workers}")
         with ExitStack() as stack:

@@ -61,10 +61,13 @@ class Booster(Rounds, Saving, Inspecting):
         model: Model | None
         if isinstance(fname, str | os.PathLike | bytes | bytearray | memoryview):
             model = files.load(fname, intercept_of)
-            attributes, values = model.attributes, stored_params(model)
+            attributes = model.attributes
+            values = stored_params(model)
         else:
             source = as_booster(fname)
-            model, attributes, values = source._copy_of_model(), source._attributes, source._values
+            model = source._copy_of_model()
+            attributes = source._attributes
+            values = source._values
         kept = {name: value for name, value in self._values.items() if self._model is None or name in OF_ONE_RUN}
         taken = {name: value for name, value in values.items() if name not in kept or name in OF_THE_LOSS}
         self._take(model, attributes, kept | taken)

@@ -46,7 +46,8 @@ class Inspecting(State):
         """Each used feature's "weight" (number of splits), "gain", "cover", "total_gain" or "total_cover"."""
         if importance_type not in MEANINGS:
             raise ValueError(f"importance_type must be one of {', '.join(MEANINGS)}, not {importance_type!r}")
-        schema, scores = with_feature_map(self.model.schema, fmap), importances(self.model.forest)[importance_type]
+        schema = with_feature_map(self.model.schema, fmap)
+        scores = importances(self.model.forest)[importance_type]
         return {feature_name(schema, feature): score for feature, score in scores.items()}
 
     def get_fscore(self, fmap: FeatureMap = "") -> dict[str, float]:

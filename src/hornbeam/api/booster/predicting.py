@@ -63,7 +63,8 @@ class Predicting(State):
             kind = output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions
             rest = validate_features, training, iteration_range, strict_shape
             return np.concatenate([self.predict(part, *kind, *rest) for part in data.parts()])
-        table, rounds = conform(data.table, self.model.schema, by_name=validate_features), self._rounds(iteration_range)
+        table = conform(data.table, self.model.schema, by_name=validate_features)
+        rounds = self._rounds(iteration_range)
         if pred_leaf:
             return self._leaves(table, rounds, strict_shape)
         if pred_contribs or pred_interactions:
@@ -86,7 +87,8 @@ class Predicting(State):
         """As ``predict``, straight from an array, a sparse matrix or a frame. A GPU's array gives a CuPy one."""
         if predict_type not in ("value", "margin"):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
-        rounds, raw = self._rounds(iteration_range), predict_type == "margin"
+        rounds = self._rounds(iteration_range)
+        raw = predict_type == "margin"
         if type(data) is np.ndarray and base_margin is None and isinstance(missing, float) and math.isnan(missing):
             values = self._predict_small(data, rounds, raw, strict_shape)
             if values is not None:
@@ -129,7 +131,8 @@ class Predicting(State):
             small = self._predict_small(np.asarray(table.dense), rounds, raw, strict_shape)
             if small is not None:
                 return small
-        params, start = self._params, base_margins(self.model, base_margin)
+        params = self._params
+        start = base_margins(self.model, base_margin)
         values = predict_margins(forest, table, rounds, start, params.nthread, self._processor.run_trees)
         if start is not None and forest.offset is not None:
             values = values + forest.offset[:, None]

@@ -49,7 +49,8 @@ class Rounds(Predicting):
         if not params.revisions:
             kind = DropoutTrainer if params.dropout.is_active else Trainer
             return kind(self._model, params, dtrain, custom, threads)
-        model, unvisited = self.model, self._unvisited
+        model = self.model
+        unvisited = self._unvisited
         if unvisited is None:
             unvisited = [model.forest.trees_of(range(i, i + 1)) for i in range(model.forest.n_rounds)]
             model = replace(model, forest=model.forest.sliced(range(0)))
@@ -59,7 +60,8 @@ class Rounds(Predicting):
 
     def end_revision(self) -> None:
         """Forget ``process_type="update"`` and the rounds that it did not reach, so that training on adds trees."""
-        self._values, self._unvisited = without_revision(self._values), None
+        self._values = without_revision(self._values)
+        self._unvisited = None
         self._params = build_params(self._values)
 
     def update(self, dtrain: DMatrix, iteration: int = 0, fobj: UserObjective | None = None) -> None:

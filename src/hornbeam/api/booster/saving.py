@@ -30,8 +30,13 @@ class Saving(State):
 
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
         """Start from a model that nothing else holds, and from copies of the rest."""
-        self._params, self._values, self._unvisited = build_params(values), dict(values), None
-        self._attributes, self._trainer, self._model, self._cached = dict(attributes), None, model, None
+        self._params = build_params(values)
+        self._values = dict(values)
+        self._unvisited = None
+        self._attributes = dict(attributes)
+        self._trainer = None
+        self._model = model
+        self._cached = None
         if model is not None:
             model.attributes = self._attributes
             model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some

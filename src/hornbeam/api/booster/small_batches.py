@@ -21,7 +21,8 @@ from hornbeam.model.prediction.predictor import Prepared, prepare
 from hornbeam.runtime.parallel.rows import BLOCK_ROWS
 
 # More of these repay the general route's set-up.
-_MOST_ROWS, _MOST_CELLS = BLOCK_ROWS // 2, 1 << 17
+_MOST_ROWS = BLOCK_ROWS // 2
+_MOST_CELLS = 1 << 17
 _MOST_LOOKUPS = 64  # more values of a feature are quicker to search for all at once
 _EXACT_IN_FLOAT32 = 2**24
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -31,7 +32,8 @@ class _Levels:
     """A categorical column of a bare array, which holds the positions of text labels, and other labels themselves."""
 
     def __init__(self, column: NDArray[np.float64], levels: Categories) -> None:
-        self._column, self._cells = column, column.data
+        self._column = column
+        self._cells = column.data
         self._position_of: dict[Any, int] = {}  # where it stays empty, the general route decides
         if takes_positions(levels):
             self._position_of = {i: i for i in range(len(levels.labels))}
@@ -51,12 +53,15 @@ class _Levels:
     def to_positions(self, n_rows: int) -> None:
         """Change the first rows in place. A level that the model lacks raises ``KeyError``."""
         if n_rows <= _MOST_LOOKUPS:
-            cells, position_of = self._cells, self._position_of
+            cells = self._cells
+            position_of = self._position_of
             for row in range(n_rows):
                 if not math.isnan(value := cells[row]):
                     cells[row] = position_of[value]
             return
-        values, labels, positions = self._column[:n_rows], self._sorted[0], self._sorted[1]
+        values = self._column[:n_rows]
+        labels = self._sorted[0]
+        positions = self._sorted[1]
         places = labels.searchsorted(values)
         if not ((labels.take(places) == values) | np.isnan(values)).all():
             raise KeyError
@@ -67,9 +72,11 @@ class _Scorer:
     """The buffers for one caller at a time."""
 
     def __init__(self, model: Model, objective: Objective, prepared: Prepared, n_rows: int) -> None:
-        self.made_for, self._objective = (prepared, model.schema, objective), objective
+        self.made_for = (prepared, model.schema, objective)
+        self._objective = objective
         self.batch = Batch(prepared, model.forest.intercept, model.schema.n_features, n_rows)
-        rows, schema = self.batch.rows, model.schema
+        rows = self.batch.rows
+        schema = model.schema
         self._levels = [_Levels(rows[:, j], own) for j, own in schema.categories.items()]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
         self._is_plain = is_plain and not objective.log_shift
@@ -80,7 +87,8 @@ class _Scorer:
             self._outputs = link.outputs
 
     def predict(self, data: NDArray[Any], raw: bool, nthread: int | None) -> NDArray[Any]:
-        batch, n_rows = self.batch, len(data)
+        batch = self.batch
+        n_rows = len(data)
         batch.rows[:n_rows] = data
         for levels in self._levels:
             levels.to_positions(n_rows)
@@ -99,7 +107,8 @@ class SmallBatches:
         self, model: Model, params: Params, data: NDArray[Any], rounds: range | None, raw: bool
     ) -> NDArray[Any] | None:
         """(rows, outputs) values, or None if the general route is needed."""
-        forest, schema = model.forest, model.schema
+        forest = model.forest
+        schema = model.schema
         if data.shape[1:] != (schema.n_features,) or not (n_rows := len(data)) or data.dtype not in _FLOATS:
             return None
         if n_rows > FEW_ROWS and (n_rows > _MOST_ROWS or data.size > _MOST_CELLS or params.device != "cpu"):

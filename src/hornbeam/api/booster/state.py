@@ -62,7 +62,8 @@ class State(ABC):
             self.reset()
         if "process_type" in changed:
             self._unvisited = None
-        self._values, self._params = values, built
+        self._values = values
+        self._params = built
 
     def save_config(self) -> str:
         """All parameters, defaults included, in XGBoost's nested JSON."""

@@ -21,7 +21,9 @@ class TrainingCheckPoint(TrainingCallback):
     def __init__(
         self, directory: str | os.PathLike[str], name: str = "model", as_pickle: bool = False, interval: int = 100
     ) -> None:
-        self.directory, self.name, self.interval = Path(directory).expanduser(), name, whole(1)("interval", interval)
+        self.directory = Path(directory).expanduser()
+        self.name = name
+        self.interval = whole(1)("interval", interval)
         self._suffix = ".pkl" if as_pickle else ".ubj"
 
     def latest(self) -> Path | None:

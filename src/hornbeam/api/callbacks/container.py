@@ -27,7 +27,9 @@ class CallbackContainer:
                 raise ValueError(f"callbacks must be instances of hornbeam.callback.TrainingCallback, not {callback!r}")
         if metric is not None and not callable(metric):
             raise ValueError(f"a custom metric must be a function, not {metric!r}; names go in params' eval_metric")
-        self.callbacks, self.metric, self.output_margin = list(callbacks), metric, output_margin
+        self.callbacks = list(callbacks)
+        self.metric = metric
+        self.output_margin = output_margin
         self.history: EvalsLog = {}
 
     def before_training(self, model: Booster, n_rounds: int | None = None) -> Booster:

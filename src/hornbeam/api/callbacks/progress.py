@@ -16,7 +16,8 @@ class EvaluationMonitor(TrainingCallback):
         self, rank: int = 0, period: int = 1, show_stdv: bool = False, logger: Callable[[str], None] | None = None
     ) -> None:
         """``show_stdv`` adds the spread of ``cv``'s folds. Of several workers, that of ``rank`` prints."""
-        self.show_stdv, self.printer_rank = show_stdv, rank
+        self.show_stdv = show_stdv
+        self.printer_rank = rank
         self.period = whole(1)("period", period)
         self._logger = logger or communicator_print
         self._unprinted: tuple[int, EvalsLog] | None = None
@@ -38,7 +39,8 @@ class EvaluationMonitor(TrainingCallback):
     def _print(self) -> None:
         if self._unprinted is None:
             return
-        (epoch, log), self._unprinted = self._unprinted, None
+        (epoch, log) = self._unprinted
+        self._unprinted = None
         scores = [f"\t{name}:{text}" for name, text in _latest(log, self.show_stdv).items()]
         if scores and (get_world_size() == 1 or get_rank() == self.printer_rank):
             self._logger(f"[{epoch}]" + "".join(scores))

@@ -29,7 +29,10 @@ class EarlyStopping(TrainingCallback):
     ) -> None:
         self.rounds = whole(1)("rounds", rounds)
         self.min_delta = number("of 0 or more", lambda value: value >= 0)("min_delta", min_delta)
-        self.metric_name, self.data_name, self.maximize, self.save_best = metric_name, data_name, maximize, save_best
+        self.metric_name = metric_name
+        self.data_name = data_name
+        self.maximize = maximize
+        self.save_best = save_best
         self.directions: dict[str, bool] = {}
         """Whether higher is better, for the custom metrics that have shown it."""
 
@@ -38,18 +41,22 @@ class EarlyStopping(TrainingCallback):
         self._sign = 0  # 1 if higher is better and -1 if lower is, once the metric is known
 
     def before_training(self, model: Booster) -> Booster:
-        self._best, self._sign, self.directions = None, 0, {}
+        self._best = None
+        self._sign = 0
+        self.directions = {}
         return model
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         metrics = evals_log[_watched("evaluation set", self.data_name, evals_log)]
         name = _watched("metric", self.metric_name, metrics)
-        score, current = score_parts(metrics[name][-1])[0], model.num_boosted_rounds() - 1
+        score = score_parts(metrics[name][-1])[0]
+        current = model.num_boosted_rounds() - 1
         if math.isnan(score):
             raise ValueError(f"early stopping watches {name}, which is NaN in round {current}")
         self._sign = self._sign or self._direction(name)
         if self._best is None or self._sign * (score - self._best[1]) > self.min_delta:
-            self._best, self._best_trees = (current, score), [each.model.forest.trees[:] for each in _boosters(model)]
+            self._best = (current, score)
+            self._best_trees = [each.model.forest.trees[:] for each in _boosters(model)]
         self._mark(model)
         return bool(current - self._best[0] >= self.rounds)
 

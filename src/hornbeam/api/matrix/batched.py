@@ -75,7 +75,8 @@ class BatchedMatrix(QuantileDMatrix):
         """Consecutive rows as ordinary matrices, each valid until the next is asked for."""
         start = 0
         for block in self._batches.blocks():
-            part, rows = DMatrix.__new__(DMatrix), slice(start, start + block.n_rows)
+            part = DMatrix.__new__(DMatrix)
+            rows = slice(start, start + block.n_rows)
             margins = None if self.info.base_margin is None else self.info.base_margin[rows]
             part._hold(block, Info(block.n_rows, self.num_col(), base_margin=margins), self.nthread)
             start += block.n_rows

@@ -26,14 +26,16 @@ def present_values(table: Table) -> "csr_matrix":
     if table.sparse is not None:
         entries = table.sparse.tocoo()
         kept = ~np.isnan(entries.data) & (entries.data != table.missing_marker(-1, entries.dtype))
-        values, places = entries.data[kept], (entries.row[kept], entries.col[kept])
+        values = entries.data[kept]
+        places = (entries.row[kept], entries.col[kept])
     else:
         matrix = np.empty((table.n_rows, table.schema.n_features), np.float32)
         for j in range(table.schema.n_features):
             levels = table.schema.categories.get(j)
             matrix[:, j] = label_values(levels, table.columns[j]) if levels and levels.coded else table.values(j)
         kept = ~np.isnan(matrix)
-        values, places = matrix[kept], divmod(np.flatnonzero(kept), table.schema.n_features)
+        values = matrix[kept]
+        places = divmod(np.flatnonzero(kept), table.schema.n_features)
     return csr_matrix((values, places), (table.n_rows, table.schema.n_features), np.float32)
 
 

@@ -33,7 +33,8 @@ class FieldAccess:
 
     def set_uint_info(self, field: str, data: Any) -> None:
         if _known(field, ("group", "group_ptr", "qid")) == "group_ptr":
-            field, data = "group", np.diff(np.asarray(data, np.int64))
+            field = "group"
+            data = np.diff(np.asarray(data, np.int64))
         self.set_info(**{field: data})
 
     def get_label(self) -> NDArray[Any]:

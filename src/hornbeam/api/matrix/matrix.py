@@ -115,7 +115,9 @@ class DMatrix(FieldAccess):
         return table.copy()
 
     def _hold(self, table: Table, info: Info, nthread: int | None) -> None:
-        self._table, self.info, self.nthread = table, info, nthread
+        self._table = table
+        self.info = info
+        self.nthread = nthread
         self._bins: tuple[tuple[int, Schema, Processor], Binned] | None = None
 
     @property
@@ -142,7 +144,8 @@ class DMatrix(FieldAccess):
 
     def binned(self, max_bin: int, team: Team, schema: Schema | None = None, processor: Processor = CPU) -> Binned:
         """The bins for training, in the terms of ``schema`` if one is given. The last result is kept."""
-        key, bins = (max_bin, schema or self.fitted_schema(), processor), self._bins
+        key = (max_bin, schema or self.fitted_schema(), processor)
+        bins = self._bins
         return bins[1] if bins is not None and bins[0] == key else self._bin(self.table, team, *key)
 
     def _bin(self, table: Table, team: Team, max_bin: int, schema: Schema, processor: Processor) -> Binned:
@@ -194,7 +197,8 @@ class DMatrix(FieldAccess):
         self.info = info
 
     def _retitle(self, change: Callable[[Table], Table]) -> None:
-        self._table, self._bins = change(self.table), None
+        self._table = change(self.table)
+        self._bins = None
 
     @property
     def feature_names(self) -> list[str] | None:

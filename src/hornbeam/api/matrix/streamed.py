@@ -20,14 +20,18 @@ class StreamedMargins(RunningMargins):
     def __init__(
         self, read: Callable[[], Iterator[Table]], new_shelf: Callable[[], Shelf], margins: NDArray[np.float32]
     ) -> None:
-        self.margins, self._read, self._new_shelf = margins, read, new_shelf
+        self.margins = margins
+        self._read = read
+        self._new_shelf = new_shelf
         self._was_read = False
         self._shelved: tuple[Shelf, list[Table]] | None = None
 
     def add(self, trees: list[Tree], precise: frozenset[int], threads: Team) -> None:
-        prepared, start = Prepared(trees, precise), 0
+        prepared = Prepared(trees, precise)
+        start = 0
         for block in self._blocks():
-            rows, start = slice(start, start + block.n_rows), start + block.n_rows
+            rows = slice(start, start + block.n_rows)
+            start = start + block.n_rows
             margins = np.ascontiguousarray(self.margins[:, rows])
             prepared.run(block, threads, margins=margins)
             self.margins[:, rows] = margins
@@ -57,8 +61,10 @@ def _shelve(blocks: Iterator[Table], shelf: Shelf) -> tuple[Shelf, list[Table]]:
 
 
 def _table_on(arrays: list[NDArray[Any]], empty: Table, features: list[int]) -> Table:
-    schema, n_rows = empty.schema, empty.n_rows
-    columns, matrix = dict(zip(features, arrays, strict=False)), arrays[len(features) :]
+    schema = empty.schema
+    n_rows = empty.n_rows
+    columns = dict(zip(features, arrays, strict=False))
+    matrix = arrays[len(features) :]
     if len(matrix) < 3:
         return Table(schema, n_rows, columns, matrix[0].T if matrix else None)
     from scipy.sparse import csr_array

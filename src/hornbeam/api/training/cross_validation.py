@@ -64,7 +64,8 @@ class FoldModels:
     """The model that callbacks see. What they set goes to every fold."""
 
     def __init__(self, cvfolds: list[FoldModel], threads: Team) -> None:
-        self.cvfolds, self._threads = cvfolds, threads
+        self.cvfolds = cvfolds
+        self._threads = threads
 
     def update(self, dtrain: Any, iteration: int, fobj: UserObjective | None) -> None:
         for fold in self.cvfolds:

@@ -45,7 +45,8 @@ class Folds:
         seed: int = 0,
     ) -> None:
         require_matrix(data, "dtrain")
-        self.n_rows, queries = data.num_row(), data.info.group_numbers
+        self.n_rows = data.num_row()
+        queries = data.info.group_numbers
         together = queries
         if groups is not None:
             together = Info(self.n_rows, data.num_col()).updated(qid=groups).group_numbers

@@ -61,7 +61,8 @@ def train(
     booster = Booster(values, model_file=xgb_model)
     if n_rounds < 0:
         n_rounds = booster.num_boosted_rounds() if values.get("process_type") == "update" else DEFAULT_ROUNDS
-    reducer, sets = current_reducer(), [dtrain, *named.values()]
+    reducer = current_reducer()
+    sets = [dtrain, *named.values()]
     try:
         reducer.agree(
             {"the number of rounds": n_rounds, "the names in evals": list(named)}

@@ -35,7 +35,8 @@ _LEARNING_RATE = 0.1
 _MOST_ROUNDS = 2000
 _PATIENCE = 30
 _OF_QUERIES = AveragePrecision, NormalizedGain, Precision
-_VALIDATING, _FINISHING = "Validating", "Training on all rows"
+_VALIDATING = "Validating"
+_FINISHING = "Training on all rows"
 
 
 @dataclass(frozen=True)
@@ -80,20 +81,24 @@ def _parts(splitter: Splitter, has_classes: bool) -> NDArray[np.int64]:
 
 def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = None, progress: bool = False) -> Fit:
     """Train by the recipe, unless ``rounds`` or XGBoost's ``parameters`` say how. ``progress`` shows bars."""
-    params, labels = task_parameters(read_params(parameters), dataset.target), dataset.labels
+    params = task_parameters(read_params(parameters), dataset.target)
+    labels = dataset.labels
     check_queries(params, dataset)
     check_one_output(params)
     rounds = params.pop("num_boost_round", None) if rounds is None else rounds
-    everything, has_classes = dataset.matrix(params.get("nthread")), bool(dataset.target.classes)
+    everything = dataset.matrix(params.get("nthread"))
+    has_classes = bool(dataset.target.classes)
     splitter = Splitter.at_random(everything, has_classes, abs(params.get("seed", 0)))
     parts = _parts(splitter, has_classes)
-    known, held_out = np.flatnonzero(parts != HELD_OUT), np.flatnonzero(parts == HELD_OUT)
+    known = np.flatnonzero(parts != HELD_OUT)
+    held_out = np.flatnonzero(parts == HELD_OUT)
     validating, finishing = (_VALIDATING, _FINISHING) if progress else (None, None)
     train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
     if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
         trial = train_by_recipe(params, everything.slice(known), validating, test_keys=False)
         final = train_by_recipe(params, everything, finishing, test_keys=True)
-        booster, tests = final.booster, final.key_tests
+        booster = final.booster
+        tests = final.key_tests
     else:
         params, patience = {"learning_rate": _LEARNING_RATE} | params, params.get("early_stopping_rounds", _PATIENCE)
         params.pop("early_stopping_rounds", None)
@@ -146,7 +151,8 @@ def _train_as_told(
     growing = parts == GROWING if rounds is None else parts != HELD_OUT
     watched = parts == (STOPPING if rounds is None else HELD_OUT)
     sets = {"training": matrix.slice(np.flatnonzero(growing)), "validation": matrix.slice(np.flatnonzero(watched))}
-    metric, log = _metric(params), EvalsLog()
+    metric = _metric(params)
+    log = EvalsLog()
     booster = train(
         params,
         sets["training"],

@@ -56,7 +56,8 @@ def find_keys(matrix: DMatrix) -> list[Key]:
 
 def named_ids(matrix: DMatrix) -> list[Key]:
     """The features that are named like ids, and hold levels or whole numbers."""
-    names, kinds = matrix.schema.names or (), matrix.schema.kinds
+    names = matrix.schema.names or ()
+    kinds = matrix.schema.kinds
     features = [j for j, name in enumerate(names) if is_named_like_identifier(name) and j not in kinds]
     columns = whole_columns(matrix, features).items()
     return [Key("id", j, names[j], values) for j, values in columns if _are_whole(values)]

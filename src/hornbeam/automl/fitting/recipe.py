@@ -40,7 +40,8 @@ DEEP = {"max_depth": 8, "learning_rate": 0.1, "colsample_bynode": 0.6, "min_chil
 SHALLOW = {"max_depth": 3, "learning_rate": 0.12, "colsample_bynode": 0.5, "subsample": 0.6, "min_child_weight": 0.1}
 _FOLDS = 5
 _LARGE = 100_000  # above so many rows one split is enough, of which a tenth validates
-_MOST_ROUNDS, _PATIENCE = 3000, 25
+_MOST_ROUNDS = 3000
+_PATIENCE = 25
 _TRIAL_ROUNDS, _HOPELESS = 100, 0.12  # shallow trees are given up if by then they trail by this share
 _SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # of the deep trees; the first of equals wins
 _SPEED_UP = 2  # a model that only stands in for the recipe's learns so much faster, in as many times fewer rounds
@@ -68,7 +69,8 @@ class _Member:
 
 class _GiveUp(TrainingCallback):
     def __init__(self, metric: Metric, to_beat: float) -> None:
-        self._metric, self._to_beat = metric, to_beat
+        self._metric = metric
+        self._to_beat = to_beat
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         lead = evals_log["test"][self._metric.name][-1][0] - self._to_beat
@@ -89,9 +91,12 @@ def train_by_recipe(
 
     ``test_keys`` is whether to test on new ids and later rows. By default a regression does, for its intervals.
     """
-    values, matrix = _with_loss(read_params(parameters)), _with_even_weights(matrix)
-    params, booster = build_params(values), train(values, matrix, 0)
-    is_classes, metric = params.objective.name.startswith(("binary:", "multi:")), params.metrics[-1]
+    values = _with_loss(read_params(parameters))
+    matrix = _with_even_weights(matrix)
+    params = build_params(values)
+    booster = train(values, matrix, 0)
+    is_classes = params.objective.name.startswith(("binary:", "multi:"))
+    metric = params.metrics[-1]
     splitter = Splitter.at_random(matrix, is_classes, abs(params.tree.seed))
     folds = Folds(matrix, folds=_splits(splitter))
 
@@ -175,10 +180,12 @@ def _splits(splitter: Splitter) -> list[Split]:
     """Stratified folds. The only row of a class, with its repeats, is always trained on."""
     counts = np.bincount(splitter.keys[splitter.distinct()[0]])
     is_alone = counts[splitter.keys] == 1
-    dealt, alone = np.flatnonzero(~is_alone), np.flatnonzero(is_alone)
+    dealt = np.flatnonzero(~is_alone)
+    alone = np.flatnonzero(is_alone)
     if not len(dealt):
         raise ValueError("validation needs two rows (of one class, if there are classes), and each has only 1 sample")
-    splitter, n_sets = splitter.of(dealt), int(counts[counts > 1].sum())
+    splitter = splitter.of(dealt)
+    n_sets = int(counts[counts > 1].sum())
     splits = splitter.folds(2 * _FOLDS)[:1] if len(dealt) > _LARGE else splitter.folds(min(_FOLDS, n_sets))
     return [(np.concatenate([dealt[kept], alone]), dealt[held]) for kept, held in splits]
 
@@ -193,7 +200,8 @@ def _choose_share(
     start: Booster, params: Params, matrix: DMatrix, deep: NDArray[Any], shallow: NDArray[Any]
 ) -> tuple[float, NDArray[Any]]:
     """The deep trees' share that scores best, and the margins that it gives."""
-    tracked, metric = TrackedSet(start.model, params, matrix), params.metrics[-1]
+    tracked = TrackedSet(start.model, params, matrix)
+    metric = params.metrics[-1]
 
     def blend(share: float) -> NDArray[Any]:
         return np.ascontiguousarray(share * deep + (1 - share) * shallow)

@@ -74,7 +74,8 @@ class Splitter:
     def share(self, fraction: float) -> Split:
         """At random: the rows to keep, and about ``fraction`` of each class to test on. Each class keeps a row."""
         firsts, sets = self.distinct()
-        classes, random = self.keys[firsts], np.random.default_rng(self.seed)
+        classes = self.keys[firsts]
+        random = np.random.default_rng(self.seed)
         is_tested = np.zeros(len(firsts), bool)
         for label in np.unique(classes):
             members = random.permutation(np.flatnonzero(classes == label))
@@ -112,7 +113,8 @@ class Splitter:
         _, groups, sizes = np.unique(self.keys, return_inverse=True, return_counts=True)
         _require(len(sizes), "groups", n_parts, advice)
         ranks = _shuffled_ranks(-sizes, np.random.default_rng(self.seed))
-        parts, loads = np.empty(len(sizes), np.int64), [(0, part) for part in range(n_parts)]
+        parts = np.empty(len(sizes), np.int64)
+        loads = [(0, part) for part in range(n_parts)]
         for group in ranks.argsort().tolist():  # the largest left goes to the lightest part
             load, part = loads[0]
             parts[group] = part
@@ -123,7 +125,8 @@ class Splitter:
         """Each row's period. One ends near each ``cut / of`` of the rows, keeps equal times together, and has some."""
         _, times, sizes = np.unique(self.keys, return_inverse=True, return_counts=True)
         _require(len(sizes), "different times", len(cuts) + 1, advice)
-        nearest, least = np.searchsorted(sizes.cumsum() - sizes / 2, cuts * len(times) / of), np.arange(len(cuts)) + 1
+        nearest = np.searchsorted(sizes.cumsum() - sizes / 2, cuts * len(times) / of)
+        least = np.arange(len(cuts)) + 1
         starts = least + np.maximum.accumulate(nearest - least).clip(0, len(sizes) - len(cuts) - 1)
         return np.searchsorted(starts, times, "right")
 

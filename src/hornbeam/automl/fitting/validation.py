@@ -99,8 +99,10 @@ def cross_validate(
 
 
 def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Validation:
-    matrix, metric = task.matrix(), task.metric.name
-    folds, params = Folds(matrix, folds=task.splitter.folds(nfold)), {"learning_rate": LEARNING_RATE} | task.params
+    matrix = task.matrix()
+    metric = task.metric.name
+    folds = Folds(matrix, folds=task.splitter.folds(nfold))
+    params = {"learning_rate": LEARNING_RATE} | task.params
     result = validate(params, folds, rounds, log)
     scores = [model.scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
     means = result.table[f"test-{metric}-mean"]
@@ -110,7 +112,8 @@ def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Valid
 
 def _score_new_rows(task: Task, matrix: DMatrix, params: dict[str, Any], rounds: int, log: Log) -> dict[str, float]:
     """The mean metric over each key's splits. One whose test rows have a single label is left out: it has no AUC."""
-    found, labels = {}, task.dataset.labels
+    found = {}
+    labels = task.dataset.labels
     for key, splits in key_splits(matrix, task.splitter):
         if splits := [(training, test) for training, test in splits if np.ptp(labels[test])]:
             scores = []
@@ -158,7 +161,8 @@ def read_task(
     if group is not None and time is not None:
         raise ValueError("folds follow either group or time; give one")
     key = time if group is None else group
-    drop, keep = one_or_several(drop), one_or_several(keep) + ([] if key is None else [key])
+    drop = one_or_several(drop)
+    keep = one_or_several(keep) + ([] if key is None else [key])
     unused = [name for name in drop if key is None or fold(name) != fold(key)]
     dataset = read_dataset(data, target, ReadOptions(keep=keep, **options), task=task, drop=unused, text=text)
     seed = abs(values.get("seed", 0))

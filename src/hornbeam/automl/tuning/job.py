@@ -92,13 +92,15 @@ def tune(
 
 def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     check_one_output(task.params)
-    everything, (searched, held_out) = task.matrix(), task.splitter.hold_out()
+    everything = task.matrix()
+    (searched, held_out) = task.splitter.hold_out()
     known, unseen = (
         slice_with_queries(everything, rows, everything.info.group_numbers) for rows in (searched, held_out)
     )
     of_constant = train(task.params, known, 0).scores(unseen)  # fails now if the metric cannot score these rows
     steps = _search(task, plan, known, searched, state, log)
-    first, best = steps[0].best, steps[-1].best
+    first = steps[0].best
+    best = steps[-1].best
 
     def fit(trial: Trial, matrix: DMatrix) -> Booster:
         bars = stage_bars("Training" if log else None, trial.rounds)
@@ -108,8 +110,11 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
         log(f"Scoring on {len(held_out):,} held-out rows, and training on all rows")
     tuned = fit(best, known)
     untuned = tuned if best == first else fit(first, known)
-    dataset, metric, predictions = task.dataset, task.metric, tuned.predict(unseen)
-    labels, training_labels = dataset.labels[held_out], dataset.labels[searched]
+    dataset = task.dataset
+    metric = task.metric
+    predictions = tuned.predict(unseen)
+    labels = dataset.labels[held_out]
+    training_labels = dataset.labels[searched]
     scores, constant_scores = score(dataset.target, labels, predictions, training_labels)
     baseline_scores, _ = score(dataset.target, labels, untuned.predict(unseen), training_labels)
     if metric.name not in ("rmse", "mae", "logloss", "mlogloss", "error", "merror"):  # which `score` covers

@@ -27,12 +27,14 @@ def search_steps(
     runner: Runner, baseline: Trial, rates: Sequence[float], n_trials: int | None, seconds: float | None
 ) -> list[Step]:
     """Up to ``n_trials`` settings and then the other learning rates, all in about ``seconds`` with the baseline."""
-    optuna, budget = import_optuna(), seconds or math.inf
+    optuna = import_optuna()
+    budget = seconds or math.inf
     ranges = _space(optuna, baseline, runner.folds.n_rows)
     space = {name: each for name, each in ranges.items() if name not in runner.task.params}
     study = _study(optuna, runner, baseline)
     trials: list[Trial] = []
-    best, spent = baseline, baseline.seconds
+    best = baseline
+    spent = baseline.seconds
     while space and len(trials) != n_trials and (left := budget - spent - _reserve(best, rates, budget)) > 0:
         if runner.log and not trials:
             runner.log("Search")

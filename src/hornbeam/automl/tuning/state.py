@@ -41,7 +41,8 @@ class State:
         try:
             stored = json.loads(path.read_bytes())
             heading = {name: stored[name] for name in self._heading}
-            settings, self.trials = dict(heading["settings"]), [Trial(**trial) for trial in stored["trials"]]
+            settings = dict(heading["settings"])
+            self.trials = [Trial(**trial) for trial in stored["trials"]]
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{path} is not the state of a search; name another state file") from None
         if heading["format"] != _FORMAT:

@@ -21,7 +21,8 @@ GiveUp = Callable[[int, float], bool]
 
 class _Watch(TrainingCallback):
     def __init__(self, metric: str, give_up: GiveUp | None) -> None:
-        self._metric, self._give_up = metric, give_up
+        self._metric = metric
+        self._give_up = give_up
         self.log: EvalsLog = {}
         self.gave_up = False
 
@@ -68,7 +69,8 @@ class Runner:
             self.log(f"  {self.task.metric.name} {trial.score:<10.6g}{outcome}  {setting}")
 
     def _train(self, parameters: dict[str, Any], give_up: GiveUp | None) -> Trial:
-        start, metric = time.perf_counter(), self.task.metric.name
+        start = time.perf_counter()
+        metric = self.task.metric.name
         rounds = self.rounds and max(1, round(self.rounds * self.learning_rate / parameters["learning_rate"]))
         watch = _Watch(metric, give_up)
         result = validate(self.task.params | parameters, self.folds, rounds, self.log, watch)

@@ -37,8 +37,10 @@ class Cuts:
 def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
     """Turn the survey's summaries into cuts."""
     n_features = table.schema.n_features
-    counts, ceilings = np.zeros(n_features, np.int64), np.full(n_features, np.nan)
-    has_missing, precise = np.zeros(n_features, bool), np.zeros(n_features, bool)
+    counts = np.zeros(n_features, np.int64)
+    ceilings = np.full(n_features, np.nan)
+    has_missing = np.zeros(n_features, bool)
+    precise = np.zeros(n_features, bool)
     for j in table.schema.categories:
         has_missing[j] = table.columns[j].min() < 0
     chosen = []
@@ -68,7 +70,8 @@ def finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.f
 
 def is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Whether float32 would merge too many of each line's ascending values."""
-    rounded, gaps = finite(values, np.float32), np.diff(values)
+    rounded = finite(values, np.float32)
+    gaps = np.diff(values)
     merged = (rounded[:, 1:] == rounded[:, :-1]) & (gaps > 0)
     if not merged.any():
         return np.zeros(len(values), bool)

@@ -78,8 +78,10 @@ def encode_table(
     team: Team,
 ) -> tuple[Codes, NDArray[np.uint8]]:
     """Code every row. Also tells, per cell, whether a level occurs in a row with weight."""
-    storage, n_rows = layout.features["storage"], table.n_rows
-    dense, tiles = layout.features[storage != SPARSE], layout.tiles[layout.tiles["storage"] != SPARSE]
+    storage = layout.features["storage"]
+    n_rows = table.n_rows
+    dense = layout.features[storage != SPARSE]
+    tiles = layout.tiles[layout.tiles["storage"] != SPARSE]
     block_rows = int(np.clip(_BLOCK_VALUES // max(1, len(dense)) // 64 * 64, 64, 1024))
     encoder = _Encoder(
         reader=Reader(table, dense["index"].astype(np.intp), {j: cuts.of(j) for j in cuts.precise}),
@@ -126,7 +128,8 @@ def _find_bins(
     codes: NDArray[np.uint32],
 ) -> None:
     """Count the cuts at or below each value: 16 pivots at once, then halving if need be, then 16 cuts at once."""
-    count, length = len(values), (n_bins + _WINDOW - 1) // _WINDOW
+    count = len(values)
+    length = (n_bins + _WINDOW - 1) // _WINDOW
     if n_bins <= _WINDOW + 1:
         codes.fill(0)
     else:
@@ -150,7 +153,8 @@ def _find_bins(
 def _find_levels(
     values: NDArray[np.float32], weights: NDArray[np.float32], seen: NDArray[np.uint8], codes: NDArray[np.uint32]
 ) -> None:
-    count, n_levels = len(values), len(seen)
+    count = len(values)
+    n_levels = len(seen)
     for i in range(count):
         codes[i] = np.int32(values[i] if values[i] == values[i] else np.float32(n_levels))
     unseen = 0
@@ -171,7 +175,8 @@ def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
 def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worker: int) -> None:
     """Find one feature's codes for a block of rows, and store them in its column too."""
     feature = state.features[position]
-    values, codes = state.values[worker, position, : stop - start], state.codes[worker, 0, : stop - start]
+    values = state.values[worker, position, : stop - start]
+    codes = state.codes[worker, 0, : stop - start]
     if feature.categorical:
         seen = state.level_is_seen[worker, feature.cell : feature.cell + feature.n_bins]
         _find_levels(values, state.weights[start:stop], seen, codes)
@@ -187,7 +192,9 @@ def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worke
 
 @task
 def _encode_block(state: _Encoder, block: int, worker: int) -> None:
-    codes, lines, n_rows = state.codes[worker, 0], state.codes[worker, 1:], state.reader.n_rows
+    codes = state.codes[worker, 0]
+    lines = state.codes[worker, 1:]
+    n_rows = state.reader.n_rows
     start = (state.first_item + block) * lines.shape[1]
     stop = min(start + lines.shape[1], n_rows)
     read_block(state.reader, start, stop - start, state.values[worker])
@@ -198,7 +205,9 @@ def _encode_block(state: _Encoder, block: int, worker: int) -> None:
         for position in range(tile.first, tile.stop):
             _encode_feature(state, position, start, stop, worker)
             feature = state.features[position]
-            line, multiplier, addend = lines[feature.word - tile.word], feature.multiplier, feature.addend
+            line = lines[feature.word - tile.word]
+            multiplier = feature.multiplier
+            addend = feature.addend
             for i in range(stop - start):
                 line[i] += codes[i] * multiplier + addend
         words = state.words[n_rows * tile.word + start * n_words :]
@@ -218,7 +227,9 @@ def _encode_entries(
     cells: NDArray[np.uint32],
 ) -> None:
     for column in range(len(features)):
-        feature, start, stop = features[column], starts[column], starts[column + 1]
+        feature = features[column]
+        start = starts[column]
+        stop = starts[column + 1]
         cuts = search_cuts[feature.cell + _WINDOW * (first + column) :]
         _find_bins(values[start:stop], cuts, feature.n_bins, pivots, cells[start:stop])
         for entry in range(start, stop):
@@ -244,8 +255,10 @@ def _encode_sparse(
         with np.errstate(over="ignore"):
             values = part.data.astype(np.float32)
         values[part.data == table.missing_marker(-1, part.dtype)] = np.nan
-        part.data, rows[entries] = cells[entries], part.indices
-        offsets, pivots = part.indptr.astype(np.int64), np.empty(_WINDOW, np.float32)
+        part.data = cells[entries]
+        rows[entries] = part.indices
+        offsets = part.indptr.astype(np.int64)
+        pivots = np.empty(_WINDOW, np.float32)
         _encode_entries(features, tile["first"], search_cuts, offsets, values, pivots, part.data.view(np.uint32))
         by_row = part.tocsr()
         row_cells[entries], row_starts[tile["word"]] = by_row.data, by_row.indptr + entries.start

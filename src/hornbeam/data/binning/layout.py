@@ -75,15 +75,20 @@ def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
     """Place features that have their fields up to ``storage``. The average is of the sparse ones."""
     is_sparse = features["storage"] == SPARSE
     parts = [*_dense_tiles(features[~is_sparse]), *_sparse_tiles(features[is_sparse], entries_per_row)]
-    placed, tiles = np.zeros(len(features), FEATURE), np.zeros(len(parts), TILE)
+    placed = np.zeros(len(features), FEATURE)
+    tiles = np.zeros(len(parts), TILE)
     first = word = cell = n_sparse = 0
     for number, (members, storage, n_words, n_bundles, n_raw) in enumerate(parts):
-        stop, n_cells = first + len(members), members["n_bins"].sum()
+        stop = first + len(members)
+        n_cells = members["n_bins"].sum()
         members["word"] += word
         placed[first:stop] = members
         first_word = n_sparse if storage == SPARSE else word
         tiles[number] = storage, first, stop, first_word, n_words, n_bundles, n_raw, cell, n_cells
-        first, word, cell, n_sparse = stop, word + n_words, cell + n_cells, n_sparse + (storage == SPARSE)
+        first = stop
+        word = word + n_words
+        cell = cell + n_cells
+        n_sparse = n_sparse + (storage == SPARSE)
     placed["cell"] = _offsets(placed["n_bins"])
     for storage in (NARROW, WIDE, SPARSE):
         alike = placed["storage"] == storage
@@ -128,7 +133,8 @@ def _dense_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
     n_words = -(-(len(bundles) - start) // 4)
     n_tiles = -(-4 * n_words // TILE_BUNDLES)
     for tile in range(n_tiles):
-        first, last = n_words * tile // n_tiles, n_words * (tile + 1) // n_tiles
+        first = n_words * tile // n_tiles
+        last = n_words * (tile + 1) // n_tiles
         raw = np.arange(4 * (last - first) + 1) * BYTE_STRIDE
         yield _dense_tile(features, bundles[start + 4 * first : start + 4 * last], NARROW, raw)
 
@@ -136,7 +142,8 @@ def _dense_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
 def _dense_tile(features: NDArray[Any], bundles: list[_Bundle], storage: int, raw: NDArray[np.int64]) -> _Tile:
     """``raw`` has each bundle's first raw cell, and then their end. A wide number includes that offset."""
     number, position, place = np.array([(i, *digit) for i, bundle in enumerate(bundles) for digit in bundle]).T
-    members, per_word = features[position], 4 if storage == NARROW else 2
+    members = features[position]
+    per_word = 4 if storage == NARROW else 2
     shift = 32 // per_word * (number % per_word)
     members["raw"], members["place"] = raw[number], place
     members["word"], members["multiplier"] = number // per_word, place << shift

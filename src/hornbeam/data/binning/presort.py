@@ -60,7 +60,8 @@ def presort(table: Table, features: NDArray[np.intp], precise: frozenset[int] | 
     table = table.on_host()
     by_column = None if table.sparse is None else table.sparse.tocsc()
     in_sparse = ~np.isin(features, list(table.columns)) & (by_column is not None)
-    dense, sparse = features[~in_sparse], features[in_sparse]
+    dense = features[~in_sparse]
+    sparse = features[in_sparse]
     groups = [(dense[part], None) for part in blocks(len(dense), max(1, _GROUP_VALUES // table.n_rows))]
     if by_column is not None and len(sparse):
         number = np.cumsum(np.diff(by_column.indptr)[sparse]) // _GROUP_VALUES
@@ -77,7 +78,8 @@ def presort(table: Table, features: NDArray[np.intp], precise: frozenset[int] | 
 
 def _read(table: Table, index: NDArray[np.intp], by_column: Any) -> _Stored:
     if by_column is None:
-        starts, rows = np.arange(len(index) + 1) * table.n_rows, np.tile(np.arange(table.n_rows), len(index))
+        starts = np.arange(len(index) + 1) * table.n_rows
+        rows = np.tile(np.arange(table.n_rows), len(index))
         return _Stored(index, starts, rows, np.concatenate([table.values(j) for j in index.tolist()]))
     part = by_column[:, index]
     values = np.where(part.data == table.missing_marker(-1, part.dtype), np.nan, part.data).astype(np.float64)
@@ -97,12 +99,14 @@ def _find_blurred(table: Table, stored: _Stored) -> NDArray[np.bool_]:
 
 
 def _sort(table: Table, stored: _Stored, precise: NDArray[np.bool_]) -> Presorted:
-    values, lengths = finite(stored.values, np.float32), np.diff(stored.starts)
+    values = finite(stored.values, np.float32)
+    lengths = np.diff(stored.starts)
     if precise.any():
         values = np.where(np.repeat(precise, lengths), finite(stored.values, np.float64), values)
     columns = np.zeros(len(lengths), COLUMN)
     columns["index"], columns["precise"] = stored.index, precise
-    cells, entries = np.empty(len(values) + 2 * len(columns)), np.empty(len(values), np.int64)
+    cells = np.empty(len(values) + 2 * len(columns))
+    entries = np.empty(len(values), np.int64)
     keys, loads = np.empty((2, 2, lengths.max() + 1), np.int64)
     scratch = keys, loads, np.empty(RADIX_COUNTS, np.uint32)
     _sort_columns(stored.starts, stored.rows, values, table.n_rows, table.absent, *scratch, columns, cells, entries)
@@ -118,7 +122,9 @@ def _join(parts: list[Presorted]) -> Presorted:
     whole = Presorted(np.empty(column, COLUMN), np.empty(cell), np.empty(entry, np.int64))
     while parts:
         columns, values, entries = parts.pop()
-        column, cell, entry = column - len(columns), cell - len(values), entry - len(entries)
+        column = column - len(columns)
+        cell = cell - len(values)
+        entry = entry - len(entries)
         for name, offset in (("cell", cell), ("start", entry), ("stop", entry)):
             columns[name] += offset
         whole.columns[column:][: len(columns)], whole.values[cell:][: len(values)] = columns, values
@@ -132,12 +138,20 @@ def _number_values(keys: _Integers, values: _Floats) -> tuple[int, int, int, int
 
     Returns how many there are, the rank and the length of the longest run, and the rank of zero.
     """
-    rank, previous, run, commonest, longest, zero = -1, 0, 0, 0, 0, 0
+    rank = -1
+    previous = 0
+    run = 0
+    commonest = 0
+    longest = 0
+    zero = 0
     for i in range(len(keys)):
         is_new = (i == 0) | (keys[i] != previous)
-        rank, run, previous = rank + is_new, 1 if is_new else run + 1, keys[i]
+        rank = rank + is_new
+        run = 1 if is_new else run + 1
+        previous = keys[i]
         keys[i], values[rank] = rank, key_float(previous)
-        commonest, longest = rank if run > longest else commonest, max(run, longest)
+        commonest = rank if run > longest else commonest
+        longest = max(run, longest)
         zero = rank if previous == 0 else zero
     return rank + 1, commonest, longest, zero
 
@@ -158,11 +172,15 @@ def _sort_columns(
 ) -> None:
     cell = at = 0
     for number in range(len(columns)):
-        column, start, stop, count = columns[number], starts[number], starts[number + 1], 0
+        column = columns[number]
+        start = starts[number]
+        stop = starts[number + 1]
+        count = 0
         for i in range(start, stop):
             keys[0, count], loads[0, count] = float_key(values[i]), rows[i]
             count += values[i] == values[i]
-        n_missing, any_absent = stop - start - count, stop - start < n_rows
+        n_missing = stop - start - count
+        any_absent = stop - start < n_rows
         if any_absent and absent == 0:  # a stand-in, so that zero has a cell
             keys[0, count], count = 0, count + 1
         side = radix_sort(keys, loads, count, counts)
@@ -171,12 +189,17 @@ def _sort_columns(
             common = zero if absent == 0 else n_values
         elif n_missing > longest:
             common = n_values
-        column.cell, column.n_values, column.common, column.start = cell, n_values, common, at
+        column.cell = cell
+        column.n_values = n_values
+        column.common = common
+        column.start = at
         for i in range(count):
             if keys[side, i] != common:
                 entries[at], at = ((cell + keys[side, i]) << 32) + loads[side, i], at + 1
         for i in range(start, stop if n_missing and common != n_values else start):
             if values[i] != values[i]:
                 entries[at], at = ((cell + n_values) << 32) + rows[i], at + 1
-        column.stop, column.has_missing, cells[cell + n_values] = at, n_missing > 0 or common == n_values, np.nan
+        column.stop = at
+        column.has_missing = n_missing > 0 or common == n_values
+        cells[cell + n_values] = np.nan
         cell += n_values + 1

@@ -61,13 +61,18 @@ class Recutter:
         layout = Layout(binned.layout.features.copy(), binned.layout.tiles)
         codes = Codes._make(array.copy() for array in binned.codes)
         self.binned = replace(binned, layout=layout, thresholds=binned.thresholds.copy(), codes=codes)
-        self._table, self._max_bin, self._team = table, max_bin, team
+        self._table = table
+        self._max_bin = max_bin
+        self._team = team
         self._sources: list[tuple[_Integers, NDArray[np.int32]]] = []
 
     @cached_property
     def _state(self) -> _Recutter:
         """Sorts the columns, which is spared where the weights never change."""
-        table, team, codes, (features, tiles) = self._table, self._team, self.binned.codes, self.binned.layout
+        table = self._table
+        team = self._team
+        codes = self.binned.codes
+        (features, tiles) = self.binned.layout
         positions = np.zeros(table.schema.n_features, np.int64)
         positions[features["index"]] = np.arange(len(features))
         may_be_thinned = ~features["categorical"] & (features["n_bins"] > max(1, self._max_bin // 4))
@@ -96,7 +101,8 @@ class Recutter:
 
     def recut(self, weights: NDArray[np.float32]) -> None:
         """Cut by the rows' absolute weights."""
-        state, codes = self._state, self.binned.codes
+        state = self._state
+        codes = self.binned.codes
         if not len(state.columns):
             return
         state.weights = np.abs(weights)
@@ -117,7 +123,9 @@ def _cell_starts(entries: _Integers, n_cells: int) -> _Integers:
 
 def _entry_sources(binned: Binned, tiles: NDArray[Any]) -> list[tuple[_Integers, NDArray[np.int32]]]:
     """For sparse tiles: where among the entries by column each entry by row is, and those entries."""
-    codes, column, sources = binned.codes, binned.layout.features["column"], []
+    codes = binned.codes
+    column = binned.layout.features["column"]
+    sources = []
     for tile in tiles:
         from scipy.sparse import csc_array
 
@@ -131,12 +139,17 @@ def _entry_sources(binned: Binned, tiles: NDArray[Any]) -> list[tuple[_Integers,
 @helper
 def _choose_firsts(state: _Recutter, column: Any, n_bins: int, running: NDArray[np.float64], firsts: _Integers) -> None:
     """Write the rank of each bin's lowest value. Where quantiles coincide, the bins take the values next to them."""
-    entries, weights, total = state.entries[column.start : column.stop], state.weights, 0.0
+    entries = state.entries[column.start : column.stop]
+    weights = state.weights
+    total = 0.0
     running[0] = 0.0
     for i in range(len(entries)):
         total += weights[unsigned(entries[i] & _ROW)]
         running[unsigned(i + 1)] = total
-    starts, offset, n_values, common = state.cell_starts[column.cell :], column.start, column.n_values, column.common
+    starts = state.cell_starts[column.cell :]
+    offset = column.start
+    n_values = column.n_values
+    common = column.common
     rest = max(state.total - total, 0.0)
     step = (running[starts[n_values] - offset] + rest * (common < n_values)) / n_bins
     firsts[:n_bins].fill(0)
@@ -156,7 +169,8 @@ def _choose_firsts(state: _Recutter, column: Any, n_bins: int, running: NDArray[
 @helper
 def _write_codes(state: _Recutter, column: Any, firsts: _Integers, codes: NDArray[Any]) -> None:
     """Give each row with an entry its code."""
-    starts, entries = state.cell_starts[column.cell :], state.entries
+    starts = state.cell_starts[column.cell :]
+    entries = state.entries
     for code in range(len(firsts) - 1):
         for entry in range(starts[firsts[code]], starts[firsts[code + 1]]):
             codes[unsigned(entries[unsigned(entry)] & _ROW)] = code
@@ -164,13 +178,17 @@ def _write_codes(state: _Recutter, column: Any, firsts: _Integers, codes: NDArra
 
 @task
 def _recut_column(state: _Recutter, item: int, worker: int) -> None:
-    column, feature = state.columns[item], state.features[state.positions[item]]
-    n_bins, firsts = feature.n_bins, state.firsts[worker, : feature.n_bins + 2]
+    column = state.columns[item]
+    feature = state.features[state.positions[item]]
+    n_bins = feature.n_bins
+    firsts = state.firsts[worker, : feature.n_bins + 2]
     _choose_firsts(state, column, n_bins, state.running[worker], firsts)
-    common, zero = np.int64(column.common == column.n_values), 0
+    common = np.int64(column.common == column.n_values)
+    zero = 0
     for code in range(1, n_bins):
         cut = state.thresholds[feature.cell + code - 1] = state.values[column.cell + firsts[code]]
-        common, zero = common + (firsts[code] <= column.common), zero + (cut <= 0)
+        common = common + (firsts[code] <= column.common)
+        zero = zero + (cut <= 0)
     if 0 <= feature.absent_code < n_bins:
         feature.absent_code = zero
     if feature.storage == NARROW:
@@ -180,8 +198,11 @@ def _recut_column(state: _Recutter, item: int, worker: int) -> None:
         state.wide_columns[feature.column].fill(common)
         _write_codes(state, column, firsts, state.wide_columns[feature.column])
     else:
-        start, stop = state.column_starts[feature.column], state.column_starts[feature.column + 1]
-        rows, cells, codes = state.column_rows[start:stop], state.column_cells[start:stop], state.row_codes[worker]
+        start = state.column_starts[feature.column]
+        stop = state.column_starts[feature.column + 1]
+        rows = state.column_rows[start:stop]
+        cells = state.column_cells[start:stop]
+        codes = state.row_codes[worker]
         for i in range(len(rows)):
             codes[rows[i]] = common
         _write_codes(state, column, firsts, codes)
@@ -192,7 +213,8 @@ def _recut_column(state: _Recutter, item: int, worker: int) -> None:
 
 @helper
 def _add_codes(codes: NDArray[Any], feature: Any, line: NDArray[np.uint32]) -> None:
-    multiplier, addend = feature.multiplier, feature.addend
+    multiplier = feature.multiplier
+    addend = feature.addend
     for i in range(len(codes)):
         line[i] += codes[i] * multiplier + addend
 
@@ -200,7 +222,8 @@ def _add_codes(codes: NDArray[Any], feature: Any, line: NDArray[np.uint32]) -> N
 @task
 def _pack_block(state: _Recutter, block: int, worker: int) -> None:
     """Write a block's rows of codes from the columns."""
-    start, lines = block * _BLOCK_ROWS, state.lines[worker]
+    start = block * _BLOCK_ROWS
+    lines = state.lines[worker]
     stop = min(start + _BLOCK_ROWS, state.n_rows)
     for tile in state.tiles:
         n_words = tile.n_words

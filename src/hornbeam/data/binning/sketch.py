@@ -71,7 +71,9 @@ def _tally(values: _Floats, table: _Keys, keys: _Keys, loads: _Floats) -> int:
 
     Most columns of real tables have few values, and a hash table counts those in a quarter of a sort's time.
     """
-    slots, counts, n_distinct = table[0], table[1], 0
+    slots = table[0]
+    counts = table[1]
+    n_distinct = 0
     slots.fill(_NO_KEY)
     for i in range(len(values)):
         bits = reinterpret(values[i] + 0.0, np.int64)  # -0.0 is 0.0
@@ -95,7 +97,9 @@ def _tally(values: _Floats, table: _Keys, keys: _Keys, loads: _Floats) -> int:
 @helper
 def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> int:
     """Move the distinct ones of sorted keys to the front, write their weights to ``sums``, and count them."""
-    count, previous, total = 0, _NO_KEY, 0.0
+    count = 0
+    previous = _NO_KEY
+    total = 0.0
     for i in range(len(keys)):
         key = keys[i]
         count += key != previous
@@ -119,7 +123,9 @@ def _step(sums: _Floats, count: int, limit: int) -> float:
     """
     step = np.inf
     for _ in range(_LEVELLING_STEPS):
-        light, heavy, largest = 0.0, 0, 0.0
+        light = 0.0
+        heavy = 0
+        largest = 0.0
         for i in range(count):
             weight = sums[unsigned(i)]
             if weight > 2 * step:
@@ -139,12 +145,16 @@ def _step(sums: _Floats, count: int, limit: int) -> float:
 def thin(keys: _Keys, sums: _Floats, count: int, kept: _Floats, kept_weights: _Floats) -> None:
     """Fill a summary from distinct keys and their weights: an entry begins where a weight's middle passes a step."""
     step = _step(sums, count, len(kept)) if count > len(kept) else 0.0
-    at, below, boundary, total = -1, 0.0, 0.0, 0.0
+    at = -1
+    below = 0.0
+    boundary = 0.0
+    total = 0.0
     for i in range(count):
         share = min(sums[i], 2 * step)
         middle = below + share / 2
         if middle >= boundary and at + 1 < len(kept):
-            at, total = at + 1, 0.0
+            at = at + 1
+            total = 0.0
             kept[at] = key_float(keys[i])
             if step > 0:
                 boundary = (np.floor(middle / step) + 1) * step
@@ -169,7 +179,8 @@ def _summarise_lines(
         may_tally = weights.shape[1] == 0 and values.shape[1] >= _LEAST_TALLIED
         count = n_loads = _tally(values[line], table, keys[0], loads[0]) if may_tally else -1
         if count < 0:
-            count, n_loads = _gather(values[line], weights[line % len(weights)], keys[0], loads[0]), weights.shape[1]
+            count = _gather(values[line], weights[line % len(weights)], keys[0], loads[0])
+            n_loads = weights.shape[1]
         side = radix_sort(keys, loads[:, :n_loads], count, counts)
         count = collapse(keys[side, :count], loads[side, :n_loads], loads[1 - side])
         thin(keys[side], loads[1 - side], count, kept[line], kept_weights[line])

@@ -94,8 +94,10 @@ def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator
 def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
     """(features, rows), with NaN for missing."""
     columns = [table.stored(j)[rows] for j in features.tolist()]
-    values, matrix = np.empty((len(columns), len(columns[0]))), table.dense
-    first, stop = features[0], features[-1] + 1
+    values = np.empty((len(columns), len(columns[0])))
+    matrix = table.dense
+    first = features[0]
+    stop = features[-1] + 1
     if isinstance(matrix, np.ndarray) and stop - first == len(features) and table.columns.keys().isdisjoint(features):
         for part in blocks(values.shape[1], _CACHED_ROWS):  # or each column would fetch a row-major matrix again
             values[:, part] = matrix[rows][part, first:stop].T
@@ -109,7 +111,8 @@ def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArr
 
 def _cut_out(by_column: Any, features: NDArray[np.intp], rows: slice) -> Any:
     """``by_column[:, features][rows]``, without reading the entries of other rows. Each column's rows ascend."""
-    n_rows, indices = rows.stop - rows.start, by_column.indices
+    n_rows = rows.stop - rows.start
+    indices = by_column.indices
     if n_rows == by_column.shape[0]:
         return by_column[:, features]
     bounds = np.array([rows.start, rows.stop], indices.dtype)
@@ -124,9 +127,11 @@ def _sparse_block(
     table: Table, block: Any, row_weights: NDArray[np.float64] | None
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Each column's stored entries and then one for all the absent ones, padded with weightless zeros."""
-    n_rows, counts = block.shape[0], np.diff(block.indptr)
+    n_rows = block.shape[0]
+    counts = np.diff(block.indptr)
     stored = np.arange(counts.max() + 1) < counts[:, None]
-    values, weights = np.zeros(stored.shape), np.zeros(stored.shape)
+    values = np.zeros(stored.shape)
+    weights = np.zeros(stored.shape)
     values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
     if row_weights is None:
         weights[stored], weights[:, -1] = 1, n_rows - counts

@@ -129,7 +129,8 @@ def _readable(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _from_masked(array: "np.ma.MaskedArray[Any, Any]") -> Column:
-    mask, values = np.ma.getmaskarray(array), np.asarray(array.data)
+    mask = np.ma.getmaskarray(array)
+    values = np.asarray(array.data)
     if not mask.any():
         return from_array(values)
     if values.dtype.kind in "OUST":
@@ -230,5 +231,6 @@ def _elapsed(span: dt.timedelta) -> float:
 
 
 def _interval_label(interval: Any) -> str:
-    left, right = spelled(interval.left), spelled(interval.right)
+    left = spelled(interval.left)
+    right = spelled(interval.right)
     return f"{'[' if interval.closed_left else '('}{left}, {right}{']' if interval.closed_right else ')'}"

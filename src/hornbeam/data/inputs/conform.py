@@ -49,7 +49,8 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True, reading: Read
 
 def _with_levels(table: Table, schema: Schema, reading: Reading | None) -> Table:
     """The model's levels as their positions, and any other categorical column as numbers."""
-    own, targets = table.schema.categories, schema.categories
+    own = table.schema.categories
+    targets = schema.categories
     pending = [j for j in targets if reading is not None or j not in own or not _same_labels(own[j], targets[j])]
     numeric = own.keys() - targets.keys()
     if not pending and not numeric:
@@ -66,7 +67,8 @@ def _with_levels(table: Table, schema: Schema, reading: Reading | None) -> Table
 
 def extend(schema: Schema, table: Table) -> Schema:
     """The schema for training on from a model: the table's new levels follow the model's own."""
-    known, given = schema.missing, table.schema.missing
+    known = schema.missing
+    given = table.schema.missing
     if not (math.isnan(known) or math.isnan(given) or known == given):
         raise ValueError(
             f"the model was trained with missing={known:g}, but this data has missing={given:g}, and a model "
@@ -141,9 +143,11 @@ def _aligned(table: Table, schema: Schema, by_name: bool) -> Table:
         table = Table(own, table.n_rows, sparse=entries)
     if own.n_features != schema.n_features:
         raise ValueError(f"the data has {own.n_features} columns, but the model has {schema.n_features} features")
-    columns, categories = table.columns, own.categories
+    columns = table.columns
+    categories = own.categories
     if table.sparse is not None and categories:  # read again, since an absent entry may now mean something else
-        columns, categories = {}, {}
+        columns = {}
+        categories = {}
         own = replace(own, types=None)
     names = own.names or schema.names
     own = Schema(own.n_features, names, own.types, categories, own.kinds, schema.missing, schema.absent_is_missing)
@@ -191,7 +195,8 @@ def _check_kinds(table: Table, schema: Schema) -> None:
     if own.kinds == schema.kinds:
         return
     for j in sorted(own.kinds.keys() | schema.kinds.keys()):
-        given, trained = _kind(own, j), _kind(schema, j)
+        given = _kind(own, j)
+        trained = _kind(schema, j)
         if given in (trained, "text") or table.is_empty(j):
             continue
         if trained == "text" and positions_by_value(schema.categories[j], given):

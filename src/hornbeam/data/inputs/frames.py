@@ -110,7 +110,8 @@ def _open_pandas(frame: Any) -> Frame:
     labels = frame.columns.tolist()
     if frame.columns.nlevels > 1:
         labels = [" ".join(map(str, parts)) for parts in labels]
-    manager, matrix = frame._mgr, None
+    manager = frame._mgr
+    matrix = None
     if len(manager.blocks) == 1:
         dtype = manager.blocks[0].dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype != np.uint64:
@@ -170,7 +171,8 @@ def from_polars(series: Any) -> Column:
         series = series.cast(dtype)
     if isinstance(dtype, pl.Enum):
         levels = Levels(Categories(dtype.categories.to_numpy(), declared=not is_plain_text))
-        codes, signed = _polars_codes(series), position_type(len(levels.categories.labels))
+        codes = _polars_codes(series)
+        signed = position_type(len(levels.categories.labels))
         return levels.column(codes.view(signed) if codes.itemsize == signed.itemsize else codes.astype(signed))
     if dtype == pl.Time:  # NumPy has no such type, and Python's objects have no nanoseconds
         return from_array(series.cast(pl.Duration("ns")).to_numpy())._replace(kind="time of day")
@@ -196,14 +198,16 @@ def _from_arrow(array: Any) -> Column:
     import pyarrow as pa
     import pyarrow.compute
 
-    kind, types = array.type, pa.types
+    kind = array.type
+    types = pa.types
     if types.is_nested(kind):
         raise ValueError(f"values of type {kind} are not numbers, times or text")
     if types.is_dictionary(kind):
         positions, labels = _arrow_dictionary(array)
         if labels.null_count:
             valid = labels.is_valid().to_numpy(zero_copy_only=False)
-            positions, labels = recode(positions, np.where(valid, valid.cumsum() - 1, -1)), labels.drop_null()
+            positions = recode(positions, np.where(valid, valid.cumsum() - 1, -1))
+            labels = labels.drop_null()
         return declared_levels(labels.to_numpy(zero_copy_only=False)).column(positions)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         text = array.cast(pa.large_string()) if types.is_string_view(kind) else array

@@ -24,7 +24,8 @@ def distinct_values(table: Table, feature: int) -> tuple[NDArray[Any], NDArray[A
             return recode(whole, used.cumsum() - 1), np.flatnonzero(used)
     stored = table.stored(feature)
     if stored.dtype == np.int64:  # float64 would merge long identifiers
-        values, present = stored, stored[~absent]
+        values = stored
+        present = stored[~absent]
     distinct = np.unique(present)
     return recode(np.where(absent, -1, np.searchsorted(distinct, values)), np.arange(len(distinct))), distinct
 
@@ -55,7 +56,8 @@ def label_values(categories: Categories, positions: NDArray[Any]) -> NDArray[np.
 
 def as_numbers(table: Table, feature: int, reason: str) -> NDArray[np.float64]:
     """A categorical feature as the values of its labels. ``reason`` says why numbers are needed."""
-    categories, positions = table.schema.categories[feature], table.columns[feature]
+    categories = table.schema.categories[feature]
+    positions = table.columns[feature]
     if not categories.is_text:
         return label_values(categories, positions)
     if positions.max() >= 0:

@@ -43,7 +43,8 @@ def check_matrix(matrix: Any) -> None:
 
 def check_integers(table: Table) -> None:
     """The same for a table's int64 columns, which are borrowed as they are and so are checked only in training."""
-    step, dense = -(-table.n_rows // _SAMPLE_ROWS), table.dense
+    step = -(-table.n_rows // _SAMPLE_ROWS)
+    dense = table.dense
     features = [j for j, column in table.columns.items() if column.dtype == np.int64]
     if isinstance(dense, np.ndarray) and dense.dtype == np.int64:
         features += np.flatnonzero(np.abs(dense[::step]).max(axis=0) > EXACT_INTEGERS).tolist()

@@ -61,9 +61,11 @@ def match_levels(table: Table, feature: int, target: Categories, rules: ReadingR
             table = replace(table, schema=replace(schema, missing=math.nan))
         positions, labels = distinct_values(table, feature)
     else:
-        positions, labels = table.columns[feature], source.labels
+        positions = table.columns[feature]
+        labels = source.labels
         if source.coded and (kept := labels != schema.missing).sum() < len(labels):
-            positions, labels = recode(positions, np.where(kept, kept.cumsum() - 1, -1)), labels[kept]
+            positions = recode(positions, np.where(kept, kept.cumsum() - 1, -1))
+            labels = labels[kept]
     if not len(target.labels) and not target.coded:
         return Match(positions, labels, np.full(len(labels), -1))
     if source is not None and source.is_text:
@@ -87,7 +89,8 @@ def _find_text(
     title: str, positions: NDArray[Any], labels: NDArray[Any], target: Categories, rules: ReadingRules, reading: Reading
 ) -> NDArray[np.intp]:
     """A label is the level of the same text, or else the one level that it spells in another way."""
-    position_of, markers = target.position_of, rules.marker_set
+    position_of = target.position_of
+    markers = rules.marker_set
     found = []
     for label in labels.tolist():
         position = position_of.get(label, -1)
@@ -131,7 +134,8 @@ def _numbers_among_text(
     table: Table, feature: int, positions: NDArray[Any], numbers: NDArray[Any], target: Categories
 ) -> Match:
     """A number is the level that spells it, or else in a bare array a position."""
-    schema, title = table.schema, table.schema.describe(feature)
+    schema = table.schema
+    title = table.schema.describe(feature)
     source = schema.categories.get(feature)
     is_bare = _is_bare(table, feature)
     position_of = {} if is_bare and takes_positions(target) else positions_by_value(target, schema.kinds.get(feature))

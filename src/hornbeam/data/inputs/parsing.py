@@ -28,7 +28,8 @@ def parse_text(table: Table, schema: Schema, features: Iterable[int], reading: R
     }
     if not texts:
         return table
-    columns, categories = dict(table.columns), dict(own.categories)
+    columns = dict(table.columns)
+    categories = dict(own.categories)
     for j, values in read_values(texts, schema, reading).items():
         if j in schema.categories and not schema.categories[j].coded:
             columns[j], categories[j] = _as_levels(columns[j], texts[j].labels, values)

@@ -38,7 +38,8 @@ def to_table(
     """Describe an array, a sparse matrix or a frame. The result borrows its memory where it can."""
     table = _read(data, _checked_missing(missing), None, False)
     if feature_names is not None:
-        own, table = table.schema.names, with_names(table, feature_names)
+        own = table.schema.names
+        table = with_names(table, feature_names)
         if own is not None and own != table.schema.names and set(own) == set(table.schema.names or ()):
             raise ValueError(
                 "feature_names has the frame's own names in another order, and would put them on the wrong columns; "
@@ -94,7 +95,8 @@ def with_types(table: Table, feature_types: Iterable[str] | None) -> Table:
     distinct = set(types)
     for unknown in distinct.difference(_FEATURE_TYPES):
         raise ValueError(f"feature_types may hold {', '.join(_FEATURE_TYPES)}, but not {unknown!r}")
-    columns, categories = dict(table.columns), dict(schema.categories)
+    columns = dict(table.columns)
+    categories = dict(schema.categories)
     for j in schema.categories:
         if types[j] != "c":
             columns[j] = as_numbers(table, j, f"feature_types calls it {types[j]!r}")
@@ -196,15 +198,20 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def from_frame(frame: Frame, missing: float = math.nan, model: Schema | None = None, by_name: bool = False) -> Table:
     """With the schema of a ``model``, and ``by_name``, only that model's columns are converted."""
-    names, (n_rows, n_columns) = frame.names, frame.shape
+    names = frame.names
+    (n_rows, n_columns) = frame.shape
     if frame.matrix is not None:
         matrix = from_array(frame.matrix)
         schema = Schema(n_columns, names, (matrix.feature_type,) * n_columns, missing=missing)
         return Table(schema, n_rows, dense=matrix.values)
     chosen: Sequence[int] = range(n_columns)
     if by_name and model is not None and model.names is not None and names is not None and model.names != names:
-        chosen, names = find_columns(names, model.names, model.rules.merges_names), model.names
-    columns, types, categories, kinds = {}, [], {}, {}
+        chosen = find_columns(names, model.names, model.rules.merges_names)
+        names = model.names
+    columns = {}
+    types = []
+    categories = {}
+    kinds = {}
     for j, source in enumerate(chosen):
         try:
             column = frame.column(source)

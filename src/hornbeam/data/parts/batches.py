@@ -56,7 +56,9 @@ class DataIter(ABC):
         on_host: bool = True,
         min_cache_page_bytes: int | None = None,
     ) -> None:
-        self.cache_prefix, self.on_host, self.min_cache_page_bytes = cache_prefix, on_host, min_cache_page_bytes
+        self.cache_prefix = cache_prefix
+        self.on_host = on_host
+        self.min_cache_page_bytes = min_cache_page_bytes
 
     @abstractmethod
     def reset(self) -> None:
@@ -78,7 +80,9 @@ class Batches:
 
     def __init__(self, source: DataIter, missing: float | None, retitle: Callable[[Table], Table]) -> None:
         """``retitle`` gives each batch the names and types that were set on the whole."""
-        self._source, self._missing, self._retitle = source, missing, retitle
+        self._source = source
+        self._missing = missing
+        self._retitle = retitle
         self._digests: list[int] = []
         fields: list[dict[str, NDArray[Any]]] = []
 

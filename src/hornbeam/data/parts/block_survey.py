@@ -22,9 +22,11 @@ class BlockSurvey:
     """``add`` each block while the shelf is filling, and then ``merge``."""
 
     def __init__(self, n_rows: int, n_features: int, max_bin: int, shelf: Shelf) -> None:
-        self._max_bin, self._shelf = max_bin, shelf
+        self._max_bin = max_bin
+        self._shelf = shelf
         self._limit = max_bin if n_rows <= BLOCK_ROWS else block_limit(max_bin)
-        self._lengths, self._highest = np.zeros(n_features, np.int64), np.full(n_features, np.nan)
+        self._lengths = np.zeros(n_features, np.int64)
+        self._highest = np.full(n_features, np.nan)
         self.has_missing = np.zeros(n_features, bool)
         self.n_stored = np.zeros(n_features, np.int64)
         """Of a sparse table: the entries in each column."""
@@ -37,7 +39,8 @@ class BlockSurvey:
         for j in block.schema.categories:
             self.has_missing[j] |= block.columns[j].min() < 0
         starts, lengths = np.zeros((2, len(self._lengths)), np.int64)
-        entries, n_entries = [np.empty((2, 0))], 0
+        entries = [np.empty((2, 0))]
+        n_entries = 0
         for features, summary, has_missing in survey(block, by_column, weights, self._limit, team):
             self.has_missing[features] |= has_missing
             self._highest[features] = np.fmax(self._highest[features], summary.highest)
@@ -61,7 +64,8 @@ class BlockSurvey:
 
     def _merge_group(self, features: NDArray[np.intp]) -> Findings:
         lines: Any = np.zeros((2, len(features), self._lengths[features].max() + 1))
-        flat, ends = lines.reshape(2, -1), np.arange(len(features)) * lines.shape[2]
+        flat = lines.reshape(2, -1)
+        ends = np.arange(len(features)) * lines.shape[2]
         for number in range(len(self._shelf)):
             starts, lengths, entries = self._shelf.get(number)
             counts = lengths[features]
@@ -69,7 +73,8 @@ class BlockSurvey:
                 flat[:, ends[0] :][:, : counts[0]] = entries[:, starts[features[0]] :][:, : counts[0]]
             else:
                 steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-                targets, sources = np.repeat(ends, counts) + steps, np.repeat(starts[features], counts) + steps
+                targets = np.repeat(ends, counts) + steps
+                sources = np.repeat(starts[features], counts) + steps
                 flat[0, targets], flat[1, targets] = entries[0, sources], entries[1, sources]
             ends += counts
             self._shelf.release(number)

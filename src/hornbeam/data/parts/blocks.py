@@ -20,7 +20,9 @@ def in_blocks(tables: Iterable[Table]) -> Iterator[Table]:
         while table.n_rows - start >= BLOCK_ROWS - n_waiting:
             stop = start + BLOCK_ROWS - n_waiting
             yield join_tables([*pieces, rows_of(table, start, stop)])
-            pieces, n_waiting, start = [], 0, stop
+            pieces = []
+            n_waiting = 0
+            start = stop
         if start < table.n_rows:
             pieces.append(rows_of(table, start, table.n_rows).copy())  # its owner may reuse the memory
             n_waiting += table.n_rows - start

@@ -43,8 +43,11 @@ def outline_of(table: Table, earlier: Outline | None = None) -> Outline:
 def merge_outlines(first: Outline, second: Outline) -> Outline:
     """Levels that differ between the parts become their sorted union, as they would in one column of text."""
     _check_alike(first, second)
-    ours, theirs = first.schema, second.schema
-    categories, kinds, types = {}, {}, list(ours.types or theirs.types or ())
+    ours = first.schema
+    theirs = second.schema
+    categories = {}
+    kinds = {}
+    types = list(ours.types or theirs.types or ())
     for j in sorted({*ours.categories, *theirs.categories, *ours.kinds, *theirs.kinds}):
         told = [part.schema for part in (first, second) if j not in part.blank] or [ours]
         if _sort_of(told[0], j) != _sort_of(told[-1], j):
@@ -76,7 +79,8 @@ def _added_counts(feature: int, levels: Categories, *parts: Outline) -> NDArray[
 
 
 def _check_alike(first: Outline, second: Outline) -> None:
-    ours, theirs = first.schema, second.schema
+    ours = first.schema
+    theirs = second.schema
     if first.is_sparse != second.is_sparse:
         raise ValueError("some rows come as a sparse matrix and others do not; give them all in one form")
     if ours.n_features != theirs.n_features:
@@ -90,7 +94,8 @@ def _check_alike(first: Outline, second: Outline) -> None:
 
 
 def _sort_of(schema: Schema, feature: int) -> str:
-    levels, kind = schema.categories.get(feature), schema.kinds.get(feature, "number")
+    levels = schema.categories.get(feature)
+    kind = schema.kinds.get(feature, "number")
     if levels is None:
         return f"{kind} values"
     return "text" if levels.is_text else "bare codes" if levels.coded else f"{kind} categories"

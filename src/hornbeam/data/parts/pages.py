@@ -35,7 +35,8 @@ class Pages:
     """The ``codes`` of a table on disk. Page ``i`` holds the rows ``rows[i]``."""
 
     def __init__(self, shelf: DiskShelf, rows: list[slice]) -> None:
-        self._shelf, self.rows = shelf, rows
+        self._shelf = shelf
+        self.rows = rows
         shelf.read_in_bulk()
         self.codes = [Codes(*shelf.get(number)) for number in range(len(rows))]
 
@@ -64,7 +65,10 @@ class BlockBinner:
 
     def __init__(self, read: Callable[[], Iterator[Table]], n_rows: int, weights: _Weights, team: Team) -> None:
         """``read`` gives the survey's blocks."""
-        self._read, self._n_rows, self._weights, self._team = read, n_rows, weights, team
+        self._read = read
+        self._n_rows = n_rows
+        self._weights = weights
+        self._team = team
 
     def choose_bins(self, n_features: int, max_bin: int, shelf: Shelf) -> None:
         """The summaries wait on the shelf, which is then closed."""
@@ -75,7 +79,8 @@ class BlockBinner:
                     if not number:
                         check_integers(block)
                     survey.add(block, self._weights_from(number * BLOCK_ROWS, block), self._team)
-                    schema, self._is_sparse = block.schema, block.sparse is not None
+                    schema = block.schema
+                    self._is_sparse = block.sparse is not None
                     del block
             findings = survey.merge(self._team)
         finally:
@@ -96,7 +101,8 @@ class BlockBinner:
         tiles = self._bins.layout.tiles
         row_bytes = 8 * tiles["n_words"].sum() + _ENTRY_BYTES * self._n_stored / self._n_rows
         n_blocks = max(1, int(PAGE_BYTES * self._team.size / (BLOCK_ROWS * max(row_bytes, 8))))
-        pages, source = blocks(self._n_rows, n_blocks * BLOCK_ROWS), self._read()
+        pages = blocks(self._n_rows, n_blocks * BLOCK_ROWS)
+        source = self._read()
         with shelf.filling():
             for rows in pages:
                 shelf.put(self._encode(source if rows is pages[-1] else islice(source, n_blocks), rows))
@@ -109,14 +115,17 @@ class BlockBinner:
         """Dense blocks are coded one by one. Sparse ones are joined first, since their codes are no smaller."""
         if self._is_sparse:
             return self._encode_table(join_tables([block.copy() for block in source]), rows.start)
-        (features, tiles), n_rows, start = self._bins.layout, rows.stop - rows.start, 0
+        (features, tiles) = self._bins.layout
+        n_rows = rows.stop - rows.start
+        start = 0
         whole = NO_CODES._replace(
             words=np.empty(n_rows * tiles["n_words"].sum(), np.uint32),
             narrow_columns=np.empty((np.count_nonzero(features["storage"] == NARROW), n_rows), np.uint8),
             wide_columns=np.empty((np.count_nonzero(features["storage"] == WIDE), n_rows), np.uint16),
         )
         for block in source:
-            part, count = self._encode_table(block, rows.start + start), block.n_rows
+            part = self._encode_table(block, rows.start + start)
+            count = block.n_rows
             for word, n_words in tiles[["word", "n_words"]].tolist():
                 words = part.words[count * word :][: count * n_words]
                 whole.words[n_rows * word + start * n_words :][: len(words)] = words
@@ -127,7 +136,8 @@ class BlockBinner:
         return whole
 
     def _encode_table(self, table: Table, start: int) -> Codes:
-        bins, by_column = self._bins, None if table.sparse is None else table.sparse.tocsc()
+        bins = self._bins
+        by_column = None if table.sparse is None else table.sparse.tocsc()
         weights = self._weights_from(start, table)
         codes, seen = encode_table(table, by_column, weights, bins.cuts, bins.layout, bins.thresholds, self._team)
         np.maximum(bins.level_is_seen, seen, out=bins.level_is_seen)

@@ -81,11 +81,13 @@ class DiskShelf(Shelf):
 
     def put(self, arrays: Iterable[NDArray[Any]]) -> None:
         """Plain writes report a full disk as an error, where writes to a map would end the process."""
-        end, places = self._bounds[-1], []
+        end = self._bounds[-1]
+        places = []
         for array in arrays:
             start = _rounded_up(end, _ALIGNMENT)
             places.append((start, array.shape, array.dtype))
-            rest, end = np.ascontiguousarray(array).reshape(-1).view(np.uint8), start + array.nbytes
+            rest = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            end = start + array.nbytes
             with self._naming_the_folder():
                 self._file.seek(start)
                 while len(rest):
@@ -102,7 +104,8 @@ class DiskShelf(Shelf):
 
     def fetch(self, arrays: Iterable[NDArray[Any]]) -> None:
         """Bring contiguous parts of the groups into memory. Short ones are asked for at once, and with no excess."""
-        parts, first = [array.reshape(-1).view(np.uint8) for array in arrays], self._groups[0][0].ctypes.data
+        parts = [array.reshape(-1).view(np.uint8) for array in arrays]
+        first = self._groups[0][0].ctypes.data
         for part in parts:
             if 0 < len(part) < _BULK_BYTES:
                 self._advise("MADV_WILLNEED", start := part.ctypes.data - first, start + len(part))

@@ -83,7 +83,8 @@ def _outline(plain: Any) -> Outline:
 def bin_share(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team, reducer: Reducer) -> Binned:
     """As ``bin_table``, for one worker's rows in the shared schema. Only the codes differ from worker to worker."""
     table, schema = table.on_host(), table.schema
-    is_sparse, (_, n_rows) = reducer.any(table.sparse is not None), reducer.place(table.n_rows)
+    is_sparse = reducer.any(table.sparse is not None)
+    (_, n_rows) = reducer.place(table.n_rows)
     if is_sparse and not table.n_rows:
         from scipy.sparse import csr_array
 
@@ -103,7 +104,8 @@ def bin_share(table: Table, weights: NDArray[np.float32] | None, max_bin: int, t
 
 def _merge_findings(own: list[Findings], schema: Schema, max_bin: int, team: Team, reducer: Reducer) -> list[Findings]:
     """A worker's groups of features depend on its rows and threads. These depend on the summaries' total lengths."""
-    lengths, has_missing = np.zeros(schema.n_features, np.int64), np.zeros(schema.n_features, bool)
+    lengths = np.zeros(schema.n_features, np.int64)
+    has_missing = np.zeros(schema.n_features, bool)
     for features, summary, missing in own:
         lengths[features], has_missing[features] = np.count_nonzero(summary.weights, axis=1), missing
     reducer.reduce(lengths)
@@ -130,7 +132,8 @@ def _lines_of(own: list[Findings], wanted: NDArray[np.intp], width: int) -> Summ
     for features, summary, _ in own:
         places = np.minimum(wanted.searchsorted(features), len(wanted) - 1)
         sources = np.flatnonzero(wanted[places] == features)
-        targets, used = places[sources], slice(min(width, summary.values.shape[1]))
+        targets = places[sources]
+        used = slice(min(width, summary.values.shape[1]))
         lines.values[targets, used] = summary.values[sources, used]
         lines.weights[targets, used] = summary.weights[sources, used]
         lines.highest[targets] = summary.highest[sources]

@@ -179,9 +179,11 @@ def fit_last_year(parsed: ParsedDates, seconds: NDArray[np.float64], advice: str
                 f"or in {last}; write the years in full, or else {advice}"
             )
         if last > this_year + _NEAR_FUTURE:
-            first, last = first - 100, last - 100
+            first = first - 100
+            last = last - 100
     else:
-        first, last = int(years.min()), int(years.max())
+        first = int(years.min())
+        last = int(years.max())
     spare_years = 99 - (last - first)
     if spare_years < 0:
         return None

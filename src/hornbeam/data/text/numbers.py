@@ -185,7 +185,8 @@ def in_unit(parsed: ParsedNumbers, values: NDArray[np.float64], unit: str, advic
 
 def check_fractions(title: str, numbers: NDArray[np.float64], are_whole: bool, notation: Notation) -> None:
     """Refuse numbers, given for a column of percentages, that are not evidently its fractions."""
-    largest, sizes = notation.largest or 0, np.abs(numbers)
+    largest = notation.largest or 0
+    sizes = np.abs(numbers)
     limit = 0 if are_whole else min(_PERCENT_MARGIN * largest, max(largest, 1))
     if (is_doubtful := (sizes > limit) | ((sizes > 1) & (sizes == np.floor(sizes)))).any():
         number = numbers[is_doubtful.argmax()]

@@ -125,7 +125,8 @@ class Reading:
 
     def choose(self, parsed: Parsed, way: str | None, advice: str, is_strict: bool = False) -> NDArray[np.float64]:
         """Each label's value. ``way`` is for the ambiguous ones, or with ``is_strict`` for all."""
-        column, matter = parsed.column, parsed.matter
+        column = parsed.column
+        matter = parsed.matter
         only_way = self._given(matter) or (way if is_strict else None)
         values = parsed.ways[only_way] if only_way else parsed.lowest
         if np.isnan(values).any():

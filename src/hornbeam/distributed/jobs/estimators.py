@@ -31,7 +31,8 @@ class FitsShares(XGBModel):
         feature_weights = self._setting("feature_weights", arguments)
         matrices = [own.take_matrix(label=target.label, feature_weights=feature_weights, **options)]
         matrices += [share.take_matrix(label=target.encode(labels), **options) for share, labels in others]
-        kept, watched = matrices[0], [matrices[position] for position in arguments["eval_set"] or ()]
+        kept = matrices[0]
+        watched = [matrices[position] for position in arguments["eval_set"] or ()]
         if self.validation_fraction is None:
             return kept, watched
         if not kept.num_row():

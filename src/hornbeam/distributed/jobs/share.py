@@ -59,7 +59,9 @@ class Share:
 
     def take_matrix(self, **further: Any) -> DMatrix:
         """Join the parts, and let go of them."""
-        parts, self.parts, options = self.parts, [], self.options | further
+        parts = self.parts
+        self.parts = []
+        options = self.options | further
         if not parts:
             return empty_matrix()
         max_bin = checked_max_bin(options.pop("max_bin", None), None)

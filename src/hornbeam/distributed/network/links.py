@@ -28,7 +28,8 @@ class Link:
     def __init__(self, stream: socket.socket) -> None:
         stream.setblocking(True)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._stream, self.connection = stream, Connection(stream.dup().detach())
+        self._stream = stream
+        self.connection = Connection(stream.dup().detach())
         self.own_host: str = stream.getsockname()[0]
         self.limit(HANDSHAKE_SECONDS)
 
@@ -88,7 +89,9 @@ class Door:
         self._listener = socket.create_server(address, family=family, backlog=socket.SOMAXCONN)
         self._listener.settimeout(1)  # not every system wakes a thread when its socket is shut
         self.host, self.port = self._listener.getsockname()[:2]
-        self._secret, self._admit, self._lock = secret, admit, threading.Lock()
+        self._secret = secret
+        self._admit = admit
+        self._lock = threading.Lock()
         self._unproven: list[Link] = []
         self._closed = threading.Event()
 

@@ -16,9 +16,12 @@ class Member:
     """A thread listens to the tracker. On word of a failure it cuts the links, which ends any wait on them."""
 
     def __init__(self, secret: bytes, timeout: float) -> None:
-        self.rank, self.size = 0, 0
+        self.rank = 0
+        self.size = 0
         self.links: dict[int, Link] = {}
-        self._secret, self._timeout, self._failure = secret, timeout, ""
+        self._secret = secret
+        self._timeout = timeout
+        self._failure = ""
         self._addresses: list[tuple[str, int]] = []
         self._changed = threading.Condition()
 

@@ -43,7 +43,9 @@ class NetworkReducer(Reducer):
     """It counts the bytes that it has sent, and the exchanges that it has taken part in."""
 
     def __init__(self, member: Member) -> None:
-        self.member, self.rank, self.size = member, member.rank, member.size
+        self.member = member
+        self.rank = member.rank
+        self.size = member.size
         self.n_bytes_sent = self.n_exchanges = 0
         self._mate, self._steps = pairings(self.rank, self.size)
 
@@ -53,7 +55,8 @@ class NetworkReducer(Reducer):
     def reduce(self, values: NDArray[Any], operation: np.ufunc = np.add) -> None:
         self.member.check()
         self.n_exchanges += 1
-        flat, mate = values.reshape(-1), self._mate
+        flat = values.reshape(-1)
+        mate = self._mate
         if mate is not None and mate < self.rank:
             self._send(mate, flat.data)
             self._take(mate, flat, None)
@@ -71,7 +74,9 @@ class NetworkReducer(Reducer):
 
     def _halve(self, values: NDArray[Any], steps: list[int], operation: np.ufunc) -> None:
         if steps:
-            partner, low, high = steps[0], values[: len(values) // 2], values[len(values) // 2 :]
+            partner = steps[0]
+            low = values[: len(values) // 2]
+            high = values[len(values) // 2 :]
             own, other = (low, high) if self.rank < partner else (high, low)
             self._swap(partner, other, own, operation)
             self._halve(own, steps[1:], operation)
@@ -134,7 +139,8 @@ class NetworkReducer(Reducer):
         return decode(b"".join(self._receive(partner, length) for length in lengths))
 
     def _send(self, partner: int, content: _Bytes) -> None:
-        connection, view = self.member.links[partner].connection, memoryview(content)
+        connection = self.member.links[partner].connection
+        view = memoryview(content)
         try:
             for start in range(0, view.nbytes, MESSAGE_BYTES):
                 connection.send_bytes(view.cast("B")[start : start + MESSAGE_BYTES])

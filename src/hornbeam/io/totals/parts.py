@@ -154,7 +154,8 @@ def _rows_to_leave_out(table: Source, marks: Marks, options: ReadOptions) -> NDA
 
 
 def _question(row: int) -> str:
-    drop, keep = setting("totals", "drop"), setting("totals", "keep")
+    drop = setting("totals", "drop")
+    keep = setting("totals", "keep")
     return f"row {row} looks like a row of totals; leave such rows out with {drop}, or use {keep}"
 
 

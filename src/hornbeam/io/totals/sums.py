@@ -118,7 +118,8 @@ class Sums:
     def _is_promising(self, rows: NDArray[np.intp], matches: _Flags, least_odds: float = 8) -> _Flags:
         """By a rough and generous measure of the evidence: the digits that agree, less the numbers that do not."""
         promising = self._is_enough(rows, matches)
-        rows, matches = rows[promising], matches[promising]
+        rows = rows[promising]
+        matches = matches[promising]
         agreeing = np.log(1 + np.abs(self._terms[rows]) * matches / self._steps).sum(axis=1)
         others = (self._n_numbers[rows] - matches.sum(axis=1)) * math.log(1 - _SHARE_SUMMED)
         promising[promising] = agreeing + others > math.log(least_odds)

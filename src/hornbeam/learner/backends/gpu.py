@@ -22,7 +22,8 @@ class GpuProcessor(Processor):
 
     def __init__(self) -> None:
         self._device = device = Device()
-        self.run_trees, self.fill_shap = partial(run_trees, device=device), partial(fill_values, device=device)
+        self.run_trees = partial(run_trees, device=device)
+        self.fill_shap = partial(fill_values, device=device)
         self.running_margins = partial(DeviceMargins, device=device)
         self.copy_in = device.copy_in
         self.on_host = device.download

@@ -27,7 +27,8 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
     params = build_params(values)
     tree = vars(params.tree) | {"max_bin": params.max_bin or 256}
     del tree["numbers_leaves"]
-    directions, groups = params.tree.monotone_constraints, params.tree.interaction_constraints
+    directions = params.tree.monotone_constraints
+    groups = params.tree.interaction_constraints
     tree["monotone_constraints"] = (
         directions if isinstance(directions, Mapping) else f"({','.join(map(str, directions))})"
     )

@@ -57,7 +57,9 @@ class CustomObjective:
     def __init__(self, function: UserObjective, matrix: DMatrix, iteration: int) -> None:
         if not callable(function):
             raise ValueError(f"a custom objective must be a function, not {function!r}; names go in params")
-        self._function, self._matrix, self._iteration = function, matrix, iteration
+        self._function = function
+        self._matrix = matrix
+        self._iteration = iteration
 
     def gradients(self, margins: Floats, round_number: int) -> list[NDArray[np.float32]]:
         """Finite gradients and hessians, for margins of the same (outputs, rows) shape."""
@@ -72,7 +74,8 @@ class CustomObjective:
         return results
 
     def _call(self, margins: Floats) -> list[NDArray[np.float32]]:
-        function, arguments = self._function, (by_row(margins), self._matrix)
+        function = self._function
+        arguments = (by_row(margins), self._matrix)
         pair = function(self._iteration, *arguments) if isinstance(function, Objective) else function(*arguments)
         try:
             gradient, hessian = pair

@@ -61,10 +61,12 @@ def _add_by_leaf(address: int, kind: Any, size: int, changes: NDArray[np.float64
 
 @task
 def _reweight(state: _Reweighting, item: int, worker: int) -> None:
-    start, changes = (state.first_item + item) * _BLOCK_ROWS, state.changes[worker]
+    start = (state.first_item + item) * _BLOCK_ROWS
+    changes = state.changes[worker]
     for position in range(len(state.trees)):
         tree = state.trees[position]
-        old, new = tree.weight / state.unit, state.new_weights[position] / state.unit
+        old = tree.weight / state.unit
+        new = state.new_weights[position] / state.unit
         leaves = tree.leaves + tree.leaf_bytes * start
         for line in range(tree.width):
             for leaf in range(tree.n_leaves):

@@ -99,7 +99,8 @@ class Refitter(Rows):
 def list_from_root(nodes: NDArray[Any], order: NDArray[np.intp]) -> int:
     """Write to ``order`` the nodes that the root leads to, parents first, and count them."""
     order[0] = 0
-    n_seen, n_found = 0, 1
+    n_seen = 0
+    n_found = 1
     while n_seen < n_found:
         node = nodes[order[n_seen]]
         if node.left != LEAF:
@@ -111,7 +112,8 @@ def list_from_root(nodes: NDArray[Any], order: NDArray[np.intp]) -> int:
 
 @helper
 def _find_ranges(state: Refitter, order: NDArray[np.intp]) -> None:
-    steps, ranges = state.search.steps, state.ranges
+    steps = state.search.steps
+    ranges = state.ranges
     for place in range(len(order) - 1, -1, -1):
         i = order[place]
         node = state.search.nodes[i]
@@ -129,17 +131,21 @@ def _meeting_point(state: Refitter, node: Any, direction: int) -> float:
     No leaf is then pushed past its own step or away from it, so the loss cannot rise.
     """
     below, above = (node.left, node.right) if direction > 0 else (node.right, node.left)
-    highest_below, lowest_above = state.ranges[below, 1], state.ranges[above, 0]
+    highest_below = state.ranges[below, 1]
+    lowest_above = state.ranges[above, 0]
     return float(min(max(0.0, min(highest_below, lowest_above)), max(highest_below, lowest_above)))
 
 
 @helper
 def _bound_steps(state: Refitter, order: NDArray[np.intp]) -> None:
     """Clip the leaves' steps by ``max_delta_step`` and the monotone constraints."""
-    steps, bounds = state.search.steps, state.bounds
+    steps = state.search.steps
+    bounds = state.bounds
     bounds[0, 0], bounds[0, 1] = -state.max_step, state.max_step
     for i in order:
-        node, lower, upper = state.search.nodes[i], bounds[i, 0], bounds[i, 1]
+        node = state.search.nodes[i]
+        lower = bounds[i, 0]
+        upper = bounds[i, 1]
         if node.left == LEAF:
             steps[i] = min(max(steps[i], lower), upper)
         else:
@@ -152,13 +158,15 @@ def _bound_steps(state: Refitter, order: NDArray[np.intp]) -> None:
 @task
 def _set_values(state: Refitter, item: int, worker: int) -> None:
     """A split's value, which pruning would give it as a leaf, is the mean of its children's steps by their covers."""
-    nodes, steps = state.search.nodes, state.search.steps
+    nodes = state.search.nodes
+    steps = state.search.steps
     order = state.order[: list_from_root(nodes, state.order)]
     _find_ranges(state, order)
     _bound_steps(state, order)
     for place in range(len(order) - 1, -1, -1):
         i = order[place]
-        left, right = nodes[i].left, nodes[i].right
+        left = nodes[i].left
+        right = nodes[i].right
         if left != LEAF and nodes[i].cover > 0:
             steps[i] = (steps[left] * nodes[left].cover + steps[right] * nodes[right].cover) / nodes[i].cover
     for i in range(len(nodes)):
@@ -169,7 +177,8 @@ def _set_values(state: Refitter, item: int, worker: int) -> None:
 def _add_leaves(state: Refitter, block: int, worker: int) -> None:
     """Add each row's leaf to its margin, and leave a zero for the next tree's number."""
     start, count, _ = block_of(state, block)
-    margins, leaves = state.margins[state.search.output, start:], state.search.leaves[start:]
+    margins = state.margins[state.search.output, start:]
+    leaves = state.search.leaves[start:]
     values = state.values[:, state.column]
     for row in range(count):
         i = unsigned(row)

@@ -49,12 +49,14 @@ class RevisingTrainer(Trainer):
 
     def _bin(self, matrix: DMatrix) -> None:
         self._table = conform(matrix.table, self.model.schema).on_host()
-        self._precise, self._running = self.model.forest.precise, self.training_set.follow(matrix)
+        self._precise = self.model.forest.precise
+        self._running = self.training_set.follow(matrix)
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
         if not self.unvisited:
             raise ValueError(f"process_type='update' cannot go past the model's {self.model.forest.n_rounds} rounds")
-        trees, step = self.unvisited[0], settings.learning_rate / self.model.n_parallel_trees
+        trees = self.unvisited[0]
+        step = settings.learning_rate / self.model.n_parallel_trees
         for updater in self._params.revisions:
             if updater == "refresh":
                 trees = [self._refreshed(tree, settings, step) for tree in trees]
@@ -74,7 +76,9 @@ class RevisingTrainer(Trainer):
         sums_g, sums_h = (np.bincount(leaves[:, 0], line, len(tree.nodes)) for line in lines)
         if not math.isfinite(sums_g.sum() + sums_h.sum()):
             raise ValueError(f"round {self.model.forest.n_rounds}: the gradients are not finite; lower learning_rate")
-        nodes, weights, bound = tree.nodes.copy(), np.zeros(len(tree.nodes)), settings.max_delta_step or math.inf
+        nodes = tree.nodes.copy()
+        weights = np.zeros(len(tree.nodes))
+        bound = settings.max_delta_step or math.inf
         rules = float(settings.reg_lambda), float(settings.reg_alpha), 0.0, -bound, bound
         _refresh(nodes, sums_g, sums_h, rules, np.zeros(len(nodes), np.intp), np.zeros(len(nodes)), weights)
         is_leaf = nodes["left"] == LEAF
@@ -104,7 +108,8 @@ def _refresh(
         node = nodes[i]
         if node.left != LEAF:
             sums_g[i], sums_h[i] = sums_g[node.left] + sums_g[node.right], sums_h[node.left] + sums_h[node.right]
-        node.cover, weights[i] = sums_h[i], leaf_weight(sums_g[i], sums_h[i], rules)
+        node.cover = sums_h[i]
+        weights[i] = leaf_weight(sums_g[i], sums_h[i], rules)
         scores[i] = leaf_score(sums_g[i], sums_h[i], weights[i], rules)
         if node.left != LEAF:
             node.gain = scores[node.left] + scores[node.right] - scores[i]

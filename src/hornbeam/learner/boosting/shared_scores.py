@@ -31,7 +31,8 @@ def shared_scores(metric: UserMetric, predictions: Floats, matrix: DMatrix, redu
     if all(repr(scores) == repr(found[0][0]) for scores, _ in found):
         return found[0][0]
     reducer.agree({"the custom metric's names": list(own)} if own else {})
-    result, masses = {}, np.array([masses for _, masses in found])
+    result = {}
+    masses = np.array([masses for _, masses in found])
     fitting = _fitting_masses(metric, predictions, matrix)
     for name in found[0][0]:
         fits = reducer.total(np.array(fitting.get(name, [True, True])), np.logical_and)
@@ -46,7 +47,8 @@ def shared_scores(metric: UserMetric, predictions: Floats, matrix: DMatrix, redu
 
 def _masses(matrix: DMatrix) -> list[float]:
     """The weight of the rows or groups, and their number."""
-    starts, weights = matrix.info.group_starts, matrix.info.weight
+    starts = matrix.info.group_starts
+    weights = matrix.info.weight
     count = matrix.num_row() if starts is None else len(starts) - 1
     return [count if weights is None or len(weights) != count else float(weights.sum(dtype=np.float64)), count]
 

@@ -34,7 +34,8 @@ def checked_labels(info: Info, objective: Objective, n_outputs: int | None) -> F
 def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Params) -> Model:
     """A model without trees, which predicts the base score."""
     objective = params.objective
-    n_outputs, offset = objective.n_outputs or len(labels), objective.offset(labels)
+    n_outputs = objective.n_outputs or len(labels)
+    offset = objective.offset(labels)
     if params.base_score is None and params.boost_from_average:
         base_score = objective.base_score(labels, weights)
     elif len(given := params.base_score or [0.5]) in (1, n_outputs):
@@ -43,7 +44,8 @@ def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Pa
         raise ValueError(f"base_score has {len(given)} entries, but the model has {n_outputs} outputs")
     intercept = less_offset(objective.to_margin(base_score)[:, None], offset)[:, 0]
     stored = base_score.astype(np.float32)
-    forest, extras = Forest(intercept, offset), {} if objective.log_shift is None else {LOG_SHIFT: objective.log_shift}
+    forest = Forest(intercept, offset)
+    extras = {} if objective.log_shift is None else {LOG_SHIFT: objective.log_shift}
     return Model(schema, forest, objective.name, objective.file_block(), stored, objective.n_classes, extras=extras)
 
 
@@ -61,7 +63,8 @@ def base_margins(model: Model, given: NDArray[Any] | None) -> NDArray[np.float32
                 "set its base_margin, to zeros if the trees alone are wanted"
             )
         return None
-    margins, n_outputs = np.atleast_2d(given.T), model.forest.n_outputs
+    margins = np.atleast_2d(given.T)
+    n_outputs = model.forest.n_outputs
     if len(margins) != n_outputs:
         raise ValueError(f"base_margin has {len(margins)} columns, but the model has {n_outputs} outputs")
     return less_offset(margins, model.forest.offset)

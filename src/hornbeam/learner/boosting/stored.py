@@ -32,7 +32,8 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
     if "base_score" in changed and not np.allclose(values["base_score"], model.base_score, atol=0):
         raise ValueError(f"base_score is {values['base_score']}, but the trees build on {model.base_score.tolist()}")
     learned = {key: value for key, value in model.objective_block.items() if key in objective.saves}
-    model.objective, model.objective_block = objective.name, objective.file_block() | learned
+    model.objective = objective.name
+    model.objective_block = objective.file_block() | learned
     given = {name: value for name, value in values.items() if value != ()}  # that is a constraint which was lifted
     model.extras[_KEY] = {name: given[name] for name in sorted(given.keys() - _LEFT_OUT)}
 

@@ -18,20 +18,21 @@ class TrackedSet:
 
     def __init__(self, model: Model, params: Params, matrix: DMatrix, labels: Floats | None = None) -> None:
         """``labels`` saves checking them again, if the caller has."""
-        forest, info = model.forest, matrix.info
+        forest = model.forest
+        info = matrix.info
         if labels is None:
             labels = checked_labels(info, params.objective, forest.n_outputs)
         groups = info.group_starts, info.group_order
         offset = params.objective.label_offset(forest.offset)
         self.truth = Truth(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
-        self.margins, given = (
-            np.empty((forest.n_outputs, info.n_rows), np.float32),
-            base_margins(model, info.base_margin),
-        )
+        self.margins = np.empty((forest.n_outputs, info.n_rows), np.float32)
+        given = base_margins(model, info.base_margin)
         self.margins[:] = forest.intercept[:, None] if given is None else given
         self.n_trees = 0
-        self._model, self._objective = model, params.objective
-        self._info, self._schema = info, matrix.schema
+        self._model = model
+        self._objective = params.objective
+        self._info = info
+        self._schema = matrix.schema
         self._processor = processor_for(params.device)
         self._running: RunningMargins | None = None
         self._link: Link | None = None

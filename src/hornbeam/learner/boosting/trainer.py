@@ -69,7 +69,8 @@ class Trainer:
         self._threads = threads or self._borrowed.enter_context(team(params.nthread))
         self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
-        margins, truth = self.training_set.margins, self.training_set.truth
+        margins = self.training_set.margins
+        truth = self.training_set.truth
         groups = matrix.info.group_starts, matrix.info.group_order
         targets = Targets(
             truth.labels, truth.weights, *groups, model.objective_block, truth.offset, params.tree.min_child_weight
@@ -86,7 +87,8 @@ class Trainer:
 
     def _bin(self, matrix: DMatrix) -> None:
         """Bin the features, and bring the model to the levels and the precision that they need."""
-        model, reducer = self.model, self._params.reducer
+        model = self.model
+        reducer = self._params.reducer
         schema = model.schema
         if reducer.size > 1:
             schema = shared_extension(schema, matrix.table, reducer)
@@ -94,14 +96,16 @@ class Trainer:
             schema = matrix.extended(schema)
         self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
         model.forest.adopt(model.schema, binned.schema)
-        model.schema, self._precise = binned.schema, binned.cuts.precise
+        model.schema = binned.schema
+        self._precise = binned.cuts.precise
         model.forest.make_precise(self._precise)
         note_ceilings(model, binned.cuts)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
         if reducer.any(has_zeros) and (is_forced or binned.has_missing):
             model.extras[ZEROS_APART] = True
-        weights, names = matrix.info.feature_weights, matrix.schema.names
+        weights = matrix.info.feature_weights
+        names = matrix.schema.names
         if weights is not None and names and schema.names:  # the model may have its columns in another order
             weights = weights[find_columns(names, schema.names)]
         if weights is not None and reducer.size > 1:  # a worker without rows does not know that order
@@ -126,7 +130,8 @@ class Trainer:
         if custom is not None:
             self._refitter = None  # its leaves are Newton steps, whatever objective the parameters name
         elif self._gradients.line_search and not self._refitter:
-            margins, schema = self.training_set.margins, self.model.schema
+            margins = self.training_set.margins
+            schema = self.model.schema
             self._refitter = Refitter(self._gradients, margins, schema, self._processor, self._threads)
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
@@ -157,7 +162,8 @@ class Trainer:
         self.training_set.n_trees = len(self.model.forest.trees)
 
     def _find_gradients(self, custom: CustomObjective | None, seed: int) -> None:
-        gradients, forest = self._gradients, self.model.forest
+        gradients = self._gradients
+        forest = self.model.forest
         if custom is None and self._ignores_labels:
             raise ValueError(f"the labels suit only the custom objective, not {self.model.objective}; pass it as fobj")
         if custom is None:

@@ -21,7 +21,8 @@ Run = tuple[_Words, _Rows, int, Cells, bool]
 """A tile's words; row numbers, and how many to add; all rows' integers; and whether the rows lie far apart."""
 
 _SOON = 6  # rows
-_MOST_PICKS, _PICK_BITS = 12, 4
+_MOST_PICKS = 12
+_PICK_BITS = 4
 
 
 @helper
@@ -108,7 +109,8 @@ def add_chosen(chosen: int, n_words: int, run: Run, raw: Cells) -> None:
     picks = n_picks = n_done = 0
     for byte in range(4 * n_words):
         if (chosen >> byte) & 1:
-            picks, n_picks = picks | byte << _PICK_BITS * n_picks, n_picks + 1
+            picks = picks | byte << _PICK_BITS * n_picks
+            n_picks = n_picks + 1
             if n_picks == _MOST_PICKS or chosen >> byte == 1:
                 _unrolled_picks(n_picks, (picks, n_words, run, raw[n_done * BYTE_STRIDE :]))
                 picks, n_picks, n_done = 0, 0, n_done + n_picks
@@ -119,7 +121,8 @@ def add_sparse(starts: Cells, cells: NDArray[np.int32], rows: _Rows, count: int,
     """Returns the sum of the rows' integers."""
     total = 0
     for i in range(count):
-        ahead, row = rows[unsigned(i + LOOK_AHEAD)], rows[unsigned(i)]
+        ahead = rows[unsigned(i + LOOK_AHEAD)]
+        row = rows[unsigned(i)]
         prefetch_far(starts, ahead)
         prefetch_far(integers, ahead)
         prefetch_far(cells, starts[rows[unsigned(min(i + LOOK_AHEAD // 2, count - 1))]])

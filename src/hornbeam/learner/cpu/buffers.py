@@ -74,7 +74,9 @@ class Buffers(Struct):
 
     def __init__(self, binned: Binned, growth: Growth, shards: Shards, n_workers: int, partial_jobs: int = 0) -> None:
         features, tiles = binned.layout
-        n_rows, n_parts, n_cells = binned.n_rows, shards.n_parts, len(binned.thresholds)
+        n_rows = binned.n_rows
+        n_parts = shards.n_parts
+        n_cells = len(binned.thresholds)
         n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
         partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_parts * (n_cells + _PADDING)))
         super().__init__(

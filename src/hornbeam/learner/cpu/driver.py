@@ -26,7 +26,8 @@ _LONGEST_JOB = 2.5  # its rows, over the average job's
 
 def row_nanoseconds(binned: Binned) -> float:
     """Roughly the time to add one row to a histogram."""
-    tiles, n_entries = binned.layout.tiles, len(binned.codes.row_cells) / binned.n_rows
+    tiles = binned.layout.tiles
+    n_entries = len(binned.codes.row_cells) / binned.n_rows
     return float(_ROW * len(tiles) + _WORD * tiles["n_words"].sum() + _ENTRY * n_entries)
 
 
@@ -42,7 +43,9 @@ class Driver(Struct):
 
     def __init__(self, binned: Binned, course: Course, buffers: Buffers, team: Team) -> None:
         super().__init__(course=course, buffers=buffers, board=team.board, row_time=row_nanoseconds(binned))
-        self.course_address, self.buffers_address, self.turn_time = course.address, buffers.address, TURN_NANOSECONDS
+        self.course_address = course.address
+        self.buffers_address = buffers.address
+        self.turn_time = TURN_NANOSECONDS
         self.functions = np.array([each.address for each in _TASKS])
 
 
@@ -53,11 +56,13 @@ def _share(driver: Driver, n_items: int) -> None:
 
 @helper
 def _measure(driver: Driver) -> None:
-    state, total = driver.buffers, driver.course.spread
+    state = driver.buffers
+    total = driver.course.spread
     _share(driver, len(state.totals))
     total[0] = state.gradients.shape[1]
     for field in range(len(state.spread)):
-        parts, so_far = state.spread[field], 0.0
+        parts = state.spread[field]
+        so_far = 0.0
         for block in range(len(parts)):
             so_far = max(so_far, parts[block]) if 2 <= field <= 3 else so_far + parts[block]
         total[1 + field] = so_far
@@ -65,9 +70,13 @@ def _measure(driver: Driver) -> None:
 
 @helper
 def _round(driver: Driver) -> None:
-    state, course = driver.buffers, driver.course
-    state.form, state.scale_g, state.scale_h = course.form, 1 / course.growth.unit_g, 1 / course.growth.unit_h
-    state.row_key, state.keep_below = course.row_key, course.keep_below
+    state = driver.buffers
+    course = driver.course
+    state.form = course.form
+    state.scale_g = 1 / course.growth.unit_g
+    state.scale_h = 1 / course.growth.unit_h
+    state.row_key = course.row_key
+    state.keep_below = course.keep_below
     _share(driver, len(state.totals))
     for field in range(len(course.totals)):
         course.totals[field] = 0
@@ -78,9 +87,13 @@ def _round(driver: Driver) -> None:
 @helper
 def _find_splits(driver: Driver) -> float:
     """Returns a rough time. Whole jobs spare each part the folding, but read other cores' rows and may be uneven."""
-    state, growth = driver.buffers, driver.course.growth
-    n_jobs, n_parts, n_items = growth.n_jobs, state.n_parts, growth.n_jobs * len(state.tiles)
-    adding, folding = growth.n_job_rows * driver.row_time, n_jobs * _PART_CELL * len(growth.thresholds)
+    state = driver.buffers
+    growth = driver.course.growth
+    n_jobs = growth.n_jobs
+    n_parts = state.n_parts
+    n_items = growth.n_jobs * len(state.tiles)
+    adding = growth.n_job_rows * driver.row_time
+    folding = n_jobs * _PART_CELL * len(growth.thresholds)
     state.phase = WHOLE
     if n_items and n_parts > 1 and n_jobs * n_parts <= state.partials.shape[1]:
         longest = adding * min(1.0, _LONGEST_JOB / n_jobs) / len(state.tiles)
@@ -95,7 +108,8 @@ def _find_splits(driver: Driver) -> float:
 @helper
 def _move_rows(driver: Driver) -> float:
     """Returns a rough time. In a lopsided tree, this step takes the most."""
-    growth, n_rows = driver.course.growth, 0
+    growth = driver.course.growth
+    n_rows = 0
     _share(driver, len(driver.buffers.totals))
     for node in growth.splits[: growth.n_splits]:
         n_rows += growth.work[node].n_rows
@@ -105,7 +119,8 @@ def _move_rows(driver: Driver) -> float:
 @task
 def take_turn(driver: Driver, item: int, worker: int) -> None:
     """Take steps until the tree ends, needs room, or has had its turn."""
-    course, spent = driver.course, 0.0
+    course = driver.course
+    spent = 0.0
     while course.step < MAKE_ROOM:
         if course.step == MEASURE:
             _measure(driver)

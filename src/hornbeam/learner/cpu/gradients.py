@@ -17,10 +17,14 @@ _Floats = NDArray[np.float32]
 @summing_helper
 def _sum_and_max(values: _Floats) -> tuple[float, float, int, float]:
     """Of the absolute values; then how many are negative, and the sum of squares. Bits compare in vectors."""
-    total, squares, largest, n_negative = 0.0, 0.0, np.int32(0), np.int32(0)
+    total = 0.0
+    squares = 0.0
+    largest = np.int32(0)
+    n_negative = np.int32(0)
     for i in range(len(values)):
         size = np.float64(abs(values[i]))
-        total, squares = total + size, squares + size * size
+        total = total + size
+        squares = squares + size * size
         largest = max(largest, reinterpret(abs(values[i]), np.int32))
         n_negative = np.int32(n_negative + (values[i] < 0))
     return total, reinterpret(largest, np.float32), int(n_negative), squares
@@ -28,9 +32,12 @@ def _sum_and_max(values: _Floats) -> tuple[float, float, int, float]:
 
 @task
 def measure_spread(state: Buffers, shard: int, worker: int) -> None:
-    spread, gradient, hessian = state.spread, state.gradients[state.output], state.hessians[state.output]
+    spread = state.spread
+    gradient = state.gradients[state.output]
+    hessian = state.hessians[state.output]
     for start in range(state.shard_starts[shard], state.shard_starts[shard + 1], BLOCK_ROWS):
-        block, stop = start // BLOCK_ROWS, start + BLOCK_ROWS
+        block = start // BLOCK_ROWS
+        stop = start + BLOCK_ROWS
         spread[0, block], spread[2, block], _, spread[5, block] = _sum_and_max(gradient[start:stop])
         spread[1, block], spread[3, block], spread[4, block], _ = _sum_and_max(hessian[start:stop])
 
@@ -44,23 +51,33 @@ def _factors(scale: float) -> tuple[np.float32, np.float32]:
 
 @helper
 def _round_rows(state: Buffers, shard: int, wide: bool, sampled: bool) -> None:
-    start, stop = state.shard_starts[shard], state.shard_starts[shard + 1]
-    gradient, hessian = state.gradients[state.output, start:stop], state.hessians[state.output, start:stop]
-    first, second = state.integers[0, start:stop], state.integers[1, start:stop]
-    by_g, by_h, key, keep_below = _factors(state.scale_g), _factors(state.scale_h), state.row_key, state.keep_below
+    start = state.shard_starts[shard]
+    stop = state.shard_starts[shard + 1]
+    gradient = state.gradients[state.output, start:stop]
+    hessian = state.hessians[state.output, start:stop]
+    first = state.integers[0, start:stop]
+    second = state.integers[1, start:stop]
+    by_g = _factors(state.scale_g)
+    by_h = _factors(state.scale_h)
+    key = state.row_key
+    keep_below = state.keep_below
     total_g = total_h = 0
     n_blurred = n_faint = np.uint32(0)
     for i in range(len(first)):
-        g, h = gradient[i] * by_g[0] * by_g[1], hessian[i] * by_h[0] * by_h[1]
+        g = gradient[i] * by_g[0] * by_g[1]
+        h = hessian[i] * by_h[0] * by_h[1]
         if sampled and draw(key, start + i) >= keep_below:
             g = h = np.float32(0)
         if wide:
-            whole_g, whole_h = signed(np.rint(g)), signed(np.rint(h))
+            whole_g = signed(np.rint(g))
+            whole_h = signed(np.rint(h))
             first[i], second[i] = whole_g, whole_h
         else:  # through 32 bits, which AVX2 converts in vectors too
-            whole_g, whole_h = signed(np.int32(np.rint(g))), signed(np.int32(np.rint(h)))
+            whole_g = signed(np.int32(np.rint(g)))
+            whole_h = signed(np.int32(np.rint(h)))
             first[i] = (whole_g << 32) + whole_h
-            n_blurred, n_faint = np.uint32(n_blurred + is_blurred(g, h)), np.uint32(n_faint + is_faint(h))
+            n_blurred = np.uint32(n_blurred + is_blurred(g, h))
+            n_faint = np.uint32(n_faint + is_faint(h))
         total_g += whole_g
         total_h += whole_h
     totals = state.totals[shard]
@@ -75,7 +92,9 @@ def _round_sample(state: Buffers, shard: int) -> None:
 @helper
 def _note_sizes(state: Buffers, shard: int) -> None:
     """Bound either half of the sum of a shard's integers, and of one of them. Rounding adds less than 1 to each."""
-    spread, start, stop = state.spread, state.shard_starts[shard], state.shard_starts[shard + 1]
+    spread = state.spread
+    start = state.shard_starts[shard]
+    stop = state.shard_starts[shard + 1]
     whole = largest = 0.0
     for block in range(start // BLOCK_ROWS, -(-stop // BLOCK_ROWS)):
         whole += max(spread[0, block] * state.scale_g, spread[1, block] * state.scale_h) + BLOCK_ROWS
@@ -86,7 +105,9 @@ def _note_sizes(state: Buffers, shard: int) -> None:
 @subroutine
 def _set_idle_rows_aside(state: Buffers, start: int, rows: NDArray[np.uint32]) -> int:
     """List at the back the rows whose integers are zero, and count them."""
-    first, second, n_idle = state.integers[0, start:], state.integers[int(state.form == WIDE), start:], 0
+    first = state.integers[0, start:]
+    second = state.integers[int(state.form == WIDE), start:]
+    n_idle = 0
     for i in range(len(rows)):
         rows[unsigned(i - n_idle)] = rows[unsigned(len(rows) - 1 - n_idle)] = start + i
         n_idle += first[i] | second[i] == 0
@@ -101,8 +122,11 @@ def round_gradients(state: Buffers, shard: int, worker: int) -> None:
     else:
         _round_rows(state, shard, state.form == WIDE, False)
     _note_sizes(state, shard)
-    start, stop = state.shard_starts[shard], state.shard_starts[shard + 1]
-    rows, spans, middle = state.rows[0, start:stop], state.growth.spans[shard * state.spans_per_shard :], stop
+    start = state.shard_starts[shard]
+    stop = state.shard_starts[shard + 1]
+    rows = state.rows[0, start:stop]
+    spans = state.growth.spans[shard * state.spans_per_shard :]
+    middle = stop
     if state.spans_per_shard == 1:
         for i in range(len(rows)):
             rows[i] = start + i

@@ -50,13 +50,16 @@ class CpuGrower(Grower):
 
     def _gains_abreast(self, settings: TreeSettings, n_outputs: int) -> bool:
         """Whether threads would be busier with a tree each than with a share of every tree."""
-        binned, n_threads = self._binned, self._team.size
+        binned = self._binned
+        n_threads = self._team.size
         if n_outputs == 1 or settings.by_gradient or settings.multi_strategy == "multi_output_tree":
             return False
         if n_threads > most_sharers(binned):
             return False
-        leaf_bytes, n_leaves = 2 * (NODE.itemsize + 4 * binned.layout.set_words), settings.limits(binned.n_rows)[1]
-        work, turns = binned.n_rows * row_nanoseconds(binned), -(-n_outputs // n_threads)
+        leaf_bytes = 2 * (NODE.itemsize + 4 * binned.layout.set_words)
+        n_leaves = settings.limits(binned.n_rows)[1]
+        work = binned.n_rows * row_nanoseconds(binned)
+        turns = -(-n_outputs // n_threads)
         is_busier = n_outputs / (turns * n_threads) > 0.05 + work / (work + _MEETING_NANOSECONDS * n_threads)
         return is_busier and n_outputs * n_leaves * leaf_bytes <= _ABREAST_BYTES and self._trees_a_turn(settings) > 0
 
@@ -82,7 +85,8 @@ class CpuGrower(Grower):
         self._lines = None
 
     def _take_steps(self, lines: Lines) -> None:
-        driver, course = self._driver, self._course
+        driver = self._driver
+        course = self._course
         if driver is None:
             super()._take_steps(lines)
             return

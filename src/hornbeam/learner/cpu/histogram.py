@@ -22,7 +22,8 @@ _CACHED_WORDS = 1 << 16  # a table of no more stays near the core
 @helper
 def _choose_bundles(state: Buffers, tile: Any) -> int:
     """A bit for each bundle that the tree may split on; or ``_ALL``, where picking them out would save too little."""
-    mask, chosen = state.growth.tree_mask, 0
+    mask = state.growth.tree_mask
+    chosen = 0
     if tile.storage != NARROW or len(mask) == 0:
         return _ALL
     for position in range(tile.first, tile.stop):
@@ -72,7 +73,8 @@ def _take_digit(raw: Cells, place: int, n_codes: int, out: Cells) -> None:
     """Sum a byte's cells by its highest digit, and fold them onto the cells of the lower digits."""
     out[0] = sum_cells(raw[:place])
     for code in range(1, n_codes):
-        cells, total = raw[code * place :], 0
+        cells = raw[code * place :]
+        total = 0
         for i in range(place):
             total += cells[i]
             raw[i] += cells[i]
@@ -84,7 +86,8 @@ def _take_digit(raw: Cells, place: int, n_codes: int, out: Cells) -> None:
 def _fold(state: Buffers, tile: Any, chosen: int, total: int, raw: Cells, out: Cells) -> None:
     """Write the raw cells as the tile's histogram, and clear them. Missing values are what is left of a total."""
     for feature in state.features[tile.first : tile.stop]:
-        cells, start = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins], feature.raw
+        cells = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins]
+        start = feature.raw
         if chosen != _ALL:
             bundle = 1 << start // BYTE_STRIDE
             start = count_ones(chosen & (bundle - 1)) * BYTE_STRIDE
@@ -94,10 +97,12 @@ def _fold(state: Buffers, tile: Any, chosen: int, total: int, raw: Cells, out: C
         source = raw[start : start + feature.place * feature.n_codes]
         if tile.storage == SPARSE:
             source[feature.absent_code] += total - sum_cells(source)
-        summands, n_spared = source, 0
+        summands = source
+        n_spared = 0
         if feature.place > 1:
             _take_digit(source, feature.place, feature.n_codes, cells)
-            summands, n_spared = cells, feature.place
+            summands = cells
+            n_spared = feature.place
         if not feature.categorical:
             move_running_sums(summands, cells)
             n_spared = n_spared or len(cells)
@@ -120,7 +125,8 @@ def _spill(packed: Cells, out: Planes) -> None:
 @helper
 def _safe_run(state: Buffers, shard: int, n_rows: int) -> tuple[int, int]:
     """How many of a shard's rows can be summed in the packed form, and a bound on their sums."""
-    whole, largest = state.sizes[shard, 0], state.sizes[shard, 1]
+    whole = state.sizes[shard, 0]
+    largest = state.sizes[shard, 1]
     count = n_rows if whole <= PACKED_LIMIT else min(n_rows, PACKED_LIMIT // largest)
     return count, min(whole, count * largest)
 
@@ -130,16 +136,22 @@ def build_histogram(
     state: Buffers, tile: Any, node: int, first_shard: int, stop_shard: int, worker: int, out: Planes
 ) -> None:
     """Write a tile's histogram of the rows that some shards have in a node."""
-    spans, rows = state.growth.spans, state.rows[state.growth.work[node].depth & 1]
-    raw, spills, chosen = state.raw[worker], state.form == SPILLED, _choose_bundles(state, tile)
+    spans = state.growth.spans
+    rows = state.rows[state.growth.work[node].depth & 1]
+    raw = state.raw[worker]
+    spills = state.form == SPILLED
+    chosen = _choose_bundles(state, tile)
     scattered = (node > 0 or state.spans_per_shard > 1) and len(state.words) > _CACHED_WORDS
     if spills:
         out[0].fill(0)
         out[1].fill(0)
     for plane in range(2 if state.form == WIDE else 1):
-        target, total, load = state.unstored[2, worker] if spills else out[plane], 0, 0
+        target = state.unstored[2, worker] if spills else out[plane]
+        total = 0
+        load = 0
         for shard in range(first_shard, stop_shard):
-            start, stop = spans[shard * state.spans_per_shard, node, 0], spans[shard * state.spans_per_shard, node, 1]
+            start = spans[shard * state.spans_per_shard, node, 0]
+            stop = spans[shard * state.spans_per_shard, node, 1]
             while start < stop:
                 count, size = _safe_run(state, shard, stop - start) if spills else (stop - start, 0)
                 if load + size > PACKED_LIMIT:
@@ -147,7 +159,8 @@ def build_histogram(
                     _spill(target, out)
                     total = load = 0
                 total += _add_rows(state, tile, chosen, rows[start:], count, scattered, plane, raw)
-                start, load = start + count, load + size
+                start = start + count
+                load = load + size
         _fold(state, tile, chosen, total, raw, target)
         if spills:
             _spill(target, out)

@@ -30,7 +30,8 @@ def home(state: Buffers, tile: Any, node: int, worker: int) -> Planes:
 @helper
 def add_cells(state: Buffers, target: Planes, source: Planes, subtract: bool) -> None:
     for plane in range(1 if state.form == PACKED else 2):
-        cells, others = target[plane], source[plane]
+        cells = target[plane]
+        others = source[plane]
         for i in range(len(cells)):
             cells[i] += -others[i] if subtract else others[i]
 
@@ -46,13 +47,20 @@ def join_parts(state: Buffers, tile: Any, number: int, out: Planes) -> None:
 @task
 def run_job(state: Buffers, item: int, worker: int) -> None:
     """An item is (part, tile, job), in that order so that a thread keeps to the same rows and tiles."""
-    growth, phase = state.growth, state.phase
-    n_shards, number, tile_number = len(state.totals), item % growth.n_jobs, item // growth.n_jobs % len(state.tiles)
-    job, tile = growth.jobs[number], state.tiles[tile_number]
-    cells, first_shard, stop_shard = home(state, tile, job.built, worker), 0, n_shards
+    growth = state.growth
+    phase = state.phase
+    n_shards = len(state.totals)
+    number = item % growth.n_jobs
+    tile_number = item // growth.n_jobs % len(state.tiles)
+    job = growth.jobs[number]
+    tile = state.tiles[tile_number]
+    cells = home(state, tile, job.built, worker)
+    first_shard = 0
+    stop_shard = n_shards
     if phase == BUILD_PARTS:
         part = item // (growth.n_jobs * len(state.tiles))
-        first_shard, stop_shard = part * n_shards // state.n_parts, (part + 1) * n_shards // state.n_parts
+        first_shard = part * n_shards // state.n_parts
+        stop_shard = (part + 1) * n_shards // state.n_parts
         cells = _planes(state.partials, number * state.n_parts + part, tile.cell, tile.n_cells)
     if phase == JOIN_PARTS:
         join_parts(state, tile, number, cells)
@@ -62,6 +70,7 @@ def run_job(state: Buffers, item: int, worker: int) -> None:
         if phase == BUILD_PARTS or node == NONE or growth.work[node].search == NONE:
             continue
         if node == job.derived:
-            built, cells = cells, home(state, tile, node, worker)
+            built = cells
+            cells = home(state, tile, node, worker)
             add_cells(state, cells, built, True)
         search_tile(state, tile_number, node, cells, worker)

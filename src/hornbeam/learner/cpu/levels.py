@@ -27,8 +27,11 @@ _Keys = NDArray[np.int64]
 @helper
 def write_keys(state: Buffers, work: Any, cells: Planes, keys: _Keys) -> None:
     """Each level's key, or ``EMPTY`` if it has no rows."""
-    rules, unit_g, unit_h = rules_of(state.growth, work), state.growth.unit_g, state.growth.unit_h
-    packed, max_step = state.form == PACKED, state.growth.max_step
+    rules = rules_of(state.growth, work)
+    unit_g = state.growth.unit_g
+    unit_h = state.growth.unit_h
+    packed = state.form == PACKED
+    max_step = state.growth.max_step
     for level in range(len(keys)):
         g, h = sums_at(cells, level, packed)
         key = level_key(as_float(g, packed) * unit_g, as_float(h, packed) * unit_h, level, rules, max_step)
@@ -38,7 +41,9 @@ def write_keys(state: Buffers, work: Any, cells: Planes, keys: _Keys) -> None:
 @helper
 def order_keys(state: Buffers, n_levels: int, worker: int) -> tuple[_Keys, int, int]:
     """Of the keys just written, those of levels with rows, sorted at both ends; and how many to try from each."""
-    keys, count, n_negative = state.keys[worker, :n_levels], 0, 0
+    keys = state.keys[worker, :n_levels]
+    count = 0
+    n_negative = 0
     for level in range(n_levels):
         key = keys[unsigned(count)] = keys[level]
         count += key != EMPTY
@@ -53,7 +58,9 @@ def running_sums(state: Buffers, cells: Planes, keys: _Keys, count: int, from_to
     """The sums of the first 1, 2, ... ``count`` levels from one end."""
     out = state.ordered[0, worker, :count], state.ordered[1, worker, :count]
     for plane in range(1 if state.form == PACKED else 2):
-        source, target, running = cells[plane], out[plane], 0
+        source = cells[plane]
+        target = out[plane]
+        running = 0
         for i in range(count):
             running += source[unsigned(keys[unsigned(len(keys) - 1 - i if from_top else i)] & LOW_HALF)]
             target[i] = running
@@ -62,8 +69,13 @@ def running_sums(state: Buffers, cells: Planes, keys: _Keys, count: int, from_to
 
 @summing_helper
 def evidence(state: Buffers, work: Any, cells: Planes) -> float:
-    growth, packed, total = state.growth, state.form == PACKED, 0.0
-    unit_g, unit_h, reg_lambda, noise = growth.unit_g, growth.unit_h, growth.reg_lambda, growth.noise
+    growth = state.growth
+    packed = state.form == PACKED
+    total = 0.0
+    unit_g = growth.unit_g
+    unit_h = growth.unit_h
+    reg_lambda = growth.reg_lambda
+    noise = growth.noise
     mean = work.g * unit_g / (work.h * unit_h)
     for level in range(len(cells[0])):
         g, h = sums_at(cells, level, packed)
@@ -81,13 +93,15 @@ def tries_sets(state: Buffers, work: Any, cells: Planes) -> bool:
 @helper
 def write_set(keys: _Keys, split: Any, words: NDArray[np.uint32]) -> None:
     """Set the bits of the levels that go right. The keys matter only if the split is ordered."""
-    n_levels, pivot = len(keys), split.bin
+    n_levels = len(keys)
+    pivot = split.bin
     if not split.ordered:
         words[: (n_levels + 31) >> 5].fill(0)
         words[pivot >> 5] = 1 << (pivot & 31)
         return
     for word in range((n_levels + 31) >> 5):
-        bits, part = 0, keys[32 * word : 32 * word + 32]
+        bits = 0
+        part = keys[32 * word : 32 * word + 32]
         for bit in range(len(part)):
             bits |= signed((32 * word + bit if part[bit] == EMPTY else part[bit]) <= pivot) << bit
         words[word] = bits

@@ -48,10 +48,14 @@ class PagedRows:
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team) -> None:
         self._pages: Pages = binned.codes
-        self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
+        self._team = team
+        self._n_rows = binned.n_rows
+        self._n_tiles = len(binned.layout.tiles)
         first = replace(binned, n_rows=self._pages.rows[0].stop, codes=self._pages.codes[0])
-        shards, n_slots = plan_shards(first.n_rows, settings, team.size), count_slots(binned)
-        most_batch, self._n_shards = n_slots // (4 * shards.n_parts + 4) + 1, shards.n_shards
+        shards = plan_shards(first.n_rows, settings, team.size)
+        n_slots = count_slots(binned)
+        most_batch = n_slots // (4 * shards.n_parts + 4) + 1
+        self._n_shards = shards.n_shards
         self.growth = Growth(binned, settings, shards.n_spans, self._n_tiles, n_slots, most_batch)
         self._state = Buffers(first, self.growth, shards, team.size, len(self.growth.jobs))
         self._sums = np.empty((2, len(self.growth.jobs), self._state.partials.shape[2]), np.int64)
@@ -92,11 +96,14 @@ class PagedRows:
         return [sum(column) for column in zip(*totals, strict=True)]
 
     def find_splits(self) -> None:
-        state, n_jobs, n_parts = self._state, self.growth.n_jobs, self._state.n_parts
+        state = self._state
+        n_jobs = self.growth.n_jobs
+        n_parts = self._state.n_parts
         if not n_jobs * self._n_tiles:
             return
         n_planes = 1 if state.form == PACKED else 2
-        sums, parts = self._sums[:n_planes, :n_jobs], state.partials[:n_planes, : n_jobs * n_parts]
+        sums = self._sums[:n_planes, :n_jobs]
+        parts = state.partials[:n_planes, : n_jobs * n_parts]
         sums.fill(0)
         self._n_steps += 1
         for _ in self._visit(lambda codes: (codes.words, codes.row_starts, codes.row_cells)):
@@ -107,7 +114,8 @@ class PagedRows:
         search_sums(state, self._sums, self._team)
 
     def move_rows(self) -> None:
-        growth, n_nodes = self.growth, self.growth.n_nodes
+        growth = self.growth
+        n_nodes = self.growth.n_nodes
         if (lacking := n_nodes - self._spans.shape[2]) > 0:
             self._spans = np.pad(self._spans, ((0, 0), (0, 0), (0, lacking), (0, 0)))
             self._all_spans = np.zeros((1, n_nodes, 2), np.int64)

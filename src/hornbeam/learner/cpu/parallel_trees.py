@@ -30,8 +30,10 @@ class Abreast(Struct):
     sets = Array(np.uint32, 2)
 
     def __init__(self, drivers: list[Driver], lines: Lines, first_share: int) -> None:
-        self.drivers, self._first_share = drivers, first_share
-        n_outputs, growth = len(lines.margin), drivers[0].course.growth
+        self.drivers = drivers
+        self._first_share = first_share
+        n_outputs = len(lines.margin)
+        growth = drivers[0].course.growth
         for driver in drivers:
             driver.buffers.take(*lines)
             driver.course.growth.make_room(whole_tree=True)
@@ -65,8 +67,10 @@ class Abreast(Struct):
 
 @task
 def _grow_tree(state: Abreast, item: int, worker: int) -> None:
-    output, driver = state.first_item + item, struct_at(state.addresses[worker], state.first)
-    course, growth = driver.course, driver.course.growth
+    output = state.first_item + item
+    driver = struct_at(state.addresses[worker], state.first)
+    course = driver.course
+    growth = driver.course.growth
     driver.buffers.output, course.step, course.row_key = output, MEASURE, state.keys[output, 0]
     if len(growth.tree_mask):
         course.sampler.key = state.keys[output, 1]

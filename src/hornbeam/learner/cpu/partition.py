@@ -19,8 +19,10 @@ _Rows = NDArray[np.uint32]
 @helper
 def _rule_of(state: Buffers, node: int, words: NDArray[np.uint32]) -> Rule:
     """A missing value's code is the one after the bins."""
-    record, split = state.growth.nodes[node], state.growth.work[node].split
-    n_bins, missing_right = signed(state.features[split.position].n_bins), signed(not record.missing_left)
+    record = state.growth.nodes[node]
+    split = state.growth.work[node].split
+    n_bins = signed(state.features[split.position].n_bins)
+    missing_right = signed(not record.missing_left)
     if record.categorical:
         return set_rule(
             state.growth.sets[record.set_start :][: record.set_words], n_bins, not record.missing_left, words
@@ -33,13 +35,16 @@ def _follow(
     state: Buffers, column: NDArray[Any], rule: Rule, is_set: bool, node: int, shard: int, worker: int, last: bool
 ) -> None:
     growth = state.growth
-    side, left = growth.work[node].depth & 1, growth.nodes[node].left
+    side = growth.work[node].depth & 1
+    left = growth.nodes[node].left
     in_order = node == 0 and state.spans_per_shard == 1
     for spans in growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]:
-        start, stop = spans[node, 0], spans[node, 1]
+        start = spans[node, 0]
+        stop = spans[node, 1]
         rows = state.rows[side, start:stop]
         if last:
-            margin, pair = state.margins[state.output], growth.values[left:]
+            margin = state.margins[state.output]
+            pair = growth.values[left:]
             for i in range(len(rows)):
                 row = rows[unsigned(i)]
                 margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
@@ -70,8 +75,11 @@ def _first_entry_from(rows: _Rows, low: int, high: int, row: int) -> int:
 @subroutine
 def _follow_sparse(state: Buffers, feature: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
     """Flag the shard's rows that part from the absent entries, follow the flags, and clear them again."""
-    rows, cells, flags = state.column_rows, state.column_cells, state.flags
-    low, high = state.column_starts[feature.column], state.column_starts[feature.column + 1]
+    rows = state.column_rows
+    cells = state.column_cells
+    flags = state.flags
+    low = state.column_starts[feature.column]
+    high = state.column_starts[feature.column + 1]
     low = _first_entry_from(rows, low, high, state.shard_starts[shard])
     high = _first_entry_from(rows, low, high, state.shard_starts[shard + 1])
     usual = goes_right(signed(feature.absent_code), rule, feature.categorical)
@@ -85,7 +93,8 @@ def _follow_sparse(state: Buffers, feature: Any, rule: Rule, node: int, shard: i
 @helper
 def follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool) -> None:
     """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
-    feature, rule = state.features[state.growth.work[node].split.position], _rule_of(state, node, state.sets[worker])
+    feature = state.features[state.growth.work[node].split.position]
+    rule = _rule_of(state, node, state.sets[worker])
     if feature.storage == SPARSE:
         _follow_sparse(state, feature, rule, node, shard, worker, last)
     elif feature.storage == WIDE and feature.categorical:
@@ -101,7 +110,8 @@ def follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool)
 @helper
 def add_leaf(state: Buffers, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
     """Add a value to the margins of the rows that some lines of spans have in a node."""
-    margin, side = state.margins[state.output], state.growth.work[node].depth & 1
+    margin = state.margins[state.output]
+    side = state.growth.work[node].depth & 1
     for line in range(len(spans)):
         rows = state.rows[side, spans[line, node, 0] : spans[line, node, 1]]
         for i in range(len(rows)):
@@ -112,10 +122,12 @@ def add_leaf(state: Buffers, node: int, spans: NDArray[np.int64], value: np.floa
 def move_rows(state: Buffers, shard: int, worker: int) -> None:
     """Partition the batch of splits. When there is none the tree is whole: add it to the margins."""
     growth = state.growth
-    finished, spans = growth.n_splits == 0, growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]
+    finished = growth.n_splits == 0
+    spans = growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]
     for turn in range(growth.n_nodes if finished else growth.n_splits):
         node = turn if finished else growth.splits[turn]
-        work, left = growth.work[node], growth.nodes[node].left
+        work = growth.work[node]
+        left = growth.nodes[node].left
         if work.has_span and left == LEAF:
             add_leaf(state, node, spans, growth.values[node, 0])
         elif work.has_span and not growth.work[left].has_span:

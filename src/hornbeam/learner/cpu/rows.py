@@ -44,8 +44,11 @@ def measure_layer(state: Buffers, *lines: NDArray[np.float32], team: Team) -> No
 
 
 def round_layer(state: Buffers, units: Units, row_key: int, keep_below: int, team: Team) -> list[int]:
-    state.form, state.scale_g, state.scale_h = units.form, 1 / units.g, 1 / units.h
-    state.row_key, state.keep_below = row_key, keep_below
+    state.form = units.form
+    state.scale_g = 1 / units.g
+    state.scale_h = 1 / units.h
+    state.row_key = row_key
+    state.keep_below = keep_below
     team.run(round_gradients, state, len(state.totals))
     return [sum(column) for column in zip(*state.totals.tolist(), strict=True)]
 
@@ -59,6 +62,8 @@ def build_parts(state: Buffers, team: Team) -> None:
 def search_sums(state: Buffers, sums: NDArray[np.int64], team: Team) -> None:
     """Finish the jobs from (planes, jobs, cells) histograms that were summed elsewhere."""
     own = state.partials, state.n_parts
-    state.partials, state.n_parts, state.phase = sums, 1, JOIN_PARTS
+    state.partials = sums
+    state.n_parts = 1
+    state.phase = JOIN_PARTS
     team.run(run_job, state, state.growth.n_jobs * len(state.tiles))
     state.partials, state.n_parts = own

@@ -38,13 +38,21 @@ def _score_all(
     plain: bool,
     direction: int,
 ) -> float:
-    rules, unit_g, unit_h = rules_of(state.growth, work), state.growth.unit_g, state.growth.unit_h
-    total_g, total_h, own, best = work.g, work.h, work.score, 0
+    rules = rules_of(state.growth, work)
+    unit_g = state.growth.unit_g
+    unit_h = state.growth.unit_h
+    total_g = work.g
+    total_h = work.h
+    own = work.score
+    best = 0
     for i in range(len(scores)):
         g, h = sums_at(cells, i, packed)
-        g, h = g + extra[0], h + extra[1]
-        left_g, right_g = as_float(g, packed) * unit_g, as_float(total_g - g, packed) * unit_g
-        left_h, right_h = as_float(h, packed) * unit_h, as_float(total_h - h, packed) * unit_h
+        g = g + extra[0]
+        h = h + extra[1]
+        left_g = as_float(g, packed) * unit_g
+        right_g = as_float(total_g - g, packed) * unit_g
+        left_h = as_float(h, packed) * unit_h
+        right_h = as_float(total_h - h, packed) * unit_h
         gain = scores[i] = split_score(left_g, left_h, right_g, right_h, rules, plain, direction) - own
         best = max(best, reinterpret(gain, np.int64))  # as integers, since a float maximum does not vectorise
     return float(reinterpret(best, np.float64))
@@ -55,7 +63,8 @@ def score_splits(
     state: Buffers, work: Any, cells: Planes, extra: tuple[int, int], direction: int, scores: NDArray[np.float64]
 ) -> float:
     """Write the gain of each cell, with ``extra`` added, as a split's left side. Returns the highest, or 0."""
-    packed, plain = state.form == PACKED, is_plain(rules_of(state.growth, work), direction)
+    packed = state.form == PACKED
+    plain = is_plain(rules_of(state.growth, work), direction)
     if packed and plain:  # separate calls become separate loops, free of these tests
         best = _score_all(state, work, cells, extra, scores, True, True, 0)
     elif plain:
@@ -68,8 +77,10 @@ def score_splits(
 @helper
 def locate(scores: NDArray[np.float64], gain: float, last: bool) -> int:
     """The first or last split that has a gain."""
-    low, high = len(scores), 0
+    low = len(scores)
+    high = 0
     for i in range(len(scores)):
         found = scores[i] == gain
-        low, high = min(low, i if found else len(scores)), max(high, i if found else 0)
+        low = min(low, i if found else len(scores))
+        high = max(high, i if found else 0)
     return high if last else low

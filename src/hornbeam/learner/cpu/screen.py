@@ -43,11 +43,13 @@ def _screen_lanes(packed: bool) -> Any:
             extras = [builder.extract_value(arguments[3], i) for i in (0, 1)]
             if packed:
                 halves = Lanes.load(builder, builder.bitcast(pointers[0], I32.as_pointer()), 2 * _WIDTH)
-                g, h = halves.every_other(1), halves.every_other(0)
+                g = halves.every_other(1)
+                h = halves.every_other(0)
                 extras = [builder.trunc(value, I32) for value in extras]
             else:
                 g, h = (Lanes.load(builder, pointer, _WIDTH) for pointer in pointers)
-            g, h = (g + extras[0]).as_float32(), (h + extras[1]).as_float32()
+            g = (g + extras[0]).as_float32()
+            h = (h + extras[1]).as_float32()
             per_g, per_h, reg_lambda, less_g, error, least = (builder.extract_value(arguments[4], i) for i in range(6))
             left = float_lanes("fmuladd", h, per_h, reg_lambda)
             surplus = float_lanes("fabs", float_lanes("fmuladd", left, less_g, g * per_g)) + error
@@ -60,16 +62,19 @@ def _screen_lanes(packed: bool) -> Any:
     return intrinsic(define)
 
 
-_screen_packed, _screen_planes = _screen_lanes(True), _screen_lanes(False)
+_screen_packed = _screen_lanes(True)
+_screen_planes = _screen_lanes(False)
 
 
 @helper
 def screen_for(state: Buffers, work: Any, gain: float) -> Screen:
     """The test for splits of a node that come near a gain. If any might, it gives NaN or infinity, which pass."""
     growth = state.growth
-    total, whole = work.g * growth.unit_g, work.h * growth.unit_h + 2 * growth.reg_lambda
+    total = work.g * growth.unit_g
+    whole = work.h * growth.unit_h + 2 * growth.reg_lambda
     target = work.score + gain * _MARGIN - total * total / whole * (1 + 1e-12)
-    per_g, least = 1 / np.sqrt(target * _MARGIN * whole), (growth.least_hessian + growth.reg_lambda) / whole
+    per_g = 1 / np.sqrt(target * _MARGIN * whole)
+    least = (growth.least_hessian + growth.reg_lambda) / whole
     return (
         np.float32(growth.unit_g * per_g),
         np.float32(growth.unit_h / whole),

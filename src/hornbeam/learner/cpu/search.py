@@ -49,7 +49,8 @@ def take_if_better(
     best: Any,
 ) -> None:
     """Offer the best split of a scan, and the sums of the side that it scored. ``keys`` is empty unless ordered."""
-    feature, ordered = state.features[position], len(keys) > 0
+    feature = state.features[position]
+    ordered = len(keys) > 0
     if best.position == position:
         better = gain > best.gain or (gain == best.gain and feature.categorical and not ordered and at < best.bin)
     else:
@@ -58,7 +59,9 @@ def take_if_better(
     if better:
         side_is_right = feature.categorical and not (ordered and turn)
         best.left_g, best.left_h = (work.g - side[0], work.h - side[1]) if side_is_right else side
-        best.gain, best.position, best.ordered = gain, position, ordered
+        best.gain = gain
+        best.position = position
+        best.ordered = ordered
         best.missing_left = (turn == 0 if feature.categorical else turn == 1) if has_missing else NONE
         best.bin = (keys[len(keys) - 1 - at] - 1 if turn else keys[at]) if ordered else at
 
@@ -68,9 +71,11 @@ def _search_feature(
     state: Buffers, work: Any, position: int, cells: Planes, screen: Screen, worker: int, best: Any
 ) -> None:
     """Replace ``best`` if this feature has a better split."""
-    feature, packed = state.features[position], state.form == PACKED
+    feature = state.features[position]
+    packed = state.form == PACKED
     missing = missing_sums(feature, work, cells, packed)
-    has_missing, direction = missing[0] != 0 or missing[1] != 0, state.growth.directions[feature.index]
+    has_missing = missing[0] != 0 or missing[1] != 0
+    direction = state.growth.directions[feature.index]
     ordered = feature.categorical and tries_sets(state, work, cells)
     if ordered:
         write_keys(state, work, cells, state.keys[worker, : feature.n_bins])
@@ -94,17 +99,22 @@ def _search_feature(
 @helper
 def search_tile(state: Buffers, part: int, node: int, cells: Planes, worker: int) -> None:
     """Write a node's candidate for a tile. It may be left out if another tile has a clearly better one."""
-    growth, tile = state.growth, state.tiles[part]
+    growth = state.growth
+    tile = state.tiles[part]
     work = growth.work[node]
-    best, mask = growth.candidates[work.search, part], growth.masks[work.mask]
-    best.gain, best.position, to_beat = 0.0, NONE, work.to_beat
+    best = growth.candidates[work.search, part]
+    mask = growth.masks[work.mask]
+    best.gain = 0.0
+    best.position = NONE
+    to_beat = work.to_beat
     screen = screen_for(state, work, to_beat)
     for position in range(tile.first, tile.stop):
         feature = state.features[position]
         if mask[feature.index]:
             _search_feature(state, work, position, cells_of(feature, tile, cells), screen, worker, best)
         if best.gain > to_beat:
-            to_beat, screen = best.gain, screen_for(state, work, best.gain)
+            to_beat = best.gain
+            screen = screen_for(state, work, best.gain)
     if to_beat > work.to_beat:
         work.to_beat = to_beat  # a race can only lose a hint
     if best.position != NONE and state.features[best.position].categorical:

@@ -31,14 +31,18 @@ class WorkerRows:
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team, reducer: Reducer) -> None:
         shards = plan_shards(binned.n_rows, settings, team.size)
-        self._team, self._reducer, self._n_shards = team, reducer, shards.n_shards
+        self._team = team
+        self._reducer = reducer
+        self._n_shards = shards.n_shards
         self._first_row, self._n_rows = reducer.place(binned.n_rows)
-        self._n_tiles, self._n_cells = len(binned.layout.tiles), len(binned.thresholds)
+        self._n_tiles = len(binned.layout.tiles)
+        self._n_cells = len(binned.thresholds)
         most_batch = _STEP_BYTES // (32 * self._n_cells + 1)
         whole = replace(binned, n_rows=self._n_rows)
         self.growth = growth = Growth(whole, settings, shards.n_spans, self._n_tiles, count_slots(binned), most_batch)
         self._state = Buffers(binned, growth, shards, team.size, partial_jobs=len(growth.jobs))
-        self._own_spans, self._all_spans = growth.spans, np.zeros((1, *growth.spans.shape[1:]), np.int64)
+        self._own_spans = growth.spans
+        self._all_spans = np.zeros((1, *growth.spans.shape[1:]), np.int64)
         self._all_spans[0, 0, 1] = self._n_rows
         self._parts = self._state.partials.reshape(-1)
         self._sums = np.empty(len(self._parts) // shards.n_parts, np.int64)
@@ -60,12 +64,16 @@ class WorkerRows:
         return list(self._reducer.total(np.array(totals, np.int64)).tolist())
 
     def find_splits(self) -> None:
-        state, growth, n_parts = self._state, self.growth, self._state.n_parts
-        n_jobs, n_planes = growth.n_jobs, 1 if state.form == PACKED else 2
+        state = self._state
+        growth = self.growth
+        n_parts = self._state.n_parts
+        n_jobs = growth.n_jobs
+        n_planes = 1 if state.form == PACKED else 2
         if not n_jobs * self._n_tiles:
             return
         sums = parts = self._histograms(self._parts, n_jobs * n_parts)
-        state.partials, growth.spans = parts, self._own_spans
+        state.partials = parts
+        growth.spans = self._own_spans
         build_parts(state, self._team)
         if n_parts > 1:
             sums = self._histograms(self._sums, n_jobs)

@@ -46,7 +46,9 @@ class _Encoder(Values):
 
 def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, device: Device, team: Team) -> Binned:
     """As the CPU's ``bin_table``, but the codes are made on the device and stay there."""
-    schema, n_rows, values = table.schema, table.n_rows, DeviceTable(table, device, team)
+    schema = table.schema
+    n_rows = table.n_rows
+    values = DeviceTable(table, device, team)
     row_weights = device.upload(np.empty(0, np.float32) if weights is None else weights)
     numeric = np.setdiff1d(np.arange(schema.n_features), list(schema.categories))
     cuts = choose_cuts(table, survey(values, numeric, row_weights, max_bin, device, team))
@@ -75,7 +77,8 @@ def _code(state: _Encoder, features: NDArray[np.void], column: int, row: int) ->
         if len(state.weights) == 0 or state.weights[row] > 0:
             state.level_is_seen[feature.cell + signed(value)] = 1
         return signed(value)
-    low, high = 0, feature.n_bins - 1
+    low = 0
+    high = feature.n_bins - 1
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if state.thresholds[feature.cell + middle] <= value else (low, middle)
@@ -89,7 +92,9 @@ def _encode(state: _Encoder, item: int, worker: int) -> None:
         column, row = divmod(item - state.words.size, state.n_rows)
         state.wide_columns[column, row] = _code(state, state.wide, column, row)
         return
-    (tile, row), at, word = divmod(item // TILE_WORDS, state.n_rows), item % TILE_WORDS, 0
+    (tile, row) = divmod(item // TILE_WORDS, state.n_rows)
+    at = item % TILE_WORDS
+    word = 0
     first = TILE_FEATURES * tile + 4 * at
     for column in range(first, min(first + 4, len(state.narrow))):
         code = state.narrow_columns[column, row] = _code(state, state.narrow, column, row)

@@ -36,7 +36,10 @@ class Kernel:
     """A function of a ``Struct`` and a ``Block``, with the threads and shared memory that it wants."""
 
     def __init__(self, function: Callable[..., None], n_threads: int, shared_bytes: int = 0, variant: str = "") -> None:
-        self.function, self.n_threads, self.shared_bytes, self.variant = function, n_threads, shared_bytes, variant
+        self.function = function
+        self.n_threads = n_threads
+        self.shared_bytes = shared_bytes
+        self.variant = variant
 
 
 def device_kernel(n_threads: int, shared_bytes: int = 0) -> Callable[[Callable[..., None]], Kernel]:

@@ -18,7 +18,9 @@ DeviceArray = Any
 
 _FEW_ITEMS = 1 << 16  # these go a warp to a block, to reach every multiprocessor
 _WARP = 32
-_STAGED_BYTES, _PIECE_BYTES, _MOST_COPIERS = 32 << 20, 4 << 20, 12
+_STAGED_BYTES = 32 << 20
+_PIECE_BYTES = 4 << 20
+_MOST_COPIERS = 12
 
 
 class Device:
@@ -40,7 +42,8 @@ class Device:
         self.n_processors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
-        shape, dtype = shape if isinstance(shape, tuple) else (shape,), np.dtype(dtype)
+        shape = shape if isinstance(shape, tuple) else (shape,)
+        dtype = np.dtype(dtype)
         try:
             return self._cupy.empty(*(((*shape, dtype.itemsize), np.uint8) if dtype.names else (shape, dtype)))
         except MemoryError:
@@ -95,7 +98,8 @@ class Device:
         return array
 
     def upload(self, array: NDArray[Any], team: Team | None = None) -> DeviceArray:
-        copy, array = self.empty(array.shape, array.dtype), np.ascontiguousarray(array)
+        copy = self.empty(array.shape, array.dtype)
+        array = np.ascontiguousarray(array)
         if team and array.nbytes > _STAGED_BYTES:
             self._stage(array, copy, team, inward=True)
         else:
@@ -112,14 +116,17 @@ class Device:
 
     def _stage(self, array: NDArray[Any], twin: DeviceArray, team: Team, inward: bool) -> None:
         """Copy through a pinned buffer per thread: three times as fast as the driver's single one."""
-        cuda, memory, n_threads = self._cupy.cuda, array.reshape(-1).view(np.uint8), min(team.size, _MOST_COPIERS)
+        cuda = self._cupy.cuda
+        memory = array.reshape(-1).view(np.uint8)
+        n_threads = min(team.size, _MOST_COPIERS)
         cuda.get_current_stream().synchronize()
 
         def copy_share(thread: int) -> None:
             with twin.device, cuda.Stream(non_blocking=True) as stream:
                 pinned = np.frombuffer(cuda.alloc_pinned_memory(_PIECE_BYTES), np.uint8, _PIECE_BYTES)
                 for start in range(thread * _PIECE_BYTES, len(memory), n_threads * _PIECE_BYTES):
-                    piece, there = memory[start : start + _PIECE_BYTES], twin.data + start
+                    piece = memory[start : start + _PIECE_BYTES]
+                    there = twin.data + start
                     if inward:
                         pinned[: len(piece)] = piece
                     (there.copy_from_host_async if inward else there.copy_to_host_async)(pinned.ctypes.data, len(piece))

@@ -13,14 +13,20 @@ class DeviceGradients(Gradients):
     """Holds its own copy of the margins. Its blocks are single rows, one to a thread."""
 
     def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
-        labels, weights = targets.labels, targets.weights
+        labels = targets.labels
+        weights = targets.weights
         super().__init__(objective, margins[:, :0].copy(), labels, None)
         objective.fit_constants(self, targets)
-        self.options, self.scales = device.upload(self.options), device.upload(self.scales)
-        self._device, self._host_margins = device, margins
-        self.n_rows, self.block_rows, self.weight_step = margins.shape[1], 1, weights is not None
+        self.options = device.upload(self.options)
+        self.scales = device.upload(self.scales)
+        self._device = device
+        self._host_margins = margins
+        self.n_rows = margins.shape[1]
+        self.block_rows = 1
+        self.weight_step = weights is not None
         self.weights = device.upload(np.ones(1, np.float32) if weights is None else weights)
-        self.margins, self.labels = device.upload(margins), device.upload(labels)
+        self.margins = device.upload(margins)
+        self.labels = device.upload(labels)
         self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))
         self.scratch = device.empty((self.n_rows, 2, 1), np.float32)
 
@@ -36,7 +42,8 @@ class HostGradients(Gradients):
 
     def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
         super().__init__(objective, margins[:, :0].copy(), targets.labels, None)
-        self._device, self._on_host = device, objective.bind(margins, targets)
+        self._device = device
+        self._on_host = objective.bind(margins, targets)
         self.line_search = self._on_host.line_search
         self.margins = device.upload(margins)
         self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))

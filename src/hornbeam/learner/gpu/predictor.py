@@ -37,7 +37,8 @@ def _walk(
     sizes = np.array([(len(tree.nodes), tree.values.size, len(tree.sets)) for tree in trees])
     outputs = [(tree.values.shape[1], tree.output) for tree in trees]
     walk.trees = device.upload(np.hstack([sizes.cumsum(axis=0) - sizes, outputs]).view(_TREE)[:, 0])
-    walk.nodes, walk.sets = device.upload(join_nodes(trees)), device.upload(np.concatenate([t.sets for t in trees]))
+    walk.nodes = device.upload(join_nodes(trees))
+    walk.sets = device.upload(np.concatenate([t.sets for t in trees]))
     walk.values = device.upload(np.concatenate([tree.values * np.float32(tree.weight) for tree in trees], axis=None))
     device.run(_walk_row, walk, table.n_rows)
     for name, result in results.items():
@@ -58,7 +59,9 @@ class DeviceMargins(RunningMargins):
 
     def __init__(self, table: Table, margins: NDArray[np.float32], device: Device) -> None:
         with team(1) as thread:
-            self.margins, self._device, self._values = margins, device, DeviceTable(table, device, thread)
+            self.margins = margins
+            self._device = device
+            self._values = DeviceTable(table, device, thread)
 
     def add(self, trees: list[Tree], precise: frozenset[int], threads: Team) -> None:
         _walk(trees, precise, self._values, self._device, margins=self.margins)
@@ -81,7 +84,8 @@ def _goes_left(state: _Walk, tree: Any, node: Any, row: int) -> bool:
 @task
 def _walk_row(state: _Walk, row: int, worker: int) -> None:
     for position in range(len(state.trees)):
-        tree, number = state.trees[position], 0
+        tree = state.trees[position]
+        number = 0
         while state.nodes[tree.root + number].left != LEAF:
             node = state.nodes[tree.root + number]
             number = node.left if _goes_left(state, tree, node, row) else node.right

@@ -86,7 +86,8 @@ def _compile(kernel: Kernel, state: type[Struct]) -> bytes:
     module, body = entries.portable_module(kernel.function, (state, Block))
     entry = _entry_module(kernel, state, body)
     for part in (module, entry):
-        part.triple, part.data_layout = _TRIPLE, str(_machine().target_data)
+        part.triple = _TRIPLE
+        part.data_layout = str(_machine().target_data)
     module.link_in(entry)
     entries.keep_only(module, ENTRY)
     _optimise(module)

@@ -52,7 +52,8 @@ def fill_values(
     layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: Any, device: Device
 ) -> None:
     """Write all of ``result`` but the bias, in batches of rows that fit the device."""
-    model, features = PathBlock(layout, 1, kind == "interactions"), layout.features.tolist()
+    model = PathBlock(layout, 1, kind == "interactions")
+    features = layout.features.tolist()
     with team(nthread) as threads:
         values = DeviceTable(table, device, threads)
     job = _Job(values, frozenset(layout.ranks), features=device.upload(layout.features))
@@ -60,11 +61,10 @@ def fill_values(
         if name in vars(model):
             setattr(job, name, device.upload(getattr(model, name)))
     steps = [layout.ranks.get(feature, np.empty(0)) for feature in features]
-    job.rank_starts, job.rank_steps = (
-        device.upload(np.cumsum([0, *map(len, steps)])),
-        device.upload(np.concatenate(steps)),
-    )
-    job.approximate, job.line_step = kind == "approximate", 1 if result.ndim == 3 else result.shape[2] + 1
+    job.rank_starts = device.upload(np.cumsum([0, *map(len, steps)]))
+    job.rank_steps = device.upload(np.concatenate(steps))
+    job.approximate = kind == "approximate"
+    job.line_step = 1 if result.ndim == 3 else result.shape[2] + 1
     own = {name: getattr(model, name) for name in _OWN if name in vars(model)}
     row_bytes = sum(array.nbytes for array in own.values()) + 4 * result[0].size
     n_rows = max(1, min(table.n_rows, _ROWS_PER_PROCESSOR * device.n_processors, device.free_bytes() // 2 // row_bytes))
@@ -72,7 +72,8 @@ def fill_values(
         setattr(job, name, device.zeros((len(array), n_rows), array.dtype))
     job.result = device.zeros((n_rows, result.shape[1], result[0, 0].size), np.float32)
     for first in range(0, table.n_rows, n_rows):
-        job.first_row, batch = first, result[first : first + n_rows]
+        job.first_row = first
+        batch = result[first : first + n_rows]
         device.run(_explain_row, job, len(batch))
         if batch.dtype == np.float32:
             device.copy_out(batch, job.result)

@@ -48,9 +48,11 @@ def survey(
     for part in blocks(len(features), at_once):
         n_lines = n_blocks * len(features[part])
         lines = _Lines(table, frozenset(), features=device.upload(features[part]), n_blocks=n_blocks, weights=weights)
-        lines.keys, lines.loads = device.empty((n_lines, length), np.int64), device.empty((n_lines, length), np.float64)
+        lines.keys = device.empty((n_lines, length), np.int64)
+        lines.loads = device.empty((n_lines, length), np.float64)
         lines.kept, lines.kept_weights = (device.empty((n_lines, limit), np.float64) for _ in range(2))
-        lines.counts, lines.highest = device.zeros((n_lines, 2), np.int64), device.empty(n_lines, np.float64)
+        lines.counts = device.zeros((n_lines, 2), np.int64)
+        lines.highest = device.empty(n_lines, np.float64)
         device.launch(_sort_line, lines, n_lines)
         device.run(_thin_line, lines, n_lines)
         findings += _merge(features[part], lines, max_bin, device, team)
@@ -78,7 +80,8 @@ def _exchange(block: Block, keys: Any, loads: Any, first: int, run: int, gap: in
     for pair in range(np.int32(block.thread), np.int32(len(keys) >> 1), np.int32(block.size)):  # 32 bits are quicker
         low = np.uint32(2 * pair - (pair & (gap - 1)))
         high = np.uint32(low + gap)
-        a, b = keys[low], keys[high]
+        a = keys[low]
+        b = keys[high]
         if (a > b) == (np.uint32(np.uint32(first + low) & np.uint32(run)) == 0):
             keys[low], keys[high] = b, a
             if len(loads):
@@ -99,7 +102,8 @@ def _copy(block: Block, keys: Any, loads: Any, to_keys: Any, to_loads: Any) -> N
 def _sort(block: Block, keys: Any, loads: Any) -> None:
     """Steps between near keys are taken in shared memory, a piece at a time."""
     size = min(len(keys), _SHARED_KEYS)
-    near_keys, near_loads = block.longs[:size], block.floats[_SHARED_KEYS : _SHARED_KEYS + min(size, len(loads))]
+    near_keys = block.longs[:size]
+    near_loads = block.floats[_SHARED_KEYS : _SHARED_KEYS + min(size, len(loads))]
     longest = size
     while longest <= len(keys):
         gap = longest >> 1
@@ -121,12 +125,18 @@ def _sort(block: Block, keys: Any, loads: Any) -> None:
 
 @device_kernel(1024, 16 * _SHARED_KEYS)
 def _sort_line(state: _Lines, block: Block) -> None:
-    line, weighted = block.index, len(state.weights) > 0
-    feature, start = state.features[line // state.n_blocks], line % state.n_blocks * BLOCK_ROWS
-    keys, loads, n_counted, n_missing = state.keys[line], state.loads[line], 0, 0
+    line = block.index
+    weighted = len(state.weights) > 0
+    feature = state.features[line // state.n_blocks]
+    start = line % state.n_blocks * BLOCK_ROWS
+    keys = state.keys[line]
+    loads = state.loads[line]
+    n_counted = 0
+    n_missing = 0
     for i in range(block.thread, len(keys), block.size):
         row = min(start + i, state.n_rows - 1)
-        value, weight = stored_value(state, feature, row), state.weights[row] if weighted else 1.0
+        value = stored_value(state, feature, row)
+        weight = state.weights[row] if weighted else 1.0
         counts = row == start + i and value == value and weight > 0
         keys[i], n_counted, n_missing = (
             float_key(value) if counts else _LAST,
@@ -143,7 +153,8 @@ def _sort_line(state: _Lines, block: Block) -> None:
 
 @task
 def _thin_line(state: _Lines, line: int, worker: int) -> None:
-    keys, loads = state.keys[line], state.loads[line]
+    keys = state.keys[line]
+    loads = state.loads[line]
     count = collapse(keys[: state.counts[line, 0]], loads[: len(loads) * (len(state.weights) > 0)], loads)
     state.kept[line].fill(np.nan)
     state.kept_weights[line].fill(0)

@@ -17,7 +17,8 @@ _COLUMN = np.dtype(
 )
 _TYPES = sorted(READABLE_TYPES, key=lambda dtype: (dtype.kind, dtype.itemsize))
 _FLOAT32, _FLOAT64, _INT8, _INT16, _INT32, _INT64, _UINT8 = range(len(_TYPES))
-_LARGEST32, _LARGEST64 = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
+_LARGEST32 = float(np.finfo(np.float32).max)
+_LARGEST64 = float(np.finfo(np.float64).max)
 
 
 class DeviceTable:
@@ -26,7 +27,8 @@ class DeviceTable:
     def __init__(self, table: Table, device: Device, team: Team) -> None:
         if table.sparse is not None:
             raise ValueError("sparse data cannot be used with device='cuda'; use device='cpu', or make it dense")
-        self.n_rows, self._device = table.n_rows, device
+        self.n_rows = table.n_rows
+        self._device = device
         self._arrays: list[DeviceArray] = []  # keeps alive what the columns point to
         self._columns = np.zeros(table.schema.n_features, _COLUMN)
         if table.dense is not None:
@@ -69,7 +71,8 @@ class Values(Struct):
 def stored_value(state: Values, feature: int, row: int) -> float:
     """A value at full precision, with NaN for missing."""
     column = state.columns[feature]
-    address, kind = column.address + row * column.stride, column.type
+    address = column.address + row * column.stride
+    kind = column.type
     if kind == _FLOAT32:
         value = np.float64(load_aligned(address, np.float32))
     elif kind == _FLOAT64:
@@ -90,7 +93,9 @@ def stored_value(state: Values, feature: int, row: int) -> float:
 @helper
 def compared_value(state: Values, feature: int, row: int) -> float:
     """A value as it is compared with thresholds: rounded and capped as the CPU's reader does."""
-    value, largest = stored_value(state, feature, row), _LARGEST64
+    value = stored_value(state, feature, row)
+    largest = _LARGEST64
     if not state.columns[feature].precise:
-        value, largest = np.float64(np.float32(value)), _LARGEST32
+        value = np.float64(np.float32(value))
+        largest = _LARGEST32
     return min(value, largest)

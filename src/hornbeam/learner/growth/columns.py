@@ -19,7 +19,8 @@ from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.simd.elementary import log
 from hornbeam.runtime.simd.sorting import SORT_SCRATCH, sort_parts
 
-_ON_PATH, _ALLOWED = 2, 4
+_ON_PATH = 2
+_ALLOWED = 4
 _LEAST_WEIGHT = 1e-30  # a feature of no weight is drawn only when the others run out
 
 
@@ -54,8 +55,10 @@ class ColumnSampler(Struct):
 @helper
 def _sample(sampler: ColumnSampler, stage: int, number: int) -> None:
     """Keep the features of the stage before whose draws are lowest."""
-    key, size = draw(sampler.key + stage, number), sampler.sizes[stage]
-    source, keys = sampler.samples[stage - 1], sampler.samples[stage, : sampler.sizes[stage - 1]]
+    key = draw(sampler.key + stage, number)
+    size = sampler.sizes[stage]
+    source = sampler.samples[stage - 1]
+    keys = sampler.samples[stage, : sampler.sizes[stage - 1]]
     for i in range(len(keys)):
         feature = source[i] & LOW_HALF
         rank = draw(key, feature) >> 1
@@ -77,13 +80,17 @@ def _write_mask(sampler: ColumnSampler, stage: int, mask: NDArray[np.uint8]) -> 
 @helper
 def _keep_interacting(sampler: ColumnSampler, node: int, mask: NDArray[np.uint8]) -> None:
     """Clear the features that may not join a node's path. The mask's higher bits serve as marks."""
-    growth, members, starts, n_on_path = sampler.growth, sampler.members, sampler.group_starts, 0
+    growth = sampler.growth
+    members = sampler.members
+    starts = sampler.group_starts
+    n_on_path = 0
     while node:
         node = growth.work[node].parent
         n_on_path += not mask[growth.nodes[node].feature] & _ON_PATH
         mask[growth.nodes[node].feature] |= _ON_PATH | _ALLOWED
     for group in range(len(starts) - 1):
-        own, n_held = members[starts[group] : starts[group + 1]], 0
+        own = members[starts[group] : starts[group + 1]]
+        n_held = 0
         for feature in own:
             n_held += mask[feature] & _ON_PATH != 0
         for feature in own[: len(own) if n_held == n_on_path else 0]:
@@ -98,7 +105,8 @@ def sample_columns(sampler: ColumnSampler) -> None:
     for node in growth.searches[: growth.n_searches]:
         work = growth.work[node]
         first_stage = 1 if node == 0 else 2 if work.depth != sampler.level else 3
-        sampler.level, work.mask = work.depth, work.search if len(growth.masks) > 1 else 0
+        sampler.level = work.depth
+        work.mask = work.search if len(growth.masks) > 1 else 0
         for stage in range(first_stage, 4):
             _sample(sampler, stage, NONE if stage == 1 else work.depth if stage == 2 else node)
         mask = growth.masks[work.mask]

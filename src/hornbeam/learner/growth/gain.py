@@ -51,10 +51,12 @@ def split_score(
     """
     allowed = min(left_h, right_h) >= rules[2]
     if plain:  # one division in place of two
-        left, right = left_h + rules[0], right_h + rules[0]
+        left = left_h + rules[0]
+        right = right_h + rules[0]
         score = (left_g * left_g * right + right_g * right_g * left) / (left * right)
     else:
-        left, right = leaf_weight(left_g, left_h, rules), leaf_weight(right_g, right_h, rules)
+        left = leaf_weight(left_g, left_h, rules)
+        right = leaf_weight(right_g, right_h, rules)
         score = leaf_score(left_g, left_h, left, rules) + leaf_score(right_g, right_h, right, rules)
         allowed &= (right - left) * direction >= 0
     return score if allowed else -math.inf
@@ -63,7 +65,8 @@ def split_score(
 @helper
 def child_bounds(rules: Rules, middle: float, direction: int) -> tuple[float, float, float, float]:
     """The left child's bounds, then the right's. Under a monotone constraint they meet at ``middle``."""
-    lower, upper = rules[3], rules[4]
+    lower = rules[3]
+    upper = rules[4]
     if direction == 0:
         return lower, upper, lower, upper
     return (lower, middle, middle, upper) if direction > 0 else (middle, upper, lower, middle)
@@ -90,7 +93,8 @@ def level_key(g: float, h: float, level: int, rules: Rules, max_step: float) -> 
 @helper
 def levels_to_try(n_levels: int, n_present: int, n_negative: int, max_cat_threshold: int) -> tuple[int, int]:
     """How many levels with rows may form a side, from each end of their order. Empty ones lie at weight zero."""
-    reach, n_empty = min(max_cat_threshold, n_levels) - 1, n_levels - n_present
+    reach = min(max_cat_threshold, n_levels) - 1
+    n_empty = n_levels - n_present
     n_low = min(n_present, max(min(reach, n_negative), reach - n_empty))
     return n_low, min(n_present, max(min(reach, n_present - n_negative), reach - n_empty))
 

@@ -33,18 +33,23 @@ class GradientSampler(Struct):
     def __init__(self, like: Any, runner: Any, reducer: Reducer = ALONE) -> None:
         sums = np.empty_like(like, np.float64, shape=(2, -(-len(like) // _BLOCK_ROWS)))
         super().__init__(kept_gradient=np.empty_like(like), kept_hessian=np.empty_like(like), sums=sums)
-        self._runner, self._reducer = runner, reducer
+        self._runner = runner
+        self._reducer = reducer
         self._first_row, self._n_rows = reducer.place(len(like))
 
     def sample(self, gradient: Any, hessian: Any, rate: float, key: int) -> tuple[Any, Any]:
         """The sampled gradients and hessians. Each step moves the rows that prove certain out of the rest."""
-        self.gradient, self.hessian, self.certain = gradient, hessian, np.inf
+        self.gradient = gradient
+        self.hessian = hessian
+        self.certain = np.inf
         self.key = key_from(key, self._first_row)
-        wanted, n_blocks = max(1, int(rate * self._n_rows)), self.sums.shape[1]
+        wanted = max(1, int(rate * self._n_rows))
+        n_blocks = self.sums.shape[1]
         for _ in range(_MOST_STEPS):
             self._runner.run(_sum_sizes, self, n_blocks)
             n_certain, rest = self._reducer.total(self.sums.sum(axis=1).tolist()).tolist()
-            before, self.certain = self.certain, float(np.float32(rest / max(wanted - n_certain, 1)))
+            before = self.certain
+            self.certain = float(np.float32(rest / max(wanted - n_certain, 1)))
             if not self.certain < 0.999 * before:
                 break
         self._runner.run(_keep_rows, self, n_blocks)
@@ -68,19 +73,28 @@ def _size(g: float, h: float) -> float:
 
 @task
 def _sum_sizes(state: GradientSampler, block: int, worker: int) -> None:
-    start, certain, n_certain, rest = block * _BLOCK_ROWS, state.certain, 0, 0.0
-    gradient, hessian = state.gradient[start : start + _BLOCK_ROWS], state.hessian[start:]
+    start = block * _BLOCK_ROWS
+    certain = state.certain
+    n_certain = 0
+    rest = 0.0
+    gradient = state.gradient[start : start + _BLOCK_ROWS]
+    hessian = state.hessian[start:]
     for i in range(len(gradient)):
         size = _size(gradient[i], hessian[i])
-        n_certain, rest = n_certain + (size > certain), rest + (0.0 if size > certain else size)
+        n_certain = n_certain + (size > certain)
+        rest = rest + (0.0 if size > certain else size)
     state.sums[0, block], state.sums[1, block] = n_certain, rest
 
 
 @task
 def _keep_rows(state: GradientSampler, block: int, worker: int) -> None:
-    start, certain, key = block * _BLOCK_ROWS, state.certain, state.key
-    gradient, hessian = state.gradient[start : start + _BLOCK_ROWS], state.hessian[start:]
-    kept_gradient, kept_hessian = state.kept_gradient[start:], state.kept_hessian[start:]
+    start = block * _BLOCK_ROWS
+    certain = state.certain
+    key = state.key
+    gradient = state.gradient[start : start + _BLOCK_ROWS]
+    hessian = state.hessian[start:]
+    kept_gradient = state.kept_gradient[start:]
+    kept_hessian = state.kept_hessian[start:]
     for i in range(len(gradient)):
         size = _size(gradient[i], hessian[i])
         chance = size / certain if size < certain else 1.0

@@ -61,7 +61,10 @@ class Grower:
         reducer: Reducer = ALONE,
     ) -> None:
         """A subclass may place the rows itself. A ``device`` runs tasks on the rows' arrays in place of the team."""
-        self._binned, self._team, self._place_rows, self._runner = binned, team, place_rows, device or team
+        self._binned = binned
+        self._team = team
+        self._place_rows = place_rows
+        self._runner = device or team
         self._reducer = reducer
         self.feature_weights: NDArray[np.float32] | None = None
         self._settings: TreeSettings | None = None
@@ -96,7 +99,9 @@ class Grower:
         return course.growth.tree(output)
 
     def _take_steps(self, lines: Lines) -> None:
-        course, rows, growth = self._course, self._rows, self._rows.growth
+        course = self._course
+        rows = self._rows
+        growth = self._rows.growth
         while (step := course.step) < DONE:
             if step == MEASURE:
                 course.spread[:] = rows.measure(*lines)
@@ -144,7 +149,9 @@ def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel
 def not_finite(lines: Lines, round_number: int) -> ValueError:
     gradient, hessian, _ = lines
     at = int(np.isfinite(gradient + 0 * hessian).argmin())
-    row, gradient, hessian = at % gradient.shape[-1], gradient.ravel(), hessian.ravel()
+    row = at % gradient.shape[-1]
+    gradient = gradient.ravel()
+    hessian = hessian.ravel()
     return ValueError(
         f"round {round_number}: row {row} has the gradient {float(gradient[at])} and the hessian "
         f"{float(hessian[at])}. The objective must give finite values; if training diverged, lower learning_rate"

@@ -17,13 +17,29 @@ _FLOAT_ERROR = 1e-13  # of a score, relative to it
 def _add_leaf(growth: Growth, parent: int, g: int, h: int, lower: float, upper: float) -> None:
     node = growth.n_nodes
     growth.n_nodes += 1
-    work, record = growth.work[node], growth.nodes[node]
-    work.g, work.h, work.parent, work.lower, work.upper = g, h, parent, lower, upper
+    work = growth.work[node]
+    record = growth.nodes[node]
+    work.g = g
+    work.h = h
+    work.parent = parent
+    work.lower = lower
+    work.upper = upper
     work.depth = 0 if parent == NONE else growth.work[parent].depth + 1
-    work.slot, work.search, work.mask, work.has_span = NONE, NONE, 0, False
-    record.left, record.right, record.feature, record.set_start, record.set_words = LEAF, LEAF, 0, 0, 0
-    record.missing_left, record.categorical, record.threshold, record.gain = False, False, 0.0, 0.0
-    record.cover, rules = h * growth.unit_h, rules_of(growth, work)
+    work.slot = NONE
+    work.search = NONE
+    work.mask = 0
+    work.has_span = False
+    record.left = LEAF
+    record.right = LEAF
+    record.feature = 0
+    record.set_start = 0
+    record.set_words = 0
+    record.missing_left = False
+    record.categorical = False
+    record.threshold = 0.0
+    record.gain = 0.0
+    record.cover = h * growth.unit_h
+    rules = rules_of(growth, work)
     weight = leaf_weight(g * growth.unit_g, record.cover, rules)
     work.score = leaf_score(g * growth.unit_g, record.cover, weight, rules)
     growth.values[node, 0] = leaf_value(growth, node, weight)
@@ -45,7 +61,8 @@ def _release_slot(growth: Growth, work: Any) -> None:
 @helper
 def _count_rows(growth: Growth, node: int) -> None:
     work = growth.work[node]
-    work.n_rows, work.has_span = 0, True
+    work.n_rows = 0
+    work.has_span = True
     for shard in range(len(growth.spans)):
         work.n_rows += growth.spans[shard, node, 1] - growth.spans[shard, node, 0]
 
@@ -54,24 +71,28 @@ def _count_rows(growth: Growth, node: int) -> None:
 def _add_search(growth: Growth, node: int) -> None:
     """Ask for a node's best split, if it may have one. A gain must exceed the rounding error of its sums."""
     if _may_split(growth, node):
-        work, cover = growth.work[node], growth.nodes[node].cover
+        work = growth.work[node]
+        cover = growth.nodes[node].cover
         weight = leaf_weight(work.g * growth.unit_g, cover, rules_of(growth, work))
         row_error = growth.unit_g * growth.unit_g + weight * growth.unit_h * weight * growth.unit_h
         work.least_gain = 4 * row_error * work.n_rows / cover + _FLOAT_ERROR * abs(work.score)
         work.to_beat = max(work.least_gain, growth.gamma)
-        work.search, growth.searches[growth.n_searches] = growth.n_searches, node
+        work.search = growth.n_searches
+        growth.searches[growth.n_searches] = node
         growth.n_searches += 1
 
 
 @helper
 def _add_job(growth: Growth, built: int, derived: int) -> None:
-    work, job = growth.work[built], growth.jobs[growth.n_jobs]
+    work = growth.work[built]
+    job = growth.jobs[growth.n_jobs]
     if work.search == NONE and derived == NONE:
         return
     if work.search != NONE and work.depth + 1 < growth.max_depth and growth.n_free_slots:
         growth.n_free_slots -= 1
         work.slot = growth.free_slots[growth.n_free_slots]
-    job.built, job.derived = built, derived
+    job.built = built
+    job.derived = derived
     growth.n_jobs += 1
     growth.n_job_rows += work.n_rows
 
@@ -88,7 +109,8 @@ def plan_jobs(growth: Growth) -> None:
         _add_search(growth, 0)
         _add_job(growth, 0, NONE)
     for parent in growth.splits[: growth.n_splits]:
-        small, large = signed(growth.nodes[parent].left), signed(growth.nodes[parent].right)
+        small = signed(growth.nodes[parent].left)
+        large = signed(growth.nodes[parent].right)
         for child in (small, large):
             _count_rows(growth, child)
             _add_search(growth, child)
@@ -107,15 +129,21 @@ def plan_jobs(growth: Growth) -> None:
 def _choose_split(growth: Growth, node: int) -> bool:
     """Keep the best of a node's candidates, and tell whether it is worth its leaf."""
     work = growth.work[node]
-    candidates, best, best_gain, best_feature = growth.candidates[work.search], NONE, 0.0, NONE
+    candidates = growth.candidates[work.search]
+    best = NONE
+    best_gain = 0.0
+    best_feature = NONE
     for part in range(len(candidates)):
         if candidates[part].position != NONE:
             feature = signed(growth.features[candidates[part].position].index)
             if is_better(candidates[part].gain, feature, best_gain, best_feature):
-                best, best_gain, best_feature = part, candidates[part].gain, feature
+                best = part
+                best_gain = candidates[part].gain
+                best_feature = feature
     if best_gain <= work.least_gain or best_gain < growth.gamma:
         return False
-    work.split, work.set_start = candidates[best], growth.n_set_words
+    work.split = candidates[best]
+    work.set_start = growth.n_set_words
     feature_record = growth.features[work.split.position]
     for word in range((feature_record.n_bins + 31) >> 5 if feature_record.categorical else 0):
         growth.sets[growth.n_set_words] = growth.candidate_sets[work.search, best, word]
@@ -147,16 +175,22 @@ def _missing_goes_left(growth: Growth, work: Any) -> bool:
 @helper
 def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
     """Levels without training rows go where missing values go."""
-    right, unseen = growth.sets[record.set_start :], growth.unseen[(growth.features[position].cell >> 5) + position :]
+    right = growth.sets[record.set_start :]
+    unseen = growth.unseen[(growth.features[position].cell >> 5) + position :]
     for word in range(record.set_words):
         right[word] = right[word] & ~unseen[word] if record.missing_left else right[word] | unseen[word]
 
 
 @helper
 def _add_children(growth: Growth, node: int) -> None:
-    work, unit_g, unit_h = growth.work[node], growth.unit_g, growth.unit_h
-    rules, left_g, left_h = rules_of(growth, work), work.split.left_g, work.split.left_h
-    right_g, right_h = work.g - left_g, work.h - left_h
+    work = growth.work[node]
+    unit_g = growth.unit_g
+    unit_h = growth.unit_h
+    rules = rules_of(growth, work)
+    left_g = work.split.left_g
+    left_h = work.split.left_h
+    right_g = work.g - left_g
+    right_h = work.h - left_h
     both = leaf_weight(left_g * unit_g, left_h * unit_h, rules) + leaf_weight(right_g * unit_g, right_h * unit_h, rules)
     bounds = child_bounds(rules, both / 2, growth.directions[growth.nodes[node].feature])
     growth.values[node, 0] = leaf_weight(work.g * unit_g, work.h * unit_h, rules)
@@ -167,18 +201,19 @@ def _add_children(growth: Growth, node: int) -> None:
 @helper
 def _split(growth: Growth, node: int) -> None:
     """Turn a leaf into its chosen split and two new leaves."""
-    work, record = growth.work[node], growth.nodes[node]
+    work = growth.work[node]
+    record = growth.nodes[node]
     split = work.split
     feature = growth.features[split.position]
-    record.left, record.right, record.feature, record.gain = (
-        growth.n_nodes,
-        growth.n_nodes + 1,
-        feature.index,
-        split.gain,
-    )
-    record.missing_left, record.categorical = _missing_goes_left(growth, work), feature.categorical
+    record.left = growth.n_nodes
+    record.right = growth.n_nodes + 1
+    record.feature = feature.index
+    record.gain = split.gain
+    record.missing_left = _missing_goes_left(growth, work)
+    record.categorical = feature.categorical
     if feature.categorical:
-        record.set_start, record.set_words = work.set_start, (feature.n_bins + 31) >> 5
+        record.set_start = work.set_start
+        record.set_words = (feature.n_bins + 31) >> 5
         _route_unseen_levels(growth, split.position, record)
     else:
         record.threshold = growth.thresholds[feature.cell + split.bin] if split.bin >= 0 else -math.inf

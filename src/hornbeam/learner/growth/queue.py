@@ -6,13 +6,15 @@ from hornbeam.runtime.jit.decorators import helper
 
 @helper
 def _comes_first(growth: Growth, node: int, other: int) -> bool:
-    gain, other_gain = growth.work[node].split.gain, growth.work[other].split.gain
+    gain = growth.work[node].split.gain
+    other_gain = growth.work[other].split.gain
     return bool(gain > other_gain) if growth.by_gain and gain != other_gain else node < other
 
 
 @helper
 def push(growth: Growth, node: int) -> None:
-    heap, at = growth.queue, growth.n_queued
+    heap = growth.queue
+    at = growth.n_queued
     growth.n_queued += 1
     while at and _comes_first(growth, node, heap[(at - 1) >> 1]):
         heap[at] = heap[(at - 1) >> 1]
@@ -23,7 +25,9 @@ def push(growth: Growth, node: int) -> None:
 @helper
 def pop(growth: Growth) -> int:
     growth.n_queued -= 1
-    heap, size, at = growth.queue, growth.n_queued, 0
+    heap = growth.queue
+    size = growth.n_queued
+    at = 0
     first: int = heap[0]
     while 2 * at + 1 < size:
         child = 2 * at + 1

@@ -120,8 +120,10 @@ class Growth(Struct):
         n_slots: int,
         most_batch: int = _MOST_BATCH,
     ) -> None:
-        features, n_features = binned.layout.features, binned.schema.n_features
-        set_words, (max_depth, max_leaves) = binned.layout.set_words, settings.limits(binned.n_rows)
+        features = binned.layout.features
+        n_features = binned.schema.n_features
+        set_words = binned.layout.set_words
+        (max_depth, max_leaves) = settings.limits(binned.n_rows)
         own_masks = settings.masks_each_node
         search_bytes = max(1, n_parts) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
         batch = max(1, min(most_batch, _MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
@@ -192,7 +194,8 @@ def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
     positions = np.flatnonzero(features["categorical"])
     unseen = np.zeros(32 * (len(binned.thresholds) // 32 + len(features) + 1) if len(positions) else 0, bool)
     for position in positions.tolist():
-        cell, n_bins = int(features["cell"][position]), int(features["n_bins"][position])
+        cell = int(features["cell"][position])
+        n_bins = int(features["n_bins"][position])
         unseen[32 * (cell // 32 + position) :][:n_bins] = binned.level_is_seen[cell : cell + n_bins] == 0
     return np.packbits(unseen, bitorder="little").view(np.uint32)
 
@@ -218,6 +221,10 @@ def rules_of(growth: Growth, work: Any) -> Rules:
 @helper
 def gain_of(growth: Growth, work: Any, left_g: int, left_h: int, direction: int) -> float:
     """The gain of one split of a node, or -inf if it is not allowed."""
-    rules, unit_g, unit_h = rules_of(growth, work), growth.unit_g, growth.unit_h
-    right_g, right_h, plain = (work.g - left_g) * unit_g, (work.h - left_h) * unit_h, is_plain(rules, direction)
+    rules = rules_of(growth, work)
+    unit_g = growth.unit_g
+    unit_h = growth.unit_h
+    right_g = (work.g - left_g) * unit_g
+    right_h = (work.h - left_h) * unit_h
+    plain = is_plain(rules, direction)
     return float(split_score(left_g * unit_g, left_h * unit_h, right_g, right_h, rules, plain, direction) - work.score)

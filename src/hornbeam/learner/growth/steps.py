@@ -35,7 +35,9 @@ class Course(Struct):
 @helper
 def _choose_form(course: Course) -> int:
     """After MEASURE, take the fastest form. After ROUND, fall back to the wide one if that lost too much."""
-    growth, given, totals = course.growth, course.spread, course.totals
+    growth = course.growth
+    given = course.spread
+    totals = course.totals
     spread = Spread(int(given[0]), given[1], given[2], given[3], given[4], given[5], given[6])
     if not math.isfinite(spread.sum_g + spread.sum_h):
         return NOT_FINITE

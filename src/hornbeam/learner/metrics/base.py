@@ -48,7 +48,9 @@ class Metric:
     takes_bounds: ClassVar[bool] = False
 
     def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
-        self.name, self.argument, self.settings = name, argument, settings
+        self.name = name
+        self.argument = argument
+        self.settings = settings
 
     @property
     def needs_probabilities(self) -> bool:

@@ -39,7 +39,8 @@ def points_task(segment: Callable[[float, float, float, float], float]) -> Task:
     """The task for a helper that gives the area between two points (positives, negatives) of a curve."""
 
     def sum_segments(state: _Points, item: int, worker: int) -> None:
-        positives, negatives = state.positives, state.negatives
+        positives = state.positives
+        negatives = state.negatives
         for i in range(1, len(positives)):
             state.area += segment(positives[i - 1], negatives[i - 1], positives[i], negatives[i])
 
@@ -62,7 +63,8 @@ def _points(curve: Curve, reducer: Reducer) -> NDArray[np.float64]:
     """(2, points): the positives and negatives down to each cell's end, from zero."""
     scores, signed_weights, totals = curve
     order = ascending_order(-scores)
-    ordered, signed = -scores[order], signed_weights[order]
+    ordered = -scores[order]
+    signed = signed_weights[order]
     passed = np.zeros((2, len(order) + 1))
     np.cumsum([np.maximum(signed, 0), np.maximum(-signed, 0)], axis=1, dtype=np.float64, out=passed[:, 1:])
     balanced = (passed[0] / totals[0] + passed[1] / totals[1]) / 2

@@ -12,7 +12,8 @@ from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.parallel.rows import block_of
 from hornbeam.runtime.simd.elementary import clip, log
 
-_LEAST, _MOST = np.float32(1e-16), np.float32(np.inf)
+_LEAST = np.float32(1e-16)
+_MOST = np.float32(np.inf)
 
 
 @helper
@@ -38,7 +39,9 @@ def _differs(chosen: float, label: float, option: float) -> float:
 @task
 def _sum_surprises(state: Terms, item: int, worker: int) -> None:
     start, count, _ = block_of(state, item)
-    predictions, labels, of_label = state.predictions, state.labels[0, start:], state.scratch[worker, 0]
+    predictions = state.predictions
+    labels = state.labels[0, start:]
+    of_label = state.scratch[worker, 0]
     for row in range(count):
         of_label[unsigned(row)] = predictions[unsigned(np.int32(labels[unsigned(row)])), unsigned(start + row)]
     state.sums[item] = 0
@@ -48,14 +51,17 @@ def _sum_surprises(state: Terms, item: int, worker: int) -> None:
 @task
 def _sum_wrong_classes(state: Terms, item: int, worker: int) -> None:
     start, count, _ = block_of(state, item)
-    tops, chosen = state.scratch[worker, 0], state.scratch[worker, 1]
+    tops = state.scratch[worker, 0]
+    chosen = state.scratch[worker, 1]
     for row in range(count):
         tops[unsigned(row)], chosen[unsigned(row)] = -np.inf, -1
     for output in range(len(state.predictions)):
         line = state.predictions[output, start:]
         for row in range(count):
             i = unsigned(row)
-            value, top, best = line[i], tops[i], chosen[i]
+            value = line[i]
+            top = tops[i]
+            best = chosen[i]
             tops[i], chosen[i] = (max(top, value)), (np.float32(output) if value > top else best)
     state.sums[item] = 0
     add_terms(_differs, chosen, state.labels[0, start:], 0.0, 0.0, state, item)

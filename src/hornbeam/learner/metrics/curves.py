@@ -26,14 +26,17 @@ def _scan_task(segment: Callable[[float, float, float, float], float]) -> Task:
         for earlier in range(bucket):
             positives += state.masses[output, earlier, 0]
             negatives += state.masses[output, earlier, 1]
-        positives_before, negatives_before = positives, negatives
+        positives_before = positives
+        negatives_before = negatives
         for row in range(len(keys)):
             key = keys[unsigned(row)]
             if (key ^ keys[unsigned(max(row - 1, 0))]) >> 32:
                 area += segment(positives_before, negatives_before, positives, negatives)
-                positives_before, negatives_before = positives, negatives
+                positives_before = positives
+                negatives_before = negatives
             positive, negative = masses_of(key)
-            positives, negatives = positives + positive, negatives + negative
+            positives = positives + positive
+            negatives = negatives + negative
         state.areas[output, bucket] = area + segment(positives_before, negatives_before, positives, negatives)
 
     return Task(scan, segment.__name__)
@@ -49,7 +52,8 @@ def precision_integral(positives_before: float, negatives_before: float, positiv
     """The integral of precision over the positives, with the negatives growing in proportion."""
     if positives == positives_before:
         return 0.0
-    before, gained = positives_before + negatives_before, positives - positives_before
+    before = positives_before + negatives_before
+    gained = positives - positives_before
     step = gained + (negatives - negatives_before)
     share = gained / step
     growth = np.float64(log1p(np.float32(step / before))) if before > 0 else 0.0
@@ -103,14 +107,16 @@ class _Area(Metric):
 
 
 class RocArea(_Area):
-    scan, scan_points = _scan_task(_trapezoid), points_task(_trapezoid)
+    scan = _scan_task(_trapezoid)
+    scan_points = points_task(_trapezoid)
 
     def whole(self, positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> NDArray[np.float64]:
         return positives * negatives
 
 
 class PrecisionRecallArea(_Area):
-    scan, scan_points = _scan_task(precision_integral), points_task(precision_integral)
+    scan = _scan_task(precision_integral)
+    scan_points = points_task(precision_integral)
 
     def whole(self, positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> NDArray[np.float64]:
         return positives

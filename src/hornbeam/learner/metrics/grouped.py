@@ -65,9 +65,12 @@ def _precisions_at_hits(state: _Sums, start: int, stop: int) -> float:
 
 @helper
 def _precision_area(state: _Sums, start: int, stop: int) -> float:
-    area, positives, rank = 0.0, 0.0, start
+    area = 0.0
+    positives = 0.0
+    rank = start
     while rank < stop:
-        end, before = end_of_ties(state.groups, rank, stop), positives
+        end = end_of_ties(state.groups, rank, stop)
+        before = positives
         for tied in range(rank, end):
             positives += state.groups.labels[start + position_at(state.groups, tied)]
         area += precision_integral(before, rank - start - before, positives, end - start - positives)
@@ -91,7 +94,8 @@ def _better_ones_counted(state: _Sums, start: int, first: int, end: int) -> int:
 def _pairs_in_order(state: _Sums, start: int, stop: int) -> float:
     """The pairs whose better row has the higher score. A tie counts half."""
     state.counts[start:stop].fill(0)
-    halves, rank = 0, start
+    halves = 0
+    rank = start
     while rank < stop:
         end = end_of_ties(state.groups, rank, stop)
         halves += _better_ones_counted(state, start, rank, end)
@@ -127,7 +131,8 @@ def _scorer(
 ) -> Scorer:
     """``empty`` is the score of a group whose best possible sum is 0."""
     shares = weights / reducer.sum(weights.sum())
-    factors, constant = shares / np.where(ideals > 0, ideals, np.inf), empty * shares[ideals <= 0].sum()
+    factors = shares / np.where(ideals > 0, ideals, np.inf)
+    constant = empty * shares[ideals <= 0].sum()
 
     def score(threads: Team) -> float:
         state.groups.rank(scores, threads)
@@ -156,7 +161,8 @@ class _OfTopRanks(Metric):
 
     def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
         state = _open(self.name, predictions, truth, int(min(self.argument or _ALL, _ALL)), self.binary)
-        ideals, empty = self.prepare(state, truth), 0.0 if self.name.endswith("-") else 1.0
+        ideals = self.prepare(state, truth)
+        empty = 0.0 if self.name.endswith("-") else 1.0
         return _scorer(self.work, state, predictions[0], ideals, state.groups.weights, empty, truth.reducer)
 
 

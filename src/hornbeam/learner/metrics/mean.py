@@ -35,7 +35,8 @@ class Terms(Rows):
 def add_terms(term: Any, values: Any, labels: Any, offset: float, option: float, state: Terms, item: int) -> None:
     """Add a block's ``term(value, label, option)`` to its sum. Both arrays begin at its first row."""
     _, count, weights = block_of(state, item)
-    lanes, total = state.lanes[item], 0.0
+    lanes = state.lanes[item]
+    total = 0.0
     for lane in range(_LANES):
         lanes[unsigned(lane)] = 0
     for first in range(0, count, _LANES):
@@ -55,7 +56,8 @@ def mean_task(term: Callable[[float, float, float], float]) -> Task:
         start, _, _ = block_of(state, item)
         state.sums[item] = 0
         for output in range(len(state.predictions)):
-            predictions, labels = state.predictions[output, start:], state.labels[output, start:]
+            predictions = state.predictions[output, start:]
+            labels = state.labels[output, start:]
             add_terms(term, predictions, labels, state.offset[output], state.options[output], state, item)
 
     return Task(sum_terms, term.__name__)
@@ -83,13 +85,12 @@ class Mean(Metric):
         n_outputs, n_rows = predictions.shape
         self.check(truth.whole_labels(), n_outputs)
         terms = Terms(self.work, n_rows, truth.weights)
-        terms.predictions, terms.labels, terms.options = (
-            predictions,
-            truth.labels,
-            np.full(n_outputs, self.option, float),
-        )
+        terms.predictions = predictions
+        terms.labels = truth.labels
+        terms.options = np.full(n_outputs, self.option, float)
         terms.offset = np.zeros(n_outputs) if truth.offset is None else truth.offset
-        terms.lanes, terms.sums = np.empty((terms.n_blocks, _LANES)), np.empty(terms.n_blocks)
+        terms.lanes = np.empty((terms.n_blocks, _LANES))
+        terms.sums = np.empty(terms.n_blocks)
         n_terms = min(len(truth.labels), n_outputs)
         total = truth.reducer.sum
         mass = n_terms * total(n_rows if truth.weights is None else truth.weights.sum(dtype=np.float64))

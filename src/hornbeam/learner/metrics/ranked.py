@@ -41,11 +41,13 @@ class Ranked(Struct):
         super().__init__(predictions=predictions, signed_weights=signed_weights)
         n_outputs, n_rows = predictions.shape
         n_buckets = min(1 << (max(n_rows // _BUCKET_ROWS, 1).bit_length() - 1), _MOST_BUCKETS)
-        self.keys, self.areas = np.empty((n_outputs, 2, n_rows), np.int64), np.empty((n_outputs, n_buckets))
+        self.keys = np.empty((n_outputs, 2, n_rows), np.int64)
+        self.areas = np.empty((n_outputs, n_buckets))
         self.bounds = np.full((n_outputs, _MOST_BUCKETS), np.iinfo(np.int64).max)
         self.counts = np.empty((n_outputs, n_buckets, _MOST_BUCKETS), np.int64)
         self.starts = np.full((n_outputs, n_buckets + 1), n_rows) * (np.arange(n_buckets + 1) > 0)
-        self.masses, self.places = np.zeros((n_outputs, n_buckets, 2)), np.empty((0, 3, _N_DIGITS), np.uint32)
+        self.masses = np.zeros((n_outputs, n_buckets, 2))
+        self.places = np.empty((0, 3, _N_DIGITS), np.uint32)
 
     def sort(self, threads: Team) -> None:
         if len(self.places) < threads.size:
@@ -67,7 +69,8 @@ def _high_half(prediction: np.float32) -> int:
 
 @helper
 def _pack(state: Ranked, output: int, line: int, start: int, stop: int) -> None:
-    predictions, weights = state.predictions[output, start:], state.signed_weights[output, start:]
+    predictions = state.predictions[output, start:]
+    weights = state.signed_weights[output, start:]
     keys = state.keys[output, line, start:]
     for row in range(stop - start):
         i = unsigned(row)
@@ -78,7 +81,8 @@ def _pack(state: Ranked, output: int, line: int, start: int, stop: int) -> None:
 def masses_of(key: int) -> tuple[float, float]:
     """A row's weight as a positive and as a negative. By masks, since a branch on the label would be guessed wrong."""
     bits = np.int32(key)
-    positive, negative = np.int32(bits & ~(bits >> 31)), np.int32(bits & (bits >> 31))
+    positive = np.int32(bits & ~(bits >> 31))
+    negative = np.int32(bits & (bits >> 31))
     return np.float64(reinterpret(positive, np.float32)), -np.float64(reinterpret(negative, np.float32))
 
 
@@ -87,15 +91,18 @@ def _weigh(keys: NDArray[np.int64]) -> tuple[float, float]:
     positives = negatives = 0.0
     for row in range(len(keys)):
         positive, negative = masses_of(keys[unsigned(row)])
-        positives, negatives = positives + positive, negatives + negative
+        positives = positives + positive
+        negatives = negatives + negative
     return positives, negatives
 
 
 @task
 def _place_bounds(state: Ranked, output: int, worker: int) -> None:
     """Sorts a sample in the output's unused keys. Its lowest bits keep the entries distinct."""
-    predictions, n_buckets = state.predictions[output], state.areas.shape[1]
-    sample, step = state.keys[output, 0, : n_buckets * _SAMPLES], len(predictions) // (n_buckets * _SAMPLES)
+    predictions = state.predictions[output]
+    n_buckets = state.areas.shape[1]
+    sample = state.keys[output, 0, : n_buckets * _SAMPLES]
+    step = len(predictions) // (n_buckets * _SAMPLES)
     for i in range(len(sample)):
         sample[i] = (_high_half(predictions[i * step]) << 16) + i
     sort_parts(sample, 0, len(sample), len(sample), state.keys[output, 1, :SORT_SCRATCH])
@@ -106,7 +113,8 @@ def _place_bounds(state: Ranked, output: int, worker: int) -> None:
 @helper
 def _part_of(state: Ranked, item: int) -> tuple[int, int, int, int]:
     """The output, the part, and its range of rows."""
-    n_parts, n_rows = state.areas.shape[1], state.keys.shape[2]
+    n_parts = state.areas.shape[1]
+    n_rows = state.keys.shape[2]
     part = item % n_parts
     return item // n_parts, part, n_rows * part // n_parts, n_rows * (part + 1) // n_parts
 
@@ -115,9 +123,11 @@ def _part_of(state: Ranked, item: int) -> tuple[int, int, int, int]:
 def _count_part(state: Ranked, item: int, worker: int) -> None:
     output, part, start, stop = _part_of(state, item)
     _pack(state, output, 1, start, stop)
-    keys, n_before = state.keys[output, 1, start:stop], 0
+    keys = state.keys[output, 1, start:stop]
+    n_before = 0
     for bucket in range(state.areas.shape[1]):
-        bound, n_below = state.bounds[output, bucket], 0
+        bound = state.bounds[output, bucket]
+        n_below = 0
         for row in range(len(keys)):
             n_below += ((keys[unsigned(row)] >> 32) & 0xFFFFFFFF) < bound
         state.counts[output, part, bucket], n_before = n_below - n_before, n_below
@@ -126,7 +136,9 @@ def _count_part(state: Ranked, item: int, worker: int) -> None:
 @task
 def _deal_part(state: Ranked, item: int, worker: int) -> None:
     output, part, start, stop = _part_of(state, item)
-    source, target, bounds = state.keys[output, 1, start:stop], state.keys[output, 0], state.bounds[output]
+    source = state.keys[output, 1, start:stop]
+    target = state.keys[output, 0]
+    bounds = state.bounds[output]
     next_place = state.places[worker, 0]
     for bucket in range(state.areas.shape[1]):
         next_place[bucket] = state.starts[output, bucket]
@@ -148,7 +160,9 @@ def _digit(key: int, number: int) -> Any:
 def _sort_bucket(state: Ranked, item: int, worker: int) -> None:
     """From line 0 into line 1, lowest digit first. It also weighs the bucket, for the scans of later ones."""
     output, bucket, _, _ = _part_of(state, item)
-    start, stop, places = state.starts[output, bucket], state.starts[output, bucket + 1], state.places[worker]
+    start = state.starts[output, bucket]
+    stop = state.starts[output, bucket + 1]
+    places = state.places[worker]
     if state.areas.shape[1] == 1:
         _pack(state, output, 0, start, stop)
     if bucket < state.areas.shape[1] - 1:
@@ -159,7 +173,9 @@ def _sort_bucket(state: Ranked, item: int, worker: int) -> None:
         for number in range(3):
             places[number, _digit(key, number)] += 1
     for number in range(3):
-        next_place, target, total = places[number], state.keys[output, 1 - number % 2], start
+        next_place = places[number]
+        target = state.keys[output, 1 - number % 2]
+        total = start
         for digit in range(_N_DIGITS):
             next_place[digit], total = total, total + next_place[digit]
         for key in state.keys[output, number % 2, start:stop]:

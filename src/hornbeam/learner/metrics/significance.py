@@ -29,7 +29,8 @@ class MedianSignificance(Metric):
         if len(predictions) != 1:
             raise ValueError(f"{self.name} needs a model with one output, not {len(predictions)}")
         refuse_labels(self.name, truth.labels, (truth.labels != 0) & (truth.labels != 1), "that are 0 or 1")
-        n_rows, weights = predictions.size, 1 if truth.weights is None else truth.weights
+        n_rows = predictions.size
+        weights = 1 if truth.weights is None else truth.weights
         masses = np.array([truth.labels[0] * weights, (1 - truth.labels[0]) * weights], np.float64)
         n_selected = int(self._share * np.float32(n_rows)) or n_rows
 

@@ -18,7 +18,8 @@ from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, log
 
 _MOST_SURPRISE = np.float32(-math.log(1e-12))  # XGBoost's bound
-_LEAST_TIME, _MOST_TIME = np.finfo(np.float32).tiny, np.finfo(np.float32).max
+_LEAST_TIME = np.finfo(np.float32).tiny
+_MOST_TIME = np.finfo(np.float32).max
 
 
 @helper
@@ -57,12 +58,17 @@ def _itself(value: float, label: float, option: float) -> float:
 def _likelihood_task(likelihood: Likelihood) -> Task:
     def sum_surprises(state: Terms, item: int, worker: int) -> None:
         start, count, _ = block_of(state, item)
-        times, lowers, uppers = state.predictions[0, start:], state.labels[0, start:], state.labels[1, start:]
-        terms, scale = state.scratch[worker, 0], np.float32(state.options[0])
+        times = state.predictions[0, start:]
+        lowers = state.labels[0, start:]
+        uppers = state.labels[1, start:]
+        terms = state.scratch[worker, 0]
+        scale = np.float32(state.options[0])
         log_scale = log(scale)
         for row in range(count):
             i = unsigned(row)
-            margin, lower, upper = log(clip(times[i], _LEAST_TIME, _MOST_TIME)), lowers[i], uppers[i]
+            margin = log(clip(times[i], _LEAST_TIME, _MOST_TIME))
+            lower = lowers[i]
+            upper = uppers[i]
             surprise = min(likelihood((lower - margin) / scale, (upper - margin) / scale)[0], _MOST_SURPRISE)
             terms[i] = surprise + (lower + log_scale if lower == upper else ZERO)  # to a density of the time itself
         state.sums[item] = 0
@@ -74,7 +80,9 @@ def _likelihood_task(likelihood: Likelihood) -> Task:
 @task
 def _sum_hits(state: Terms, item: int, worker: int) -> None:
     start, count, _ = block_of(state, item)
-    times, lowers, uppers = state.predictions[0, start:], state.labels[0, start:], state.labels[1, start:]
+    times = state.predictions[0, start:]
+    lowers = state.labels[0, start:]
+    uppers = state.labels[1, start:]
     terms = state.scratch[worker, 0]
     for row in range(count):
         i = unsigned(row)

@@ -23,8 +23,12 @@ _BLURRED = 2**-18  # a spread of the log times that leaves float32 only about 30
 def _gradient_task(likelihood: Likelihood) -> Task:
     def differentiate(state: Gradients, item: int, worker: int) -> None:
         start, count, weights = block_of(state, item)
-        margins, lowers, uppers = state.margins[0, start:], state.labels[0, start:], state.labels[1, start:]
-        gradients, hessians, inverse = state.gradients[0, start:], state.hessians[0, start:], ONE / state.options[0]
+        margins = state.margins[0, start:]
+        lowers = state.labels[0, start:]
+        uppers = state.labels[1, start:]
+        gradients = state.gradients[0, start:]
+        hessians = state.hessians[0, start:]
+        inverse = ONE / state.options[0]
         for row in range(count):
             i = unsigned(row)
             _, slope, curvature = likelihood((lowers[i] - margins[i]) * inverse, (uppers[i] - margins[i]) * inverse)

@@ -94,12 +94,12 @@ class Gradients(Rows):
 
     def __init__(self, objective: "Objective", margins: Floats, labels: Floats, weights: Floats | None) -> None:
         super().__init__(objective.gradient_task, margins.shape[1], weights)
-        self.margins, self.labels = margins, labels
-        self.options, self.scales = (
-            np.full(len(margins), objective.option, np.float32),
-            np.ones(len(margins), np.float32),
-        )
-        self.gradients, self.hessians = np.empty_like(margins), np.empty_like(margins)
+        self.margins = margins
+        self.labels = labels
+        self.options = np.full(len(margins), objective.option, np.float32)
+        self.scales = np.ones(len(margins), np.float32)
+        self.gradients = np.empty_like(margins)
+        self.hessians = np.empty_like(margins)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
         """A round may be computed more than once, and must then give the same."""
@@ -121,7 +121,8 @@ class Link(Rows):
 
     def __init__(self, work: Task, margins: Floats) -> None:
         super().__init__(work, margins.shape[1])
-        self.margins, self.outputs = margins, np.empty_like(margins)
+        self.margins = margins
+        self.outputs = np.empty_like(margins)
 
 
 class Objective:

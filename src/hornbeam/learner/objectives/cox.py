@@ -49,7 +49,8 @@ class RiskSets(Struct):
         self.n_events = np.append(0.0, n_events[n_events > 0])
         n_times = len(self.n_events)
         self.parts = np.empty((min(max(len(labels) // (_ROWS_PER_TIME * n_times + 4096), 1), _MOST_PARTS), n_times))
-        self.totals, self.shares = np.empty(n_times), np.zeros((n_times, 2))
+        self.totals = np.empty(n_times)
+        self.shares = np.zeros((n_times, 2))
 
     def run(self, threads: Team) -> None:
         """Fill ``totals`` and ``shares`` from the hazards as they are."""
@@ -59,7 +60,10 @@ class RiskSets(Struct):
 
 @task
 def _sum_by_time(sets: RiskSets, part: int, worker: int) -> None:
-    hazards, last_time, sums, n_parts = sets.hazards, sets.last_time, sets.parts[part], len(sets.parts)
+    hazards = sets.hazards
+    last_time = sets.last_time
+    sums = sets.parts[part]
+    n_parts = len(sets.parts)
     sums.fill(0)
     for row in range(len(hazards) * part // n_parts, len(hazards) * (part + 1) // n_parts):
         sums[last_time[unsigned(row)]] += hazards[unsigned(row)]
@@ -67,7 +71,10 @@ def _sum_by_time(sets: RiskSets, part: int, worker: int) -> None:
 
 @task
 def _accumulate(sets: RiskSets, item: int, worker: int) -> None:
-    parts, totals, n_events, shares = sets.parts, sets.totals, sets.n_events, sets.shares
+    parts = sets.parts
+    totals = sets.totals
+    n_events = sets.n_events
+    shares = sets.shares
     total = first = second = 0.0
     for time in range(len(totals) - 1, -1, -1):
         for part in range(len(parts)):
@@ -76,7 +83,8 @@ def _accumulate(sets: RiskSets, item: int, worker: int) -> None:
     for time in range(1, len(totals)):
         i = unsigned(time)
         inverse = 1 / totals[i]
-        first, second = first + n_events[i] * inverse, second + n_events[i] * inverse * inverse
+        first = first + n_events[i] * inverse
+        second = second + n_events[i] * inverse * inverse
         shares[i, 0], shares[i, 1] = first, second
 
 
@@ -108,8 +116,12 @@ class _CoxGradients(Gradients):
 @task
 def _differentiate(state: _CoxGradients, item: int, worker: int) -> None:
     start, count, weights = block_of(state, item)
-    hazards, last_time, shares = state.sets.hazards[start:], state.sets.last_time[start:], state.sets.shares
-    labels, gradients, hessians = state.labels[0, start:], state.gradients[0, start:], state.hessians[0, start:]
+    hazards = state.sets.hazards[start:]
+    last_time = state.sets.last_time[start:]
+    shares = state.sets.shares
+    labels = state.labels[0, start:]
+    gradients = state.gradients[0, start:]
+    hessians = state.hessians[0, start:]
     margins = state.margins[0, start:]
     for row in range(count):
         i = unsigned(row)

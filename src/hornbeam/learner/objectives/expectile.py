@@ -27,11 +27,14 @@ _LEAST_SPREAD = 1e-5  # of the labels, for several levels
 
 @helper
 def _stack(margins: Floats, expectiles: Floats, start: int, count: int) -> None:
-    lowest, first = margins[0, start:], expectiles[0, start:]
+    lowest = margins[0, start:]
+    first = expectiles[0, start:]
     for row in range(count):
         first[unsigned(row)] = lowest[unsigned(row)]
     for output in range(1, len(margins)):
-        gaps, below, line = margins[output, start:], expectiles[output - 1, start:], expectiles[output, start:]
+        gaps = margins[output, start:]
+        below = expectiles[output - 1, start:]
+        line = expectiles[output, start:]
         for row in range(count):
             i = unsigned(row)
             line[i] = below[i] + _LEAST_GAP + softplus(gaps[i])
@@ -51,13 +54,17 @@ def _differentiate(state: Gradients, item: int, worker: int) -> None:
     every level. Nor does the gradient shrink with the softplus's slope, or a closed gap could never reopen.
     """
     start, count, weights = block_of(state, item)
-    labels, below = state.labels[0, start:], state.scratch[worker, 0]
+    labels = state.labels[0, start:]
+    below = state.scratch[worker, 0]
     _stack(state.margins, state.gradients, start, count)
     for row in range(count):
         below[unsigned(row)] = 0
     for output in range(len(state.margins)):
-        margins, level, scale = state.margins[output, start:], state.options[output], state.scales[output]
-        gradients, hessians = state.gradients[output, start:], state.hessians[output, start:]
+        margins = state.margins[output, start:]
+        level = state.options[output]
+        scale = state.scales[output]
+        gradients = state.gradients[output, start:]
+        hessians = state.hessians[output, start:]
         for row in range(count):
             i = unsigned(row)
             residual = gradients[i] - labels[i]
@@ -116,7 +123,8 @@ class ExpectileError(AtLevels):
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """One Newton step from the mean, as in XGBoost."""
-        mean, levels = weighted_mean(labels[:1], weights, self.reducer), np.array(self.levels)
+        mean = weighted_mean(labels[:1], weights, self.reducer)
+        levels = np.array(self.levels)
         residuals = labels[:1] - mean
         above = weighted_mean(residuals > 0, weights, self.reducer)
         excess = weighted_mean(np.maximum(residuals, 0), weights, self.reducer)

@@ -141,9 +141,12 @@ def _find_cells(search: LineSearch, start: int, count: int, cells: _Unsigned, pl
 
     Rows of nodes outside the pass go to one more histogram, after the others, which nothing reads.
     """
-    residuals, leaves = search.residuals[search.output, start:], search.leaves[start:]
+    residuals = search.residuals[search.output, start:]
+    leaves = search.leaves[start:]
     least_bits = np.int32(search.losses[search.output].first_bucket << PLACE_BITS)
-    first_node, n_nodes, node_size = search.first_node, np.uint32(search.n_nodes), search.node_size
+    first_node = search.first_node
+    n_nodes = np.uint32(search.n_nodes)
+    node_size = search.node_size
     for row in range(count):
         i = unsigned(row)
         bits = max(np.int32(bits_of_size(residuals[i]) - least_bits), np.int32(0))
@@ -154,8 +157,11 @@ def _find_cells(search: LineSearch, start: int, count: int, cells: _Unsigned, pl
 
 @task
 def _fill_histograms(search: LineSearch, part: int, worker: int) -> None:
-    histograms, cells, places = search.histograms[part], search.cells[worker], search.places[worker]
-    masses_of_cells, places_of_cells = histograms, histograms[1:]
+    histograms = search.histograms[part]
+    cells = search.cells[worker]
+    places = search.places[worker]
+    masses_of_cells = histograms
+    places_of_cells = histograms[1:]
     n_blocks = -(-search.n_rows // search.block_rows)
     for block in range(part * n_blocks // search.n_parts, (part + 1) * n_blocks // search.n_parts):
         start, count, _ = block_of(search, block)
@@ -163,7 +169,9 @@ def _fill_histograms(search: LineSearch, part: int, worker: int) -> None:
         _find_cells(search, start, count, cells, places)
         for row in range(count):
             i = unsigned(row)
-            cell, mass, place = cells[i], masses[i], places[i]
+            cell = cells[i]
+            mass = masses[i]
+            place = places[i]
             masses_of_cells[cell] += mass
             places_of_cells[cell] += mass * place
     unread = search.n_nodes * search.node_size
@@ -187,7 +195,8 @@ def _take_cells(search: LineSearch, node: int, filled: _Unsigned, means: _Means,
     for cell in range(len(histogram) // 2):  # with no branch to mispredict
         filled[unsigned(count)] = cell
         count += histogram[unsigned(2 * cell)] != 0
-    first_bucket, weight_unit = search.losses[search.output].first_bucket, 1 / search.weight_scale
+    first_bucket = search.losses[search.output].first_bucket
+    weight_unit = 1 / search.weight_scale
     for i in range(count):
         cell = signed(filled[unsigned(i)])
         mass = np.float64(histogram[unsigned(2 * cell)])
@@ -202,7 +211,9 @@ def _take_cells(search: LineSearch, node: int, filled: _Unsigned, means: _Means,
 @summing_helper
 def _slope_at(step: np.float32, loss: Any, means: _Means, masses: _Masses) -> float:
     """The derivative of a leaf's loss after a step, in units."""
-    width, level, total = loss.width, loss.level, 0.0
+    width = loss.width
+    level = loss.level
+    total = 0.0
     for i in range(len(means)):
         total += masses[unsigned(i)] * row_slope(step - means[unsigned(i)], width, level)
     return total
@@ -237,7 +248,8 @@ def _bisect(sign: np.float32, guess: int, least_fall: float, loss: Any, means: _
     """
     low = signed(loss.first_bucket) << PLACE_BITS
     high = ((bits_of_size(means[-1]) >> PLACE_BITS) + 1) << PLACE_BITS
-    guess, reach = max(guess, low), _STEP_TOLERANCE // 2
+    guess = max(guess, low)
+    reach = _STEP_TOLERANCE // 2
     while high - low > _STEP_TOLERANCE:
         trial = min(max((low + high) >> 1, guess - reach), guess + reach)
         falls = -sign * _slope_at(sign * size_of_bits(trial), loss, means, masses) > least_fall
@@ -251,7 +263,8 @@ def _bisect(sign: np.float32, guess: int, least_fall: float, loss: Any, means: _
 def _best_step(search: LineSearch, means: _Means, masses: _Masses) -> float:
     """As for a Newton step, alpha is taken off the slope, and lambda shrinks the step by total / (total + lambda)."""
     loss = search.losses[search.output]
-    slope, least_fall = _slope_at(ZERO, loss, means, masses), search.reg_alpha / loss.unit
+    slope = _slope_at(ZERO, loss, means, masses)
+    least_fall = search.reg_alpha / loss.unit
     held = _pull_of_ties(slope, loss.level, means, masses) if search.keeps_ties else 0.0
     if abs(slope) <= least_fall + held:
         return 0.0
@@ -269,7 +282,8 @@ def _best_step(search: LineSearch, means: _Means, masses: _Masses) -> float:
 
 @task
 def _find_steps(search: LineSearch, item: int, worker: int) -> None:
-    means, masses = search.means[worker], search.masses[worker]
+    means = search.means[worker]
+    masses = search.masses[worker]
     start = search.first_node + item * _NODES_AN_ITEM
     for node in range(start, min(start + _NODES_AN_ITEM, search.first_node + search.n_nodes)):
         count = _take_cells(search, node, search.cells[worker], means, masses) if search.nodes[node].left == LEAF else 0

@@ -27,7 +27,8 @@ from hornbeam.runtime.jit.decorators import Task, helper
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import ONE, TWO, clip, exp
 
-_THREE, _THIRD = np.float32(3), np.float32(1 / 3)
+_THREE = np.float32(3)
+_THIRD = np.float32(1 / 3)
 _SATURATED = np.float32(80)
 _LARGEST, _LEAST_MEAN = 1e34, 1e-34  # just inside exp(±_SATURATED)
 _LEAST_HESSIAN = 0.25  # of a usual row with a label above zero
@@ -44,7 +45,8 @@ def _finite_exp(margin: np.float32) -> np.float32:
 @helper
 def _tweedie(margin: np.float32, label: np.float32, power: np.float32, scale: np.float32) -> Pair:
     margin = clip(margin, -_SATURATED, _SATURATED)
-    observed, expected = label * exp((ONE - power) * margin) * scale, exp((TWO - power) * margin) * scale
+    observed = label * exp((ONE - power) * margin) * scale
+    expected = exp((TWO - power) * margin) * scale
     return expected - observed, (power * observed + (_THREE - power) * expected) * _THIRD
 
 
@@ -151,7 +153,8 @@ class _Deviance(LogOfAmount):
 
     def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
         """Labels in a tiny unit give hessians that ``min_child_weight`` would never let split. Counts never do."""
-        labels, weights = targets.labels, targets.weights
+        labels = targets.labels
+        weights = targets.weights
         sums, counts = self.reducer.total([labels.sum(axis=1, dtype=np.float64), np.count_nonzero(labels, axis=1)])
         weight = 1 if weights is None else max(1, weighted_mean(weights[None], None, self.reducer).item())
         hessians = (sums / np.maximum(counts, 1)) ** (2 - gradients.options) * weight

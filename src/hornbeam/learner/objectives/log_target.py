@@ -71,7 +71,8 @@ class LogTarget(LogOfAmount):
             )
         super().__init__(loss.settings)
         self.name, self.default_metric = loss.name, loss.default_metric  # type: ignore[misc]
-        self._loss, self.log_shift = loss, shift
+        self._loss = loss
+        self.log_shift = shift
         self._aims_at_mean = isinstance(loss, SquaredError) and metric.partition("@")[0] in _SCORE_THE_MEAN
 
     def across(self, reducer: Reducer) -> Self:

@@ -35,7 +35,8 @@ def _normal_point(x: np.float32) -> Triple:
 
 @helper
 def _normal_tail(x: np.float32) -> Pair:
-    t, c = ONE / (ONE + HALF * HALF * abs(x)), _MILLS
+    t = ONE / (ONE + HALF * HALF * abs(x))
+    c = _MILLS
     high = c[5] + t * (c[6] + t * (c[7] + t * (c[8] + t * c[9])))
     ratio = t * (c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * high)))))
     surprise = _normal_point(x)[0]
@@ -79,17 +80,21 @@ def _likelihood(
     point: Callable[[np.float32], Triple], tail: Callable[[np.float32], Pair], least: float, most: float
 ) -> Likelihood:
     """Beyond ``least`` and ``most`` a distribution counts as flat. It is symmetric if they are."""
-    low, high, symmetric = np.float32(least), np.float32(most), least == -most
+    low = np.float32(least)
+    high = np.float32(most)
+    symmetric = least == -most
 
     def likelihood(lower: np.float32, upper: np.float32) -> Triple:
         width = upper - lower
         side = -ONE if symmetric & (upper < -lower) else ONE
         a = clip(lower if side > ZERO else -upper, low - TWO, high)
         b = clip(upper if side > ZERO else -lower, low, high + TWO)
-        (log_a, hazard_a), (log_b, hazard_b) = tail(a), tail(b)
+        (log_a, hazard_a) = tail(a)
+        (log_b, hazard_b) = tail(b)
         beyond = exp(max(log_b - log_a, _NEGLIGIBLE))
         within = max(_complement(log_b - log_a, beyond), np.float32(1e-37))
-        at_a, at_b = hazard_a / within, hazard_b * beyond / within
+        at_a = hazard_a / within
+        at_b = hazard_b * beyond / within
         slope = at_a - at_b
         curvature = slope * slope + point(b)[1] * at_b - point(a)[1] * at_a
         surprise, point_slope, point_curvature = point(clip(HALF * (lower + upper), low, high))

@@ -58,7 +58,8 @@ def values_at_masses(
         values = np.where(keys >= sign, keys ^ sign, ~keys).view(ordered.dtype)
         return np.where(np.isnan(values) & (keys < sign), -np.inf, values)
 
-    keys, bit = np.zeros(len(wanted), kind), sign
+    keys = np.zeros(len(wanted), kind)
+    bit = sign
     while bit:
         masses = reducer.total(below[ordered.searchsorted(value_of(keys | (bit - kind(1))), "right")])
         keys[masses < wanted] |= bit

@@ -54,7 +54,8 @@ def supported_step(
     ``means`` and ``masses`` are a leaf's cells, ascending in size, and ``total`` is their weight. ``strictness`` is a
     factor on the support that is needed.
     """
-    support, cell = 0.0, len(means) - 1
+    support = 0.0
+    cell = len(means) - 1
     is_near = size_of_bits(bits) <= _NEAR * np.float64(loss.unit)
     for bucket in range(bits >> PLACE_BITS, loss.first_bucket, -1):
         while cell >= 0 and bits_of_size(means[cell]) >> PLACE_BITS >= bucket:

@@ -63,19 +63,28 @@ class Pairs(Gradients):
 
 @helper
 def _fill_table(state: Pairs, group: int, table: _Table, ranks: NDArray[np.int64]) -> None:
-    groups, scale, hits, reciprocals = state.groups, state.inverse_ideals[group], ZERO, ZERO
-    start, margins = groups.starts[group], state.margins[0]
+    groups = state.groups
+    scale = state.inverse_ideals[group]
+    hits = ZERO
+    reciprocals = ZERO
+    start = groups.starts[group]
+    margins = state.margins[0]
     for rank in range(groups.starts[group + 1] - start):
-        i, position = unsigned(rank), position_at(groups, start + rank)
+        i = unsigned(rank)
+        position = position_at(groups, start + rank)
         place = unsigned(start + position)
-        gain, upper, lower = state.gains[place], ONE, ZERO
+        gain = state.gains[place]
+        upper = ONE
+        lower = ZERO
         if state.metric == NDCG:
-            upper, lower = state.discounts[i], -state.discounts[i]
+            upper = state.discounts[i]
+            lower = -state.discounts[i]
         elif state.metric == MAP:
             share = ONE / np.float32(rank + 1)
             upper = (hits + ONE - gain) * share - reciprocals
             lower = reciprocals - (hits + gain) * share
-            hits, reciprocals = hits + gain, reciprocals + gain * share
+            hits = hits + gain
+            reciprocals = reciprocals + gain * share
         table[_MARGIN, i], table[_GAIN, i] = margins[unsigned(groups.rows[place])], gain
         table[_UPPER, i], table[_LOWER, i], ranks[unsigned(position)] = upper * scale, lower * scale, rank
 
@@ -95,13 +104,22 @@ def _push_many(table: _Table, sums: _Sums, source: int, count: int, is_flat: boo
 
     So each pair is worked out twice. In return no sum runs across lanes, which would depend on the processor.
     """
-    margins, gains, uppers, lowers = table[_MARGIN], table[_GAIN], table[_UPPER], table[_LOWER]
+    margins = table[_MARGIN]
+    gains = table[_GAIN]
+    uppers = table[_UPPER]
+    lowers = table[_LOWER]
     gradients, hessians, pushes = sums
-    margin, gain, upper, lower = margins[source], gains[source], uppers[source], lowers[source]
+    margin = margins[source]
+    gain = gains[source]
+    upper = uppers[source]
+    lower = lowers[source]
     for rank in range(count):
         i = unsigned(rank)
-        spread, if_above, if_below = gains[i] - gain, uppers[i] + lower, upper + lowers[i]
-        sign, change = ONE if spread > ZERO else -ONE, if_above if rank < source else if_below
+        spread = gains[i] - gain
+        if_above = uppers[i] + lower
+        if_below = upper + lowers[i]
+        sign = ONE if spread > ZERO else -ONE
+        change = if_above if rank < source else if_below
         push, hessian, _ = _push(sign * (margins[i] - margin), spread, change, is_flat, by_distance)
         gradients[i] -= sign * push
         hessians[i] += hessian
@@ -131,21 +149,28 @@ def _push_top(state: Pairs, size: int, table: _Table, sums: _Sums, by_distance: 
 @helper
 def _push_pair(state: Pairs, start: int, pair: Any, table: _Table, sums: _Sums, by_distance: bool, done: Any) -> None:
     """Add a pair of ranks' pushes, corrected for the bias of their positions, less the share already ``done``."""
-    first, second = min(pair[0], pair[1]), max(pair[0], pair[1])
+    first = min(pair[0], pair[1])
+    second = max(pair[0], pair[1])
     better = first + (second - first) * (table[_GAIN, first] < table[_GAIN, second])  # a branch would be guessed wrong
     worse = first + second - better
-    lead, spread = table[_MARGIN, better] - table[_MARGIN, worse], table[_GAIN, better] - table[_GAIN, worse]
-    change, share = table[_UPPER, first] + table[_LOWER, second], ONE
+    lead = table[_MARGIN, better] - table[_MARGIN, worse]
+    spread = table[_GAIN, better] - table[_GAIN, worse]
+    change = table[_UPPER, first] + table[_LOWER, second]
+    share = ONE
     push, hessian, weight = _push(lead, spread, change, state.metric == PAIRWISE, by_distance)
     if state.inverse_biases.size:
-        high, low = position_at(state.groups, start + better), position_at(state.groups, start + worse)
+        high = position_at(state.groups, start + better)
+        low = position_at(state.groups, start + worse)
         if max(high, low) < state.inverse_biases.shape[1]:
-            of_high, of_low = state.inverse_biases[0, high], state.inverse_biases[1, low]
+            of_high = state.inverse_biases[0, high]
+            of_low = state.inverse_biases[1, low]
             loss = (max(lead, ZERO) + log1p(exp(-abs(lead)))) * weight
             state.position_losses[0, start + high] += loss * of_low
             state.position_losses[1, start + low] += loss * of_high
             share = of_high * of_low if of_high > ZERO and of_low > ZERO else ONE
-    (gradients, hessians, pushes), push, hessian = sums, push * (share - done), hessian * (share - done)
+    (gradients, hessians, pushes) = sums
+    push = push * (share - done)
+    hessian = hessian * (share - done)
     gradients[better] -= push
     gradients[worse] += push
     hessians[better] += hessian
@@ -158,7 +183,9 @@ def _push_drawn(state: Pairs, start: int, size: int, table: _Table, sums: _Sums,
     """Pair each row with partners drawn from those that have another label."""
     for position in range(size):
         place = unsigned(start + position)
-        n_better, n_equal, draw = state.rivals[0, place], state.rivals[1, place], np.int64(state.draws[place])
+        n_better = state.rivals[0, place]
+        n_equal = state.rivals[1, place]
+        draw = np.int64(state.draws[place])
         for turn in range(state.n_pairs if n_equal < size else 0):
             if not turn % _TURNS_BETWEEN_CHECKS and atomic_load(state.stop, 0):
                 return
@@ -174,7 +201,8 @@ def _unbias(state: Pairs, start: int, size: int, table: _Table, sums: _Sums, ran
         if atomic_load(state.stop, 0):
             return
         for other in range(position):
-            first, second = ranks[position], ranks[other]
+            first = ranks[position]
+            second = ranks[other]
             if min(first, second) < state.n_pairs and table[_GAIN, first] != table[_GAIN, second]:
                 _push_pair(state, start, (first, second), table, sums, by_distance, ONE)
 
@@ -194,10 +222,13 @@ def _scale(state: Pairs, pushes: _Table) -> Any:
 
 @task
 def push_pairs(state: Pairs, item: int, worker: int) -> None:
-    groups, table, ranks = state.groups, state.tables[worker], state.ranks[worker]
+    groups = state.groups
+    table = state.tables[worker]
+    ranks = state.ranks[worker]
     sums = state.gradient_sums[worker], state.hessian_sums[worker], state.push_sums[worker]
     for group in range(groups.batches[item], groups.batches[item + 1]):
-        start, size = groups.starts[group], groups.starts[group + 1] - groups.starts[group]
+        start = groups.starts[group]
+        size = groups.starts[group + 1] - groups.starts[group]
         _fill_table(state, group, table, ranks)
         by_distance = state.normalizes_scores != 0 and table[_MARGIN, 0] != table[_MARGIN, size - 1]
         _wipe(sums, 0, size + LANES)
@@ -208,6 +239,7 @@ def push_pairs(state: Pairs, item: int, worker: int) -> None:
             _unbias(state, start, size, table, sums, ranks, by_distance)
         scale = _scale(state, sums[2][:size]) * state.group_weights[group]
         for position in range(size):
-            row, rank = unsigned(groups.rows[start + position]), unsigned(ranks[position])
+            row = unsigned(groups.rows[start + position])
+            rank = unsigned(ranks[position])
             state.gradients[0, row] = sums[0][rank] * scale
             state.hessians[0, row] = max(sums[1][rank], ZERO) * scale

@@ -18,9 +18,12 @@ def gradient_task(derivatives: Callable[[np.float32, np.float32, np.float32, np.
     def differentiate(state: Gradients, item: int, worker: int) -> None:
         start, count, weights = block_of(state, item)
         for output in range(len(state.margins)):
-            option, scale = state.options[output], state.scales[output]
-            margins, labels = state.margins[output, start:], state.labels[output, start:]
-            gradients, hessians = state.gradients[output, start:], state.hessians[output, start:]
+            option = state.options[output]
+            scale = state.scales[output]
+            margins = state.margins[output, start:]
+            labels = state.labels[output, start:]
+            gradients = state.gradients[output, start:]
+            hessians = state.hessians[output, start:]
             for row in range(count):
                 i = unsigned(row)
                 gradient, hessian = derivatives(margins[i], labels[i], option, scale)
@@ -35,7 +38,8 @@ def link_task(function: Callable[[np.float32], np.float32]) -> Task:
     def transform(state: Link, item: int, worker: int) -> None:
         start, count, _ = block_of(state, item)
         for output in range(len(state.margins)):
-            margins, outputs = state.margins[output, start:], state.outputs[output, start:]
+            margins = state.margins[output, start:]
+            outputs = state.outputs[output, start:]
             for row in range(count):
                 outputs[unsigned(row)] = function(margins[unsigned(row)])
 

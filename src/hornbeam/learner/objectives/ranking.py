@@ -39,20 +39,25 @@ class _Lambdas(pairs.Pairs):
                 f"{objective.name} needs a group with two different labels, "
                 f"but each of the {len(groups.sizes)} groups has one; check qid or group"
             )
-        self.metric, self.n_pairs, self._first_row = objective.metric, objective.n_pairs, reducer.place(self.n_rows)[0]
+        self.metric = objective.metric
+        self.n_pairs = objective.n_pairs
+        self._first_row = reducer.place(self.n_rows)[0]
         self._largest = int(reducer.total(groups.sizes.max(initial=0), np.maximum))
         self.normalizes = settings.lambdarank_normalization
         self.normalizes_scores = settings.lambdarank_score_normalization
         self.group_weights = (groups.weights / weighted_mean(groups.weights[None], None, reducer)).astype(np.float32)
         gains, discounts, ideals = objective.terms(groups)
-        self.gains, self.discounts = gains.astype(np.float32), discounts.astype(np.float32)
+        self.gains = gains.astype(np.float32)
+        self.discounts = discounts.astype(np.float32)
         self.inverse_ideals = _inverse(ideals)
-        self._draws_partners, self._n_workers = objective.draws_partners, 0
+        self._draws_partners = objective.draws_partners
+        self._n_workers = 0
         n_partners = objective.n_pairs if objective.draws_partners else np.minimum(groups.sizes, objective.n_pairs)
         self._is_quick = np.multiply(groups.sizes, n_partners, dtype=np.float64).sum() <= _QUICK_PAIRS
         self.stop = np.zeros(1, np.int64)
         if objective.draws_partners:
-            self.ideal, self.rivals = groups.ideal, groups.rivals()
+            self.ideal = groups.ideal
+            self.rivals = groups.rivals()
         if settings.lambdarank_unbiased:
             n_positions = min(_DEFAULT_TOP if objective.draws_partners else objective.n_pairs, self._largest)
             self._biases = np.stack([_saved_biases(targets, name, n_positions) for name in _BIASES])
@@ -60,7 +65,8 @@ class _Lambdas(pairs.Pairs):
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
         if self._n_workers < threads.size:
-            self._n_workers, width = threads.size, (self._largest // pairs.LANES + 2) * pairs.LANES
+            self._n_workers = threads.size
+            width = (self._largest // pairs.LANES + 2) * pairs.LANES
             self.tables = np.zeros((threads.size, pairs.N_LINES, width), np.float32)
             self.gradient_sums, self.hessian_sums, self.push_sums = np.empty((3, threads.size, width), np.float32)
             self.ranks = np.empty((threads.size, width), np.int64)
@@ -120,7 +126,8 @@ class PairwiseRanking(Objective):
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings)
-        self.draws_partners, count = settings.lambdarank_pair_method == "mean", settings.lambdarank_num_pair_per_sample
+        self.draws_partners = settings.lambdarank_pair_method == "mean"
+        count = settings.lambdarank_num_pair_per_sample
         self.n_pairs = count if count != UNSET_PAIR_COUNT else 1 if self.draws_partners else _DEFAULT_TOP
         stem = "map" if self.metric == pairs.MAP else "ndcg"
         self.default_metric = stem if self.draws_partners else f"{stem}@{self.n_pairs}"

@@ -35,12 +35,15 @@ def squared_error(margin: np.float32, label: np.float32, option: np.float32, sca
 @helper
 def squared_log_error(margin: np.float32, label: np.float32, shift: np.float32, scale: np.float32) -> Pair:
     """The hessian is never so small that a row's step would pass its label, so margins stay above -1."""
-    wanted, residual = max(label + shift, _LEAST_BASE), margin - label
+    wanted = max(label + shift, _LEAST_BASE)
+    residual = margin - label
     floor = min(wanted, scale) * _LEAST_SHARE
-    predicted, residual = max(margin + shift, floor), max(residual, floor - wanted)
+    predicted = max(margin + shift, floor)
+    residual = max(residual, floor - wanted)
     scale = max(scale, predicted * _LEAST_SCALE)  # it never depends on the label, so it moves no leaf's minimum
     size = log1p(min(abs(residual) / min(predicted, wanted), np.float32(_LARGEST)))
-    secant, factor = size * (predicted / residual) if residual > predicted * _LEAST_SHARE else ONE, scale / predicted
+    secant = size * (predicted / residual) if residual > predicted * _LEAST_SHARE else ONE
+    factor = scale / predicted
     return (size if residual > ZERO else -size) * factor * scale, secant * factor * factor
 
 
@@ -65,7 +68,8 @@ class Regression(Objective):
         """The median if the usual distance from it is tiny in comparison, else 0. Outliers sway neither."""
         sample = np.sort(self.reducer.concatenate(labels[self.reducer.spaced(len(labels), _SAMPLE_ROWS)]))
         tail = len(sample) // 20
-        median, spread = float(sample[len(sample) // 2]), float(sample[-1 - tail] - sample[tail]) / 4
+        median = float(sample[len(sample) // 2])
+        spread = float(sample[-1 - tail] - sample[tail]) / 4
         return median if 0 < (spread or np.ptp(self.extremes(labels[None]))) * _BLURRED < abs(median) else 0.0
 
 
@@ -104,7 +108,8 @@ class AtLevels(Regression):
         ((self._parameter,),) = self.block.values()
         if not levels:
             raise ValueError(f"{self.name} needs {self._parameter}, a number from 0 to 1 or a list of them")
-        self.levels, self.ascends = levels, list(levels) == sorted(levels)
+        self.levels = levels
+        self.ascends = list(levels) == sorted(levels)
 
     @property
     def option(self) -> Sequence[float]:

@@ -52,7 +52,8 @@ def _sort_outputs(state: Link, item: int, worker: int) -> None:
     """An insertion sort of whole lines, so that it has no branch."""
     start, count, _ = block_of(state, item)
     for output in range(len(state.margins)):
-        margins, highs = state.margins[output, start:], state.outputs[output, start:]
+        margins = state.margins[output, start:]
+        highs = state.outputs[output, start:]
         for row in range(count):
             highs[unsigned(row)] = margins[unsigned(row)]
         for earlier in range(output):

@@ -90,7 +90,8 @@ class SmoothedGradients(Gradients):
     def __init__(
         self, objective: Objective, margins: Floats, targets: Targets, levels: Sequence[float], width: float | None
     ) -> None:
-        weights, reducer = targets.weights, objective.reducer
+        weights = targets.weights
+        reducer = objective.reducer
         super().__init__(objective, margins, targets.labels, weights)
         losses = np.empty(len(margins), LOSS)
         for output, level in enumerate(levels):
@@ -132,7 +133,8 @@ def _sum_sizes(residuals: Floats, weights: Floats, least_bits: np.int32) -> tupl
 def _find_residuals(state: SmoothedGradients, block: int, worker: int) -> None:
     start, count, weights = block_of(state, block)
     for output in range(len(state.margins)):
-        margins, labels = state.margins[output, start:], state.labels[output, start:]
+        margins = state.margins[output, start:]
+        labels = state.labels[output, start:]
         residuals = state.line_search.residuals[output, start : start + count]
         for row in range(count):
             residuals[unsigned(row)] = labels[unsigned(row)] - margins[unsigned(row)]
@@ -144,7 +146,8 @@ def _find_residuals(state: SmoothedGradients, block: int, worker: int) -> None:
 
 @task
 def _join_blocks(state: SmoothedGradients, item: int, worker: int) -> None:
-    sums, last_buckets = state.sums, state.line_search.last_buckets
+    sums = state.sums
+    last_buckets = state.line_search.last_buckets
     for output in range(len(sums)):
         sums[output, 0] = sums[output, 1] = last_buckets[output] = 0
         for block in range(len(state.block_sums)):
@@ -170,10 +173,13 @@ def _width_of_round(state: SmoothedGradients, output: int) -> np.float32:
 def differentiate(state: SmoothedGradients, block: int, worker: int) -> None:
     start, count, weights = block_of(state, block)
     for output in range(len(state.margins)):
-        loss, residuals = state.line_search.losses[output], state.line_search.residuals[output, start:]
-        gradients, hessians = state.gradients[output, start:], state.hessians[output, start:]
+        loss = state.line_search.losses[output]
+        residuals = state.line_search.residuals[output, start:]
+        gradients = state.gradients[output, start:]
+        hessians = state.hessians[output, start:]
         level = loss.level if state.turns[state.turn].is_tilted else HALF
-        width, unit = _width_of_round(state, output), loss.unit
+        width = _width_of_round(state, output)
+        unit = loss.unit
         for row in range(count):
             i = unsigned(row)
             gradients[i] = unit * row_slope(-residuals[i], width, level) * weights[i]

@@ -27,7 +27,8 @@ def _exponentiate(margins: Floats, powers: Floats, tops: Floats, totals: Floats,
             i = unsigned(row)
             tops[i] = max(tops[i], line[i])
     for output in range(len(margins)):
-        line, out = margins[output, start:], powers[output, start:]
+        line = margins[output, start:]
+        out = powers[output, start:]
         for row in range(count):
             i = unsigned(row)
             power = exp(clip(line[i] - tops[i], _NEGLIGIBLE, ZERO))
@@ -39,10 +40,12 @@ def _exponentiate(margins: Floats, powers: Floats, tops: Floats, totals: Floats,
 def _differentiate(state: Gradients, item: int, worker: int) -> None:
     """The hessian is the gradient's size, as in XGBoost 3.5. No leaf then exceeds the learning rate."""
     start, count, weights = block_of(state, item)
-    labels, totals = state.labels[0, start:], state.scratch[worker, 0]
+    labels = state.labels[0, start:]
+    totals = state.scratch[worker, 0]
     _exponentiate(state.margins, state.gradients, state.scratch[worker, 1], totals, start, count)
     for output in range(len(state.margins)):
-        gradients, hessians = state.gradients[output, start:], state.hessians[output, start:]
+        gradients = state.gradients[output, start:]
+        hessians = state.hessians[output, start:]
         for row in range(count):
             i = unsigned(row)
             gradient = gradients[i] / totals[i] - (ONE if labels[i] == np.float32(output) else ZERO)

@@ -109,7 +109,8 @@ def build_params(values: Mapping[str, Any]) -> Params:
             if values.get(name, allowed[0]) not in allowed:
                 raise unsupported(f"multi_strategy='multi_output_tree' with {name}={values[name]!r}")
     default_metrics = [] if values.get("disable_default_eval_metric") else [objective.default_metric]
-    metric_names, metric_settings = values.get("eval_metric") or default_metrics, _fill(LossSettings, values)
+    metric_names = values.get("eval_metric") or default_metrics
+    metric_settings = _fill(LossSettings, values)
     metrics = tuple(make_metric(name, metric_settings) for name in dict.fromkeys(metric_names))
     for metric in metrics:
         if metric.takes_bounds != objective.takes_bounds:

@@ -7,7 +7,9 @@ from hornbeam.model.display.summary import facts, ranking
 from hornbeam.model.display.words import counted, rounded
 from hornbeam.model.model import Model
 
-_MOST_FEATURES, _MOST_LEAVES, _NAME_WIDTH = 10, 32, 48
+_MOST_FEATURES = 10
+_MOST_LEAVES = 32
+_NAME_WIDTH = 48
 _CELL = "padding:1px 14px 1px 0;border:none;vertical-align:top;text-align:"
 _TABLE = '<table style="border-collapse:collapse;border:none;margin:2px 0 10px;font-size:inherit;width:auto">'
 

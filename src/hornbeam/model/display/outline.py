@@ -97,13 +97,15 @@ def outline(
     nodes = {node.number: node for node in walk(tree, root)}
     branches = _branches(tree, nodes)
     opened = _opened(nodes, branches, root, max_depth, max_leaves)
-    entries, waiting = [], [Entry(nodes[root], "")]
+    entries = []
+    waiting = [Entry(nodes[root], "")]
     while waiting:
         entries.append(entry := waiting.pop())
         node = entry.node
         if node.is_leaf:
             values = (tree.values[node.number] * np.float32(tree.weight)).tolist()
-            entry.text, entry.value = _leaf(values, width), values[0] if len(values) == 1 else None
+            entry.text = _leaf(values, width)
+            entry.value = values[0] if len(values) == 1 else None
         elif node.number in opened:
             entry.text, yes = condition(schema, tree, node, width)
             for child, answer in ((yes, "yes"), (node.left + node.right - yes, "no")):
@@ -131,13 +133,15 @@ def _opened(
 
 def _branches(tree: Tree, nodes: dict[int, Node]) -> dict[int, _Branch]:
     values = tree.values * np.float32(tree.weight)
-    lows, highs = values.min(axis=1).tolist(), values.max(axis=1).tolist()
+    lows = values.min(axis=1).tolist()
+    highs = values.max(axis=1).tolist()
     branches: dict[int, _Branch] = {}
     for number, node in reversed(nodes.items()):
         if node.is_leaf:
             branches[number] = _Branch(1, lows[number], highs[number], 0.0)
         else:
-            left, right = branches[node.left], branches[node.right]
+            left = branches[node.left]
+            right = branches[node.right]
             extremes = min(left.least, right.least), max(left.most, right.most)
             branches[number] = _Branch(left.n_leaves + right.n_leaves, *extremes, node.gain + left.gain + right.gain)
     return branches

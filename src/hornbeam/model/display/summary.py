@@ -24,7 +24,8 @@ class Ranked(NamedTuple):
 
 def facts(model: Model) -> dict[str, str]:
     """Labels and their visible text. What does not apply is left out."""
-    forest, schema = model.forest, model.schema
+    forest = model.forest
+    schema = model.schema
     nodes, depth = reachable_nodes(forest.trees)
     splits = nodes["feature"][nodes["left"] != LEAF].tolist()
     outputs = counted(model.n_classes, "class", "classes") if model.n_classes else counted(forest.n_outputs, "output")

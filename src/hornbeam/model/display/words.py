@@ -38,9 +38,12 @@ def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) 
     if _parts_only_missing(schema, tree, node):
         return f"{name} is missing", node.missing
     if node.categorical:
-        levels, positions, yes = schema.categories[node.feature], _known_right_levels(schema, tree, node), node.right
+        levels = schema.categories[node.feature]
+        positions = _known_right_levels(schema, tree, node)
+        yes = node.right
         if levels.unknown_is_missing and 0 < len(levels.labels) - len(positions) < len(positions):
-            positions, yes = sorted(set(range(len(levels.labels))) - set(positions)), node.left
+            positions = sorted(set(range(len(levels.labels))) - set(positions))
+            yes = node.left
         labels = [shortened(_label(label), width) for label in levels.labels[positions].tolist()]
         return f"{name} is {labels[0]}" if len(labels) == 1 else f"{name} in {{{_listing(labels, width)}}}", yes
     if feature_type(schema, node.feature) == "i" and 0 < node.threshold <= 1:
@@ -59,7 +62,8 @@ def _parts_only_missing(schema: Schema, tree: Tree, node: Node) -> bool:
     """Whether all present values go one way, and missing ones the other."""
     if not node.categorical:
         return node.threshold == (-math.inf if node.missing_left else math.inf)
-    levels, n_right = schema.categories[node.feature], len(_known_right_levels(schema, tree, node))
+    levels = schema.categories[node.feature]
+    n_right = len(_known_right_levels(schema, tree, node))
     if node.missing_left:
         return levels.unknown_is_missing and n_right == len(levels.labels)
     return not n_right
@@ -82,7 +86,8 @@ def _listing(labels: list[str], width: int | None) -> str:
 
 def _threshold(schema: Schema, node: Node) -> str:
     """The fewest digits that are exact, or the date or time that the seconds stand for."""
-    value, kind = node.threshold, schema.kinds.get(node.feature)
+    value = node.threshold
+    kind = schema.kinds.get(node.feature)
     with suppress(OverflowError):  # a time beyond the calendar stays a number
         if kind == "datetime":
             return str(dt.datetime(1970, 1, 1) + dt.timedelta(seconds=value)).removesuffix(" 00:00:00")

@@ -55,7 +55,9 @@ class Exact:
 
 def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64], gain_exponent: int) -> str:
     """The attribute's text. ``thresholds`` are those of the splits on precise features, in order."""
-    schema, forest, names = model.schema, model.forest, model.schema.names or ()
+    schema = model.schema
+    forest = model.forest
+    names = model.schema.names or ()
     lasting = {
         "missing": float(schema.missing),
         "names": {
@@ -123,7 +125,9 @@ def read_exact(entry: Document, n_features: int, n_outputs: int) -> Exact:
     if not entry:
         return Exact()
     part = member(entry, "exact", dict)
-    intercept, offset, precise = numbers(part, "intercept"), numbers(part, "offset"), list_of(part, "precise", int)
+    intercept = numbers(part, "intercept")
+    offset = numbers(part, "offset")
+    precise = list_of(part, "precise", int)
     require(len(intercept) == n_outputs and len(offset) in (0, n_outputs), "its intercept does not fit its outputs")
     require(np.isfinite(offset).all(), "its offset is infinite or NaN")
     require(all(0 <= j < n_features for j in precise), "a float64 feature is not among its features")

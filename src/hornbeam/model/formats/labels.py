@@ -21,7 +21,8 @@ _REFUSED_IN_NAMES = re.compile(r"[\[\]<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]"
 
 def portable_names(names: tuple[str, ...]) -> list[str]:
     """The names with "_" for each character that XGBoost refuses, and a number if two would then clash."""
-    taken, portable = set(names), list(names)
+    taken = set(names)
+    portable = list(names)
     for i, name in enumerate(names):
         if _REFUSED_IN_NAMES.search(name):
             portable[i] = _REFUSED_IN_NAMES.sub("_", name)
@@ -53,7 +54,8 @@ def write_labels(schema: Schema) -> Document:
     labelled = {j: levels.labels for j, levels in schema.categories.items() if not levels.coded and len(levels.labels)}
     blank = {"offsets": np.empty(0, np.int32), "values": np.empty(0, np.int8), "utf8_bytes": np.empty(0, np.uint8)}
     columns = [blank] * (schema.n_features if labelled else 0)
-    counts, orders = np.zeros(len(columns), np.int64), [np.empty(0, np.intp)]
+    counts = np.zeros(len(columns), np.int64)
+    orders = [np.empty(0, np.intp)]
     for j, labels in sorted(labelled.items()):
         as_integers = labels.dtype.kind in "iu" and not _must_spell(labels)
         columns[j], order = _integer_column(labels) if as_integers else _text_column(labels)
@@ -81,7 +83,8 @@ def _text_column(labels: NDArray[Any]) -> tuple[Document, NDArray[np.intp]]:
 
 def read_labels(cats: Document, n_features: int) -> dict[int, NDArray[Any]]:
     """The labels of the features that have any."""
-    columns, found = list_of(cats, "enc", dict), {}
+    columns = list_of(cats, "enc", dict)
+    found = {}
     require(len(columns) in (0, n_features), f"it has category labels for {len(columns)} of {n_features} features")
     for j, column in enumerate(columns):
         if "offsets" in column:

@@ -43,7 +43,8 @@ def read_matrix(source: str | os.PathLike[str], missing: float | None) -> tuple[
     """The contents of a binary file, or of a text file named as in ``train.txt?format=libsvm``."""
     name = os.fspath(source)
     name, _, query = (name, "", "") if Path(name).exists() else name.partition("?")
-    path, options = Path(name).expanduser(), dict(parse_qsl(query))
+    path = Path(name).expanduser()
+    options = dict(parse_qsl(query))
     kind = options.pop("format", None)
     if kind not in _OPTIONS or options.keys() - _OPTIONS[kind]:
         known = " and ".join(f"format={kind} (with {', '.join(names)})" for kind, names in _OPTIONS.items() if kind)
@@ -147,7 +148,8 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
     shape = n_rows, n_features = whole(1, 2**40)("n_rows", header["n_rows"]), whole(1)("columns", header["n_features"])
     columns = {int(name.split()[1]): array for name, array in arrays.items() if name.startswith("column ")}
     categories = {int(j): _levels(labels, coded) for j, (labels, coded) in header["categories"].items()}
-    dense, sparse = arrays.get("dense"), None
+    dense = arrays.get("dense")
+    sparse = None
     if "indptr" in arrays:
         from scipy.sparse import csr_array
 
@@ -161,7 +163,8 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
         and all(_are_positions(columns[j], len(levels.labels)) for j, levels in categories.items())
     ):
         raise ValueError("its arrays do not match its header")
-    types, kinds = header["types"] and tuple(header["types"]), {int(j): kind for j, kind in header["kinds"].items()}
+    types = header["types"] and tuple(header["types"])
+    kinds = {int(j): kind for j, kind in header["kinds"].items()}
     schema = Schema(n_features, None, types, categories, kinds, float(header["missing"]))
     schema = replace(schema, open_ended=bool(header["open_ended"]))
     table = with_types(with_names(Table(schema, n_rows, columns, dense, sparse), header["names"]), types)

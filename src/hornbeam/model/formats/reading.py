@@ -49,16 +49,20 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     attributes = member(learner, "attributes", dict, {})
     attributes = {key: member(attributes, key, str) for key in attributes}
     additions = read_additions(attributes)  # first, since a newer format may differ anywhere
-    parameters, booster = member(learner, "learner_model_param", dict), _tree_booster(learner)
-    n_features, n_classes = count(parameters, "num_feature", MAX_FEATURES), count(parameters, "num_class", MAX_OUTPUTS)
+    parameters = member(learner, "learner_model_param", dict)
+    booster = _tree_booster(learner)
+    n_features = count(parameters, "num_feature", MAX_FEATURES)
+    n_classes = count(parameters, "num_class", MAX_OUTPUTS)
     n_outputs = max(n_classes, count(parameters, "num_target", MAX_OUTPUTS, "1"), 1)
     sizes = member(booster, "gbtree_model_param", dict)
     n_parallel = max(count(sizes, "num_parallel_tree", MAX_PARALLEL_TREES, "1"), 1)
     base_score = _base_score(parameters, n_outputs)
 
     arrays = read_trees(_records(booster), n_features)
-    outputs, weights = _outputs(booster, arrays, n_outputs), _weights(booster, len(arrays.sizes))
-    lasting, exact = read_lasting(additions, n_features), read_exact(additions, n_features, n_outputs)
+    outputs = _outputs(booster, arrays, n_outputs)
+    weights = _weights(booster, len(arrays.sizes))
+    lasting = read_lasting(additions, n_features)
+    exact = read_exact(additions, n_features, n_outputs)
     if exact.digest is not None and exact.digest != arrays.digest(outputs, weights, base_score):
         exact = _give_up(exact)
     schema = _schema(learner, read_labels(member(booster, "cats", dict, {}), n_features), arrays, lasting, exact)
@@ -161,7 +165,8 @@ def _schema(
     learner: Document, labels: dict[int, NDArray[Any]], arrays: TreeArrays, lasting: Lasting, exact: Exact
 ) -> Schema:
     n_features = int(learner["learner_model_param"]["num_feature"])
-    names, types = list_of(learner, "feature_names", str), list_of(learner, "feature_types", str)
+    names = list_of(learner, "feature_names", str)
+    types = list_of(learner, "feature_types", str)
     require(
         {len(names), len(types)} <= {0, n_features}, f"it should have {n_features} feature names and types, or none"
     )

@@ -75,7 +75,8 @@ def _per_value(flags: NDArray[np.bool_], sizes: NDArray[np.int64], widths: NDArr
 def _refuse_first(faults: NDArray[np.bool_], sizes: NDArray[np.int64], problem: str) -> None:
     """Raise for the first node at fault, if there is one."""
     if faults.any():
-        starts, node = starts_of(sizes), faults.argmax()
+        starts = starts_of(sizes)
+        node = faults.argmax()
         tree = starts.searchsorted(node, "right") - 1
         raise DamagedModelError(f"node {node - starts[tree]} of tree {tree} {problem}")
 
@@ -83,7 +84,8 @@ def _refuse_first(faults: NDArray[np.bool_], sizes: NDArray[np.int64], problem: 
 def find_parents(left: NDArray[np.int32], right: NDArray[np.int32], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """Each node's parent, counted over all trees. A node that has none is its own."""
     splits = np.flatnonzero(left != LEAF)
-    roots, parents = starts_of(sizes)[:-1].repeat(sizes)[splits], np.arange(len(left))
+    roots = starts_of(sizes)[:-1].repeat(sizes)[splits]
+    parents = np.arange(len(left))
     parents[roots + left[splits]] = parents[roots + right[splits]] = splits
     return parents
 
@@ -131,11 +133,15 @@ class _Reading:
 
     def check_shape(self, left: NDArray[np.int32], right: NDArray[np.int32], splits: NDArray[np.bool_]) -> None:
         """Every split must hang from the root by one path. Only leaves may be left over from pruning."""
-        sizes, starts = self.sizes, starts_of(self.sizes)[:-1]
+        sizes = self.sizes
+        starts = starts_of(self.sizes)[:-1]
         inner = np.flatnonzero(splits)
         n_inner = np.add.reduceat(splits, starts, dtype=np.int64)
-        roots, limits = starts.repeat(n_inner), sizes.repeat(n_inner)
-        has_parent, faults, descends = np.zeros(len(left), bool), np.zeros(len(left), bool), True
+        roots = starts.repeat(n_inner)
+        limits = sizes.repeat(n_inner)
+        has_parent = np.zeros(len(left), bool)
+        faults = np.zeros(len(left), bool)
+        descends = True
         for side in (left, right):
             children = side.take(inner)
             faults[inner[(children <= 0) | (children >= limits)]] = True
@@ -149,12 +155,14 @@ class _Reading:
 
     def values(self, leaves: NDArray[np.bool_], conditions: NDArray[np.float32], rows: NDArray[np.int32]) -> Any:
         """A scalar leaf is a split condition. A vector leaf is a row of leaf_weights, or else a base weight."""
-        sizes, widths = self.sizes, self.widths
+        sizes = self.sizes
+        widths = self.widths
         values = self.field("base_weights", np.float32, sizes * widths).values
         if (widths == 1).all():
             return np.where(leaves, conditions, values)
         node_widths = widths.repeat(sizes)
-        cells, scalar = starts_of(node_widths)[:-1], leaves & (node_widths == 1)
+        cells = starts_of(node_widths)[:-1]
+        scalar = leaves & (node_widths == 1)
         values[cells[scalar]] = conditions[scalar]
         weights = self.field("leaf_weights", np.float32, None)
         listed = leaves & ((weights.lengths > 0) & (widths > 1)).repeat(sizes)
@@ -165,7 +173,8 @@ class _Reading:
         return values
 
     def codes(self, categorical: NDArray[np.bool_]) -> Column:
-        nodes, codes = self.field("categories_nodes", np.int32, None), self.field("categories", np.int32, None)
+        nodes = self.field("categories_nodes", np.int32, None)
+        codes = self.field("categories", np.int32, None)
         segments = self.field("categories_segments", np.int32, nodes.lengths).values.astype(np.int64)
         lengths = self.field("categories_sizes", np.int32, nodes.lengths).values.astype(np.int64)
         inside = (segments >= 0) & (lengths >= 0) & (segments + lengths <= codes.lengths.repeat(nodes.lengths))
@@ -190,8 +199,10 @@ def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
 def read_trees(records: Records, n_features: int) -> TreeArrays:
     """The trees of a document, with everything checked that does not depend on the rest of it."""
     reading = _Reading(records)
-    sizes, per_node = reading.sizes, reading.per_node
-    left, right = per_node("left_children", np.int32), per_node("right_children", np.int32)
+    sizes = reading.sizes
+    per_node = reading.per_node
+    left = per_node("left_children", np.int32)
+    right = per_node("right_children", np.int32)
     splits = left != LEAF
     reading.check_shape(left, right, splits)
     conditions = per_node("split_conditions", np.float32)
@@ -219,16 +230,21 @@ def read_trees(records: Records, n_features: int) -> TreeArrays:
 
 def write_trees(arrays: TreeArrays, n_features: int) -> Objects:
     """XGBoost's object for each tree."""
-    sizes, starts, leaves = arrays.sizes, starts_of(arrays.sizes)[:-1], arrays.left == LEAF
+    sizes = arrays.sizes
+    starts = starts_of(arrays.sizes)[:-1]
+    leaves = arrays.left == LEAF
     roots = starts.astype(np.int32).repeat(sizes)
     numbers = np.arange(len(roots), dtype=np.int32) - roots
     parents = find_parents(arrays.left, arrays.right, sizes).astype(np.int32) - roots
     vector = (arrays.widths > 1).repeat(sizes)
     pruned = (parents == numbers) & (numbers > 0) & ~vector
     parents[pruned], parents[starts] = 0, np.where(arrays.widths > 1, -1, _NOBODY)
-    right, first_values, columns = arrays.right, arrays.values, _category_columns(arrays, numbers)
+    right = arrays.right
+    first_values = arrays.values
+    columns = _category_columns(arrays, numbers)
     if (listed := leaves & vector).any():
-        leaves_before, first_values = starts_of(leaves), first_values[starts_of(arrays.widths.repeat(sizes))[:-1]]
+        leaves_before = starts_of(leaves)
+        first_values = first_values[starts_of(arrays.widths.repeat(sizes))[:-1]]
         right = np.where(listed, leaves_before[:-1] - leaves_before[roots], right).astype(np.int32)
         n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
         columns["leaf_weights"] = Column(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)

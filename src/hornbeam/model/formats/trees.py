@@ -71,7 +71,8 @@ def to_trees(
 
 def _pack_sets(arrays: TreeArrays, categories: dict[int, Categories], nodes: NDArray[Any]) -> Column:
     """Each tree's ``sets``. Also points the nodes at them."""
-    positions, lengths = _positions(arrays, categories), arrays.codes.lengths
+    positions = _positions(arrays, categories)
+    lengths = arrays.codes.lengths
     n_words = np.zeros(len(lengths), np.int64)
     n_words[lengths > 0] = np.maximum.reduceat(positions, starts_of(lengths)[:-1][lengths > 0]) // 32 + 1
     starts = starts_of(n_words)
@@ -157,7 +158,8 @@ def right_codes(
     """The codes that go right at each of some categorical nodes, ascending. ``owners`` has each one's tree."""
     if not len(nodes):
         return Column(np.empty(0, np.int32), np.empty(0, np.int64))
-    sets, n_words = [tree.sets for tree in trees], nodes["set_words"]
+    sets = [tree.sets for tree in trees]
+    n_words = nodes["set_words"]
     firsts = starts_of(np.array(list(map(len, sets))))[owners] + nodes["set_start"]
     words = np.concatenate(sets)[runs(firsts, n_words)]
     filled = np.flatnonzero(words)
@@ -167,9 +169,12 @@ def right_codes(
     codes = (word_of - starts_of(n_words)[node_of]) << 5 | bits & 31
     features, feature_of = np.unique(nodes["feature"], return_inverse=True)
     levels = [categories[feature] for feature in features.tolist()]
-    n_levels, feature_of = np.array([len(each.labels) for each in levels]), feature_of[node_of]
+    n_levels = np.array([len(each.labels) for each in levels])
+    feature_of = feature_of[node_of]
     if not (known := codes < n_levels[feature_of]).all():
-        codes, node_of, feature_of = codes[known], node_of[known], feature_of[known]
+        codes = codes[known]
+        node_of = node_of[known]
+        feature_of = feature_of[known]
     if any(each.coded for each in levels):
         labels = [each.labels.astype(np.int64) if each.coded else np.arange(len(each.labels)) for each in levels]
         codes = np.concatenate(labels)[starts_of(n_levels)[feature_of] + codes]

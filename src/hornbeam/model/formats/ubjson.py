@@ -74,7 +74,8 @@ def _write_objects(objects: Objects, parts: list[_Bytes]) -> None:
             }
             pieces.append([encoded[id(item)] for item in member])
         elif len(member.values):
-            start, lengths = shared + _array_start(member.values), member.lengths.tolist()
+            start = shared + _array_start(member.values)
+            lengths = member.lengths.tolist()
             heads = {length: start + _INTEGER.pack(b"L", length) for length in set(lengths)}
             pieces.append(map(heads.__getitem__, lengths))
             pieces.append(split_runs(_big_endian(member.values), member.lengths * member.values.itemsize))
@@ -114,11 +115,13 @@ def decode(data: bytes) -> Any:
 
 class _Decoder:
     def __init__(self, data: bytes) -> None:
-        self.data, self.at = data, 0
+        self.data = data
+        self.at = 0
         self._slots: list[Slot] | None = None
 
     def value(self, path: tuple[str, ...]) -> Any:
-        start, marker = self.at, self.data[self.at]
+        start = self.at
+        marker = self.data[self.at]
         self.at += 1
         value: Any
         if scalar := _SCALARS.get(marker):
@@ -146,7 +149,8 @@ class _Decoder:
 
     def _length(self, item_size: int = 1) -> int:
         """A declared length, which the rest of the data must be able to hold."""
-        start, marker = self.at, self.data[self.at]
+        start = self.at
+        marker = self.data[self.at]
         if marker not in b"iUIlL":
             raise DamagedModelError(f"byte {start} of its UBJSON should begin a length")
         length: int = _SCALARS[marker].unpack_from(self.data, start + 1)[0]

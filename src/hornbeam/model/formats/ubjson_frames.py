@@ -51,7 +51,8 @@ def follow_frame(data: bytes, slots: list[Slot], start: int, end: int, n_objects
     """Find the slots of all objects, given those of the first, or return None if a frame differs."""
     if len(slots) * n_objects > len(data):  # a slot takes a byte at least
         return None
-    pieces, at = [], start
+    pieces = []
+    at = start
     for slot in slots:
         if isinstance(slot.value, np.ndarray):
             pieces.append((at, slot.start + len("[$d#"), slot.value.itemsize))
@@ -59,7 +60,8 @@ def follow_frame(data: bytes, slots: list[Slot], start: int, end: int, n_objects
             pieces.append((at, slot.start + len("S"), 1) if isinstance(slot.value, str) else (at, slot.start, _NUMBER))
         at = slot.end
     pieces.append((at, end, _NOTHING))
-    array, spans = np.frombuffer(data, np.uint8), np.zeros((len(slots), n_objects, 2), np.int64)
+    array = np.frombuffer(data, np.uint8)
+    spans = np.zeros((len(slots), n_objects, 2), np.int64)
     end = _follow(array, np.array(pieces, np.int64), spans)
     return Found(array, spans, end) if end >= 0 else None
 
@@ -70,7 +72,9 @@ def _follow(data: NDArray[np.uint8], pieces: NDArray[np.int64], spans: NDArray[n
     at = int(pieces[0, 0])
     for item in range(spans.shape[1]):
         for piece in range(len(pieces)):
-            start, length, item_size = pieces[piece, 0], pieces[piece, 1] - pieces[piece, 0], pieces[piece, 2]
+            start = pieces[piece, 0]
+            length = pieces[piece, 1] - pieces[piece, 0]
+            item_size = pieces[piece, 2]
             if at + length + (9 if item_size > 0 else 1) > len(data):
                 return -1
             differences = 0
@@ -96,7 +100,8 @@ def _follow(data: NDArray[np.uint8], pieces: NDArray[np.int64], spans: NDArray[n
 def _gather(data: NDArray[np.uint8], spans: NDArray[np.int64], joined: NDArray[np.uint8]) -> None:
     at = 0
     for item in range(len(spans)):
-        start, length = spans[item, 0], spans[item, 1]
+        start = spans[item, 0]
+        length = spans[item, 1]
         for i in range(length):
             joined[unsigned(at + i)] = data[unsigned(start + i)]
         at += length

@@ -20,9 +20,12 @@ _WITH_LOG_LINK = {"name": "reg:gamma", "reg_loss_param": {"scale_pos_weight": "1
 def to_document(model: Model) -> Document:
     if ATTRIBUTE in model.attributes:
         raise ValueError(f"the attribute name {ATTRIBUTE!r} is reserved for Hornbeam's own use; choose another")
-    schema, forest, objective = model.schema, model.forest, model.objective_block | {"name": model.objective}
+    schema = model.schema
+    forest = model.forest
+    objective = model.objective_block | {"name": model.objective}
     if LOG_SHIFT in model.extras:
-        model, objective = replace(model, extras=model.extras | {OWN_OBJECTIVE: objective}), _WITH_LOG_LINK
+        model = replace(model, extras=model.extras | {OWN_OBJECTIVE: objective})
+        objective = _WITH_LOG_LINK
     arrays, thresholds, gain_exponent = from_trees(forest.trees, schema.categories)
     outputs = np.array([tree.output for tree in forest.trees], np.int64)
     weights = np.array([tree.weight for tree in forest.trees], np.float32)
@@ -65,7 +68,9 @@ def _feature_types(schema: Schema) -> list[str]:
 
 def differences_in_xgboost(model: Model) -> list[str]:
     """Why XGBoost would score the model's own training data differently, if it would."""
-    forest, names, causes = model.forest, model.schema.names, []
+    forest = model.forest
+    names = model.schema.names
+    causes = []
     if forest.precise:
         nodes = join_nodes(forest.trees)
         used = np.intersect1d(nodes["feature"][nodes["left"] != LEAF], list(forest.precise)).tolist()

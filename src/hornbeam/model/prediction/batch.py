@@ -25,9 +25,12 @@ class Batch:
     def __init__(self, prepared: Prepared, intercept: NDArray[np.float32], n_features: int, n_rows: int) -> None:
         """There is room for at least ``n_rows``. The trees have no precise features."""
         room = FEW_ROWS if n_rows <= FEW_ROWS else max(1 << (n_rows - 1).bit_length(), WALK_ROWS)
-        self.rows, self.margins = np.empty((room, n_features)), aligned_empty((len(intercept), room), np.float32)
+        self.rows = np.empty((room, n_features))
+        self.margins = aligned_empty((len(intercept), room), np.float32)
         self.margins.fill(0)
-        self.intercept, self._caller, self._prepared = intercept, Team(1), prepared
+        self.intercept = intercept
+        self._caller = Team(1)
+        self._prepared = prepared
         self._next: Rows | None = None
         self._row_walk = RowWalk(prepared.layout, intercept, self.rows, self.margins)
         self._n_rows = 0
@@ -60,7 +63,8 @@ class Batch:
             self._next.run(self._caller)
 
     def _run_blocks(self, n_rows: int, threads: Team) -> None:
-        prepared, plan = self._prepared, self._prepared.plan_for(n_rows, threads)
+        prepared = self._prepared
+        plan = self._prepared.plan_for(n_rows, threads)
         if (kind := (plan is None, threads.size)) not in self._passes:
             self._passes[kind] = prepared.new_pass(plan, self._reader, threads.size, margins=self.margins)
         self.margins[:, :n_rows] = self.intercept[:, None]

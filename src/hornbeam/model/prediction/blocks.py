@@ -44,8 +44,10 @@ class Pass(Struct):
 
     def open(self, reader: Reader, most_rows: int, n_workers: int) -> None:
         """Get ready for any number of calls to ``read``, in blocks of up to ``most_rows``."""
-        self.function, self.state = self.work.address, self.address
-        self.reader, self._most_rows = reader, most_rows
+        self.function = self.work.address
+        self.state = self.address
+        self.reader = reader
+        self._most_rows = most_rows
         n_held = 1 if reader.n_rows <= min(self.least_rows, most_rows) else n_workers
         padded = most_rows + _PADDING if most_rows > _PADDING else most_rows
         self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
@@ -69,7 +71,8 @@ def block_at(state: Pass, item: int, worker: int) -> tuple[int, int, NDArray[np.
 def _read_and_work(state: Pass, item: int, worker: int) -> None:
     """A sparse matrix's entries are taken out again, so that the cost follows their number."""
     item += state.first_item
-    reader, (start, count, block) = state.reader, block_at(state, item, worker)
+    reader = state.reader
+    (start, count, block) = block_at(state, item, worker)
     read_own_lines(reader, start, count, block)
     scatter_entries(reader, start, count, block, False)
     if call_task(state.function, state.state, item, worker):

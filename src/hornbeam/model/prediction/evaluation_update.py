@@ -48,9 +48,12 @@ class Sieve(Struct):
     words = Array(np.uint32, 2)
 
     def __init__(self, table: Table, margins: NDArray[np.float32], threads: Team) -> None:
-        schema, n_rows, self.n_workers = table.schema, table.n_rows, threads.size
+        schema = table.schema
+        n_rows = table.n_rows
+        self.n_workers = threads.size
         n_blocks = min(threads.size * -(-n_rows // (threads.size * _BLOCK_ROWS)), -(-n_rows // _LEAST_ROWS))
-        block_rows, n_levels = -(-n_rows // n_blocks), np.full(schema.n_features, -1)
+        block_rows = -(-n_rows // n_blocks)
+        n_levels = np.full(schema.n_features, -1)
         n_levels[list(schema.categories)] = [len(levels.labels) + 1 for levels in schema.categories.values()]
         keys = np.empty((-(-n_rows // block_rows), schema.n_features, block_rows + _PADDING), np.uint32)
         super().__init__(
@@ -68,11 +71,15 @@ class Sieve(Struct):
         threads.run(_read_keys, self, len(keys))
 
     def add(self, trees: list[Tree], threads: Team) -> None:
-        places, n_nodes, n_words = [], 0, 0
+        places = []
+        n_nodes = 0
+        n_words = 0
         for tree in trees:
             places.append((n_nodes, n_words, tree.output))
-            n_nodes, n_words = n_nodes + len(tree.nodes), n_words + len(tree.sets)
-        self.trees, self.nodes = np.array(places), join_nodes(trees)
+            n_nodes = n_nodes + len(tree.nodes)
+            n_words = n_words + len(tree.sets)
+        self.trees = np.array(places)
+        self.nodes = join_nodes(trees)
         self.values = np.concatenate([tree.weighted_values for tree in trees])
         if n_words:
             self.sets = np.concatenate([tree.sets for tree in trees])
@@ -95,7 +102,8 @@ def _read_keys(sieve: Sieve, block: int, worker: int) -> None:
     start, count = _block_of(sieve, block)
     read_block(sieve.reader, start, count, sieve.floats[block])
     for feature in range(len(sieve.n_levels)):
-        keys, n_levels = sieve.keys[block, feature], sieve.n_levels[feature]
+        keys = sieve.keys[block, feature]
+        n_levels = sieve.n_levels[feature]
         for i in range(count):
             value = reinterpret(keys[i], np.float32)
             if n_levels < 0:
@@ -112,8 +120,11 @@ def _send_by_set(keys: NDArray[np.uint32], rule: Rule, source: Any, target: Any,
 @helper
 def _send(sieve: Sieve, node: Any, first_word: int, block: int, worker: int, depth: int, start: int, stop: int) -> int:
     """Deal a node's rows to the other line, and count those that go right."""
-    keys, words, codes = sieve.keys[block, node.feature], sieve.words[worker], sieve.codes[worker]
-    source, target = sieve.rows[worker, depth & 1, start:stop], sieve.rows[worker, 1 - (depth & 1), start:stop]
+    keys = sieve.keys[block, node.feature]
+    words = sieve.words[worker]
+    codes = sieve.codes[worker]
+    source = sieve.rows[worker, depth & 1, start:stop]
+    target = sieve.rows[worker, 1 - (depth & 1), start:stop]
     if node.categorical:
         levels = sieve.sets[first_word + node.set_start :][: node.set_words]
         rule = set_rule(levels, sieve.n_levels[node.feature], not node.missing_left, words)
@@ -133,7 +144,9 @@ def _push(waiting: NDArray[np.int64], n_waiting: int, node: int, depth: int, sta
 
 @task
 def _sift_block(sieve: Sieve, block: int, worker: int) -> None:
-    (first_row, count), lines, waiting = _block_of(sieve, block), sieve.rows[worker], sieve.waiting[worker]
+    (first_row, count) = _block_of(sieve, block)
+    lines = sieve.rows[worker]
+    waiting = sieve.waiting[worker]
     for root, first_word, output in sieve.trees:
         for row in range(count):
             lines[0, row] = row
@@ -149,6 +162,7 @@ def _sift_block(sieve: Sieve, block: int, worker: int) -> None:
                 continue
             rows = lines[depth & 1, start:stop]
             for k in range(sieve.values.shape[1]):
-                sums, value = sieve.margins[output + k, first_row:], sieve.values[root + number, k]
+                sums = sieve.margins[output + k, first_row:]
+                value = sieve.values[root + number, k]
                 for i in range(len(rows)):
                     sums[rows[unsigned(i)]] += value

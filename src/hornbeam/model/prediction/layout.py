@@ -45,13 +45,18 @@ class Layout(Struct):
 
     def __init__(self, trees: list[Tree], precise: frozenset[int]) -> None:
         summaries: list[tuple[int, ...]] = []
-        batches, n_nodes, n_values, n_words = [(0, 0)], 0, 0, 0
+        batches = [(0, 0)]
+        n_nodes = 0
+        n_values = 0
+        n_words = 0
         for tree in trees:
             if n_nodes - batches[-1][1] > _BATCH_NODES:
                 batches.append((len(summaries), n_nodes))
             size, width = tree.values.shape
             summaries.append((n_nodes, n_values, n_words, width, tree.output, 0, 0, 0))
-            n_nodes, n_values, n_words = n_nodes + size, n_values + size * width, n_words + len(tree.sets)
+            n_nodes = n_nodes + size
+            n_values = n_values + size * width
+            n_words = n_words + len(tree.sets)
         values = [tree.weighted_values for tree in trees]
         super().__init__(
             trees=np.array(summaries, TREE),
@@ -107,25 +112,39 @@ def _lay_out(
 ) -> None:
     """Visit each tree level by level, with ``numbers`` as the queue. Writes to all but the first two."""
     for tree in trees:
-        at, level_end, end, own = tree.root, tree.root + 1, tree.root + 1, nodes[tree.root - trees[0].root :]
+        at = tree.root
+        level_end = tree.root + 1
+        end = tree.root + 1
+        own = nodes[tree.root - trees[0].root :]
         numbers[at] = 0
         while at < end:
             if at == level_end:
-                tree.depth, level_end = tree.depth + 1, end
-            node, step = own[numbers[unsigned(at)]], steps[unsigned(at)]
-            step.line, step.sign, step.first = 0, np.nan, at
+                tree.depth = tree.depth + 1
+                level_end = end
+            node = own[numbers[unsigned(at)]]
+            step = steps[unsigned(at)]
+            step.line = 0
+            step.sign = np.nan
+            step.first = at
             step.threshold = values[unsigned(tree.first_value + numbers[unsigned(at)] * tree.width)]
             if node.left != LEAF:
                 step.line = number_of(node.feature, features, lines)
-                step.sign, step.threshold, step.first = 1, node.threshold, end
+                step.sign = 1
+                step.threshold = node.threshold
+                step.first = end
                 numbers[unsigned(end)] = node.left if node.missing_left else node.right
                 numbers[unsigned(end + 1)] = node.right if node.missing_left else node.left
                 end += 2
                 if node.categorical:
-                    step.sign, step.threshold, tree.has_sets, test = SET_SIGN, 0, 1, level_tests[at]
-                    test.start, test.end = tree.first_word + node.set_start, 32 * node.set_words
+                    step.sign = SET_SIGN
+                    step.threshold = 0
+                    tree.has_sets = 1
+                    test = level_tests[at]
+                    test.start = tree.first_word + node.set_start
+                    test.end = 32 * node.set_words
                     test.wanted = node.missing_left
                 elif not node.missing_left:
-                    step.sign, step.threshold = -1, -just_below(step.threshold)
+                    step.sign = -1
+                    step.threshold = -just_below(step.threshold)
             at += 1
         tree.size = end - tree.root

@@ -59,17 +59,22 @@ class MaskPlan(Struct):
     spans = Array(np.int64, 2)  # while planning: each step's first leaf, and its number of leaves
 
     def __init__(self, layout: Layout, threads: Team) -> None:
-        n_steps, most_steps = len(layout.steps), int(layout.trees["size"].max())
+        n_steps = len(layout.steps)
+        most_steps = int(layout.trees["size"].max())
         super().__init__(layout=layout, most_leaves=(most_steps + 1) // 2, spans=np.empty((most_steps, 2), np.int64))
         threads.run(_count_edges, self)
         n_keys = min(n_steps + self.n_edges, MOST_COMPARISONS)
-        self.parts, self.splits = np.empty(len(layout.trees), _PART), np.empty(n_steps // 2, _SPLIT)
+        self.parts = np.empty(len(layout.trees), _PART)
+        self.splits = np.empty(n_steps // 2, _SPLIT)
         self.sets = np.empty(n_steps // 2 if layout.trees["has_sets"].any() else 0, _SET)
         self.edges = np.empty(self.n_edges, np.uint32)
-        self.numbers, self.values = np.empty_like(layout.numbers), np.empty_like(layout.values)
-        self.keys, self.table = np.zeros(1 + n_keys, np.int64), np.zeros(2 << n_keys.bit_length(), np.uint32)
+        self.numbers = np.empty_like(layout.numbers)
+        self.values = np.empty_like(layout.values)
+        self.keys = np.zeros(1 + n_keys, np.int64)
+        self.table = np.zeros(2 << n_keys.bit_length(), np.uint32)
         threads.run(_plan, self)
-        self.order, self.table = self.keys[1 : 1 + self.keys[0]].argsort(), np.empty(0, np.uint32)
+        self.order = self.keys[1 : 1 + self.keys[0]].argsort()
+        self.table = np.empty(0, np.uint32)
 
 
 @helper
@@ -135,25 +140,38 @@ def _place_leaf(plan: MaskPlan, tree: Any, leaf: int, number: int) -> None:
 
 @task
 def _plan(plan: MaskPlan, item: int, worker: int) -> None:
-    layout, spans, n_splits, n_sets = plan.layout, plan.spans, 0, 0
+    layout = plan.layout
+    spans = plan.spans
+    n_splits = 0
+    n_sets = 0
     plan.n_edges = 0
     for position in range(len(layout.trees)):
-        tree, part = layout.trees[position], plan.parts[position]
+        tree = layout.trees[position]
+        part = plan.parts[position]
         steps = layout.steps[tree.root : tree.root + tree.size]
         _find_spans(steps, tree.root, spans)
-        part.first_split, part.n_leaves, part.first_set = n_splits, spans[0, 1], n_sets
+        part.first_split = n_splits
+        part.n_leaves = spans[0, 1]
+        part.first_set = n_sets
         for at in range(tree.size):
-            step, low, high = steps[at], spans[at, 0], spans[at, 0] + spans[at, 1]
+            step = steps[at]
+            low = spans[at, 0]
+            high = spans[at, 0] + spans[at, 1]
             if high == low + 1:
                 _place_leaf(plan, tree, low, layout.numbers[tree.root + at])
                 continue
-            split, n_splits = plan.splits[n_splits], n_splits + 1
-            split.slot, split.low = spans[step.first - tree.root + 1, 0] * MASK_WORDS, low * MASK_WORDS
+            split = plan.splits[n_splits]
+            n_splits = n_splits + 1
+            split.slot = spans[step.first - tree.root + 1, 0] * MASK_WORDS
+            split.low = low * MASK_WORDS
             split.high = (high if high < part.n_leaves else plan.most_leaves) * MASK_WORDS
             split.flip = plan.most_leaves * MASK_WORDS
             if step.sign == SET_SIGN:
-                own, n_sets = plan.sets[n_sets], n_sets + 1
-                own.slot, own.first, split.condition = split.slot, plan.n_edges, split.slot
+                own = plan.sets[n_sets]
+                n_sets = n_sets + 1
+                own.slot = split.slot
+                own.first = plan.n_edges
+                split.condition = split.slot
                 _list_edges(plan, step.line, layout.level_tests[tree.root + at])
                 own.stop = plan.n_edges
             elif step.sign > 0 or np.isnan(step.threshold):
@@ -188,7 +206,8 @@ def _code_place(row: int) -> Any:
 
 @helper
 def _compare_all(plan: MaskPlan, block: NDArray[np.float32], count: int, masks: NDArray[np.uint32]) -> None:
-    keys, first = plan.keys[1:], plan.most_leaves + 1
+    keys = plan.keys[1:]
+    first = plan.most_leaves + 1
     for number in plan.order:
         key = keys[unsigned(number)]
         threshold = reinterpret(np.uint32(key), np.float32)
@@ -197,16 +216,17 @@ def _compare_all(plan: MaskPlan, block: NDArray[np.float32], count: int, masks: 
 
 @task
 def _mask_block(state: MaskPass, item: int, worker: int) -> None:
-    plan, margins, leaves, (start, count, block) = (
-        state.plan,
-        state.margins,
-        state.leaves,
-        block_at(state, item, worker),
-    )
-    masks, codes, edges = state.masks[worker], state.codes[worker], plan.edges
+    plan = state.plan
+    margins = state.margins
+    leaves = state.leaves
+    (start, count, block) = block_at(state, item, worker)
+    masks = state.masks[worker]
+    codes = state.codes[worker]
+    edges = plan.edges
     _compare_all(plan, block, count, masks)
     for position in range(len(plan.parts)):
-        tree, part = plan.layout.trees[position], plan.parts[position]
+        tree = plan.layout.trees[position]
+        part = plan.parts[position]
         for own in plan.sets[part.first_set : part.first_set + part.n_sets]:
             xor_listed(masks, own.slot, edges, own.first, own.stop)
         splits = plan.splits[part.first_split :]
@@ -219,7 +239,8 @@ def _mask_block(state: MaskPass, item: int, worker: int) -> None:
                 leaves[start + i, position] = plan.numbers[tree.root + codes[_code_place(i)]]
             continue
         for k in range(tree.width):
-            values, sums = plan.values[tree.first_value + k * tree.size :], margins[tree.output + k, start:]
+            values = plan.values[tree.first_value + k * tree.size :]
+            sums = margins[tree.output + k, start:]
             for i in range(0, count & -16, 16):
                 add_sixteen(sums, i, values, codes, _code_place(i))
             for i in range(count & -16, count):

@@ -28,10 +28,14 @@ _WALK_CELLS = 1 << 19  # fewer rows at once where the trees use thousands of fea
 _MOST_MASK_LINES = 1 << 13  # a block of them takes 16 MiB
 
 # Rough nanoseconds: of a row's step, and of the parts of a block of masks.
-_STEP, _SET_STEP = 1.1, 2.5
-_TREE, _SPLIT, _EDGE = 50, 3, 0.7
+_STEP = 1.1
+_SET_STEP = 2.5
+_TREE = 50
+_SPLIT = 3
+_EDGE = 0.7
 _LEAVES, _COMPARISON = 150, 16  # these two follow the rows in the block
-_PLAN, _PLAN_SPLIT = 100_000, 60
+_PLAN = 100_000
+_PLAN_SPLIT = 60
 _WAKING = 50_000  # work that is worth another thread
 
 
@@ -39,7 +43,9 @@ class Prepared:
     """Some trees' layout, and their plan for masks once enough rows have come to repay it."""
 
     def __init__(self, trees: list[Tree], precise: frozenset[int]) -> None:
-        self.trees, self.precise, self.layout = trees, precise, Layout(trees, precise)
+        self.trees = trees
+        self.precise = precise
+        self.layout = Layout(trees, precise)
         self._plan: MaskPlan | None = None
         self._lost = 0.0  # the time that masks might have saved so far
 
@@ -57,8 +63,10 @@ class Prepared:
 
     def plan_for(self, n_rows: int, threads: Team) -> MaskPlan | None:
         """The plan, if masks should be quicker than walking."""
-        (per_row, per_block, n_splits), mask_rows = self._costs, min(n_rows, MaskPass.share_of(n_rows, threads.size))
-        walking, fill = min(n_rows, Walk.share_of(n_rows, threads.size)) * per_row, mask_rows / MASK_ROWS
+        (per_row, per_block, n_splits) = self._costs
+        mask_rows = min(n_rows, MaskPass.share_of(n_rows, threads.size))
+        walking = min(n_rows, Walk.share_of(n_rows, threads.size)) * per_row
+        fill = mask_rows / MASK_ROWS
         turns = max(fill, 1)
         masking = turns * per_block + fill * len(self.trees) * _LEAVES
         if self._plan is None:
@@ -91,7 +99,8 @@ _prepared: WeakKeyDictionary[Forest, Prepared] = WeakKeyDictionary()
 
 def prepare(forest: Forest, rounds: range | None = None) -> Prepared:
     """What was last prepared is kept for as long as the same trees are asked for."""
-    trees, kept = forest.trees if rounds is None else forest.trees_of(rounds), _prepared.get(forest)
+    trees = forest.trees if rounds is None else forest.trees_of(rounds)
+    kept = _prepared.get(forest)
     if kept is None or kept.trees != trees or kept.precise != forest.precise:
         kept = _prepared[forest] = Prepared(trees[:], forest.precise)
     return kept

@@ -21,7 +21,9 @@ class RunningMargins:
     def __init__(self, table: Table, margins: NDArray[np.float32]) -> None:
         if margins.ndim != 2 or margins.shape[1] != table.n_rows:
             raise ValueError(f"margins must have the shape (outputs, {table.n_rows}), not {margins.shape}")
-        self.margins, self._table, self._may_keep = margins, table.on_host(), False
+        self.margins = margins
+        self._table = table.on_host()
+        self._may_keep = False
         self._sieve: Sieve | None = None
 
     def add(self, trees: list[Tree], precise: frozenset[int], threads: Team) -> None:

@@ -22,7 +22,8 @@ _TREES_AT_ONCE = 32
 
 @helper
 def _has_wanted_bit(layout: Layout, place: np.uint32, value: np.float32) -> bool:
-    test, bit = layout.level_tests[place], np.uint32(0)
+    test = layout.level_tests[place]
+    bit = np.uint32(0)
     if np.float32(0) <= value < test.end:
         level = np.uint32(np.int32(value))
         bit = np.uint32(layout.words[test.start + (level >> np.uint32(5))] >> (level & np.uint32(31)) & np.uint32(1))
@@ -37,7 +38,8 @@ def _descend(
 
     ``across`` is 1 if each walker has a row of its own, and 0 if all read the block's first.
     """
-    steps, moved = layout.steps, np.uint32(0)
+    steps = layout.steps
+    moved = np.uint32(0)
     for i in range(len(places)):
         place = places[unsigned(i)]
         step = steps[place]
@@ -78,13 +80,12 @@ class Walk(Pass):
 
 @task
 def _walk_block(walk: Walk, item: int, worker: int) -> None:
-    layout, margins, leaves, (start, count, block) = (
-        walk.layout,
-        walk.margins,
-        walk.leaves,
-        block_at(walk, item, worker),
-    )
-    places, numbers = walk.places[worker, :count], layout.numbers
+    layout = walk.layout
+    margins = walk.margins
+    leaves = walk.leaves
+    (start, count, block) = block_at(walk, item, worker)
+    places = walk.places[worker, :count]
+    numbers = layout.numbers
     for position in range(len(layout.trees)):
         tree = layout.trees[position]
         places.fill(tree.root)
@@ -93,11 +94,13 @@ def _walk_block(walk: Walk, item: int, worker: int) -> None:
             for i in range(count):
                 leaves[start + i, position] = numbers[places[i]]
             continue
-        steps, sums = layout.steps, margins[tree.output, start:]
+        steps = layout.steps
+        sums = margins[tree.output, start:]
         for i in range(count):
             sums[unsigned(i)] += steps[places[unsigned(i)]].threshold
         for k in range(1, tree.width):
-            values, width = layout.values[tree.first_value + k :], unsigned(tree.width)
+            values = layout.values[tree.first_value + k :]
+            width = unsigned(tree.width)
             sums = margins[tree.output + k, start:]
             for i in range(count):
                 sums[unsigned(i)] += values[numbers[places[unsigned(i)]] * width]
@@ -132,7 +135,8 @@ class RowWalk(Struct):
 def _add_leaves(
     layout: Layout, trees: NDArray[Any], places: NDArray[np.uint32], margins: NDArray[np.float32], row: Any
 ) -> None:
-    steps, total = layout.steps, margins[0, row]
+    steps = layout.steps
+    total = margins[0, row]
     for i in range(len(trees)):
         tree = trees[i]
         if len(margins) == 1:  # in a register, since each sum waits for the last
@@ -146,7 +150,11 @@ def _add_leaves(
 
 @task
 def walk_rows(walk: RowWalk, item: int, worker: int) -> None:
-    layout, features, rows, block, margins = walk.layout, walk.features, walk.rows, walk.block, walk.margins
+    layout = walk.layout
+    features = walk.features
+    rows = walk.rows
+    block = walk.block
+    margins = walk.margins
     for row in range(walk.n_rows):
         for line in range(len(features)):
             block[line, 0] = as_float32(rows[row, unsigned(features[line])], np.nan)
@@ -154,7 +162,9 @@ def walk_rows(walk: RowWalk, item: int, worker: int) -> None:
             margins[output, row] = walk.intercept[output]
         for first in range(0, len(layout.trees), _TREES_AT_ONCE):
             trees = layout.trees[first : first + _TREES_AT_ONCE]
-            places, depth, has_sets = walk.places[: len(trees)], 0, 0
+            places = walk.places[: len(trees)]
+            depth = 0
+            has_sets = 0
             for i in range(len(trees)):
                 places[i], depth, has_sets = trees[i].root, max(depth, trees[i].depth), has_sets | trees[i].has_sets
             _walk(layout, block, places, depth, has_sets != 0, 0)

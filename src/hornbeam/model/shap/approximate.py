@@ -20,23 +20,30 @@ _SPLITS_FOR_A_WALK = 12  # visiting this many splits takes about as long as one 
 
 @helper
 def _walk_paths(block: Block, term: Any, n_rows: int) -> None:
-    values, sums, words = block.values, block.sums, block.words
-    splits, means = block.splits[term.first_split :], block.means[term.first_mean :]
+    values = block.values
+    sums = block.sums
+    words = block.words
+    splits = block.splits[term.first_split :]
+    means = block.means[term.first_mean :]
     root_mean = np.float32(mean_of(splits[0], means, 0))
     for row in range(n_rows):
-        place, before = 0, root_mean
+        place = 0
+        before = root_mean
         while place >= 0:
             split = splits[unsigned(place)]
             cell = unsigned(split.line), unsigned(row)
             side = unsigned(not goes_left(split, words, values[cell]))
             after = means[unsigned(place), side]
             sums[cell] += after - before
-            place, before = split.children[side], after
+            place = split.children[side]
+            before = after
 
 
 @helper
 def _visit_splits(block: PathBlock, term: Any, zero: Any) -> None:
-    splits, means, sums = block.splits[term.first_split :], block.means[term.first_mean :], as_vectors(block.sums, zero)
+    splits = block.splits[term.first_split :]
+    means = block.means[term.first_mean :]
+    sums = as_vectors(block.sums, zero)
     for i in range(term.n_splits):
         place = unsigned(i)
         split = splits[place]

@@ -48,9 +48,12 @@ class PathBlock(Block):
 
     def __init__(self, layout: ShapLayout, width: int, interactions: bool) -> None:
         super().__init__(layout, width, interactions)
-        depth, n_points = layout.depth + 1, layout.most_points
-        self.levels, self.inverses = np.zeros(depth + 16, LEVEL), aligned_zeros(depth * n_points + 32)
-        self.flags, self.reaches = aligned_zeros(depth * _N_FLAGS, width), aligned_zeros(depth * n_points, width)
+        depth = layout.depth + 1
+        n_points = layout.most_points
+        self.levels = np.zeros(depth + 16, LEVEL)
+        self.inverses = aligned_zeros(depth * n_points + 32)
+        self.flags = aligned_zeros(depth * _N_FLAGS, width)
+        self.reaches = aligned_zeros(depth * n_points, width)
         self.outcomes = aligned_zeros(depth * 2 * (n_points + 1), width)
         self.recent = aligned_zeros(len(layout.features), width)
 
@@ -58,11 +61,13 @@ class PathBlock(Block):
 @helper
 def _test(block: PathBlock, split: Any, zero: Any) -> Any:
     """1 for the rows that go left, and 0 for the others."""
-    values, words = as_vectors(block.values, zero)[split.line], block.words
+    values = as_vectors(block.values, zero)[split.line]
+    words = block.words
     if split.set_words == NUMERIC:
         left = is_below(values, split.threshold)
     elif split.set_words <= _VECTOR_WORDS:
-        left, levels = zero + _ONE, where_nan(values, 0, values)
+        left = zero + _ONE
+        levels = where_nan(values, 0, values)
         for i in range(split.set_words):
             left = left - has_bit(levels, words[unsigned(split.set_start + i)], i)
     else:
@@ -76,7 +81,9 @@ def _test(block: PathBlock, split: Any, zero: Any) -> Any:
 @helper
 def divide_rows(block: PathBlock, split: Any, rows: Any, zero: Any) -> Any:
     """Note which of some rows go to each side of a split, and return those that go left."""
-    flags, at, left = as_vectors(block.flags, zero), split.depth * _N_FLAGS, rows * _test(block, split, zero)
+    flags = as_vectors(block.flags, zero)
+    at = split.depth * _N_FLAGS
+    left = rows * _test(block, split, zero)
     flags[at + _LEFT], flags[at + _RIGHT] = left, rows - left
     return left
 
@@ -90,11 +97,17 @@ def rows_entering(block: PathBlock, split: Any, zero: Any) -> Any:
 @helper
 def _cross(block: PathBlock, parent: Any, split: Any, points: Any, zero: Any) -> None:
     """Go down a split's entry."""
-    flags, reaches, inverses = as_vectors(block.flags, zero), as_vectors(block.reaches, zero), block.inverses
-    n, above, fraction = len(points), parent.depth * _N_FLAGS, split.fraction
+    flags = as_vectors(block.flags, zero)
+    reaches = as_vectors(block.reaches, zero)
+    inverses = block.inverses
+    n = len(points)
+    above = parent.depth * _N_FLAGS
+    fraction = split.fraction
     flags[above + _N_FLAGS + _FOLLOWS] = flags[above + split.side]
     pull = flags[above + _PULL] * np.float32(1 - 2 * split.side)
-    share, at, earlier = parent.shares[split.side], split.depth * n, parent.earlier * n
+    share = parent.shares[split.side]
+    at = split.depth * n
+    earlier = parent.earlier * n
     for q in range(n):
         point = points[unsigned(q)]
         chance = multiply_add(pull, point.t * inverses[unsigned(earlier + q)], share)
@@ -104,7 +117,8 @@ def _cross(block: PathBlock, parent: Any, split: Any, points: Any, zero: Any) ->
 
 @helper
 def _enter(block: PathBlock, split: Any, zero: Any) -> None:
-    flags, at = as_vectors(block.flags, zero), split.depth * _N_FLAGS
+    flags = as_vectors(block.flags, zero)
+    at = split.depth * _N_FLAGS
     on_path = flags[split.earlier * _N_FLAGS + _FOLLOWS]
     left = divide_rows(block, split, on_path, zero)
     flags[at + _PULL] = left * split.shares[1] - (on_path - left) * split.shares[0]
@@ -113,21 +127,34 @@ def _enter(block: PathBlock, split: Any, zero: Any) -> None:
 @helper
 def _leave(block: PathBlock, split: Any, means: Any, fraction: Any, points: Any, zero: Any) -> None:
     """Credit a split whose children are done, and pass its outcome up. Effects, less the pull, replace its reach."""
-    reaches, outcomes, inverses = as_vectors(block.reaches, zero), as_vectors(block.outcomes, zero), block.inverses
-    n, pull, keep = len(points), as_vectors(block.flags, zero)[split.depth * _N_FLAGS + _PULL], len(block.pairs) > 0
-    own, left = (2 * split.depth + split.side) * (n + 1), (2 * split.depth + 2) * (n + 1)
-    right, at, earlier, total = left + n + 1, split.depth * n, split.earlier * n, zero
+    reaches = as_vectors(block.reaches, zero)
+    outcomes = as_vectors(block.outcomes, zero)
+    inverses = block.inverses
+    n = len(points)
+    pull = as_vectors(block.flags, zero)[split.depth * _N_FLAGS + _PULL]
+    keep = len(block.pairs) > 0
+    own = (2 * split.depth + split.side) * (n + 1)
+    left = (2 * split.depth + 2) * (n + 1)
+    right = left + n + 1
+    at = split.depth * n
+    earlier = split.earlier * n
+    total = zero
     # A leaf's one value is read at every point, by a step of 0: a branch here would often be mispredicted.
     outcomes[left], outcomes[right] = zero + means[0], zero + means[1]
-    left_step, right_step = int(split.children[0] > 0), int(split.children[1] > 0)
-    left_share, right_share = split.shares[0], split.shares[1]
+    left_step = int(split.children[0] > 0)
+    right_step = int(split.children[1] > 0)
+    left_share = split.shares[0]
+    right_share = split.shares[1]
     for q in range(n):
-        point, inverse = points[unsigned(q)], inverses[unsigned(earlier + q)]
-        left_outcome, right_outcome = outcomes[left + left_step * (q + 1)], outcomes[right + right_step * (q + 1)]
+        point = points[unsigned(q)]
+        inverse = inverses[unsigned(earlier + q)]
+        left_outcome = outcomes[left + left_step * (q + 1)]
+        right_outcome = outcomes[right + right_step * (q + 1)]
         gap = left_outcome - right_outcome
         blind = multiply_add(left_outcome, left_share, right_outcome * right_share)
         outcomes[own + q + 1] = multiply_add(pull * (point.t * inverse), gap, blind)
-        effect, weight = reaches[at + q] * gap, point.weight * fraction * inverse * inverse
+        effect = reaches[at + q] * gap
+        weight = point.weight * fraction * inverse * inverse
         total = multiply_add(effect, weight, total)
         if keep:
             reaches[at + q] = effect * (weight / point.rest)
@@ -138,10 +165,15 @@ def _leave(block: PathBlock, split: Any, means: Any, fraction: Any, points: Any,
 @helper
 def _interact(block: PathBlock, splits: Any, split: Any, n: int, zero: Any) -> None:
     """Credit a split that has just been left to its pairs with the other features of its path."""
-    effects, flags = as_vectors(block.reaches, zero), as_vectors(block.flags, zero)
-    pair_sums, places = as_vectors(block.pair_sums, zero), block.pair_places[split.line]
-    levels, inverses, at = block.levels, block.inverses, split.depth * n
-    pull, total = flags[split.depth * _N_FLAGS + _PULL], zero
+    effects = as_vectors(block.reaches, zero)
+    flags = as_vectors(block.flags, zero)
+    pair_sums = as_vectors(block.pair_sums, zero)
+    places = block.pair_places[split.line]
+    levels = block.levels
+    inverses = block.inverses
+    at = split.depth * n
+    pull = flags[split.depth * _N_FLAGS + _PULL]
+    total = zero
     for q in range(n):
         total = total - effects[at + q]
     for entry in range(1, split.depth + 1):
@@ -157,7 +189,9 @@ def _interact(block: PathBlock, splits: Any, split: Any, n: int, zero: Any) -> N
 @helper
 def _tour(block: PathBlock, term: Any, zero: Any) -> None:
     """Enter a tree's splits in order, and leave each after the last one below it."""
-    splits, means, levels = block.splits[term.first_split :], block.means[term.first_mean :], block.levels
+    splits = block.splits[term.first_split :]
+    means = block.means[term.first_mean :]
+    levels = block.levels
     points = block.points[term.first_point : term.first_point + term.n_points]
     as_vectors(block.flags, zero)[_FOLLOWS] = zero + _ONE
     for q in range(len(points)):
@@ -182,7 +216,8 @@ def _tour(block: PathBlock, term: Any, zero: Any) -> None:
 @helper
 def integrate_terms(block: PathBlock, output: int, zero: Any) -> None:
     """Add one output's values to the sums of a block that is as wide as the vector ``zero``."""
-    sums, recent = as_vectors(block.sums, zero), as_vectors(block.recent, zero)
+    sums = as_vectors(block.sums, zero)
+    recent = as_vectors(block.recent, zero)
     for position in range(block.term_starts[output], block.term_starts[output + 1]):
         _tour(block, block.terms[position], zero)
         if block.terms[position].ends_run:

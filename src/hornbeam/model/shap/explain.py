@@ -39,7 +39,8 @@ _TILE = 96
 def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
     """Write all of ``result`` but the bias, on the CPU."""
     with team(nthread) as threads:
-        reader, interactions = Reader(table, layout.features, layout.ranks), kind == "interactions"
+        reader = Reader(table, layout.features, layout.ranks)
+        interactions = kind == "interactions"
         if table.n_rows <= _NARROW * threads.size and not interactions:
             _fill_few(layout, reader, kind, result, threads)
             return
@@ -125,7 +126,8 @@ class _Job(Struct):
     def __init__(self, layout: ShapLayout, kind: Kind, width: int, n_workers: int, by_run: bool = False) -> None:
         """With ``by_run``, the result has runs in place of outputs, and lines in place of features."""
         method = (_APPROXIMATE_METHODS if kind == "approximate" else _EXACT_METHODS)[width]
-        self._blocks, self._width = [PathBlock(layout, width, kind == "interactions") for _ in range(n_workers)], width
+        self._blocks = [PathBlock(layout, width, kind == "interactions") for _ in range(n_workers)]
+        self._width = width
         super().__init__(method=method.address, blocks=np.array([block.address for block in self._blocks], np.int64))
         self.features = np.arange(len(layout.features)) if by_run else layout.features
         self._first_share = 1024 if by_run else 2  # a run takes under a millisecond
@@ -134,7 +136,8 @@ class _Job(Struct):
 
     def run(self, reader: Reader, result: NDArray[Any], threads: Team) -> None:
         """The job then lets go of the caller's rows and result."""
-        self.reader, self.n_outputs = reader, result.shape[1]
+        self.reader = reader
+        self.n_outputs = result.shape[1]
         self.line_step = 1 if result.ndim == 3 else result.shape[2] + 1
         field = "narrow_result" if result.dtype == np.float32 else "wide_result"
         setattr(self, field, result.reshape(*result.shape[:2], -1))
@@ -152,9 +155,13 @@ _idle_jobs: WeakKeyDictionary[ShapLayout, dict[tuple[Kind, int, bool], list[_Job
 @helper
 def halve_pairs(block: Block) -> None:
     """Half of an interaction goes to each of its features, and comes out of that one's own effect."""
-    sums, pairs, pair_sums = block.sums, block.pairs, block.pair_sums
+    sums = block.sums
+    pairs = block.pairs
+    pair_sums = block.pair_sums
     for pair in range(len(pairs)):
-        first, second, shared = sums[pairs[pair, 0]], sums[pairs[pair, 1]], pair_sums[pair]
+        first = sums[pairs[pair, 0]]
+        second = sums[pairs[pair, 1]]
+        shared = pair_sums[pair]
         for row in range(len(shared)):
             shared[row] *= np.float32(0.5)
             first[row] -= shared[row]
@@ -164,14 +171,20 @@ def halve_pairs(block: Block) -> None:
 @helper
 def write_block(job: _Job, block: Block, result: NDArray[Any], start: int, count: int, output: int) -> None:
     """Copy a block's sums to the result, a few lines at a time, so that they stay in cache from row to row."""
-    features, sums, pairs, pair_sums, step = job.features, block.sums, block.pairs, block.pair_sums, job.line_step
+    features = job.features
+    sums = block.sums
+    pairs = block.pairs
+    pair_sums = block.pair_sums
+    step = job.line_step
     for first in range(0, max(len(sums), len(pairs)), _TILE):
         for row in range(count):
-            cells, lane = result[start + row, output], unsigned(row)
+            cells = result[start + row, output]
+            lane = unsigned(row)
             for line in range(first, min(first + _TILE, len(sums))):
                 cells[unsigned(features[unsigned(line)] * step)] = sums[unsigned(line), lane]
             for pair in range(first, min(first + _TILE, len(pairs))):
-                i, j = features[unsigned(pairs[pair, 0])], features[unsigned(pairs[pair, 1])]
+                i = features[unsigned(pairs[pair, 0])]
+                j = features[unsigned(pairs[pair, 1])]
                 cells[unsigned(i * step + j - i)] = cells[unsigned(j * step + i - j)] = pair_sums[pair, lane]
 
 
@@ -185,7 +198,8 @@ def clear_lines(lines: NDArray[np.float32]) -> None:
 @task
 def _explain_block(job: _Job, item: int, worker: int) -> None:
     block = block_at(job.blocks[worker])
-    width, output = block.values.shape[1], (job.first_item + item) % job.n_outputs
+    width = block.values.shape[1]
+    output = (job.first_item + item) % job.n_outputs
     start = (job.first_item + item) // job.n_outputs * width
     count = min(width, job.reader.n_rows - start)
     if block.end != start + count:  # a worker mostly gets a block's outputs one after another

@@ -93,11 +93,13 @@ class ShapLayout:
     @cached_property
     def pairs(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """(pairs, 2): the lines that share a path. And (lines, lines): each such pair's place in that list."""
-        lines, children = self.splits["line"].copy(), self.splits["children"]
+        lines = self.splits["line"].copy()
+        children = self.splits["children"]
         roots = np.maximum.accumulate(np.where(self.splits["depth"] == 0, np.arange(len(lines)), 0))
         above, side = np.nonzero(children > 0)
         below = roots[above] + children[above, side]
-        parents, met = np.full(len(lines), -1), np.zeros((len(self.features),) * 2, bool)
+        parents = np.full(len(lines), -1)
+        met = np.zeros((len(self.features),) * 2, bool)
         parents[below], own_lines = above, lines[below]
         while len(above):
             met[lines[above], own_lines] = True
@@ -114,7 +116,8 @@ _layouts: WeakKeyDictionary[Forest, tuple[list[Tree], frozenset[int], ShapLayout
 
 def layout_of(forest: Forest, rounds: range | None = None) -> ShapLayout:
     """The layout of some rounds, or of all. It is kept for as long as the same trees are asked for."""
-    trees, kept = forest.trees_of(rounds), _layouts.get(forest)
+    trees = forest.trees_of(rounds)
+    kept = _layouts.get(forest)
     if kept is None or kept[0] != trees or kept[1] != forest.precise:
         kept = _layouts[forest] = trees, forest.precise, _lay_out(trees, forest.precise, forest.n_outputs)
     return kept[2]
@@ -122,18 +125,23 @@ def layout_of(forest: Forest, rounds: range | None = None) -> ShapLayout:
 
 def _lay_out(trees: list[Tree], precise: frozenset[int], n_outputs: int) -> ShapLayout:
     ranks = distinct_thresholds(trees, precise)
-    draft, expected = _Draft(trees), np.zeros(n_outputs)
+    draft = _Draft(trees)
+    expected = np.zeros(n_outputs)
     terms: list[list[tuple[int, ...]]] = [[] for _ in range(n_outputs)]
     first_points: dict[int, int] = {}
     with team(1) as thread:
         for tree in trees:
-            first_split, first_mean, width = draft.n_splits, draft.n_means, tree.values.shape[1]
-            draft.nodes, draft.values = with_ranks(tree.nodes, ranks), np.ascontiguousarray(tree.values)
+            first_split = draft.n_splits
+            first_mean = draft.n_means
+            width = tree.values.shape[1]
+            draft.nodes = with_ranks(tree.nodes, ranks)
+            draft.values = np.ascontiguousarray(tree.values)
             draft.weight = tree.weight
             thread.run(_add_tree, draft)
             draft.first_word += len(tree.sets)
             expected[tree.output : tree.output + width] += draft.root_means[:width]
-            n_splits, n_points = draft.n_splits - first_split, (draft.most_features + 1) // 2
+            n_splits = draft.n_splits - first_split
+            n_points = (draft.most_features + 1) // 2
             if n_points not in first_points:
                 first_points[n_points] = sum(first_points)
             for k in range(width if n_splits else 0):
@@ -190,7 +198,8 @@ class _Draft(Struct):
 
     def __init__(self, trees: list[Tree]) -> None:
         shapes = np.array([tree.values.shape for tree in trees], np.int64).reshape(-1, 2)
-        sizes, widths = shapes[:, 0] // 2, shapes[:, 1]
+        sizes = shapes[:, 0] // 2
+        widths = shapes[:, 1]
         super().__init__(
             splits=np.zeros(sizes.sum(), SPLIT),
             means=np.empty((sizes @ widths, 2), np.float32),
@@ -203,11 +212,14 @@ class _Draft(Struct):
 @helper
 def _describe(split: Any, node: Any, draft: _Draft) -> None:
     """Copy a node's test, and divide its cover. Children that have no cover between them count as equal."""
-    split.line, split.threshold, split.missing_left = node.feature, node.threshold, node.missing_left
+    split.line = node.feature
+    split.threshold = node.threshold
+    split.missing_left = node.missing_left
     split.set_start = draft.first_word + node.set_start
     split.set_words = node.set_words if node.categorical else NUMERIC
     split.children[0], split.children[1] = ~node.left, ~node.right
-    left, right = max(draft.nodes[node.left].cover, 0.0), max(draft.nodes[node.right].cover, 0.0)
+    left = max(draft.nodes[node.left].cover, 0.0)
+    right = max(draft.nodes[node.right].cover, 0.0)
     if not 0 < left + right < np.inf:
         left = right = 1.0
     split.shares[0], split.shares[1] = left / (left + right), right / (left + right)
@@ -217,13 +229,15 @@ def _describe(split: Any, node: Any, draft: _Draft) -> None:
 def _link(splits: NDArray[Any], place: int, path: NDArray[np.int32]) -> int:
     """Tie a split to its ancestors, and return how many features its path tests."""
     split = splits[place]
-    split.fraction, n_features = 1, 0
+    split.fraction = 1
+    n_features = 0
     for above in range(split.depth - 1, -1, -1):
         if splits[path[above, 0]].line == split.line:
             split.earlier = above + 1
             break
     if split.depth:
-        parent, n_features = splits[path[split.depth - 1, 0]], path[split.depth - 1, 1]
+        parent = splits[path[split.depth - 1, 0]]
+        n_features = path[split.depth - 1, 1]
         parent.children[split.side] = place
         split.fraction = splits[path[parent.earlier, 0]].fraction * parent.shares[split.side]
     n_features += split.earlier == 0
@@ -234,7 +248,9 @@ def _link(splits: NDArray[Any], place: int, path: NDArray[np.int32]) -> int:
 @helper
 def _average(draft: _Draft, splits: NDArray[Any], k: int) -> float:
     """Write the means of one of the tree's outputs, children before parents, and return the root's."""
-    means, values, weight = draft.means[draft.n_means :], draft.values, np.float32(draft.weight)
+    means = draft.means[draft.n_means :]
+    values = draft.values
+    weight = np.float32(draft.weight)
     for place in range(len(splits) - 1, -1, -1):
         for side in range(2):
             child = splits[place].children[side]
@@ -251,13 +267,17 @@ def mean_of(split: Any, means: NDArray[np.float32], row: int) -> float:
 
 @task
 def _add_tree(draft: _Draft, item: int, worker: int) -> None:
-    nodes, waiting, splits = draft.nodes, draft.waiting, draft.splits[draft.n_splits :]
+    nodes = draft.nodes
+    waiting = draft.waiting
+    splits = draft.splits[draft.n_splits :]
     waiting[0, 0] = waiting[0, 1] = waiting[0, 2] = draft.most_features = n_splits = 0
     n_waiting = int(nodes[0].left != LEAF)
     while n_waiting:
         n_waiting -= 1
-        node, split = nodes[waiting[n_waiting, 0]], splits[n_splits]
-        split.depth, split.side = waiting[n_waiting, 1], waiting[n_waiting, 2]
+        node = nodes[waiting[n_waiting, 0]]
+        split = splits[n_splits]
+        split.depth = waiting[n_waiting, 1]
+        split.side = waiting[n_waiting, 2]
         _describe(split, node, draft)
         draft.most_features = max(draft.most_features, _link(splits, n_splits, draft.path))
         n_splits += 1

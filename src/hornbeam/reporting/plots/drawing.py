@@ -13,9 +13,12 @@ from matplotlib.text import Text
 from hornbeam.model.display.outline import Entry
 from hornbeam.reporting.plots.layout import LINE_HEIGHT, SMALL_FONT_SIZE, Box, Layout, lay_out
 
-_POINTS_PER_INCH, _MARGIN, _TITLE_HEIGHT = 72, 8.0, 40.0
+_POINTS_PER_INCH = 72
+_MARGIN = 8.0
+_TITLE_HEIGHT = 40.0
 _PAGE = (16 * _POINTS_PER_INCH, 16 * _POINTS_PER_INCH)  # room for a full tree of XGBoost's default depth
-_LEAST_SCALE, _MOST_INCHES = 0.75, 150
+_LEAST_SCALE = 0.75
+_MOST_INCHES = 150
 
 
 class Colors(NamedTuple):

@@ -12,7 +12,8 @@ from hornbeam.runtime.optional import require
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_FEATURES, _NAME_WIDTH = 30, 48
+_MOST_FEATURES = 30
+_NAME_WIDTH = 48
 
 
 def plot_importance(
@@ -44,7 +45,8 @@ def plot_importance(
     import matplotlib.pyplot as plt
 
     if isinstance(booster, Mapping):
-        scores, meaning = dict(booster), "Importance"
+        scores = dict(booster)
+        meaning = "Importance"
     else:
         scores = as_booster(booster).get_score(fmap, importance_type)
         meaning = f"{importance_type.replace('_', ' ').capitalize()} ({MEANINGS[importance_type]})"
@@ -53,7 +55,8 @@ def plot_importance(
     if max_num_features is not None and max_num_features < 1:
         raise ValueError(f"max_num_features must be 1 or more, not {max_num_features!r}")
     shown = sorted(scores, key=scores.__getitem__)[-(max_num_features or _MOST_FEATURES) :]
-    names, values = [shortened(str(name), _NAME_WIDTH) for name in shown], [scores[name] for name in shown]
+    names = [shortened(str(name), _NAME_WIDTH) for name in shown]
+    values = [scores[name] for name in shown]
     if ax is None:
         size = 6 + 0.07 * max(map(len, names)), 1.3 + 0.26 * len(shown)
         _, ax = plt.subplots(figsize=size, layout="constrained")

@@ -13,8 +13,11 @@ from matplotlib.textpath import text_to_path
 
 from hornbeam.model.display.outline import Entry
 
-FONT_SIZE, SMALL_FONT_SIZE, LINE_HEIGHT = 9.0, 7.0, 10.5
-_PADDING, _WRAP = (10.0, 4.0), 26
+FONT_SIZE = 9.0
+SMALL_FONT_SIZE = 7.0
+LINE_HEIGHT = 10.5
+_PADDING = (10.0, 4.0)
+_WRAP = 26
 
 
 @dataclass(eq=False)
@@ -75,10 +78,13 @@ def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> Layout:
         for child in entry.children:
             edges[child], edge = edge, edge + bands[child]
     for entry in reversed(entries):
-        box, near, far = boxes[entry], edges[entry], edges[entry] + bands[entry]
+        box = boxes[entry]
+        near = edges[entry]
+        far = edges[entry] + bands[entry]
         middle = sum([boxes[child].middle for child in entry.children] or [near, far]) / 2
         reach = (box.breadth + gap) / 2
-        box.start, box.middle = starts[entry.node.depth], min(max(middle, near + reach), far - reach)
+        box.start = starts[entry.node.depth]
+        box.middle = min(max(middle, near + reach), far - reach)
     return Layout(boxes, direction, starts[-1] - approach - 8, bands[entries[0]], approach)
 
 
@@ -89,7 +95,8 @@ def _box(entry: Entry, sideways: bool, with_stats: bool) -> Box:
     else:
         lines = [(line, FONT_SIZE) for line in textwrap.wrap(entry.text, _WRAP, break_on_hyphens=False)]
     lines += [(entry.statistics, SMALL_FONT_SIZE)] if with_stats else []
-    width, height = max(_text_width(*line) for line in lines) + _PADDING[0], len(lines) * LINE_HEIGHT + _PADDING[1]
+    width = max(_text_width(*line) for line in lines) + _PADDING[0]
+    height = len(lines) * LINE_HEIGHT + _PADDING[1]
     return Box(entry, lines, *((width, height) if sideways else (height, width)))
 
 

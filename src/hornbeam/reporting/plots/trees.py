@@ -58,8 +58,10 @@ def plot_tree(
 
     if kwargs:
         warnings.warn(f"plot_tree ignores {', '.join(kwargs)}; to_graphviz takes Graphviz's attributes", stacklevel=2)
-    model, number = as_booster(booster).model, _tree_number(tree_idx, num_trees)
-    schema, tree = with_feature_map(model.schema, fmap), tree_at(model, number)
+    model = as_booster(booster).model
+    number = _tree_number(tree_idx, num_trees)
+    schema = with_feature_map(model.schema, fmap)
+    tree = tree_at(model, number)
     directions = _DIRECTIONS[:2] if rankdir is None else [_direction(rankdir)]
     part = partial(outline, schema, tree, node, width=_TEXT_WIDTH)
     leaf_limits = _LEAF_LIMITS if max_leaves is None else [max_leaves]
@@ -95,7 +97,8 @@ def to_graphviz(
     """
     graphviz = require("graphviz", "to_graphviz")
     model = as_booster(booster).model
-    schema, tree = with_feature_map(model.schema, fmap), tree_at(model, _tree_number(tree_idx, num_trees))
+    schema = with_feature_map(model.schema, fmap)
+    tree = tree_at(model, _tree_number(tree_idx, num_trees))
     style = DotStyle(
         [condition(schema, tree, node, _DOT_WIDTH) for node in walk(tree) if not node.is_leaf],
         (yes_color or _YES, no_color or _NO),

@@ -62,7 +62,8 @@ def _imported_files(root: Path, module: str, names: str) -> list[Path]:
 @cache
 def source_digest(path: Path) -> str:
     """A hash of a module and of all that it imports from the package, directly or not."""
-    reached, seen = [path], {path}
+    reached = [path]
+    seen = {path}
     for file in reached:
         others = [other for other in _read_module(file)[1] if other not in seen]
         reached += others
@@ -103,11 +104,13 @@ class KernelCache:
             name = f"{self.name}.{self._version}.{_digest((facts, _tools()))}.nbc"
             for folder in folders():
                 with suppress(OSError, zlib.error):
-                    payload, self.folder = pickle.loads(zlib.decompress((folder / name).read_bytes())), folder
+                    payload = pickle.loads(zlib.decompress((folder / name).read_bytes()))
+                    self.folder = folder
                     return payload
             notice.announce()
             with ctrl_c_deferred():
-                payload, self.folder = make(), None
+                payload = make()
+                self.folder = None
                 for folder in folders():
                     with suppress(OSError):
                         self._write(folder / name, payload)

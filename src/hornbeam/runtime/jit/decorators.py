@@ -30,7 +30,9 @@ class Helper:
     """A function that compiled code can call and Python cannot."""
 
     def __init__(self, function: Callable[..., Any], fast_math: tuple[str, ...] = ()) -> None:
-        self.py_func, self.fast_math, self.__name__ = function, fast_math, function.__name__
+        self.py_func = function
+        self.fast_math = fast_math
+        self.__name__ = function.__name__
 
     def __call__(self, *_: Any) -> Any:
         raise TypeError("a helper can be called from compiled code only; its py_func is plain Python")
@@ -59,7 +61,8 @@ class Entry:
     """A function with machine code of its own, in one form for each set of argument types."""
 
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
-        self.function, self.cache = function, KernelCache(function, variant)
+        self.function = function
+        self.cache = KernelCache(function, variant)
         self.addresses: dict[Any, int] = {}
         self.requests: list[bytes] = []
         all_entries.append(self)

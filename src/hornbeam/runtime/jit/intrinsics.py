@@ -22,7 +22,8 @@ class Intrinsic:
     """An operation that writes its own IR. ``definition`` maps argument types to a signature and an emitter."""
 
     def __init__(self, definition: Callable[..., Any]) -> None:
-        self.definition, self.__name__ = definition, definition.__name__
+        self.definition = definition
+        self.__name__ = definition.__name__
 
     def __call__(self, *_: Any) -> Any:
         raise TypeError("an intrinsic can be called from compiled code only")

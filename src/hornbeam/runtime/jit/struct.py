@@ -76,7 +76,9 @@ class Array(Field[NDArray[Any]]):
     """
 
     def __init__(self, dtype: DTypeLike, ndim: int = 1) -> None:
-        self.dtype, self.ndim, self.words = np.dtype(dtype), ndim, 1 + ndim
+        self.dtype = np.dtype(dtype)
+        self.ndim = ndim
+        self.words = 1 + ndim
 
     def __set__(self, state: "Struct", value: NDArray[Any]) -> None:
         as_bytes = self.dtype.names and value.dtype == np.uint8 and value.shape[self.ndim :] == (self.dtype.itemsize,)

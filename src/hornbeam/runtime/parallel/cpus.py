@@ -48,7 +48,8 @@ def _own_groups(controller: str, root: Path, membership: Path) -> list[Path]:
         for line in membership.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                top, group = root / controller if controllers else root, Path(path.lstrip("/"))
+                top = root / controller if controllers else root
+                group = Path(path.lstrip("/"))
                 folders += [top / above for above in (group, *group.parents)]
     return folders
 

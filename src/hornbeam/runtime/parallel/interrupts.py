@@ -17,7 +17,8 @@ def on_main_thread() -> bool:
 @contextmanager
 def ctrl_c_deferred() -> Iterator[None]:
     """An import of Numba that is cut short leaves it broken for the rest of the process."""
-    handler, caught = signal.getsignal(signal.SIGINT), list[Any]()
+    handler = signal.getsignal(signal.SIGINT)
+    caught = list[Any]()
     if not (on_main_thread() and callable(handler)):
         yield
         return

@@ -16,11 +16,15 @@ def run_in_turns(threads: Team, work: Task, state: Any, n_items: int, first_shar
 
     Each thread has ``first_share`` items in the first turn. Each later turn is sized by the pace of the last.
     """
-    first, share = 0, first_share
+    first = 0
+    share = first_share
     while first < n_items:
-        state.first_item, count, began = first, min(share * threads.size, n_items - first), time.perf_counter()
+        state.first_item = first
+        count = min(share * threads.size, n_items - first)
+        began = time.perf_counter()
         threads.run(work, state, count)
-        first, share = first + count, max(1, int(share * _TURN_SECONDS / (time.perf_counter() - began + 1e-6)))
+        first = first + count
+        share = max(1, int(share * _TURN_SECONDS / (time.perf_counter() - began + 1e-6)))
 
 
 def run_until_interrupted(threads: Team, work: Task, state: Any, n_items: int) -> None:

@@ -24,12 +24,14 @@ class Rows(Struct):
         super().__init__(n_rows=n_rows, block_rows=BLOCK_ROWS, weights=_ONES if weights is None else weights)
         self.weight_step = 0 if weights is None else BLOCK_ROWS
         self.n_blocks = -(-n_rows // BLOCK_ROWS)
-        self._work, self._n_workers = work, 0
+        self._work = work
+        self._n_workers = 0
 
     def run(self, threads: Team) -> None:
         """Run the task on every block."""
         if threads.size > self._n_workers:
-            self.scratch, self._n_workers = np.empty((threads.size, 2, BLOCK_ROWS), np.float32), threads.size
+            self.scratch = np.empty((threads.size, 2, BLOCK_ROWS), np.float32)
+            self._n_workers = threads.size
         if self.n_blocks:
             threads.run(self._work, self, self.n_blocks)
 

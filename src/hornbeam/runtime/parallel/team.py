@@ -60,7 +60,8 @@ def _has_items(lane: int) -> bool:
 @helper
 def _work(board: Board, worker: int) -> None:
     """Run items until none is left. The job is read after a claim, which keeps it from changing."""
-    counters, finished = board.counters, 0
+    counters = board.counters
+    finished = 0
     for turn in range(board.n_threads):
         at = (1 + (worker + turn) % board.n_threads) * _LINE
         while _has_items(atomic_load(counters, at)):
@@ -83,10 +84,15 @@ def _wait(board: Board, waited: int) -> None:
 
 @helper
 def _post(board: Board, function: int, state: int, n_items: int) -> None:
-    counters, n_threads, waited = board.counters, board.n_threads, 0
-    board.function, board.state, counters[0] = function, state, n_items
+    counters = board.counters
+    n_threads = board.n_threads
+    waited = 0
+    board.function = function
+    board.state = state
+    counters[0] = n_items
     for lane in range(n_threads):
-        start, end = -(-n_items * lane // n_threads), -(-n_items * (lane + 1) // n_threads)
+        start = -(-n_items * lane // n_threads)
+        end = -(-n_items * (lane + 1) // n_threads)
         atomic_store(counters, (1 + lane) * _LINE, (end << 32) + start)
     _work(board, 0)
     while atomic_load(counters, 0):
@@ -110,7 +116,8 @@ def share_out(board: Board, function: int, state: int, n_items: int) -> None:
 @task
 def _take_part(board: Board, worker: int, function: int, state: int, n_items: int) -> None:
     """As worker 0, post a job and see it done. As another, serve jobs until they stop coming."""
-    counters, waited = board.counters, 0
+    counters = board.counters
+    waited = 0
     if worker == 0:
         share_out(board, function, state, n_items)
     while worker and (waited < _SPINS + _YIELDS or board.led):
@@ -165,7 +172,8 @@ class Team:
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Apply a Python function that mostly runs without the GIL, such as a NumPy sort."""
-        results, waiting = {}, iter(range(len(items)))
+        results = {}
+        waiting = iter(range(len(items)))
 
         def work() -> None:
             try:

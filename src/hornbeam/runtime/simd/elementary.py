@@ -11,7 +11,10 @@ import numpy as np
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import reinterpret
 
-ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+ZERO = np.float32(0)
+HALF = np.float32(0.5)
+ONE = np.float32(1)
+TWO = np.float32(2)
 
 _LN2_HEAD = np.float32(355 / 512)  # so few bits that its product with any exponent is exact
 _LN2_TAIL = np.float32(math.log(2) - 355 / 512)
@@ -58,7 +61,8 @@ def log(x: np.float32) -> np.float32:
     f = np.float32(reinterpret(np.int32(bits - (exponent << 23)), np.float32)) - ONE
     k = np.float32(exponent) - (np.float32(24) if subnormal else ZERO)
     s = f / (TWO + f)
-    z, half_square = s * s, HALF * f * f
+    z = s * s
+    half_square = HALF * f * f
     series = z * (np.float32(2 / 3) + z * (np.float32(2 / 5) + z * (np.float32(2 / 7) + z * np.float32(2 / 9))))
     result = k * _LN2_HEAD + (f - (half_square - (s * (half_square + series) + k * _LN2_TAIL)))
     result = result if x < np.float32(np.inf) else x

@@ -9,15 +9,18 @@ from typing import Any
 
 from llvmlite import ir
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 
 
 class Lanes:
     """A vector value, and the builder that operations on it are written to."""
 
     def __init__(self, builder: Any, value: Any) -> None:
-        self.builder, self.value = builder, value
-        self.count, self.element = value.type.count, value.type.element
+        self.builder = builder
+        self.value = value
+        self.count = value.type.count
+        self.element = value.type.element
 
     @classmethod
     def load(cls, builder: Any, pointer: Any, count: int) -> "Lanes":

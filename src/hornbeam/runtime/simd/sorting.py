@@ -33,8 +33,11 @@ def _sort_short(keys: _Integers, scratch: _Integers) -> None:
 @helper
 def _partition(keys: _Integers) -> int:
     """Move the keys below the median of three to the front, and count them."""
-    a, b, c = keys[len(keys) // 4], keys[len(keys) // 2], keys[3 * len(keys) // 4]
-    pivot, n_below = max(min(a, b), min(max(a, b), c)), 0
+    a = keys[len(keys) // 4]
+    b = keys[len(keys) // 2]
+    c = keys[3 * len(keys) // 4]
+    pivot = max(min(a, b), min(max(a, b), c))
+    n_below = 0
     for i in range(len(keys)):
         key = keys[i]
         keys[i] = keys[unsigned(n_below)]
@@ -46,7 +49,9 @@ def _partition(keys: _Integers) -> int:
 @helper
 def sort_parts(keys: _Integers, start: int, stop: int, tail: int, scratch: _Integers) -> None:
     """Of distinct keys, give ``[start:stop]`` and ``[tail:]`` their sorted values, and partition the rest."""
-    low, high, top = 0, len(keys), _SHORT
+    low = 0
+    high = len(keys)
+    top = _SHORT
     while True:
         wanted = (low < stop and high > start) or high > tail
         if wanted and high - low > _SHORT:
@@ -62,7 +67,8 @@ def sort_parts(keys: _Integers, start: int, stop: int, tail: int, scratch: _Inte
         if top == _SHORT:
             return
         top -= 2
-        low, high = scratch[top], scratch[top + 1]
+        low = scratch[top]
+        high = scratch[top + 1]
 
 
 @helper
@@ -89,10 +95,15 @@ def key_float(key: int) -> float:
 @helper
 def _varying_bits(keys: _Integers) -> tuple[int, int, int]:
     """The least key, and the range of bits in which the keys' distances from it differ."""
-    least, most, differing = keys[0], keys[0], 0
+    least = keys[0]
+    most = keys[0]
+    differing = 0
     for i in range(len(keys)):
-        least, most, differing = min(least, keys[i]), max(most, keys[i]), differing | (keys[i] ^ keys[0])
-    low, high = 0, 0
+        least = min(least, keys[i])
+        most = max(most, keys[i])
+        differing = differing | (keys[i] ^ keys[0])
+    low = 0
+    high = 0
     while differing and not (differing >> low) & 1:
         low += 1
     while high < 64 and unsigned(most - least) >> unsigned(high):
@@ -110,8 +121,12 @@ def _sort_by_bits(
         widest += 1
     for n_left in range(-(-(high - low) // widest), 0, -1):
         width = -(-(high - low) // n_left)
-        source, target, mask = keys[side], keys[1 - side], (1 << width) - 1
-        load_source, load_target, start = loads[side], loads[1 - side], 0
+        source = keys[side]
+        target = keys[1 - side]
+        mask = (1 << width) - 1
+        load_source = loads[side]
+        load_target = loads[1 - side]
+        start = 0
         counts[: mask + 1].fill(0)
         for i in range(count):
             counts[(unsigned(source[i] - least) >> unsigned(low)) & unsigned(mask)] += 1
@@ -124,7 +139,8 @@ def _sort_by_bits(
             counts[bucket], target[at] = at + 1, key
             if len(load_source):
                 load_target[at] = load_source[i]
-        low, side = low + width, 1 - side
+        low = low + width
+        side = 1 - side
     return side
 
 
@@ -138,7 +154,8 @@ def _finish_sorting(keys: _Integers, loads: NDArray[Any]) -> bool:
             keys[at - 1], keys[at] = keys[at], keys[at - 1]
             if len(loads):
                 loads[at - 1], loads[at] = loads[at], loads[at - 1]
-            at, n_moves = at - 1, n_moves + 1
+            at = at - 1
+            n_moves = n_moves + 1
         if n_moves > len(keys):
             return False
     return True
@@ -154,7 +171,8 @@ def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: _Counts
     """
     if count < 2:
         return 0
-    (least, low, high), side = _varying_bits(keys[0, :count]), 0
+    (least, low, high) = _varying_bits(keys[0, :count])
+    side = 0
     first = max(low, high - 3 * _DIGIT_BITS)
     while True:
         side = _sort_by_bits(keys, loads, side, count, least, first, high, counts)

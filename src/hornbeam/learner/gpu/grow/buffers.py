@@ -41,10 +41,12 @@ SHARED_SETTINGS = (
 
 def place_features(features: NDArray[Any]) -> tuple[NDArray[Any], int]:
     """Each feature's ``PLACE``, and the cells of a histogram."""
-    narrow, places = features["storage"] == NARROW, np.zeros(len(features), PLACE)
+    narrow = features["storage"] == NARROW
+    places = np.zeros(len(features), PLACE)
     tile, lane = np.divmod(features["column"].astype(np.int64), TILE_FEATURES)
     n_narrow = TILE_CELLS * -(-np.count_nonzero(narrow) // TILE_FEATURES)
-    sizes, n_keys = np.where(narrow, 0, features["n_codes"]), features["n_bins"] * features["categorical"]
+    sizes = np.where(narrow, 0, features["n_codes"])
+    n_keys = features["n_bins"] * features["categorical"]
     places["cell"] = np.where(narrow, tile * TILE_CELLS + lane, n_narrow + sizes.cumsum() - sizes)
     places["stride"], places["key"] = np.where(narrow, TILE_FEATURES, 1), n_keys.cumsum() - n_keys
     return places, int(n_narrow + sizes.sum())
@@ -101,7 +103,9 @@ class Buffers(Struct):
     candidate_sets = Array(np.uint32, 2)
 
     def __init__(self, binned: Binned, growth: Growth, device: Device) -> None:
-        features, n_rows, n_searches = binned.layout.features, binned.n_rows, len(growth.searches)
+        features = binned.layout.features
+        n_rows = binned.n_rows
+        n_searches = len(growth.searches)
         places, n_cells = place_features(features)
         categorical = features["categorical"]
         super().__init__(
@@ -131,7 +135,8 @@ class Buffers(Struct):
 @helper
 def chunk_of(state: Buffers, chunk: int) -> tuple[int, int, int]:
     """A chunk's entry, and where its rows start and stop."""
-    low, high = 0, state.n_entries - 1
+    low = 0
+    high = state.n_entries - 1
     while low < high:
         middle = (low + high + 1) >> 1
         low, high = (middle, high) if state.entries[middle].first_chunk <= chunk else (low, middle - 1)

@@ -18,9 +18,14 @@ class Message(Struct):
 
 @helper
 def _describe(message: Message, at: int, node: int) -> None:
-    growth, entry = message.growth, message.entries[at]
-    entry.work, entry.node, entry.value = growth.work[node], growth.nodes[node], growth.values[node, 0]
-    entry.start, entry.slot, entry.first_chunk = growth.spans[0, node, 0], growth.work[node].slot, message.n_chunks
+    growth = message.growth
+    entry = message.entries[at]
+    entry.work = growth.work[node]
+    entry.node = growth.nodes[node]
+    entry.value = growth.values[node, 0]
+    entry.start = growth.spans[0, node, 0]
+    entry.slot = growth.work[node].slot
+    entry.first_chunk = message.n_chunks
 
 
 @helper
@@ -32,11 +37,13 @@ def _describe_rows(message: Message, at: int, node: int) -> None:
 @task
 def describe_jobs(message: Message, item: int, worker: int) -> None:
     """The built nodes, then the searched ones. A histogram that is not kept borrows its job's spare slot."""
-    growth, message.n_chunks = message.growth, 0
+    growth = message.growth
+    message.n_chunks = 0
     for search in range(growth.n_searches):
         _describe(message, growth.n_jobs + search, growth.searches[search])
     for number in range(growth.n_jobs):
-        job, entry = growth.jobs[number], message.entries[number]
+        job = growth.jobs[number]
+        entry = message.entries[number]
         _describe_rows(message, number, job.built)
         entry.derived_slot = NONE if job.derived == NONE else growth.work[job.derived].slot
         if entry.slot == NONE:
@@ -48,7 +55,8 @@ def describe_jobs(message: Message, item: int, worker: int) -> None:
 @task
 def describe_moves(message: Message, item: int, worker: int) -> None:
     """The batch of splits, or if there is none the whole tree."""
-    growth, message.n_chunks = message.growth, 0
+    growth = message.growth
+    message.n_chunks = 0
     for at in range(growth.n_splits):
         _describe_rows(message, at, growth.splits[at])
     for node in range(0 if growth.n_splits else growth.n_nodes):
@@ -57,10 +65,12 @@ def describe_moves(message: Message, item: int, worker: int) -> None:
 
 @task
 def note_spans(message: Message, item: int, worker: int) -> None:
-    growth, spans = message.growth, message.growth.spans[0]
+    growth = message.growth
+    spans = message.growth.spans[0]
     for at in range(growth.n_splits):
         node = growth.splits[at]
-        left, middle = growth.nodes[node].left, spans[node, 1] - (message.n_sent[at] >> 32)
+        left = growth.nodes[node].left
+        middle = spans[node, 1] - (message.n_sent[at] >> 32)
         spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = (
             spans[node, 0],
             middle,

@@ -16,9 +16,14 @@ _THREADS = 256
 def measure_spread(state: Buffers, block: Block) -> None:
     sum_g = sum_h = max_g = max_h = n_negative = squares = 0.0
     for row in range(block.index * block.size + block.thread, len(state.gradient), state.spread.shape[1] * block.size):
-        g, h = abs(np.float64(state.gradient[row])), np.float64(state.hessian[row])
-        sum_g, sum_h, max_g, max_h = sum_g + g, sum_h + abs(h), max(max_g, g), max(max_h, abs(h))
-        n_negative, squares = n_negative + (h < 0), squares + g * g
+        g = abs(np.float64(state.gradient[row]))
+        h = np.float64(state.hessian[row])
+        sum_g = sum_g + g
+        sum_h = sum_h + abs(h)
+        max_g = max(max_g, g)
+        max_h = max(max_h, abs(h))
+        n_negative = n_negative + (h < 0)
+        squares = squares + g * g
     for field, value in enumerate((sum_g, sum_h, max_g, max_h, n_negative, squares)):
         block.floats[6 * block.thread + field] = value
     sync(block)
@@ -40,20 +45,21 @@ def unpack(pair: int) -> tuple[np.int32, np.int32]:
 def round_gradients(state: Buffers, block: Block) -> None:
     """Write the integers, which are zero for a row left out of the sample, and give the root its rows."""
     total_g = total_h = n_blurred = n_faint = 0
-    scale_g, scale_h = 1 / state.unit_g, 1 / state.unit_h
+    scale_g = 1 / state.unit_g
+    scale_h = 1 / state.unit_h
     for row in range(block.index * block.size + block.thread, len(state.gradient), state.spread.shape[1] * block.size):
         kept = 1.0 if draw(state.row_key, row) < state.keep_below else 0.0
-        g, h = state.gradient[row] * scale_g * kept, state.hessian[row] * scale_h * kept
-        whole_g, whole_h = signed(np.rint(g)), signed(np.rint(h))
+        g = state.gradient[row] * scale_g * kept
+        h = state.hessian[row] * scale_h * kept
+        whole_g = signed(np.rint(g))
+        whole_h = signed(np.rint(h))
         state.integers[0, row], state.rows[0, row] = (whole_g << 32) + (whole_h & LOW_HALF), row
         if state.form == WIDE:  # the low halves are signed, so the high ones round to nearest
             state.integers[1, row] = (whole_g - np.int32(whole_g)) + ((whole_h - np.int32(whole_h)) >> 32 & LOW_HALF)
-        total_g, total_h, n_blurred, n_faint = (
-            total_g + whole_g,
-            total_h + whole_h,
-            n_blurred + is_blurred(g, h),
-            n_faint + is_faint(h),
-        )
+        total_g = total_g + whole_g
+        total_h = total_h + whole_h
+        n_blurred = n_blurred + is_blurred(g, h)
+        n_faint = n_faint + is_faint(h)
     for field, value in enumerate((total_g, total_h, n_blurred, n_faint)):
         block.longs[4 * block.thread + field] = value
     sync(block)

@@ -50,8 +50,10 @@ def _add_rows(state: Buffers, block: Block, rows: Any, tile: int, out: Any, chec
     for seat in range(block.thread, _SEATS, block.size):
         words = state.words[tile, :, seat & 7]
         for at in range(seat >> 3, len(rows), 4 * step):
-            first, second = _fetch(state, rows, words, at), _fetch(state, rows, words, at + step)
-            third, fourth = _fetch(state, rows, words, at + 2 * step), _fetch(state, rows, words, at + 3 * step)
+            first = _fetch(state, rows, words, at)
+            second = _fetch(state, rows, words, at + step)
+            third = _fetch(state, rows, words, at + 2 * step)
+            fourth = _fetch(state, rows, words, at + 3 * step)
             _add_word(state, block, seat, first, out, checked)
             _add_word(state, block, seat, second, out, checked)
             _add_word(state, block, seat, third, out, checked)
@@ -63,8 +65,10 @@ def add_narrow(state: Buffers, block: Block) -> None:
     """A block is (chunk, tile)."""
     chunk, tile = divmod(block.index, len(state.words))
     job, start, stop = chunk_of(state, chunk)
-    entry, n_cells = state.entries[job], state.histograms.shape[2]
-    rows, out = state.rows[entry.work.depth & 1, start:stop], state.histograms[entry.slot, 0, tile * TILE_CELLS :]
+    entry = state.entries[job]
+    n_cells = state.histograms.shape[2]
+    rows = state.rows[entry.work.depth & 1, start:stop]
+    out = state.histograms[entry.slot, 0, tile * TILE_CELLS :]
     for cell in range(block.thread, 2 * TILE_CELLS, block.size):
         block.ints[unsigned(cell)] = 0
     sync(block)
@@ -84,7 +88,8 @@ def add_wide(state: Buffers, block: Block) -> None:
     """A block is (chunk, wide feature). Such a feature's many cells are added to where they lie."""
     chunk, column = divmod(block.index, len(state.wide))
     job, start, stop = chunk_of(state, chunk)
-    entry, first = state.entries[job], state.places[state.wide[column]].cell
+    entry = state.entries[job]
+    first = state.places[state.wide[column]].cell
     for at in range(start + block.thread, stop, block.size):
         row = state.rows[entry.work.depth & 1, at]
         cell = first + state.wide_columns[column, row]
@@ -95,9 +100,11 @@ def add_wide(state: Buffers, block: Block) -> None:
 @helper
 def _sweep(state: Buffers, block: Block, subtract: bool) -> None:
     """A block is (job, piece of a histogram)."""
-    histograms, n_cells = state.histograms, state.histograms.shape[2]
+    histograms = state.histograms
+    n_cells = state.histograms.shape[2]
     job, piece = divmod(block.index, -(-n_cells // SWEEP_CELLS))
-    built, derived = state.entries[job].slot, state.entries[job].derived_slot
+    built = state.entries[job].slot
+    derived = state.entries[job].derived_slot
     for cell in range(piece * SWEEP_CELLS + block.thread, min((piece + 1) * SWEEP_CELLS, n_cells), block.size):
         for plane in range(2):
             if not subtract:

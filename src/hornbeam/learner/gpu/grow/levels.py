@@ -33,16 +33,21 @@ _LATE = 1 << 20  # the splits from the top come after those from the bottom
 def _write_keys(state: Buffers, block: Block, entry: Any, place: Any, keys: Any) -> None:
     """Write this thread's levels' keys, and their totals to its seat."""
     work, rules = entry.work, rules_of(state, entry.work)  # type: ignore[arg-type]
-    mean, evidence = work.g * state.unit_g / (work.h * state.unit_h), 0.0
+    mean = work.g * state.unit_g / (work.h * state.unit_h)
+    evidence = 0.0
     total_g = total_h = count = n_negative = 0
     for level in range(block.thread, len(keys), block.size):
         g, h = cell_sums(state, entry.slot, place, level)
         key = keys[level] = (
             level_key(g * state.unit_g, h * state.unit_h, level, rules, state.max_step) if g | h else EMPTY
         )
-        total_g, total_h, count, n_negative = total_g + g, total_h + h, count + (key != EMPTY), n_negative + (key < 0)
+        total_g = total_g + g
+        total_h = total_h + h
+        count = count + (key != EMPTY)
+        n_negative = n_negative + (key < 0)
         evidence += level_evidence(g * state.unit_g, h * state.unit_h, mean, state.reg_lambda, state.noise)
-    words, seat = block.longs, block.thread
+    words = block.longs
+    seat = block.thread
     words[_G + seat], words[_H + seat], words[_COUNT + seat], words[_NEGATIVE + seat] = (
         total_g,
         total_h,
@@ -55,7 +60,9 @@ def _write_keys(state: Buffers, block: Block, entry: Any, place: Any, keys: Any)
 @helper
 def _try_alone(state: Buffers, entry: Any, place: Any, level: int, missing: tuple[int, int], best: Offer) -> Offer:
     """One level goes right."""
-    work, (g, h), has_missing = entry.work, cell_sums(state, entry.slot, place, level), missing != (0, 0)
+    work = entry.work
+    (g, h) = cell_sums(state, entry.slot, place, level)
+    has_missing = missing != (0, 0)
     best = consider(state, work, best, 2 * level, level, 1 if has_missing else NONE, work.g - g, work.h - h)
     return consider(state, work, best, 2 * level + 1, level, 0, work.g - g - missing[0], work.h - h - missing[1])
 
@@ -72,15 +79,24 @@ def _try_ends(
     best: Offer,
 ) -> Offer:
     """A level goes right with those below it, or left with those above it."""
-    work, has_missing, n_below, n_above = entry.work, missing != (0, 0), 0, 0
+    work = entry.work
+    has_missing = missing != (0, 0)
+    n_below = 0
+    n_above = 0
     for other in keys:
-        n_below, n_above = n_below + (other < key), n_above + (key < other < EMPTY)
+        n_below = n_below + (other < key)
+        n_above = n_above + (key < other < EMPTY)
         if n_below >= ends[0] and n_above >= ends[1]:
             return best
     low_g = low_h = high_g = high_h = 0
     for level in range(len(keys)):
-        (g, h), low, high = cell_sums(state, entry.slot, place, level), keys[level] <= key, keys[level] >= key
-        low_g, low_h, high_g, high_h = low_g + g * low, low_h + h * low, high_g + g * high, high_h + h * high
+        (g, h) = cell_sums(state, entry.slot, place, level)
+        low = keys[level] <= key
+        high = keys[level] >= key
+        low_g = low_g + g * low
+        low_h = low_h + h * low
+        high_g = high_g + g * high
+        high_h = high_h + h * high
     if n_below < ends[0]:
         best = consider(state, work, best, n_below, key, 1 if has_missing else NONE, work.g - low_g, work.h - low_h)
     if n_above < ends[1]:
@@ -92,16 +108,24 @@ def _try_ends(
 def search_levels(state: Buffers, block: Block) -> None:
     """A block is (search, categorical feature)."""
     search, number = divmod(block.index, len(state.categorical))
-    entry, position = state.entries[state.n_entries + search], state.categorical[number]
-    feature, place = state.features[position], state.places[position]
+    entry = state.entries[state.n_entries + search]
+    position = state.categorical[number]
+    feature = state.features[position]
+    place = state.places[position]
     n_levels = feature.n_bins if state.masks[entry.work.mask, feature.index] else 0
-    keys, seats = state.keys[search, place.key : place.key + n_levels], range(min(block.size, n_levels))
+    keys = state.keys[search, place.key : place.key + n_levels]
+    seats = range(min(block.size, n_levels))
     _write_keys(state, block, entry, place, keys)
     sync(block)
-    missing, count, n_negative, evidence, best = (entry.work.g, entry.work.h), 0, 0, 0.0, NO_OFFER
+    missing = (entry.work.g, entry.work.h)
+    count = 0
+    n_negative = 0
+    evidence = 0.0
+    best = NO_OFFER
     for seat in seats:
         missing = missing[0] - block.longs[_G + seat], missing[1] - block.longs[_H + seat]
-        count, n_negative = count + block.longs[_COUNT + seat], n_negative + block.longs[_NEGATIVE + seat]
+        count = count + block.longs[_COUNT + seat]
+        n_negative = n_negative + block.longs[_NEGATIVE + seat]
         evidence += block.floats[_EVIDENCE + seat]
     ordered = n_levels >= state.max_cat_to_onehot and (state.trusts_sets != 0 or evidence > 0)
     ends = levels_to_try(n_levels, count, n_negative, state.max_cat_threshold)
@@ -119,7 +143,8 @@ def search_levels(state: Buffers, block: Block) -> None:
 @helper
 def write_set(state: Buffers, block: Block, search: int, split: Any) -> None:
     """Set the bits of the levels that go right."""
-    n_levels, keys = state.features[split.position].n_bins, state.keys[search, state.places[split.position].key :]
+    n_levels = state.features[split.position].n_bins
+    keys = state.keys[search, state.places[split.position].key :]
     for word in range(block.thread, (n_levels + 31) >> 5, block.size):
         bits = 0
         for level in range(32 * word, min(n_levels, 32 * word + 32)):

@@ -43,12 +43,14 @@ def post(block: Block, seat: int, offer: Offer) -> None:
 @helper
 def accept(block: Block, seats: range, position: int, ordered: bool, found: Any) -> None:
     """Write the best of some seats' offers as a feature's candidate."""
-    best, words = NO_OFFER, block.longs
+    best = NO_OFFER
+    words = block.longs
     for seat in seats:
         rest = words[SEATS + seat], words[2 * SEATS + seat], words[3 * SEATS + seat], words[4 * SEATS + seat]
         best = _better((block.floats[seat], *rest, words[5 * SEATS + seat]), best)
     found.gain, _, found.bin, found.missing_left, found.left_g, found.left_h = best
-    found.position, found.ordered = position if found.gain > 0 else NONE, ordered
+    found.position = position if found.gain > 0 else NONE
+    found.ordered = ordered
 
 
 @helper

@@ -40,12 +40,10 @@ def _fetch(column: Any, source: Any, first: int, ints: Any) -> None:
     last = np.uint32(len(source) - 1)
     for at in range(first, len(source), 4 * _N_RUNS):
         places = np.uint32(at), np.uint32(at + _N_RUNS), np.uint32(at + 2 * _N_RUNS), np.uint32(at + 3 * _N_RUNS)
-        a, b, c, d = (
-            source[places[0]],
-            source[min(places[1], last)],
-            source[min(places[2], last)],
-            source[min(places[3], last)],
-        )
+        a = source[places[0]]
+        b = source[min(places[1], last)]
+        c = source[min(places[2], last)]
+        d = source[min(places[3], last)]
         for place, row, code in zip(places, (a, b, c, d), (column[a], column[b], column[c], column[d])):  # noqa: B905
             ints[_ROWS + signed(place)], ints[_SIDES + signed(place)] = row, code
 
@@ -54,8 +52,11 @@ def _fetch(column: Any, source: Any, first: int, ints: Any) -> None:
 def partition(state: Buffers, block: Block) -> None:
     """A block is a chunk. It sorts its rows by side in shared memory, then claims room at both ends of the node."""
     number, start, stop = chunk_of(state, block.index)
-    entry, ints, count = state.entries[number], block.ints, stop - start
-    source, target = state.rows[entry.work.depth & 1, start:stop], state.rows[1 - (entry.work.depth & 1), entry.start :]
+    entry = state.entries[number]
+    ints = block.ints
+    count = stop - start
+    source = state.rows[entry.work.depth & 1, start:stop]
+    target = state.rows[1 - (entry.work.depth & 1), entry.start :]
     if block.thread == 0:
         ints[0] = ints[1] = 0
     feature = state.features[entry.work.split.position]
@@ -68,21 +69,25 @@ def partition(state: Buffers, block: Block) -> None:
             ints[unsigned(_SIDES + i)] = _goes_right(state, entry, feature.n_bins, ints[unsigned(_SIDES + i)])
     sync(block)
     for first in range(_RUN * block.thread, count, _RUN * block.size):
-        last, n_right = min(count, first + _RUN), 0
+        last = min(count, first + _RUN)
+        n_right = 0
         for i in range(first, last):
             n_right += ints[unsigned(_SIDES + i)]
         before = add_to(ints, 0, (n_right << 16) + last - first - n_right)
-        left, right = before & 0xFFFF, count - 1 - (before >> 16)
+        left = before & 0xFFFF
+        right = count - 1 - (before >> 16)
         for i in range(first, last):
             side = ints[unsigned(_SIDES + i)]
             ints[unsigned(_SORTED + (right if side else left))] = ints[unsigned(_ROWS + i)]
-            left, right = left + 1 - side, right - side
+            left = left + 1 - side
+            right = right - side
     sync(block)
     n_left = ints[0] & 0xFFFF
     if block.thread == 0:
         block.longs[1] = add_to(state.n_sent, number, (count - n_left << 32) + n_left)
     sync(block)
-    left, right = block.longs[1] & LOW_HALF, entry.work.n_rows - (block.longs[1] >> 32) - count
+    left = block.longs[1] & LOW_HALF
+    right = entry.work.n_rows - (block.longs[1] >> 32) - count
     for i in range(block.thread, count, block.size):
         target[unsigned((left if i < n_left else right) + i)] = ints[unsigned(_SORTED + i)]
 

@@ -25,7 +25,9 @@ class GpuRows:
     """See ``grower.Rows``."""
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team, device: Device) -> None:
-        self._device, self._team, self._n_rows = device, team, binned.n_rows
+        self._device = device
+        self._team = team
+        self._n_rows = binned.n_rows
         self._n_cells = place_features(binned.layout.features)[1]
         n_slots = max(4, min(_HISTOGRAM_BYTES, device.free_bytes() // 4) // (16 * self._n_cells + 1))
         self.growth = growth = Growth(binned, settings, 1, 1, n_slots // 2, most_batch=n_slots // 4)
@@ -37,13 +39,16 @@ class GpuRows:
 
     def measure(self, gradient: DeviceArray, hessian: DeviceArray, margin: DeviceArray) -> Spread:
         state = self._state
-        state.gradient, state.hessian, state.margin = gradient, hessian, margin
+        state.gradient = gradient
+        state.hessian = hessian
+        state.margin = margin
         self._device.launch(measure_spread, state, state.spread.shape[1])
         self._spread = total_spread(self._n_rows, self._device.download(state.spread))
         return self._spread
 
     def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
-        state, device = self._state, self._device
+        state = self._state
+        device = self._device
         state.form, state.unit_g, state.unit_h, state.row_key, state.keep_below = *units, row_key, keep_below
         largest = max(self._spread.max_g / units.g, self._spread.max_h / units.h) + 1
         safe_rows = self._n_rows if units.form == PACKED else int((2**31 - 1) / largest)
@@ -54,7 +59,9 @@ class GpuRows:
         return list(device.download(state.totals).tolist())
 
     def find_splits(self) -> None:
-        growth, state, device = self.growth, self._state, self._device
+        growth = self.growth
+        state = self._state
+        device = self._device
         if not growth.n_jobs:
             return
         if growth.n_nodes == 1:
@@ -72,7 +79,10 @@ class GpuRows:
             device.copy_out(growth.candidate_sets[:n_searches], state.candidate_sets)
 
     def _build_histograms(self) -> None:
-        growth, state, device, message = self.growth, self._state, self._device, self._message
+        growth = self.growth
+        state = self._state
+        device = self._device
+        message = self._message
         n_blocks = _BLOCKS_PER_PROCESSOR * device.n_processors
         chunk_rows = max(_LEAST_CHUNK_ROWS, -(-growth.n_job_rows * len(state.words) // n_blocks))
         state.chunk_rows = message.chunk_rows = min(chunk_rows, self._most_chunk_rows)
@@ -88,7 +98,10 @@ class GpuRows:
         device.launch(histogram.subtract_built, state, n_pieces if growth.n_nodes > 1 else 0)
 
     def move_rows(self) -> None:
-        growth, state, device, message = self.growth, self._state, self._device, self._message
+        growth = self.growth
+        state = self._state
+        device = self._device
+        message = self._message
         state.chunk_rows = message.chunk_rows = partition.CHUNK_ROWS
         self._team.run(describe_moves, message)
         state.n_entries = growth.n_splits or growth.n_nodes

@@ -23,7 +23,8 @@ from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed
 
 _SEGMENTS = SEATS // TILE_FEATURES
-_SUM_G, _SUM_H = FIRST_FREE_LINE * SEATS, (FIRST_FREE_LINE + 1) * SEATS
+_SUM_G = FIRST_FREE_LINE * SEATS
+_SUM_H = (FIRST_FREE_LINE + 1) * SEATS
 _LATE = 1 << 20  # splits with missing values on the left come after the others, from the top down
 
 
@@ -40,18 +41,28 @@ def _segment(state: Buffers, entry: Any, group: int, seat: int) -> tuple[int, in
 
 @helper
 def _scan_segment(state: Buffers, block: Block, entry: Any, group: int, seat: int) -> Offer:
-    (position, start, stop), work = _segment(state, entry, group, seat), entry.work
-    g, h, missing_g, missing_h, best = 0, 0, work.g, work.h, NO_OFFER
+    (position, start, stop) = _segment(state, entry, group, seat)
+    work = entry.work
+    g = 0
+    h = 0
+    missing_g = work.g
+    missing_h = work.h
+    best = NO_OFFER
     for other in range(seat % TILE_FEATURES, SEATS, TILE_FEATURES):
-        other_g, other_h = block.longs[_SUM_G + other], block.longs[_SUM_H + other]
-        g, h = g + other_g * (other < seat), h + other_h * (other < seat)
-        missing_g, missing_h = missing_g - other_g, missing_h - other_h
-    has_missing, direction = missing_g != 0 or missing_h != 0, state.directions[state.features[position].index]
+        other_g = block.longs[_SUM_G + other]
+        other_h = block.longs[_SUM_H + other]
+        g = g + other_g * (other < seat)
+        h = h + other_h * (other < seat)
+        missing_g = missing_g - other_g
+        missing_h = missing_h - other_h
+    has_missing = missing_g != 0 or missing_h != 0
+    direction = state.directions[state.features[position].index]
     if has_missing and direction and start == 0 < stop:
         best = consider(state, work, best, _LATE + 1, -1, 1, missing_g, missing_h, direction)
     for at in range(start, stop):
         cell_g, cell_h = cell_sums(state, entry.slot, state.places[position], at)
-        g, h = g + cell_g, h + cell_h
+        g = g + cell_g
+        h = h + cell_h
         best = consider(state, work, best, at, at, 0 if has_missing else NONE, g, h, direction)
         if has_missing:
             best = consider(state, work, best, _LATE - at, at, 1, g + missing_g, h + missing_h, direction)
@@ -64,10 +75,13 @@ def search_numbers(state: Buffers, block: Block) -> None:
     search, group = divmod(block.index, -(-len(state.numeric) // TILE_FEATURES))
     entry = state.entries[state.n_entries + search]
     for seat in range(block.thread, SEATS, block.size):
-        (position, start, stop), g, h = _segment(state, entry, group, seat), 0, 0
+        (position, start, stop) = _segment(state, entry, group, seat)
+        g = 0
+        h = 0
         for at in range(start, stop):
             cell_g, cell_h = cell_sums(state, entry.slot, state.places[position], at)
-            g, h = g + cell_g, h + cell_h
+            g = g + cell_g
+            h = h + cell_h
         block.longs[_SUM_G + seat], block.longs[_SUM_H + seat] = g, h
     sync(block)
     for seat in range(block.thread, SEATS, block.size):
@@ -81,18 +95,29 @@ def search_numbers(state: Buffers, block: Block) -> None:
 @device_kernel(TILE_FEATURES, 8 * 3 * TILE_FEATURES)
 def choose_candidate(state: Buffers, block: Block) -> None:
     """A block is a search. Each thread finds the best of its features, and then all find the best of those."""
-    search, found, best, gain, index = block.index, state.found[block.index], NONE, 0.0, NONE
+    search = block.index
+    found = state.found[block.index]
+    best = NONE
+    gain = 0.0
+    index = NONE
     for position in range(block.thread, len(found), block.size):
-        other_gain, other = found[position].gain, signed(state.features[position].index)
+        other_gain = found[position].gain
+        other = signed(state.features[position].index)
         if is_better(other_gain, other, gain, index):
-            best, gain, index = position, other_gain, other
+            best = position
+            gain = other_gain
+            index = other
     seat = 3 * block.thread
     block.longs[seat], block.floats[seat + 1], block.longs[seat + 2] = best, gain, index
     sync(block)
-    best, gain, index = NONE, 0.0, NONE
+    best = NONE
+    gain = 0.0
+    index = NONE
     for seat in range(0, 3 * block.size, 3):
         if is_better(block.floats[seat + 1], block.longs[seat + 2], gain, index):
-            best, gain, index = block.longs[seat], block.floats[seat + 1], block.longs[seat + 2]
+            best = block.longs[seat]
+            gain = block.floats[seat + 1]
+            index = block.longs[seat + 2]
     if best == NONE:
         state.candidates[search].position = NONE
         return

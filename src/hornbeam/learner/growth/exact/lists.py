@@ -42,8 +42,11 @@ class Lists(Struct):
     leaves = Array(np.int64)  # of the tree as it was before pruning
 
     def __init__(self, presorted: Presorted, buffers: Buffers, **fields: Any) -> None:
-        columns, tiles, n_nodes = presorted.columns, buffers.tiles, len(buffers.growth.nodes)
-        runs, n_workers = np.empty((n_nodes, len(tiles), 2), np.int64), len(buffers.scores)
+        columns = presorted.columns
+        tiles = buffers.tiles
+        n_nodes = len(buffers.growth.nodes)
+        runs = np.empty((n_nodes, len(tiles), 2), np.int64)
+        n_workers = len(buffers.scores)
         runs[0, :, 0], runs[0, :, 1] = columns["start"][tiles["first"]], columns["stop"][tiles["stop"] - 1]
         super().__init__(
             buffers=buffers,
@@ -63,14 +66,16 @@ class Lists(Struct):
 @helper
 def entries_of(lists: Lists, node: int, tile: int) -> tuple[Entries, int, int]:
     """A node's entries in a tile, and where they start and stop."""
-    start, stop = lists.runs[node, tile, 0], lists.runs[node, tile, 1]
+    start = lists.runs[node, tile, 0]
+    stop = lists.runs[node, tile, 1]
     return (lists.entries if node else lists.root_entries)[start:stop], start, stop
 
 
 @helper
 def count_below(entries: Entries, cell: int) -> int:
     """How many entries are of lower cells."""
-    low, high = 0, len(entries)
+    low = 0
+    high = len(entries)
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if entries[middle] >> 32 < cell else (low, middle)
@@ -81,7 +86,9 @@ def count_below(entries: Entries, cell: int) -> int:
 def partition_entries(lists: Lists, node: int, tile: int, worker: int) -> None:
     """Divide a split node's entries between its children. Each is written to both sides, and one keeps it."""
     source, start, stop = entries_of(lists, node, tile)
-    target, held, goes_right = lists.entries[start:stop], lists.held[worker], lists.goes_right[lists.line_of[node]]
+    target = lists.entries[start:stop]
+    held = lists.held[worker]
+    goes_right = lists.goes_right[lists.line_of[node]]
     n_right = 0
     for i in range(len(source)):
         entry = source[i]

@@ -29,7 +29,8 @@ def _neighbours(state: Buffers, work: Any, column: Any, entries: Entries) -> tup
 
     Where a side has no value, its cell lies outside the column's values.
     """
-    highest_left, common = column.cell + work.split.bin, column.cell + column.common
+    highest_left = column.cell + work.split.bin
+    common = column.cell + column.common
     below = above = count_below(entries, highest_left + 1)
     while below and _row_sums(state, entries[below - 1]) == (0, 0):
         below -= 1
@@ -38,10 +39,12 @@ def _neighbours(state: Buffers, work: Any, column: Any, entries: Entries) -> tup
     low = entries[below - 1] >> 32 if below else column.cell - 1
     high = entries[above] >> 32 if above < len(entries) else column.cell + column.n_values
     if low < common < high:
-        rest_g, rest_h = work.g, work.h
+        rest_g = work.g
+        rest_h = work.h
         for entry in entries:
             g, h = _row_sums(state, entry)
-            rest_g, rest_h = rest_g - g, rest_h - h
+            rest_g = rest_g - g
+            rest_h = rest_h - h
         if rest_g or rest_h:
             return (common, high) if common <= highest_left else (low, common)
     return low, high
@@ -55,8 +58,10 @@ def _rounded(value: float, column: Any) -> float:
 @helper
 def _threshold(values: Any, column: Any, low: int, high: int) -> float:
     """Midway between two cells' values, or well clear of the only one; above the lower in any case."""
-    has_low, has_high = low >= column.cell, high < column.cell + column.n_values
-    lower, upper = values[low] if has_low else np.nan, values[high] if has_high else np.inf
+    has_low = low >= column.cell
+    has_high = high < column.cell + column.n_values
+    lower = values[low] if has_low else np.nan
+    upper = values[high] if has_high else np.inf
     if has_low and has_high:
         threshold = _rounded(lower / 2 + upper / 2, column)
     else:
@@ -73,12 +78,16 @@ def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
 @task
 def route_rows(lists: Lists, item: int, worker: int) -> None:
     """Carry out a split of the batch. When there is none the tree is whole: the items are then its nodes."""
-    state, growth = lists.buffers, lists.buffers.growth
+    state = lists.buffers
+    growth = lists.buffers.growth
     node = growth.splits[item] if growth.n_splits else item
-    work, record, values = growth.work[node], growth.nodes[node], growth.thresholds
+    work = growth.work[node]
+    record = growth.nodes[node]
+    values = growth.thresholds
     if record.left == LEAF or growth.work[record.left].has_span:
         return
-    column, entries = lists.columns[work.split.position], entries_of(lists, node, lists.tile_of[work.split.position])[0]
+    column = lists.columns[work.split.position]
+    entries = entries_of(lists, node, lists.tile_of[work.split.position])[0]
     entries = entries[count_below(entries, column.cell) : count_below(entries, column.cell + column.n_values + 1)]
     low, high = _neighbours(state, work, column, entries)
     threshold = record.threshold = _threshold(values, column, low, high)
@@ -86,18 +95,20 @@ def route_rows(lists: Lists, item: int, worker: int) -> None:
         record.missing_left = lists.default_direction == LEFT
     elif work.split.missing_left == NONE and lists.absent_is_zero and not column.has_missing:
         record.missing_left = threshold > 0
-    start, stop, missing_right = growth.spans[0, node, 0], growth.spans[0, node, 1], not record.missing_left
-    source, target = state.rows[work.depth & 1, start:stop], state.rows[1 - (work.depth & 1), start:stop]
-    goes_right, usual = (
-        lists.goes_right[worker],
-        _goes_right(values[column.cell + column.common], threshold, missing_right),
-    )
+    start = growth.spans[0, node, 0]
+    stop = growth.spans[0, node, 1]
+    missing_right = not record.missing_left
+    source = state.rows[work.depth & 1, start:stop]
+    target = state.rows[1 - (work.depth & 1), start:stop]
+    goes_right = lists.goes_right[worker]
+    usual = _goes_right(values[column.cell + column.common], threshold, missing_right)
     for i in range(len(source)):
         goes_right[source[i]] = usual
     for i in range(len(entries)):
         value = values[unsigned(entries[i] >> 32)]
         goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
-    spans, lists.line_of[node] = growth.spans[0, record.left :], worker
+    spans = growth.spans[0, record.left :]
+    lists.line_of[node] = worker
     middle = stop - send_rows(goes_right, (1, 1, state.sets[worker]), False, source, target)
     spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = start, middle, middle, stop
 
@@ -105,7 +116,8 @@ def route_rows(lists: Lists, item: int, worker: int) -> None:
 @task
 def add_leaves(lists: Lists, item: int, worker: int) -> None:
     """Add to each grown leaf's rows its value, or that of the ancestor that pruning left in its place."""
-    state, growth = lists.buffers, lists.buffers.growth
+    state = lists.buffers
+    growth = lists.buffers.growth
     for leaf in lists.leaves:
         node = leaf
         while node and growth.nodes[growth.work[node].parent].left == LEAF:

@@ -39,17 +39,20 @@ def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
             "numbers; use tree_method='hist' or 'approx', or encode the column as numbers"
         )
     presorted = presort(table, np.arange(schema.n_features), None, team)
-    columns, features = presorted.columns, np.zeros(schema.n_features, FEATURE)
+    columns = presorted.columns
+    features = np.zeros(schema.n_features, FEATURE)
     features["index"], features["cell"], features["absent_code"] = columns["index"], columns["cell"], -1
     features["n_bins"], features["n_codes"] = columns["n_values"], columns["n_values"] + columns["has_missing"]
     tile = columns["start"] // max(_LEAST_TILE_ENTRIES, len(presorted.entries) // _MOST_TILES)
     firsts = np.flatnonzero(np.diff(tile, prepend=-1))
     tiles = np.zeros(len(firsts), TILE)
     tiles["first"], tiles["stop"] = firsts, np.append(firsts, len(columns))[1:]
-    has_missing, starts = np.zeros(len(columns), bool), np.zeros(len(columns) + 1, np.int64)
+    has_missing = np.zeros(len(columns), bool)
+    starts = np.zeros(len(columns) + 1, np.int64)
     has_missing[columns["index"]], precise = columns["has_missing"], columns["index"][columns["precise"]]
     cuts = Cuts(np.empty(0), starts, np.full(len(columns), np.nan), has_missing, frozenset(precise.tolist()))
-    layout, no_levels = Layout(features, tiles), np.empty(0, np.uint8)
+    layout = Layout(features, tiles)
+    no_levels = np.empty(0, np.uint8)
     return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
 
 
@@ -65,9 +68,13 @@ class ExactRows:
         settings: TreeSettings,
         team: Team,
     ) -> None:
-        self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
-        self.growth, self._gamma = Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0), settings.gamma
-        self._state, direction = Buffers(binned, self.growth, WHOLE_TABLE, team.size), DIRECTIONS[default_direction]
+        self._team = team
+        self._n_rows = binned.n_rows
+        self._n_tiles = len(binned.layout.tiles)
+        self.growth = Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0)
+        self._gamma = settings.gamma
+        self._state = Buffers(binned, self.growth, WHOLE_TABLE, team.size)
+        direction = DIRECTIONS[default_direction]
         self._lists = Lists(presorted, self._state, default_direction=direction, absent_is_zero=absent_is_zero)
 
     def measure(self, gradient: _Line, hessian: _Line, margin: _Line) -> Spread:
@@ -81,9 +88,12 @@ class ExactRows:
         self._team.run(search_children, self._lists, self._n_tiles * max(1, self.growth.n_splits))
 
     def move_rows(self) -> None:
-        growth, n_nodes, lists = self.growth, self.growth.n_nodes, self._lists
+        growth = self.growth
+        n_nodes = self.growth.n_nodes
+        lists = self._lists
         if len(lists.runs) < (size := len(growth.nodes)):
-            lists.runs, lists.line_of = lengthened(lists.runs, size), lengthened(lists.line_of, size)
+            lists.runs = lengthened(lists.runs, size)
+            lists.line_of = lengthened(lists.line_of, size)
         self._team.run(route_rows, self._lists, growth.n_splits or n_nodes)
         if growth.n_splits:
             return

@@ -28,7 +28,8 @@ def _accumulate(
 
     Returns the number of the column's entries, and the place of the last sum.
     """
-    integers, common = (state.integers[0], state.integers[1]), column.cell + column.common
+    integers = (state.integers[0], state.integers[1])
+    common = column.cell + column.common
     at = last = first = second = place = 0
     sums[0][0], sums[1][0], cells[0], previous, limit = 0, 0, column.cell - 1, NONE, common
     for above_common in range(2):
@@ -37,7 +38,10 @@ def _accumulate(
             if form != PACKED:  # so many rows do not fit in the second-level cache
                 prefetch(integers[0], entries[unsigned(min(at + _AHEAD, len(entries) - 1))] & LOW_HALF)
             g, h = sums_at(integers, entries[unsigned(at)] & LOW_HALF, form == SPILLED)
-            last, previous, at, first = last + (cell != previous), cell, at + 1, first + g
+            last = last + (cell != previous)
+            previous = cell
+            at = at + 1
+            first = first + g
             sums[0][unsigned(last)], cells[unsigned(last)] = first, cell
             if form != PACKED:
                 second += h
@@ -47,7 +51,8 @@ def _accumulate(
             sums[0][last], sums[1][last], cells[last], limit = first, second, common, column.cell + column.n_values + 1
     rest = ((work.g << 32) + work.h if form == PACKED else work.g) - first, work.h - second
     for plane in range(1 if form == PACKED else 2):
-        above, amount = sums[plane][place : last + 1], rest[plane]
+        above = sums[plane][place : last + 1]
+        amount = rest[plane]
         for i in range(len(above)):
             above[i] += amount
     return at, last
@@ -60,12 +65,15 @@ def _search_sums(lists: Lists, work: Any, position: int, last: int, screen: Scre
     As in XGBoost, a column with missing values is first scanned upward, with those on the right. Any
     column is scanned downward, with them on the left. Of equal splits, the first found is kept.
     """
-    state, column = lists.buffers, lists.columns[position]
-    cells, packed = state.keys[worker], state.form == PACKED
+    state = lists.buffers
+    column = lists.columns[position]
+    cells = state.keys[worker]
+    packed = state.form == PACKED
     count = last + (cells[last] < column.cell + column.n_values)
     sums = state.ordered[0, worker, :count], state.ordered[1, worker, :count]
     g, h = sums_at(sums, count - 1, packed)
-    missing, way = (work.g - g, work.h - h), lists.default_direction
+    missing = (work.g - g, work.h - h)
+    way = lists.default_direction
     has_missing = missing[0] != 0 or missing[1] != 0
     upward = way == RIGHT or (way == LEARN and column.has_missing and column.n_values > 1)
     for turn in range(0 if upward else 1, 1 if upward and (way == RIGHT or not has_missing) else 2):
@@ -77,21 +85,24 @@ def _search_sums(lists: Lists, work: Any, position: int, last: int, screen: Scre
         if gain > 0 and gain >= best.gain / 2:  # else it is not worth locating
             at = locate(scores, gain, turn == 1)
             g, h = sums_at(sums, at, packed)
-            side, highest = (g + extra[0], h + extra[1]), cells[at] - column.cell
+            side = (g + extra[0], h + extra[1])
+            highest = cells[at] - column.cell
             take_if_better(state, work, position, gain, highest, side, turn, has_missing, cells[:0], best)
 
 
 @helper
 def _search_tile(lists: Lists, node: int, tile: int, worker: int) -> None:
     """Write a node's candidate for a tile. It may be left out if another tile has a clearly better one."""
-    state, entries = lists.buffers, entries_of(lists, node, tile)[0]
-    work, sums, cells = (
-        state.growth.work[node],
-        (state.ordered[0, worker], state.ordered[1, worker]),
-        state.keys[worker],
-    )
-    best, mask = state.growth.candidates[work.search, tile], state.growth.masks[work.mask]
-    best.gain, best.position, to_beat = 0.0, NONE, work.to_beat
+    state = lists.buffers
+    entries = entries_of(lists, node, tile)[0]
+    work = state.growth.work[node]
+    sums = (state.ordered[0, worker], state.ordered[1, worker])
+    cells = state.keys[worker]
+    best = state.growth.candidates[work.search, tile]
+    mask = state.growth.masks[work.mask]
+    best.gain = 0.0
+    best.position = NONE
+    to_beat = work.to_beat
     screen = screen_for(state, work, to_beat)
     while len(entries):
         position = lists.position_of[entries[0] >> 32]
@@ -108,7 +119,8 @@ def _search_tile(lists: Lists, node: int, tile: int, worker: int) -> None:
         _search_sums(lists, work, position, last, screen, worker, best)
         entries = entries[n_entries:]
         if best.gain > to_beat:
-            to_beat, screen = best.gain, screen_for(state, work, best.gain)
+            to_beat = best.gain
+            screen = screen_for(state, work, best.gain)
     if to_beat > work.to_beat:
         work.to_beat = to_beat  # a race can only lose a hint
 
@@ -118,7 +130,8 @@ def search_children(lists: Lists, item: int, worker: int) -> None:
     """An item is (tile, split). Its children are searched while their entries are in cache. At first, the root is."""
     growth = lists.buffers.growth
     tile, number = divmod(item, max(1, growth.n_splits))
-    first, stop = 0, 1
+    first = 0
+    stop = 1
     if growth.n_splits:
         partition_entries(lists, growth.splits[number], tile, worker)
         first = growth.nodes[growth.splits[number]].left

@@ -47,14 +47,21 @@ def weight_of(growth: Growth, work: Any, g: int, h: int) -> float:
 
 @helper
 def _set_node(growth: Growth, work: Any, sums: tuple[int, int], lower: float, upper: float) -> None:
-    (work.g, work.h), work.lower, work.upper = sums, lower, upper
+    (work.g, work.h) = sums
+    work.lower = lower
+    work.upper = upper
     weight = weight_of(growth, work, work.g, work.h)
     work.score = leaf_score(work.g * growth.unit_g, work.h * growth.unit_h, weight, layer_rules(growth, work))
 
 
 @helper
 def _sum_rows(layer: Buffers, node: int) -> tuple[int, int]:
-    growth, first, second, wide, g, h = layer.growth, layer.integers[0], layer.integers[1], layer.form == WIDE, 0, 0
+    growth = layer.growth
+    first = layer.integers[0]
+    second = layer.integers[1]
+    wide = layer.form == WIDE
+    g = 0
+    h = 0
     for spans in growth.spans:
         for row in layer.rows[growth.work[node].depth & 1, spans[node, 0] : spans[node, 1]]:
             g, h = (g + first[row], h + second[row]) if wide else (g + (first[row] >> 32), h + (first[row] & LOW_HALF))
@@ -64,10 +71,14 @@ def _sum_rows(layer: Buffers, node: int) -> tuple[int, int]:
 @helper
 def _divide(state: Layers, output: int, node: int) -> None:
     """Give a partitioned node's children their sums. Weights in the wrong order both become the node's."""
-    growth, works = state.growth, state.work[output]
-    work, child, direction = works[node], growth.nodes[node].left, growth.directions[growth.nodes[node].feature]
+    growth = state.growth
+    works = state.work[output]
+    work = works[node]
+    child = growth.nodes[node].left
+    direction = growth.directions[growth.nodes[node].feature]
     g, h = _sum_rows(layer_at(state, output), child)
-    left, right = weight_of(growth, work, g, h), weight_of(growth, work, work.g - g, work.h - h)
+    left = weight_of(growth, work, g, h)
+    right = weight_of(growth, work, work.g - g, work.h - h)
     own = growth.values[node, output] = weight_of(growth, work, work.g, work.h)
     bounds = child_bounds(
         layer_rules(growth, work), (left + right) / 2 if (right - left) * direction >= 0 else own, direction
@@ -84,9 +95,13 @@ def _is_last_split(growth: Growth, node: int) -> bool:
 
 @task
 def sum_root(state: Layers, output: int, worker: int) -> None:
-    totals, growth, g, h = layer_at(state, output).totals, state.growth, 0, 0
+    totals = layer_at(state, output).totals
+    growth = state.growth
+    g = 0
+    h = 0
     for shard in range(len(totals)):
-        g, h = g + totals[shard, 0], h + totals[shard, 1]
+        g = g + totals[shard, 0]
+        h = h + totals[shard, 1]
     _set_node(growth, state.work[output, 0], (g, h), -growth.max_step, growth.max_step)
 
 
@@ -101,7 +116,8 @@ def partition_last(state: Layers, shard: int, worker: int) -> None:
 @task
 def sum_children(state: Layers, output: int, worker: int) -> None:
     """Divide the batch of splits. When there is none, divide the last ones and add the leaves to the margins."""
-    growth, layer = state.growth, layer_at(state, output)
+    growth = state.growth
+    layer = layer_at(state, output)
     for turn in range(growth.n_splits or growth.n_nodes):
         node = growth.splits[turn] if growth.n_splits else turn
         if growth.n_splits or _is_last_split(growth, node):

@@ -23,10 +23,13 @@ class VectorRows:
     """See ``grower.Rows``. Its arrays are (outputs, rows), and all outputs share one pair of units."""
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team, n_outputs: int) -> None:
-        self._team, self._n_rows, self._n_tiles = team, binned.n_rows, len(binned.layout.tiles)
+        self._team = team
+        self._n_rows = binned.n_rows
+        self._n_tiles = len(binned.layout.tiles)
         n_threads = team.size if binned.n_rows > len(binned.thresholds) else 1  # each part folds every cell
         shards = plan_shards(binned.n_rows, settings, n_threads)._replace(spans_per_shard=1)  # outputs share the spans
-        self._n_shards, n_slots = shards.n_shards, count_slots(binned, n_outputs)
+        self._n_shards = shards.n_shards
+        n_slots = count_slots(binned, n_outputs)
         self.growth = growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots, n_slots // 16 + 1)
         growth.values = np.empty((len(growth.nodes), n_outputs), np.float32)
         growth.least_hessian *= n_outputs  # min_child_weight is of the mean
@@ -55,7 +58,8 @@ class VectorRows:
         return [0, *(sum(column) for column in list(zip(*totals, strict=True))[1:])]
 
     def find_splits(self) -> None:
-        run, n_items = self._team.run, self.growth.n_jobs * self._n_tiles
+        run = self._team.run
+        n_items = self.growth.n_jobs * self._n_tiles
         if self.growth.n_nodes == 1:
             run(sum_root, self._state, len(self._layers))
         for layer in self._layers:

@@ -33,19 +33,21 @@ def _add_gains(
     growth: Any, work: Any, sides: Planes, extra: Any, direction: int, packed: bool, gains: Any, covers: Any
 ) -> None:
     """Add one output's gains, and the hessians of the sides. Where its order is wrong it gains nothing."""
-    rules, unit_g, unit_h, total_g, total_h, own = (
-        layer_rules(growth, work),
-        growth.unit_g,
-        growth.unit_h,
-        work.g,
-        work.h,
-        work.score,
-    )
-    plain, extra_g, extra_h = is_plain(rules, direction) and rules[0] > 0, extra[0], extra[1]
+    rules = layer_rules(growth, work)
+    unit_g = growth.unit_g
+    unit_h = growth.unit_h
+    total_g = work.g
+    total_h = work.h
+    own = work.score
+    plain = is_plain(rules, direction) and rules[0] > 0
+    extra_g = extra[0]
+    extra_h = extra[1]
     for i in range(len(gains)):
         g, h = sums_at(sides, i, packed)
-        g, h = g + extra_g, h + extra_h
-        left_g, right_g = as_float(g, packed) * unit_g, as_float(total_g - g, packed) * unit_g
+        g = g + extra_g
+        h = h + extra_h
+        left_g = as_float(g, packed) * unit_g
+        right_g = as_float(total_g - g, packed) * unit_g
         score = split_score(
             left_g,
             as_float(h, packed) * unit_h,
@@ -62,13 +64,20 @@ def _add_gains(
 @helper
 def _write_keys(state: Layers, tile: Any, feature: Any, node: int, worker: int) -> bool:
     """Write the keys of a feature's levels, and tell whether to try sets of them."""
-    growth, packed, n_levels, surplus, leader = state.growth, state.first.form == PACKED, feature.n_bins, 0.0, 0
-    sums, covers, keys = state.projections[worker, :n_levels], state.covers[worker, :n_levels], state.first.keys[worker]
+    growth = state.growth
+    packed = state.first.form == PACKED
+    n_levels = feature.n_bins
+    surplus = 0.0
+    leader = 0
+    sums = state.projections[worker, :n_levels]
+    covers = state.covers[worker, :n_levels]
+    keys = state.first.keys[worker]
     for projecting in (False, True):
         sums.fill(0)
         covers.fill(0)
         for output in range(len(state.work)):
-            work, cells = state.work[output, node], _cells(state, output, tile, feature, node, worker)
+            work = state.work[output, node]
+            cells = _cells(state, output, tile, feature, node, worker)
             own = weight_of(growth, work, work.g, work.h)
             lead = weight_of(growth, work, *sums_at(cells, leader, packed)) - own
             surplus += 0.0 if projecting or work.h <= 0 else evidence(layer_at(state, output), work, cells)
@@ -88,17 +97,25 @@ def _write_keys(state: Layers, tile: Any, feature: Any, node: int, worker: int) 
 
 @helper
 def _best_gain(growth: Any, work: Any, gains: NDArray[np.float64], covers: NDArray[np.int64]) -> tuple[float, int]:
-    best, at, least = 0.0, 0, growth.least_hessian / growth.unit_h
+    best = 0.0
+    at = 0
+    least = growth.least_hessian / growth.unit_h
     for i in range(len(gains)):
         if gains[i] > best and min(covers[i], work.h - covers[i]) >= least:
-            best, at = gains[i], i
+            best = gains[i]
+            at = i
     return best, at
 
 
 @helper
 def _search_feature(state: Layers, tile: Any, position: int, node: int, worker: int, best: Any) -> None:
-    growth, first, missing, has_missing = state.growth, state.first, state.missing[worker], False
-    feature, work, packed = first.features[position], growth.work[node], first.form == PACKED
+    growth = state.growth
+    first = state.first
+    missing = state.missing[worker]
+    has_missing = False
+    feature = first.features[position]
+    work = growth.work[node]
+    packed = first.form == PACKED
     for output in range(len(missing)):
         g, h = missing_sums(
             feature, state.work[output, node], _cells(state, output, tile, feature, node, worker), packed
@@ -112,7 +129,8 @@ def _search_feature(state: Layers, tile: Any, position: int, node: int, worker: 
     keys, n_low, n_high = order_keys(first, feature.n_bins, worker) if ordered else (first.keys[worker, :0], 0, 0)
     for turn in range(2 if has_missing or ordered else 1):
         count = (n_high if turn else n_low) if ordered else feature.n_bins
-        gains, covers = first.scores[worker, :count], state.covers[worker, :count]
+        gains = first.scores[worker, :count]
+        covers = state.covers[worker, :count]
         gains.fill(0)
         covers.fill(0)
         for output in range(len(missing)):
@@ -128,10 +146,13 @@ def _search_feature(state: Layers, tile: Any, position: int, node: int, worker: 
 
 @helper
 def _search_tile(state: Layers, part: int, node: int, worker: int) -> None:
-    growth, tile, features = state.growth, state.first.tiles[part], state.first.features
+    growth = state.growth
+    tile = state.first.tiles[part]
+    features = state.first.features
     work = growth.work[node]
     best = growth.candidates[work.search, part]
-    best.gain, best.position = 0.0, NONE
+    best.gain = 0.0
+    best.position = NONE
     for position in range(tile.first, tile.stop):
         if growth.masks[work.mask, features[position].index]:
             _search_feature(state, tile, position, node, worker, best)
@@ -145,7 +166,8 @@ def _search_tile(state: Layers, part: int, node: int, worker: int) -> None:
 def search_job(state: Layers, item: int, worker: int) -> None:
     """An item is (tile, job). Each layer's shards have built their parts."""
     part, number = divmod(item, state.growth.n_jobs)
-    job, tile = state.growth.jobs[number], state.first.tiles[part]
+    job = state.growth.jobs[number]
+    tile = state.first.tiles[part]
     for output in range(len(state.work)):
         layer = layer_at(state, output)
         built = home(layer, tile, job.built, worker)

@@ -38,11 +38,9 @@ def dump_dot(nodes: Nodes, with_stats: bool, style: DotStyle | None = None) -> l
         [_edge(style, is_yes, is_missing) for is_yes in (False, True) for is_missing in (False, True)], object
     )
     children = nodes.numerals[nodes.left], edges[ways], nodes.numerals[nodes.right], edges[3 - ways]
-    stats, of_leaf, of_split = (
-        nodes.statistics("\n{}=", with_stats),
-        _attributes(style.leaves),
-        _attributes(style.splits),
-    )
+    stats = nodes.statistics("\n{}=", with_stats)
+    of_leaf = _attributes(style.leaves)
+    of_split = _attributes(style.splits)
     bodies = nodes.by_tree(
         [
             f'\n    {number} [ label="leaf={value}{stat}" {of_leaf}]\n'

@@ -25,19 +25,24 @@ class Nodes:
     """
 
     def __init__(self, schema: Schema, trees: list[Tree]) -> None:
-        records, sizes = join_nodes(trees), np.array([len(tree.nodes) for tree in trees], np.int64)
+        records = join_nodes(trees)
+        sizes = np.array([len(tree.nodes) for tree in trees], np.int64)
         order, self.depth = _walk(records, sizes)
         self.tree = np.arange(len(trees)).repeat(sizes)[order]
         self.number = order - starts_of(sizes)[self.tree]
         self.cover = as_saved(records["cover"][order])
         is_leaf = records["left"][order] == LEAF
-        self.leaves, self.splits = np.flatnonzero(is_leaf), np.flatnonzero(~is_leaf)
+        self.leaves = np.flatnonzero(is_leaf)
+        self.splits = np.flatnonzero(~is_leaf)
         self.values = _values(trees, sizes, self.tree[self.leaves], self.number[self.leaves])
         self._schema = schema
 
         splits = records.take(order[self.splits])
-        self.left, self.right, self.categorical = splits["left"], splits["right"], splits["categorical"]
-        self.threshold, self.gain = splits["threshold"], as_saved(splits["gain"])
+        self.left = splits["left"]
+        self.right = splits["right"]
+        self.categorical = splits["categorical"]
+        self.threshold = splits["threshold"]
+        self.gain = as_saved(splits["gain"])
         self.missing = np.where(splits["missing_left"], self.left, self.right)
         self._used, self._feature = np.unique(splits["feature"], return_inverse=True)
         kinds = np.array([feature_type(schema, j) for j in self._used.tolist()], object)
@@ -54,7 +59,8 @@ class Nodes:
 
     def conditions(self, of_number: Form, of_codes: Form, separator: str, round_up: bool = True) -> NDArray[np.object_]:
         """Each split's threshold or codes as text. An indicator has neither."""
-        texts, is_whole = np.full(len(self.splits), "", object), self.is_whole & round_up
+        texts = np.full(len(self.splits), "", object)
+        is_whole = self.is_whole & round_up
         is_real = ~(self.categorical | self.is_indicator | is_whole)
         texts[is_real] = by_distinct(self.threshold[is_real], lambda each: list(map(of_number, _thresholds(each))))
         texts[is_whole] = by_distinct(
@@ -127,14 +133,18 @@ def _values(trees: list[Tree], sizes: NDArray[np.int64], owners: NDArray[Any], n
 
 def _walk(records: NDArray[Any], sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The records in the order of a dump, and their depths. It goes through all trees a level at a time."""
-    roots, is_split = starts_of(sizes)[:-1], records["left"] != LEAF
+    roots = starts_of(sizes)[:-1]
+    is_split = records["left"] != LEAF
     left, right = (records[side] + roots.repeat(sizes) for side in ("left", "right"))
-    level, depths, levels = roots, np.full(len(records), -1), list[NDArray[np.int64]]()
+    level = roots
+    depths = np.full(len(records), -1)
+    levels = list[NDArray[np.int64]]()
     while len(level):
         depths[level] = len(levels)
         levels.append(splits := level[is_split[level]])
         level = np.concatenate([left[splits], right[splits]])
-    n_below, places = np.ones(len(records), np.int64), np.zeros(len(records), np.int64)
+    n_below = np.ones(len(records), np.int64)
+    places = np.zeros(len(records), np.int64)
     for splits in reversed(levels):
         n_below[splits] += n_below[left[splits]] + n_below[right[splits]]
     places[roots] = starts_of(n_below[roots])[:-1]

@@ -14,9 +14,12 @@ from hornbeam.runtime.optional import require
 
 def trees_table(schema: Schema, trees: list[Tree]) -> Any:
     """The columns are made with the splits' rows above the leaves', and then put in the order of the nodes' numbers."""
-    pandas, nodes = require("pandas", "trees_to_dataframe"), Nodes(schema, trees)
+    pandas = require("pandas", "trees_to_dataframe")
+    nodes = Nodes(schema, trees)
     of_row = np.concatenate([nodes.splits, nodes.leaves.repeat(nodes.values.lengths)])
-    owners, n_splits, n_values = nodes.tree[of_row], len(nodes.splits), len(nodes.values.values)
+    owners = nodes.tree[of_row]
+    n_splits = len(nodes.splits)
+    n_values = len(nodes.values.values)
     firsts = starts_of(np.array([len(tree.nodes) for tree in trees], np.int64))[owners]
     order = np.argsort(firsts + nodes.number[of_row], kind="stable")
     ids = pandas.array([f"{i}-{node}" for i, tree in enumerate(trees) for node in range(len(tree.nodes))], "string")

@@ -47,7 +47,8 @@ def _dump_text(nodes: Nodes, with_stats: bool) -> list[str]:
 def _dump_json(nodes: Nodes, with_stats: bool) -> list[str]:
     depths = range(nodes.depth.max() + 1)
     indents = np.array(["\n" * (depth > 0) + "  " * (depth + 1) for depth in depths], object)[nodes.depth]
-    stats, space = nodes.statistics(', "{}": ', with_stats), " " * with_stats
+    stats = nodes.statistics(', "{}": ', with_stats)
+    space = " " * with_stats
     leaves = zip(*nodes.at(nodes.leaves, indents, stats), nodes.leaf_texts(whole=True), _closers(nodes), strict=True)
     conditions = nodes.conditions(
         lambda text: f', "split_condition": {text.replace("inf", "1e999")}',  # JSON has no infinity

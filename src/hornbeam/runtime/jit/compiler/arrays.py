@@ -42,7 +42,10 @@ def _item_size(context: Any, kind: Any) -> Any:
 
 class _Array:
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self.context, self.builder, self.kind, self.value = context, builder, kind, value
+        self.context = context
+        self.builder = builder
+        self.kind = kind
+        self.value = value
         self.shape = [builder.extract_value(value, [_SHAPE, axis]) for axis in range(kind.ndim)]
         self.align = None if kind.aligned else 1
 
@@ -51,7 +54,8 @@ class _Array:
 
     def pointer(self, positions: list[Any]) -> Any:
         """To the element at some leading positions, and at 0 on the other axes."""
-        builder, data = self.builder, self.builder.extract_value(self.value, _DATA)
+        builder = self.builder
+        data = self.builder.extract_value(self.value, _DATA)
         if self.kind.layout != "C":
             offsets = [builder.mul(self.stride(axis), position) for axis, position in enumerate(positions)]
             return cgutils.pointer_add(builder, data, reduce(builder.add, offsets))
@@ -62,7 +66,8 @@ class _Array:
         """A pointer to the first element that is picked, and the length of each axis that is left."""
         is_tuple = isinstance(index_type, types.BaseTuple)
         parts = cgutils.unpack_tuple(self.builder, index, len(index_type)) if is_tuple else [index]
-        positions, lengths = [], dict(enumerate(self.shape))
+        positions = []
+        lengths = dict(enumerate(self.shape))
         for axis, (kind, part) in enumerate(zip(_parts(index_type), parts, strict=True)):
             if isinstance(kind, types.Integer):
                 positions.append(self._position(kind, part, lengths.pop(axis)))

@@ -113,7 +113,8 @@ class _TargetContext(cpu.CPUContext):
     call_conv = Convention()
 
     def init(self) -> None:
-        self.is32bit, self.enable_boundscheck = False, target().checks_bounds
+        self.is32bit = False
+        self.enable_boundscheck = target().checks_bounds
         self.error_model = callconv.create_error_model("numpy", self)
         self._sizes: dict[Any, int] = {}
 

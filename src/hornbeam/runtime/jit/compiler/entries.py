@@ -46,9 +46,11 @@ def _compiling() -> Iterator[Any]:
 def build(function: Callable[..., Any], role: str, arguments: Any) -> Code:
     """Compile one form of a function, for a role: "task", "kernel" or "piece"."""
     with _compiling() as context:
-        symbol, opening = f"{function.__name__}_{os.urandom(8).hex()}", new_module()
+        symbol = f"{function.__name__}_{os.urandom(8).hex()}"
+        opening = new_module()
         body = _OPENINGS[role](context, opening, symbol, Helper(function), arguments)
-        module, requests = llvm.parse_assembly(str(opening)), []
+        module = llvm.parse_assembly(str(opening))
+        requests = []
         for callee in _reached_from(body, into_pieces=False):
             if isinstance(callee.helper, Piece):
                 requests.append(callee.helper.request(callee.signature.args))
@@ -87,7 +89,8 @@ def keep_only(module: Any, entry: str) -> None:
 
 def _optimise(module: Any) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization, options.slp_vectorization = True, False
+    options.loop_vectorization = True
+    options.slp_vectorization = False
     passes = llvm.create_pass_builder(target_machine(), options)
     passes.getModulePassManager().run(module, passes)
     for function in module.functions:
@@ -148,7 +151,8 @@ def _unbox(
     if tuple_length:
         numbers = [context.unpack_value(builder, item, builder.gep(data, [I64(i)])) for i in range(tuple_length)]
         return types.UniTuple(item, tuple_length), cgutils.pack_array(builder, numbers)
-    kind, shape = types.Array(item, ndim, "C" if is_contiguous else "A"), elements(_SHAPE, ndim)
+    kind = types.Array(item, ndim, "C" if is_contiguous else "A")
+    shape = elements(_SHAPE, ndim)
     if is_contiguous:
         return kind, contiguous_array(context, builder, kind, data, shape)
     return kind, strided_array(context, builder, kind, data, shape, elements(_STRIDES, ndim))

@@ -24,7 +24,8 @@ _numbers = itertools.count()
 
 def new_module() -> Any:
     module = ir.Module()
-    module.triple, module.data_layout = target().triple, str(target_machine().target_data)
+    module.triple = target().triple
+    module.data_layout = str(target_machine().target_data)
     return module
 
 
@@ -57,14 +58,17 @@ class Function:
     """A helper, a piece or the body of an entry point. Make it with ``function_for``."""
 
     def __init__(self, context: Any, helper: Helper, argument_types: tuple[Any, ...], result_type: Any) -> None:
-        self.helper, self._context, self._argument_types = helper, context, argument_types
+        self.helper = helper
+        self._context = context
+        self._argument_types = argument_types
         self.is_piece = isinstance(helper, Piece)
         self._result_type = annotated_result(helper.py_func) if self.is_piece else result_type
         self.symbol = f"{helper.__name__}.{next(_numbers)}"
 
     @cached_property
     def _typed(self) -> Any:
-        context, body = self._context, _read(self.helper.py_func, self._argument_types)
+        context = self._context
+        body = _read(self.helper.py_func, self._argument_types)
         typemap, result, calltypes, _ = typed_passes.type_inference_stage(
             context.typing_context, context, body, self._argument_types, self._result_type
         )
@@ -77,7 +81,8 @@ class Function:
 
     @cached_property
     def _lowered(self) -> tuple[Any, list["Function"], bool]:
-        module, typed = new_module(), self._typed
+        module = new_module()
+        typed = self._typed
         module.callees = []
         function = declare(self._context, module, self.symbol, self.signature)
         function.attributes.add("alwaysinline")

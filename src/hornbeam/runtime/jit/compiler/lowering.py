@@ -39,8 +39,12 @@ class Lowering(lowering.Lower):
     """Numba's translation of each statement, with variables in registers where they are set only once."""
 
     def __init__(self, context: Any, function: Any, body: Any, typed: Any) -> None:
-        self.context, self.function, self.func_ir, self.blocks = context, function, body, body.blocks
-        self.fndesc, self.fnargs = typed, function.args
+        self.context = context
+        self.function = function
+        self.func_ir = body
+        self.blocks = body.blocks
+        self.fndesc = typed
+        self.fnargs = function.args
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._values: dict[str, Any] = {}
         self._slots: dict[str, Any] = {}
