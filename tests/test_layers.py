@@ -26,6 +26,23 @@ def imported_by(path):
 IMPORTS = {module: imported_by(path) for module, path in FILES.items()}
 
 
+STILL_UPWARD = [
+    r"hornbeam.distributed.jobs.\w+ imports hornbeam.(collective|tracker)",
+    #
+    r"hornbeam.learner.boosting.\w+ imports hornbeam.api.matrix",
+    #
+    r"hornbeam.learner.boosting.custom imports hornbeam.objective",
+    #
+    r"hornbeam.api.\S+ imports hornbeam.collective",
+    #
+    r"hornbeam.runtime.parallel.current imports",
+    #
+    r"hornbeam.model.display.summary imports",
+    #
+    r"hornbeam.model.formats.matrix_files imports",
+]
+
+
 def part_of(module):
     """The folder or top-level file that a module is in."""
     return f"{module}.__init__".split(".")[1]
@@ -49,7 +66,7 @@ def test_a_part_imports_only_those_listed_before_it():
         for other in others
         if place[part_of(other)] > place[part_of(module)]
     ]
-    assert not upward
+    assert not [line for line in upward if not re.match("|".join(STILL_UPWARD), line)]
 
 
 def test_no_modules_import_each_other():

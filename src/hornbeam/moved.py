@@ -17,6 +17,8 @@ MOVED = {
     "callback.schedule.LearningRateScheduler": "callback",
     "callback.stopping.EarlyStopping": "callback",
     "callback.stopping.TimeLimit": "callback",
+    "dmatrix.DMatrix": "api.matrix",
+    "dmatrix.QuantileDMatrix": "api.matrix",
     "dmatrix.matrix.DMatrix": "api.matrix",
     "dmatrix.quantile.QuantileDMatrix": "api.matrix",
     "workflow.columns.Column": "io.columns",

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import pytest
 
-from hornbeam import gpu
+from hornbeam.learner import gpu
 from hornbeam.learner.gpu.block import Kernel, task_kernel
 from hornbeam.learner.gpu.gradients import DeviceGradients
 from hornbeam.learner.gpu.ptx import LEAST_CAPABILITY, ptx_of
