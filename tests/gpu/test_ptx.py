@@ -27,7 +27,7 @@ def launches():
         for each in vars(module).values()
         if isinstance(each, Kernel | Task) and each.function.__module__ == module.__name__
     }
-    chosen_by_class = [getattr(kind, "gradient_task", None) for kind in OBJECTIVES.values() if kind.row_by_row]
+    chosen_by_class = [getattr(kind, "gradient_kernel", None) for kind in OBJECTIVES.values() if kind.row_by_row]
     found |= dict.fromkeys(filter(None, [*chosen_by_class, *aft._TASKS.values()]), DeviceGradients)
     return [(task_kernel(each) if isinstance(each, Task) else each, state) for each, state in found.items()]
 

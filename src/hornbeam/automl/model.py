@@ -11,7 +11,7 @@ from hornbeam.api.booster import Booster
 from hornbeam.automl.scores import class_probabilities
 from hornbeam.automl.target import Target
 from hornbeam.errors import setting
-from hornbeam.learner.objectives.probabilities import as_probabilities
+from hornbeam.learner.objectives.registry import as_probabilities
 from hornbeam.model.formats.document import DamagedModelError, member
 from hornbeam.model.formats.rules import TABLE, read_notation, rules_of_format_1
 

@@ -29,7 +29,7 @@ from hornbeam.io.columns import as_frame
 from hornbeam.io.formats import read_source
 from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import fit_and_read
-from hornbeam.learner.objectives.probabilities import as_probabilities
+from hornbeam.learner.objectives.registry import as_probabilities
 from hornbeam.sklearn.fitted import importance_shares
 from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.api.booster import Booster
-from hornbeam.learner.objectives.probabilities import as_probabilities, predicts_scores
+from hornbeam.learner.objectives.registry import as_probabilities, predicts_scores
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds

@@ -4,7 +4,7 @@ from scipy.special import softmax
 from scipy.stats import poisson
 from sklearn import metrics as reference
 
-from hornbeam.learner.metrics.base import Truth
+from hornbeam.learner.metrics.base import EvaluationLabels
 from hornbeam.learner.metrics.registry import make_metric
 from hornbeam.learner.objectives.base import LossSettings
 from hornbeam.runtime.parallel.team import Team
@@ -13,7 +13,7 @@ N_ROWS = 9001  # two blocks and a part
 
 
 def score(name, predictions, labels, weights=None, offset=None):
-    truth = Truth(np.atleast_2d(labels).astype("f4"), weights, offset)
+    truth = EvaluationLabels(np.atleast_2d(labels).astype("f4"), weights, offset)
     scorer = make_metric(name, LossSettings(huber_slope=2)).bind(np.atleast_2d(predictions).astype("f4"), truth)
     alone, threaded = scorer(Team(1)), scorer(Team(3))
     assert alone == threaded

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import huber
 
-from hornbeam.learner.objectives.base import ObjectiveSettings, Targets
+from hornbeam.learner.objectives.base import ObjectiveSettings, TrainingLabels
 from hornbeam.learner.objectives.order import weighted_quantiles
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.runtime.parallel.team import Team
@@ -19,7 +19,7 @@ def derivatives(name, margins, labels, weights=None, **settings):
     margins, labels = (np.atleast_2d(values).astype("f4") for values in (margins, labels))
     results = []
     for n_threads in (1, 3):
-        state = objective.bind(margins, Targets(labels, weights))
+        state = objective.bind(margins, TrainingLabels(labels, weights))
         state.compute(Team(n_threads), 0, 0)
         results.append(np.array([state.gradients, state.hessians]).squeeze())
     np.testing.assert_array_equal(*results)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, softmax
 
-from hornbeam.learner.objectives.base import Gradients, ObjectiveSettings
+from hornbeam.learner.objectives.base import LossGradients, ObjectiveSettings
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.runtime.parallel.team import Team
 
@@ -14,7 +14,7 @@ def make(name, **settings):
 
 
 def derivatives(objective, margins, labels, weights=None):
-    state = Gradients(objective, margins.astype("f4"), labels.astype("f4"), weights)
+    state = LossGradients(objective, margins.astype("f4"), labels.astype("f4"), weights)
     state.run(Team(2))
     return state.gradients, state.hessians
 

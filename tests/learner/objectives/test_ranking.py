@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.datasets import load_svmlight_file
 
 import hornbeam as xgb
-from hornbeam.learner.objectives.base import Targets
+from hornbeam.learner.objectives.base import TrainingLabels
 from hornbeam.learner.params.parse import build_params
 from hornbeam.runtime.parallel.team import Team
 
@@ -44,7 +44,7 @@ def plain_pairs(objective, margins, labels):
 def bound(params, margins, labels):
     plain = {"lambdarank_normalization": False, "lambdarank_score_normalization": False}
     objective = build_params(plain | params).objective
-    state = objective.bind(np.float32([margins]), Targets(np.float32([labels])))
+    state = objective.bind(np.float32([margins]), TrainingLabels(np.float32([labels])))
     state.compute(Team(1), 0, 0)
     return state
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hornbeam.data.inputs.matching import labels_overlap_positions, takes_positions
 from hornbeam.data.schema import Categories
 from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN
-from hornbeam.learner.objectives.base import Link, Objective
+from hornbeam.learner.objectives.base import InverseLink, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.batch import FEW_ROWS, Batch
@@ -81,9 +81,9 @@ class _Scorer:
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
         self._is_plain = is_plain and not objective.log_shift
         self._outputs = self.batch.margins
-        if self._is_plain and objective.link_task:
-            link = Link(objective.link_task, self.batch.margins)
-            self.batch.follow_with(objective.link_task, link)
+        if self._is_plain and objective.inverse_link_kernel:
+            link = InverseLink(objective.inverse_link_kernel, self.batch.margins)
+            self.batch.follow_with(objective.inverse_link_kernel, link)
             self._outputs = link.outputs
 
     def predict(self, data: NDArray[Any], raw: bool, nthread: int | None) -> NDArray[Any]:

@@ -23,7 +23,7 @@ from hornbeam.automl.model import TableModel
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import Target
 from hornbeam.errors import setting
-from hornbeam.learner.metrics.grouped import AveragePrecision, NormalizedGain, Precision
+from hornbeam.learner.metrics.ranking import AveragePrecision, NormalizedGain, Precision
 from hornbeam.learner.params.parse import build_params, read_params
 
 GROWING, STOPPING, HELD_OUT = range(3)

@@ -11,7 +11,7 @@ from hornbeam.data.table import Table
 from hornbeam.learner.cpu.grower import CpuGrower
 from hornbeam.learner.cpu.paged import PagedGrower
 from hornbeam.learner.growth.grower import Grower
-from hornbeam.learner.objectives.base import Floats, Gradients, Objective, Targets
+from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
 from hornbeam.model.prediction.predictor import run_trees
 from hornbeam.model.prediction.running import RunningMargins
 from hornbeam.model.shap.explain import fill_values
@@ -34,7 +34,7 @@ class Processor:
     def grower(self, binned: Binned, threads: Team) -> Grower:
         return PagedGrower(binned, threads) if isinstance(binned.codes, Pages) else CpuGrower(binned, threads)
 
-    def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
+    def gradients(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> LossGradients:
         return objective.bind(margins, targets)
 
 

@@ -13,7 +13,7 @@ from hornbeam.learner.gpu.grow.rows import GpuRows
 from hornbeam.learner.gpu.predictor import DeviceMargins, run_trees
 from hornbeam.learner.gpu.shap import fill_values
 from hornbeam.learner.growth.grower import Grower
-from hornbeam.learner.objectives.base import Floats, Gradients, Objective, Targets
+from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
 from hornbeam.runtime.parallel.team import Team
 
 
@@ -34,8 +34,8 @@ class GpuProcessor(Processor):
     def grower(self, binned: Binned, threads: Team) -> Grower:
         return Grower(binned, threads, partial(GpuRows, device=self._device), self._device)
 
-    def gradients(self, objective: Objective, margins: Floats, targets: Targets) -> Gradients:
-        needs_float64 = targets.offset is not None and objective.link_task is not None
+    def gradients(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> LossGradients:
+        needs_float64 = targets.offset is not None and objective.inverse_link_kernel is not None
         if objective.row_by_row and not needs_float64:
             return DeviceGradients(objective, margins, targets, self._device)
         return HostGradients(objective, margins, targets, self._device)

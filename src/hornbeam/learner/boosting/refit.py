@@ -17,7 +17,7 @@ from hornbeam.learner.growth.constraints import monotone_directions
 from hornbeam.learner.growth.gain import child_bounds
 from hornbeam.learner.growth.grower import Grower, Lines
 from hornbeam.learner.growth.settings import TreeSettings
-from hornbeam.learner.objectives.base import Floats, Gradients
+from hornbeam.learner.objectives.base import Floats, LossGradients
 from hornbeam.learner.objectives.line_search import LineSearch
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.runtime.jit.decorators import helper, task
@@ -44,7 +44,7 @@ class Refitter(Rows):
     bounds = Array(np.float64, 2)  # (nodes, 2): those that the constraints allow there
 
     def __init__(
-        self, gradients: Gradients, margins: Floats, schema: Schema, processor: Processor, threads: Team
+        self, gradients: LossGradients, margins: Floats, schema: Schema, processor: Processor, threads: Team
     ) -> None:
         super().__init__(_add_leaves, margins.shape[1])
         assert gradients.line_search is not None

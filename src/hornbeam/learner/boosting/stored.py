@@ -27,7 +27,10 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
         raise ValueError(f"the trees were fitted to {fitted}; target_transform and target_shift cannot change")
     if objective.name != model.objective:
         old = build_params(stored_params(model)).objective
-        if (old.link_task, old.predicts_margins) != (objective.link_task, objective.predicts_margins):
+        if (old.inverse_link_kernel, old.predicts_margins) != (
+            objective.inverse_link_kernel,
+            objective.predicts_margins,
+        ):
             raise ValueError(f"the model's objective is {old.name}, and {objective.name} has another link")
     if "base_score" in changed and not np.allclose(values["base_score"], model.base_score, atol=0):
         raise ValueError(f"base_score is {values['base_score']}, but the trees build on {model.base_score.tolist()}")

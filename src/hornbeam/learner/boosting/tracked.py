@@ -5,8 +5,8 @@ import numpy as np
 from hornbeam.api.matrix import DMatrix
 from hornbeam.learner.backends.choice import processor_for
 from hornbeam.learner.boosting.start import base_margins, checked_labels, less_offset
-from hornbeam.learner.metrics.base import Metric, Scorer, Truth
-from hornbeam.learner.objectives.base import Floats, Link
+from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
+from hornbeam.learner.objectives.base import Floats, InverseLink
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.running import RunningMargins
@@ -24,7 +24,7 @@ class TrackedSet:
             labels = checked_labels(info, params.objective, forest.n_outputs)
         groups = info.group_starts, info.group_order
         offset = params.objective.label_offset(forest.offset)
-        self.truth = Truth(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
+        self.truth = EvaluationLabels(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
         self.margins = np.empty((forest.n_outputs, info.n_rows), np.float32)
         given = base_margins(model, info.base_margin)
         self.margins[:] = forest.intercept[:, None] if given is None else given
@@ -35,7 +35,7 @@ class TrackedSet:
         self._schema = matrix.schema
         self._processor = processor_for(params.device)
         self._running: RunningMargins | None = None
-        self._link: Link | None = None
+        self._link: InverseLink | None = None
         self._scorers: dict[str, Scorer] = {}
 
     def describes(self, matrix: DMatrix) -> bool:
@@ -64,9 +64,11 @@ class TrackedSet:
 
     def _predictions_for(self, metric: Metric) -> Floats:
         objective = self._objective
-        if objective.link_task is None or (objective.predicts_margins and not metric.needs_probabilities):
+        if objective.inverse_link_kernel is None or (objective.predicts_margins and not metric.needs_probabilities):
             return self.margins
-        self._link = self._link or objective.link(objective.link_task, self.margins, self.truth.offset)
+        self._link = self._link or objective.bind_inverse_link(
+            objective.inverse_link_kernel, self.margins, self.truth.offset
+        )
         return self._link.outputs
 
     def score(self, metrics: tuple[Metric, ...], threads: Team) -> list[float]:

@@ -20,7 +20,7 @@ from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN, checked_labels, n
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.growth.grower import Lines
 from hornbeam.learner.growth.settings import TreeSettings
-from hornbeam.learner.objectives.base import Targets, weighted_mean
+from hornbeam.learner.objectives.base import TrainingLabels, weighted_mean
 from hornbeam.learner.params.parse import Params, default_metric
 from hornbeam.model.ceilings import note_ceilings
 from hornbeam.model.forest import Forest
@@ -72,7 +72,7 @@ class Trainer:
         margins = self.training_set.margins
         truth = self.training_set.truth
         groups = matrix.info.group_starts, matrix.info.group_order
-        targets = Targets(
+        targets = TrainingLabels(
             truth.labels, truth.weights, *groups, model.objective_block, truth.offset, params.tree.min_child_weight
         )
         self._gradients = self._processor.gradients(params.objective, margins, targets)

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from hornbeam.learner.gpu.device import Device
-from hornbeam.learner.objectives.base import Floats, Gradients, Objective, Targets
+from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
 from hornbeam.runtime.parallel.team import Team
 
 
-class DeviceGradients(Gradients):
+class DeviceGradients(LossGradients):
     """Holds its own copy of the margins. Its blocks are single rows, one to a thread."""
 
-    def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
+    def __init__(self, objective: Objective, margins: Floats, targets: TrainingLabels, device: Device) -> None:
         labels = targets.labels
         weights = targets.weights
         super().__init__(objective, margins[:, :0].copy(), labels, None)
@@ -37,10 +37,10 @@ class DeviceGradients(Gradients):
         self._device.copy_out(self._host_margins, self.margins)
 
 
-class HostGradients(Gradients):
+class HostGradients(LossGradients):
     """For an objective that needs more than a row: each round, the margins go to the CPU and the gradients return."""
 
-    def __init__(self, objective: Objective, margins: Floats, targets: Targets, device: Device) -> None:
+    def __init__(self, objective: Objective, margins: Floats, targets: TrainingLabels, device: Device) -> None:
         super().__init__(objective, margins[:, :0].copy(), targets.labels, None)
         self._device = device
         self._on_host = objective.bind(margins, targets)

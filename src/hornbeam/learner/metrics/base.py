@@ -16,7 +16,7 @@ Scorer = Callable[[Team], float]
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class EvaluationLabels:
     """What predictions are scored against."""
 
     labels: NDArray[np.float32]
@@ -57,6 +57,6 @@ class Metric:
         """Whether the link is applied even under an objective that predicts margins."""
         return False
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         """Check the labels, and return a function that scores the (outputs, rows) array as it then is."""
         raise NotImplementedError

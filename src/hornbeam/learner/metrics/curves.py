@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.metrics.base import Metric, Scorer, Truth
+from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.metrics.binned_curves import Curve, points_task, shared_scorer
 from hornbeam.learner.metrics.ranked import Ranked, masses_of
 from hornbeam.runtime.jit.decorators import Task, helper
@@ -71,7 +71,7 @@ class _Area(Metric):
         """The area that perfect predictions reach."""
         raise NotImplementedError
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         n_outputs = len(predictions)
         multiclass = len(truth.labels) != n_outputs
         labels = truth.whole_labels()

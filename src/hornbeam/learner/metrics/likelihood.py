@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.metrics.base import Scorer, Truth
+from hornbeam.learner.metrics.base import EvaluationLabels, Scorer
 from hornbeam.learner.metrics.mean import Mean, mean_task
 from hornbeam.learner.objectives.base import LossSettings, weighted_mean
 from hornbeam.runtime.jit.decorators import helper
@@ -60,7 +60,7 @@ class PoissonLikelihood(_NotNegative):
 
     work = mean_task(_poisson_deviance)
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         from scipy.special import gammaln, xlogy
 
         deviance = super().bind(predictions, truth)

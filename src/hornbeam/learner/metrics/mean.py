@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.metrics.base import Metric, Scorer, Truth
+from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.runtime.jit.decorators import Task, helper
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array
@@ -81,7 +81,7 @@ class Mean(Metric):
     def finish(self, mean: float) -> float:
         return mean
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         n_outputs, n_rows = predictions.shape
         self.check(truth.whole_labels(), n_outputs)
         terms = Terms(self.work, n_rows, truth.weights)

@@ -3,7 +3,7 @@
 import math
 
 from hornbeam.errors import unknown
-from hornbeam.learner.metrics import classification, grouped, likelihood, regression, significance, survival
+from hornbeam.learner.metrics import classification, likelihood, ranking, regression, significance, survival
 from hornbeam.learner.metrics.base import Metric
 from hornbeam.learner.objectives.base import LossSettings
 
@@ -27,13 +27,13 @@ METRICS: dict[str, type[Metric]] = {
     "error": classification.ErrorRate,
     "mlogloss": classification.MulticlassLogLoss,
     "merror": classification.MulticlassErrorRate,
-    "auc": grouped.RocArea,
-    "aucpr": grouped.PrecisionRecallArea,
-    "ndcg": grouped.NormalizedGain,
-    "ndcg-": grouped.NormalizedGain,
-    "map": grouped.AveragePrecision,
-    "map-": grouped.AveragePrecision,
-    "pre": grouped.Precision,
+    "auc": ranking.RocArea,
+    "aucpr": ranking.PrecisionRecallArea,
+    "ndcg": ranking.NormalizedGain,
+    "ndcg-": ranking.NormalizedGain,
+    "map": ranking.AveragePrecision,
+    "map-": ranking.AveragePrecision,
+    "pre": ranking.Precision,
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.metrics.base import Metric, Scorer, Truth
+from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.objectives.base import LossSettings
 from hornbeam.learner.objectives.order import ascending_order
 from hornbeam.runtime.parallel.team import Team
@@ -24,7 +24,7 @@ class MedianSignificance(Metric):
         super().__init__(name, argument, settings)
         self._share = np.float32(argument)
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         truth.require_one_machine(self.name)
         if len(predictions) != 1:
             raise ValueError(f"{self.name} needs a model with one output, not {len(predictions)}")

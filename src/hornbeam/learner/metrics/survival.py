@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.metrics.base import Metric, Scorer, Truth
+from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.metrics.mean import Mean, Terms, add_terms, mean_task
 from hornbeam.learner.objectives.base import LossSettings
 from hornbeam.learner.objectives.cox import RiskSets
@@ -34,13 +34,13 @@ class _LogHazards(Mean):
 class CoxLikelihood(Metric):
     """A mean over the events. As in XGBoost, it leaves weights out."""
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         truth.require_one_machine(self.name)
         n_events = np.count_nonzero(truth.labels > 0)
         if len(predictions) != 1 or not n_events:
             raise ValueError(f"{self.name} needs a single output and an event, which is a label above 0")
         sets = RiskSets(predictions[0], truth.labels[0])
-        mean_log_hazard = _LogHazards(self.name, None, self.settings).bind(predictions, Truth(truth.labels))
+        mean_log_hazard = _LogHazards(self.name, None, self.settings).bind(predictions, EvaluationLabels(truth.labels))
 
         def score(threads: Team) -> float:
             sets.run(threads)

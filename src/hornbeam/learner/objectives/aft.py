@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import LEAST_HESSIAN, Floats, Gradients, ObjectiveSettings, weighted_mean
+from hornbeam.learner.objectives.base import LEAST_HESSIAN, Floats, LossGradients, ObjectiveSettings, weighted_mean
 from hornbeam.learner.objectives.log_link import LogLink
 from hornbeam.learner.objectives.log_times import LIKELIHOODS, Likelihood
 from hornbeam.runtime.jit.decorators import Task
@@ -20,8 +20,8 @@ _LEAST_HESSIAN_SHARE = np.float32(0.25)  # of the slope, up to a hessian of 1. F
 _BLURRED = 2**-18  # a spread of the log times that leaves float32 only about 30 steps, as a share of their size
 
 
-def _gradient_task(likelihood: Likelihood) -> Task:
-    def differentiate(state: Gradients, item: int, worker: int) -> None:
+def _gradient_kernel(likelihood: Likelihood) -> Task:
+    def differentiate(state: LossGradients, item: int, worker: int) -> None:
         start, count, weights = block_of(state, item)
         margins = state.margins[0, start:]
         lowers = state.labels[0, start:]
@@ -40,7 +40,7 @@ def _gradient_task(likelihood: Likelihood) -> Task:
     return Task(differentiate, likelihood.__name__)
 
 
-_TASKS = {name: _gradient_task(likelihood) for name, likelihood in LIKELIHOODS.items()}
+_TASKS = {name: _gradient_kernel(likelihood) for name, likelihood in LIKELIHOODS.items()}
 
 
 class AcceleratedFailureTime(LogLink):
@@ -53,7 +53,7 @@ class AcceleratedFailureTime(LogLink):
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings)
-        self.gradient_task = _TASKS[settings.aft_loss_distribution]
+        self.gradient_kernel = _TASKS[settings.aft_loss_distribution]
 
     @property
     def option(self) -> float:

@@ -3,14 +3,14 @@
 Margins, gradients and hessians are float32 arrays of shape (outputs, rows). Labels are
 (columns, rows): one column for each output, a single one that holds classes, or two bounds.
 
-An objective that needs only a row's own margins and label names a ``gradient_task``, which runs on any
+An objective that needs only a row's own margins and label names a ``gradient_kernel``, which runs on any
 device. One that needs more, such as a statistic of all rows, a sort or groups, sets ``row_by_row`` to
-False and returns its own kind of ``Gradients`` from ``bind``. That always runs on the CPU.
+False and returns its own kind of ``LossGradients`` from ``bind``. That always runs on the CPU.
 If Newton steps do not suit the loss, those have a ``line_search``, by which each new tree's leaves are refitted.
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -19,9 +19,10 @@ from numpy.typing import NDArray
 
 from hornbeam.learner.objectives.line_search import LineSearch
 from hornbeam.runtime.jit.decorators import Task
+from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array
 from hornbeam.runtime.parallel.reducer import ALONE, Reducer
-from hornbeam.runtime.parallel.rows import Rows
+from hornbeam.runtime.parallel.rows import Rows, block_of
 from hornbeam.runtime.parallel.team import Team, team
 
 Floats = NDArray[np.floating[Any]]
@@ -58,7 +59,7 @@ class ObjectiveSettings(LossSettings):
 
 
 @dataclass(frozen=True, eq=False)
-class Targets:
+class TrainingLabels:
     """What an objective is fitted to. Rows are in the caller's order."""
 
     labels: Floats
@@ -70,7 +71,7 @@ class Targets:
 
     group_order: NDArray[np.intp] | None = None
     saved: Mapping[str, Any] = field(default_factory=dict)
-    """The objective's entry in the model, with whatever ``Gradients.learned`` has put there."""
+    """The objective's entry in the model, with whatever ``LossGradients.learned`` has put there."""
 
     offset: NDArray[np.float64] | None = None
     """(outputs,): what has been taken off the labels. The margins have lost the margin that stands for it."""
@@ -79,7 +80,7 @@ class Targets:
     """The sum of hessians that a leaf needs."""
 
 
-class Gradients(Rows):
+class LossGradients(Rows):
     """``compute`` fills ``gradients`` and ``hessians`` from the margins as they then are."""
 
     line_search: LineSearch | None = None
@@ -93,7 +94,7 @@ class Gradients(Rows):
     scales = Array(np.float32)  # for each output, a size that the objective takes from the data
 
     def __init__(self, objective: "Objective", margins: Floats, labels: Floats, weights: Floats | None) -> None:
-        super().__init__(objective.gradient_task, margins.shape[1], weights)
+        super().__init__(objective.gradient_kernel, margins.shape[1], weights)
         self.margins = margins
         self.labels = labels
         self.options = np.full(len(margins), objective.option, np.float32)
@@ -113,7 +114,7 @@ class Gradients(Rows):
         """Bring the margins that were given up to date, if ``margins`` is a copy on another device."""
 
 
-class Link(Rows):
+class InverseLink(Rows):
     """``run`` fills ``outputs`` with the probabilities or means that the margins stand for."""
 
     margins = Array(np.float32, 2)
@@ -130,14 +131,14 @@ class Objective:
 
     name: ClassVar[str]
     default_metric: str
-    gradient_task: Task
-    link_task: Task | None = None
+    gradient_kernel: Task
+    inverse_link_kernel: Task | None = None
 
     log_shift: float | None = None
     """Set if the loss is taken on log(label + log_shift)."""
 
     row_by_row: ClassVar[bool] = True
-    """Whether ``gradient_task`` alone gives the gradients."""
+    """Whether ``gradient_kernel`` alone gives the gradients."""
 
     takes_bounds: ClassVar[bool] = False
     """Its labels are made from a matrix's lower and upper bounds."""
@@ -167,13 +168,13 @@ class Objective:
         twin.reducer = reducer
         return twin
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         """Get ready to differentiate, on the CPU, an array of margins that changes in place."""
-        gradients = Gradients(self, margins, targets.labels, targets.weights)
+        gradients = LossGradients(self, margins, targets.labels, targets.weights)
         self.fit_constants(gradients, targets)
         return gradients
 
-    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
         """Set those ``options`` and ``scales`` that follow from the labels, once before training."""
 
     @property
@@ -220,21 +221,23 @@ class Objective:
         """The margin that a base score stands for."""
         return base_score
 
-    def link(self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None) -> Link:
-        """Get ready to run ``link_task`` on an array of margins that changes in place."""
-        return Link(work, margins)
+    def bind_inverse_link(
+        self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
+    ) -> InverseLink:
+        """Get ready to run ``inverse_link_kernel`` on an array of margins that changes in place."""
+        return InverseLink(work, margins)
 
-    def link_in_float64(self, margins: Floats) -> Floats:
+    def inverse_link_in_float64(self, margins: Floats) -> Floats:
         """The link of margins that include a model's offset."""
         raise ValueError(f"the model has an offset, which {self.name} cannot have")
 
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
         """(outputs, rows) predictions."""
-        if self.link_task is None or self.predicts_margins:
+        if self.inverse_link_kernel is None or self.predicts_margins:
             return margins
         if margins.dtype == np.float64:
-            return self.link_in_float64(margins)
-        link = self.link(self.link_task, margins)
+            return self.inverse_link_in_float64(margins)
+        link = self.bind_inverse_link(self.inverse_link_kernel, margins)
         with team(nthread) as threads:
             link.run(threads)
         return link.outputs
@@ -271,3 +274,40 @@ def weighted_mean(values: NDArray[Any], weights: Floats | None, reducer: Reducer
     terms = values if weights is None else np.multiply(values, weights, dtype=np.float64)
     mass = values.shape[1] if weights is None else weights.sum(-1, np.float64)
     return np.asarray(reducer.total(terms.sum(axis=1, dtype=np.float64)) / reducer.total(mass))
+
+
+Pair = tuple[np.float32, np.float32]
+
+
+def elementwise_gradients(derivatives: Callable[[np.float32, np.float32, np.float32, np.float32], Pair]) -> Task:
+    """The task for a helper ``(margin, label, option, scale) -> (gradient, hessian)``. It applies the weights."""
+
+    def differentiate(state: LossGradients, item: int, worker: int) -> None:
+        start, count, weights = block_of(state, item)
+        for output in range(len(state.margins)):
+            option = state.options[output]
+            scale = state.scales[output]
+            margins = state.margins[output, start:]
+            labels = state.labels[output, start:]
+            gradients = state.gradients[output, start:]
+            hessians = state.hessians[output, start:]
+            for row in range(count):
+                i = unsigned(row)
+                gradient, hessian = derivatives(margins[i], labels[i], option, scale)
+                gradients[i], hessians[i] = gradient * weights[i], hessian * weights[i]
+
+    return Task(differentiate, derivatives.__name__)
+
+
+def elementwise_inverse_link(function: Callable[[np.float32], np.float32]) -> Task:
+    """The task for a helper ``margin -> output``."""
+
+    def transform(state: InverseLink, item: int, worker: int) -> None:
+        start, count, _ = block_of(state, item)
+        for output in range(len(state.margins)):
+            margins = state.margins[output, start:]
+            outputs = state.outputs[output, start:]
+            for row in range(count):
+                outputs[unsigned(row)] = function(margins[unsigned(row)])
+
+    return Task(transform, function.__name__)

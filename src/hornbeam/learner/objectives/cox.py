@@ -10,10 +10,16 @@ which have no exponential in float32. So the loss has a square penalty on the pa
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import Floats, Gradients, Link, Objective, Targets
+from hornbeam.learner.objectives.base import (
+    Floats,
+    InverseLink,
+    LossGradients,
+    Objective,
+    TrainingLabels,
+    elementwise_inverse_link,
+)
 from hornbeam.learner.objectives.log_link import LogLink
 from hornbeam.learner.objectives.order import ascending_order
-from hornbeam.learner.objectives.pointwise import link_task
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Ref, Struct
@@ -96,15 +102,15 @@ def _hazard(margin: np.float32) -> np.float32:
     return exp(inside + excess * _ROOM / (abs(excess) + _ROOM))
 
 
-_HAZARDS = link_task(_hazard)
+_HAZARDS = elementwise_inverse_link(_hazard)
 
 
-class _CoxGradients(Gradients):
+class _CoxGradients(LossGradients):
     sets = Ref(RiskSets)
 
-    def __init__(self, objective: Objective, margins: Floats, targets: Targets) -> None:
+    def __init__(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> None:
         super().__init__(objective, margins, targets.labels, targets.weights)
-        self._hazards = Link(_HAZARDS, margins)
+        self._hazards = InverseLink(_HAZARDS, margins)
         self.sets = RiskSets(self._hazards.outputs[0], targets.labels[0])
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
@@ -139,8 +145,8 @@ class Cox(LogLink):
 
     name = "survival:cox"
     default_metric = "cox-nloglik"
-    gradient_task = _differentiate
-    link_task = _HAZARDS
+    gradient_kernel = _differentiate
+    inverse_link_kernel = _HAZARDS
     row_by_row = False
     works_across_workers = False
 
@@ -148,7 +154,7 @@ class Cox(LogLink):
     def n_outputs(self) -> int:
         return 1
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         return _CoxGradients(self, margins, targets)
 
     def check_learnable(self, labels: Floats) -> None:

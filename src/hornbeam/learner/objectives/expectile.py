@@ -9,9 +9,16 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import Floats, Gradients, Link, ObjectiveSettings, Targets, weighted_mean
+from hornbeam.learner.objectives.base import (
+    Floats,
+    InverseLink,
+    LossGradients,
+    ObjectiveSettings,
+    TrainingLabels,
+    weighted_mean,
+)
 from hornbeam.learner.objectives.logistic import sigmoid, softplus
-from hornbeam.learner.objectives.regression import AtLevels
+from hornbeam.learner.objectives.regression import AsymmetricRegression
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.parallel.rows import block_of
@@ -41,13 +48,13 @@ def _stack(margins: Floats, expectiles: Floats, start: int, count: int) -> None:
 
 
 @task
-def _stack_expectiles(state: Link, item: int, worker: int) -> None:
+def _stack_expectiles(state: InverseLink, item: int, worker: int) -> None:
     start, count, _ = block_of(state, item)
     _stack(state.margins, state.outputs, start, count)
 
 
 @task
-def _differentiate(state: Gradients, item: int, worker: int) -> None:
+def _differentiate(state: LossGradients, item: int, worker: int) -> None:
     """Each gap takes the part of its level's gradient that the level below does not have.
 
     A step in the margins below already moves this level, so the loss's own gradient would count that part again for
@@ -83,24 +90,24 @@ def _differentiate(state: Gradients, item: int, worker: int) -> None:
             hessians[i] = hessian * weight
 
 
-class ExpectileError(AtLevels):
+class ExpectileError(AsymmetricRegression):
     name = "reg:expectileerror"
     default_metric = "expectile"
-    gradient_task = _differentiate
+    gradient_kernel = _differentiate
     block: ClassVar = {"expectile_loss_param": ("expectile_alpha",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings, settings.expectile_alpha)
-        self.link_task = _stack_expectiles if len(self.levels) > 1 else None
+        self.inverse_link_kernel = _stack_expectiles if len(self.levels) > 1 else None
 
     def check_learnable(self, labels: Floats) -> None:
         super().check_learnable(labels)
-        if self.link_task and (offset := self.offset(labels)) is not None:
+        if self.inverse_link_kernel and (offset := self.offset(labels)) is not None:
             raise ValueError(
                 f"the labels lie so close around {offset[0]:g} that float32 cannot tell several expectiles apart; "
                 "subtract that from them, or train a model for each expectile_alpha"
             )
-        if self.link_task and 0 < (spread := self._spread(labels, None)) < _LEAST_SPREAD:
+        if self.inverse_link_kernel and 0 < (spread := self._spread(labels, None)) < _LEAST_SPREAD:
             raise ValueError(
                 f"the labels differ from their mean by only about {spread:.2g}, but several expectiles always lie "
                 f"{_LEAST_GAP:g} apart or more; scale the labels up, or train a model for each expectile_alpha"
@@ -111,11 +118,11 @@ class ExpectileError(AtLevels):
         mean = weighted_mean(labels[:1], weights, self.reducer)
         return float(weighted_mean(abs(labels[:1] - mean), weights, self.reducer)[0])
 
-    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
         """Extreme levels, and gaps in a small unit, have hessians that ``min_child_weight`` would not let split."""
         levels = np.array(self.levels)
         hessians = np.minimum(levels, 1 - levels)
-        if self.link_task:
+        if self.inverse_link_kernel:
             hessians[1:] *= np.minimum(
                 self._spread(targets.labels, targets.weights) * np.diff(levels) / _LEAST_SLOPE, 1
             )

@@ -8,8 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.objectives.base import Floats, Objective, weighted_mean
-from hornbeam.learner.objectives.pointwise import Pair, gradient_task, link_task
+from hornbeam.learner.objectives.base import (
+    Floats,
+    Objective,
+    Pair,
+    elementwise_gradients,
+    elementwise_inverse_link,
+    weighted_mean,
+)
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.simd.elementary import ONE, TWO, ZERO, clip
 
@@ -29,8 +35,8 @@ def _is_positive(margin: np.float32) -> np.float32:
 class Hinge(Objective):
     name = "binary:hinge"
     default_metric = "error"
-    gradient_task = gradient_task(_hinge)
-    link_task = link_task(_is_positive)
+    gradient_kernel = elementwise_gradients(_hinge)
+    inverse_link_kernel = elementwise_inverse_link(_is_positive)
 
     def check_labels(self, labels: Floats) -> None:
         refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")

@@ -14,14 +14,16 @@ from hornbeam.errors import refuse_labels
 from hornbeam.learner.objectives.base import (
     UNWEIGHTED_BLOCK,
     Floats,
-    Gradients,
-    Link,
+    InverseLink,
+    LossGradients,
     Objective,
     ObjectiveSettings,
-    Targets,
+    Pair,
+    TrainingLabels,
+    elementwise_gradients,
+    elementwise_inverse_link,
     weighted_mean,
 )
-from hornbeam.learner.objectives.pointwise import Pair, gradient_task, link_task
 from hornbeam.learner.objectives.regression import SquaredError
 from hornbeam.runtime.jit.decorators import Task, helper
 from hornbeam.runtime.parallel.team import Team
@@ -53,7 +55,7 @@ def _tweedie(margin: np.float32, label: np.float32, power: np.float32, scale: np
 class LogLink(Objective):
     """Margins are the logarithms of predictions."""
 
-    link_task = link_task(_finite_exp)
+    inverse_link_kernel = elementwise_inverse_link(_finite_exp)
 
     def to_margin(self, base_score: Floats) -> Floats:
         if not (base_score > 0).all():
@@ -61,7 +63,7 @@ class LogLink(Objective):
         return np.log(base_score, dtype=np.float64)
 
 
-class _CentredLink(Link):
+class _CentredLink(InverseLink):
     """Writes each prediction less the centre of its output."""
 
     def __init__(self, work: Task, margins: Floats, shifted_centres: NDArray[np.float64]) -> None:
@@ -108,17 +110,25 @@ class LogOfAmount(LogLink):
         """A centre is a float32 number, so that a label of 0 is exactly 0 again when the centre is put back."""
         return centres.astype(np.float32).astype(np.float64)
 
-    def link(self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None) -> Link:
-        return Link(work, margins) if label_offset is None else _CentredLink(work, margins, label_offset + self._shift)
+    def bind_inverse_link(
+        self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
+    ) -> InverseLink:
+        return (
+            InverseLink(work, margins)
+            if label_offset is None
+            else _CentredLink(work, margins, label_offset + self._shift)
+        )
 
-    def link_in_float64(self, margins: Floats) -> Floats:
+    def inverse_link_in_float64(self, margins: Floats) -> Floats:
         return np.asarray(np.exp(margins.clip(_LEAST_MARGIN, _MOST_MARGIN)) - self._shift)
 
 
-class _CentredDeviance(Gradients):
+class _CentredDeviance(LossGradients):
     """``_tweedie`` in float64, for labels and margins that have lost their centre."""
 
-    def __init__(self, objective: Objective, margins: Floats, targets: Targets, centres: NDArray[np.float64]) -> None:
+    def __init__(
+        self, objective: Objective, margins: Floats, targets: TrainingLabels, centres: NDArray[np.float64]
+    ) -> None:
         super().__init__(objective, margins, targets.labels, None)
         self._centres = centres[:, None]
         self._amounts = np.maximum(targets.labels + self._centres, 0)
@@ -134,9 +144,9 @@ class _CentredDeviance(Gradients):
 
 
 class _Deviance(LogOfAmount):
-    gradient_task = gradient_task(_tweedie)
+    gradient_kernel = elementwise_gradients(_tweedie)
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         if targets.offset is None:
             return super().bind(margins, targets)
         return _CentredDeviance(self, margins, targets, targets.offset)
@@ -151,7 +161,7 @@ class _Deviance(LogOfAmount):
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return np.maximum(weighted_mean(labels, weights, self.reducer), _LEAST_MEAN)
 
-    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
         """Labels in a tiny unit give hessians that ``min_child_weight`` would never let split. Counts never do."""
         labels = targets.labels
         weights = targets.weights

@@ -12,7 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.objectives.base import Floats, Gradients, Link, Objective, Targets, weighted_mean
+from hornbeam.learner.objectives.base import (
+    Floats,
+    InverseLink,
+    LossGradients,
+    Objective,
+    TrainingLabels,
+    weighted_mean,
+)
 from hornbeam.learner.objectives.log_link import LogOfAmount
 from hornbeam.learner.objectives.regression import SquaredError
 from hornbeam.learner.objectives.robust import AbsoluteError, QuantileError
@@ -25,7 +32,7 @@ _LARGEST = 1e34  # as far as the link's exponential reaches
 _LEAST_RATIO = 2.0**-24  # of a label to the centre. Float32 rounds a smaller one to 0
 
 
-class _ShiftedLink(Link):
+class _ShiftedLink(InverseLink):
     def __init__(self, work: Task, margins: Floats, shift: float) -> None:
         super().__init__(work, margins)
         self._shift = np.float32(shift)
@@ -35,8 +42,8 @@ class _ShiftedLink(Link):
         np.subtract(self.outputs, self._shift, out=self.outputs)
 
 
-class _TowardsTheMean(Gradients):
-    def __init__(self, loss: Objective, margins: Floats, logs: Floats, targets: Targets) -> None:
+class _TowardsTheMean(LossGradients):
+    def __init__(self, loss: Objective, margins: Floats, logs: Floats, targets: TrainingLabels) -> None:
         super().__init__(loss, margins, logs.copy(), targets.weights)
         self._logs = logs
         self._weights = targets.weights
@@ -108,14 +115,16 @@ class LogTarget(LogOfAmount):
         logs = self._centred_logs(labels - centres[:, None], centres)
         return np.asarray((centres + self.log_shift) * np.exp(self._loss.base_score(logs, weights), dtype=np.float64))
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         centres = targets.offset
         logs = self._logs(targets.labels) if centres is None else self._centred_logs(targets.labels, centres)
         if self._aims_at_mean:
             return _TowardsTheMean(self._loss, margins, logs, targets)
         return self._loss.bind(margins, replace(targets, labels=logs, offset=None))
 
-    def link(self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None) -> Link:
+    def bind_inverse_link(
+        self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
+    ) -> InverseLink:
         if label_offset is None:
             return _ShiftedLink(work, margins, self.log_shift)
-        return super().link(work, margins, label_offset)
+        return super().bind_inverse_link(work, margins, label_offset)

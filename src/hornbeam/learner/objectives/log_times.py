@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hornbeam.learner.objectives.base import Pair
 from hornbeam.learner.objectives.logistic import sigmoid, softplus
-from hornbeam.learner.objectives.pointwise import Pair
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.simd.elementary import HALF, ONE, TWO, ZERO, clip, exp, log
 

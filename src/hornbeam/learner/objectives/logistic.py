@@ -6,8 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.objectives.base import LEAST_HESSIAN, Floats, Gradients, Objective, Targets, weighted_mean
-from hornbeam.learner.objectives.pointwise import Pair, gradient_task, link_task
+from hornbeam.learner.objectives.base import (
+    LEAST_HESSIAN,
+    Floats,
+    LossGradients,
+    Objective,
+    Pair,
+    TrainingLabels,
+    elementwise_gradients,
+    elementwise_inverse_link,
+    weighted_mean,
+)
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, exp, log1p
 
@@ -41,8 +50,8 @@ def logistic(margin: np.float32, label: np.float32, positive_weight: np.float32,
 class LogisticRegression(Objective):
     name = "reg:logistic"
     default_metric = "rmse"
-    gradient_task = gradient_task(logistic)
-    link_task = link_task(sigmoid)
+    gradient_kernel = elementwise_gradients(logistic)
+    inverse_link_kernel = elementwise_inverse_link(sigmoid)
     block: ClassVar = {"reg_loss_param": ("scale_pos_weight",)}
 
     @property
@@ -60,7 +69,7 @@ class LogisticRegression(Objective):
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return weighted_mean(labels, self._with_class_weights(labels, weights), self.reducer)
 
-    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
         """Raise the hessians of *scarce* labels: a class of few rows, or probabilities that are all tiny.
 
         A class is scarce if its rows start with hessians that add up to less than 1 and than ``min_child_weight``.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import LEAST_HESSIAN, Gradients
+from hornbeam.learner.objectives.base import LEAST_HESSIAN, LossGradients
 from hornbeam.learner.objectives.logistic import sigmoid
 from hornbeam.learner.query_groups import Groups, position_at
 from hornbeam.runtime.jit.decorators import helper, task
@@ -32,7 +32,7 @@ _GOLDEN_RATIO = 0x9E3779B9  # steps of it spread a row's partners evenly from on
 _TURNS_BETWEEN_CHECKS = 1 << 16
 
 
-class Pairs(Gradients):
+class Pairs(LossGradients):
     groups = Ref(Groups)
     metric = Int()
     n_pairs = Int()  # the top ranks that are paired with all others, or each row's number of drawn partners

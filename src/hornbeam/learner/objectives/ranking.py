@@ -10,10 +10,10 @@ from hornbeam.learner.objectives import pairs
 from hornbeam.learner.objectives.base import (
     UNSET_PAIR_COUNT,
     Floats,
-    Gradients,
+    LossGradients,
     Objective,
     ObjectiveSettings,
-    Targets,
+    TrainingLabels,
     weighted_mean,
 )
 from hornbeam.learner.query_groups import Groups, check_grades, require_groups
@@ -27,7 +27,7 @@ _QUICK_PAIRS = 1 << 24  # a round of up to this many takes a fraction of a secon
 
 
 class _Lambdas(pairs.Pairs):
-    def __init__(self, objective: "PairwiseRanking", margins: Floats, targets: Targets) -> None:
+    def __init__(self, objective: "PairwiseRanking", margins: Floats, targets: TrainingLabels) -> None:
         super().__init__(objective, margins, targets.labels, None)
         self._settings = settings = objective.settings
         self._reducer = reducer = objective.reducer
@@ -99,7 +99,7 @@ def _inverse(values: Floats) -> NDArray[np.float32]:
     return np.asarray(1 / np.where(values >= _LEAST_BIAS, values, np.inf), np.float32)
 
 
-def _saved_biases(targets: Targets, name: str, n_positions: int) -> NDArray[np.float32]:
+def _saved_biases(targets: TrainingLabels, name: str, n_positions: int) -> NDArray[np.float32]:
     biases = np.ones(n_positions, np.float32)
     try:
         saved = np.asarray(targets.saved.get(name, ()), np.float32)[:n_positions]
@@ -114,7 +114,7 @@ class PairwiseRanking(Objective):
 
     name = "rank:pairwise"
     metric: ClassVar[int] = pairs.PAIRWISE
-    gradient_task = pairs.push_pairs
+    gradient_kernel = pairs.push_pairs
     row_by_row = False
     saves = _BIASES
     block: ClassVar = {
@@ -136,7 +136,7 @@ class PairwiseRanking(Objective):
     def n_outputs(self) -> int:
         return 1
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         return _Lambdas(self, margins, targets)
 
     def terms(self, groups: Groups) -> tuple[Floats, Floats, Floats]:

@@ -9,13 +9,14 @@ from hornbeam.errors import refuse_labels
 from hornbeam.learner.objectives.base import (
     UNWEIGHTED_BLOCK,
     Floats,
-    Gradients,
+    LossGradients,
     Objective,
     ObjectiveSettings,
-    Targets,
+    Pair,
+    TrainingLabels,
+    elementwise_gradients,
     weighted_mean,
 )
-from hornbeam.learner.objectives.pointwise import Pair, gradient_task
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.simd.elementary import ONE, ZERO, log1p
 
@@ -77,14 +78,14 @@ class SquaredError(Regression):
     name = "reg:squarederror"
     default_metric = "rmse"
     fixed_block = UNWEIGHTED_BLOCK
-    gradient_task = gradient_task(squared_error)
+    gradient_kernel = elementwise_gradients(squared_error)
 
 
 class SquaredLogError(Regression):
     name = "reg:squaredlogerror"
     default_metric = "rmsle"
     fixed_block = UNWEIGHTED_BLOCK
-    gradient_task = gradient_task(squared_log_error)
+    gradient_kernel = elementwise_gradients(squared_log_error)
 
     def check_labels(self, labels: Floats) -> None:
         refuse_labels(self.name, labels, labels <= -1, "above -1")
@@ -93,14 +94,14 @@ class SquaredLogError(Regression):
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return np.expm1(weighted_mean(np.log1p(labels, dtype=np.float64), weights, self.reducer))
 
-    def fit_constants(self, gradients: Gradients, targets: Targets) -> None:
+    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
         """The hessian falls with the square of the labels, so the loss is scaled to keep it near 1 for large ones."""
         gradients.options[:] = 1 if targets.offset is None else 1 + targets.offset
         logarithms = np.log(np.maximum(targets.labels + gradients.options[:, None], _LEAST_BASE))
         gradients.scales[:] = np.maximum(np.exp(weighted_mean(logarithms, targets.weights, self.reducer)), 1)
 
 
-class AtLevels(Regression):
+class AsymmetricRegression(Regression):
     """A regression with an output for each level, such as a quantile, all from one column of labels."""
 
     def __init__(self, settings: ObjectiveSettings, levels: Sequence[float]) -> None:

@@ -9,9 +9,16 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import Floats, Gradients, Link, ObjectiveSettings, Targets, weighted_mean
+from hornbeam.learner.objectives.base import (
+    Floats,
+    InverseLink,
+    LossGradients,
+    ObjectiveSettings,
+    TrainingLabels,
+    weighted_mean,
+)
 from hornbeam.learner.objectives.order import weighted_quantiles
-from hornbeam.learner.objectives.regression import AtLevels, Regression
+from hornbeam.learner.objectives.regression import AsymmetricRegression, Regression
 from hornbeam.learner.objectives.smoothing import SmoothedGradients, differentiate
 from hornbeam.runtime.jit.decorators import task
 from hornbeam.runtime.jit.intrinsics import unsigned
@@ -21,10 +28,10 @@ from hornbeam.runtime.parallel.rows import block_of
 class AbsoluteError(Regression):
     name = "reg:absoluteerror"
     default_metric = "mae"
-    gradient_task = differentiate
+    gradient_kernel = differentiate
     row_by_row = False
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         return SmoothedGradients(self, margins, targets, [0.5] * len(margins), None)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
@@ -36,7 +43,7 @@ class PseudoHuberError(AbsoluteError):
     default_metric = "mphe"
     block: ClassVar = {"pseudo_huber_param": ("huber_slope",)}
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         return SmoothedGradients(self, margins, targets, [0.5] * len(margins), abs(self.settings.huber_slope))
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
@@ -48,7 +55,7 @@ class PseudoHuberError(AbsoluteError):
 
 
 @task
-def _sort_outputs(state: Link, item: int, worker: int) -> None:
+def _sort_outputs(state: InverseLink, item: int, worker: int) -> None:
     """An insertion sort of whole lines, so that it has no branch."""
     start, count, _ = block_of(state, item)
     for output in range(len(state.margins)):
@@ -63,26 +70,26 @@ def _sort_outputs(state: Link, item: int, worker: int) -> None:
                 lows[i], highs[i] = min(lows[i], highs[i]), max(lows[i], highs[i])
 
 
-class QuantileError(AtLevels):
+class QuantileError(AsymmetricRegression):
     """Several quantiles are sorted in each row, so that they never cross."""
 
     name = "reg:quantileerror"
     default_metric = "quantile"
-    gradient_task = differentiate
+    gradient_kernel = differentiate
     row_by_row = False
     block: ClassVar = {"quantile_loss_param": ("quantile_alpha",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings, settings.quantile_alpha)
-        self.link_task = _sort_outputs if len(self.levels) > 1 and self.ascends else None
+        self.inverse_link_kernel = _sort_outputs if len(self.levels) > 1 and self.ascends else None
 
-    def bind(self, margins: Floats, targets: Targets) -> Gradients:
+    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
         return SmoothedGradients(self, margins, targets, self.levels, None)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return weighted_quantiles(labels[0], weights, self.levels, self.reducer)
 
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
-        if self.link_task and margins.dtype == np.float64:
+        if self.inverse_link_kernel and margins.dtype == np.float64:
             return np.sort(margins, axis=0)
         return super().predict(margins, nthread)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.learner.objectives.base import Floats, Gradients, Objective, Targets
+from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
 from hornbeam.learner.objectives.buckets import (
     EDGES,
     PLACE_BITS,
@@ -76,7 +76,7 @@ def _describe_loss(
     return level, width, unit, bucket_of(_RESOLUTION * min(width, kink)), *least_support(deviations, unit)
 
 
-class SmoothedGradients(Gradients):
+class SmoothedGradients(LossGradients):
     """``levels`` has each output's quantile. A ``width`` makes the loss pseudo-Huber. Every hessian is the weight."""
 
     line_search = Ref(LineSearch)
@@ -88,7 +88,12 @@ class SmoothedGradients(Gradients):
     sums = Array(np.float64, 2)  # (outputs, 2): over all workers' blocks
 
     def __init__(
-        self, objective: Objective, margins: Floats, targets: Targets, levels: Sequence[float], width: float | None
+        self,
+        objective: Objective,
+        margins: Floats,
+        targets: TrainingLabels,
+        levels: Sequence[float],
+        width: float | None,
     ) -> None:
         weights = targets.weights
         reducer = objective.reducer

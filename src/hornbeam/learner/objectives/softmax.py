@@ -6,7 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.objectives.base import LEAST_HESSIAN, Floats, Gradients, Link, Objective, ObjectiveSettings
+from hornbeam.learner.objectives.base import (
+    LEAST_HESSIAN,
+    Floats,
+    InverseLink,
+    LossGradients,
+    Objective,
+    ObjectiveSettings,
+)
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.parallel.rows import block_of
@@ -37,7 +44,7 @@ def _exponentiate(margins: Floats, powers: Floats, tops: Floats, totals: Floats,
 
 
 @task
-def _differentiate(state: Gradients, item: int, worker: int) -> None:
+def _differentiate(state: LossGradients, item: int, worker: int) -> None:
     """The hessian is the gradient's size, as in XGBoost 3.5. No leaf then exceeds the learning rate."""
     start, count, weights = block_of(state, item)
     labels = state.labels[0, start:]
@@ -53,7 +60,7 @@ def _differentiate(state: Gradients, item: int, worker: int) -> None:
 
 
 @task
-def _transform(state: Link, item: int, worker: int) -> None:
+def _transform(state: InverseLink, item: int, worker: int) -> None:
     start, count, _ = block_of(state, item)
     totals = state.scratch[worker, 0]
     _exponentiate(state.margins, state.outputs, state.scratch[worker, 1], totals, start, count)
@@ -66,8 +73,8 @@ def _transform(state: Link, item: int, worker: int) -> None:
 class SoftProbability(Objective):
     name = "multi:softprob"
     default_metric = "mlogloss"
-    gradient_task = _differentiate
-    link_task = _transform
+    gradient_kernel = _differentiate
+    inverse_link_kernel = _transform
     block: ClassVar = {"softmax_multiclass_param": ("num_class",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.learner.metrics import curves
-from hornbeam.learner.metrics.base import Metric, Scorer, Truth
+from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.metrics.curves import precision_integral
 from hornbeam.learner.objectives.base import LossSettings
 from hornbeam.learner.query_groups import Groups, check_grades, end_of_ties, position_at, require_groups
@@ -109,7 +109,7 @@ def _pairs_in_order(state: _Sums, start: int, stop: int) -> float:
     return halves / 2
 
 
-def _open(name: str, predictions: NDArray[np.float32], truth: Truth, cut: int, binary: bool) -> _Sums:
+def _open(name: str, predictions: NDArray[np.float32], truth: EvaluationLabels, cut: int, binary: bool) -> _Sums:
     if len(predictions) != 1:
         raise ValueError(f"{name} ranks the rows of a group by one score, but the model has {len(predictions)} outputs")
     labels = truth.whole_labels().astype(np.float32, copy=False)
@@ -155,11 +155,11 @@ class _OfTopRanks(Metric):
             raise ValueError(f"the metric {name!r} needs a whole number of ranks, 1 or more, after the '@'")
         super().__init__(name, argument, settings)
 
-    def prepare(self, state: _Sums, truth: Truth) -> NDArray[Any]:
+    def prepare(self, state: _Sums, truth: EvaluationLabels) -> NDArray[Any]:
         """Give the task what it needs, and return each group's best possible sum."""
         raise NotImplementedError
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         state = _open(self.name, predictions, truth, int(min(self.argument or _ALL, _ALL)), self.binary)
         ideals = self.prepare(state, truth)
         empty = 0.0 if self.name.endswith("-") else 1.0
@@ -169,7 +169,7 @@ class _OfTopRanks(Metric):
 class NormalizedGain(_OfTopRanks):
     binary = False
 
-    def prepare(self, state: _Sums, truth: Truth) -> NDArray[Any]:
+    def prepare(self, state: _Sums, truth: EvaluationLabels) -> NDArray[Any]:
         check_grades(self.name, truth.labels, self.settings.ndcg_exp_gain)
         state.gains, state.discounts, ideals = state.groups.discounted_gains(self.settings.ndcg_exp_gain, state.cut)
         return ideals
@@ -178,12 +178,12 @@ class NormalizedGain(_OfTopRanks):
 class AveragePrecision(_OfTopRanks):
     work = _group_task(_precisions_at_hits)
 
-    def prepare(self, state: _Sums, truth: Truth) -> NDArray[Any]:
+    def prepare(self, state: _Sums, truth: EvaluationLabels) -> NDArray[Any]:
         return np.asarray(np.minimum(state.groups.total(state.groups.labels), state.cut))
 
 
 class Precision(_OfTopRanks):
-    def prepare(self, state: _Sums, truth: Truth) -> NDArray[Any]:
+    def prepare(self, state: _Sums, truth: EvaluationLabels) -> NDArray[Any]:
         state.gains = state.groups.labels.astype(np.float64)
         state.discounts = np.ones(state.groups.sizes.max(initial=0))
         return np.asarray(np.minimum(state.groups.sizes, state.cut))
@@ -205,7 +205,7 @@ class RocArea(curves.RocArea):
 
     work = _group_task(_pairs_in_order)
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         if truth.group_starts is None:
             return super().bind(predictions, truth)
         state = _open(self.name, predictions, truth, _ALL, binary=False)
@@ -217,7 +217,7 @@ class RocArea(curves.RocArea):
 class PrecisionRecallArea(curves.PrecisionRecallArea):
     work = _group_task(_precision_area)
 
-    def bind(self, predictions: NDArray[np.float32], truth: Truth) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
         if truth.group_starts is None:
             return super().bind(predictions, truth)
         state = _open(self.name, predictions, truth, _ALL, binary=True)
