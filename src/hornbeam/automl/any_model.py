@@ -6,9 +6,9 @@ from hornbeam.api.booster import as_booster
 from hornbeam.api.booster.predicting import up_to_best
 from hornbeam.automl.model import TableModel, stored_target
 from hornbeam.automl.target import Target
-from hornbeam.model.model import LOG_SHIFT, Model
-
-_LOG_LINKS = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:")
+from hornbeam.learner.boosting.stored import objective_of
+from hornbeam.learner.objectives.base import LearningTask, LinkFunction
+from hornbeam.model.model import Model
 
 
 def as_table_model(model: Any) -> TableModel:
@@ -21,7 +21,8 @@ def as_table_model(model: Any) -> TableModel:
         return TableModel(booster, target)
     if booster.attr("scikit_learn") and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
         booster = booster[:stop]
-    if booster.model.objective == "multi:softmax":
+    objective = objective_of(booster.model)
+    if objective.task is LearningTask.MULTICLASS and objective.predicts_classes:
         booster = booster.copy()
         booster.set_param("objective", "multi:softprob")
     return TableModel(booster, Target("", _classes(booster.model, hasattr(model, "predict_proba"))))
@@ -29,8 +30,9 @@ def as_table_model(model: Any) -> TableModel:
 
 def _classes(model: Model, is_classifier: bool) -> list[Any]:
     is_classifier |= "classes" in model.extras or '"classifier"' in model.attributes.get("scikit_learn", "")
-    is_binary = (is_classifier or model.objective == "binary:logistic") and model.forest.n_outputs == 1
-    n_classes = 2 if is_binary else model.n_classes * model.objective.startswith("multi:")
+    objective = objective_of(model)
+    is_binary = (is_classifier or objective.predicts_probabilities()) and model.forest.n_outputs == 1
+    n_classes = 2 if is_binary else objective.n_classes
     match model.extras:
         case {"classes": {"labels": list(labels)}} if len(labels) == n_classes:
             return labels
@@ -39,14 +41,14 @@ def _classes(model: Model, is_classifier: bool) -> list[Any]:
 
 def shap_scale(model: TableModel) -> str:
     """What a row's SHAP values and base value add up to."""
-    objective = model.booster.model.objective
+    objective = objective_of(model.booster.model)
     classes = model.target.classes
     if len(classes) == 2 and model.booster.model.forest.n_outputs == 1:
-        return f"the {'log odds' if 'logi' in objective else 'score'} of the class {classes[1]!r}"
+        return f"the {'log odds' if objective.link is LinkFunction.LOGIT else 'score'} of the class {classes[1]!r}"
     if classes:
         return "each class's score, of which the softmax is its probability"
-    if shift := model.booster.model.extras.get(LOG_SHIFT):
-        return f"the logarithm of (the prediction + {shift:g})"
-    if shift is not None or objective.startswith(_LOG_LINKS):
+    if objective.log_shift:
+        return f"the logarithm of (the prediction + {objective.log_shift:g})"
+    if objective.link is LinkFunction.LOG:
         return "the logarithm of the prediction"
-    return "the log odds" if "logi" in objective else "the prediction"
+    return "the log odds" if objective.link is LinkFunction.LOGIT else "the prediction"

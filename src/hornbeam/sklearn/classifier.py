@@ -9,7 +9,8 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.api.booster import Booster
-from hornbeam.learner.objectives.registry import as_probabilities, predicts_scores
+from hornbeam.learner.objectives.base import LearningTask
+from hornbeam.learner.objectives.registry import OBJECTIVES, as_probabilities, task_of
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
@@ -53,8 +54,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
                 f"from row 0 on, have the label {classes.item(0)!r}"
             )
         objective = objective or "binary:logistic"
-        is_multiclass = given.ndim == 1 and (len(classes) > 2 or objective.startswith("multi:"))
-        if is_multiclass and objective != "multi:softmax":
+        names_multiclass = task_of(objective) is LearningTask.MULTICLASS
+        is_multiclass = given.ndim == 1 and (len(classes) > 2 or names_multiclass)
+        if is_multiclass and not names_multiclass:
             objective = "multi:softprob"
         return Target(
             labels.positions(given, classes),
@@ -101,16 +103,15 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def _chances(self, X: Any, by_name: bool, base_margin: Any, rounds: Rounds) -> NDArray[Any]:
         """A probability for each of the model's outputs, whatever its objective predicts."""
-        objective = self.get_booster().model.objective
-        values = self._values(X, objective == "multi:softmax", by_name, base_margin, rounds)
-        return (
-            np.asarray(softmax(values, axis=1)) if objective == "multi:softmax" else as_probabilities(objective, values)
-        )
+        objective = OBJECTIVES[self.get_booster().model.objective]
+        from_margins = objective.predicts_classes and objective.task is LearningTask.MULTICLASS
+        values = self._values(X, from_margins, by_name, base_margin, rounds)
+        return np.asarray(softmax(values, axis=1)) if from_margins else as_probabilities(objective.name, values)
 
     def to_xgboost(self) -> Any:
         """XGBoost's classifier with this model. One that would predict differently is refused."""
         advice = "get_booster().to_xgboost() gives the bare model"
-        if predicts_scores(objective := self.get_booster().model.objective):
+        if OBJECTIVES[objective := self.get_booster().model.objective].predicts_scores():
             raise ValueError(f"XGBoost's classifier takes the margins of {objective} for probabilities; {advice}")
         if self.classes_.tolist() != list(range(self.n_classes_)):
             raise ValueError(

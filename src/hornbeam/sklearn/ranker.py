@@ -9,6 +9,8 @@ import numpy as np
 
 from hornbeam.api.booster import Booster, as_booster
 from hornbeam.api.matrix import DMatrix
+from hornbeam.learner.objectives.base import LearningTask
+from hornbeam.learner.objectives.registry import task_of
 from hornbeam.sklearn.custom import split_metrics
 from hornbeam.sklearn.model import Target, XGBModel
 from hornbeam.sklearn.sets import Fields
@@ -49,7 +51,7 @@ class XGBRanker(XGBModel):
         )
 
     def _target(self, y: Any, objective: str | None, earlier: Booster | None) -> Target:
-        if objective is not None and not str(objective).startswith("rank:"):
+        if objective is not None and task_of(objective) is not LearningTask.RANKING:
             raise ValueError(f"XGBRanker needs the objective rank:ndcg, rank:pairwise or rank:map, not {objective!r}")
         return Target(y, {"objective": objective or "rank:ndcg"})
 

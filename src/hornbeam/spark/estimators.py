@@ -11,6 +11,8 @@ from pyspark.sql import DataFrame, functions, is_remote
 from hornbeam.api.booster import as_booster
 from hornbeam.distributed.jobs.job import Trained, checked_config
 from hornbeam.errors import unsupported
+from hornbeam.learner.objectives.base import LearningTask
+from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.params.parse import read_params
 from hornbeam.learner.params.readers import whole
 from hornbeam.spark import learners
@@ -96,7 +98,9 @@ class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionC
 
     def _check(self, columns: Columns) -> None:
         super()._check(columns)
-        if (objective := self._get("objective")) not in (None, "binary:logistic", "multi:softprob", "multi:softmax"):
+        objective = self._get("objective")
+        kind = OBJECTIVES.get(str(objective or "binary:logistic"))
+        if kind is None or not (kind.predicts_probabilities() or kind.task is LearningTask.MULTICLASS):
             raise ValueError(f"SparkXGBClassifier gives probabilities, so its objective cannot be {objective!r}")
 
 

@@ -24,6 +24,8 @@ from hornbeam.automl.scores import score
 from hornbeam.automl.target import Target
 from hornbeam.errors import setting
 from hornbeam.learner.metrics.ranking import AveragePrecision, NormalizedGain, Precision
+from hornbeam.learner.objectives.base import LearningTask
+from hornbeam.learner.objectives.registry import task_of
 from hornbeam.learner.params.parse import build_params, read_params
 
 GROWING, STOPPING, HELD_OUT = range(3)
@@ -176,7 +178,7 @@ def _coverage(trial: Trained, scored: DMatrix, predictions: NDArray[Any], labels
 def is_ranking(params: Mapping[str, Any]) -> bool:
     """Whether the objective or a metric orders the rows of each query."""
     built = build_params(params)
-    return built.objective.name.startswith("rank:") or any(isinstance(each, _OF_QUERIES) for each in built.metrics)
+    return built.objective.task is LearningTask.RANKING or any(isinstance(each, _OF_QUERIES) for each in built.metrics)
 
 
 def check_queries(params: Mapping[str, Any], dataset: Dataset) -> None:
@@ -200,7 +202,7 @@ def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, 
     """The user's parameters, with the task's objective."""
     params = dict(parameters)
     if not target.classes:
-        if str(params.get("objective")).startswith(("binary:", "multi:")):
+        if (task := task_of(params.get("objective"))) and task.is_classification:
             raise ValueError(
                 f"objective {params['objective']!r} does not suit regression; use {setting('task', 'classification')}"
             )

@@ -95,7 +95,7 @@ def train_by_recipe(
     matrix = _with_even_weights(matrix)
     params = build_params(values)
     booster = train(values, matrix, 0)
-    is_classes = params.objective.name.startswith(("binary:", "multi:"))
+    is_classes = params.objective.task.is_classification
     metric = params.metrics[-1]
     splitter = Splitter.at_random(matrix, is_classes, abs(params.tree.seed))
     folds = Folds(matrix, folds=_splits(splitter))

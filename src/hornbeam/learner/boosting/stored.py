@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import ObjectiveSettings
+from hornbeam.learner.objectives.base import Objective, ObjectiveSettings
 from hornbeam.learner.params.parse import Params, build_params, read_params
 from hornbeam.learner.params.table import OF_ONE_RUN
 from hornbeam.model.model import LOG_SHIFT, Model
@@ -26,7 +26,7 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
         fitted = "the labels themselves" if shift is None else f"log(label + {shift:g})"
         raise ValueError(f"the trees were fitted to {fitted}; target_transform and target_shift cannot change")
     if objective.name != model.objective:
-        old = build_params(stored_params(model)).objective
+        old = objective_of(model)
         if (old.inverse_link_kernel, old.predicts_margins) != (
             objective.inverse_link_kernel,
             objective.predicts_margins,
@@ -53,6 +53,11 @@ def stored_params(model: Model) -> dict[str, Any]:
     return of_objective | read_params(model.extras.get(_KEY)) | read_params(fixed)
 
 
+def objective_of(model: Model) -> Objective:
+    """The objective that a model was trained by, with its settings and any transform of the target."""
+    return build_params(stored_params(model)).objective
+
+
 def intercept_of(model: Model) -> NDArray[np.float32]:
     """The margin that a file's base score stands for."""
-    return build_params(stored_params(model)).objective.to_margin(model.base_score).astype(np.float32)
+    return objective_of(model).to_margin(model.base_score).astype(np.float32)

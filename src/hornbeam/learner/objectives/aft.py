@@ -8,7 +8,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.objectives.base import LEAST_HESSIAN, Floats, LossGradients, ObjectiveSettings, weighted_mean
+from hornbeam.learner.objectives.base import (
+    LEAST_HESSIAN,
+    Floats,
+    LearningTask,
+    LossGradients,
+    ObjectiveSettings,
+    weighted_mean,
+)
 from hornbeam.learner.objectives.log_link import LogLink
 from hornbeam.learner.objectives.log_times import LIKELIHOODS, Likelihood
 from hornbeam.runtime.jit.decorators import Task
@@ -47,6 +54,7 @@ class AcceleratedFailureTime(LogLink):
     """Predicts times."""
 
     name = "survival:aft"
+    task = LearningTask.SURVIVAL
     default_metric = "aft-nloglik"
     takes_bounds = True
     block: ClassVar = {"aft_loss_param": ("aft_loss_distribution", "aft_loss_distribution_scale")}

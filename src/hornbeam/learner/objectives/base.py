@@ -12,6 +12,7 @@ If Newton steps do not suit the loss, those have a ``line_search``, by which eac
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,6 +30,36 @@ Floats = NDArray[np.floating[Any]]
 LEAST_HESSIAN = np.float32(1e-16)
 UNWEIGHTED_BLOCK = {"reg_loss_param": {"scale_pos_weight": "1"}}
 UNSET_PAIR_COUNT = 2**32 - 1  # as XGBoost's files write it
+
+
+class LearningTask(Enum):
+    """The kind of problem that an objective solves."""
+
+    REGRESSION = auto()
+    BINARY = auto()
+    MULTICLASS = auto()
+    RANKING = auto()
+    SURVIVAL = auto()
+
+    @property
+    def is_classification(self) -> bool:
+        return self in (LearningTask.BINARY, LearningTask.MULTICLASS)
+
+
+class LinkFunction(Enum):
+    """The scale of the margins, and so of leaf values and SHAP values."""
+
+    IDENTITY = auto()
+    """That of the labels, or a score that has no unit. Several quantiles or expectiles are also kept from crossing."""
+
+    LOG = auto()
+    """The logarithm of the prediction, plus the objective's ``log_shift`` if it has one."""
+
+    LOGIT = auto()
+    """The log odds."""
+
+    MULTINOMIAL_LOGIT = auto()
+    """A score for each class, whose softmax is its probability."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +161,8 @@ class Objective:
     """A loss. The defaults here suit a regression whose margin is its prediction."""
 
     name: ClassVar[str]
+    task: ClassVar[LearningTask] = LearningTask.REGRESSION
+    link: ClassVar[LinkFunction] = LinkFunction.IDENTITY
     default_metric: str
     gradient_kernel: Task
     inverse_link_kernel: Task | None = None
@@ -146,6 +179,9 @@ class Objective:
     predicts_margins: ClassVar[bool] = False
     """Predictions skip the link, which then serves only the metrics that need probabilities."""
 
+    predicts_classes: ClassVar[bool] = False
+    """A prediction is the number of the likeliest class."""
+
     block: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The settings that a model file lists with the objective, by section."""
 
@@ -161,6 +197,16 @@ class Objective:
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         self.settings = settings
+
+    @classmethod
+    def predicts_probabilities(cls) -> bool:
+        """Whether the predictions are the probabilities of classes."""
+        return cls.task.is_classification and not (cls.predicts_margins or cls.predicts_classes)
+
+    @classmethod
+    def predicts_scores(cls) -> bool:
+        """Whether the predictions have no bounds, and favour the second of two classes when above zero."""
+        return cls.predicts_margins or cls.task is LearningTask.RANKING
 
     def across(self, reducer: Reducer) -> Self:
         """The same loss, of the rows of all workers."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hornbeam.learner.objectives.base import (
     Floats,
     InverseLink,
+    LearningTask,
     LossGradients,
     Objective,
     TrainingLabels,
@@ -144,6 +145,7 @@ class Cox(LogLink):
     """Predicts hazard ratios."""
 
     name = "survival:cox"
+    task = LearningTask.SURVIVAL
     default_metric = "cox-nloglik"
     gradient_kernel = _differentiate
     inverse_link_kernel = _HAZARDS

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hornbeam.errors import refuse_labels
 from hornbeam.learner.objectives.base import (
     Floats,
+    LearningTask,
     Objective,
     Pair,
     elementwise_gradients,
@@ -34,6 +35,8 @@ def _is_positive(margin: np.float32) -> np.float32:
 
 class Hinge(Objective):
     name = "binary:hinge"
+    task = LearningTask.BINARY
+    predicts_classes = True
     default_metric = "error"
     gradient_kernel = elementwise_gradients(_hinge)
     inverse_link_kernel = elementwise_inverse_link(_is_positive)

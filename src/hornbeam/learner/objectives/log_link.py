@@ -15,6 +15,7 @@ from hornbeam.learner.objectives.base import (
     UNWEIGHTED_BLOCK,
     Floats,
     InverseLink,
+    LinkFunction,
     LossGradients,
     Objective,
     ObjectiveSettings,
@@ -55,6 +56,7 @@ def _tweedie(margin: np.float32, label: np.float32, power: np.float32, scale: np
 class LogLink(Objective):
     """Margins are the logarithms of predictions."""
 
+    link = LinkFunction.LOG
     inverse_link_kernel = elementwise_inverse_link(_finite_exp)
 
     def to_margin(self, base_score: Floats) -> Floats:

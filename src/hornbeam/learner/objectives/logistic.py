@@ -9,6 +9,8 @@ from hornbeam.errors import refuse_labels
 from hornbeam.learner.objectives.base import (
     LEAST_HESSIAN,
     Floats,
+    LearningTask,
+    LinkFunction,
     LossGradients,
     Objective,
     Pair,
@@ -49,6 +51,7 @@ def logistic(margin: np.float32, label: np.float32, positive_weight: np.float32,
 
 class LogisticRegression(Objective):
     name = "reg:logistic"
+    link = LinkFunction.LOGIT
     default_metric = "rmse"
     gradient_kernel = elementwise_gradients(logistic)
     inverse_link_kernel = elementwise_inverse_link(sigmoid)
@@ -95,6 +98,7 @@ class LogisticRegression(Objective):
 
 class BinaryLogistic(LogisticRegression):
     name = "binary:logistic"
+    task = LearningTask.BINARY
     default_metric = "logloss"
 
     def check_learnable(self, labels: Floats) -> None:

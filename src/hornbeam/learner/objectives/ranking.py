@@ -10,6 +10,7 @@ from hornbeam.learner.objectives import pairs
 from hornbeam.learner.objectives.base import (
     UNSET_PAIR_COUNT,
     Floats,
+    LearningTask,
     LossGradients,
     Objective,
     ObjectiveSettings,
@@ -113,6 +114,7 @@ class PairwiseRanking(Objective):
     """Every pair counts the same."""
 
     name = "rank:pairwise"
+    task = LearningTask.RANKING
     metric: ClassVar[int] = pairs.PAIRWISE
     gradient_kernel = pairs.push_pairs
     row_by_row = False

@@ -1,4 +1,7 @@
-"""The objectives by name."""
+"""The objectives by name.
+
+Code elsewhere asks an objective for its ``task`` and ``link``, and never reads them off its name.
+"""
 
 from typing import Any
 
@@ -6,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.learner.objectives.aft import AcceleratedFailureTime
-from hornbeam.learner.objectives.base import Objective
+from hornbeam.learner.objectives.base import LearningTask, Objective
 from hornbeam.learner.objectives.cox import Cox
 from hornbeam.learner.objectives.expectile import ExpectileError
 from hornbeam.learner.objectives.hinge import Hinge
@@ -28,15 +31,17 @@ OBJECTIVES: dict[str, type[Objective]] = {
 } | {"reg:linear": SquaredError}
 
 
-def predicts_scores(objective: str) -> bool:
-    """Whether an objective's predictions have no bounds, and favour the second class when above zero."""
-    return objective == "binary:logitraw" or objective.startswith("rank:")
+def task_of(name: object) -> LearningTask | None:
+    """The task of the objective that a user has named, or None if there is no such objective."""
+    objective = OBJECTIVES.get(str(name))
+    return objective.task if objective else None
 
 
-def as_probabilities(objective: str, predictions: NDArray[Any]) -> NDArray[Any]:
-    """A probability for each prediction. Those of ``multi:softmax`` are classes, and do not suit."""
-    if objective in ("binary:logistic", "multi:softprob"):
+def as_probabilities(name: str, predictions: NDArray[Any]) -> NDArray[Any]:
+    """A classifier's probabilities, whichever objective trained it. The class numbers of multi:softmax do not suit."""
+    objective = OBJECTIVES[name]
+    if objective.predicts_probabilities():
         return predictions
-    if predicts_scores(objective):
+    if objective.predicts_scores():
         return np.asarray(np.exp(-np.logaddexp(0, -predictions)))  # the logistic function, without overflow
     return predictions.clip(0, 1)

@@ -10,6 +10,8 @@ from hornbeam.learner.objectives.base import (
     LEAST_HESSIAN,
     Floats,
     InverseLink,
+    LearningTask,
+    LinkFunction,
     LossGradients,
     Objective,
     ObjectiveSettings,
@@ -72,6 +74,8 @@ def _transform(state: InverseLink, item: int, worker: int) -> None:
 
 class SoftProbability(Objective):
     name = "multi:softprob"
+    task = LearningTask.MULTICLASS
+    link = LinkFunction.MULTINOMIAL_LOGIT
     default_metric = "mlogloss"
     gradient_kernel = _differentiate
     inverse_link_kernel = _transform
@@ -103,6 +107,7 @@ class Softmax(SoftProbability):
     """Predicts the likeliest class."""
 
     name = "multi:softmax"
+    predicts_classes = True
 
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
         return np.asarray(margins.argmax(axis=0, keepdims=True), np.float32)
