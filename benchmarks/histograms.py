@@ -56,13 +56,13 @@ def time_steps(problem: Problem, rounds: int) -> Counter[str]:
     lead, parameters = Team.lead, xgboost_parameters(problem, Settings(threads=1))
 
     def lead_and_time(team: Team, work: Any, state: Any) -> None:
-        step, growth, start = state.course.step, state.course.growth, time.perf_counter()
+        step, growth, start = state.progress.step, state.progress.growth, time.perf_counter()
         is_root, n_rows = growth.n_nodes == 1, growth.n_job_rows
         lead(team, work, state)
         seconds = time.perf_counter() - start
-        totals["partition"] += seconds * (step == steps.MOVE_ROWS)
+        totals["partition"] += seconds * (step == steps.PARTITION)
         if step == steps.FIND_SPLITS:
-            additions = n_rows * int(state.buffers.tiles["n_bundles"].sum())
+            additions = n_rows * int(state.workspace.tiles["n_bundles"].sum())
             totals.update({"histograms": seconds, "rows": n_rows, "additions": additions})
             totals.update({"root": seconds, "root additions": additions} if is_root else {})
 

@@ -51,16 +51,16 @@ except KeyboardInterrupt:
 
 def test_a_fork_while_another_thread_imports_the_compiler_and_compiles(run):
     script = """
-from hornbeam.learner.cpu.gradients import measure_spread
+from hornbeam.learner.cpu.quantise import summarise_gradients
 begun = threading.Event()
 on_import("numba", begun.set)
-others = [threading.Thread(target=getattr, args=(task, "call")) for task in (_take_part, measure_spread)]
+others = [threading.Thread(target=getattr, args=(task, "call")) for task in (_take_part, summarise_gradients)]
 others[0].start()
 begun.wait()
 threading.Timer(0.05, others[1].start).start()  # it waits behind the fork
 if os.fork() == 0:
     signal.alarm(100)
-    os._exit(not (measure_spread.call and count() == 3))
+    os._exit(not (summarise_gradients.call and count() == 3))
 print(os.wait()[1], count())
 """
     assert run(script) == "0 3.0\n"

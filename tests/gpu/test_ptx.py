@@ -11,7 +11,7 @@ from hornbeam.learner import gpu
 from hornbeam.learner.gpu.block import Kernel, task_kernel
 from hornbeam.learner.gpu.gradients import DeviceGradients
 from hornbeam.learner.gpu.ptx import LEAST_CAPABILITY, ptx_of
-from hornbeam.learner.growth import gradient_sample
+from hornbeam.learner.growth import sampling
 from hornbeam.learner.objectives import aft
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.runtime.jit.cache import KernelCache
@@ -23,7 +23,7 @@ def launches():
     modules = [import_module(found.name) for found in pkgutil.walk_packages(gpu.__path__, "hornbeam.learner.gpu.")]
     found = {
         each: next(iter(each.function.__annotations__.values()))
-        for module in (*modules, gradient_sample)
+        for module in (*modules, sampling)
         for each in vars(module).values()
         if isinstance(each, Kernel | Task) and each.function.__module__ == module.__name__
     }

@@ -146,10 +146,10 @@ def test_scores_are_right_after_ctrl_c_during_an_evaluation(monkeypatch):
     assert booster.eval(unseen) == booster.copy().eval(unseen)
 
 
-@pytest.mark.parametrize("abreast", [False, True])
-def test_the_kind_of_tree_can_change_between_rounds(monkeypatch, abreast):
-    if not abreast:
-        monkeypatch.setattr(CpuGrower, "_gains_abreast", lambda *_: False)
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_the_kind_of_tree_can_change_between_rounds(monkeypatch, per_thread):
+    if not per_thread:
+        monkeypatch.setattr(CpuGrower, "_prefers_tree_per_thread", lambda *_: False)
     matrix, booster, counts = xgb.DMatrix(X, np.c_[Y, -Y, Y * Y]), xgb.Booster({"nthread": 1}), []
     for strategy in ["multi_output_tree", "one_output_per_tree"] * 2:
         booster.set_param("multi_strategy", strategy)

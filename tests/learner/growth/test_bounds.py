@@ -20,7 +20,7 @@ SELECTION = [
     "learner/growth/test_repeatable.py::test_training_margins_are_predictions_in_every_storage",
     "learner/growth/test_repeatable.py::test_running_out_of_histograms_changes_no_bit",
     "learner/growth/test_repeatable.py::test_the_size_of_shards_changes_no_bit",
-    "learner/growth/test_repeatable.py::test_growing_trees_abreast_changes_no_bit",
+    "learner/growth/test_repeatable.py::test_growing_trees_one_to_a_thread_changes_no_bit",
     "learner/growth/test_hard_tables.py::test_features_that_cannot_split_give_the_mean",
     "learner/growth/test_hard_tables.py::test_only_the_order_of_values_matters",
     "learner/growth/test_hard_tables.py::test_without_limits_every_row_gets_a_leaf",

@@ -91,7 +91,7 @@ def test_margins_are_predictions_on_any_number_of_threads(many_cpus, options):
     assert booster.save_raw() == other.save_raw()
 
 
-@pytest.mark.parametrize("form", [fixed_point.SPILLED, fixed_point.WIDE])
+@pytest.mark.parametrize("form", [fixed_point.SPILLED, fixed_point.UNPACKED])
 def test_each_form_of_sums_gives_the_same_trees(monkeypatch, form):
     problem = exact_problem(2)
     packed = problem.train(hornbeam).save_raw()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.learner.growth.gradient_sample import GradientSampler
+from hornbeam.learner.growth.sampling import GradientSampler
 from hornbeam.runtime.parallel.team import team
 
 

@@ -5,12 +5,20 @@ import pytest
 
 import hornbeam
 from hornbeam.data.binning import layout
-from hornbeam.learner.cpu import shards
+from hornbeam.learner.cpu import workspace
 from hornbeam.learner.cpu.grower import CpuGrower
 from hornbeam.learner.growth import steps
-from hornbeam.learner.growth.draws import draw
-from hornbeam.learner.growth.fixed_point import PACKED, SPILLED, WIDE, Spread, Units, choose_units, is_precise
-from hornbeam.learner.growth.grower import Lines
+from hornbeam.learner.growth.fixed_point import (
+    PACKED,
+    SPILLED,
+    UNPACKED,
+    GradientSummary,
+    Units,
+    choose_units,
+    is_precise,
+)
+from hornbeam.learner.growth.grower import GradientArrays
+from hornbeam.learner.growth.sampling import draw
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.model.tree import right_levels
 from hornbeam.runtime.jit.decorators import kernel
@@ -23,7 +31,7 @@ N_ROWS = 9001
 UNITS = {  # in the spilled units, the sums of these rows are many times too large for 32 bits
     "packed": Units(PACKED, 2.0**-15, 2.0**-16),
     "spilled": Units(SPILLED, 2.0**-20, 2.0**-20),
-    "wide": Units(WIDE, 2.0**-45, 2.0**-45),
+    "unpacked": Units(UNPACKED, 2.0**-45, 2.0**-45),
 }
 
 
@@ -40,7 +48,7 @@ def table(request):
 def gradients_and_integers(units):
     random = np.random.default_rng(1)
     gradients = np.array([random.uniform(-3, 2, N_ROWS), random.uniform(0.5, 3, N_ROWS)], np.float32)
-    return gradients, np.rint(gradients.astype(np.float64) / [[units.g], [units.h]]).astype(np.int64)
+    return gradients, np.rint(gradients.astype(np.float64) / [[units.gradient], [units.hessian]]).astype(np.int64)
 
 
 def bins_of(binned, index, values):
@@ -66,31 +74,31 @@ def write_draws(key, out):
 @pytest.mark.parametrize("n_threads", [1, 3])
 @pytest.mark.parametrize("form", UNITS)
 def test_histograms_are_exact_sums(table, form, n_threads, rate, monkeypatch):
-    def keep_root(course):
-        growth = course.growth
-        if course.step == steps.MOVE_ROWS and growth.n_nodes == 3:
-            roots.append((course, grower._buffers.histograms[:, growth.work["slot"][0]].copy()))
+    def keep_root(progress):
+        growth = progress.growth
+        if progress.step == steps.PARTITION and growth.n_nodes == 3:
+            roots.append((progress, grower._workspace.histograms[:, growth.stats["slot"][0]].copy()))
 
     (X, binned), units, roots = table, UNITS[form], []
     gradients, integers = gradients_and_integers(units)
     force_units(monkeypatch, *units)
     watch_steps(monkeypatch, keep_root)
     grower, settings = CpuGrower(binned, Team(n_threads)), TreeSettings(subsample=rate, colsample_bytree=rate)
-    grower.grow(settings, Lines(*gradients, np.zeros(N_ROWS, np.float32)), 0, 0)
-    ((course, found),) = roots
-    write_draws(course.row_key, draws := np.empty(N_ROWS, np.int64))
+    grower.grow(settings, GradientArrays(*gradients, np.zeros(N_ROWS, np.float32)), 0, 0)
+    ((progress, found),) = roots
+    write_draws(progress.row_key, draws := np.empty(N_ROWS, np.int64))
     integers *= draws < int(rate * 2**32)
-    assert course.totals[:2].tolist() == integers.sum(axis=1).tolist()
-    assert (course.totals[1] > 2**31) == (form != "packed")
+    assert progress.totals[:2].tolist() == integers.sum(axis=1).tolist()
+    assert (progress.totals[1] > 2**31) == (form != "packed")
     found = np.array([found[0] >> 32, found[0] & 0xFFFFFFFF]) if form == "packed" else found
     features = binned.layout.features
-    for feature in features if rate == 1 else features[course.growth.tree_mask[features["index"]] == 1]:
+    for feature in features if rate == 1 else features[progress.growth.tree_mask[features["index"]] == 1]:
         present = ~np.isnan(X[:, feature["index"]])
         sums = np.zeros((feature["n_bins"], 2), np.int64)
         np.add.at(sums, bins_of(binned, feature["index"], X[present, feature["index"]]), integers.T[present])
         expected = sums if feature["categorical"] else sums.cumsum(axis=0)
         np.testing.assert_array_equal(found[:, feature["cell"] :][:, : len(sums)], expected.T)
-    assert not grower._buffers.raw.any()
+    assert not grower._workspace.raw.any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])
@@ -98,16 +106,18 @@ def test_histograms_are_exact_sums(table, form, n_threads, rate, monkeypatch):
 def test_every_node_holds_the_sums_of_its_rows(table, form, n_threads, monkeypatch):
     (X, binned), units = table, UNITS[form]
     force_units(monkeypatch, *units)
-    monkeypatch.setattr(shards, "_SHARD_ROWS", 1024)
-    monkeypatch.setattr(shards, "_LEAF_ROWS", 0)
+    monkeypatch.setattr(workspace, "_SHARD_ROWS", 1024)
+    monkeypatch.setattr(workspace, "_LEAF_ROWS", 0)
     (gradients, integers), margins = gradients_and_integers(units), np.zeros(N_ROWS, np.float32)
-    tree = CpuGrower(binned, Team(n_threads)).grow(TreeSettings(max_depth=12), Lines(*gradients, margins), 0, 0)
+    tree = CpuGrower(binned, Team(n_threads)).grow(
+        TreeSettings(max_depth=12), GradientArrays(*gradients, margins), 0, 0
+    )
     used = np.isin(binned.layout.features["index"], tree.nodes["feature"][tree.nodes["left"] >= 0])
     assert len(set(binned.layout.features["storage"][used])) == 3
     rows_of = {0: np.arange(N_ROWS)}
     for number, node in enumerate(tree.nodes):
         rows = rows_of[number]
-        g, h = integers[:, rows].sum(axis=1) * [units.g, units.h]
+        g, h = integers[:, rows].sum(axis=1) * [units.gradient, units.hessian]
         assert node["cover"] == h
         if node["left"] < 0:
             assert (margins[rows] == np.float32(0.3 * (-g / (h + 1)))).all()
@@ -123,7 +133,7 @@ def test_every_node_holds_the_sums_of_its_rows(table, form, n_threads, monkeypat
 @pytest.mark.parametrize("options", [{}, {"reg_alpha": 2, "max_delta_step": 1}], ids=["plain", "bounded"])
 @pytest.mark.parametrize("form", UNITS)
 def test_every_form_finds_the_best_splits(form, options, monkeypatch):
-    units = UNITS[form]._replace(g=UNITS[form].g * 8)
+    units = UNITS[form]._replace(gradient=UNITS[form].gradient * 8)
     force_units(monkeypatch, *units)
     problem = make_problem(0, levels=(3, 20), n_rows=5000, **options)
     assert count_same_trees(saved_trees(problem.train(hornbeam, 2)), plain_boost(problem, 2)[0], problem.X) == 2
@@ -131,7 +141,9 @@ def test_every_form_finds_the_best_splits(form, options, monkeypatch):
 
 @kernel
 def write_units(given, out):
-    out[0], out[1], out[2] = choose_units(Spread(int(given[0]), given[1], given[2], given[3], given[4], given[5], 0.0))
+    out[0], out[1], out[2] = choose_units(
+        GradientSummary(int(given[0]), given[1], given[2], given[3], given[4], given[5], 0.0)
+    )
 
 
 def chosen_units(spread):
@@ -145,25 +157,28 @@ def is_kept(n_blurred, n_faint, damping) -> bool:
 
 
 def spread_of(n_rows, max_g=4.0, n_negative_h=0):
-    return Spread(n_rows, 0.8 * n_rows + max_g, float(n_rows), max_g, 1.0, n_negative_h, float(n_rows))
+    return GradientSummary(n_rows, 0.8 * n_rows + max_g, float(n_rows), max_g, 1.0, n_negative_h, float(n_rows))
 
 
 @pytest.mark.parametrize(
     ("spread", "form"),
     [
-        (spread_of(100), WIDE),
+        (spread_of(100), UNPACKED),
         (spread_of(100_000), PACKED),
         (spread_of(10**6), SPILLED),
         (spread_of(4 * 10**9), SPILLED),
-        (spread_of(100_000, max_g=1e9), WIDE),
-        (Spread(10**6, 20.0, 10.0, 1.0, 0.01, 0, 10.0), WIDE),
-        (spread_of(100_000, n_negative_h=1), WIDE),
+        (spread_of(100_000, max_g=1e9), UNPACKED),
+        (GradientSummary(10**6, 20.0, 10.0, 1.0, 0.01, 0, 10.0), UNPACKED),
+        (spread_of(100_000, n_negative_h=1), UNPACKED),
     ],
 )
 def test_units_leave_room_for_every_sum(spread, form):
     units = chosen_units(spread)
     assert units.form == form
-    for total, largest, unit in (spread.sum_g, spread.max_g, units.g), (spread.sum_h, spread.max_h, units.h):
+    for total, largest, unit in (
+        (spread.sum_gradient, spread.max_gradient, units.gradient),
+        (spread.sum_hessian, spread.max_hessian, units.hessian),
+    ):
         assert np.frexp(unit)[0] == 0.5
         assert total / unit >= 4096 * spread.n_rows
         if form == SPILLED:

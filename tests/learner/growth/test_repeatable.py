@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.learner.cpu import buffers, grower, rows, shards
+from hornbeam.learner.cpu import grower, rows, workspace
 from tests.learner.growth.problems import VARIED, make_problem, mixed_table
 
 OPTIONS = {
@@ -50,15 +50,15 @@ def test_the_thread_count_changes_no_bit_of_a_tall_table(many_cpus):
 def test_the_size_of_shards_changes_no_bit(many_cpus, monkeypatch, case):
     matrix = mixed_matrix(9000)
     expected = model_bytes(matrix, nthread=2, **OPTIONS[case])
-    monkeypatch.setattr(shards, "_SHARD_ROWS", 700)  # some are then empty
-    monkeypatch.setattr(shards, "_LEAF_ROWS", 0)
+    monkeypatch.setattr(workspace, "_SHARD_ROWS", 700)  # some are then empty
+    monkeypatch.setattr(workspace, "_LEAF_ROWS", 0)
     assert model_bytes(matrix, nthread=2, **OPTIONS[case]) == expected
 
 
 @pytest.mark.parametrize("case", ["default", "sampled", "lossguide", "deep"])
-def test_growing_trees_abreast_changes_no_bit(many_cpus, monkeypatch, case):
-    def train(abreast):
-        monkeypatch.setattr(grower.CpuGrower, "_gains_abreast", lambda *_: abreast)
+def test_growing_trees_one_to_a_thread_changes_no_bit(many_cpus, monkeypatch, case):
+    def train(per_thread):
+        monkeypatch.setattr(grower.CpuGrower, "_prefers_tree_per_thread", lambda *_: per_thread)
         schedule = hornbeam.callback.LearningRateScheduler([0.3, 0.1])
         return hornbeam.train(params, matrix, 2, callbacks=[schedule]).save_raw()
 
@@ -72,7 +72,7 @@ def test_running_out_of_histograms_changes_no_bit(many_cpus, monkeypatch, case):
     matrix = mixed_matrix(9000)
     expected = model_bytes(matrix, nthread=3, **OPTIONS[case])
     monkeypatch.setattr(rows, "HISTOGRAM_BYTES", 0)
-    monkeypatch.setattr(buffers, "_PARTIAL_BYTES", 0)
+    monkeypatch.setattr(workspace, "_PARTIAL_BYTES", 0)
     assert model_bytes(matrix, nthread=3, **OPTIONS[case]) == expected
 
 
@@ -121,7 +121,9 @@ def test_a_forked_child_trains_the_same_model(many_cpus):
 
 
 @pytest.mark.parametrize(("n_histograms", "n_drivers"), [(8, 2), (7, 0)])
-def test_trees_grow_abreast_only_if_each_threads_histograms_fit(many_cpus, monkeypatch, n_histograms, n_drivers):
+def test_trees_grow_one_to_a_thread_only_if_each_threads_histograms_fit(
+    many_cpus, monkeypatch, n_histograms, n_drivers
+):
     made, make = [], grower.CpuGrower._lone_driver
     monkeypatch.setattr(grower.CpuGrower, "_lone_driver", lambda *given: made.append(1) or make(*given))
     monkeypatch.setattr(rows, "HISTOGRAM_BYTES", n_histograms * 8 * 3 * 256)

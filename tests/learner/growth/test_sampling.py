@@ -15,14 +15,14 @@ def masks_by_tree(monkeypatch, rounds, **params):
     """For each tree, the depth of every node that was searched and the features that it was offered."""
     trees = []
 
-    def spy(course):
-        if course.step == steps.FIND_SPLITS and course.growth.n_nodes == 1:
+    def spy(progress):
+        if progress.step == steps.FIND_SPLITS and progress.growth.n_nodes == 1:
             trees.append({})
-        if course.step == steps.FIND_SPLITS:
-            growth = course.growth
+        if progress.step == steps.FIND_SPLITS:
+            growth = progress.growth
             for node in growth.searches[: growth.n_searches].tolist():
-                offered = np.flatnonzero(growth.masks[growth.work["mask"][node]])
-                trees[-1][node] = growth.work["depth"][node], frozenset(offered.tolist())
+                offered = np.flatnonzero(growth.masks[growth.stats["mask"][node]])
+                trees[-1][node] = growth.stats["depth"][node], frozenset(offered.tolist())
 
     watch_steps(monkeypatch, spy)
     X = np.random.default_rng(0).integers(0, 4, (1500, N_FEATURES))

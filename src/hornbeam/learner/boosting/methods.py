@@ -8,8 +8,8 @@ from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.long_integers import check_integers
 from hornbeam.data.schema import Schema
 from hornbeam.learner.backends.cpu import Processor
-from hornbeam.learner.growth.approx import ApproxGrower
-from hornbeam.learner.growth.exact.rows import ExactRows, sort_table
+from hornbeam.learner.cpu.exact import ExactRows, sort_table
+from hornbeam.learner.cpu.grower import ApproxGrower
 from hornbeam.learner.growth.grower import Grower
 from hornbeam.learner.params.parse import Params
 from hornbeam.runtime.parallel.team import Team

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.schema import Schema
 from hornbeam.learner.backends.cpu import Processor
-from hornbeam.learner.growth.constraints import monotone_directions
 from hornbeam.learner.growth.gain import child_bounds
-from hornbeam.learner.growth.grower import Grower, Lines
-from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.learner.growth.grower import GradientArrays, Grower
+from hornbeam.learner.growth.settings import TreeSettings, monotone_directions
 from hornbeam.learner.objectives.base import Floats, LossGradients
 from hornbeam.learner.objectives.line_search import LineSearch
 from hornbeam.model.tree import LEAF, Tree
@@ -51,8 +50,8 @@ class Refitter(Rows):
         self.search = gradients.line_search
         self.margins = margins
         self.order = np.empty(0, np.intp)
-        self._lines = Lines(gradients.gradients, gradients.hessians, np.empty_like(gradients.margins))
-        processor.copy_in(self._lines.margin, np.zeros_like(margins))
+        self._arrays = GradientArrays(gradients.gradients, gradients.hessians, np.empty_like(gradients.margins))
+        processor.copy_in(self._arrays.margins, np.zeros_like(margins))
         self._device_margins = gradients.margins
         self._schema = schema
         self._processor = processor
@@ -62,14 +61,14 @@ class Refitter(Rows):
     def grow_each(self, grower: Grower, settings: TreeSettings, round_number: int, parallel: int) -> list[Tree]:
         """As ``Grower.grow_each``: the trees of all outputs, which are in the margins on return."""
         self._adopt(settings)
-        trees = grower.grow_each(self._numbering, self._lines, round_number, parallel)
-        leaves = self._processor.on_host(self._lines.margin)
+        trees = grower.grow_each(self._numbering, self._arrays, round_number, parallel)
+        leaves = self._processor.on_host(self._arrays.margins)
         for tree in trees:
             for column in range(tree.values.shape[1]):
                 self.refit(tree, leaves[tree.output + column], settings, column)
                 self.run(self._threads)
-        if leaves is not self._lines.margin:  # a copy from another device, which is all zeros again
-            self._processor.copy_in(self._lines.margin, leaves)
+        if leaves is not self._arrays.margins:  # a copy from another device, which is all zeros again
+            self._processor.copy_in(self._arrays.margins, leaves)
             self._processor.copy_in(self._device_margins, self.margins)
         return trees
 

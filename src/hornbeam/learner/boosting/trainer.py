@@ -18,7 +18,7 @@ from hornbeam.learner.boosting.methods import make_grower
 from hornbeam.learner.boosting.refit import Refitter
 from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.learner.boosting.tracked import TrackedSet
-from hornbeam.learner.growth.grower import Lines
+from hornbeam.learner.growth.grower import GradientArrays
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.objectives.base import TrainingLabels, weighted_mean
 from hornbeam.learner.params.parse import Params, default_metric
@@ -76,7 +76,7 @@ class Trainer:
             truth.labels, truth.weights, *groups, model.objective_block, truth.offset, params.tree.min_child_weight
         )
         self._gradients = self._processor.gradients(params.objective, margins, targets)
-        self._lines = Lines(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
+        self._arrays = GradientArrays(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
         self._refitter: Refitter | None = None
         if truth.weights is not None and not model.forest.trees and not custom:
             self._check_weights(weighted_mean(truth.weights[None], None, reducer).item(), params.tree.min_child_weight)
@@ -155,7 +155,7 @@ class Trainer:
         round_number = self.model.forest.n_rounds
         if self._refitter:
             return self._refitter.grow_each(self._grower, settings, round_number, parallel)
-        return self._grower.grow_each(settings, self._lines, round_number, parallel)
+        return self._grower.grow_each(settings, self._arrays, round_number, parallel)
 
     def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
         self.model.forest.add_round(trees)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.cpu.buffers import Buffers
-from hornbeam.learner.cpu.gradients import measure_spread, round_gradients
 from hornbeam.learner.cpu.jobs import BUILD_PARTS, JOIN_PARTS, WHOLE, run_job
-from hornbeam.learner.cpu.partition import move_rows
-from hornbeam.learner.growth.steps import FIND_SPLITS, MAKE_ROOM, MEASURE, ROUND, Course, advance
+from hornbeam.learner.cpu.partition import partition_shard
+from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
+from hornbeam.learner.cpu.workspace import Workspace
+from hornbeam.learner.growth.steps import FIND_SPLITS, MAKE_ROOM, QUANTISE, SUMMARISE, TreeProgress, advance
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import call_task
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
 from hornbeam.runtime.parallel.team import Board, Team, share_out
 
 TURN_NANOSECONDS = 1e8  # by the estimates below; Python sees Ctrl-C only between turns
-_TASKS = measure_spread, round_gradients, run_job, move_rows, advance
+_TASKS = summarise_gradients, quantise_gradients, run_job, partition_shard, advance
 _ADVANCE = len(_TASKS) - 1  # the others are in the order of the steps
 
 # Rough nanoseconds, for choosing how to share out a step's histograms.
@@ -32,36 +32,36 @@ def row_nanoseconds(binned: Binned) -> float:
 
 
 class Driver(Struct):
-    course = Ref(Course)
-    buffers = Ref(Buffers)
+    progress = Ref(TreeProgress)
+    workspace = Ref(Workspace)
     board = Ref(Board)
-    course_address = Int()
-    buffers_address = Int()
+    progress_address = Int()
+    workspace_address = Int()
     functions = Array(np.int64)
     row_time = Float()
     turn_time = Float()
 
-    def __init__(self, binned: Binned, course: Course, buffers: Buffers, team: Team) -> None:
-        super().__init__(course=course, buffers=buffers, board=team.board, row_time=row_nanoseconds(binned))
-        self.course_address = course.address
-        self.buffers_address = buffers.address
+    def __init__(self, binned: Binned, progress: TreeProgress, workspace: Workspace, team: Team) -> None:
+        super().__init__(progress=progress, workspace=workspace, board=team.board, row_time=row_nanoseconds(binned))
+        self.progress_address = progress.address
+        self.workspace_address = workspace.address
         self.turn_time = TURN_NANOSECONDS
         self.functions = np.array([each.address for each in _TASKS])
 
 
 @helper
 def _share(driver: Driver, n_items: int) -> None:
-    share_out(driver.board, driver.functions[driver.course.step], driver.buffers_address, n_items)
+    share_out(driver.board, driver.functions[driver.progress.step], driver.workspace_address, n_items)
 
 
 @helper
 def _measure(driver: Driver) -> None:
-    state = driver.buffers
-    total = driver.course.spread
+    state = driver.workspace
+    total = driver.progress.summary
     _share(driver, len(state.totals))
     total[0] = state.gradients.shape[1]
-    for field in range(len(state.spread)):
-        parts = state.spread[field]
+    for field in range(len(state.summary)):
+        parts = state.summary[field]
         so_far = 0.0
         for block in range(len(parts)):
             so_far = max(so_far, parts[block]) if 2 <= field <= 3 else so_far + parts[block]
@@ -70,25 +70,25 @@ def _measure(driver: Driver) -> None:
 
 @helper
 def _round(driver: Driver) -> None:
-    state = driver.buffers
-    course = driver.course
-    state.form = course.form
-    state.scale_g = 1 / course.growth.unit_g
-    state.scale_h = 1 / course.growth.unit_h
-    state.row_key = course.row_key
-    state.keep_below = course.keep_below
+    state = driver.workspace
+    progress = driver.progress
+    state.form = progress.form
+    state.scale_g = 1 / progress.growth.gradient_unit
+    state.scale_h = 1 / progress.growth.hessian_unit
+    state.row_key = progress.row_key
+    state.keep_below = progress.keep_below
     _share(driver, len(state.totals))
-    for field in range(len(course.totals)):
-        course.totals[field] = 0
+    for field in range(len(progress.totals)):
+        progress.totals[field] = 0
         for shard in range(len(state.totals)):
-            course.totals[field] += state.totals[shard, field]
+            progress.totals[field] += state.totals[shard, field]
 
 
 @helper
 def _find_splits(driver: Driver) -> float:
     """Returns a rough time. Whole jobs spare each part the folding, but read other cores' rows and may be uneven."""
-    state = driver.buffers
-    growth = driver.course.growth
+    state = driver.workspace
+    growth = driver.progress.growth
     n_jobs = growth.n_jobs
     n_parts = state.n_parts
     n_items = growth.n_jobs * len(state.tiles)
@@ -108,29 +108,29 @@ def _find_splits(driver: Driver) -> float:
 @helper
 def _move_rows(driver: Driver) -> float:
     """Returns a rough time. In a lopsided tree, this step takes the most."""
-    growth = driver.course.growth
+    growth = driver.progress.growth
     n_rows = 0
-    _share(driver, len(driver.buffers.totals))
+    _share(driver, len(driver.workspace.totals))
     for node in growth.splits[: growth.n_splits]:
-        n_rows += growth.work[node].n_rows
+        n_rows += growth.stats[node].n_rows
     return _ROW * n_rows
 
 
 @task
 def take_turn(driver: Driver, item: int, worker: int) -> None:
     """Take steps until the tree ends, needs room, or has had its turn."""
-    course = driver.course
+    progress = driver.progress
     spent = 0.0
-    while course.step < MAKE_ROOM:
-        if course.step == MEASURE:
+    while progress.step < MAKE_ROOM:
+        if progress.step == SUMMARISE:
             _measure(driver)
-        elif course.step == ROUND:
+        elif progress.step == QUANTISE:
             _round(driver)
-        elif course.step == FIND_SPLITS:
+        elif progress.step == FIND_SPLITS:
             spent += _find_splits(driver)
         else:
             spent += _move_rows(driver)
-        if call_task(driver.functions[_ADVANCE], driver.course_address, 0, 0):
+        if call_task(driver.functions[_ADVANCE], driver.progress_address, 0, 0):
             raise RuntimeError
         if spent >= driver.turn_time:
             return

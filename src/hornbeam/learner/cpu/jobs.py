@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from hornbeam.learner.cpu.buffers import Buffers
 from hornbeam.learner.cpu.histogram import Planes, build_histogram
 from hornbeam.learner.cpu.search import search_tile
+from hornbeam.learner.cpu.workspace import Workspace
 from hornbeam.learner.growth.fixed_point import PACKED
 from hornbeam.learner.growth.state import NONE
 from hornbeam.runtime.jit.decorators import helper, task
@@ -19,17 +19,17 @@ def _planes(array: Any, line: int, start: int, count: int) -> Planes:
 
 
 @helper
-def home(state: Buffers, tile: Any, node: int, worker: int) -> Planes:
+def home(workspace: Workspace, tile: Any, node: int, worker: int) -> Planes:
     """Where a node's histogram of a tile lives."""
-    slot = state.growth.work[node].slot
+    slot = workspace.growth.stats[node].slot
     if slot == NONE:
-        return _planes(state.unstored, worker, 0, tile.n_cells)
-    return _planes(state.histograms, slot, tile.cell, tile.n_cells)
+        return _planes(workspace.unstored, worker, 0, tile.n_cells)
+    return _planes(workspace.histograms, slot, tile.cell, tile.n_cells)
 
 
 @helper
-def add_cells(state: Buffers, target: Planes, source: Planes, subtract: bool) -> None:
-    for plane in range(1 if state.form == PACKED else 2):
+def add_cells(workspace: Workspace, target: Planes, source: Planes, subtract: bool) -> None:
+    for plane in range(1 if workspace.form == PACKED else 2):
         cells = target[plane]
         others = source[plane]
         for i in range(len(cells)):
@@ -37,40 +37,45 @@ def add_cells(state: Buffers, target: Planes, source: Planes, subtract: bool) ->
 
 
 @helper
-def join_parts(state: Buffers, tile: Any, number: int, out: Planes) -> None:
-    for plane in range(1 if state.form == PACKED else 2):
+def join_parts(workspace: Workspace, tile: Any, number: int, out: Planes) -> None:
+    for plane in range(1 if workspace.form == PACKED else 2):
         out[plane].fill(0)
-    for part in range(state.n_parts):
-        add_cells(state, out, _planes(state.partials, number * state.n_parts + part, tile.cell, tile.n_cells), False)
+    for part in range(workspace.n_parts):
+        add_cells(
+            workspace,
+            out,
+            _planes(workspace.partials, number * workspace.n_parts + part, tile.cell, tile.n_cells),
+            False,
+        )
 
 
 @task
-def run_job(state: Buffers, item: int, worker: int) -> None:
+def run_job(workspace: Workspace, item: int, worker: int) -> None:
     """An item is (part, tile, job), in that order so that a thread keeps to the same rows and tiles."""
-    growth = state.growth
-    phase = state.phase
-    n_shards = len(state.totals)
+    growth = workspace.growth
+    phase = workspace.phase
+    n_shards = len(workspace.totals)
     number = item % growth.n_jobs
-    tile_number = item // growth.n_jobs % len(state.tiles)
+    tile_number = item // growth.n_jobs % len(workspace.tiles)
     job = growth.jobs[number]
-    tile = state.tiles[tile_number]
-    cells = home(state, tile, job.built, worker)
+    tile = workspace.tiles[tile_number]
+    cells = home(workspace, tile, job.built, worker)
     first_shard = 0
     stop_shard = n_shards
     if phase == BUILD_PARTS:
-        part = item // (growth.n_jobs * len(state.tiles))
-        first_shard = part * n_shards // state.n_parts
-        stop_shard = (part + 1) * n_shards // state.n_parts
-        cells = _planes(state.partials, number * state.n_parts + part, tile.cell, tile.n_cells)
+        part = item // (growth.n_jobs * len(workspace.tiles))
+        first_shard = part * n_shards // workspace.n_parts
+        stop_shard = (part + 1) * n_shards // workspace.n_parts
+        cells = _planes(workspace.partials, number * workspace.n_parts + part, tile.cell, tile.n_cells)
     if phase == JOIN_PARTS:
-        join_parts(state, tile, number, cells)
+        join_parts(workspace, tile, number, cells)
     else:
-        build_histogram(state, tile, job.built, first_shard, stop_shard, worker, cells)
+        build_histogram(workspace, tile, job.built, first_shard, stop_shard, worker, cells)
     for node in (job.built, job.derived):
-        if phase == BUILD_PARTS or node == NONE or growth.work[node].search == NONE:
+        if phase == BUILD_PARTS or node == NONE or growth.stats[node].search == NONE:
             continue
         if node == job.derived:
             built = cells
-            cells = home(state, tile, node, worker)
-            add_cells(state, cells, built, True)
-        search_tile(state, tile_number, node, cells, worker)
+            cells = home(workspace, tile, node, worker)
+            add_cells(workspace, cells, built, True)
+        search_tile(workspace, tile_number, node, cells, worker)

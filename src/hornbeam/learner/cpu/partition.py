@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import SPARSE, WIDE
 from hornbeam.data.partition import Rule, goes_right, send_many_rows, set_rule
-from hornbeam.learner.cpu.buffers import Buffers
+from hornbeam.learner.cpu.workspace import Workspace
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
@@ -17,51 +17,53 @@ _Rows = NDArray[np.uint32]
 
 
 @helper
-def _rule_of(state: Buffers, node: int, words: NDArray[np.uint32]) -> Rule:
+def _rule_of(workspace: Workspace, node: int, words: NDArray[np.uint32]) -> Rule:
     """A missing value's code is the one after the bins."""
-    record = state.growth.nodes[node]
-    split = state.growth.work[node].split
-    n_bins = signed(state.features[split.position].n_bins)
+    record = workspace.growth.nodes[node]
+    split = workspace.growth.stats[node].split
+    n_bins = signed(workspace.features[split.position].n_bins)
     missing_right = signed(not record.missing_left)
     if record.categorical:
         return set_rule(
-            state.growth.sets[record.set_start :][: record.set_words], n_bins, not record.missing_left, words
+            workspace.growth.sets[record.set_start :][: record.set_words], n_bins, not record.missing_left, words
         )
     return split.bin + 1, n_bins - split.bin - 1 + missing_right, words
 
 
 @helper
 def _follow(
-    state: Buffers, column: NDArray[Any], rule: Rule, is_set: bool, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace, column: NDArray[Any], rule: Rule, is_set: bool, node: int, shard: int, worker: int, last: bool
 ) -> None:
-    growth = state.growth
-    side = growth.work[node].depth & 1
+    growth = workspace.growth
+    side = growth.stats[node].depth & 1
     left = growth.nodes[node].left
-    in_order = node == 0 and state.spans_per_shard == 1
-    for spans in growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]:
+    in_order = node == 0 and workspace.spans_per_shard == 1
+    for spans in growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]:
         start = spans[node, 0]
         stop = spans[node, 1]
-        rows = state.rows[side, start:stop]
+        rows = workspace.rows[side, start:stop]
         if last:
-            margin = state.margins[state.output]
+            margin = workspace.margins[workspace.output]
             pair = growth.values[left:]
             for i in range(len(rows)):
                 row = rows[unsigned(i)]
                 margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
         else:
-            target = state.rows[1 - side, start:stop]
-            middle = stop - send_many_rows(column, rule, is_set, rows, target, state.codes[worker], in_order)
+            target = workspace.rows[1 - side, start:stop]
+            middle = stop - send_many_rows(column, rule, is_set, rows, target, workspace.codes[worker], in_order)
             spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, stop
 
 
 @subroutine
-def _follow_range(state: Buffers, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
-    _follow(state, column, rule, False, node, shard, worker, last)
+def _follow_range(
+    workspace: Workspace, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool
+) -> None:
+    _follow(workspace, column, rule, False, node, shard, worker, last)
 
 
 @subroutine
-def _follow_set(state: Buffers, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
-    _follow(state, column, rule, True, node, shard, worker, last)
+def _follow_set(workspace: Workspace, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
+    _follow(workspace, column, rule, True, node, shard, worker, last)
 
 
 @helper
@@ -73,62 +75,64 @@ def _first_entry_from(rows: _Rows, low: int, high: int, row: int) -> int:
 
 
 @subroutine
-def _follow_sparse(state: Buffers, feature: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
+def _follow_sparse(
+    workspace: Workspace, feature: Any, rule: Rule, node: int, shard: int, worker: int, last: bool
+) -> None:
     """Flag the shard's rows that part from the absent entries, follow the flags, and clear them again."""
-    rows = state.column_rows
-    cells = state.column_cells
-    flags = state.flags
-    low = state.column_starts[feature.column]
-    high = state.column_starts[feature.column + 1]
-    low = _first_entry_from(rows, low, high, state.shard_starts[shard])
-    high = _first_entry_from(rows, low, high, state.shard_starts[shard + 1])
+    rows = workspace.column_rows
+    cells = workspace.column_cells
+    flags = workspace.flags
+    low = workspace.column_starts[feature.column]
+    high = workspace.column_starts[feature.column + 1]
+    low = _first_entry_from(rows, low, high, workspace.shard_starts[shard])
+    high = _first_entry_from(rows, low, high, workspace.shard_starts[shard + 1])
     usual = goes_right(signed(feature.absent_code), rule, feature.categorical)
     for entry in range(low, high):
         flags[rows[entry]] = goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != usual
-    _follow_range(state, flags, (1 - usual, 1, rule[2]), node, shard, worker, last)
+    _follow_range(workspace, flags, (1 - usual, 1, rule[2]), node, shard, worker, last)
     for entry in range(low, high):
         flags[rows[entry]] = 0
 
 
 @helper
-def follow_split(state: Buffers, node: int, shard: int, worker: int, last: bool) -> None:
+def follow_split(workspace: Workspace, node: int, shard: int, worker: int, last: bool) -> None:
     """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
-    feature = state.features[state.growth.work[node].split.position]
-    rule = _rule_of(state, node, state.sets[worker])
+    feature = workspace.features[workspace.growth.stats[node].split.position]
+    rule = _rule_of(workspace, node, workspace.sets[worker])
     if feature.storage == SPARSE:
-        _follow_sparse(state, feature, rule, node, shard, worker, last)
+        _follow_sparse(workspace, feature, rule, node, shard, worker, last)
     elif feature.storage == WIDE and feature.categorical:
-        _follow_set(state, state.wide_columns[feature.column], rule, node, shard, worker, last)
+        _follow_set(workspace, workspace.wide_columns[feature.column], rule, node, shard, worker, last)
     elif feature.storage == WIDE:
-        _follow_range(state, state.wide_columns[feature.column], rule, node, shard, worker, last)
+        _follow_range(workspace, workspace.wide_columns[feature.column], rule, node, shard, worker, last)
     elif feature.categorical:
-        _follow_set(state, state.narrow_columns[feature.column], rule, node, shard, worker, last)
+        _follow_set(workspace, workspace.narrow_columns[feature.column], rule, node, shard, worker, last)
     else:
-        _follow_range(state, state.narrow_columns[feature.column], rule, node, shard, worker, last)
+        _follow_range(workspace, workspace.narrow_columns[feature.column], rule, node, shard, worker, last)
 
 
 @helper
-def add_leaf(state: Buffers, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
+def add_leaf(workspace: Workspace, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
     """Add a value to the margins of the rows that some lines of spans have in a node."""
-    margin = state.margins[state.output]
-    side = state.growth.work[node].depth & 1
+    margin = workspace.margins[workspace.output]
+    side = workspace.growth.stats[node].depth & 1
     for line in range(len(spans)):
-        rows = state.rows[side, spans[line, node, 0] : spans[line, node, 1]]
+        rows = workspace.rows[side, spans[line, node, 0] : spans[line, node, 1]]
         for i in range(len(rows)):
             margin[rows[unsigned(i)]] += value
 
 
 @task
-def move_rows(state: Buffers, shard: int, worker: int) -> None:
+def partition_shard(workspace: Workspace, shard: int, worker: int) -> None:
     """Partition the batch of splits. When there is none the tree is whole: add it to the margins."""
-    growth = state.growth
+    growth = workspace.growth
     finished = growth.n_splits == 0
-    spans = growth.spans[shard * state.spans_per_shard :][: state.spans_per_shard]
+    spans = growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]
     for turn in range(growth.n_nodes if finished else growth.n_splits):
         node = turn if finished else growth.splits[turn]
-        work = growth.work[node]
+        stats = growth.stats[node]
         left = growth.nodes[node].left
-        if work.has_span and left == LEAF:
-            add_leaf(state, node, spans, growth.values[node, 0])
-        elif work.has_span and not growth.work[left].has_span:
-            follow_split(state, node, shard, worker, finished)
+        if stats.has_span and left == LEAF:
+            add_leaf(workspace, node, spans, growth.values[node, 0])
+        elif stats.has_span and not growth.stats[left].has_span:
+            follow_split(workspace, node, shard, worker, finished)

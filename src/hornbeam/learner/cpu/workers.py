@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.cpu.buffers import Buffers
-from hornbeam.learner.cpu.partition import move_rows
+from hornbeam.learner.cpu.partition import partition_shard
 from hornbeam.learner.cpu.rows import build_parts, count_slots, measure_layer, round_layer, search_sums
-from hornbeam.learner.cpu.shards import plan_shards
-from hornbeam.learner.growth.draws import key_from
-from hornbeam.learner.growth.fixed_point import PACKED, Spread, Units, total_spread
+from hornbeam.learner.cpu.workspace import Workspace, plan_shards
+from hornbeam.learner.growth.fixed_point import PACKED, GradientSummary, Units, total_summary
+from hornbeam.learner.growth.sampling import key_from
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth, lengthened
 from hornbeam.runtime.parallel.reducer import Reducer
@@ -40,24 +39,24 @@ class WorkerRows:
         most_batch = _STEP_BYTES // (32 * self._n_cells + 1)
         whole = replace(binned, n_rows=self._n_rows)
         self.growth = growth = Growth(whole, settings, shards.n_spans, self._n_tiles, count_slots(binned), most_batch)
-        self._state = Buffers(binned, growth, shards, team.size, partial_jobs=len(growth.jobs))
+        self._state = Workspace(binned, growth, shards, team.size, partial_jobs=len(growth.jobs))
         self._own_spans = growth.spans
         self._all_spans = np.zeros((1, *growth.spans.shape[1:]), np.int64)
         self._all_spans[0, 0, 1] = self._n_rows
         self._parts = self._state.partials.reshape(-1)
         self._sums = np.empty(len(self._parts) // shards.n_parts, np.int64)
 
-    def measure(
+    def summarise(
         self, gradient: NDArray[np.float32], hessian: NDArray[np.float32], margin: NDArray[np.float32]
-    ) -> Spread:
+    ) -> GradientSummary:
         measure_layer(self._state, gradient, hessian, margin, team=self._team)
-        blocks = self._state.spread
-        own = total_spread(len(gradient), blocks) if len(gradient) else Spread(0, *[0.0] * len(blocks))
-        if not math.isfinite(own.sum_g + own.sum_h):  # only this worker can name the row
+        blocks = self._state.summary
+        own = total_summary(len(gradient), blocks) if len(gradient) else GradientSummary(0, *[0.0] * len(blocks))
+        if not math.isfinite(own.sum_gradient + own.sum_hessian):  # only this worker can name the row
             return own
-        return total_spread(self._n_rows, np.array(self._reducer.gather(own[1:])).T)
+        return total_summary(self._n_rows, np.array(self._reducer.gather(own[1:])).T)
 
-    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
         self.growth.spans = self._own_spans
         totals = round_layer(self._state, units, key_from(row_key, self._first_row), keep_below, self._team)
         self.growth.spans = self._all_spans
@@ -86,11 +85,11 @@ class WorkerRows:
         """(planes, count, cells) with no gaps, so that they can be sent as they lie."""
         return memory[: 2 * count * self._n_cells].reshape(2, count, -1)
 
-    def move_rows(self) -> None:
+    def partition(self) -> None:
         growth = self.growth
         self._all_spans = growth.spans  # a large tree has lengthened them
         growth.spans = self._own_spans = lengthened(self._own_spans, len(growth.nodes), axis=1)
-        self._team.run(move_rows, self._state, self._n_shards)
+        self._team.run(partition_shard, self._state, self._n_shards)
         growth.spans = self._all_spans
         if growth.n_splits:
             children = growth.nodes["left"][growth.splits[: growth.n_splits], None] + np.arange(2)

@@ -18,21 +18,22 @@ Rules = tuple[float, float, float, float, float]
 EMPTY = np.iinfo(np.int64).max
 """The key of a level that has no rows in a node."""
 
+FLOAT_ERROR = 1e-13  # the rounding error of a score, as a share of it
 _TIE = 2.5e-7  # gradients are float32, so gains that differ by less than this share are equal
 
 
 @helper
-def leaf_weight(g: float, h: float, rules: Rules) -> float:
+def leaf_weight(gradient: float, hessian: float, rules: Rules) -> float:
     """The best weight: ``-g / (h + lambda)``, with ``g`` shrunk by alpha, within the bounds."""
     reg_lambda, reg_alpha, _, lower, upper = rules
-    weight = (min(max(g, -reg_alpha), reg_alpha) - g) / (h + reg_lambda) if h > 0 else 0.0
+    weight = (min(max(gradient, -reg_alpha), reg_alpha) - gradient) / (hessian + reg_lambda) if hessian > 0 else 0.0
     return min(max(weight, lower), upper)
 
 
 @helper
-def leaf_score(g: float, h: float, weight: float, rules: Rules) -> float:
+def leaf_score(gradient: float, hessian: float, weight: float, rules: Rules) -> float:
     """The score of a leaf of any weight. At the best weight it is ``g^2 / (h + lambda)``."""
-    return -(2 * g * weight + (h + rules[0]) * weight * weight + 2 * rules[1] * abs(weight))
+    return -(2 * gradient * weight + (hessian + rules[0]) * weight * weight + 2 * rules[1] * abs(weight))
 
 
 @helper
@@ -43,21 +44,29 @@ def is_plain(rules: Rules, direction: int) -> bool:
 
 @helper
 def split_score(
-    left_g: float, left_h: float, right_g: float, right_h: float, rules: Rules, plain: bool, direction: int
+    left_gradient: float,
+    left_hessian: float,
+    right_gradient: float,
+    right_hessian: float,
+    rules: Rules,
+    plain: bool,
+    direction: int,
 ) -> float:
     """The children's scores together, or -inf if the split is not allowed. Swapping them changes no bit.
 
     A ``direction`` of 1 or -1 allows only a right weight at least, or at most, the left. It is then not ``plain``.
     """
-    allowed = min(left_h, right_h) >= rules[2]
+    allowed = min(left_hessian, right_hessian) >= rules[2]
     if plain:  # one division in place of two
-        left = left_h + rules[0]
-        right = right_h + rules[0]
-        score = (left_g * left_g * right + right_g * right_g * left) / (left * right)
+        left = left_hessian + rules[0]
+        right = right_hessian + rules[0]
+        score = (left_gradient * left_gradient * right + right_gradient * right_gradient * left) / (left * right)
     else:
-        left = leaf_weight(left_g, left_h, rules)
-        right = leaf_weight(right_g, right_h, rules)
-        score = leaf_score(left_g, left_h, left, rules) + leaf_score(right_g, right_h, right, rules)
+        left = leaf_weight(left_gradient, left_hessian, rules)
+        right = leaf_weight(right_gradient, right_hessian, rules)
+        score = leaf_score(left_gradient, left_hessian, left, rules) + leaf_score(
+            right_gradient, right_hessian, right, rules
+        )
         allowed &= (right - left) * direction >= 0
     return score if allowed else -math.inf
 
@@ -85,9 +94,9 @@ def weight_key(weight: float, level: int) -> int:
 
 
 @helper
-def level_key(g: float, h: float, level: int, rules: Rules, max_step: float) -> int:
+def level_key(gradient: float, hessian: float, level: int, rules: Rules, max_step: float) -> int:
     """A level's key. The bounds of monotone constraints are left out: they would make unlike levels tie."""
-    return weight_key(leaf_weight(g, h, (rules[0], rules[1], rules[2], -max_step, max_step)), level)
+    return weight_key(leaf_weight(gradient, hessian, (rules[0], rules[1], rules[2], -max_step, max_step)), level)
 
 
 @helper
@@ -100,11 +109,11 @@ def levels_to_try(n_levels: int, n_present: int, n_negative: int, max_cat_thresh
 
 
 @helper
-def level_evidence(g: float, h: float, mean: float, reg_lambda: float, noise: float) -> float:
+def level_evidence(gradient: float, hessian: float, mean: float, reg_lambda: float, noise: float) -> float:
     """How far a level stands out from its node, whose ``g / h`` is ``mean``, less what ``noise`` would explain.
 
     Sorting many levels by their sums finds a large gain in pure noise. A sum of this above zero
     says that the levels differ enough for the sorting to find more signal than noise.
     """
-    surplus = g - h * mean
-    return (surplus * surplus - noise * h) / (h + reg_lambda) if h > 0 else 0.0
+    surplus = gradient - hessian * mean
+    return (surplus * surplus - noise * hessian) / (hessian + reg_lambda) if hessian > 0 else 0.0

@@ -10,20 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.growth.columns import ColumnSampler
-from hornbeam.learner.growth.draws import tree_key
-from hornbeam.learner.growth.fixed_point import ALL_ROWS, Spread, Units
-from hornbeam.learner.growth.gradient_sample import GradientSampler
+from hornbeam.learner.cpu.vector_rows import VectorRows
+from hornbeam.learner.growth.fixed_point import ALL_ROWS, GradientSummary, Units
+from hornbeam.learner.growth.sampling import ColumnSampler, GradientSampler, tree_key
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
-from hornbeam.learner.growth.steps import DONE, FIND_SPLITS, MEASURE, MOVE_ROWS, NOT_FINITE, ROUND, Course, advance
-from hornbeam.learner.growth.vector.rows import VectorRows
+from hornbeam.learner.growth.steps import (
+    DONE,
+    FIND_SPLITS,
+    NOT_FINITE,
+    PARTITION,
+    QUANTISE,
+    SUMMARISE,
+    TreeProgress,
+    advance,
+)
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 from hornbeam.runtime.parallel.team import Team
 
 
-class Lines(NamedTuple):
+class GradientArrays(NamedTuple):
     """Float32 arrays of shape (rows,), or (outputs, rows). A tree is fitted to the first two and added to the last."""
 
     gradient: Any
@@ -36,16 +43,16 @@ class Rows(Protocol):
 
     growth: Growth
 
-    def measure(self, gradient: Any, hessian: Any, margin: Any) -> Spread:
+    def summarise(self, gradient: Any, hessian: Any, margin: Any) -> GradientSummary:
         """Take the arrays of the next tree, and measure its gradients."""
 
-    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
         """Give the root the sampled rows' integers. Returns their two sums, then the blurred and faint rows."""
 
     def find_splits(self) -> None:
         """Carry out the jobs, and write the candidates of the searches."""
 
-    def move_rows(self) -> None:
+    def partition(self) -> None:
         """Partition the batch of splits and write their children's spans; with none, update the margins."""
 
 
@@ -68,56 +75,60 @@ class Grower:
         self._reducer = reducer
         self.feature_weights: NDArray[np.float32] | None = None
         self._settings: TreeSettings | None = None
-        self._split: tuple[Lines | None, Sequence[Lines]] = None, ()
+        self._split: tuple[GradientArrays | None, Sequence[GradientArrays]] = None, ()
 
-    def grow_each(self, settings: TreeSettings, lines: Lines, round_number: int, parallel: int = 0) -> list[Tree]:
+    def grow_each(
+        self, settings: TreeSettings, lines: GradientArrays, round_number: int, parallel: int = 0
+    ) -> list[Tree]:
         """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask."""
         if settings.multi_strategy == "multi_output_tree" and len(lines.margin) > 1:
             return [self.grow(settings, lines, round_number, 0, parallel)]
         if self._split[0] is not lines:
-            self._split = lines, [Lines(*each) for each in zip(*lines, strict=True)]
+            self._split = lines, [GradientArrays(*each) for each in zip(*lines, strict=True)]
         return [self.grow(settings, each, round_number, output, parallel) for output, each in enumerate(self._split[1])]
 
-    def grow(self, settings: TreeSettings, lines: Lines, round_number: int, output: int, parallel: int = 0) -> Tree:
+    def grow(
+        self, settings: TreeSettings, lines: GradientArrays, round_number: int, output: int, parallel: int = 0
+    ) -> Tree:
         if settings is not self._settings:
             if not differ_only_in_rate(self._settings, settings):
                 self._prepare(settings, lines.gradient)
-            self._course.growth.learning_rate, self._settings = settings.learning_rate, settings
-        course = self._course
-        course.row_key, column_key = sample_keys(settings, round_number, output, parallel)
+            self._progress.growth.learning_rate, self._settings = settings.learning_rate, settings
+        progress = self._progress
+        progress.row_key, column_key = sample_keys(settings, round_number, output, parallel)
         if settings.masks_features:
-            course.sampler.key = column_key
+            progress.sampler.key = column_key
         if self._by_gradient:
             if not math.isfinite(lines.gradient.sum(dtype=float) + lines.hessian.sum(dtype=float)):
                 raise not_finite(lines, round_number)
-            kept = self._by_gradient.sample(lines.gradient, lines.hessian, settings.subsample, course.row_key)
-            lines = Lines(*kept, lines.margin)
-        course.step = MEASURE
+            kept = self._by_gradient.sample(lines.gradient, lines.hessian, settings.subsample, progress.row_key)
+            lines = GradientArrays(*kept, lines.margin)
+        progress.step = SUMMARISE
         self._take_steps(lines)
-        if course.step == NOT_FINITE:
+        if progress.step == NOT_FINITE:
             raise not_finite(lines, round_number)
-        return course.growth.tree(output)
+        return progress.growth.tree(output)
 
-    def _take_steps(self, lines: Lines) -> None:
-        course = self._course
+    def _take_steps(self, lines: GradientArrays) -> None:
+        progress = self._progress
         rows = self._rows
         growth = self._rows.growth
-        while (step := course.step) < DONE:
-            if step == MEASURE:
-                course.spread[:] = rows.measure(*lines)
-            elif step == ROUND:
-                units = Units(course.form, growth.unit_g, growth.unit_h)
-                course.totals[:] = rows.round_gradients(units, course.row_key, course.keep_below)
+        while (step := progress.step) < DONE:
+            if step == SUMMARISE:
+                progress.summary[:] = rows.summarise(*lines)
+            elif step == QUANTISE:
+                units = Units(progress.form, growth.gradient_unit, growth.hessian_unit)
+                progress.totals[:] = rows.quantise_gradients(units, progress.row_key, progress.keep_below)
             elif step == FIND_SPLITS:
                 rows.find_splits()
-            elif step == MOVE_ROWS:
-                rows.move_rows()
+            elif step == PARTITION:
+                rows.partition()
             else:
                 growth.make_room()
-            self._team.run(advance, course)
+            self._team.run(advance, progress)
 
     def _prepare(self, settings: TreeSettings, gradient: Any) -> None:
-        self._course = self._new_course(self._place(settings, gradient), settings)
+        self._progress = self._new_progress(self._place(settings, gradient), settings)
         self._by_gradient = GradientSampler(gradient, self._runner, self._reducer) if settings.by_gradient else None
 
     def _place(self, settings: TreeSettings, gradient: Any) -> Growth:
@@ -126,13 +137,15 @@ class Grower:
         self._rows = place(self._binned, settings, self._team)
         return self._rows.growth
 
-    def _new_course(self, growth: Growth, settings: TreeSettings) -> Course:
-        course = Course(growth=growth, spread=np.empty(len(Spread._fields)), totals=np.empty(4, np.int64))
-        course.keep_below = ALL_ROWS if settings.by_gradient else int(settings.subsample * ALL_ROWS)
-        course.damping = settings.reg_lambda + settings.min_child_weight
+    def _new_progress(self, growth: Growth, settings: TreeSettings) -> TreeProgress:
+        progress = TreeProgress(
+            growth=growth, summary=np.empty(len(GradientSummary._fields)), totals=np.empty(4, np.int64)
+        )
+        progress.keep_below = ALL_ROWS if settings.by_gradient else int(settings.subsample * ALL_ROWS)
+        progress.damping = settings.reg_lambda + settings.min_child_weight
         if settings.masks_features:
-            course.sampler = ColumnSampler(growth, settings, self._binned.schema, self.feature_weights)
-        return course
+            progress.sampler = ColumnSampler(growth, settings, self._binned.schema, self.feature_weights)
+        return progress
 
 
 def differ_only_in_rate(old: TreeSettings | None, new: TreeSettings) -> bool:
@@ -146,7 +159,7 @@ def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel
     return row_key, tree_key("columns", *identity) if settings.masks_features else 0
 
 
-def not_finite(lines: Lines, round_number: int) -> ValueError:
+def not_finite(lines: GradientArrays, round_number: int) -> ValueError:
     gradient, hessian, _ = lines
     at = int(np.isfinite(gradient + 0 * hessian).argmin())
     row = at % gradient.shape[-1]

@@ -3,32 +3,29 @@
 import math
 from typing import Any
 
-from hornbeam.learner.growth.gain import child_bounds, is_better, leaf_score, leaf_weight
-from hornbeam.learner.growth.queue import pop, push
+from hornbeam.learner.growth.gain import FLOAT_ERROR, child_bounds, is_better, leaf_score, leaf_weight
 from hornbeam.learner.growth.state import NONE, Growth, leaf_value, rules_of
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed
 
-_FLOAT_ERROR = 1e-13  # of a score, relative to it
-
 
 @helper
-def _add_leaf(growth: Growth, parent: int, g: int, h: int, lower: float, upper: float) -> None:
+def _add_leaf(growth: Growth, parent: int, gradient: int, hessian: int, lower: float, upper: float) -> None:
     node = growth.n_nodes
     growth.n_nodes += 1
-    work = growth.work[node]
+    stats = growth.stats[node]
     record = growth.nodes[node]
-    work.g = g
-    work.h = h
-    work.parent = parent
-    work.lower = lower
-    work.upper = upper
-    work.depth = 0 if parent == NONE else growth.work[parent].depth + 1
-    work.slot = NONE
-    work.search = NONE
-    work.mask = 0
-    work.has_span = False
+    stats.sum_gradient = gradient
+    stats.sum_hessian = hessian
+    stats.parent = parent
+    stats.lower = lower
+    stats.upper = upper
+    stats.depth = 0 if parent == NONE else growth.stats[parent].depth + 1
+    stats.slot = NONE
+    stats.search = NONE
+    stats.mask = 0
+    stats.has_span = False
     record.left = LEAF
     record.right = LEAF
     record.feature = 0
@@ -38,63 +35,65 @@ def _add_leaf(growth: Growth, parent: int, g: int, h: int, lower: float, upper: 
     record.categorical = False
     record.threshold = 0.0
     record.gain = 0.0
-    record.cover = h * growth.unit_h
-    rules = rules_of(growth, work)
-    weight = leaf_weight(g * growth.unit_g, record.cover, rules)
-    work.score = leaf_score(g * growth.unit_g, record.cover, weight, rules)
+    record.cover = hessian * growth.hessian_unit
+    rules = rules_of(growth, stats)
+    weight = leaf_weight(gradient * growth.gradient_unit, record.cover, rules)
+    stats.score = leaf_score(gradient * growth.gradient_unit, record.cover, weight, rules)
     growth.values[node, 0] = leaf_value(growth, node, weight)
 
 
 @helper
 def _may_split(growth: Growth, node: int) -> bool:
-    has_room = growth.work[node].depth < growth.max_depth and growth.n_nodes < 2 * growth.max_leaves - 1
+    has_room = growth.stats[node].depth < growth.max_depth and growth.n_nodes < 2 * growth.max_leaves - 1
     return bool(has_room and growth.nodes[node].cover >= 2 * growth.least_hessian)
 
 
 @helper
-def _release_slot(growth: Growth, work: Any) -> None:
-    if work.slot != NONE:
-        growth.free_slots[growth.n_free_slots], work.slot = work.slot, NONE
+def _release_slot(growth: Growth, stats: Any) -> None:
+    if stats.slot != NONE:
+        growth.free_slots[growth.n_free_slots], stats.slot = stats.slot, NONE
         growth.n_free_slots += 1
 
 
 @helper
 def _count_rows(growth: Growth, node: int) -> None:
-    work = growth.work[node]
-    work.n_rows = 0
-    work.has_span = True
+    stats = growth.stats[node]
+    stats.n_rows = 0
+    stats.has_span = True
     for shard in range(len(growth.spans)):
-        work.n_rows += growth.spans[shard, node, 1] - growth.spans[shard, node, 0]
+        stats.n_rows += growth.spans[shard, node, 1] - growth.spans[shard, node, 0]
 
 
 @helper
 def _add_search(growth: Growth, node: int) -> None:
     """Ask for a node's best split, if it may have one. A gain must exceed the rounding error of its sums."""
     if _may_split(growth, node):
-        work = growth.work[node]
+        stats = growth.stats[node]
         cover = growth.nodes[node].cover
-        weight = leaf_weight(work.g * growth.unit_g, cover, rules_of(growth, work))
-        row_error = growth.unit_g * growth.unit_g + weight * growth.unit_h * weight * growth.unit_h
-        work.least_gain = 4 * row_error * work.n_rows / cover + _FLOAT_ERROR * abs(work.score)
-        work.to_beat = max(work.least_gain, growth.gamma)
-        work.search = growth.n_searches
+        weight = leaf_weight(stats.sum_gradient * growth.gradient_unit, cover, rules_of(growth, stats))
+        row_error = (
+            growth.gradient_unit * growth.gradient_unit + weight * growth.hessian_unit * weight * growth.hessian_unit
+        )
+        stats.least_gain = 4 * row_error * stats.n_rows / cover + FLOAT_ERROR * abs(stats.score)
+        stats.to_beat = max(stats.least_gain, growth.gamma)
+        stats.search = growth.n_searches
         growth.searches[growth.n_searches] = node
         growth.n_searches += 1
 
 
 @helper
 def _add_job(growth: Growth, built: int, derived: int) -> None:
-    work = growth.work[built]
+    stats = growth.stats[built]
     job = growth.jobs[growth.n_jobs]
-    if work.search == NONE and derived == NONE:
+    if stats.search == NONE and derived == NONE:
         return
-    if work.search != NONE and work.depth + 1 < growth.max_depth and growth.n_free_slots:
+    if stats.search != NONE and stats.depth + 1 < growth.max_depth and growth.n_free_slots:
         growth.n_free_slots -= 1
-        work.slot = growth.free_slots[growth.n_free_slots]
+        stats.slot = growth.free_slots[growth.n_free_slots]
     job.built = built
     job.derived = derived
     growth.n_jobs += 1
-    growth.n_job_rows += work.n_rows
+    growth.n_job_rows += stats.n_rows
 
 
 @helper
@@ -114,13 +113,13 @@ def plan_jobs(growth: Growth) -> None:
         for child in (small, large):
             _count_rows(growth, child)
             _add_search(growth, child)
-        if growth.work[small].n_rows > growth.work[large].n_rows:
+        if growth.stats[small].n_rows > growth.stats[large].n_rows:
             small, large = large, small
-        derive = growth.work[large].search != NONE and growth.work[parent].slot != NONE
+        derive = growth.stats[large].search != NONE and growth.stats[parent].slot != NONE
         if derive:
-            growth.work[large].slot, growth.work[parent].slot = growth.work[parent].slot, NONE
+            growth.stats[large].slot, growth.stats[parent].slot = growth.stats[parent].slot, NONE
         else:
-            _release_slot(growth, growth.work[parent])
+            _release_slot(growth, growth.stats[parent])
             _add_job(growth, large, NONE)
         _add_job(growth, small, large if derive else NONE)
 
@@ -128,8 +127,8 @@ def plan_jobs(growth: Growth) -> None:
 @helper
 def _choose_split(growth: Growth, node: int) -> bool:
     """Keep the best of a node's candidates, and tell whether it is worth its leaf."""
-    work = growth.work[node]
-    candidates = growth.candidates[work.search]
+    stats = growth.stats[node]
+    candidates = growth.candidates[stats.search]
     best = NONE
     best_gain = 0.0
     best_feature = NONE
@@ -140,35 +139,35 @@ def _choose_split(growth: Growth, node: int) -> bool:
                 best = part
                 best_gain = candidates[part].gain
                 best_feature = feature
-    if best_gain <= work.least_gain or best_gain < growth.gamma:
+    if best_gain <= stats.least_gain or best_gain < growth.gamma:
         return False
-    work.split = candidates[best]
-    work.set_start = growth.n_set_words
-    feature_record = growth.features[work.split.position]
+    stats.split = candidates[best]
+    stats.set_start = growth.n_set_words
+    feature_record = growth.features[stats.split.position]
     for word in range((feature_record.n_bins + 31) >> 5 if feature_record.categorical else 0):
-        growth.sets[growth.n_set_words] = growth.candidate_sets[work.search, best, word]
+        growth.sets[growth.n_set_words] = growth.candidate_sets[stats.search, best, word]
         growth.n_set_words += 1
     return True
 
 
 @helper
-def _missing_goes_left(growth: Growth, work: Any) -> bool:
+def _missing_goes_left(growth: Growth, stats: Any) -> bool:
     """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover.
 
     A feature that has both zeros and missing values cannot be scored equally there, so it follows the dense rule.
     So does one with levels that have no weight, since their rows go where missing values go.
     """
-    split = work.split
+    split = stats.split
     feature = growth.features[split.position]
     if split.missing_left != NONE:
         return bool(split.missing_left)
     if feature.absent_code < 0 or feature.n_codes > feature.n_bins or feature.absent_code >= feature.n_bins:
-        return bool(split.left_h > work.h - split.left_h)
+        return bool(split.left_hessian > stats.sum_hessian - split.left_hessian)
     if feature.categorical:
         for word in growth.unseen[(feature.cell >> 5) + split.position :][: (feature.n_bins + 31) >> 5]:
             if word:
-                return bool(split.left_h > work.h - split.left_h)
-        return not (growth.sets[work.set_start + (feature.absent_code >> 5)] >> (feature.absent_code & 31)) & 1
+                return bool(split.left_hessian > stats.sum_hessian - split.left_hessian)
+        return not (growth.sets[stats.set_start + (feature.absent_code >> 5)] >> (feature.absent_code & 31)) & 1
     return bool(feature.absent_code <= split.bin)
 
 
@@ -183,36 +182,38 @@ def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
 
 @helper
 def _add_children(growth: Growth, node: int) -> None:
-    work = growth.work[node]
-    unit_g = growth.unit_g
-    unit_h = growth.unit_h
-    rules = rules_of(growth, work)
-    left_g = work.split.left_g
-    left_h = work.split.left_h
-    right_g = work.g - left_g
-    right_h = work.h - left_h
-    both = leaf_weight(left_g * unit_g, left_h * unit_h, rules) + leaf_weight(right_g * unit_g, right_h * unit_h, rules)
+    stats = growth.stats[node]
+    gradient_unit = growth.gradient_unit
+    hessian_unit = growth.hessian_unit
+    rules = rules_of(growth, stats)
+    left_gradient = stats.split.left_gradient
+    left_hessian = stats.split.left_hessian
+    right_gradient = stats.sum_gradient - left_gradient
+    right_hessian = stats.sum_hessian - left_hessian
+    both = leaf_weight(left_gradient * gradient_unit, left_hessian * hessian_unit, rules) + leaf_weight(
+        right_gradient * gradient_unit, right_hessian * hessian_unit, rules
+    )
     bounds = child_bounds(rules, both / 2, growth.directions[growth.nodes[node].feature])
-    growth.values[node, 0] = leaf_weight(work.g * unit_g, work.h * unit_h, rules)
-    _add_leaf(growth, node, left_g, left_h, bounds[0], bounds[1])
-    _add_leaf(growth, node, right_g, right_h, bounds[2], bounds[3])
+    growth.values[node, 0] = leaf_weight(stats.sum_gradient * gradient_unit, stats.sum_hessian * hessian_unit, rules)
+    _add_leaf(growth, node, left_gradient, left_hessian, bounds[0], bounds[1])
+    _add_leaf(growth, node, right_gradient, right_hessian, bounds[2], bounds[3])
 
 
 @helper
 def _split(growth: Growth, node: int) -> None:
     """Turn a leaf into its chosen split and two new leaves."""
-    work = growth.work[node]
+    stats = growth.stats[node]
     record = growth.nodes[node]
-    split = work.split
+    split = stats.split
     feature = growth.features[split.position]
     record.left = growth.n_nodes
     record.right = growth.n_nodes + 1
     record.feature = feature.index
     record.gain = split.gain
-    record.missing_left = _missing_goes_left(growth, work)
+    record.missing_left = _missing_goes_left(growth, stats)
     record.categorical = feature.categorical
     if feature.categorical:
-        record.set_start = work.set_start
+        record.set_start = stats.set_start
         record.set_words = (feature.n_bins + 31) >> 5
         _route_unseen_levels(growth, split.position, record)
     else:
@@ -227,7 +228,7 @@ def expand(growth: Growth) -> None:
         if _choose_split(growth, node):
             push(growth, node)
         else:
-            _release_slot(growth, growth.work[node])
+            _release_slot(growth, growth.stats[node])
     growth.n_splits = 0
     while growth.n_queued and growth.n_splits < len(growth.splits) and growth.n_nodes < 2 * growth.max_leaves - 1:
         node = pop(growth)
@@ -236,14 +237,49 @@ def expand(growth: Growth) -> None:
             growth.splits[growth.n_splits] = node
             growth.n_splits += 1
         else:
-            _release_slot(growth, growth.work[node])
+            _release_slot(growth, growth.stats[node])
 
 
 @helper
-def plant_root(growth: Growth, g: int, h: int) -> None:
+def plant_root(growth: Growth, gradient: int, hessian: int) -> None:
     """Begin a tree from the sums of all its rows."""
     growth.n_nodes = growth.n_queued = growth.n_splits = growth.n_set_words = 0
     growth.n_free_slots = len(growth.free_slots)
     for slot in range(growth.n_free_slots):
         growth.free_slots[growth.n_free_slots - 1 - slot] = slot
-    _add_leaf(growth, NONE, g, h, -growth.max_step, growth.max_step)
+    _add_leaf(growth, NONE, gradient, hessian, -growth.max_step, growth.max_step)
+
+
+@helper
+def _comes_first(growth: Growth, node: int, other: int) -> bool:
+    gain = growth.stats[node].split.gain
+    other_gain = growth.stats[other].split.gain
+    return bool(gain > other_gain) if growth.by_gain and gain != other_gain else node < other
+
+
+@helper
+def push(growth: Growth, node: int) -> None:
+    heap = growth.queue
+    at = growth.n_queued
+    growth.n_queued += 1
+    while at and _comes_first(growth, node, heap[(at - 1) >> 1]):
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at] = node
+
+
+@helper
+def pop(growth: Growth) -> int:
+    growth.n_queued -= 1
+    heap = growth.queue
+    size = growth.n_queued
+    at = 0
+    first: int = heap[0]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and _comes_first(growth, heap[child + 1], heap[child])
+        if _comes_first(growth, heap[size], heap[child]):
+            break
+        heap[at], at = heap[child], child
+    heap[at] = heap[size]
+    return first

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.layout import FEATURE
-from hornbeam.learner.growth.constraints import monotone_directions
 from hornbeam.learner.growth.gain import Rules, is_plain, split_score
-from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.learner.growth.settings import TreeSettings, monotone_directions
 from hornbeam.model.tree import NODE, Tree
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
@@ -32,15 +31,15 @@ CANDIDATE = np.dtype(
         ("bin", "i8"),  # the highest that goes left, or -1; or the one level, or the highest key, that goes right
         ("ordered", "i8"),  # whether it is a key
         ("missing_left", "i8"),  # NONE if the node has no missing value to learn from
-        ("left_g", "i8"),
-        ("left_h", "i8"),
+        ("left_gradient", "i8"),
+        ("left_hessian", "i8"),
     ],
     align=True,
 )
-WORK = np.dtype(
+NODE_STATS = np.dtype(
     [
-        ("g", "i8"),  # sums, in the tree's units
-        ("h", "i8"),
+        ("sum_gradient", "i8"),  # sums, in the tree's units
+        ("sum_hessian", "i8"),
         ("n_rows", "i8"),
         ("depth", "i8"),
         ("parent", "i8"),
@@ -83,12 +82,12 @@ class Growth(Struct):
     max_cat_threshold = Int()
     trusts_sets = Int()  # if not, levels are split into sets only where the evidence exceeds the noise
     noise = Float()
-    unit_g = Float()
-    unit_h = Float()
+    gradient_unit = Float()
+    hessian_unit = Float()
 
     nodes = Array(NODE)
     values = Array(np.float32, 2)
-    work = Array(WORK)
+    stats = Array(NODE_STATS)
     n_nodes = Int()
     sets = Array(np.uint32)
     n_set_words = Int()
@@ -148,7 +147,7 @@ class Growth(Struct):
             max_cat_threshold=settings.max_cat_threshold,
             nodes=np.zeros(n_nodes, NODE),
             values=np.empty((n_nodes, 1), np.float32),
-            work=np.empty(n_nodes, WORK),
+            stats=np.empty(n_nodes, NODE_STATS),
             sets=np.empty(0, np.uint32),
             spans=np.empty((n_spans, n_nodes, 2), np.int64),
             queue=np.empty(n_nodes, np.int64),
@@ -168,7 +167,7 @@ class Growth(Struct):
         most_nodes = 2 * self.max_leaves
         if whole_tree or 2 * self.n_nodes >= len(self.nodes):
             size = most_nodes if whole_tree else min(2 * len(self.nodes), most_nodes)
-            for name in ("nodes", "values", "work", "queue"):
+            for name in ("nodes", "values", "stats", "queue"):
                 setattr(self, name, lengthened(getattr(self, name), size))
             self.spans = lengthened(self.spans, size, axis=1)
         n_words = (most_nodes * set_words if whole_tree else 2 * self.n_set_words) + n_searches * set_words
@@ -214,17 +213,28 @@ def leaf_value(growth: Growth, node: int, weight: float) -> float:
 
 
 @helper
-def rules_of(growth: Growth, work: Any) -> Rules:
-    return growth.reg_lambda, growth.reg_alpha, growth.least_hessian, work.lower, work.upper
+def rules_of(growth: Growth, stats: Any) -> Rules:
+    return growth.reg_lambda, growth.reg_alpha, growth.least_hessian, stats.lower, stats.upper
 
 
 @helper
-def gain_of(growth: Growth, work: Any, left_g: int, left_h: int, direction: int) -> float:
+def gain_of(growth: Growth, stats: Any, left_gradient: int, left_hessian: int, direction: int) -> float:
     """The gain of one split of a node, or -inf if it is not allowed."""
-    rules = rules_of(growth, work)
-    unit_g = growth.unit_g
-    unit_h = growth.unit_h
-    right_g = (work.g - left_g) * unit_g
-    right_h = (work.h - left_h) * unit_h
+    rules = rules_of(growth, stats)
+    gradient_unit = growth.gradient_unit
+    hessian_unit = growth.hessian_unit
+    right_gradient = (stats.sum_gradient - left_gradient) * gradient_unit
+    right_hessian = (stats.sum_hessian - left_hessian) * hessian_unit
     plain = is_plain(rules, direction)
-    return float(split_score(left_g * unit_g, left_h * unit_h, right_g, right_h, rules, plain, direction) - work.score)
+    return float(
+        split_score(
+            left_gradient * gradient_unit,
+            left_hessian * hessian_unit,
+            right_gradient,
+            right_hessian,
+            rules,
+            plain,
+            direction,
+        )
+        - stats.score
+    )

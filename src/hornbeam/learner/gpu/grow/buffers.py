@@ -14,7 +14,7 @@ from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.layout import FEATURE, NARROW
 from hornbeam.learner.gpu.binned import TILE_FEATURES
 from hornbeam.learner.gpu.device import Device
-from hornbeam.learner.growth.state import CANDIDATE, WORK, Growth
+from hornbeam.learner.growth.state import CANDIDATE, NODE_STATS, Growth
 from hornbeam.model.tree import NODE
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
@@ -23,7 +23,7 @@ TILE_CELLS = 256 * TILE_FEATURES
 PLACE = np.dtype([("cell", "i8"), ("stride", "i8"), ("key", "i8")], align=True)  # a feature's first cell, and first key
 ENTRY = np.dtype(
     [
-        ("work", WORK),
+        ("stats", NODE_STATS),
         ("node", NODE),
         ("value", "f8"),
         ("start", "i8"),  # of its rows
@@ -34,7 +34,7 @@ ENTRY = np.dtype(
     align=True,
 )
 SHARED_SETTINGS = (
-    *("reg_lambda", "reg_alpha", "least_hessian", "max_step", "unit_g", "unit_h", "noise"),
+    *("reg_lambda", "reg_alpha", "least_hessian", "max_step", "gradient_unit", "hessian_unit", "noise"),
     *("max_cat_to_onehot", "max_cat_threshold", "trusts_sets"),
 )
 
@@ -69,8 +69,8 @@ class Buffers(Struct):
     max_step = Float()
     reg_alpha = Float()
     least_hessian = Float()
-    unit_g = Float()
-    unit_h = Float()
+    gradient_unit = Float()
+    hessian_unit = Float()
     noise = Float()
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
@@ -79,7 +79,7 @@ class Buffers(Struct):
     gradient = Array(np.float32)
     hessian = Array(np.float32)
     margin = Array(np.float32)
-    spread = Array(np.float64, 2)  # (6, blocks): the last six fields of a Spread
+    summary = Array(np.float64, 2)  # (6, blocks): the last six fields of a GradientSummary
     form = Int()
     row_key = Int()
     keep_below = Int()
@@ -116,7 +116,7 @@ class Buffers(Struct):
             categorical=device.upload(np.flatnonzero(categorical)),
             wide=device.upload(np.flatnonzero(features["storage"] != NARROW)),
             **binned.codes._asdict(),
-            spread=device.empty((6, min(8 * device.n_processors, -(-n_rows // 1024))), np.float64),
+            summary=device.empty((6, min(8 * device.n_processors, -(-n_rows // 1024))), np.float64),
             integers=device.empty((2, n_rows), np.int64),
             totals=device.empty(4, np.int64),
             rows=device.empty((2, n_rows), np.uint32),
@@ -142,4 +142,4 @@ def chunk_of(state: Buffers, chunk: int) -> tuple[int, int, int]:
         low, high = (middle, high) if state.entries[middle].first_chunk <= chunk else (low, middle - 1)
     entry = state.entries[low]
     start = entry.start + (chunk - entry.first_chunk) * state.chunk_rows
-    return low, start, min(start + state.chunk_rows, entry.start + entry.work.n_rows)
+    return low, start, min(start + state.chunk_rows, entry.start + entry.stats.n_rows)

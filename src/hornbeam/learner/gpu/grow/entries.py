@@ -20,18 +20,18 @@ class Message(Struct):
 def _describe(message: Message, at: int, node: int) -> None:
     growth = message.growth
     entry = message.entries[at]
-    entry.work = growth.work[node]
+    entry.stats = growth.stats[node]
     entry.node = growth.nodes[node]
     entry.value = growth.values[node, 0]
     entry.start = growth.spans[0, node, 0]
-    entry.slot = growth.work[node].slot
+    entry.slot = growth.stats[node].slot
     entry.first_chunk = message.n_chunks
 
 
 @helper
 def _describe_rows(message: Message, at: int, node: int) -> None:
     _describe(message, at, node)
-    message.n_chunks += -(-message.growth.work[node].n_rows // message.chunk_rows)
+    message.n_chunks += -(-message.growth.stats[node].n_rows // message.chunk_rows)
 
 
 @task
@@ -45,11 +45,11 @@ def describe_jobs(message: Message, item: int, worker: int) -> None:
         job = growth.jobs[number]
         entry = message.entries[number]
         _describe_rows(message, number, job.built)
-        entry.derived_slot = NONE if job.derived == NONE else growth.work[job.derived].slot
+        entry.derived_slot = NONE if job.derived == NONE else growth.stats[job.derived].slot
         if entry.slot == NONE:
             entry.slot = len(growth.free_slots) + number
-            if entry.work.search != NONE:
-                message.entries[growth.n_jobs + entry.work.search].slot = entry.slot
+            if entry.stats.search != NONE:
+                message.entries[growth.n_jobs + entry.stats.search].slot = entry.slot
 
 
 @task

@@ -4,8 +4,8 @@ import numpy as np
 
 from hornbeam.learner.gpu.block import Block, add_to, device_kernel, sync
 from hornbeam.learner.gpu.grow.buffers import Buffers
-from hornbeam.learner.growth.draws import draw
-from hornbeam.learner.growth.fixed_point import LOW_HALF, WIDE, is_blurred, is_faint
+from hornbeam.learner.growth.fixed_point import LOW_HALF, UNPACKED, is_blurred, is_faint
+from hornbeam.learner.growth.sampling import draw
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed
 
@@ -13,9 +13,9 @@ _THREADS = 256
 
 
 @device_kernel(_THREADS, 8 * 6 * _THREADS)
-def measure_spread(state: Buffers, block: Block) -> None:
+def summarise_gradients(state: Buffers, block: Block) -> None:
     sum_g = sum_h = max_g = max_h = n_negative = squares = 0.0
-    for row in range(block.index * block.size + block.thread, len(state.gradient), state.spread.shape[1] * block.size):
+    for row in range(block.index * block.size + block.thread, len(state.gradient), state.summary.shape[1] * block.size):
         g = abs(np.float64(state.gradient[row]))
         h = np.float64(state.hessian[row])
         sum_g = sum_g + g
@@ -32,7 +32,7 @@ def measure_spread(state: Buffers, block: Block) -> None:
         for thread in range(block.size):
             value = block.floats[6 * thread + field]
             result = max(result, value) if 2 <= field < 4 else result + value
-        state.spread[field, block.index] = result
+        state.summary[field, block.index] = result
 
 
 @helper
@@ -42,19 +42,19 @@ def unpack(pair: int) -> tuple[np.int32, np.int32]:
 
 
 @device_kernel(_THREADS, 8 * 4 * _THREADS)
-def round_gradients(state: Buffers, block: Block) -> None:
+def quantise_gradients(state: Buffers, block: Block) -> None:
     """Write the integers, which are zero for a row left out of the sample, and give the root its rows."""
     total_g = total_h = n_blurred = n_faint = 0
-    scale_g = 1 / state.unit_g
-    scale_h = 1 / state.unit_h
-    for row in range(block.index * block.size + block.thread, len(state.gradient), state.spread.shape[1] * block.size):
+    scale_g = 1 / state.gradient_unit
+    scale_h = 1 / state.hessian_unit
+    for row in range(block.index * block.size + block.thread, len(state.gradient), state.summary.shape[1] * block.size):
         kept = 1.0 if draw(state.row_key, row) < state.keep_below else 0.0
         g = state.gradient[row] * scale_g * kept
         h = state.hessian[row] * scale_h * kept
         whole_g = signed(np.rint(g))
         whole_h = signed(np.rint(h))
         state.integers[0, row], state.rows[0, row] = (whole_g << 32) + (whole_h & LOW_HALF), row
-        if state.form == WIDE:  # the low halves are signed, so the high ones round to nearest
+        if state.form == UNPACKED:  # the low halves are signed, so the high ones round to nearest
             state.integers[1, row] = (whole_g - np.int32(whole_g)) + ((whole_h - np.int32(whole_h)) >> 32 & LOW_HALF)
         total_g = total_g + whole_g
         total_h = total_h + whole_h

@@ -67,7 +67,7 @@ def add_narrow(state: Buffers, block: Block) -> None:
     job, start, stop = chunk_of(state, chunk)
     entry = state.entries[job]
     n_cells = state.histograms.shape[2]
-    rows = state.rows[entry.work.depth & 1, start:stop]
+    rows = state.rows[entry.stats.depth & 1, start:stop]
     out = state.histograms[entry.slot, 0, tile * TILE_CELLS :]
     for cell in range(block.thread, 2 * TILE_CELLS, block.size):
         block.ints[unsigned(cell)] = 0
@@ -91,7 +91,7 @@ def add_wide(state: Buffers, block: Block) -> None:
     entry = state.entries[job]
     first = state.places[state.wide[column]].cell
     for at in range(start + block.thread, stop, block.size):
-        row = state.rows[entry.work.depth & 1, at]
+        row = state.rows[entry.stats.depth & 1, at]
         cell = first + state.wide_columns[column, row]
         for plane, amount in enumerate(unpack(state.integers[state.half, row])):
             add_to(state.histograms[entry.slot, plane], cell, signed(amount) << 32 * state.half)

@@ -32,20 +32,20 @@ _LATE = 1 << 20  # the splits from the top come after those from the bottom
 @helper
 def _write_keys(state: Buffers, block: Block, entry: Any, place: Any, keys: Any) -> None:
     """Write this thread's levels' keys, and their totals to its seat."""
-    work, rules = entry.work, rules_of(state, entry.work)  # type: ignore[arg-type]
-    mean = work.g * state.unit_g / (work.h * state.unit_h)
+    stats, rules = entry.stats, rules_of(state, entry.stats)  # type: ignore[arg-type]
+    mean = stats.sum_gradient * state.gradient_unit / (stats.sum_hessian * state.hessian_unit)
     evidence = 0.0
     total_g = total_h = count = n_negative = 0
     for level in range(block.thread, len(keys), block.size):
         g, h = cell_sums(state, entry.slot, place, level)
         key = keys[level] = (
-            level_key(g * state.unit_g, h * state.unit_h, level, rules, state.max_step) if g | h else EMPTY
+            level_key(g * state.gradient_unit, h * state.hessian_unit, level, rules, state.max_step) if g | h else EMPTY
         )
         total_g = total_g + g
         total_h = total_h + h
         count = count + (key != EMPTY)
         n_negative = n_negative + (key < 0)
-        evidence += level_evidence(g * state.unit_g, h * state.unit_h, mean, state.reg_lambda, state.noise)
+        evidence += level_evidence(g * state.gradient_unit, h * state.hessian_unit, mean, state.reg_lambda, state.noise)
     words = block.longs
     seat = block.thread
     words[_G + seat], words[_H + seat], words[_COUNT + seat], words[_NEGATIVE + seat] = (
@@ -60,11 +60,22 @@ def _write_keys(state: Buffers, block: Block, entry: Any, place: Any, keys: Any)
 @helper
 def _try_alone(state: Buffers, entry: Any, place: Any, level: int, missing: tuple[int, int], best: Offer) -> Offer:
     """One level goes right."""
-    work = entry.work
+    stats = entry.stats
     (g, h) = cell_sums(state, entry.slot, place, level)
     has_missing = missing != (0, 0)
-    best = consider(state, work, best, 2 * level, level, 1 if has_missing else NONE, work.g - g, work.h - h)
-    return consider(state, work, best, 2 * level + 1, level, 0, work.g - g - missing[0], work.h - h - missing[1])
+    best = consider(
+        state, stats, best, 2 * level, level, 1 if has_missing else NONE, stats.sum_gradient - g, stats.sum_hessian - h
+    )
+    return consider(
+        state,
+        stats,
+        best,
+        2 * level + 1,
+        level,
+        0,
+        stats.sum_gradient - g - missing[0],
+        stats.sum_hessian - h - missing[1],
+    )
 
 
 @helper
@@ -79,7 +90,7 @@ def _try_ends(
     best: Offer,
 ) -> Offer:
     """A level goes right with those below it, or left with those above it."""
-    work = entry.work
+    stats = entry.stats
     has_missing = missing != (0, 0)
     n_below = 0
     n_above = 0
@@ -98,9 +109,18 @@ def _try_ends(
         high_g = high_g + g * high
         high_h = high_h + h * high
     if n_below < ends[0]:
-        best = consider(state, work, best, n_below, key, 1 if has_missing else NONE, work.g - low_g, work.h - low_h)
+        best = consider(
+            state,
+            stats,
+            best,
+            n_below,
+            key,
+            1 if has_missing else NONE,
+            stats.sum_gradient - low_g,
+            stats.sum_hessian - low_h,
+        )
     if n_above < ends[1]:
-        best = consider(state, work, best, _LATE + n_above, key - 1, 0 if has_missing else NONE, high_g, high_h)
+        best = consider(state, stats, best, _LATE + n_above, key - 1, 0 if has_missing else NONE, high_g, high_h)
     return best
 
 
@@ -112,12 +132,12 @@ def search_levels(state: Buffers, block: Block) -> None:
     position = state.categorical[number]
     feature = state.features[position]
     place = state.places[position]
-    n_levels = feature.n_bins if state.masks[entry.work.mask, feature.index] else 0
+    n_levels = feature.n_bins if state.masks[entry.stats.mask, feature.index] else 0
     keys = state.keys[search, place.key : place.key + n_levels]
     seats = range(min(block.size, n_levels))
     _write_keys(state, block, entry, place, keys)
     sync(block)
-    missing = (entry.work.g, entry.work.h)
+    missing = (entry.stats.sum_gradient, entry.stats.sum_hessian)
     count = 0
     n_negative = 0
     evidence = 0.0

@@ -14,7 +14,7 @@ LINES = 11
 FIRST_FREE_LINE = 6
 
 Offer = tuple[float, int, int, int, int, int]
-"""Gain; the place in the CPU's order, which settles ties; then a candidate's bin, missing_left, left_g and left_h."""
+"""Gain; the place in the CPU's order, which settles ties; then a candidate's bin, missing_left and two left sums."""
 
 NO_OFFER: Offer = 0.0, 0, 0, 0, 0, 0
 
@@ -26,10 +26,10 @@ def _better(offer: Offer, other: Offer) -> Offer:
 
 @helper
 def consider(
-    state: Buffers, work: Any, best: Offer, order: int, at: int, missing_left: int, g: int, h: int, direction: int = 0
+    state: Buffers, stats: Any, best: Offer, order: int, at: int, missing_left: int, g: int, h: int, direction: int = 0
 ) -> Offer:
     """The better of an offer and the split whose left side has the sums ``g`` and ``h``."""
-    gain = gain_of(state, work, g, h, direction)  # type: ignore[arg-type]
+    gain = gain_of(state, stats, g, h, direction)  # type: ignore[arg-type]
     return _better((gain, order, at, missing_left, g, h), best)
 
 
@@ -48,7 +48,7 @@ def accept(block: Block, seats: range, position: int, ordered: bool, found: Any)
     for seat in seats:
         rest = words[SEATS + seat], words[2 * SEATS + seat], words[3 * SEATS + seat], words[4 * SEATS + seat]
         best = _better((block.floats[seat], *rest, words[5 * SEATS + seat]), best)
-    found.gain, _, found.bin, found.missing_left, found.left_g, found.left_h = best
+    found.gain, _, found.bin, found.missing_left, found.left_gradient, found.left_hessian = best
     found.position = position if found.gain > 0 else NONE
     found.ordered = ordered
 

@@ -31,7 +31,7 @@ def _goes_right(state: Buffers, entry: Any, n_bins: int, code: int) -> bool:
         return not node.missing_left
     if node.categorical:
         return bool(state.sets[node.set_start + (code >> 5)] >> (code & 31) & 1)
-    return bool(code > entry.work.split.bin)
+    return bool(code > entry.stats.split.bin)
 
 
 @helper
@@ -55,11 +55,11 @@ def partition(state: Buffers, block: Block) -> None:
     entry = state.entries[number]
     ints = block.ints
     count = stop - start
-    source = state.rows[entry.work.depth & 1, start:stop]
-    target = state.rows[1 - (entry.work.depth & 1), entry.start :]
+    source = state.rows[entry.stats.depth & 1, start:stop]
+    target = state.rows[1 - (entry.stats.depth & 1), entry.start :]
     if block.thread == 0:
         ints[0] = ints[1] = 0
-    feature = state.features[entry.work.split.position]
+    feature = state.features[entry.stats.split.position]
     for seat in range(block.thread, _N_RUNS, block.size):
         if feature.storage == NARROW:
             _fetch(state.narrow_columns[feature.column], source, seat, ints)
@@ -87,7 +87,7 @@ def partition(state: Buffers, block: Block) -> None:
         block.longs[1] = add_to(state.n_sent, number, (count - n_left << 32) + n_left)
     sync(block)
     left = block.longs[1] & LOW_HALF
-    right = entry.work.n_rows - (block.longs[1] >> 32) - count
+    right = entry.stats.n_rows - (block.longs[1] >> 32) - count
     for i in range(block.thread, count, block.size):
         target[unsigned((left if i < n_left else right) + i)] = ints[unsigned(_SORTED + i)]
 
@@ -98,6 +98,6 @@ def add_leaves(state: Buffers, row: int, worker: int) -> None:
     node = 0
     while state.entries[node].node.left != LEAF:
         entry = state.entries[node]
-        feature = state.features[entry.work.split.position]
+        feature = state.features[entry.stats.split.position]
         node = entry.node.left + _goes_right(state, entry, feature.n_bins, _code(state, feature, unsigned(row)))
     state.margin[row] += np.float32(state.entries[node].value)

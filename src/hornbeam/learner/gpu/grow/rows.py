@@ -8,10 +8,10 @@ from hornbeam.learner.gpu.device import Device, DeviceArray
 from hornbeam.learner.gpu.grow import histogram, partition
 from hornbeam.learner.gpu.grow.buffers import ENTRY, SHARED_SETTINGS, Buffers, place_features
 from hornbeam.learner.gpu.grow.entries import Message, describe_jobs, describe_moves, note_spans
-from hornbeam.learner.gpu.grow.gradients import measure_spread, round_gradients
+from hornbeam.learner.gpu.grow.gradients import quantise_gradients, summarise_gradients
 from hornbeam.learner.gpu.grow.levels import search_levels
 from hornbeam.learner.gpu.grow.search import choose_candidate, search_numbers
-from hornbeam.learner.growth.fixed_point import PACKED, WIDE, Spread, Units, total_spread
+from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED, GradientSummary, Units, total_summary
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
 from hornbeam.runtime.parallel.team import Team
@@ -37,25 +37,29 @@ class GpuRows:
         self._has_masks = settings.masks_features
         growth.spans[0, 0] = 0, binned.n_rows
 
-    def measure(self, gradient: DeviceArray, hessian: DeviceArray, margin: DeviceArray) -> Spread:
+    def summarise(self, gradient: DeviceArray, hessian: DeviceArray, margin: DeviceArray) -> GradientSummary:
         state = self._state
         state.gradient = gradient
         state.hessian = hessian
         state.margin = margin
-        self._device.launch(measure_spread, state, state.spread.shape[1])
-        self._spread = total_spread(self._n_rows, self._device.download(state.spread))
-        return self._spread
+        self._device.launch(summarise_gradients, state, state.summary.shape[1])
+        self._summary = total_summary(self._n_rows, self._device.download(state.summary))
+        return self._summary
 
-    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
         state = self._state
         device = self._device
-        state.form, state.unit_g, state.unit_h, state.row_key, state.keep_below = *units, row_key, keep_below
-        largest = max(self._spread.max_g / units.g, self._spread.max_h / units.h) + 1
+        state.form, state.gradient_unit, state.hessian_unit, state.row_key, state.keep_below = (
+            *units,
+            row_key,
+            keep_below,
+        )
+        largest = max(self._summary.max_gradient / units.gradient, self._summary.max_hessian / units.hessian) + 1
         safe_rows = self._n_rows if units.form == PACKED else int((2**31 - 1) / largest)
         state.may_overflow = safe_rows < min(self._n_rows, _LEAST_CHUNK_ROWS)
         self._most_chunk_rows = self._n_rows if state.may_overflow else safe_rows
         device.clear(state.totals)
-        device.launch(round_gradients, state, state.spread.shape[1])
+        device.launch(quantise_gradients, state, state.summary.shape[1])
         return list(device.download(state.totals).tolist())
 
     def find_splits(self) -> None:
@@ -91,13 +95,13 @@ class GpuRows:
         device.copy_in(state.entries, message.entries[: growth.n_jobs + growth.n_searches])
         n_pieces = growth.n_jobs * -(-self._n_cells // histogram.SWEEP_CELLS)
         device.launch(histogram.clear_built, state, n_pieces)
-        for half in range(2 if state.form == WIDE else 1):
+        for half in range(2 if state.form == UNPACKED else 1):
             state.half = half
             device.launch(histogram.add_narrow, state, message.n_chunks * len(state.words))
             device.launch(histogram.add_wide, state, message.n_chunks * len(state.wide))
         device.launch(histogram.subtract_built, state, n_pieces if growth.n_nodes > 1 else 0)
 
-    def move_rows(self) -> None:
+    def partition(self) -> None:
         growth = self.growth
         state = self._state
         device = self._device

@@ -34,7 +34,7 @@ def _segment(state: Buffers, entry: Any, group: int, seat: int) -> tuple[int, in
     number = group * TILE_FEATURES + seat % TILE_FEATURES
     position = state.numeric[min(number, len(state.numeric) - 1)]
     feature = state.features[position]
-    n_bins = feature.n_bins if number < len(state.numeric) and state.masks[entry.work.mask, feature.index] else 0
+    n_bins = feature.n_bins if number < len(state.numeric) and state.masks[entry.stats.mask, feature.index] else 0
     length = -(-n_bins // _SEGMENTS)
     return position, seat // TILE_FEATURES * length, min(n_bins, (seat // TILE_FEATURES + 1) * length)
 
@@ -42,11 +42,11 @@ def _segment(state: Buffers, entry: Any, group: int, seat: int) -> tuple[int, in
 @helper
 def _scan_segment(state: Buffers, block: Block, entry: Any, group: int, seat: int) -> Offer:
     (position, start, stop) = _segment(state, entry, group, seat)
-    work = entry.work
+    stats = entry.stats
     g = 0
     h = 0
-    missing_g = work.g
-    missing_h = work.h
+    missing_g = stats.sum_gradient
+    missing_h = stats.sum_hessian
     best = NO_OFFER
     for other in range(seat % TILE_FEATURES, SEATS, TILE_FEATURES):
         other_g = block.longs[_SUM_G + other]
@@ -58,14 +58,14 @@ def _scan_segment(state: Buffers, block: Block, entry: Any, group: int, seat: in
     has_missing = missing_g != 0 or missing_h != 0
     direction = state.directions[state.features[position].index]
     if has_missing and direction and start == 0 < stop:
-        best = consider(state, work, best, _LATE + 1, -1, 1, missing_g, missing_h, direction)
+        best = consider(state, stats, best, _LATE + 1, -1, 1, missing_g, missing_h, direction)
     for at in range(start, stop):
         cell_g, cell_h = cell_sums(state, entry.slot, state.places[position], at)
         g = g + cell_g
         h = h + cell_h
-        best = consider(state, work, best, at, at, 0 if has_missing else NONE, g, h, direction)
+        best = consider(state, stats, best, at, at, 0 if has_missing else NONE, g, h, direction)
         if has_missing:
-            best = consider(state, work, best, _LATE - at, at, 1, g + missing_g, h + missing_h, direction)
+            best = consider(state, stats, best, _LATE - at, at, 1, g + missing_g, h + missing_h, direction)
     return best
 
 

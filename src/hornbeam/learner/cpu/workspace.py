@@ -1,12 +1,6 @@
-"""The arrays that the CPU kernels share.
+"""How rows are divided, so that threads can share them and a cache can hold them."""
 
-A shard keeps each node's row numbers together, in ``rows[depth % 2]``.
-A histogram has a cell per bin, in two *planes*: gradients and hessians.
-In the packed form the first holds both. A numeric feature's cells are running sums, which
-subtraction preserves and which lets every split be scored independently of the others.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +8,49 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.layout import FEATURE, TILE
 from hornbeam.data.partition import RUN
-from hornbeam.learner.cpu.shards import BLOCK_ROWS, Shards
+from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
 from hornbeam.runtime.simd.sorting import SORT_SCRATCH
+
+BLOCK_ROWS = 1024  # statistics are summed per block, and a shard is whole blocks, so threads change no bit
+_LEAST_PART_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
+_SHARD_ROWS = 64 * BLOCK_ROWS  # their margins stay in the second-level cache while leaf after leaf adds to them
+_LEAF_ROWS = 64  # in a shard, at least: a span costs as much as a few dozen rows
+
+
+class Shards(NamedTuple):
+    """A thread builds a *part* of each histogram, from a run of *shards*. A shard is partitioned by itself."""
+
+    n_parts: int
+    n_shards: int
+    spans_per_shard: int
+    """2 if rows are sampled: those left out then have a span of their own, which histograms skip."""
+
+    @property
+    def n_spans(self) -> int:
+        return self.n_shards * self.spans_per_shard
+
+    def starts(self, n_rows: int) -> NDArray[np.int64]:
+        n_blocks = -(-n_rows // BLOCK_ROWS)
+        return np.minimum(np.arange(self.n_shards + 1) * n_blocks // self.n_shards * BLOCK_ROWS, n_rows)
+
+
+WHOLE_TABLE = Shards(1, 1, 1)
+
+
+def plan_shards(n_rows: int, settings: TreeSettings, n_threads: int) -> Shards:
+    n_parts = max(1, min(n_threads, n_rows // _LEAST_PART_ROWS))
+    shard_rows = max(_SHARD_ROWS, _LEAF_ROWS * settings.limits(n_rows)[1])
+    return Shards(n_parts, n_parts * max(1, round(n_rows / (n_parts * shard_rows))), 1 + (settings.subsample < 1))
+
 
 LOOK_AHEAD = 48  # rows between a prefetch and its use
 _PARTIAL_BYTES = 64 << 20
 _PADDING = 16  # cells that a vector may read past an end; it also keeps workers off each other's cache lines
 
 
-class Buffers(Struct):
+class Workspace(Struct):
     """The table's codes, one tree's gradients, and working space."""
 
     growth = Ref(Growth)
@@ -43,7 +69,7 @@ class Buffers(Struct):
     hessians = Array(np.float32, 2)
     margins = Array(np.float32, 2)
     output = Int()  # the one that this tree is for
-    spread = Array(np.float64, 2)  # (6, blocks): the last six fields of a Spread
+    summary = Array(np.float64, 2)  # (6, blocks): the last six fields of a GradientSummary
     form = Int()
     scale_g = Float()
     scale_h = Float()
@@ -109,7 +135,7 @@ class Buffers(Struct):
 def row_fields(n_rows: int, shards: Shards) -> dict[str, NDArray[Any]]:
     """The arrays that last through a tree and belong to particular rows."""
     return {
-        "spread": np.empty((6, -(-n_rows // BLOCK_ROWS))),
+        "summary": np.empty((6, -(-n_rows // BLOCK_ROWS))),
         "integers": np.empty((2, n_rows), np.int64),  # a second plane costs nothing until it is used
         "sizes": np.empty((shards.n_shards, 2), np.int64),
         "shard_starts": shards.starts(n_rows),

@@ -4,15 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.cpu.buffers import Buffers
-from hornbeam.learner.cpu.partition import move_rows
+from hornbeam.learner.cpu.partition import partition_shard
 from hornbeam.learner.cpu.rows import build_parts, count_slots, measure_layer, round_layer
-from hornbeam.learner.cpu.shards import plan_shards
-from hornbeam.learner.growth.fixed_point import Spread, Units, total_spread
+from hornbeam.learner.cpu.vector_leaves import VectorWorkspace, partition_last, search_job, sum_children, sum_root
+from hornbeam.learner.cpu.workspace import Workspace, plan_shards
+from hornbeam.learner.growth.fixed_point import GradientSummary, Units, total_summary
 from hornbeam.learner.growth.settings import TreeSettings
-from hornbeam.learner.growth.state import WORK, Growth, lengthened
-from hornbeam.learner.growth.vector.layers import Layers, partition_last, sum_children, sum_root
-from hornbeam.learner.growth.vector.search import search_job
+from hornbeam.learner.growth.state import NODE_STATS, Growth, lengthened
 from hornbeam.runtime.parallel.team import Team
 
 _SHARED = ("rows", "flags", "raw", "scores", "keys", "ordered", "sets")
@@ -33,43 +31,43 @@ class VectorRows:
         self.growth = growth = Growth(binned, settings, self._n_shards, self._n_tiles, n_slots, n_slots // 16 + 1)
         growth.values = np.empty((len(growth.nodes), n_outputs), np.float32)
         growth.least_hessian *= n_outputs  # min_child_weight is of the mean
-        self._layers = [Buffers(binned, growth, shards, team.size, len(growth.jobs)) for _ in range(n_outputs)]
-        first = self._layers[0]
-        for layer in self._layers:
+        self._workspaces = [Workspace(binned, growth, shards, team.size, len(growth.jobs)) for _ in range(n_outputs)]
+        first = self._workspaces[0]
+        for workspace in self._workspaces:
             for name in _SHARED:
-                setattr(layer, name, getattr(first, name))
-        self._state = Layers(
+                setattr(workspace, name, getattr(first, name))
+        self._state = VectorWorkspace(
             growth=growth,
             first=first,
-            addresses=np.array([layer.address for layer in self._layers]),
-            work=np.empty((n_outputs, len(growth.nodes)), WORK),
+            addresses=np.array([workspace.address for workspace in self._workspaces]),
+            stats=np.empty((n_outputs, len(growth.nodes)), NODE_STATS),
             covers=np.empty_like(first.keys),
             projections=np.empty_like(first.scores),
             missing=np.empty((team.size, n_outputs, 2), np.int64),
         )
 
-    def measure(self, gradient: _Lines, hessian: _Lines, margin: _Lines) -> Spread:
-        for layer, *lines in zip(self._layers, gradient, hessian, margin, strict=True):
-            measure_layer(layer, *lines, team=self._team)
-        return total_spread(gradient.size, np.hstack([layer.spread for layer in self._layers]))
+    def summarise(self, gradient: _Lines, hessian: _Lines, margin: _Lines) -> GradientSummary:
+        for workspace, *lines in zip(self._workspaces, gradient, hessian, margin, strict=True):
+            measure_layer(workspace, *lines, team=self._team)
+        return total_summary(gradient.size, np.hstack([workspace.summary for workspace in self._workspaces]))
 
-    def round_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
-        totals = [round_layer(layer, units, row_key, keep_below, self._team) for layer in self._layers]
+    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        totals = [round_layer(workspace, units, row_key, keep_below, self._team) for workspace in self._workspaces]
         return [0, *(sum(column) for column in list(zip(*totals, strict=True))[1:])]
 
     def find_splits(self) -> None:
         run = self._team.run
         n_items = self.growth.n_jobs * self._n_tiles
         if self.growth.n_nodes == 1:
-            run(sum_root, self._state, len(self._layers))
-        for layer in self._layers:
-            build_parts(layer, self._team)
+            run(sum_root, self._state, len(self._workspaces))
+        for workspace in self._workspaces:
+            build_parts(workspace, self._team)
         run(search_job, self._state, n_items)
 
-    def move_rows(self) -> None:
-        self._state.work = lengthened(self._state.work, len(self.growth.nodes), axis=1)
+    def partition(self) -> None:
+        self._state.stats = lengthened(self._state.stats, len(self.growth.nodes), axis=1)
         if self.growth.n_splits:
-            self._team.run(move_rows, self._layers[0], self._n_shards)
+            self._team.run(partition_shard, self._workspaces[0], self._n_shards)
         else:
             self._team.run(partition_last, self._state, self._n_shards)
-        self._team.run(sum_children, self._state, len(self._layers))
+        self._team.run(sum_children, self._state, len(self._workspaces))

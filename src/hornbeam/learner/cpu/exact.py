@@ -1,0 +1,447 @@
+"""Each node's sorted entries (see ``data.binning.presort``), kept in order from parent to children.
+
+The features are divided into *tiles* of about equally many entries. A node has one run of entries
+in each tile, which a stable partition divides between its children. So a node costs time only for
+its own entries, however deep the tree or sparse the table.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.binning.binned import Binned, check_row_count
+from hornbeam.data.binning.cuts import Cuts
+from hornbeam.data.binning.encode import NO_CODES
+from hornbeam.data.binning.layout import FEATURE, TILE, Layout
+from hornbeam.data.binning.presort import COLUMN, Presorted, presort
+from hornbeam.data.partition import send_rows
+from hornbeam.data.table import Table
+from hornbeam.learner.cpu.histogram import Planes
+from hornbeam.learner.cpu.partition import add_leaf
+from hornbeam.learner.cpu.rows import measure_layer, round_layer
+from hornbeam.learner.cpu.scoring import Screen, locate, may_win, score_splits, screen_for, sums_at
+from hornbeam.learner.cpu.search import take_if_better
+from hornbeam.learner.cpu.workspace import WHOLE_TABLE, Workspace
+from hornbeam.learner.growth.fixed_point import (
+    LOW_HALF,
+    PACKED,
+    SPILLED,
+    UNPACKED,
+    GradientSummary,
+    Units,
+    total_summary,
+)
+from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.learner.growth.state import NONE, Growth, lengthened
+from hornbeam.model.pruning import prune
+from hornbeam.model.tree import LEAF
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import prefetch, unsigned
+from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.parallel.team import Team
+
+Entries = NDArray[np.int64]
+LEARN, LEFT, RIGHT = range(3)
+DIRECTIONS = {"learn": LEARN, "left": LEFT, "right": RIGHT}
+
+
+class SortedEntries(Struct):
+    """The entries, and where each node's are."""
+
+    workspace = Ref(Workspace)
+    columns = Array(COLUMN)  # in the order of the layout's features
+    position_of = Array(np.int32)  # each cell's place among the columns
+    tile_of = Array(np.int64)  # of each column
+    default_direction = Int()
+    absent_is_zero = Int()
+
+    root_entries = Array(np.int64)
+    entries = Array(np.int64)  # of all other nodes
+    runs = Array(np.int64, 3)  # (nodes, tiles, 2)
+    held = Array(np.int64, 2)  # per worker: a right child's entries, until the left's are counted
+
+    goes_right = Array(np.uint8, 2)  # (workers, rows): a line each, so that no two write to one cache line
+    line_of = Array(np.int64)  # per node: the line that has its rows' sides
+    leaves = Array(np.int64)  # of the tree as it was before pruning
+
+    def __init__(self, presorted: Presorted, workspace: Workspace, **fields: Any) -> None:
+        columns = presorted.columns
+        tiles = workspace.tiles
+        n_nodes = len(workspace.growth.nodes)
+        runs = np.empty((n_nodes, len(tiles), 2), np.int64)
+        n_workers = len(workspace.scores)
+        runs[0, :, 0], runs[0, :, 1] = columns["start"][tiles["first"]], columns["stop"][tiles["stop"] - 1]
+        super().__init__(
+            workspace=workspace,
+            columns=columns,
+            position_of=np.repeat(np.arange(len(columns), dtype=np.int32), columns["n_values"] + 1),
+            tile_of=np.repeat(np.arange(len(tiles)), tiles["stop"] - tiles["first"]),
+            root_entries=presorted.entries,
+            entries=np.empty_like(presorted.entries),
+            runs=runs,
+            held=np.empty((n_workers, np.diff(runs[0]).max(initial=0) + 16), np.int64),
+            goes_right=np.empty((n_workers, len(workspace.flags)), np.uint8),
+            line_of=np.empty(n_nodes, np.int64),
+            **fields,
+        )
+
+
+@helper
+def entries_of(sorted_entries: SortedEntries, node: int, tile: int) -> tuple[Entries, int, int]:
+    """A node's entries in a tile, and where they start and stop."""
+    start = sorted_entries.runs[node, tile, 0]
+    stop = sorted_entries.runs[node, tile, 1]
+    return (sorted_entries.entries if node else sorted_entries.root_entries)[start:stop], start, stop
+
+
+@helper
+def count_below(entries: Entries, cell: int) -> int:
+    """How many entries are of lower cells."""
+    low = 0
+    high = len(entries)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if entries[middle] >> 32 < cell else (low, middle)
+    return low
+
+
+@helper
+def partition_entries(sorted_entries: SortedEntries, node: int, tile: int, worker: int) -> None:
+    """Divide a split node's entries between its children. Each is written to both sides, and one keeps it."""
+    source, start, stop = entries_of(sorted_entries, node, tile)
+    target = sorted_entries.entries[start:stop]
+    held = sorted_entries.held[worker]
+    goes_right = sorted_entries.goes_right[sorted_entries.line_of[node]]
+    n_right = 0
+    for i in range(len(source)):
+        entry = source[i]
+        target[unsigned(i - n_right)] = held[unsigned(n_right)] = entry
+        n_right += goes_right[unsigned(entry & LOW_HALF)]
+    right = target[len(target) - n_right :]
+    for i in range(n_right):
+        right[i] = held[i]
+    runs = sorted_entries.runs[sorted_entries.workspace.growth.nodes[node].left :]
+    runs[0, tile, 0], runs[0, tile, 1], runs[1, tile, 0], runs[1, tile, 1] = start, stop - n_right, stop - n_right, stop
+
+
+_AHEAD = 64
+
+
+@helper
+def _accumulate(
+    workspace: Workspace, stats: Any, column: Any, entries: Entries, form: int, sums: Planes, cells: Entries
+) -> tuple[int, int]:
+    """Write the running sums of the column that the entries begin with, and the cell that each ends at.
+
+    Returns the number of the column's entries, and the place of the last sum.
+    """
+    integers = (workspace.integers[0], workspace.integers[1])
+    common = column.cell + column.common
+    at = last = first = second = place = 0
+    sums[0][0], sums[1][0], cells[0], previous, limit = 0, 0, column.cell - 1, NONE, common
+    for above_common in range(2):
+        while at < len(entries) and entries[unsigned(at)] >> 32 < limit:
+            cell = entries[unsigned(at)] >> 32
+            if form != PACKED:  # so many rows do not fit in the second-level cache
+                prefetch(integers[0], entries[unsigned(min(at + _AHEAD, len(entries) - 1))] & LOW_HALF)
+            gradient, hessian = sums_at(integers, entries[unsigned(at)] & LOW_HALF, form == SPILLED)
+            last = last + (cell != previous)
+            previous = cell
+            at = at + 1
+            first = first + gradient
+            sums[0][unsigned(last)], cells[unsigned(last)] = first, cell
+            if form != PACKED:
+                second += hessian
+                sums[1][unsigned(last)] = second
+        if not above_common:
+            place = last = last + 1
+            sums[0][last], sums[1][last], cells[last], limit = first, second, common, column.cell + column.n_values + 1
+    rest = (
+        ((stats.sum_gradient << 32) + stats.sum_hessian if form == PACKED else stats.sum_gradient) - first,
+        stats.sum_hessian - second,
+    )
+    for plane in range(1 if form == PACKED else 2):
+        above = sums[plane][place : last + 1]
+        amount = rest[plane]
+        for i in range(len(above)):
+            above[i] += amount
+    return at, last
+
+
+@helper
+def _search_sums(
+    sorted_entries: SortedEntries, stats: Any, position: int, last: int, screen: Screen, worker: int, best: Any
+) -> None:
+    """Replace ``best`` if a feature has a better split.
+
+    As in XGBoost, a column with missing values is first scanned upward, with those on the right. Any
+    column is scanned downward, with them on the left. Of equal splits, the first found is kept.
+    """
+    workspace = sorted_entries.workspace
+    column = sorted_entries.columns[position]
+    cells = workspace.keys[worker]
+    packed = workspace.form == PACKED
+    count = last + (cells[last] < column.cell + column.n_values)
+    sums = workspace.ordered[0, worker, :count], workspace.ordered[1, worker, :count]
+    gradient, hessian = sums_at(sums, count - 1, packed)
+    missing = (stats.sum_gradient - gradient, stats.sum_hessian - hessian)
+    way = sorted_entries.default_direction
+    has_missing = missing[0] != 0 or missing[1] != 0
+    upward = way == RIGHT or (way == LEARN and column.has_missing and column.n_values > 1)
+    for turn in range(0 if upward else 1, 1 if upward and (way == RIGHT or not has_missing) else 2):
+        extra = missing if turn else (0, 0)
+        if not may_win(workspace, sums, extra, screen):
+            continue
+        scores = workspace.scores[worker, :count]
+        gain = score_splits(workspace, stats, sums, extra, workspace.growth.directions[column.index], scores)
+        if gain > 0 and gain >= best.gain / 2:  # else it is not worth locating
+            at = locate(scores, gain, turn == 1)
+            gradient, hessian = sums_at(sums, at, packed)
+            side = (gradient + extra[0], hessian + extra[1])
+            highest = cells[at] - column.cell
+            take_if_better(workspace, stats, position, gain, highest, side, turn, has_missing, cells[:0], best)
+
+
+@helper
+def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, worker: int) -> None:
+    """Write a node's candidate for a tile. It may be left out if another tile has a clearly better one."""
+    workspace = sorted_entries.workspace
+    entries = entries_of(sorted_entries, node, tile)[0]
+    stats = workspace.growth.stats[node]
+    sums = (workspace.ordered[0, worker], workspace.ordered[1, worker])
+    cells = workspace.keys[worker]
+    best = workspace.growth.candidates[stats.search, tile]
+    mask = workspace.growth.masks[stats.mask]
+    best.gain = 0.0
+    best.position = NONE
+    to_beat = stats.to_beat
+    screen = screen_for(workspace, stats, to_beat)
+    while len(entries):
+        position = sorted_entries.position_of[entries[0] >> 32]
+        column = sorted_entries.columns[position]
+        if not mask[column.index]:
+            entries = entries[count_below(entries, column.cell + column.n_values + 1) :]
+            continue
+        if workspace.form == PACKED:  # separate calls become separate loops, free of these tests
+            n_entries, last = _accumulate(workspace, stats, column, entries, PACKED, sums, cells)
+        elif workspace.form == SPILLED:
+            n_entries, last = _accumulate(workspace, stats, column, entries, SPILLED, sums, cells)
+        else:
+            n_entries, last = _accumulate(workspace, stats, column, entries, UNPACKED, sums, cells)
+        _search_sums(sorted_entries, stats, position, last, screen, worker, best)
+        entries = entries[n_entries:]
+        if best.gain > to_beat:
+            to_beat = best.gain
+            screen = screen_for(workspace, stats, best.gain)
+    if to_beat > stats.to_beat:
+        stats.to_beat = to_beat  # a race can only lose a hint
+
+
+@task
+def search_children(sorted_entries: SortedEntries, item: int, worker: int) -> None:
+    """An item is (tile, split). Its children are searched while their entries are in cache. At first, the root is."""
+    growth = sorted_entries.workspace.growth
+    tile, number = divmod(item, max(1, growth.n_splits))
+    first = 0
+    stop = 1
+    if growth.n_splits:
+        partition_entries(sorted_entries, growth.splits[number], tile, worker)
+        first = growth.nodes[growth.splits[number]].left
+        stop = first + 2
+    for node in range(first, stop):
+        if growth.stats[node].search != NONE:
+            _search_tile(sorted_entries, node, tile, worker)
+
+
+_CLEARANCE = 1e-6  # XGBoost's, in a threshold that parts all values from the missing
+
+
+@helper
+def _row_sums(workspace: Workspace, entry: int) -> tuple[int, int]:
+    return sums_at((workspace.integers[0], workspace.integers[1]), entry & LOW_HALF, workspace.form != UNPACKED)
+
+
+@helper
+def _neighbours(workspace: Workspace, stats: Any, column: Any, entries: Entries) -> tuple[int, int]:
+    """The nearest cells on each side of a node's split that have rows in the sample, with weight.
+
+    Where a side has no value, its cell lies outside the column's values.
+    """
+    highest_left = column.cell + stats.split.bin
+    common = column.cell + column.common
+    below = above = count_below(entries, highest_left + 1)
+    while below and _row_sums(workspace, entries[below - 1]) == (0, 0):
+        below -= 1
+    while above < len(entries) and _row_sums(workspace, entries[above]) == (0, 0):
+        above += 1
+    low = entries[below - 1] >> 32 if below else column.cell - 1
+    high = entries[above] >> 32 if above < len(entries) else column.cell + column.n_values
+    if low < common < high:
+        rest_gradient = stats.sum_gradient
+        rest_hessian = stats.sum_hessian
+        for entry in entries:
+            gradient, hessian = _row_sums(workspace, entry)
+            rest_gradient = rest_gradient - gradient
+            rest_hessian = rest_hessian - hessian
+        if rest_gradient or rest_hessian:
+            return (common, high) if common <= highest_left else (low, common)
+    return low, high
+
+
+@helper
+def _rounded(value: float, column: Any) -> float:
+    return value if column.precise else np.float64(np.float32(value))
+
+
+@helper
+def _threshold(values: Any, column: Any, low: int, high: int) -> float:
+    """Midway between two cells' values, or well clear of the only one; above the lower in any case."""
+    has_low = low >= column.cell
+    has_high = high < column.cell + column.n_values
+    lower = values[low] if has_low else np.nan
+    upper = values[high] if has_high else np.inf
+    if has_low and has_high:
+        threshold = _rounded(lower / 2 + upper / 2, column)
+    else:
+        clearance = _rounded(abs(lower if has_low else upper) + _CLEARANCE, column)
+        threshold = _rounded(lower + clearance if has_low else upper - clearance, column)
+    return float(threshold if threshold > lower or not has_low else upper)
+
+
+@helper
+def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
+    return (value >= threshold) | (missing_right & (value != value))
+
+
+@task
+def route_rows(sorted_entries: SortedEntries, item: int, worker: int) -> None:
+    """Carry out a split of the batch. When there is none the tree is whole: the items are then its nodes."""
+    workspace = sorted_entries.workspace
+    growth = workspace.growth
+    node = growth.splits[item] if growth.n_splits else item
+    stats = growth.stats[node]
+    record = growth.nodes[node]
+    values = growth.thresholds
+    if record.left == LEAF or growth.stats[record.left].has_span:
+        return
+    column = sorted_entries.columns[stats.split.position]
+    entries = entries_of(sorted_entries, node, sorted_entries.tile_of[stats.split.position])[0]
+    entries = entries[count_below(entries, column.cell) : count_below(entries, column.cell + column.n_values + 1)]
+    low, high = _neighbours(workspace, stats, column, entries)
+    threshold = record.threshold = _threshold(values, column, low, high)
+    if sorted_entries.default_direction != LEARN:
+        record.missing_left = sorted_entries.default_direction == LEFT
+    elif stats.split.missing_left == NONE and sorted_entries.absent_is_zero and not column.has_missing:
+        record.missing_left = threshold > 0
+    start = growth.spans[0, node, 0]
+    stop = growth.spans[0, node, 1]
+    missing_right = not record.missing_left
+    source = workspace.rows[stats.depth & 1, start:stop]
+    target = workspace.rows[1 - (stats.depth & 1), start:stop]
+    goes_right = sorted_entries.goes_right[worker]
+    usual = _goes_right(values[column.cell + column.common], threshold, missing_right)
+    for i in range(len(source)):
+        goes_right[source[i]] = usual
+    for i in range(len(entries)):
+        value = values[unsigned(entries[i] >> 32)]
+        goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
+    spans = growth.spans[0, record.left :]
+    sorted_entries.line_of[node] = worker
+    middle = stop - send_rows(goes_right, (1, 1, workspace.sets[worker]), False, source, target)
+    spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = start, middle, middle, stop
+
+
+@task
+def add_leaves(sorted_entries: SortedEntries, item: int, worker: int) -> None:
+    """Add to each grown leaf's rows its value, or that of the ancestor that pruning left in its place."""
+    workspace = sorted_entries.workspace
+    growth = workspace.growth
+    for leaf in sorted_entries.leaves:
+        node = leaf
+        while node and growth.nodes[growth.stats[node].parent].left == LEAF:
+            node = growth.stats[node].parent
+        add_leaf(workspace, leaf, growth.spans, growth.values[node, 0])
+
+
+_Line = NDArray[np.float32]
+_MOST_TILES = 32
+_LEAST_TILE_ENTRIES = 4096
+
+
+def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
+    """A table's entries, and the table as the policy sees it: a bin for each value, with no cuts and no codes."""
+    schema = table.schema
+    check_row_count(table)
+    if schema.categories:
+        raise ValueError(
+            f"{schema.describe(min(schema.categories))} is categorical, and tree_method='exact' splits only "
+            "numbers; use tree_method='hist' or 'approx', or encode the column as numbers"
+        )
+    presorted = presort(table, np.arange(schema.n_features), None, team)
+    columns = presorted.columns
+    features = np.zeros(schema.n_features, FEATURE)
+    features["index"], features["cell"], features["absent_code"] = columns["index"], columns["cell"], -1
+    features["n_bins"], features["n_codes"] = columns["n_values"], columns["n_values"] + columns["has_missing"]
+    tile = columns["start"] // max(_LEAST_TILE_ENTRIES, len(presorted.entries) // _MOST_TILES)
+    firsts = np.flatnonzero(np.diff(tile, prepend=-1))
+    tiles = np.zeros(len(firsts), TILE)
+    tiles["first"], tiles["stop"] = firsts, np.append(firsts, len(columns))[1:]
+    has_missing = np.zeros(len(columns), bool)
+    starts = np.zeros(len(columns) + 1, np.int64)
+    has_missing[columns["index"]], precise = columns["has_missing"], columns["index"][columns["precise"]]
+    cuts = Cuts(np.empty(0), starts, np.full(len(columns), np.nan), has_missing, frozenset(precise.tolist()))
+    layout = Layout(features, tiles)
+    no_levels = np.empty(0, np.uint8)
+    return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
+
+
+class ExactRows:
+    """See ``grower.Rows``. As in XGBoost, a tree grows without regard to gamma, and is then pruned."""
+
+    def __init__(
+        self,
+        presorted: Presorted,
+        default_direction: str,
+        absent_is_zero: bool,
+        binned: Binned,
+        settings: TreeSettings,
+        team: Team,
+    ) -> None:
+        self._team = team
+        self._n_rows = binned.n_rows
+        self._n_tiles = len(binned.layout.tiles)
+        self.growth = Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0)
+        self._gamma = settings.gamma
+        self._state = Workspace(binned, self.growth, WHOLE_TABLE, team.size)
+        direction = DIRECTIONS[default_direction]
+        self._lists = SortedEntries(presorted, self._state, default_direction=direction, absent_is_zero=absent_is_zero)
+
+    def summarise(self, gradient: _Line, hessian: _Line, margin: _Line) -> GradientSummary:
+        measure_layer(self._state, gradient, hessian, margin, team=self._team)
+        return total_summary(self._n_rows, self._state.summary)
+
+    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+        return round_layer(self._state, units, row_key, keep_below, self._team)
+
+    def find_splits(self) -> None:
+        self._team.run(search_children, self._lists, self._n_tiles * max(1, self.growth.n_splits))
+
+    def partition(self) -> None:
+        growth = self.growth
+        n_nodes = self.growth.n_nodes
+        sorted_entries = self._lists
+        if len(sorted_entries.runs) < (size := len(growth.nodes)):
+            sorted_entries.runs = lengthened(sorted_entries.runs, size)
+            sorted_entries.line_of = lengthened(sorted_entries.line_of, size)
+        self._team.run(route_rows, self._lists, growth.n_splits or n_nodes)
+        if growth.n_splits:
+            return
+        self._lists.leaves = np.flatnonzero(growth.nodes["left"][:n_nodes] == LEAF)
+        if self._gamma:
+            pruned = prune(growth.tree(0), self._gamma, 0, growth.learning_rate)
+            growth.nodes[:n_nodes], growth.values[:n_nodes] = pruned.nodes, pruned.values
+            if growth.numbers_leaves:
+                growth.values[:n_nodes, 0] = np.arange(n_nodes)
+        self._team.run(add_leaves, self._lists)

@@ -1,0 +1,185 @@
+"""Scores all the splits of one feature at once, in vectors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.learner.cpu.histogram import Planes
+from hornbeam.learner.cpu.workspace import Workspace
+from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
+from hornbeam.learner.growth.gain import is_plain, split_score
+from hornbeam.learner.growth.state import rules_of
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import call_llvm, intrinsic, reinterpret, unsigned
+from hornbeam.runtime.jit.lazy_imports import types
+from hornbeam.runtime.simd.lanes import I32, Lanes
+
+
+@helper
+def sums_at(cells: Planes, index: int, packed: bool) -> tuple[int, int]:
+    """The gradient and the hessian of a cell."""
+    first = cells[0][unsigned(index)]
+    return (first >> 32, first & LOW_HALF) if packed else (first, cells[1][unsigned(index)])
+
+
+@helper
+def as_float(whole: int, packed: bool) -> float:
+    """A packed sum goes through 32 bits, which AVX2 converts in vectors too."""
+    return float(np.int32(whole)) if packed else float(whole)
+
+
+@helper
+def _score_all(
+    workspace: Workspace,
+    stats: Any,
+    cells: Planes,
+    extra: tuple[int, int],
+    scores: NDArray[np.float64],
+    packed: bool,
+    plain: bool,
+    direction: int,
+) -> float:
+    rules = rules_of(workspace.growth, stats)
+    gradient_unit = workspace.growth.gradient_unit
+    hessian_unit = workspace.growth.hessian_unit
+    total_gradient = stats.sum_gradient
+    total_hessian = stats.sum_hessian
+    own = stats.score
+    best = 0
+    for i in range(len(scores)):
+        gradient, hessian = sums_at(cells, i, packed)
+        gradient = gradient + extra[0]
+        hessian = hessian + extra[1]
+        left_gradient = as_float(gradient, packed) * gradient_unit
+        right_gradient = as_float(total_gradient - gradient, packed) * gradient_unit
+        left_hessian = as_float(hessian, packed) * hessian_unit
+        right_hessian = as_float(total_hessian - hessian, packed) * hessian_unit
+        gain = scores[i] = (
+            split_score(left_gradient, left_hessian, right_gradient, right_hessian, rules, plain, direction) - own
+        )
+        best = max(best, reinterpret(gain, np.int64))  # as integers, since a float maximum does not vectorise
+    return float(reinterpret(best, np.float64))
+
+
+@helper
+def score_splits(
+    workspace: Workspace, stats: Any, cells: Planes, extra: tuple[int, int], direction: int, scores: NDArray[np.float64]
+) -> float:
+    """Write the gain of each cell, with ``extra`` added, as a split's left side. Returns the highest, or 0."""
+    packed = workspace.form == PACKED
+    plain = is_plain(rules_of(workspace.growth, stats), direction)
+    if packed and plain:  # separate calls become separate loops, free of these tests
+        best = _score_all(workspace, stats, cells, extra, scores, True, True, 0)
+    elif plain:
+        best = _score_all(workspace, stats, cells, extra, scores, False, True, 0)
+    else:
+        best = _score_all(workspace, stats, cells, extra, scores, packed, False, direction)
+    return best
+
+
+@helper
+def locate(scores: NDArray[np.float64], gain: float, last: bool) -> int:
+    """The first or last split that has a gain."""
+    low = len(scores)
+    high = 0
+    for i in range(len(scores)):
+        found = scores[i] == gain
+        low = min(low, i if found else len(scores))
+        high = max(high, i if found else 0)
+    return high if last else low
+
+
+Screen = tuple[np.float32, ...]
+"""Factors on gradients and hessians that make the target and ``D`` 1; then lambda, ``-G``, the rounding
+error of a difference from ``G``, and the least ``d_l d_r`` of a split that is allowed, all in those terms."""
+
+_WIDTH = 16
+_MARGIN = 1 - 1e-5
+_ERROR = 2.0**-21  # of a few float32 operations on numbers up to 1
+
+
+def _screen_lanes(packed: bool) -> Any:
+    """The test for ``count`` cells from an index, and at most 16. Returns a bit for each that passes."""
+
+    def define(_: Any, cells: Any, start: Any, count: Any, extra: Any, screen: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            def float_lanes(name: str, *operands: Any) -> Lanes:
+                vectors = [gradient.like(operand) for operand in operands]
+                return Lanes(builder, call_llvm(builder, f"llvm.{name}.v{_WIDTH}f32", gradient.value.type, vectors))
+
+            planes = (
+                context.make_array(cells[i])(context, builder, builder.extract_value(arguments[0], i)) for i in (0, 1)
+            )
+            pointers = [builder.gep(plane.data, [arguments[1]]) for plane in planes]
+            extras = [builder.extract_value(arguments[3], i) for i in (0, 1)]
+            if packed:
+                halves = Lanes.load(builder, builder.bitcast(pointers[0], I32.as_pointer()), 2 * _WIDTH)
+                gradient = halves.every_other(1)
+                hessian = halves.every_other(0)
+                extras = [builder.trunc(value, I32) for value in extras]
+            else:
+                gradient, hessian = (Lanes.load(builder, pointer, _WIDTH) for pointer in pointers)
+            gradient = (gradient + extras[0]).as_float32()
+            hessian = (hessian + extras[1]).as_float32()
+            per_gradient, per_hessian, reg_lambda, less_gradient, error, least = (
+                builder.extract_value(arguments[4], i) for i in range(6)
+            )
+            left = float_lanes("fmuladd", hessian, per_hessian, reg_lambda)
+            surplus = float_lanes("fabs", float_lanes("fmuladd", left, less_gradient, gradient * per_gradient)) + error
+            product = left * (1 - _ERROR - left)
+            fails = (surplus * surplus < product) | (product < least)
+            return ((Lanes.numbers(builder, _WIDTH) < builder.trunc(arguments[2], I32)) & ~fails).bits()
+
+        return types.int64(cells, types.int64, types.int64, extra, screen), emit
+
+    return intrinsic(define)
+
+
+_screen_packed = _screen_lanes(True)
+_screen_planes = _screen_lanes(False)
+
+
+@helper
+def screen_for(workspace: Workspace, stats: Any, gain: float) -> Screen:
+    """The test for splits of a node that come near a gain. If any might, it gives NaN or infinity, which pass."""
+    growth = workspace.growth
+    total = stats.sum_gradient * growth.gradient_unit
+    whole = stats.sum_hessian * growth.hessian_unit + 2 * growth.reg_lambda
+    target = stats.score + gain * _MARGIN - total * total / whole * (1 + 1e-12)
+    per_gradient = 1 / np.sqrt(target * _MARGIN * whole)
+    least = (growth.least_hessian + growth.reg_lambda) / whole
+    return (
+        np.float32(growth.gradient_unit * per_gradient),
+        np.float32(growth.hessian_unit / whole),
+        np.float32(growth.reg_lambda / whole),
+        np.float32(-total * per_gradient),
+        np.float32(abs(total) * per_gradient * _ERROR),
+        np.float32(min(least, 0.5) * (1 - min(least, 0.5)) - 2 * _ERROR),
+    )
+
+
+@helper
+def _passes(cells: Planes, start: int, count: int, extra: tuple[int, int], screen: Screen, packed: bool) -> int:
+    if packed:
+        return int(_screen_packed(cells, start, count, extra, screen))
+    return int(_screen_planes(cells, start, count, extra, screen))
+
+
+@helper
+def _any_passes(cells: Planes, extra: tuple[int, int], screen: Screen, packed: bool) -> bool:
+    n_whole = (len(cells[0]) - 1) & -_WIDTH
+    for start in range(0, n_whole, _WIDTH):
+        if _passes(cells, start, _WIDTH, extra, screen, packed):
+            return True
+    return len(cells[0]) > 0 and _passes(cells, n_whole, len(cells[0]) - n_whole, extra, screen, packed) != 0
+
+
+@helper
+def may_win(workspace: Workspace, cells: Planes, extra: tuple[int, int], screen: Screen) -> bool:
+    """Whether any cell, with ``extra`` added, passes as one side of a split."""
+    return (
+        _any_passes(cells, extra, screen, True)
+        if workspace.form == PACKED
+        else _any_passes(cells, extra, screen, False)
+    )

@@ -1,1 +1,0 @@
-"""Trees whose leaves are vectors: one layer of the CPU's buffers for each output, over the same rows."""
