@@ -39,7 +39,7 @@ class TreePerThread(Struct):
     def __init__(self, drivers: list[Driver], lines: GradientArrays, first_share: int) -> None:
         self.drivers = drivers
         self._first_share = first_share
-        n_outputs = len(lines.margin)
+        n_outputs = len(lines.margins)
         growth = drivers[0].progress.growth
         for driver in drivers:
             driver.workspace.take(*lines)
@@ -109,7 +109,7 @@ class CpuGrower(Grower):
             self._plan(settings, lines)
         if self._per_thread is None:
             return super().grow_each(settings, lines, round_number, parallel)
-        outputs = range(len(lines.margin))
+        outputs = range(len(lines.margins))
         if settings.subsample < 1 or settings.masks_features:
             self._per_thread.keys[:] = [sample_keys(settings, round_number, output, parallel) for output in outputs]
         trees = self._per_thread.grow(self._team)
@@ -121,7 +121,7 @@ class CpuGrower(Grower):
         """The lines are the same arrays in every round."""
         if not differ_only_in_rate(self._planned, settings):
             self._per_thread = None
-            if self._prefers_tree_per_thread(settings, len(lines.margin)):
+            if self._prefers_tree_per_thread(settings, len(lines.margins)):
                 drivers = [self._lone_driver(settings) for _ in range(self._team.size)]
                 self._per_thread = TreePerThread(drivers, lines, self._trees_a_turn(settings))
         for driver in self._per_thread.drivers if self._per_thread else ():
@@ -195,7 +195,7 @@ class ApproxGrower(CpuGrower):
         return False  # the trees would need a set of cuts each
 
     def _take_steps(self, lines: GradientArrays) -> None:
-        hessian = lines.hessian
+        hessian = lines.hessians
         if hessian.ndim == 1 and not np.array_equal(hessian, self._cut_by) and np.isfinite(hessian).all():
             self._cut_by[:] = hessian
             self._recutter.recut(hessian)

@@ -33,9 +33,9 @@ from hornbeam.runtime.parallel.team import Team
 class GradientArrays(NamedTuple):
     """Float32 arrays of shape (rows,), or (outputs, rows). A tree is fitted to the first two and added to the last."""
 
-    gradient: Any
-    hessian: Any
-    margin: Any
+    gradients: Any
+    hessians: Any
+    margins: Any
 
 
 class Rows(Protocol):
@@ -81,7 +81,7 @@ class Grower:
         self, settings: TreeSettings, lines: GradientArrays, round_number: int, parallel: int = 0
     ) -> list[Tree]:
         """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask."""
-        if settings.multi_strategy == "multi_output_tree" and len(lines.margin) > 1:
+        if settings.multi_strategy == "multi_output_tree" and len(lines.margins) > 1:
             return [self.grow(settings, lines, round_number, 0, parallel)]
         if self._split[0] is not lines:
             self._split = lines, [GradientArrays(*each) for each in zip(*lines, strict=True)]
@@ -92,17 +92,17 @@ class Grower:
     ) -> Tree:
         if settings is not self._settings:
             if not differ_only_in_rate(self._settings, settings):
-                self._prepare(settings, lines.gradient)
+                self._prepare(settings, lines.gradients)
             self._progress.growth.learning_rate, self._settings = settings.learning_rate, settings
         progress = self._progress
         progress.row_key, column_key = sample_keys(settings, round_number, output, parallel)
         if settings.masks_features:
             progress.sampler.key = column_key
         if self._by_gradient:
-            if not math.isfinite(lines.gradient.sum(dtype=float) + lines.hessian.sum(dtype=float)):
+            if not math.isfinite(lines.gradients.sum(dtype=float) + lines.hessians.sum(dtype=float)):
                 raise not_finite(lines, round_number)
-            kept = self._by_gradient.sample(lines.gradient, lines.hessian, settings.subsample, progress.row_key)
-            lines = GradientArrays(*kept, lines.margin)
+            kept = self._by_gradient.sample(lines.gradients, lines.hessians, settings.subsample, progress.row_key)
+            lines = GradientArrays(*kept, lines.margins)
         progress.step = SUMMARISE
         self._take_steps(lines)
         if progress.step == NOT_FINITE:
