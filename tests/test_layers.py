@@ -29,8 +29,6 @@ IMPORTS = {module: imported_by(path) for module, path in FILES.items()}
 STILL_UPWARD = [
     r"hornbeam.distributed.jobs.\w+ imports hornbeam.(collective|tracker)",
     #
-    r"hornbeam.learner.boosting.\w+ imports hornbeam.api.matrix",
-    #
     r"hornbeam.learner.boosting.custom imports hornbeam.objective",
     #
     r"hornbeam.api.\S+ imports hornbeam.collective",
@@ -38,8 +36,6 @@ STILL_UPWARD = [
     r"hornbeam.runtime.parallel.current imports",
     #
     r"hornbeam.model.display.summary imports",
-    #
-    r"hornbeam.model.formats.matrix_files imports",
 ]
 
 

@@ -17,6 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
+from hornbeam.api.matrix.matrix import matrix_of
+from hornbeam.data.info import Info
+from hornbeam.data.matrix_data import MatrixData
+from hornbeam.data.schema import Schema
+from hornbeam.data.sources import TableSource
+from hornbeam.data.table import Table
 from hornbeam.errors import ClusterError, unknown, unsupported
 from hornbeam.runtime.parallel.current import current_reducer, joined
 
@@ -200,4 +206,4 @@ def traffic() -> tuple[int, int]:
 
 def empty_matrix() -> DMatrix:
     """What a worker without rows trains or evaluates on. It takes its columns and fields from the other workers."""
-    return DMatrix._without_rows()
+    return matrix_of(MatrixData(TableSource(Table(Schema(0), 0)), Info(0, 0)))

@@ -162,7 +162,7 @@ def test_a_trained_booster_holds_no_data():
     matrix = xgb.DMatrix(X, Y)
     booster = xgb.train({}, matrix, 2, [(matrix, "train")], verbose_eval=False)
     booster.eval(matrix)
-    held = [weakref.ref(part) for part in (matrix, matrix.info, matrix.table)]
+    held = [weakref.ref(part) for part in (matrix, matrix._data.info, matrix._data.table())]
     del matrix
     gc.collect()
     assert [part() for part in held] == [None] * 3

@@ -11,7 +11,7 @@ from hornbeam.runtime.parallel.team import Team
 
 
 def binned_of(X, max_bin=256, n_threads=1, **options):
-    return hornbeam.DMatrix(X, **options).binned(max_bin, Team(n_threads))
+    return hornbeam.DMatrix(X, **options)._data.binned(max_bin, Team(n_threads))
 
 
 def codes_of(binned, index):

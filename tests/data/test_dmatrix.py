@@ -55,15 +55,15 @@ def test_the_getters_agree_with_xgboost(data, fields, xgboost):
 
 
 def test_wide_labels_keep_their_precision():
-    assert DMatrix(X, 1e9 + np.arange(4)).info.label.tolist() == [1e9, 1e9 + 1, 1e9 + 2, 1e9 + 3]
-    assert DMatrix(X, Y > 0).info.label.dtype == np.float32
+    assert DMatrix(X, 1e9 + np.arange(4))._data.info.label.tolist() == [1e9, 1e9 + 1, 1e9 + 2, 1e9 + 3]
+    assert DMatrix(X, Y > 0)._data.info.label.dtype == np.float32
 
 
 @pytest.mark.parametrize(
     "qid", [[9, 2, 9, 9], ["q", "b", "q", "q"], pd.Series([2**60 + 1, 2**60, 2**60 + 1, 2**60 + 1])]
 )
 def test_unsorted_queries_are_grouped(qid):
-    info = DMatrix(X, qid=qid, weight=[5, 7]).info
+    info = DMatrix(X, qid=qid, weight=[5, 7])._data.info
     assert (info.group_starts.tolist(), info.group_order.tolist()) == ([0, 1, 4], [1, 0, 2, 3])
     assert info.row_weights.tolist() == [7, 5, 7, 7]
 
@@ -102,8 +102,8 @@ def test_setters_replace_and_clear_and_a_refusal_changes_nothing():
     matrix.set_weight([])
     with pytest.raises(ValueError, match="feature_names"):
         matrix.set_info(label=1 - Y, feature_names=["a"])
-    assert matrix.info.weight is None
-    assert matrix.info.base_margin.tolist() == [[0, 1], [2, 3], [4, 5], [6, 7]]
+    assert matrix._data.info.weight is None
+    assert matrix._data.info.base_margin.tolist() == [[0, 1], [2, 3], [4, 5], [6, 7]]
     assert matrix.get_group().tolist() == [1, 3]
     assert_array_equal(matrix.get_label(), Y)
 
@@ -111,11 +111,15 @@ def test_setters_replace_and_clear_and_a_refusal_changes_nothing():
 def test_types_can_be_set_and_set_back():
     matrix = DMatrix(X)
     matrix.feature_names, matrix.feature_types = ["a", "b"], ["q", "c"]
-    assert matrix.schema.categories[1].labels.tolist() == [0, 5, 6]
+    assert matrix._data.schema.categories[1].labels.tolist() == [0, 5, 6]
     assert matrix.get_data().toarray()[:, 1].tolist() == [0, 5, 6, 5]
     matrix.feature_types = "float"
-    assert (matrix.feature_names, matrix.feature_types, matrix.schema.categories) == (["a", "b"], ["float"] * 2, {})
-    assert_array_equal(matrix.table.values(1), X[:, 1])
+    assert (matrix.feature_names, matrix.feature_types, matrix._data.schema.categories) == (
+        ["a", "b"],
+        ["float"] * 2,
+        {},
+    )
+    assert_array_equal(matrix._data.table().values(1), X[:, 1])
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, lambda x: pd.DataFrame(x, copy=False)])
@@ -124,7 +128,7 @@ def test_a_dmatrix_owns_its_values(container):
     data = container(values)
     matrix = DMatrix(data, label)
     (data.data if sparse.issparse(data) else values)[:] = label[:] = matrix.get_label()[:] = 9
-    assert_array_equal(matrix.table.values(0), X[:, 0])
+    assert_array_equal(matrix._data.table().values(0), X[:, 0])
     assert_array_equal(matrix.get_label(), Y)
 
 
@@ -132,7 +136,7 @@ def test_a_dmatrix_owns_its_values(container):
 def test_a_slice_takes_rows_with_their_fields(container):
     matrix = DMatrix(container(X), Y, weight=[2, 3], group=[1, 3], feature_types=["q", "c"])
     part = matrix.slice([2, 0, 2], allow_groups=True)
-    assert (part.table.values(0).tolist(), part.table.values(1).tolist()) == ([3, 1, 3], [2, 0, 2])
+    assert (part._data.table().values(0).tolist(), part._data.table().values(1).tolist()) == ([3, 1, 3], [2, 0, 2])
     assert (part.get_label().tolist(), part.get_weight().tolist()) == ([1, 0, 1], [3, 2, 3])
     with pytest.raises(ValueError, match="allow_groups"):
         matrix.slice([0])
@@ -142,18 +146,18 @@ def test_a_slice_takes_rows_with_their_fields(container):
 
 def test_bins_are_kept_until_what_they_depend_on_changes(threads):
     matrix = QuantileDMatrix(X, Y, max_bin=16)
-    first = matrix.binned(16, threads)
+    first = matrix._data.binned(16, threads)
     matrix.set_label(1 - Y)
-    assert matrix.binned(16, threads, matrix.schema) is first
+    assert matrix._data.binned(16, threads, matrix._data.schema) is first
     matrix.set_weight([1, 1, 0, 1])
-    assert matrix.binned(16, threads).cuts.of(0).tolist() == [4]
-    assert len(matrix.binned(2, threads).cuts.of(1)) == 1
+    assert matrix._data.binned(16, threads).cuts.of(0).tolist() == [4]
+    assert len(matrix._data.binned(2, threads).cuts.of(1)) == 1
 
 
 def test_bins_can_follow_a_models_schema(threads):
     matrix = DMatrix(pd.DataFrame({"b": ["v", "a"], "a": [1.0, 2.0]}))
-    schema = extend(to_table(pd.DataFrame({"a": [0.0], "b": ["v"]})).schema, matrix.table)
-    binned = matrix.binned(256, threads, schema)
+    schema = extend(to_table(pd.DataFrame({"a": [0.0], "b": ["v"]})).schema, matrix._data.table())
+    binned = matrix._data.binned(256, threads, schema)
     assert binned.schema is schema
     assert binned.cuts.of(0).tolist() == [2]
 
@@ -170,10 +174,10 @@ def test_cuts_are_xgboosts_but_for_the_open_end(xgboost):
 def test_a_quantile_matrix_borrows_and_notices_a_change(threads):
     data = X.copy()
     matrix = QuantileDMatrix(data)
-    assert np.shares_memory(matrix.table.dense, data)
+    assert np.shares_memory(matrix._data.table().dense, data)
     data[0, 0] = 2
-    assert matrix.binned(256, threads).cuts.of(0).tolist() == [3, 4]
-    for use in (lambda: matrix.table, lambda: matrix.binned(8, threads), lambda: pickle.dumps(matrix)):
+    assert matrix._data.binned(256, threads).cuts.of(0).tolist() == [3, 4]
+    for use in (matrix._data.table, lambda: matrix._data.binned(8, threads), lambda: pickle.dumps(matrix)):
         with pytest.raises(ValueError, match="has changed"):
             use()
 
@@ -198,4 +202,4 @@ def test_both_kinds_pickle(kind, threads):
     assert (type(restored), restored.feature_names) == (kind, ["a", "b"])
     assert_array_equal(restored.get_data().toarray(), matrix.get_data().toarray())
     assert_array_equal(restored.get_label(), Y)
-    assert restored.binned(256, threads).cuts.of(0).tolist() == [3, 4]
+    assert restored._data.binned(256, threads).cuts.of(0).tolist() == [3, 4]

@@ -42,7 +42,7 @@ def test_long_ids_that_differ_in_the_last_digit_are_different_queries(form, tmp_
     matrix = hb.DMatrix(np.eye(6), qid=ids)
     matrix.save_binary(tmp_path / "matrix")
     for each in (matrix, hb.DMatrix(tmp_path / "matrix"), hb.DMatrix(Listed(batches(ids[:2], ids[2:])))):
-        assert each.info.group_numbers.tolist() == STEPS
+        assert each._data.info.group_numbers.tolist() == STEPS
 
 
 def test_signed_and_unsigned_batches_are_joined_exactly():

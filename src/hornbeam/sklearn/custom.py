@@ -21,7 +21,7 @@ def native_objective(function: Function) -> UserObjective:
     takes_weights = "sample_weight" in inspect.signature(function).parameters
 
     def objective(margins: NDArray[Any], matrix: DMatrix) -> Any:
-        weights = matrix.info.row_weights
+        weights = matrix._data.info.row_weights
         if weights is None:
             return function(matrix.get_label(), margins)
         if takes_weights:
@@ -49,7 +49,7 @@ def split_metrics(eval_metric: Any) -> tuple[list[Any] | None, UserMetric | None
 
 def _score(function: Function, predictions: NDArray[Any], matrix: DMatrix) -> Any:
     """A function's value or, where rows have groups, its weighted mean over them."""
-    info = matrix.info
+    info = matrix._data.info
     labels = matrix.get_label()
     weights = info.row_weights
     if info.group_starts is None:

@@ -17,7 +17,7 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
     from hornbeam.automl.fitting.splits import Splitter  # which imports polars, as few fits need to
 
     fraction = _FRACTION("validation_fraction", fraction)
-    info = matrix.info
+    info = matrix._data.info
     seed = seed % 2**64
     queries = info.group_numbers
     if queries is None:

@@ -23,7 +23,7 @@ WEIGHTS = {
 
 
 def recut(matrix, weights, max_bin):
-    recutter = Recutter(matrix.table, matrix.binned(max_bin, Team(1)), max_bin, Team(2))
+    recutter = Recutter(matrix._data.table(), matrix._data.binned(max_bin, Team(1)), max_bin, Team(2))
     recutter.recut(weights.astype(np.float32))
     return recutter.binned
 
@@ -55,12 +55,12 @@ def test_rank_error_is_within_a_bin(kind, max_bin):
 def test_new_codes_are_those_of_a_fresh_encoding(max_bin):
     X, types, _ = mixed_table(12_000)
     matrix = hornbeam.DMatrix(X, feature_types=types)
-    first = matrix.binned(max_bin, Team(1))
+    first = matrix._data.binned(max_bin, Team(1))
     binned = recut(matrix, np.random.default_rng(0).lognormal(0, 2, 12_000), max_bin)
     assert set(binned.layout.features["storage"]) == {NARROW, WIDE, SPARSE}
     assert not np.array_equal(binned.thresholds, first.thresholds)
     np.testing.assert_array_equal(first.thresholds, cell_thresholds(first.layout, first.cuts))
-    table = matrix.table
+    table = matrix._data.table()
     codes, _ = encode_table(table, table.sparse.tocsc(), None, first.cuts, binned.layout, binned.thresholds, Team(1))
     for ours, fresh in zip(binned.codes, codes, strict=True):
         np.testing.assert_array_equal(ours, fresh)

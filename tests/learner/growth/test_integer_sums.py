@@ -39,7 +39,7 @@ UNITS = {  # in the spilled units, the sums of these rows are many times too lar
 def table(request):
     """The dense values, and the bins."""
     X, types, y = mixed_table(N_ROWS)
-    binned = hornbeam.DMatrix(X, y, feature_types=types, missing=request.param).binned(600, Team(1))
+    binned = hornbeam.DMatrix(X, y, feature_types=types, missing=request.param)._data.binned(600, Team(1))
     dense = X.toarray()
     dense[dense == request.param] = np.nan
     return dense, binned

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from hornbeam.api.booster.small_batches import SmallBatches
 from hornbeam.api.booster.state import State
 from hornbeam.api.matrix import DMatrix
-from hornbeam.api.matrix.batched import BatchedMatrix
-from hornbeam.api.matrix.matrix import require_matrix
+from hornbeam.api.matrix.matrix import matrix_of, require_matrix
 from hornbeam.data.gpu_arrays import to_gpu
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.frames import check_same_order
 from hornbeam.data.inputs.tables import to_model_table
+from hornbeam.data.sources import BatchSource
 from hornbeam.data.table import Table
 from hornbeam.learner.backends.choice import processor_for
 from hornbeam.learner.backends.cpu import Processor
@@ -59,20 +59,22 @@ class Predicting(State):
         the trees that dropout will leave out of the next round do not count.
         """
         require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
-        if isinstance(data, BatchedMatrix):
+        if isinstance(data._data.source, BatchSource):
             kind = output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions
             rest = validate_features, training, iteration_range, strict_shape
-            return np.concatenate([self.predict(part, *kind, *rest) for part in data.parts()])
-        table = conform(data.table, self.model.schema, by_name=validate_features)
+            return np.concatenate([self.predict(matrix_of(block), *kind, *rest) for block in data._data.blocks()])
+        table = conform(data._data.table(), self.model.schema, by_name=validate_features)
         rounds = self._rounds(iteration_range)
         if pred_leaf:
             return self._leaves(table, rounds, strict_shape)
         if pred_contribs or pred_interactions:
-            return self._explain(table, rounds, data.info.base_margin, pred_interactions, approx_contribs, strict_shape)
+            return self._explain(
+                table, rounds, data._data.info.base_margin, pred_interactions, approx_contribs, strict_shape
+            )
         forest = self.model.forest
         if training and (dropped := self._params.dropout.choose(forest, self._params.tree.seed)):
             forest = replace(forest, trees=reweighted(forest.trees, dropped, 0))
-        return self._predict(forest, table, rounds, data.info.base_margin, output_margin, strict_shape)
+        return self._predict(forest, table, rounds, data._data.info.base_margin, output_margin, strict_shape)
 
     def inplace_predict(
         self,

@@ -33,9 +33,9 @@ class Rounds(Predicting):
     def trainer(self, dtrain: DMatrix, fobj: UserObjective | None = None, threads: Team | None = None) -> Trainer:
         """The state for training on a matrix. It is kept until another is used, or ``reset``."""
         require_matrix(dtrain, "dtrain")
-        if self._trainer is None or not self._trainer.training_set.describes(dtrain):
+        if self._trainer is None or not self._trainer.training_set.describes(dtrain._data):
             self.reset()
-            custom = None if fobj is None else CustomObjective(fobj, dtrain, 0)
+            custom = None if fobj is None else CustomObjective(fobj, dtrain, dtrain._data.info, 0)
             self._trainer = self._new_trainer(dtrain, custom, threads)
             self._model = self._trainer.model
             self._model.attributes = self._attributes
@@ -48,13 +48,13 @@ class Rounds(Predicting):
         params = across(current_reducer(), self._params, self._values, self._model)
         if not params.revisions:
             kind = DropoutTrainer if params.dropout.is_active else Trainer
-            return kind(self._model, params, dtrain, custom, threads)
+            return kind(self._model, params, dtrain._data, custom, threads)
         model = self.model
         unvisited = self._unvisited
         if unvisited is None:
             unvisited = [model.forest.trees_of(range(i, i + 1)) for i in range(model.forest.n_rounds)]
             model = replace(model, forest=model.forest.sliced(range(0)))
-        trainer = RevisingTrainer(model, replace(params, device="cpu"), dtrain, custom, threads)
+        trainer = RevisingTrainer(model, replace(params, device="cpu"), dtrain._data, custom, threads)
         trainer.unvisited = self._unvisited = unvisited
         return trainer
 
@@ -68,7 +68,8 @@ class Rounds(Predicting):
         """Add one round. Samples are drawn by the model's own count of rounds, not by ``iteration``."""
         trainer = self.trainer(dtrain, fobj)
         try:
-            trainer.add_round(self._params.tree, None if fobj is None else CustomObjective(fobj, dtrain, iteration))
+            custom = None if fobj is None else CustomObjective(fobj, dtrain, dtrain._data.info, iteration)
+            trainer.add_round(self._params.tree, custom)
         except BaseException:
             self.reset()
             raise
@@ -91,31 +92,32 @@ class Rounds(Predicting):
         """Raise now whatever error scoring a matrix during training would raise."""
         require_matrix(data, "an evaluation set")
         if self._trainer is not None:
-            self._trainer.track(data).bind(self._params.metrics)
+            self._trainer.track(data._data).bind(self._params.metrics)
 
     def scores(self, data: DMatrix, custom: UserMetric | None = None, output_margin: bool = False) -> dict[str, float]:
         """Each metric's value on a labelled matrix. Those of a custom metric come last."""
         require_matrix(data, "an evaluation set")
         metrics = self._params.metrics
         if self._trainer is not None:
-            values = self._trainer.score(data)
+            values = self._trainer.score(data._data)
         else:
             params = across(current_reducer(), self._params, self._values, self.model)
-            match_fields(data, params.reducer)
-            tracked = TrackedSet(self.model, params, data)
+            match_fields(data._data, params.reducer)
+            tracked = TrackedSet(self.model, params, data._data)
             with team(self._params.nthread) as threads:
-                tracked.catch_up(data, threads)
+                tracked.catch_up(data._data, threads)
                 values = tracked.score(metrics, threads)
         own = {}
         if custom is not None:
-            own = shared_scores(custom, self.running_predictions(data, output_margin), data, current_reducer())
+            predictions = self.running_predictions(data, output_margin)
+            own = shared_scores(custom, predictions, data, data._data.info, data.slice, current_reducer())
         return {each.name: value for each, value in zip(metrics, values, strict=True) if each.name not in own} | own
 
     def running_predictions(self, data: DMatrix, output_margin: bool) -> Floats:
         """As ``predict`` gives for an evaluation set. During training they need only the newest trees."""
         if self._trainer is None:
             return self.predict(data, output_margin=output_margin)
-        margins = whole_margins(self._trainer.current(data).margins, self.model.forest)
+        margins = whole_margins(self._trainer.current(data._data).margins, self.model.forest)
         return by_row(margins if output_margin else self._params.objective.predict(margins, self._params.nthread))
 
     def eval_set(

@@ -65,7 +65,7 @@ class CallbackContainer:
         for callback in self.callbacks:
             if self.metric is not None and isinstance(callback, EarlyStopping) and callback.maximize is None:
                 like = model.running_predictions(matrix, self.output_margin)
-                own = find_directions(self.metric, like, matrix, self.output_margin)
+                own = find_directions(self.metric, like, matrix, matrix.get_label(), self.output_margin)
                 callback.directions = current_reducer().agree(own)
 
 

@@ -13,6 +13,7 @@ from hornbeam.api.booster import Booster
 from hornbeam.api.booster.rounds import Evals
 from hornbeam.api.callbacks import CallbackContainer, EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix
+from hornbeam.api.matrix.matrix import shallow_copy
 from hornbeam.api.training.folds import Fold, Folds
 from hornbeam.api.training.loop import DEFAULT_ROUNDS, all_callbacks, count_of, one_metric, prepare, run_rounds
 from hornbeam.collective import get_world_size
@@ -176,7 +177,7 @@ def _preprocessed(fold: Fold, fpreproc: Preprocess, params: UserParams, metrics:
     """The function gets matrices of its own, and the parameters as the user spelled them."""
     spelled = dict(params or {}) | {"eval_metric": read_params(params).get("eval_metric")}
     given = {name: value for name, value in spelled.items() if value is not None}
-    train, test, own = fpreproc(fold.train.twin(), fold.test.twin(), given)
+    train, test, own = fpreproc(shallow_copy(fold.train), shallow_copy(fold.test), given)
     return FoldModel(Booster(read_params(own) | read_params({"eval_metric": metrics or None})), train, test)
 
 

@@ -46,7 +46,7 @@ class Folds:
     ) -> None:
         require_matrix(data, "dtrain")
         self.n_rows = data.num_row()
-        queries = data.info.group_numbers
+        queries = data._data.info.group_numbers
         together = queries
         if groups is not None:
             together = Info(self.n_rows, data.num_col()).updated(qid=groups).group_numbers
@@ -60,7 +60,7 @@ class Folds:
         if folds is None:
             splits = _even_splits(self.n_rows, together, nfold, np.random.RandomState(seed) if shuffle else None)
         elif hasattr(folds, "get_n_splits"):
-            splits = folds.split(np.empty((self.n_rows, 0)), data.info.label, together)
+            splits = folds.split(np.empty((self.n_rows, 0)), data._data.info.label, together)
         else:
             splits = folds
         self._folds = [_fold(data, split, queries, together) for split in splits]
@@ -102,7 +102,7 @@ def _fold(data: DMatrix, split: Any, queries: _Rows | None, together: _Rows | No
 
 
 def slice_with_queries(data: DMatrix, rows: _Rows, queries: _Rows | None) -> DMatrix:
-    """As ``data.slice``, but rows stay in their queries, which are ``data.info.group_numbers``."""
+    """As ``data.slice``, but rows stay in their queries, which are ``data._data.info.group_numbers``."""
     part = data.slice(rows, allow_groups=True)
     if queries is not None:
         part.set_info(qid=queries[rows])

@@ -171,7 +171,7 @@ def _train_as_told(
 def _coverage(trial: Trained, scored: DMatrix, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
     if not has_intervals(trial.booster.model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
         return None
-    lower, upper = intervals(trial.booster.model, scored.table, predictions, TESTED_COVERAGE).T
+    lower, upper = intervals(trial.booster.model, scored._data.table(), predictions, TESTED_COVERAGE).T
     return float(np.mean((lower <= labels) & (labels <= upper)))
 
 

@@ -56,8 +56,8 @@ def find_keys(matrix: DMatrix) -> list[Key]:
 
 def named_ids(matrix: DMatrix) -> list[Key]:
     """The features that are named like ids, and hold levels or whole numbers."""
-    names = matrix.schema.names or ()
-    kinds = matrix.schema.kinds
+    names = matrix._data.schema.names or ()
+    kinds = matrix._data.schema.kinds
     features = [j for j, name in enumerate(names) if is_named_like_identifier(name) and j not in kinds]
     columns = whole_columns(matrix, features).items()
     return [Key("id", j, names[j], values) for j, values in columns if _are_whole(values)]
@@ -114,7 +114,7 @@ def _time_axis(matrix: DMatrix) -> Key | None:
 
     A deadline is later still, so it serves only if there is nothing else. A birth never does.
     """
-    schema = matrix.schema
+    schema = matrix._data.schema
     names = schema.names or [f"column {j}" for j in range(schema.n_features if schema.kinds else 0)]
     features = [j for j, name in enumerate(names) if _may_be_time_axis(name, schema.kinds.get(j))]
     columns = whole_columns(matrix, [j for j in features if j not in schema.categories])

@@ -168,7 +168,7 @@ def _with_loss(values: dict[str, Any]) -> dict[str, Any]:
 
 def _with_even_weights(matrix: DMatrix) -> DMatrix:
     """The recipe's penalties suit weights of about 1. Rows without weight take no part."""
-    if (weights := matrix.info.row_weights) is None:
+    if (weights := matrix._data.info.row_weights) is None:
         return matrix
     rows = np.flatnonzero(weights)
     part = matrix.slice(rows)
@@ -200,7 +200,7 @@ def _choose_share(
     start: Booster, params: Params, matrix: DMatrix, deep: NDArray[Any], shallow: NDArray[Any]
 ) -> tuple[float, NDArray[Any]]:
     """The deep trees' share that scores best, and the margins that it gives."""
-    tracked = TrackedSet(start.model, params, matrix)
+    tracked = TrackedSet(start.model, params, matrix._data)
     metric = params.metrics[-1]
 
     def blend(share: float) -> NDArray[Any]:

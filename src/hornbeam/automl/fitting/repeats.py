@@ -39,7 +39,7 @@ def find_repeats(matrix: DMatrix) -> _Rows | None:
     An id that each row has to itself is not compared, and neither are a few columns in which copies differ.
     """
     n_rows = matrix.num_row()
-    schema = matrix.schema
+    schema = matrix._data.schema
     labels = _label_hashes(matrix)
     ids = named_ids(matrix)
     features: Sequence[int] = range(schema.n_features)
@@ -198,7 +198,7 @@ def _add(totals: NDArray[Any], owners: _Rows | None, values: NDArray[Any]) -> No
 
 
 def _label_hashes(matrix: DMatrix) -> _Hashes:
-    if (labels := matrix.info.label) is None:
+    if (labels := matrix._data.info.label) is None:
         return np.zeros(matrix.num_row(), np.uint64)
     labels = labels.reshape(len(labels), -1).astype(np.float64)
     totals: NDArray[Any] = _hashed(labels, matrix.num_col() + np.arange(labels.shape[1])).sum(axis=1)

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
-from hornbeam.api.matrix.batched import BatchedMatrix
 from hornbeam.data.parts.blocks import rows_of
 from hornbeam.data.table import Table
 
@@ -15,9 +14,8 @@ _BLOCK_ROWS = 1 << 13  # few enough to stay in the processor's cache while one c
 
 def blocks(matrix: DMatrix) -> Iterator[tuple[slice, Table]]:
     """Consecutive rows, and their values, which are valid until the next are asked for."""
-    tables = (part.table for part in matrix.parts()) if isinstance(matrix, BatchedMatrix) else [matrix.table]
     offset = 0
-    for table in tables:
+    for table in matrix._data.source.blocks():
         for start in range(0, table.n_rows, _BLOCK_ROWS):
             stop = min(start + _BLOCK_ROWS, table.n_rows)
             yield slice(offset + start, offset + stop), rows_of(table, start, stop).on_host()

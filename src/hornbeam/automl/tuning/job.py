@@ -95,7 +95,7 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     everything = task.matrix()
     (searched, held_out) = task.splitter.hold_out()
     known, unseen = (
-        slice_with_queries(everything, rows, everything.info.group_numbers) for rows in (searched, held_out)
+        slice_with_queries(everything, rows, everything._data.info.group_numbers) for rows in (searched, held_out)
     )
     of_constant = train(task.params, known, 0).scores(unseen)  # fails now if the metric cannot score these rows
     steps = _search(task, plan, known, searched, state, log)

@@ -11,9 +11,9 @@ from hornbeam.data.binning.cuts import choose_cuts
 from hornbeam.data.binning.encode import encode_table
 from hornbeam.data.binning.sketch import Summary, merge
 from hornbeam.data.binning.survey import Findings, block_limit, blocks, survey
-from hornbeam.data.inputs.conform import extend
-from hornbeam.data.parts.outline import Outline, merge_outlines, outline_of
+from hornbeam.data.parts.outline import Outline, merge_outlines
 from hornbeam.data.schema import Categories, Schema
+from hornbeam.data.sources import DataSource
 from hornbeam.data.table import Table
 from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
@@ -21,21 +21,21 @@ from hornbeam.runtime.parallel.team import Team
 _GROUP_ENTRIES = 1 << 18
 
 
-def shared_schema(table: Table, reducer: Reducer) -> Schema:
+def shared_schema(source: DataSource, reducer: Reducer) -> Schema:
     """The schema that all workers' rows would give a model, if they were one table."""
-    return _merged(outline_of(table) if table.n_rows else None, reducer).fitted_schema()
+    return _merged(source.outline() if source.n_rows else None, reducer).fitted_schema()
 
 
-def shared_extension(schema: Schema, table: Table, reducer: Reducer) -> Schema:
+def shared_extension(schema: Schema, source: DataSource, reducer: Reducer) -> Schema:
     """As ``extend``, by the new levels of all workers."""
     own = None
-    if table.n_rows:
-        longer = extend(schema, table)
+    if source.n_rows:
+        longer = source.extend(schema)
         added = {
             j: replace(levels, labels=levels.labels[len(schema.categories[j].labels) :])
             for j, levels in longer.categories.items()
         }
-        own = Outline(replace(longer, categories=added), table.n_rows, table.sparse is not None, longer.rules.empty, {})
+        own = Outline(replace(longer, categories=added), source.n_rows, source.is_sparse, longer.rules.empty, {})
     merged = _merged(own, reducer)
     new = merged.schema
     categories = dict(schema.categories)

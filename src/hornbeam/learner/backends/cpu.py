@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.binning.binned import Binned, bin_table
+from hornbeam.data.matrix_data import MakeBinner
 from hornbeam.data.parts.pages import Pages
-from hornbeam.data.table import Table
 from hornbeam.learner.cpu.grower import CpuGrower
 from hornbeam.learner.cpu.paged import PagedGrower
 from hornbeam.learner.growth.grower import Grower
@@ -22,14 +22,12 @@ class Processor:
     """The CPU. The other processors derive from it."""
 
     def __init__(self) -> None:
+        self.binner: MakeBinner = bin_table
         self.run_trees: Callable[..., None] = run_trees
         self.fill_shap: Callable[..., None] = fill_values
         self.running_margins: Callable[..., RunningMargins] = RunningMargins
         self.copy_in: Callable[[Any, Floats], None] = np.copyto  # from the host, to one of this processor's arrays
         self.on_host: Callable[[Any], Floats] = np.asarray  # one of those arrays, or a copy if the host cannot read it
-
-    def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
-        return bin_table(table, weights, max_bin, threads)
 
     def grower(self, binned: Binned, threads: Team) -> Grower:
         return PagedGrower(binned, threads) if isinstance(binned.codes, Pages) else CpuGrower(binned, threads)

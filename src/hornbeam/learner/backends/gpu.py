@@ -22,13 +22,14 @@ class GpuProcessor(Processor):
 
     def __init__(self) -> None:
         self._device = device = Device()
+        self.binner = self._bin
         self.run_trees = partial(run_trees, device=device)
         self.fill_shap = partial(fill_values, device=device)
         self.running_margins = partial(DeviceMargins, device=device)
         self.copy_in = device.copy_in
         self.on_host = device.download
 
-    def bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
+    def _bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
         return bin_table(table, weights, max_bin, self._device, threads)
 
     def grower(self, binned: Binned, threads: Team) -> Grower:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.api.matrix import DMatrix
 from hornbeam.data.info import ROW_FIELDS, Info
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.text.labels import spelled
 from hornbeam.errors import unsupported
 from hornbeam.learner.params.parse import Params
@@ -56,7 +56,7 @@ def _digest(trees: Iterable[Tree]) -> str:
     return f"checksum {zlib.crc32(b''.join(tree.values.tobytes() for tree in trees)):08x}"
 
 
-def match_fields(matrix: DMatrix, reducer: Reducer) -> None:
+def match_fields(matrix: MatrixData, reducer: Reducer) -> None:
     """Check that the workers' matrices have the same fields, and give them to a matrix without rows."""
     info = matrix.info
     if not reducer.any(info.n_rows):

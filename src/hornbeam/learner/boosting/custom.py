@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.api.matrix import DMatrix
+from hornbeam.data.info import Info
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.errors import unsupported
 from hornbeam.learner.boosting.start import base_margins, checked_labels
 from hornbeam.learner.objectives import base
@@ -20,8 +21,11 @@ from hornbeam.model.model import Model
 from hornbeam.objective import Objective, TreeObjective
 from hornbeam.runtime.parallel.reducer import Reducer
 
-UserObjective = Callable[[NDArray[Any], DMatrix], tuple[Any, Any]] | Objective
-UserMetric = Callable[[NDArray[Any], DMatrix], Any]
+UserMatrix = Any
+"""The ``DMatrix`` that the user passed in. It is only handed back to the user's functions."""
+
+UserObjective = Callable[[NDArray[Any], UserMatrix], tuple[Any, Any]] | Objective
+UserMetric = Callable[[NDArray[Any], UserMatrix], Any]
 """It returns (name, value), or a list of such pairs."""
 
 
@@ -35,7 +39,7 @@ def whole_margins(margins: Floats, forest: Forest) -> Floats:
     return margins if forest.offset is None else margins + forest.offset[:, None]
 
 
-def stand_in_labels(matrix: DMatrix, params: Params, n_outputs: int | None) -> Floats | None:
+def stand_in_labels(matrix: MatrixData, params: Params, n_outputs: int | None) -> Floats | None:
     """Zeros, if the labels do not suit the named objective and no built-in metric reads them.
 
     A custom objective may then use them as it likes, as when it fits a mean and a spread to one column.
@@ -48,17 +52,18 @@ def stand_in_labels(matrix: DMatrix, params: Params, n_outputs: int | None) -> F
     except ValueError:
         is_unsuited = True
     n_columns = 1 if params.objective.n_classes else params.objective.n_outputs or n_outputs or 1
-    return np.zeros((n_columns, matrix.num_row()), np.float32) if params.reducer.any(is_unsuited) else None
+    return np.zeros((n_columns, matrix.n_rows), np.float32) if params.reducer.any(is_unsuited) else None
 
 
 class CustomObjective:
     """A user's objective on one matrix, in one round."""
 
-    def __init__(self, function: UserObjective, matrix: DMatrix, iteration: int) -> None:
+    def __init__(self, function: UserObjective, matrix: UserMatrix, info: Info, iteration: int) -> None:
         if not callable(function):
             raise ValueError(f"a custom objective must be a function, not {function!r}; names go in params")
         self._function = function
         self._matrix = matrix
+        self._info = info
         self._iteration = iteration
 
     def gradients(self, margins: Floats, round_number: int) -> list[NDArray[np.float32]]:
@@ -90,7 +95,7 @@ class CustomObjective:
 
         The estimate suits a margin on the scale of the named objective, and the user's may have another.
         """
-        if base_margins(model, self._matrix.info.base_margin) is not None:
+        if base_margins(model, self._info.base_margin) is not None:
             return model
         half = np.full_like(model.base_score, 0.5)
         plain = replace(model, forest=Forest(objective.to_margin(half).astype(np.float32)), base_score=half)
@@ -98,7 +103,7 @@ class CustomObjective:
 
     def _slope(self, model: Model, reducer: Reducer) -> float:
         forest = model.forest
-        margins = whole_margins(np.repeat(forest.intercept[:, None], self._matrix.num_row(), axis=1), forest)
+        margins = whole_margins(np.repeat(forest.intercept[:, None], self._info.n_rows, axis=1), forest)
         with np.errstate(all="ignore"):
             slope = np.abs(reducer.total(self._call(margins)[0].sum(axis=1, dtype=np.float64))).sum()
         return float(slope) if np.isfinite(slope) else np.inf
@@ -114,7 +119,7 @@ def _by_output(kind: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.floa
     return np.ascontiguousarray(values.reshape(n_rows, n_outputs).T)
 
 
-def custom_scores(metric: UserMetric, predictions: Floats, matrix: DMatrix) -> dict[str, float]:
+def custom_scores(metric: UserMetric, predictions: Floats, matrix: UserMatrix) -> dict[str, float]:
     """What a user's metric says of some predictions, by name."""
     result = metric(predictions, matrix)
     try:
@@ -124,14 +129,14 @@ def custom_scores(metric: UserMetric, predictions: Floats, matrix: DMatrix) -> d
         raise ValueError(f"a custom metric must return (name, number) or a list of them, not {result!r:.60}") from None
 
 
-def find_directions(metric: UserMetric, like: Floats, matrix: DMatrix, raw: bool) -> dict[str, bool]:
+def find_directions(metric: UserMetric, like: Floats, matrix: UserMatrix, labels: Floats, raw: bool) -> dict[str, bool]:
     """Whether higher is better, for each score that tells predictions near the labels from the same ones shuffled.
 
     ``like`` is a real prediction, and ``raw`` says whether it is a margin.
     """
     directions: dict[str, bool] = {}
     with suppress(ValueError, ArithmeticError), warnings.catch_warnings(action="ignore"):
-        good = _near_labels(matrix.get_label(), like, raw)
+        good = _near_labels(labels, like, raw)
         shuffled = np.random.default_rng(0).permutation(good)
         better, worse = (custom_scores(metric, values, matrix) for values in (good, shuffled))
         for name, score in better.items():

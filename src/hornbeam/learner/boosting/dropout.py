@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.api.matrix import DMatrix
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.learner.boosting.custom import CustomObjective
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.boosting.trainer import Trainer
@@ -99,12 +99,12 @@ class ReweightedSet(TrackedSet):
         self._kept_bytes = 0
         self._unit = 0.0
 
-    def follow(self, matrix: DMatrix) -> RunningMargins:
+    def follow(self, matrix: MatrixData) -> RunningMargins:
         if self._running is None:
-            self._running = matrix.running_margins(self._model.schema, self._numbers, self._processor)
+            self._running = self._running_margins(matrix, self._numbers)
         return self._running
 
-    def catch_up(self, matrix: DMatrix, threads: Team) -> None:
+    def catch_up(self, matrix: MatrixData, threads: Team) -> None:
         self.follow(matrix)
         trees = self._model.forest.trees
         self.show(trees, list(compress(count(), map(is_not, trees, self._shown))), threads)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.api.matrix import DMatrix
 from hornbeam.data.inputs.conform import conform
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.errors import unsupported
 from hornbeam.learner.boosting.refit import list_from_root
 from hornbeam.learner.boosting.trainer import Trainer
@@ -47,8 +47,8 @@ class RevisingTrainer(Trainer):
     unvisited: list[list[Tree]]
     """The old rounds still to come, which the owner supplies."""
 
-    def _bin(self, matrix: DMatrix) -> None:
-        self._table = conform(matrix.table, self.model.schema).on_host()
+    def _bin(self, matrix: MatrixData) -> None:
+        self._table = conform(matrix.table(), self.model.schema).on_host()
         self._precise = self.model.forest.precise
         self._running = self.training_set.follow(matrix)
 

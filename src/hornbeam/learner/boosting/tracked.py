@@ -1,8 +1,12 @@
 """A labelled matrix whose margins follow a growing forest."""
 
+from functools import partial
+
 import numpy as np
 
-from hornbeam.api.matrix import DMatrix
+from hornbeam.data.inputs.conform import conform
+from hornbeam.data.matrix_data import MatrixData
+from hornbeam.data.sources import BatchSource
 from hornbeam.learner.backends.choice import processor_for
 from hornbeam.learner.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
@@ -10,13 +14,14 @@ from hornbeam.learner.objectives.base import Floats, InverseLink
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.prediction.streamed import StreamedMargins
 from hornbeam.runtime.parallel.team import Team
 
 
 class TrackedSet:
     """``margins`` holds the sum of the forest's first ``n_trees`` trees. It keeps no hold on the matrix."""
 
-    def __init__(self, model: Model, params: Params, matrix: DMatrix, labels: Floats | None = None) -> None:
+    def __init__(self, model: Model, params: Params, matrix: MatrixData, labels: Floats | None = None) -> None:
         """``labels`` saves checking them again, if the caller has."""
         forest = model.forest
         info = matrix.info
@@ -38,17 +43,26 @@ class TrackedSet:
         self._link: InverseLink | None = None
         self._scorers: dict[str, Scorer] = {}
 
-    def describes(self, matrix: DMatrix) -> bool:
+    def describes(self, matrix: MatrixData) -> bool:
         """Whether this was made from the matrix, and nothing has been set on it since."""
         return matrix.info is self._info and matrix.schema is self._schema
 
-    def follow(self, matrix: DMatrix) -> RunningMargins:
+    def follow(self, matrix: MatrixData) -> RunningMargins:
         """Get ready to walk trees over the features, which must suit the model."""
         if self._running is None:
-            self._running = matrix.running_margins(self._model.schema, self.margins, self._processor)
+            self._running = self._running_margins(matrix, self.margins)
         return self._running
 
-    def catch_up(self, matrix: DMatrix, threads: Team) -> None:
+    def _running_margins(self, matrix: MatrixData, margins: Floats) -> RunningMargins:
+        source = matrix.source
+        schema = self._model.schema
+        if not isinstance(source, BatchSource):
+            return self._processor.running_margins(conform(source.table(), schema), margins)
+        read = partial(source.conformed_blocks, schema)
+        next(read())  # refuses features that do not suit the model
+        return StreamedMargins(read, source.new_store, margins)
+
+    def catch_up(self, matrix: MatrixData, threads: Team) -> None:
         """Add the trees that are not yet in the margins."""
         forest = self._model.forest
         if self.n_trees < len(forest.trees):

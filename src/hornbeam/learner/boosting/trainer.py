@@ -6,10 +6,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hornbeam.api.matrix import DMatrix
 from hornbeam.data.inputs.conform import find_columns
-from hornbeam.data.parts.workers import shared_extension, shared_schema
-from hornbeam.data.schema import Schema
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.learner.backends.choice import processor_for
 from hornbeam.learner.backends.worker import WorkerProcessor
 from hornbeam.learner.boosting.cluster import check_same_trees, check_supported, match_fields
@@ -27,7 +25,6 @@ from hornbeam.model.forest import Forest
 from hornbeam.model.limits import check_round_size
 from hornbeam.model.model import ZEROS_APART, Model
 from hornbeam.model.tree import Tree
-from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team, team
 
 _DIVERGED = "training has diverged; lower learning_rate, or raise reg_lambda or min_child_weight"
@@ -42,7 +39,12 @@ class Trainer:
     _set_kind: type[TrackedSet] = TrackedSet
 
     def __init__(
-        self, model: Model | None, params: Params, matrix: DMatrix, custom: CustomObjective | None, threads: Team | None
+        self,
+        model: Model | None,
+        params: Params,
+        matrix: MatrixData,
+        custom: CustomObjective | None,
+        threads: Team | None,
     ) -> None:
         """It borrows a team, unless ``threads`` lends it one."""
         check_supported(params)
@@ -59,7 +61,7 @@ class Trainer:
         if model is None:
             if not self._ignores_labels:
                 params.objective.check_learnable(labels)
-            model = new_model(_first_schema(matrix, reducer), labels, matrix.info.row_weights, params)
+            model = new_model(matrix.fitted_schema(reducer), labels, matrix.info.row_weights, params)
             if custom and params.base_score is None and params.boost_from_average:
                 model = custom.choose_start(model, params.objective)
         self.model, self.training_set, self._params = model, self._set_kind(model, params, matrix, labels), params
@@ -85,15 +87,11 @@ class Trainer:
         may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
         self._first_loss = self._loss() if may_overshoot else None
 
-    def _bin(self, matrix: DMatrix) -> None:
+    def _bin(self, matrix: MatrixData) -> None:
         """Bin the features, and bring the model to the levels and the precision that they need."""
         model = self.model
         reducer = self._params.reducer
-        schema = model.schema
-        if reducer.size > 1:
-            schema = shared_extension(schema, matrix.table, reducer)
-        elif not matrix.is_fitted_to(schema):
-            schema = matrix.extended(schema)
+        schema = matrix.extended_schema(model.schema, reducer)
         self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
         model.forest.adopt(model.schema, binned.schema)
         model.schema = binned.schema
@@ -101,7 +99,7 @@ class Trainer:
         model.forest.make_precise(self._precise)
         note_ceilings(model, binned.cuts)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
-        has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
+        has_zeros = matrix.source.is_sparse and not schema.absent_is_missing and schema.missing != 0
         if reducer.any(has_zeros) and (is_forced or binned.has_missing):
             model.extras[ZEROS_APART] = True
         weights = matrix.info.feature_weights
@@ -109,7 +107,7 @@ class Trainer:
         if weights is not None and names and schema.names:  # the model may have its columns in another order
             weights = weights[find_columns(names, schema.names)]
         if weights is not None and reducer.size > 1:  # a worker without rows does not know that order
-            weights = next(each for n_rows, each in reducer.gather((matrix.num_row(), weights)) if n_rows)
+            weights = next(each for n_rows, each in reducer.gather((matrix.n_rows, weights)) if n_rows)
         self._grower.feature_weights = weights
 
     def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
@@ -182,7 +180,7 @@ class Trainer:
         part.make_precise(self.model.forest.precise)
         return part.trees
 
-    def track(self, matrix: DMatrix) -> TrackedSet:
+    def track(self, matrix: MatrixData) -> TrackedSet:
         """The margins kept for an evaluation set. Making them checks that it suits the model and metrics."""
         tracked = self._tracked.get(matrix)
         if tracked is None or not tracked.describes(matrix):
@@ -195,7 +193,7 @@ class Trainer:
             self._tracked[matrix] = tracked
         return tracked
 
-    def current(self, matrix: DMatrix) -> TrackedSet:
+    def current(self, matrix: MatrixData) -> TrackedSet:
         """An evaluation set, with all trees so far in its margins."""
         tracked = self.track(matrix)
         if tracked is self.training_set:
@@ -207,7 +205,7 @@ class Trainer:
             raise
         return tracked
 
-    def score(self, matrix: DMatrix) -> list[float]:
+    def score(self, matrix: MatrixData) -> list[float]:
         """Each metric's value on an evaluation set."""
         return self.current(matrix).score(self._params.metrics, self._threads)
 
@@ -228,7 +226,3 @@ class Trainer:
     def close(self) -> None:
         """Give the team back."""
         self._borrowed.close()
-
-
-def _first_schema(matrix: DMatrix, reducer: Reducer) -> Schema:
-    return matrix.fitted_schema() if reducer.size == 1 else shared_schema(matrix.table, reducer)

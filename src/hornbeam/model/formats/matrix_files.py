@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -24,7 +25,6 @@ from hornbeam.data.inputs.tables import to_table, with_names, with_types
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
-from hornbeam.learner.params.readers import whole
 from hornbeam.model.formats.atomic import write_atomically
 from hornbeam.runtime.optional import require
 
@@ -73,7 +73,7 @@ def read_libsvm(path: Path, zero_based: bool | str = True, offset: int = 0, leng
 
 
 def _read_libsvm(path: Path, options: Mapping[str, str], missing: float | None) -> tuple[Table, Fields]:
-    mode = whole(-1, 1)("indexing_mode", options.get("indexing_mode", 0))
+    mode = _whole_number("indexing_mode", options.get("indexing_mode", 0), -1, 1)
     features, label, qid = read_libsvm(path, "auto" if mode < 0 else not mode)
     table = to_table(features, missing=missing)
     return replace(table, schema=replace(table.schema, open_ended=True)), {"label": label, "qid": qid}
@@ -89,7 +89,7 @@ def _read_csv(path: Path, options: Mapping[str, str], missing: float | None) -> 
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"it must hold only numbers, without a header: {str(error).splitlines()[0]}") from error
     columns = {
-        field: whole(0, values.shape[1] - 1)(option, options[option])
+        field: _whole_number(option, options[option], 0, values.shape[1] - 1)
         for field in ("label", "weight")
         if (option := f"{field}_column") in options
     }
@@ -145,7 +145,9 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
     """Kernels check no index, so all that they rely on is checked here."""
     if header["version"] != _VERSION:
         raise ValueError(f"its version is {header['version']!r:.20}")
-    shape = n_rows, n_features = whole(1, 2**40)("n_rows", header["n_rows"]), whole(1)("columns", header["n_features"])
+    n_rows = _whole_number("n_rows", header["n_rows"], 1, 2**40)
+    n_features = _whole_number("columns", header["n_features"], 1, 2**31 - 1)
+    shape = n_rows, n_features
     columns = {int(name.split()[1]): array for name, array in arrays.items() if name.startswith("column ")}
     categories = {int(j): _levels(labels, coded) for j, (labels, coded) in header["categories"].items()}
     dense = arrays.get("dense")
@@ -170,6 +172,13 @@ def _checked_table(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> T
     table = with_types(with_names(Table(schema, n_rows, columns, dense, sparse), header["names"]), types)
     plain_text = {j: replace(categories[j], declared=not categories[j].is_text) for j in header.get("plain_text", ())}
     return replace(table, schema=replace(table.schema, categories=table.schema.categories | plain_text))
+
+
+def _whole_number(name: str, value: object, least: int, most: int) -> int:
+    """An integer in a range, from an option's text or from a header."""
+    if not (re.fullmatch(r"-?[0-9]{1,18}", text := str(value)) and least <= int(text) <= most):
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(text)
 
 
 def _levels(labels: list[Any], coded: bool) -> Categories:
