@@ -35,7 +35,6 @@ STILL_UPWARD = [
     #
     r"hornbeam.runtime.parallel.current imports",
     #
-    r"hornbeam.model.display.summary imports",
 ]
 
 

@@ -58,7 +58,7 @@ def test_a_booster_without_a_model_is_copied(copier):
 @pytest.mark.filterwarnings("error")
 def test_a_pickle_keeps_every_addition_and_names_no_inner_class():
     model = model_with_every_addition()
-    model.extras["parameters"] = {"eta": 0.1}
+    model.metadata.parameters = {"eta": 0.1}
     booster = xgb.Booster(model_file=files.dumps(model, "ubj", warn=False))
     data = pickle.dumps(booster)
     assert facts(pickle.loads(data).model) == facts(booster.model)

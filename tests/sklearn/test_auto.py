@@ -165,7 +165,7 @@ def test_a_model_whose_intervals_have_no_limits_still_gives_them():
     X = np.random.default_rng(0).normal(size=(500, 2))
     model = hb.AutoRegressor().fit(X[:, :1], X.sum(axis=1))
     expected = model.predict_interval(X[:, :1])
-    del model.get_booster().model.extras["intervals"]["limits"]
+    model.get_booster().model.metadata.intervals.usual.limits.clear()
     loaded = hb.AutoRegressor().load_model(model.get_booster().save_raw())
     np.testing.assert_array_equal(loaded.predict_interval(X[:, :1]), expected)
 

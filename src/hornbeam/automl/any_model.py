@@ -19,7 +19,7 @@ def as_table_model(model: Any) -> TableModel:
     booster = as_booster(model)
     if (target := stored_target(booster)) is not None:
         return TableModel(booster, target)
-    if booster.attr("scikit_learn") and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
+    if booster.model.estimator_type and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
         booster = booster[:stop]
     objective = objective_of(booster.model)
     if objective.task is LearningTask.MULTICLASS and objective.predicts_classes:
@@ -29,13 +29,13 @@ def as_table_model(model: Any) -> TableModel:
 
 
 def _classes(model: Model, is_classifier: bool) -> list[Any]:
-    is_classifier |= "classes" in model.extras or '"classifier"' in model.attributes.get("scikit_learn", "")
+    stored = model.metadata.classes
+    is_classifier |= stored is not None or model.estimator_type == "classifier"
     objective = objective_of(model)
     is_binary = (is_classifier or objective.predicts_probabilities()) and model.forest.n_outputs == 1
     n_classes = 2 if is_binary else objective.n_classes
-    match model.extras:
-        case {"classes": {"labels": list(labels)}} if len(labels) == n_classes:
-            return labels
+    if stored is not None and len(stored) == n_classes:
+        return stored.tolist()
     return list(range(n_classes))
 
 

@@ -8,10 +8,11 @@ That fails where many labels equal the least or the greatest, as zeros of claims
 hair's breadth inside misses them all. Such a label is therefore the end itself.
 
 A row with an id that training never saw, or from after the training period, has larger errors than the others.
-Those are measured and kept apart, under "keys". A set of errors is a dictionary of "edges", "errors" and "limits".
+Those are measured and kept apart.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,11 @@ from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.table import Table
 from hornbeam.learner.params.readers import number
+from hornbeam.model.metadata import ErrorBands, IntervalErrors, LabelLimit, LaterTimeErrors, NewIdErrors
 from hornbeam.model.model import Model
 
 _Floats = NDArray[np.float64]
-_ErrorSet = dict[str, Any]
 
-_EXTRA = "intervals"
 _MOST_BANDS = 10
 _FEWEST_ROWS = 400  # of a band
 _MOST_ERRORS = 399  # kept for a band, at even steps of a 400th
@@ -43,7 +43,7 @@ _HORIZONS = ((0, 0.35), (0.15, 0.6), (0.45, 1))  # near, middle and far, as quan
 def store_errors(
     model: Model, labels: NDArray[Any], folds: Sequence[Tested], sets: NDArray[np.intp], tests: Sequence[KeyTest]
 ) -> None:
-    """Keep what ``intervals`` needs in the model's extras.
+    """Keep what ``intervals`` needs in the model's metadata.
 
     ``folds`` are the random ones. ``sets`` has a number for each row, which rows that repeat one another share.
     """
@@ -56,16 +56,15 @@ def store_errors(
         rows = rows[is_known]
         predictions = predictions[is_known]
     usual = _error_set(labels[rows], predictions, len(np.unique(sets[rows])) // _FEWEST_ROWS)
-    model.extras[_EXTRA] = {"trees": len(model.forest.trees), **usual}
-    if tests:
-        model.extras[_EXTRA]["keys"] = [
-            _stored_key(test, [later.key for later in tests[place + 1 :]], labels, usual)
-            for place, test in enumerate(tests)
-        ]
+    keys = [
+        _stored_key(test, [later.key for later in tests[place + 1 :]], labels, usual)
+        for place, test in enumerate(tests)
+    ]
+    model.metadata.intervals = IntervalErrors(len(model.forest.trees), usual, keys)
 
 
 def has_intervals(model: Model) -> bool:
-    return _EXTRA in model.extras
+    return model.metadata.intervals is not None
 
 
 def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: float) -> _Floats:
@@ -74,32 +73,36 @@ def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: 
     ``features`` are the rows that were predicted, as ``inplace_predict`` took them, or their ``Table``.
     """
     coverage = _COVERAGE("coverage", coverage)
-    stored = model.extras.get(_EXTRA)
+    stored = model.metadata.intervals
     if stored is None:
         raise ValueError("only a regression from AutoRegressor, or `hornbeam train` without parameters, has intervals")
-    if stored["trees"] != len(model.forest.trees):
+    if stored.n_trees != len(model.forest.trees):
         raise ValueError("the model has been cut or trained on since its intervals were measured; fit it again")
-    usual = _ends(stored, predictions, coverage)
-    if "keys" not in stored:
+    usual = _ends(stored.usual, predictions, coverage)
+    if not stored.keys:
         return usual
     table = conform(features, model.schema) if isinstance(features, Table) else to_model_table(features, model.schema)
     found = usual.copy()
     is_changed = np.zeros(len(usual), bool)
     # The rows whose interval already includes the errors of a new value of each key.
-    is_allowed_for = {entry["feature"]: np.zeros(len(usual), bool) for entry in stored["keys"]}
-    for entry in stored["keys"]:
-        values = even_times(table.values(entry["feature"]), entry.get("date_digits", 0))
-        is_new = values > entry["last"] if "last" in entry else ~np.isin(values, entry["known"])
-        rows = np.flatnonzero(is_new & ~is_allowed_for[entry["feature"]])
+    is_allowed_for = {entry.feature: np.zeros(len(usual), bool) for entry in stored.keys}
+    for entry in stored.keys:
+        values = table.values(entry.feature)
+        if isinstance(entry, LaterTimeErrors):
+            values = even_times(values, entry.date_digits)
+            is_new = values > entry.last
+        else:
+            is_new = ~np.isin(values, entry.known)
+        rows = np.flatnonzero(is_new & ~is_allowed_for[entry.feature])
         if not len(rows):
             continue
-        if "last" in entry:
-            own = _later_ends(entry["horizons"], values[rows] - entry["last"], predictions[rows], coverage)
+        if isinstance(entry, LaterTimeErrors):
+            own = _later_ends(entry.horizons, values[rows] - entry.last, predictions[rows], coverage)
         else:
-            own = _ends(entry, predictions[rows], coverage)
+            own = _ends(entry.bands, predictions[rows], coverage)
         found[rows] = np.where(is_changed[rows, None], _joined(found[rows], own, usual[rows], predictions[rows]), own)
         is_changed[rows] = True
-        for feature in entry["includes"]:
+        for feature in entry.includes:
             is_allowed_for[feature][rows] = True
     return found
 
@@ -112,7 +115,9 @@ def _was_new(key: Key, tested: Sequence[Tested]) -> NDArray[np.bool_]:
     return np.concatenate([~np.isin(key.values[each.test_rows], key.values[each.train_rows]) for each in tested])
 
 
-def _stored_key(test: KeyTest, later_ids: Sequence[Key], labels: NDArray[Any], usual: _ErrorSet) -> dict[str, Any]:
+def _stored_key(
+    test: KeyTest, later_ids: Sequence[Key], labels: NDArray[Any], usual: ErrorBands
+) -> NewIdErrors | LaterTimeErrors:
     """What tells a new row by this key, and its errors.
 
     Those include the errors of another id if that was new too, as the customers of a new shop are.
@@ -120,45 +125,45 @@ def _stored_key(test: KeyTest, later_ids: Sequence[Key], labels: NDArray[Any], u
     key = test.key
     tested = test.tested
     includes = [other.feature for other in later_ids if _was_new(other, tested).mean() >= _MOSTLY]
-    entry = {"feature": key.feature, "includes": includes}
     present = key.values[~np.isnan(key.values)]
     if key.kind == "time":
         horizons = _by_horizon(key, tested, labels, usual)
-        return entry | {"date_digits": key.date_digits, "last": float(present.max()), "horizons": horizons}
+        return LaterTimeErrors(key.feature, includes, key.date_digits, float(present.max()), horizons)
     rows, predictions = pooled(tested)
     known = np.unique(present)
     ids = np.nan_to_num(key.values[rows], nan=np.inf)
     n_ids = len(known) + int(np.isinf(ids).sum())  # a row without an id is like one with its own
     shifts = (ids, _excess(labels[rows], predictions, usual)) if len(known) < _FEW_IDS else None
-    return entry | {"known": known.tolist()} | _error_set(labels[rows], predictions, n_ids // _FEWEST_IDS, shifts)
+    bands = _error_set(labels[rows], predictions, n_ids // _FEWEST_IDS, shifts)
+    return NewIdErrors(key.feature, includes, known.tolist(), bands)
 
 
-def _by_horizon(key: Key, tested: Sequence[Tested], labels: NDArray[Any], usual: _ErrorSet) -> list[_ErrorSet]:
-    """The errors of forward splits, by how long after its training rows a row came. Each set has that "horizon"."""
+def _by_horizon(key: Key, tested: Sequence[Tested], labels: NDArray[Any], usual: ErrorBands) -> dict[float, ErrorBands]:
+    """The errors of forward splits, by how long after its training rows a row came."""
     rows, predictions = pooled(tested)
     origins = np.repeat(np.arange(len(tested)), [len(each.test_rows) for each in tested])
     horizons = key.values[rows] - np.array([key.values[each.train_rows].max() for each in tested])[origins]
     excess = _excess(labels[rows], predictions, usual)
-    sets: dict[float, _ErrorSet] = {}
+    sets: dict[float, ErrorBands] = {}
     for shares in _HORIZONS if len(rows) >= _FEWEST_ROWS else [(0, 1)]:
         least, most = np.quantile(horizons, shares, method="nearest")
         chosen = (least <= horizons) & (horizons <= most)
         horizon = float(np.median(horizons[chosen]))
         errors = _error_set(labels[rows[chosen]], predictions[chosen], _MOST_BANDS, (origins[chosen], excess[chosen]))
-        sets.setdefault(horizon, {"horizon": horizon} | errors)
-    return list(sets.values())
+        sets.setdefault(horizon, errors)
+    return sets
 
 
-def _excess(labels: NDArray[Any], predictions: NDArray[Any], usual: _ErrorSet) -> _Floats:
+def _excess(labels: NDArray[Any], predictions: NDArray[Any], usual: ErrorBands) -> _Floats:
     """How far each row's error lies above the usual median."""
-    medians = np.array([np.median(errors) for errors in usual["errors"]])
-    excess: _Floats = labels.astype(np.float64) - predictions - medians[_bands(usual["edges"], predictions)]
+    medians = np.array([np.median(errors) for errors in usual.errors])
+    excess: _Floats = labels.astype(np.float64) - predictions - medians[_bands(usual.edges, predictions)]
     return excess
 
 
 def _error_set(
     labels: NDArray[Any], predictions: NDArray[Any], most_bands: int, shifts: tuple[NDArray[Any], _Floats] | None = None
-) -> _ErrorSet:
+) -> ErrorBands:
     """The errors in each band. Rows that err alike say no more than one does, so they allow fewer bands.
 
     ``shifts`` has each row's group, which is a forward split or an id, and its ``_excess``. A few groups show how far
@@ -176,7 +181,7 @@ def _error_set(
             own = np.concatenate([own, own - 2 * _group_medians(excess, groups)])
         kept.append(_thinned(own))
     limits = [_limit(labels, bands, extreme) for extreme in (np.min, np.max)]
-    return {"edges": edges, "errors": kept, "limits": limits}
+    return ErrorBands(edges, kept, limits)
 
 
 def _group_medians(values: _Floats, groups: NDArray[Any]) -> _Floats:
@@ -185,12 +190,12 @@ def _group_medians(values: _Floats, groups: NDArray[Any]) -> _Floats:
     return np.array([np.median(values[groups == group]) for group in distinct])[places]
 
 
-def _limit(labels: NDArray[Any], bands: NDArray[np.intp], extreme: Callable[..., Any]) -> dict[str, Any]:
+def _limit(labels: NDArray[Any], bands: NDArray[np.intp], extreme: Callable[..., Any]) -> LabelLimit:
     """The least or the greatest label, and the share of each band's other rows that have it too."""
     label = extreme(labels)
     shares = np.maximum(np.bincount(bands, labels == label) - 1, 0) / np.bincount(bands)
     outer = extreme([float(label), float(str(label))])  # a float32 may stand for the decimal beside it
-    return {"label": float(outer), "shares": shares.round(4).tolist()}
+    return LabelLimit(float(outer), shares.round(4).tolist())
 
 
 def _band_edges(predictions: _Floats, most_bands: int) -> list[float]:
@@ -219,35 +224,35 @@ def _thinned(errors: _Floats) -> list[float]:
 # Applying
 
 
-def _ends(stored: _ErrorSet, predictions: NDArray[Any], coverage: float) -> _Floats:
+def _ends(stored: ErrorBands, predictions: NDArray[Any], coverage: float) -> _Floats:
     """(rows, 2) ends, from one set of errors."""
     tail = (1 - coverage) / 2
     ends = []
-    for errors in stored["errors"]:
+    for errors in stored.errors:
         rank = int(tail * (len(errors) + 1) + 1e-9)
         if not rank:
-            most = np.floor(1000 - 2000 / (min(map(len, stored["errors"])) + 1)) / 1000
+            most = np.floor(1000 - 2000 / (min(map(len, stored.errors)) + 1)) / 1000
             raise ValueError(f"this model's errors support a coverage of at most {most:g}, not {coverage:g}")
         ends.append((errors[rank - 1], errors[-rank]))
-    bands = _bands(stored["edges"], predictions)
+    bands = _bands(stored.edges, predictions)
     found: _Floats = predictions[:, None] + np.array(ends)[bands]
-    for side, limit in enumerate(stored.get("limits", ())):
-        rows = (np.array(limit["shares"]) > tail)[bands]
+    for side, limit in enumerate(stored.limits):
+        rows = (np.array(limit.shares) > tail)[bands]
         inward = (np.maximum, np.minimum)[side]
-        found[rows] = inward(found[rows], limit["label"])
-        found[rows, side] = limit["label"]
+        found[rows] = inward(found[rows], limit.label)
+        found[rows, side] = limit.label
     return found
 
 
-def _later_ends(sets: Sequence[_ErrorSet], horizons: _Floats, predictions: NDArray[Any], coverage: float) -> _Floats:
+def _later_ends(
+    sets: dict[float, ErrorBands], horizons: _Floats, predictions: NDArray[Any], coverage: float
+) -> _Floats:
     """(rows, 2) ends, interpolated between the horizons that were measured. Beyond the last, they go on widening."""
-    ends = np.stack([_ends(each, predictions, coverage) for each in sets])  # (sets, rows, 2)
+    ends = np.stack([_ends(each, predictions, coverage) for each in sets.values()])  # (sets, rows, 2)
     ends[..., 0] = np.minimum.accumulate(ends[..., 0])  # a longer wait never makes a prediction surer
     ends[..., 1] = np.maximum.accumulate(ends[..., 1])
     found: _Floats = ends[0].copy()
-    for step in range(1, len(sets)):
-        start = sets[step - 1]["horizon"]
-        stop = sets[step]["horizon"]
+    for step, (start, stop) in enumerate(pairwise(sets), 1):
         progress = ((horizons - start) / (stop - start)).clip(0, 1 if step < len(sets) - 1 else None)
         found += progress[:, None] * (ends[step] - ends[step - 1])
     return found

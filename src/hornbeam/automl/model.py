@@ -1,7 +1,7 @@
 """A booster together with the name and the classes of its target. How it reads a table is in its own schema."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -12,8 +12,8 @@ from hornbeam.automl.scores import class_probabilities
 from hornbeam.automl.target import Target
 from hornbeam.errors import setting
 from hornbeam.learner.objectives.registry import as_probabilities
-from hornbeam.model.formats.document import DamagedModelError, member
-from hornbeam.model.formats.rules import TABLE, read_notation, rules_of_format_1
+from hornbeam.model.classes import Classes
+from hornbeam.model.formats.rules import rules_of_format_1
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,12 @@ class TableModel:
 
     def described(self) -> Booster:
         """The booster, with the target put in it."""
-        self.booster.model.extras[TABLE] = {"target": asdict(self.target)}
+        metadata = self.booster.model.metadata
+        metadata.target_name = self.target.name
+        metadata.target_notation = self.target.notation
+        labels = list(self.target.classes)
+        if metadata.classes is None or metadata.classes.tolist() != labels:  # an estimator's have their type too
+            metadata.classes = Classes(tuple(labels)) if labels else None
         return self.booster
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -64,11 +69,8 @@ class TableModel:
 
 def stored_target(booster: Booster) -> Target | None:
     """The target of a model that was trained on a raw table."""
-    extras = booster.model.extras
-    if TABLE not in extras:
+    metadata = booster.model.metadata
+    if metadata.target_name is None:
         return None
-    target = member(member(extras, TABLE, dict), "target", dict)
-    if not isinstance(classes := target.get("classes"), list | tuple):
-        raise DamagedModelError("its target has no list of classes")
-    notation = None if target.get("notation") is None else read_notation(member(target, "notation", dict))
-    return Target(member(target, "name", str), classes, notation)
+    labels = [] if metadata.classes is None else metadata.classes.tolist()
+    return Target(metadata.target_name, labels, metadata.target_notation)

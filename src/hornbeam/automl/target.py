@@ -19,6 +19,7 @@ from hornbeam.errors import listing, setting
 from hornbeam.io.cells import conform_cells, read_features, title_of
 from hornbeam.io.source import ReadOptions, Source
 from hornbeam.io.survey import Survey
+from hornbeam.model.classes import Classes
 
 _MOST_NUMBERED_CLASSES = 20
 _MOST_CLASSES = 1000
@@ -63,9 +64,9 @@ def read_target(
         labels = distinct.astype(np.bool_)
     else:
         labels = distinct.astype(np.int64) if _are_whole(distinct) else distinct
-    order = np.argsort(labels)
-    values[is_present] = np.argsort(order)[distinct.searchsorted(present)]
-    return Target(name, labels[order].tolist(), notation), values
+    classes = Classes.fit(labels)
+    values[is_present] = classes.encode(labels)[distinct.searchsorted(present)]
+    return Target(name, classes.tolist(), notation), values
 
 
 def check_class_count(name: str, n_classes: int, n_rows: int, way_out: str) -> None:

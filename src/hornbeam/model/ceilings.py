@@ -1,7 +1,7 @@
 """The thresholds that part a feature's missing values from all others.
 
 As in XGBoost, such a split has an ordinary threshold above the feature's training values: its *ceiling*. A model
-notes the ceilings in its extras, so that a display can tell these splits from the rest. No prediction reads them.
+notes the ceilings in its metadata, so that a display can tell these splits from the rest. No prediction reads them.
 """
 
 from dataclasses import replace
@@ -12,30 +12,23 @@ from hornbeam.data.binning.cuts import Cuts
 from hornbeam.model.model import Model
 from hornbeam.model.tree import Tree
 
-_EXTRA = "ceilings"
 _MOST_FEATURES = 2000  # more would weigh on the file of a wide, sparse model
-
-
-def _noted(model: Model) -> dict[int, float]:
-    """By feature. A file may hold anything here, so what is not a ceiling is passed over."""
-    noted = model.extras.get(_EXTRA)
-    pairs = noted.items() if isinstance(noted, dict) else ()
-    return {int(j): value for j, value in pairs if j.isdecimal() and isinstance(value, float)}
 
 
 def note_ceilings(model: Model, cuts: Cuts) -> None:
     """Note those of the features that have missing values. Training on with greater values raises them."""
-    noted = _noted(model)
+    noted = model.metadata.ceilings
     features = np.flatnonzero(cuts.has_missing & np.isfinite(cuts.ceilings))
     if len(features) <= _MOST_FEATURES:
         noted = dict.fromkeys(features.tolist(), -np.inf) | noted
-    if raised := {str(j): max(noted[j], float(cuts.ceilings[j])) for j in sorted(noted) if j < len(cuts.ceilings)}:
-        model.extras[_EXTRA] = raised
+    model.metadata.ceilings = {
+        j: max(noted[j], float(cuts.ceilings[j])) for j in sorted(noted) if j < len(cuts.ceilings)
+    }
 
 
 def with_infinite_ceilings(model: Model, tree: Tree) -> Tree:
     """One of the model's trees, with an infinite threshold wherever it parts missing values from all others."""
-    noted = _noted(model)
+    noted = model.metadata.ceilings
     nodes = tree.nodes.copy()
     ceilings = [noted.get(j, np.inf) for j in nodes["feature"].tolist()]
     nodes["threshold"][(nodes["threshold"] >= ceilings) & ~nodes["missing_left"]] = np.inf

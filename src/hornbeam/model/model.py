@@ -1,6 +1,7 @@
 """Everything that a model file holds."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,10 @@ from numpy.typing import NDArray
 
 from hornbeam.data.schema import Schema
 from hornbeam.model.forest import Forest
+from hornbeam.model.metadata import Metadata
 
-ZEROS_APART = "zeros_apart"
-"""The key in the extras of a model trained on a sparse matrix whose zeros may part from its missing values."""
-
-LOG_SHIFT = "log_shift"
-"""The key in the extras of a model whose margins are log(prediction + shift). It holds the shift."""
+ESTIMATOR_ATTRIBUTE = "scikit_learn"
+"""The attribute in which the estimators of XGBoost and Hornbeam record their type, as JSON."""
 
 
 @dataclass(eq=False)
@@ -44,8 +43,18 @@ class Model:
     attributes: dict[str, str] = field(default_factory=dict)
     """What ``Booster.attr`` shows. The name "hornbeam" is reserved."""
 
-    extras: dict[str, Any] = field(default_factory=dict)
-    """Whatever else must survive a save, such as training parameters, as plain JSON values.
+    metadata: Metadata = field(default_factory=Metadata)
 
-    If another program changes the trees, a load drops "parameters" and keeps the rest.
-    ``formats.additions`` lists the items that go."""
+    def copy(self) -> "Model":
+        """A model that can be trained on or changed without changing this one. Trees never change, so are shared."""
+        forest = self.forest.sliced(range(self.forest.n_rounds))
+        return replace(self, forest=forest, attributes=dict(self.attributes), metadata=replace(self.metadata))
+
+    @property
+    def estimator_type(self) -> str | None:
+        """The type of the estimator that saved the model, such as "classifier", if one did."""
+        try:
+            record = json.loads(self.attributes.get(ESTIMATOR_ATTRIBUTE, "{}"))
+        except ValueError:  # users may set any attribute to any text
+            return None
+        return record.get("_estimator_type") if isinstance(record, dict) else None

@@ -31,7 +31,7 @@ from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import fit_and_read
 from hornbeam.learner.objectives.registry import as_probabilities
 from hornbeam.sklearn.fitted import importance_shares
-from hornbeam.sklearn.labels import as_labels, find_classes, has_classes, positions, store_classes, stored_classes
+from hornbeam.sklearn.labels import as_labels, classes_of, find_classes, positions
 
 _ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
 
@@ -217,14 +217,13 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
             raise ValueError(f"y has {labels.shape[1]} columns, and AutoClassifier takes one; see XGBClassifier")
         classes = find_classes(labels)
         check_class_count(_name(y), len(classes), len(labels), "use AutoRegressor")
-        target = Target(_name(y), (classes if classes.dtype.kind in "biufO" else classes.astype(str)).tolist())
+        target = Target(_name(y), classes.tolist())
         booster = self._fit(X, positions(labels, classes), target, sample_weight)
-        store_classes(booster.model, classes)
+        booster.model.metadata.classes = classes
         return self._adopt(booster)
 
     def _adopt(self, booster: Booster) -> Self:
-        is_stored = has_classes(booster.model)
-        self.classes_ = stored_classes(booster.model) if is_stored else np.array(as_table_model(booster).target.classes)
+        self.classes_ = classes_of(booster.model).array.copy()
         return super()._adopt(booster)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from hornbeam.api.booster import Booster
 from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import OBJECTIVES, as_probabilities, task_of
+from hornbeam.model.classes import Classes
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
@@ -43,15 +44,16 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         given = labels.as_labels(y)
         classes = labels.find_classes(given)
         if (reducer := current_reducer()).size > 1:
-            found = reducer.merge(classes.tolist(), lambda left, right: sorted({*left, *right}))
-            classes = np.array(found, object if classes.dtype.kind == "O" else None)
+            found = reducer.merge(classes.array.tolist(), lambda left, right: sorted({*left, *right}))
+            classes = Classes.from_array(np.array(found, object if classes.array.dtype.kind == "O" else None))
         if earlier is not None:  # a batch may lack some classes
-            known = labels.stored_classes(earlier.model)
-            classes = known if labels.has_classes(earlier.model) or len(classes) != len(known) else classes
+            known = labels.classes_of(earlier.model)
+            if earlier.model.metadata.classes is not None or len(classes) != len(known):
+                classes = known
         if len(classes) == 1:
             raise ValueError(
                 f"a classifier needs more than one class, but all {len(given)} rows, "
-                f"from row 0 on, have the label {classes.item(0)!r}"
+                f"from row 0 on, have the label {classes.array.item(0)!r}"
             )
         objective = objective or "binary:logistic"
         names_multiclass = task_of(objective) is LearningTask.MULTICLASS
@@ -67,7 +69,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         )
 
     def _adopt(self, booster: Booster) -> None:
-        self.classes_ = labels.stored_classes(booster.model)
+        self.classes_ = labels.classes_of(booster.model).array.copy()
         self.n_classes_ = len(self.classes_)
         super()._adopt(booster)
 

@@ -20,13 +20,12 @@ from hornbeam.learner.boosting.stored import stored_params
 from hornbeam.learner.params.parse import read_params
 from hornbeam.learner.params.table import OF_THE_LOSS
 from hornbeam.model.formats.feature_map import feature_name
+from hornbeam.model.model import ESTIMATOR_ATTRIBUTE
 from hornbeam.runtime.optional import require
 from hornbeam.sklearn.parameters import Parameters
 
 Rounds = tuple[int, int] | None
 
-_KIND = "scikit_learn"  # XGBoost's attribute for the type of estimator that wrote a file
-_SETTINGS = "estimator"  # among a model's extras: the settings that are not a Booster's
 _SAVED = ("num_boost_round", "early_stopping_rounds", "validation_fraction", "importance_type")
 _OF_THE_FILE = OF_THE_LOSS | {"missing", "feature_types"}
 
@@ -158,10 +157,10 @@ class Fitted(Parameters):
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write a file that the same class of either library loads. It keeps parameters and class labels."""
         booster = self.get_booster().copy()
-        booster.set_attr(**{_KIND: json.dumps({"_estimator_type": self._kind})})
+        booster.set_attr(**{ESTIMATOR_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
         settings = {name: getattr(self, name, None) for name in _SAVED}
         settings["num_boost_round"] = self.get_num_boosting_rounds()
-        booster.model.extras[_SETTINGS] = {
+        booster.model.metadata.estimator_settings = {
             name: np.asarray(value).item() for name, value in settings.items() if value is not None
         }
         booster.save_model(fname)
@@ -172,13 +171,14 @@ class Fitted(Parameters):
         An estimator that is not fitted yet keeps the parameters that it was given, but for those of the objective.
         """
         booster = Booster({"n_jobs": self.n_jobs, "device": self.device}, model_file=fname)
-        kind = json.loads(booster.attr(_KIND) or "{}").get("_estimator_type")
+        kind = booster.model.estimator_type
         if kind and self._kind and kind != self._kind:
             raise TypeError(f"the model is a {kind}, and {type(self).__name__} loads only a {self._kind}")
-        booster.set_attr(**{_KIND: None})
+        booster.set_attr(**{ESTIMATOR_ATTRIBUTE: None})
         kept = set() if self.__sklearn_is_fitted__() else self._chosen() - _OF_THE_FILE
         self._adopt(booster)
-        saved = booster.model.extras.pop(_SETTINGS, {})
+        saved = booster.model.metadata.estimator_settings
+        booster.model.metadata.estimator_settings = {}
         values = stored_params(booster.model) | {name: saved[name] for name in _SAVED if name in saved}
         if self._kind == "classifier" or not values["num_class"]:
             del values["num_class"]

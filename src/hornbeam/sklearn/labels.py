@@ -1,4 +1,4 @@
-"""Between a classifier's labels and the positions 0, 1, ... that its trees learn."""
+"""Checks a classifier's ``y``, and keeps its classes in the model."""
 
 from typing import Any
 
@@ -9,9 +9,8 @@ from sklearn.utils import column_or_1d
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import TrainingCallback
 from hornbeam.data.gpu_arrays import to_host
+from hornbeam.model.classes import Classes
 from hornbeam.model.model import Model
-
-_CLASSES = "classes"  # among a model's extras
 
 
 def as_labels(y: Any) -> NDArray[Any]:
@@ -55,56 +54,31 @@ def _refuse(labels: NDArray[Any], bad: NDArray[np.bool_], fault: str) -> None:
         )
 
 
-def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
-    """The distinct labels in order, or the numbers of the columns."""
-    if labels.ndim == 2:
-        return np.arange(labels.shape[1])
-    return np.array(sorted(set(labels.tolist())), object) if labels.dtype.kind == "O" else np.unique(labels)
+def find_classes(labels: NDArray[Any]) -> Classes:
+    """The distinct labels in order or, for several columns of labels, the numbers of the columns."""
+    return Classes.fit(np.arange(labels.shape[1]) if labels.ndim == 2 else labels)
 
 
-def positions(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
-    """Each label's position among the classes."""
+def positions(labels: NDArray[Any], classes: Classes) -> NDArray[np.float32]:
+    """Each label's position among the classes. Several columns of zeros and ones stay as they are."""
     if labels.ndim == 2:
         return labels.astype(np.float32)
-    if labels.dtype.kind in "OUST" or classes.dtype.kind in "OUST":
-        position_of = {label: position for position, label in enumerate(classes.tolist())}
-        found = np.array([position_of.get(label, -1) for label in labels.tolist()], np.float32)
-    else:
-        places = np.searchsorted(classes[:-1], labels)
-        found = np.where(classes[places] == labels, places, -1).astype(np.float32)
-    _refuse(labels, found < 0, f"is not one of the model's classes, {classes.tolist()!r:.120},")
-    return found
+    found = classes.encode(labels)
+    _refuse(labels, found < 0, f"is not one of the model's classes, {classes.array.tolist()!r:.120},")
+    return found.astype(np.float32)
 
 
-def store_classes(model: Model, classes: NDArray[Any]) -> None:
-    """Put the labels where a file keeps them."""
-    plain = classes.astype(str) if classes.dtype.kind in "MST" else classes
-    plain = plain.astype(np.int64) if classes.dtype.kind == "m" else plain
-    model.extras[_CLASSES] = {"labels": plain.tolist(), "type": "O" if classes.dtype.kind == "T" else classes.dtype.str}
-
-
-class ClassNamer(TrainingCallback):
+class StoreClasses(TrainingCallback):
     """Stores the labels before the first round, so that checkpoints and an interrupted model have them too."""
 
-    def __init__(self, classes: NDArray[Any]) -> None:
+    def __init__(self, classes: Classes) -> None:
         self._classes = classes
 
     def before_training(self, model: Booster) -> Booster:
-        store_classes(model.model, self._classes)
+        model.model.metadata.classes = self._classes
         return model
 
 
-def has_classes(model: Model) -> bool:
-    return _CLASSES in model.extras
-
-
-def stored_classes(model: Model) -> NDArray[Any]:
-    """A model's labels, which are 0, 1, ... unless a classifier has stored others."""
-    numbers = np.arange(max(model.forest.n_outputs, 2))
-    if not has_classes(model):
-        return numbers
-    try:
-        entry = model.extras[_CLASSES]
-        return np.array(entry["labels"], entry["type"]).reshape(numbers.shape)
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"the model has a damaged list of its {len(numbers)} classes ({error!r})") from error
+def classes_of(model: Model) -> Classes:
+    """A classifier's labels, which are 0, 1, ... unless the model records others."""
+    return model.metadata.classes or Classes.from_array(np.arange(max(model.forest.n_outputs, 2)))

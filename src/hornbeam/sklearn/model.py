@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from hornbeam.api.booster import Booster, ModelSource, as_booster
@@ -12,10 +11,11 @@ from hornbeam.api.callbacks import EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.api.training import train
 from hornbeam.learner.params.parse import read_params
+from hornbeam.model.classes import Classes
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.fitted import Fitted
 from hornbeam.sklearn.hold_out import hold_out
-from hornbeam.sklearn.labels import ClassNamer
+from hornbeam.sklearn.labels import StoreClasses
 from hornbeam.sklearn.parameters import one_of
 from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set
 
@@ -29,7 +29,7 @@ class Target:
     encode: Callable[[Any], Any] = lambda y: y
     """Gives the label for an evaluation set's ``y``."""
 
-    classes: NDArray[Any] | None = None
+    classes: Classes | None = None
     metrics: Mapping[str, str] = field(default_factory=dict)
     """Metrics that have another name for this number of classes."""
 
@@ -86,7 +86,7 @@ class XGBModel(Fitted):
         if patience and not watched:
             raise ValueError("early_stopping_rounds needs rows to watch; set validation_fraction, or pass eval_set")
         log: EvalsLog = {}
-        naming = [] if target.classes is None else [ClassNamer(target.classes)]
+        naming = [] if target.classes is None else [StoreClasses(target.classes)]
         booster = train(
             values,
             matrix,

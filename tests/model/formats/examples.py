@@ -77,7 +77,8 @@ def model_with_every_addition():
     model = simple_model(schema, trees, offset=np.array([1e9 + 0.1]), precise=frozenset([0]))
     model.base_score = np.array([1e9], np.float32)
     model.attributes = {"note": 'a "quoted" é'}
-    model.extras = {"parameters": {"eta": 0.1, "seed": 2**63}, "classes": ["no", "C:\\users", None]}
+    model.metadata.parameters = {"eta": 0.1, "seed": 2**63}
+    model.metadata.unrecognized = {"classes": ["no", "C:\\users", None]}
     return model
 
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -98,7 +99,7 @@ def test_a_slice_by_xgboost_keeps_only_what_is_still_true(xgboost):
     model = model_with_every_addition()
     with pytest.warns(UserWarning, match="another program has changed"):
         sliced = load(in_xgboost(xgboost, model, "ubj")[:6].save_raw())
-    assert sliced.extras == {"classes": model.extras["classes"]}
+    assert sliced.metadata == replace(model.metadata, parameters={})
     assert (sliced.schema.names, sliced.schema.kinds) == (model.schema.names, {0: "datetime"})
     assert sliced.schema.missing == -999
     assert sliced.schema.categories[3].labels.tolist() == [2.5, -0.1, np.inf]

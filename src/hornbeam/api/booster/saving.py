@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 from hornbeam.api.booster.state import State
@@ -42,12 +41,7 @@ class Saving(State):
             model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some
 
     def _copy_of_model(self) -> Model | None:
-        """Trees never change, so they are shared."""
-        if (model := self._model) is None:
-            return None
-        return replace(
-            model, forest=model.forest.sliced(range(model.forest.n_rounds)), extras=copy.deepcopy(model.extras)
-        )
+        return None if self._model is None else self._model.copy()
 
     def _added_by_user(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from hornbeam.data.inputs.matching import labels_overlap_positions, takes_positions
 from hornbeam.data.schema import Categories
-from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN
 from hornbeam.learner.objectives.base import InverseLink, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
@@ -113,7 +112,7 @@ class SmallBatches:
             return None
         if n_rows > FEW_ROWS and (n_rows > _MOST_ROWS or data.size > _MOST_CELLS or params.device != "cpu"):
             return None
-        if NEEDS_BASE_MARGIN in model.extras or not math.isnan(schema.missing):
+        if model.metadata.needs_base_margin or not math.isnan(schema.missing):
             return None
         if forest.precise or forest.offset is not None or schema.kinds:
             return None

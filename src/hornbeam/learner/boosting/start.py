@@ -11,10 +11,8 @@ from hornbeam.learner.objectives.aft import log_bounds
 from hornbeam.learner.objectives.base import Floats, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.forest import Forest
-from hornbeam.model.model import LOG_SHIFT, Model
-
-NEEDS_BASE_MARGIN = "needs_base_margin"
-"""The key in a model's extras that is set once it has been trained with a base margin."""
+from hornbeam.model.metadata import Metadata
+from hornbeam.model.model import Model
 
 
 def checked_labels(info: Info, objective: Objective, n_outputs: int | None) -> Floats:
@@ -45,8 +43,8 @@ def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Pa
     intercept = less_offset(objective.to_margin(base_score)[:, None], offset)[:, 0]
     stored = base_score.astype(np.float32)
     forest = Forest(intercept, offset)
-    extras = {} if objective.log_shift is None else {LOG_SHIFT: objective.log_shift}
-    return Model(schema, forest, objective.name, objective.file_block(), stored, objective.n_classes, extras=extras)
+    metadata = Metadata(log_shift=objective.log_shift)
+    return Model(schema, forest, objective.name, objective.file_block(), stored, objective.n_classes, metadata=metadata)
 
 
 def less_offset(values: Floats, offset: NDArray[np.float64] | None) -> NDArray[np.float32]:
@@ -57,7 +55,7 @@ def less_offset(values: Floats, offset: NDArray[np.float64] | None) -> NDArray[n
 def base_margins(model: Model, given: NDArray[Any] | None) -> NDArray[np.float32] | None:
     """A user's base margin as (outputs, rows), less the model's offset."""
     if given is None:
-        if model.extras.get(NEEDS_BASE_MARGIN):
+        if model.metadata.needs_base_margin:
             raise ValueError(
                 "the model was trained with a base_margin, but this data has none; "
                 "set its base_margin, to zeros if the trees alone are wanted"

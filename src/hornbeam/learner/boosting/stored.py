@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from hornbeam.learner.objectives.base import Objective, ObjectiveSettings
 from hornbeam.learner.params.parse import Params, build_params, read_params
 from hornbeam.learner.params.table import OF_ONE_RUN
-from hornbeam.model.model import LOG_SHIFT, Model
+from hornbeam.model.model import Model
 
-_KEY = "parameters"
 _LEFT_OUT = OF_ONE_RUN | {"objective", "num_class"}  # a model has these two anyway
 
 
@@ -22,7 +21,7 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
         raise ValueError(f"num_class is {objective.n_classes} for {objective.name}, but {model.n_classes} in the model")
     if objective.n_outputs not in (0, model.forest.n_outputs):
         raise ValueError(f"{objective.name} is set up for {objective.n_outputs} outputs, not {model.forest.n_outputs}")
-    if objective.log_shift != (shift := model.extras.get(LOG_SHIFT)):
+    if objective.log_shift != (shift := model.metadata.log_shift):
         fitted = "the labels themselves" if shift is None else f"log(label + {shift:g})"
         raise ValueError(f"the trees were fitted to {fitted}; target_transform and target_shift cannot change")
     if objective.name != model.objective:
@@ -38,7 +37,7 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
     model.objective = objective.name
     model.objective_block = objective.file_block() | learned
     given = {name: value for name, value in values.items() if value != ()}  # that is a constraint which was lifted
-    model.extras[_KEY] = {name: given[name] for name in sorted(given.keys() - _LEFT_OUT)}
+    model.metadata.parameters = {name: given[name] for name in sorted(given.keys() - _LEFT_OUT)}
 
 
 def stored_params(model: Model) -> dict[str, Any]:
@@ -48,9 +47,9 @@ def stored_params(model: Model) -> dict[str, Any]:
     listed = read_params({name: value for section in sections for name, value in section.items() if name in defaults})
     of_objective = {name: value for name, value in listed.items() if value != defaults[name]}
     fixed = {"objective": model.objective, "num_class": model.n_classes}
-    if LOG_SHIFT in model.extras:
-        fixed |= {"target_transform": "log", "target_shift": model.extras[LOG_SHIFT]}
-    return of_objective | read_params(model.extras.get(_KEY)) | read_params(fixed)
+    if model.metadata.log_shift is not None:
+        fixed |= {"target_transform": "log", "target_shift": model.metadata.log_shift}
+    return of_objective | read_params(model.metadata.parameters) | read_params(fixed)
 
 
 def objective_of(model: Model) -> Objective:

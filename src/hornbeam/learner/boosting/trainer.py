@@ -14,7 +14,7 @@ from hornbeam.learner.boosting.cluster import check_same_trees, check_supported,
 from hornbeam.learner.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.learner.boosting.methods import make_grower
 from hornbeam.learner.boosting.refit import Refitter
-from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
+from hornbeam.learner.boosting.start import checked_labels, new_model
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.growth.grower import GradientArrays
 from hornbeam.learner.growth.settings import TreeSettings
@@ -23,7 +23,7 @@ from hornbeam.learner.params.parse import Params, default_metric
 from hornbeam.model.ceilings import note_ceilings
 from hornbeam.model.forest import Forest
 from hornbeam.model.limits import check_round_size
-from hornbeam.model.model import ZEROS_APART, Model
+from hornbeam.model.model import Model
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.parallel.team import Team, team
 
@@ -83,7 +83,7 @@ class Trainer:
         if truth.weights is not None and not model.forest.trees and not custom:
             self._check_weights(weighted_mean(truth.weights[None], None, reducer).item(), params.tree.min_child_weight)
         if matrix.info.base_margin is not None:
-            model.extras[NEEDS_BASE_MARGIN] = True
+            model.metadata.needs_base_margin = True
         may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
         self._first_loss = self._loss() if may_overshoot else None
 
@@ -101,7 +101,7 @@ class Trainer:
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix.source.is_sparse and not schema.absent_is_missing and schema.missing != 0
         if reducer.any(has_zeros) and (is_forced or binned.has_missing):
-            model.extras[ZEROS_APART] = True
+            model.metadata.sparse_zeros_differ = True
         weights = matrix.info.feature_weights
         names = matrix.schema.names
         if weights is not None and names and schema.names:  # the model may have its columns in another order

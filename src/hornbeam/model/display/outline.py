@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.data.schema import Schema
 from hornbeam.model.ceilings import with_infinite_ceilings
-from hornbeam.model.display.summary import target_of
+from hornbeam.model.display.summary import class_names
 from hornbeam.model.display.words import condition, counted, rounded, shortened
 from hornbeam.model.forest import Forest
 from hornbeam.model.formats.feature_map import feature_type
@@ -73,7 +73,7 @@ def heading(model: Model, number: int) -> str:
     tree = tree_at(model, number)
     depths = [node.depth for node in walk(tree) if node.is_leaf]
     is_one_of_several = tree.values.shape[1] < model.forest.n_outputs
-    classes = target_of(model)[1]
+    classes = class_names(model)
     name = shortened(classes[tree.output], 40) if len(classes) == model.n_classes > 0 else tree.output
     output = f" ({'class' if model.n_classes else 'output'} {name})" if is_one_of_several else ""
     size = f"{counted(len(depths), 'leaf', 'leaves')}, depth {max(depths)}"

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from hornbeam.learner.boosting.start import NEEDS_BASE_MARGIN
 from hornbeam.model.display.words import counted, rounded, shortened
 from hornbeam.model.formats.feature_map import feature_name
 from hornbeam.model.importance import importances
@@ -29,31 +28,28 @@ def facts(model: Model) -> dict[str, str]:
     nodes, depth = reachable_nodes(forest.trees)
     splits = nodes["feature"][nodes["left"] != LEAF].tolist()
     outputs = counted(model.n_classes, "class", "classes") if model.n_classes else counted(forest.n_outputs, "output")
-    parameters = model.extras.get("parameters")
-    target, classes = target_of(model)
+    metadata = model.metadata
     found = {
-        "Target": shortened(target, 60),
-        "Classes": _listing([shortened(label, 40) for label in classes]),
+        "Target": shortened(metadata.target_name or "", 60),
+        "Classes": _listing([shortened(label, 40) for label in class_names(model)]),
         "Objective": shortened(model.objective, 60) + f", {outputs}" * (forest.n_outputs > 1),
         "Trees": f"{len(forest.trees):,} in {counted(forest.n_rounds, 'round')}, with "
         f"{counted(len(nodes) - len(splits), 'leaf', 'leaves')} and a depth of up to {depth:,}",
         "Features": f"{schema.n_features:,}, of which {len(set(splits)):,} used"
         + f" and {len(schema.categories):,} categorical" * bool(schema.categories),
         "Base score": _listing([rounded(score) for score in model.base_score.tolist()]),
-        "Base margin": "needed for prediction" if model.extras.get(NEEDS_BASE_MARGIN) else "",
+        "Base margin": "needed for prediction" if metadata.needs_base_margin else "",
         "Missing": "" if math.isnan(schema.missing) else f"NaN and {schema.missing:g}",
-        "Parameters": _pairs(parameters if isinstance(parameters, dict) else {}),
+        "Parameters": _pairs(metadata.parameters),
         "Attributes": _pairs(model.attributes),
     }
     return {label: text for label, text in found.items() if text}
 
 
-def target_of(model: Model) -> tuple[str, list[str]]:
-    """The target's name and its classes, which ``hornbeam train`` records. Otherwise both are empty."""
-    match model.extras:
-        case {"table": {"target": {"name": str(name), "classes": classes}}}:
-            return name, list(map(str, classes)) if isinstance(classes, list | tuple) else []
-    return "", []
+def class_names(model: Model) -> list[str]:
+    """A classifier's labels as text, if the model records them."""
+    classes = model.metadata.classes
+    return [] if classes is None else [str(label) for label in classes.tolist()]
 
 
 def ranking(model: Model, kind: str, width: int | None) -> list[Ranked]:

@@ -1,8 +1,8 @@
 """What Hornbeam adds to XGBoost's format, in one attribute. docs/model-files.md specifies it.
 
-XGBoost keeps attributes when it trains on or slices a model. So the entry has a part that stays
-true then, about the columns and the target, and a part that holds only for the very trees that it
-was written with.
+XGBoost keeps attributes when it trains on a model or slices it, so the entry may outlive the trees that it was written
+for. It therefore has two parts. "lasting" describes the columns and the target, and stays true. "exact" describes the
+trees, and is used only if they still have the digest that it records.
 """
 
 import json
@@ -17,30 +17,32 @@ from hornbeam.data.schema import NO_RULES, Categories, ReadingRules
 from hornbeam.model.formats import json_text
 from hornbeam.model.formats.document import Document, by_feature, integers, list_of, member, numbers, plain, require
 from hornbeam.model.formats.labels import portable_names, spelled_types
+from hornbeam.model.formats.metadata import write_metadata
 from hornbeam.model.formats.rules import needs_format_2, read_rules, take_rules_of_format_1, write_rules
 from hornbeam.model.model import Model
 
 ATTRIBUTE = "hornbeam"
 FORMAT_VERSION = 2
-OWN_OBJECTIVE = "own_objective"  # among the extras of a file that shows XGBoost another one, for the sake of its link
-_EXTRAS_OF_THE_TREES = ("parameters",)
 
 
 @dataclass(eq=False)
-class Lasting:
-    """What stays true whatever happens to the trees. The defaults describe a file from XGBoost."""
+class DataAdditions:
+    """The part "lasting", which stays true whatever happens to the trees. The defaults describe a file from XGBoost."""
 
     missing: float = math.nan
     names: dict[int, str] = field(default_factory=dict)
     kinds: dict[int, str] = field(default_factory=dict)
     label_types: dict[int, str] = field(default_factory=dict)
     rules: ReadingRules = NO_RULES
+    own_objective: Document = field(default_factory=dict)
+    """The model's objective, where the file shows XGBoost another one that has the same link."""
+
     extras: Document = field(default_factory=dict)
 
 
 @dataclass(eq=False)
-class Exact:
-    """What holds only for trees with this digest. The defaults describe a file from XGBoost."""
+class TreeAdditions:
+    """The part "exact", which holds only for trees with this digest. The defaults describe a file from XGBoost."""
 
     digest: str | None = None
     intercept: NDArray[np.float64] | None = None
@@ -53,23 +55,28 @@ class Exact:
     extras: Document = field(default_factory=dict)
 
 
-def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64], gain_exponent: int) -> str:
+def write_additions(
+    model: Model, digest: str, thresholds: NDArray[np.float64], gain_exponent: int, own_objective: Document | None
+) -> str:
     """The attribute's text. ``thresholds`` are those of the splits on precise features, in order."""
     schema = model.schema
     forest = model.forest
     names = model.schema.names or ()
-    lasting = {
+    extras = write_metadata(model.metadata)
+    if own_objective is not None:
+        extras["own_objective"] = own_objective
+    of_data = {
         "missing": float(schema.missing),
         "names": {
             j: name for j, (name, kept) in enumerate(zip(names, portable_names(names), strict=True)) if name != kept
         },
         "kinds": {int(j): kind for j, kind in schema.kinds.items()},
         "label_types": {int(j): name for j, name in spelled_types(schema).items()},
-        "extras": {key: value for key, value in model.extras.items() if key not in _EXTRAS_OF_THE_TREES},
+        "extras": extras,
     }
     if rules := write_rules(schema.rules):
-        lasting["rules"] = rules
-    exact = {
+        of_data["rules"] = rules
+    of_trees = {
         "digest": digest,
         "intercept": forest.intercept.tolist(),
         "offset": [] if forest.offset is None else forest.offset.tolist(),
@@ -82,10 +89,10 @@ def write_additions(model: Model, digest: str, thresholds: NDArray[np.float64], 
             if levels.coded
         },
         "absent_is_missing": schema.absent_is_missing,
-        "extras": {key: value for key, value in model.extras.items() if key in _EXTRAS_OF_THE_TREES},
+        "extras": {"parameters": model.metadata.parameters},
     }
     version = 2 if needs_format_2(schema.rules) else 1  # the lowest that gives right results
-    text = json.dumps({"format": version, "lasting": lasting, "exact": exact}, separators=(",", ":"))
+    text = json.dumps({"format": version, "lasting": of_data, "exact": of_trees}, separators=(",", ":"))
     return text.replace("%", "%25").replace("\\", "%5C")  # XGBoost garbles a backslash before a "u"
 
 
@@ -106,24 +113,27 @@ def read_additions(attributes: dict[str, str]) -> Document:
     return entry
 
 
-def read_lasting(entry: Document, n_features: int) -> Lasting:
+def read_data_additions(entry: Document, n_features: int) -> DataAdditions:
     if not entry:
-        return Lasting()
+        return DataAdditions()
     part = member(entry, "lasting", dict)
     extras = plain(member(part, "extras", dict))
-    return Lasting(
+    own_objective = member(extras, "own_objective", dict, {})
+    extras.pop("own_objective", None)
+    return DataAdditions(
         missing=member(part, "missing", float),
         names=by_feature(part, "names", str, n_features),
         kinds=by_feature(part, "kinds", str, n_features),
         label_types=by_feature(part, "label_types", str, n_features),
         rules=take_rules_of_format_1(extras) or read_rules(member(part, "rules", dict, {}), n_features),
+        own_objective=own_objective,
         extras=extras,
     )
 
 
-def read_exact(entry: Document, n_features: int, n_outputs: int) -> Exact:
+def read_tree_additions(entry: Document, n_features: int, n_outputs: int) -> TreeAdditions:
     if not entry:
-        return Exact()
+        return TreeAdditions()
     part = member(entry, "exact", dict)
     intercept = numbers(part, "intercept")
     offset = numbers(part, "offset")
@@ -132,7 +142,7 @@ def read_exact(entry: Document, n_features: int, n_outputs: int) -> Exact:
     require(np.isfinite(offset).all(), "its offset is infinite or NaN")
     require(all(0 <= j < n_features for j in precise), "a float64 feature is not among its features")
     require(abs(member(part, "gain_exponent", int)) <= 1100, "its gain_exponent is out of range")
-    return Exact(
+    return TreeAdditions(
         digest=member(part, "digest", str),
         intercept=intercept,
         offset=offset if len(offset) else None,

@@ -14,12 +14,11 @@ from hornbeam.model.forest import Forest
 from hornbeam.model.formats import ubjson
 from hornbeam.model.formats.additions import (
     ATTRIBUTE,
-    OWN_OBJECTIVE,
-    Exact,
-    Lasting,
+    DataAdditions,
+    TreeAdditions,
     read_additions,
-    read_exact,
-    read_lasting,
+    read_data_additions,
+    read_tree_additions,
 )
 from hornbeam.model.formats.document import (
     DamagedModelError,
@@ -36,6 +35,7 @@ from hornbeam.model.formats.document import (
     to_float32,
 )
 from hornbeam.model.formats.labels import portable_names, read_labels, unspell
+from hornbeam.model.formats.metadata import read_metadata
 from hornbeam.model.formats.tree_arrays import TreeArrays, read_trees
 from hornbeam.model.formats.trees import precise_splits, to_trees, used_codes
 from hornbeam.model.limits import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, MAX_PARALLEL_TREES
@@ -61,32 +61,35 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     arrays = read_trees(_records(booster), n_features)
     outputs = _outputs(booster, arrays, n_outputs)
     weights = _weights(booster, len(arrays.sizes))
-    lasting = read_lasting(additions, n_features)
-    exact = read_exact(additions, n_features, n_outputs)
-    if exact.digest is not None and exact.digest != arrays.digest(outputs, weights, base_score):
-        exact = _give_up(exact)
-    schema = _schema(learner, read_labels(member(booster, "cats", dict, {}), n_features), arrays, lasting, exact)
-    precise = precise_splits(arrays, exact.precise)
-    require(np.array_equal(to_float32(exact.thresholds), arrays.threshold[precise]), "its float64 thresholds are wrong")
-    trees = to_trees(arrays, schema.categories, outputs, weights, (precise, exact.thresholds), exact.gain_exponent)
+    of_data = read_data_additions(additions, n_features)
+    of_trees = read_tree_additions(additions, n_features, n_outputs)
+    if of_trees.digest is not None and of_trees.digest != arrays.digest(outputs, weights, base_score):
+        of_trees = _discard_outdated(of_trees)
+    schema = _schema(learner, read_labels(member(booster, "cats", dict, {}), n_features), arrays, of_data, of_trees)
+    precise = precise_splits(arrays, of_trees.precise)
+    require(
+        np.array_equal(to_float32(of_trees.thresholds), arrays.threshold[precise]), "its float64 thresholds are wrong"
+    )
+    trees = to_trees(
+        arrays, schema.categories, outputs, weights, (precise, of_trees.thresholds), of_trees.gain_exponent
+    )
     round_starts = _round_starts(booster, len(trees), n_outputs * n_parallel)
 
-    objective = member(lasting.extras, OWN_OBJECTIVE, dict, {}) or plain(member(learner, "objective", dict))
-    lasting.extras.pop(OWN_OBJECTIVE, None)
+    objective = of_data.own_objective or plain(member(learner, "objective", dict))
     _check_writable(objective)
     model = Model(
         schema,
-        Forest(np.full(n_outputs, np.nan, np.float32), exact.offset, exact.precise, trees, round_starts),
+        Forest(np.full(n_outputs, np.nan, np.float32), of_trees.offset, of_trees.precise, trees, round_starts),
         member(objective, "name", str),
         {key: block for key, block in objective.items() if key != "name"},
         base_score,
         n_classes,
         n_parallel,
         {key: text for key, text in attributes.items() if key != ATTRIBUTE},
-        lasting.extras | exact.extras,
+        read_metadata(of_data.extras | of_trees.extras, n_features, n_outputs),
     )
     model.forest.intercept[:] = to_float32(
-        np.asarray(intercept_of(model)) if exact.intercept is None else exact.intercept
+        np.asarray(intercept_of(model)) if of_trees.intercept is None else of_trees.intercept
     )
     require(np.isfinite(model.forest.intercept).all(), "its intercept is infinite or NaN")
     return model
@@ -100,15 +103,15 @@ def _check_writable(objective: Document) -> None:
         raise DamagedModelError("its objective has a number out of range, or text that is not Unicode") from None
 
 
-def _give_up(exact: Exact) -> Exact:
-    """Another program has changed the trees, so its reading of them is now the true one."""
-    if len(exact.thresholds) or exact.offset is not None:
+def _discard_outdated(of_trees: TreeAdditions) -> TreeAdditions:
+    """Another program has changed the trees, so what Hornbeam recorded about them no longer holds."""
+    if len(of_trees.thresholds) or of_trees.offset is not None:
         warnings.warn(
             "another program has changed this model since Hornbeam saved it, so it now predicts in float32, as in "
             "XGBoost; to keep its float64 precision, slice it or train on in Hornbeam",
             stacklevel=4,
         )
-    return Exact()
+    return TreeAdditions()
 
 
 def _tree_booster(learner: Document) -> Document:
@@ -162,7 +165,11 @@ def _round_starts(booster: Document, n_trees: int, per_round: int) -> list[int]:
 
 
 def _schema(
-    learner: Document, labels: dict[int, NDArray[Any]], arrays: TreeArrays, lasting: Lasting, exact: Exact
+    learner: Document,
+    labels: dict[int, NDArray[Any]],
+    arrays: TreeArrays,
+    of_data: DataAdditions,
+    of_trees: TreeAdditions,
 ) -> Schema:
     n_features = int(learner["learner_model_param"]["num_feature"])
     names = list_of(learner, "feature_names", str)
@@ -170,15 +177,17 @@ def _schema(
     require(
         {len(names), len(types)} <= {0, n_features}, f"it should have {n_features} feature names and types, or none"
     )
-    if lasting.names:
-        originals = [lasting.names.get(j, name) for j, name in enumerate(names)]
+    if of_data.names:
+        originals = [of_data.names.get(j, name) for j, name in enumerate(names)]
         names = originals if portable_names(tuple(originals)) == names else names  # unless renamed since
     require(not re.search("[\ud800-\udfff]", "".join(names)), "a feature's name is not valid Unicode")
     require(len(set(names)) == len(names), "two features have the same name")
-    categorical = {j for j, kind in enumerate(types) if kind == "c"} | set(labels) | set(exact.coded)
+    categorical = {j for j, kind in enumerate(types) if kind == "c"} | set(labels) | set(of_trees.coded)
     categorical |= set(np.unique(arrays.feature[arrays.categorical]).tolist())
-    categories = {j: _levels(j, labels.get(j, np.empty(0, object)), lasting) for j in sorted(categorical)} | exact.coded
-    if exact.digest is None:  # XGBoost does not record which bare codes it has seen
+    categories = {
+        j: _levels(j, labels.get(j, np.empty(0, object)), of_data) for j in sorted(categorical)
+    } | of_trees.coded
+    if of_trees.digest is None:  # XGBoost does not record which bare codes it has seen
         bare = used_codes(arrays, sorted(categorical - set(labels)))
         categories |= {j: Categories(codes, coded=True, unknown_is_missing=False) for j, codes in bare.items()}
     return Schema(
@@ -186,15 +195,15 @@ def _schema(
         tuple(names) or None,
         tuple(types) or None,
         categories,
-        lasting.kinds,
-        lasting.missing,
-        exact.absent_is_missing,
-        rules=lasting.rules,
+        of_data.kinds,
+        of_data.missing,
+        of_trees.absent_is_missing,
+        rules=of_data.rules,
     )
 
 
-def _levels(feature: int, labels: NDArray[Any], lasting: Lasting) -> Categories:
-    if feature in lasting.label_types:
-        labels = unspell(labels, lasting.label_types[feature])
+def _levels(feature: int, labels: NDArray[Any], of_data: DataAdditions) -> Categories:
+    if feature in of_data.label_types:
+        labels = unspell(labels, of_data.label_types[feature])
     require(len(set(labels.tolist())) == len(labels), f"feature {feature} has the same category label twice")
     return Categories(labels)

@@ -8,9 +8,6 @@ from hornbeam.data.text.column import USUAL_MARKERS
 from hornbeam.data.text.dates import ORDERS
 from hornbeam.model.formats.document import Document, by_feature, list_of, member, require
 
-TABLE = "table"
-"""The key in the extras of a model that was trained on a raw table. It holds the target."""
-
 _NOTATION_TYPES = {"decimal": str, "unit": str, "largest": float, "date_order": str, "last_year": int}
 _FLAGS = ("merges_spellings", "merges_names", "lacks_notations")
 
@@ -71,8 +68,8 @@ def rules_of_format_1(options: Document) -> ReadingRules:
 
 def take_rules_of_format_1(extras: Document) -> ReadingRules | None:
     """Remove a description of the columns from the extras, and return its rules. The schema has all the rest."""
-    table = extras.get(TABLE)
+    table = extras.get("table")
     if not isinstance(table, dict) or "options" not in table:
         return None
-    extras[TABLE] = {"target": member(table, "target", dict)}
+    extras["table"] = {"target": member(table, "target", dict)}
     return rules_of_format_1(member(table, "options", dict))

@@ -1,16 +1,14 @@
 """From a model to a document, as XGBoost 3.4 lays it out."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hornbeam.data.schema import Schema
-from hornbeam.model.formats.additions import ATTRIBUTE, OWN_OBJECTIVE, write_additions
+from hornbeam.model.formats.additions import ATTRIBUTE, write_additions
 from hornbeam.model.formats.document import Document
 from hornbeam.model.formats.labels import portable_names, write_labels
 from hornbeam.model.formats.tree_arrays import write_trees
 from hornbeam.model.formats.trees import from_trees, precise_splits
-from hornbeam.model.model import LOG_SHIFT, ZEROS_APART, Model
+from hornbeam.model.model import Model
 from hornbeam.model.tree import LEAF, join_nodes
 
 XGBOOST_VERSION = [3, 4, 1]
@@ -23,15 +21,17 @@ def to_document(model: Model) -> Document:
     schema = model.schema
     forest = model.forest
     objective = model.objective_block | {"name": model.objective}
-    if LOG_SHIFT in model.extras:
-        model = replace(model, extras=model.extras | {OWN_OBJECTIVE: objective})
+    own_objective = None
+    if model.metadata.log_shift is not None:  # XGBoost has no log target, so it is shown an objective with that link
+        own_objective = objective
         objective = _WITH_LOG_LINK
     arrays, thresholds, gain_exponent = from_trees(forest.trees, schema.categories)
     outputs = np.array([tree.output for tree in forest.trees], np.int64)
     weights = np.array([tree.weight for tree in forest.trees], np.float32)
     base_score = np.asarray(model.base_score, np.float32)
     digest = arrays.digest(outputs, weights, base_score)
-    additions = write_additions(model, digest, thresholds[precise_splits(arrays, forest.precise)], gain_exponent)
+    precise_thresholds = thresholds[precise_splits(arrays, forest.precise)]
+    additions = write_additions(model, digest, precise_thresholds, gain_exponent, own_objective)
     trees = {
         "cats": write_labels(schema),
         "gbtree_model_param": {"num_parallel_tree": str(model.n_parallel_trees), "num_trees": str(len(forest.trees))},
@@ -77,9 +77,9 @@ def differences_in_xgboost(model: Model) -> list[str]:
         if used:
             shown = ", ".join(repr(names[j]) if names else str(j) for j in used[:5]) + ", ..." * (len(used) > 5)
             causes.append(f"it rounds to float32 the columns that this model splits in float64 ({shown})")
-    if shift := model.extras.get(LOG_SHIFT):
+    if shift := model.metadata.log_shift:
         causes.append(f"it does not take target_shift={shift:g} off the predictions")
-    if model.extras.get(ZEROS_APART):
+    if model.metadata.sparse_zeros_differ:
         causes.append("it takes a sparse matrix's zeros for missing values, which this model tells apart")
     if forest.offset is not None:
         causes.append("it sums predictions in float32, which is too coarse for a target so far from zero")
