@@ -53,7 +53,7 @@ def machine_limit() -> float:
 def time_steps(problem: Problem, rounds: int) -> Counter[str]:
     """Seconds by kind of step, and the rows and additions that went into histograms."""
     totals: Counter[Any] = Counter()
-    lead, parameters = Team.lead, xgboost_parameters(problem, Settings(threads=1))
+    lead, parameters = Team.run_nested, xgboost_parameters(problem, Settings(threads=1))
 
     def lead_and_time(team: Team, work: Any, state: Any) -> None:
         step, growth, start = state.progress.step, state.progress.growth, time.perf_counter()
@@ -73,7 +73,7 @@ def time_steps(problem: Problem, rounds: int) -> Counter[str]:
     with (
         patch.object(driver, "TURN_NANOSECONDS", 0),
         patch.object(grower, "TURN_NANOSECONDS", 0),
-        patch.object(Team, "lead", lead_and_time),
+        patch.object(Team, "run_nested", lead_and_time),
     ):
         start = time.perf_counter()
         booster = train()

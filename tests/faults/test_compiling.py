@@ -10,7 +10,7 @@ import os, signal, sys, threading, time, warnings
 import numpy as np
 from hornbeam.data.binning.sketch import summarise
 from hornbeam.runtime.jit import notice
-from hornbeam.runtime.parallel.team import _take_part
+from hornbeam.runtime.parallel.team import _run_or_serve
 
 def on_import(module, action):
     class Finder:
@@ -54,7 +54,7 @@ def test_a_fork_while_another_thread_imports_the_compiler_and_compiles(run):
 from hornbeam.learner.cpu.quantise import summarise_gradients
 begun = threading.Event()
 on_import("numba", begun.set)
-others = [threading.Thread(target=getattr, args=(task, "call")) for task in (_take_part, summarise_gradients)]
+others = [threading.Thread(target=getattr, args=(task, "call")) for task in (_run_or_serve, summarise_gradients)]
 others[0].start()
 begun.wait()
 threading.Timer(0.05, others[1].start).start()  # it waits behind the fork

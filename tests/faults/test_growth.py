@@ -9,7 +9,7 @@ import scipy.sparse
 import hornbeam as xgb
 from hornbeam.learner.cpu import rows
 from hornbeam.learner.growth import state
-from hornbeam.runtime.parallel import pacing
+from hornbeam.runtime.parallel import interruptible
 
 RANDOM = np.random.default_rng(0)
 VECTORS = {"multi_strategy": "multi_output_tree"}
@@ -48,7 +48,7 @@ def test_making_room_for_nodes_and_working_in_turns_change_no_bit(params, n_outp
     monkeypatch.setattr(state, "_FIRST_NODES", 1 << 15)
     expected = results()
     monkeypatch.setattr(state, "_FIRST_NODES", 2)
-    monkeypatch.setattr(pacing, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(interruptible, "_SLICE_SECONDS", 0)
     assert results() == expected
 
 

@@ -14,7 +14,7 @@ from hornbeam.model.prediction.predictor import predict_leaves, predict_margins
 from hornbeam.model.shap.explain import explain
 from hornbeam.model.shap.layout import layout_of
 from hornbeam.model.tree import LEAF, NODE, Tree, to_words
-from hornbeam.runtime.parallel import pacing
+from hornbeam.runtime.parallel import interruptible
 from tests.model.generated import random_forest, random_table, random_tree
 
 KINDS = ["contributions", "approximate", "interactions"]
@@ -177,7 +177,7 @@ def test_approximate_contributions_are_the_steps_in_the_mean():
 def test_threads_batches_and_other_rows_change_nothing(kind, monkeypatch):
     forest, table = covered_forest(4), random_table(333)
     whole = explain(forest, table, kind, nthread=1)
-    monkeypatch.setattr(pacing, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(interruptible, "_SLICE_SECONDS", 0)
     np.testing.assert_array_equal(explain(forest, table, kind, nthread=2), whole)
     for rows in (np.arange(0), np.array([200]), np.arange(300, 320)):
         np.testing.assert_array_equal(explain(forest, table.take(rows), kind), whole[rows])

@@ -8,34 +8,89 @@ import pytest
 from hornbeam.runtime.jit import cache, notice
 
 KERNEL = "from hornbeam.runtime.jit.decorators import kernel\n@kernel\ndef add(x) -> int:\n    return x + {}\n"
+TOP = """
+from hornbeam.middle import a
+from hornbeam.folder import (  # (unused)
+    first,
+    second as other,
+)
+from hornbeam.front import name
+import os, hornbeam.whole
+if TYPE_CHECKING:
+    from hornbeam.unused_type import Type
+def factory():
+    from hornbeam.inner import d
+    return '''
+from hornbeam.unused_text import e
+'''
+"""
 SOURCES = {
-    "top.py": "from hornbeam.middle import a\nfrom hornbeam.folder import (\n    first,\n    second,\n)\n",
+    "top.py": TOP,
     "middle.py": "from hornbeam.folder.deep import b\n",
     "folder/deep.py": "from hornbeam.top import c\n",
-    "folder/first.py": "",
-    "folder/second.py": "",
-    "folder/unused.py": "",
-}
+    "front/__init__.py": "from hornbeam.front.behind import name\n",
+} | dict.fromkeys(
+    [
+        *("folder/first.py", "folder/second.py", "front/behind.py", "whole.py", "inner.py"),
+        *("folder/unused.py", "unused_type.py", "unused_text.py"),
+    ],
+    "",
+)
 
 
 def forget_sources(imported_at=math.inf):
     cache._IMPORTED_AT = imported_at
     cache.source_digest.cache_clear()
     cache._read_module.cache_clear()
+    cache._file_of.cache_clear()
+    cache._import_index.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    yield
+    forget_sources()
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_SOURCE_ROOT", tmp_path)
+    for name, source in SOURCES.items():
+        path = tmp_path / "hornbeam" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(source)
+    return tmp_path / "hornbeam"
+
+
+def digest_and_parses(package):
+    """As a new process finds it, and the number of sources that it has to parse."""
+    forget_sources()
+    with mock.patch.object(cache.ast, "parse", wraps=cache.ast.parse) as parse:
+        return cache.source_digest(package / "top.py"), parse.call_count
 
 
 @pytest.mark.parametrize("edited", SOURCES)
-def test_the_key_follows_imports(tmp_path, monkeypatch, edited):
-    monkeypatch.setattr(cache, "_SOURCE_ROOT", tmp_path)
-    package = tmp_path / "hornbeam"
-    (package / "folder").mkdir(parents=True)
-    for name, source in SOURCES.items():
-        (package / name).write_text(source)
-    forget_sources()
-    before = cache.source_digest(package / "top.py")
+def test_the_key_follows_imports(package, edited):
+    before, _ = digest_and_parses(package)
     (package / edited).write_text(SOURCES[edited] + "LIMIT = 2\n")
-    forget_sources()
-    assert (cache.source_digest(package / "top.py") == before) == ("unused" in edited)
+    after, n_parsed = digest_and_parses(package)
+    assert (after == before, n_parsed) == ((True, 0) if "unused" in edited else (False, 1))
+
+
+def test_an_import_that_is_added_is_followed(package):
+    digest_and_parses(package)
+    (package / "middle.py").write_text(SOURCES["middle.py"] + "import hornbeam.folder.unused\n")
+    before, _ = digest_and_parses(package)
+    (package / "folder/unused.py").write_text("LIMIT = 2\n")
+    assert digest_and_parses(package)[0] != before
+
+
+def test_a_damaged_index_of_imports_is_made_again(package):
+    first = digest_and_parses(package)
+    (index,) = cache.folders()[0].iterdir()
+    index.write_bytes(index.read_bytes()[:100])
+    assert [digest_and_parses(package) for _ in range(2)] == [first, (first[0], 0)]
 
 
 def test_a_source_that_changed_after_the_import_matches_no_entry(tmp_path):
@@ -61,7 +116,6 @@ def load(tmp_path, monkeypatch):
         specification.loader.exec_module(module)
         return module.add
 
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     return load_kernel
 

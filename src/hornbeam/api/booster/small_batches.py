@@ -17,7 +17,7 @@ from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.batch import FEW_ROWS, Batch
 from hornbeam.model.prediction.predictor import Prepared, prepare
-from hornbeam.runtime.parallel.rows import BLOCK_ROWS
+from hornbeam.runtime.parallel.row_blocks import BLOCK_ROWS
 
 # More of these repay the general route's set-up.
 _MOST_ROWS = BLOCK_ROWS // 2

@@ -12,7 +12,7 @@ from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, kernel, task
 from hornbeam.runtime.jit.intrinsics import count_not_above, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
-from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 
 _WINDOW = 16  # cuts compared in one vector operation
@@ -97,7 +97,7 @@ def encode_table(
         values=np.empty((team.size, len(dense), block_rows + _WINDOW), np.float32),  # padded, to spread over the cache
         codes=np.empty((team.size, 1 + tiles["n_words"].max(initial=0), block_rows), np.uint32),
     )
-    run_in_turns(team, _encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0, first_share=32)
+    run_in_time_slices(team, _encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0, first_share=32)
     sparse = _encode_sparse(table, by_column, layout, encoder.search_cuts, team)
     return Codes(encoder.words, encoder.narrow_columns, encoder.wide_columns, *sparse), encoder.level_is_seen.max(
         axis=0

@@ -22,7 +22,7 @@ from hornbeam.data.parts.block_survey import BlockSurvey
 from hornbeam.data.parts.blocks import join_tables
 from hornbeam.data.parts.spill_store import DiskShelf, Shelf
 from hornbeam.data.table import Table
-from hornbeam.runtime.parallel.background import meanwhile
+from hornbeam.runtime.parallel.background import background_thread
 from hornbeam.runtime.parallel.team import Team
 
 PAGE_BYTES = 16 << 20  # for each thread, which folds every histogram once per page
@@ -55,7 +55,7 @@ class Pages:
             yield 0
             return
         for place, number in enumerate(order):
-            with meanwhile(partial(turn_page, place)):
+            with background_thread(partial(turn_page, place)):
                 yield number
         self._shelf.release(order[-1])
 

@@ -20,7 +20,7 @@ from hornbeam.model.tree import LEAF, Tree
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import load_at, unsigned
 from hornbeam.runtime.jit.struct import Array, Float, Int, Struct, address_of
-from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 
 _MOST_KEPT_BYTES = 1 << 30  # past this, a set walks its later trees again whenever their weights change
@@ -166,7 +166,7 @@ class ReweightedSet(TrackedSet):
         state.unit = self._unit
         state.changes = np.empty((threads.size, records["n_leaves"].max()))
         first_share = max(_LOOKUPS_IN_A_TURN // (_BLOCK_ROWS * int(records["width"].sum())), 1)
-        run_in_turns(threads, _reweight, state, -(-self._numbers.size // _BLOCK_ROWS), first_share)
+        run_in_time_slices(threads, _reweight, state, -(-self._numbers.size // _BLOCK_ROWS), first_share)
 
 
 class DropoutTrainer(Trainer):

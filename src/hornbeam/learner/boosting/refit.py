@@ -22,13 +22,13 @@ from hornbeam.model.tree import LEAF, Tree
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref
-from hornbeam.runtime.parallel.rows import Rows, block_of
+from hornbeam.runtime.parallel.row_blocks import RowBlocks, block_of
 from hornbeam.runtime.parallel.team import Team
 
 _MOST_LEAVES = 1 << 23  # so that a float32 holds every node's number
 
 
-class Refitter(Rows):
+class Refitter(RowBlocks):
     """``margins`` are those on the host. ``gradients`` may have a copy of them on another device."""
 
     search = Ref(LineSearch)  # it has the tree's nodes, each row's leaf, and each leaf's step

@@ -11,7 +11,7 @@ from hornbeam.learner.growth.steps import FIND_SPLITS, MAKE_ROOM, QUANTISE, SUMM
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import call_task
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
-from hornbeam.runtime.parallel.team import Board, Team, share_out
+from hornbeam.runtime.parallel.team import Team, WorkQueue, parallel_for
 
 TURN_NANOSECONDS = 1e8  # by the estimates below; Python sees Ctrl-C only between turns
 _TASKS = summarise_gradients, quantise_gradients, run_job, partition_shard, advance
@@ -34,7 +34,7 @@ def row_nanoseconds(binned: Binned) -> float:
 class Driver(Struct):
     progress = Ref(TreeProgress)
     workspace = Ref(Workspace)
-    board = Ref(Board)
+    queue = Ref(WorkQueue)
     progress_address = Int()
     workspace_address = Int()
     functions = Array(np.int64)
@@ -42,7 +42,7 @@ class Driver(Struct):
     turn_time = Float()
 
     def __init__(self, binned: Binned, progress: TreeProgress, workspace: Workspace, team: Team) -> None:
-        super().__init__(progress=progress, workspace=workspace, board=team.board, row_time=row_nanoseconds(binned))
+        super().__init__(progress=progress, workspace=workspace, queue=team.queue, row_time=row_nanoseconds(binned))
         self.progress_address = progress.address
         self.workspace_address = workspace.address
         self.turn_time = TURN_NANOSECONDS
@@ -51,7 +51,7 @@ class Driver(Struct):
 
 @helper
 def _share(driver: Driver, n_items: int) -> None:
-    share_out(driver.board, driver.functions[driver.progress.step], driver.workspace_address, n_items)
+    parallel_for(driver.queue, driver.functions[driver.progress.step], driver.workspace_address, n_items)
 
 
 @helper
@@ -97,7 +97,7 @@ def _find_splits(driver: Driver) -> float:
     state.phase = WHOLE
     if n_items and n_parts > 1 and n_jobs * n_parts <= state.partials.shape[1]:
         longest = adding * min(1.0, _LONGEST_JOB / n_jobs) / len(state.tiles)
-        if adding / n_parts + folding < _OTHER_CORES_ROWS * max(adding / driver.board.n_threads, longest):
+        if adding / n_parts + folding < _OTHER_CORES_ROWS * max(adding / driver.queue.n_threads, longest):
             state.phase = BUILD_PARTS
             _share(driver, n_items * n_parts)
             state.phase = JOIN_PARTS

@@ -19,7 +19,7 @@ from hornbeam.model.tree import NODE, Tree
 from hornbeam.runtime.jit.decorators import task
 from hornbeam.runtime.jit.intrinsics import call_task
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct, struct_at
-from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 
 
@@ -59,7 +59,7 @@ class TreePerThread(Struct):
 
     def grow(self, team: Team) -> list[Tree]:
         """The trees, but for those whose gradients are not finite."""
-        run_in_turns(team, _grow_tree, self, len(self.sizes), self._first_share)
+        run_in_time_slices(team, _grow_tree, self, len(self.sizes), self._first_share)
         return [
             Tree(
                 self._node_bytes[output, : n_nodes * NODE.itemsize].copy().view(NODE),
@@ -178,7 +178,7 @@ class CpuGrower(Grower):
                 progress.growth.make_room()
                 self._team.run(advance, progress)
             else:
-                self._team.lead(take_turn, driver)
+                self._team.run_nested(take_turn, driver)
 
 
 class ApproxGrower(CpuGrower):

@@ -9,7 +9,7 @@ from hornbeam.errors import refuse_labels
 from hornbeam.learner.metrics.mean import Mean, Terms, add_terms, mean_task
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.simd.elementary import clip, log
 
 _LEAST = np.float32(1e-16)

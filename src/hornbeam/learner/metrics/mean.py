@@ -14,13 +14,13 @@ from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.runtime.jit.decorators import Task, helper
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array
-from hornbeam.runtime.parallel.rows import Rows, block_of
+from hornbeam.runtime.parallel.row_blocks import RowBlocks, block_of
 from hornbeam.runtime.parallel.team import Team
 
 _LANES = 256
 
 
-class Terms(Rows):
+class Terms(RowBlocks):
     """``run`` writes each block's weighted sum of terms to ``sums``."""
 
     predictions = Array(np.float32, 2)

@@ -13,7 +13,7 @@ from hornbeam.learner.objectives.cox import RiskSets
 from hornbeam.learner.objectives.log_times import LIKELIHOODS, Likelihood
 from hornbeam.runtime.jit.decorators import Task, helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, log
 

@@ -20,7 +20,7 @@ from hornbeam.learner.objectives.log_link import LogLink
 from hornbeam.learner.objectives.log_times import LIKELIHOODS, Likelihood
 from hornbeam.runtime.jit.decorators import Task
 from hornbeam.runtime.jit.intrinsics import unsigned
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.simd.elementary import ONE, clip
 
 _LEAST_HESSIAN_SHARE = np.float32(0.25)  # of the slope, up to a hessian of 1. Far from a row, the true one may be 0

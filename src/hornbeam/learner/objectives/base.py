@@ -23,7 +23,7 @@ from hornbeam.runtime.jit.decorators import Task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array
 from hornbeam.runtime.parallel.reducer import ALONE, Reducer
-from hornbeam.runtime.parallel.rows import Rows, block_of
+from hornbeam.runtime.parallel.row_blocks import RowBlocks, block_of
 from hornbeam.runtime.parallel.team import Team, team
 
 Floats = NDArray[np.floating[Any]]
@@ -111,7 +111,7 @@ class TrainingLabels:
     """The sum of hessians that a leaf needs."""
 
 
-class LossGradients(Rows):
+class LossGradients(RowBlocks):
     """``compute`` fills ``gradients`` and ``hessians`` from the margins as they then are."""
 
     line_search: LineSearch | None = None
@@ -145,7 +145,7 @@ class LossGradients(Rows):
         """Bring the margins that were given up to date, if ``margins`` is a copy on another device."""
 
 
-class InverseLink(Rows):
+class InverseLink(RowBlocks):
     """``run`` fills ``outputs`` with the probabilities or means that the margins stand for."""
 
     margins = Array(np.float32, 2)

@@ -24,7 +24,7 @@ from hornbeam.learner.objectives.order import ascending_order
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Ref, Struct
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, exp
 

@@ -21,7 +21,7 @@ from hornbeam.learner.objectives.logistic import sigmoid, softplus
 from hornbeam.learner.objectives.regression import AsymmetricRegression
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip
 
 _LEAST_GAP = np.float32(1e-6)

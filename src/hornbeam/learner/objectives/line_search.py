@@ -19,7 +19,7 @@ from hornbeam.runtime.jit.decorators import helper, summing_helper, task
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
 from hornbeam.runtime.jit.struct import Array, Float, Int
 from hornbeam.runtime.parallel.reducer import Reducer
-from hornbeam.runtime.parallel.rows import Rows, block_of
+from hornbeam.runtime.parallel.row_blocks import RowBlocks, block_of
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import ONE, TWO, ZERO, clip
 
@@ -54,7 +54,7 @@ def row_slope(excess: np.float32, width: np.float32, level: np.float32) -> np.fl
     return widths / np.float32(math.sqrt(ONE + widths * widths)) * TWO * (ONE - level if excess > ZERO else level)
 
 
-class LineSearch(Rows):
+class LineSearch(RowBlocks):
     """The owner fills ``residuals``, ``last_buckets`` and ``keeps_ties`` before each round."""
 
     losses = Array(LOSS)  # for each output

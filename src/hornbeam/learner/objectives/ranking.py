@@ -18,7 +18,7 @@ from hornbeam.learner.objectives.base import (
     weighted_mean,
 )
 from hornbeam.learner.query_groups import Groups, check_grades, require_groups
-from hornbeam.runtime.parallel.pacing import run_until_interrupted
+from hornbeam.runtime.parallel.interruptible import run_until_interrupted
 from hornbeam.runtime.parallel.team import Team
 
 _BIASES = ("ti+", "tj-")  # a model file's names for the bias of each position, on the better row and on the worse

@@ -22,7 +22,7 @@ from hornbeam.learner.objectives.regression import AsymmetricRegression, Regress
 from hornbeam.learner.objectives.smoothing import SmoothedGradients, differentiate
 from hornbeam.runtime.jit.decorators import task
 from hornbeam.runtime.jit.intrinsics import unsigned
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 
 
 class AbsoluteError(Regression):

@@ -26,7 +26,7 @@ from hornbeam.runtime.jit.decorators import helper, summing_helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref
 from hornbeam.runtime.parallel.reducer import Reducer
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import HALF
 

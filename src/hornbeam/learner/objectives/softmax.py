@@ -18,7 +18,7 @@ from hornbeam.learner.objectives.base import (
 )
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
-from hornbeam.runtime.parallel.rows import block_of
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, exp
 
 _LEAST_SHARE = 1e-6  # keeps the intercept of a class without rows finite

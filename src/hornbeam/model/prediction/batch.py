@@ -12,7 +12,7 @@ from hornbeam.model.prediction.blocks import Pass
 from hornbeam.model.prediction.predictor import Prepared
 from hornbeam.model.prediction.walk import WALK_ROWS, RowWalk, walk_rows
 from hornbeam.runtime.jit.decorators import Task
-from hornbeam.runtime.parallel.rows import Rows
+from hornbeam.runtime.parallel.row_blocks import RowBlocks
 from hornbeam.runtime.parallel.team import Team, team
 from hornbeam.runtime.simd.alignment import aligned_empty
 
@@ -31,7 +31,7 @@ class Batch:
         self.intercept = intercept
         self._caller = Team(1)
         self._prepared = prepared
-        self._next: Rows | None = None
+        self._next: RowBlocks | None = None
         self._row_walk = RowWalk(prepared.layout, intercept, self.rows, self.margins)
         self._n_rows = 0
         self._passes: dict[tuple[bool, int], Pass] = {}
@@ -41,7 +41,7 @@ class Batch:
         table = Table(Schema(self.rows.shape[1]), len(self.rows), dense=self.rows)
         return Reader(table, self._prepared.layout.features)
 
-    def follow_with(self, work: Task, state: Rows) -> None:
+    def follow_with(self, work: Task, state: RowBlocks) -> None:
         """End each run with a task on its margins, which must fit in one of the task's blocks."""
         state.run(self._caller)  # gives it its buffers
         self._next, self._row_walk.next_function, self._row_walk.next_state = state, work.address, state.address

@@ -13,7 +13,7 @@ from hornbeam.data.reader import Reader, read_own_lines, scatter_entries
 from hornbeam.runtime.jit.decorators import Task, helper, task
 from hornbeam.runtime.jit.intrinsics import call_task
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
-from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.alignment import aligned_empty
 
@@ -57,7 +57,7 @@ class Pass(Struct):
     def read(self, n_rows: int, threads: Team) -> None:
         """Read each block of the first rows, and work on it."""
         self.n_rows, self.block_rows = n_rows, min(self.share_of(n_rows, threads.size), self._most_rows)
-        run_in_turns(threads, _read_and_work, self, -(-n_rows // self.block_rows), first_share=16)
+        run_in_time_slices(threads, _read_and_work, self, -(-n_rows // self.block_rows), first_share=16)
 
 
 @helper

@@ -24,7 +24,7 @@ from hornbeam.model.shap.layout import ShapLayout, layout_of
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import call_task, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
-from hornbeam.runtime.parallel.pacing import run_in_turns
+from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team, team
 
 Kind = Literal["contributions", "approximate", "interactions"]
@@ -143,7 +143,7 @@ class _Job(Struct):
         setattr(self, field, result.reshape(*result.shape[:2], -1))
         for block in self._blocks:
             block.end = 0
-        run_in_turns(
+        run_in_time_slices(
             threads, _explain_block, self, -(-reader.n_rows // self._width) * self.n_outputs, self._first_share
         )
         del vars(self)["reader"], vars(self)[field]

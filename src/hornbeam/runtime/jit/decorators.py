@@ -4,7 +4,7 @@
 - ``@kernel``: called from Python with arrays and scalars, without the GIL.
 - ``@task``: ``function(state, item, worker)``, run for many items by a ``Team``.
 
-``pieces.py`` has a fourth, for code that is rarely needed or has many callers.
+``subroutines.py`` has a fourth, for code that is rarely needed or has many callers.
 
 Everything is loaded from the cache at first use, and Numba is imported only to compile what is not
 there. Compiled code neither allocates nor counts references: Python owns every buffer. No fast-math
@@ -20,8 +20,8 @@ import numpy as np
 
 from hornbeam.runtime.jit import machine
 from hornbeam.runtime.jit.cache import KernelCache
+from hornbeam.runtime.jit.failures import failure_of
 from hornbeam.runtime.jit.lazy_imports import entries
-from hornbeam.runtime.parallel import interrupts
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -49,16 +49,16 @@ def summing_helper(function: _Function) -> _Function:
 
 
 class Code(NamedTuple):
-    """What the cache holds for one form of a function."""
+    """What the cache holds for a function and one set of argument types."""
 
     symbol: str
     object_file: bytes
     requests: list[bytes]
-    """For the pieces that it may call."""
+    """Names the subroutines that it may call, with their argument types: see ``Subroutine.request``."""
 
 
 class Entry:
-    """A function with machine code of its own, in one form for each set of argument types."""
+    """An entry point: a function with machine code of its own, compiled once for each set of argument types."""
 
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
         self.function = function
@@ -67,27 +67,26 @@ class Entry:
         self.requests: list[bytes] = []
         all_entries.append(self)
 
-    def address_of(self, form: Any, role: str, arguments: Any) -> int:
-        """Load a form, which is compiled if need be. ``role`` and ``arguments`` are for ``entries.build``."""
+    def address_of(self, signature: Any, role: str, arguments: Any) -> int:
+        """Load the code for the argument types that ``signature`` names, and compile it first if need be.
+
+        ``role`` and ``arguments`` are passed to ``entries.build``.
+        """
         with machine.lock:
-            if form not in self.addresses:
-                code = self.cache.fetch((form, machine.target()), lambda: entries.build(self.function, role, arguments))
-                self.addresses[form] = machine.load(code.symbol, code.object_file)
+            if signature not in self.addresses:
+                facts = signature, machine.target()
+                code = self.cache.fetch(facts, lambda: entries.build(self.function, role, arguments))
+                self.addresses[signature] = machine.load(code.symbol, code.object_file)
                 self.requests += code.requests
-            return self.addresses[form]
+            return self.addresses[signature]
 
 
 all_entries: list[Entry] = []
-"""The kernels, tasks and pieces of every module that has been imported."""
-
-
-def failure_of(function: Callable[..., Any]) -> BaseException:
-    """What to raise when compiled code has reported a failure."""
-    return interrupts.take() or RuntimeError(f"the kernel {function.__name__} failed; this is a fault in Hornbeam")
+"""The kernels, tasks and subroutines of every module that has been imported."""
 
 
 class Kernel(Entry):
-    """Takes arrays, numbers and tuples of like numbers, and returns nothing or the number that is annotated."""
+    """Takes arrays, numbers and tuples of numbers of one type, and returns nothing or the number that is annotated."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -97,15 +96,15 @@ class Kernel(Entry):
 
     def __call__(self, *arguments: Any) -> Any:
         arrays = [np.asarray(argument) for argument in arguments]
-        form = tuple(
+        signature = tuple(
             [
                 (array.dtype, array.ndim, array.flags.c_contiguous, len(given) if type(given) is tuple else 0)
                 for array, given in zip(arrays, arguments, strict=True)
             ]
         )
-        if (call := self._calls.get(form)) is None:
+        if (call := self._calls.get(signature)) is None:
             prototype = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.py_object] * (1 + len(arrays)))
-            call = self._calls[form] = prototype(self.address_of(form, "kernel", form))
+            call = self._calls[signature] = prototype(self.address_of(signature, "kernel", signature))
         result = None if self._result is None else np.empty((), self._result)
         if call(result, *arrays):
             raise failure_of(self.function)

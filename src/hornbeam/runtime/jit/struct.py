@@ -2,13 +2,13 @@
 
 A ``Struct`` subclass declares typed fields. Python reads and writes them as attributes, and so
 does a task, on any thread, at the cost of a load. Passing the same arrays as arguments would cost
-more per call than a level of a small tree takes to grow.
+more per call than one depth of a small tree takes to grow.
 
     class Sums(Struct):
         values = Array(np.float32, 2)
         scale = Float()
 
-A loop should read a field into a local first: LLVM cannot know that its stores leave it alone.
+A loop should read a field into a local first: LLVM cannot know that the loop's stores do not change it.
 """
 
 import ctypes

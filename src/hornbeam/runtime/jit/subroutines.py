@@ -14,9 +14,9 @@ data that never takes the branch never waits for its code, and all callers share
 - Arguments are positional, and anything a helper takes, except other functions. Each set of
   argument types compiles once. Constants do not reach the body: wrap a helper for each variant.
 - The result must be annotated as ``None``, ``bool``, ``int``, ``float``, a NumPy number, or a tuple of them.
-- A call costs a few nanoseconds and stops vectorising, so put the loop inside the piece.
+- A call costs a few nanoseconds and stops vectorising, so put the loop inside the subroutine.
 - A factory passes a ``variant`` that tells its products apart: ``subroutine(function, "uint8")``.
-- On a GPU, a piece is inlined like a helper.
+- On a GPU, a subroutine is inlined like a helper.
 """
 
 import ctypes
@@ -33,37 +33,41 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 FILL_SLOT = "hornbeam_fill_slot"
 
 
-class Piece(Helper):
-    """A *request* is the bytes that name a piece and its argument types. Its callers' code holds them."""
+class Subroutine(Helper):
+    """A helper with an entry point of its own."""
 
     def __init__(self, function: Callable[..., Any], variant: str) -> None:
         super().__init__(function)
         self.entry = Entry(function, variant)
-        _pieces[self.entry.cache.name] = self
+        _subroutines[self.entry.cache.name] = self
 
     def request(self, argument_types: Any) -> bytes:
-        """The types stay pickled until they are needed, since they are Numba's."""
+        """The bytes by which a caller's code names this subroutine and its argument types.
+
+        The types are pickled twice, so that a request can be read without importing Numba.
+        """
         return pickle.dumps((self.entry.cache.name, repr(argument_types), pickle.dumps(argument_types)))
 
 
-_pieces: dict[str, Piece] = {}
+_subroutines: dict[str, Subroutine] = {}
 
 
 def subroutine(function: _Function, variant: str = "") -> _Function:
     """Compile a function apart from its compiled callers, when one of them first reaches it."""
-    return cast(_Function, Piece(function, variant))
+    return cast(_Function, Subroutine(function, variant))
 
 
 def address_for(request: bytes) -> int:
     """Load or compile what a request names."""
     name, described, argument_types = pickle.loads(request)
-    return _pieces[name].entry.address_of(described, "piece", argument_types)
+    return _subroutines[name].entry.address_of(described, "subroutine", argument_types)
 
 
 def _fill_slot(start: int, length: int, slot: Any, is_repeated: bool) -> None:
     """Called by compiled code, which fails if the slot stays empty.
 
-    It first asks once more, because a Ctrl-C that was waiting strikes before the ``try`` and is lost.
+    A pending Ctrl-C is raised on entering this function, before the ``try``, and ctypes drops it. So compiled
+    code calls a second time if the slot is still empty, with ``is_repeated``, which stands for that Ctrl-C.
     """
     try:
         if is_repeated and interrupts.on_main_thread():

@@ -7,8 +7,8 @@ from threading import Thread
 
 
 @contextmanager
-def meanwhile(function: Callable[[], None]) -> Iterator[None]:
-    """Run a function beside the block. Leaving the block waits for it, and raises what it raised."""
+def background_thread(function: Callable[[], None]) -> Iterator[None]:
+    """Run a function on a new thread during the block. Leaving it waits for it, and raises what it raised."""
     outcome: Future[None] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""Exceptions that must wait: a Ctrl-C during a compilation, and whatever Python raises when compiled code calls it."""
+"""Deferred exceptions: a Ctrl-C during a compilation, and what Python raises when compiled code calls it."""
 
 import signal
 import threading
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 _waiting: dict[bool, BaseException] = {}
-"""By whether the main thread met it. Signals strike only there, and must not fail the calls of other threads."""
+"""The key is whether it was raised on the main thread. A Ctrl-C always is, and must not fail other threads' calls."""
 
 
 def on_main_thread() -> bool:
@@ -16,7 +16,7 @@ def on_main_thread() -> bool:
 
 @contextmanager
 def ctrl_c_deferred() -> Iterator[None]:
-    """An import of Numba that is cut short leaves it broken for the rest of the process."""
+    """Put off Ctrl-C until the block ends. An import of Numba that is cut short cannot be repeated."""
     handler = signal.getsignal(signal.SIGINT)
     caught = list[Any]()
     if not (on_main_thread() and callable(handler)):

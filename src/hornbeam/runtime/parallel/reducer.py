@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 
 
 class Reducer:
-    """That of one machine, which changes nothing. ``network.reducer`` overrides the first three methods."""
+    """The reducer of a single machine, which changes nothing. That of a cluster overrides the first three methods."""
 
     rank = 0
     size = 1
@@ -37,7 +37,7 @@ class Reducer:
         return result
 
     def sum(self, number: Any) -> float:
-        """The total of one number. On one machine it makes no array, which a small table's round would feel."""
+        """The total of one number. On one machine it makes no array, which would slow a small table's rounds."""
         return float(number if self.size == 1 else self.total(float(number)))
 
     def any(self, truth: Any) -> bool:

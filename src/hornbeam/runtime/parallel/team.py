@@ -1,11 +1,12 @@
-"""Threads that wait inside compiled code and share out the items of a task.
+"""A team of threads, in OpenMP's sense: the caller and some workers run a loop over the items of a task together.
 
-A job's items are dealt into one lane per thread, so the same item meets the same cache in job
-after job. A thread that empties its lane takes from the others. The caller works too and waits
-only for items already begun, never for a thread: one that is asleep or has lost its core costs
-nothing, and there is no barrier at which a failure could leave the others.
+A loop's items are split into one range for each thread, so that in loop after loop the same item
+runs on the same core, whose cache holds its data. A thread that finishes its range steals items from
+the others. The caller works too, and waits only for items already begun, never for a thread. So a
+worker that is asleep or has lost its core costs nothing, and there is no barrier to be left at.
 
-An idle worker spins briefly, then yields its core, then sleeps in Python, and at last exits.
+Between loops a worker waits inside compiled code, which is much faster to wake than Python: it spins
+briefly, and then yields its core. If no loop comes, it sleeps in Python, and at last exits.
 """
 
 import ctypes
@@ -20,11 +21,12 @@ from weakref import WeakSet
 
 import numpy as np
 
-from hornbeam.runtime.jit.decorators import Task, failure_of, helper, task
+from hornbeam.runtime.jit.decorators import Task, helper, task
+from hornbeam.runtime.jit.failures import failure_of
 from hornbeam.runtime.jit.intrinsics import atomic_add, atomic_load, atomic_store, call_procedure, call_task, pause
 from hornbeam.runtime.jit.struct import Array, Int, Struct
 from hornbeam.runtime.jit.subroutines import subroutine
-from hornbeam.runtime.parallel.background import meanwhile
+from hornbeam.runtime.parallel.background import background_thread
 from hornbeam.runtime.parallel.cpus import thread_count
 
 _Item = TypeVar("_Item")
@@ -33,98 +35,101 @@ _Result = TypeVar("_Result")
 _SPINS = 400  # about 10 microseconds: the gap between two steps of a tree
 _YIELDS = 3000  # about a millisecond on an idle machine: the gap between two rounds
 _IDLE_SECONDS = 2.0
-_LINE = 16  # counters lie this many words apart, so that no two share a cache line
+_PADDING = 16  # counters lie this many words apart, so that no two share a cache line
 if sys.platform == "win32":
     _YIELD = ctypes.windll.kernel32.SwitchToThread
 else:
     _YIELD = ctypes.CDLL(None).sched_yield
 
 
-class Board(Struct):
-    """The current job. Counter 0 is its unfinished items; counter 1 + i is lane i."""
+class WorkQueue(Struct):
+    """The loop that a team is running."""
 
-    counters = Array(np.int64)  # a lane holds (end << 32) + next
+    # ((1 + n_threads) * _PADDING,). Counter 0 is the number of unfinished items. Counter 1 + i is the range
+    # of items that thread i starts with, as (end << 32) + next, so that one atomic addition claims an item.
+    counters = Array(np.int64)
     n_threads = Int()
-    function = Int()
-    state = Int()
+    function = Int()  # the address of the task
+    state = Int()  # the address of its Struct
     failed = Int()
-    led = Int()  # set while jobs may be posted: compiled code could not wake a worker, so none may sleep
+    is_open = Int()  # set while loops may be started: compiled code cannot wake a worker, so none may sleep
     yield_function = Int()
 
 
 @helper
-def _has_items(lane: int) -> bool:
-    return lane & 0xFFFFFFFF < lane >> 32
+def _has_items(item_range: int) -> bool:
+    return item_range & 0xFFFFFFFF < item_range >> 32
 
 
 @helper
-def _work(board: Board, worker: int) -> None:
-    """Run items until none is left. The job is read after a claim, which keeps it from changing."""
-    counters = board.counters
+def _work(queue: WorkQueue, worker: int) -> None:
+    """Run items until none is left. The task is read after claiming an item, when no new loop can start."""
+    counters = queue.counters
     finished = 0
-    for turn in range(board.n_threads):
-        at = (1 + (worker + turn) % board.n_threads) * _LINE
+    for offset in range(queue.n_threads):
+        at = (1 + (worker + offset) % queue.n_threads) * _PADDING
         while _has_items(atomic_load(counters, at)):
-            lane = atomic_add(counters, at, 1)
-            if _has_items(lane):
-                if call_task(board.function, board.state, lane & 0xFFFFFFFF, worker):
-                    board.failed = 1
+            item_range = atomic_add(counters, at, 1)
+            if _has_items(item_range):
+                if call_task(queue.function, queue.state, item_range & 0xFFFFFFFF, worker):
+                    queue.failed = 1
                 finished += 1
     if finished:
         atomic_add(counters, 0, -finished)
 
 
 @helper
-def _wait(board: Board, waited: int) -> None:
+def _wait(queue: WorkQueue, waited: int) -> None:
     if waited < _SPINS:
         pause()
     else:
-        call_procedure(board.yield_function)
+        call_procedure(queue.yield_function)
 
 
 @helper
-def _post(board: Board, function: int, state: int, n_items: int) -> None:
-    counters = board.counters
-    n_threads = board.n_threads
+def _run_loop(queue: WorkQueue, function: int, state: int, n_items: int) -> None:
+    """Give each thread its range of items, work as thread 0, and wait until all items are done."""
+    counters = queue.counters
+    n_threads = queue.n_threads
     waited = 0
-    board.function = function
-    board.state = state
+    queue.function = function
+    queue.state = state
     counters[0] = n_items
-    for lane in range(n_threads):
-        start = -(-n_items * lane // n_threads)
-        end = -(-n_items * (lane + 1) // n_threads)
-        atomic_store(counters, (1 + lane) * _LINE, (end << 32) + start)
-    _work(board, 0)
+    for thread in range(n_threads):
+        start = -(-n_items * thread // n_threads)
+        end = -(-n_items * (thread + 1) // n_threads)
+        atomic_store(counters, (1 + thread) * _PADDING, (end << 32) + start)
+    _work(queue, 0)
     while atomic_load(counters, 0):
-        _wait(board, waited)
+        _wait(queue, waited)
         waited += 1
 
 
 @subroutine
-def share_out(board: Board, function: int, state: int, n_items: int) -> None:
-    """As ``Team.run``, by addresses, from a task that ``Team.lead`` runs."""
-    if n_items > 1 and board.n_threads > 1:
-        _post(board, function, state, n_items)
+def parallel_for(queue: WorkQueue, function: int, state: int, n_items: int) -> None:
+    """``Team.run`` for compiled code, given the addresses of a task and its state. See ``Team.run_nested``."""
+    if n_items > 1 and queue.n_threads > 1:
+        _run_loop(queue, function, state, n_items)
     else:
         for item in range(n_items):
-            board.failed |= call_task(function, state, item, 0)
-    if board.failed:
-        board.failed = 0
-        raise RuntimeError
+            queue.failed |= call_task(function, state, item, 0)
+    if queue.failed:
+        queue.failed = 0
+        raise RuntimeError("an item of a parallel loop failed")
 
 
 @task
-def _take_part(board: Board, worker: int, function: int, state: int, n_items: int) -> None:
-    """As worker 0, post a job and see it done. As another, serve jobs until they stop coming."""
-    counters = board.counters
+def _run_or_serve(queue: WorkQueue, worker: int, function: int, state: int, n_items: int) -> None:
+    """As worker 0, run one loop. As any other, work on loops until they stop coming."""
+    counters = queue.counters
     waited = 0
     if worker == 0:
-        share_out(board, function, state, n_items)
-    while worker and (waited < _SPINS + _YIELDS or board.led):
-        if _has_items(atomic_load(counters, (1 + worker) * _LINE)):
-            _work(board, worker)
+        parallel_for(queue, function, state, n_items)
+    while worker and (waited < _SPINS + _YIELDS or queue.is_open):
+        if _has_items(atomic_load(counters, (1 + worker) * _PADDING)):
+            _work(queue, worker)
             waited = 0
-        _wait(board, waited)
+        _wait(queue, waited)
         waited += 1
 
 
@@ -133,8 +138,8 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.board = Board(
-            counters=np.zeros((1 + size) * _LINE, np.int64),
+        self.queue = WorkQueue(
+            counters=np.zeros((1 + size) * _PADDING, np.int64),
             n_threads=size,
             yield_function=ctypes.cast(_YIELD, ctypes.c_void_p).value,
         )
@@ -142,33 +147,33 @@ class Team:
         _teams.add(self)
 
     def _begin_without_threads(self) -> None:
-        self.board.counters.fill(0)
-        self.board.led = 0
+        self.queue.counters.fill(0)
+        self.queue.is_open = 0
         self._changed = threading.Condition()
         self._asleep: set[int] = set()
-        self._absent = set(range(1, self.size))
+        self._not_running = set(range(1, self.size))
 
     def run(self, work: Task, state: Struct, n_items: int = 1) -> None:
         """Call ``work(state, item, worker)`` for each item below ``n_items``; ``worker < size``."""
         if n_items == 1:
             failed = work.call(state.address, 0, 0)
         else:
-            failed = self._while_awake(_take_part.call, self.board.address, 0, work.address, state.address, n_items)
+            failed = self._while_awake(_run_or_serve.call, self.queue.address, 0, work.address, state.address, n_items)
         if failed:
             raise failure_of(work.function)
 
-    def lead(self, work: Task, state: Struct) -> None:
-        """Run one item of a task that shares out jobs on this team's board."""
+    def run_nested(self, work: Task, state: Struct) -> None:
+        """Run one item of a task that starts loops of its own, by calling ``parallel_for`` on this team's queue."""
         self._while_awake(self.run, work, state)
 
     def _while_awake(self, function: Callable[..., _Result], *arguments: object) -> _Result:
         try:
-            self.board.led = 1
-            if self._asleep or self._absent:
-                self._rouse()
+            self.queue.is_open = 1
+            if self._asleep or self._not_running:
+                self._wake_workers()
             return function(*arguments)
         finally:
-            self.board.led = 0
+            self.queue.is_open = 0
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """Apply a Python function that mostly runs without the GIL, such as a NumPy sort."""
@@ -184,29 +189,29 @@ class Team:
 
         with ExitStack() as others:
             for _ in range(min(self.size, len(items)) - 1):
-                others.enter_context(meanwhile(work))
+                others.enter_context(background_thread(work))
             work()
         return [results[number] for number in range(len(items))]
 
-    def _rouse(self) -> None:
-        serve = _take_part.call
+    def _wake_workers(self) -> None:
+        serve = _run_or_serve.call
         with self._changed:
             self._asleep.clear()
             self._changed.notify_all()
-            while self._absent:
-                threading.Thread(None, self._serve, "hornbeam", (serve, self._absent.pop()), daemon=True).start()
+            while self._not_running:
+                threading.Thread(None, self._serve, "hornbeam", (serve, self._not_running.pop()), daemon=True).start()
 
     def _serve(self, serve: Callable[..., int], worker: int) -> None:
         while True:
-            serve(self.board.address, worker, 0, 0, 0)
+            serve(self.queue.address, worker, 0, 0, 0)
             with self._changed:
                 self._asleep.add(worker)
-                if self.board.led:  # the leader looked for sleepers too soon
+                if self.queue.is_open:  # the caller looked for sleeping workers just before this one was listed
                     self._asleep.remove(worker)
                     continue
                 if not self._changed.wait_for(lambda: worker not in self._asleep, _IDLE_SECONDS):
                     self._asleep.remove(worker)
-                    self._absent.add(worker)
+                    self._not_running.add(worker)
                     return
 
 

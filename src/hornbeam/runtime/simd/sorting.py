@@ -31,12 +31,12 @@ def _sort_short(keys: _Integers, scratch: _Integers) -> None:
 
 
 @helper
-def _partition(keys: _Integers) -> int:
+def _split_at_pivot(keys: _Integers) -> int:
     """Move the keys below the median of three to the front, and count them."""
-    a = keys[len(keys) // 4]
-    b = keys[len(keys) // 2]
-    c = keys[3 * len(keys) // 4]
-    pivot = max(min(a, b), min(max(a, b), c))
+    first = keys[len(keys) // 4]
+    second = keys[len(keys) // 2]
+    third = keys[3 * len(keys) // 4]
+    pivot = max(min(first, second), min(max(first, second), third))
     n_below = 0
     for i in range(len(keys)):
         key = keys[i]
@@ -48,18 +48,25 @@ def _partition(keys: _Integers) -> int:
 
 @helper
 def sort_parts(keys: _Integers, start: int, stop: int, tail: int, scratch: _Integers) -> None:
-    """Of distinct keys, give ``[start:stop]`` and ``[tail:]`` their sorted values, and partition the rest."""
+    """A partial quicksort of distinct keys, in place: ``[start:stop]`` and ``[tail:]`` end as a full sort leaves them.
+
+    ``scratch`` (SORT_SCRATCH,) is overwritten.
+    """
     low = 0
     high = len(keys)
     top = _SHORT
     while True:
         wanted = (low < stop and high > start) or high > tail
         if wanted and high - low > _SHORT:
-            middle = low + _partition(keys[low:high])
+            middle = low + _split_at_pivot(keys[low:high])
             if middle - low < high - middle:  # the longer part waits, which bounds the stack
-                scratch[top], scratch[top + 1], high = middle, high, middle
+                scratch[top] = middle
+                scratch[top + 1] = high
+                high = middle
             else:
-                scratch[top], scratch[top + 1], low = low, middle, middle
+                scratch[top] = low
+                scratch[top + 1] = middle
+                low = middle
             top += 2
             continue
         if wanted:
@@ -113,9 +120,9 @@ def _varying_bits(keys: _Integers) -> tuple[int, int, int]:
 
 @helper
 def _sort_by_bits(
-    keys: _Integers, loads: NDArray[Any], side: int, count: int, least: int, low: int, high: int, counts: _Counts
+    keys: _Integers, payloads: NDArray[Any], side: int, count: int, least: int, low: int, high: int, counts: _Counts
 ) -> int:
-    """Stably sort a line by some bits of the keys' distances from the least. Returns the line that they end in."""
+    """Stably sort ``keys[side]`` by bits ``low`` to ``high`` of ``key - least``. Returns the side that they end on."""
     widest = 4
     while widest < _DIGIT_BITS and 4 << widest < count:
         widest += 1
@@ -124,36 +131,39 @@ def _sort_by_bits(
         source = keys[side]
         target = keys[1 - side]
         mask = (1 << width) - 1
-        load_source = loads[side]
-        load_target = loads[1 - side]
+        payload_source = payloads[side]
+        payload_target = payloads[1 - side]
         start = 0
         counts[: mask + 1].fill(0)
         for i in range(count):
             counts[(unsigned(source[i] - least) >> unsigned(low)) & unsigned(mask)] += 1
         for digit in range(mask + 1):
-            counts[digit], start = start, start + counts[digit]
+            n_with_digit = counts[digit]
+            counts[digit] = start
+            start += n_with_digit
         for i in range(count):
             key = source[i]
             bucket = (unsigned(key - least) >> unsigned(low)) & unsigned(mask)
             at = counts[bucket]
-            counts[bucket], target[at] = at + 1, key
-            if len(load_source):
-                load_target[at] = load_source[i]
+            counts[bucket] = at + 1
+            target[at] = key
+            if len(payload_source):
+                payload_target[at] = payload_source[i]
         low = low + width
         side = 1 - side
     return side
 
 
 @helper
-def _finish_sorting(keys: _Integers, loads: NDArray[Any]) -> bool:
+def _finish_sorting(keys: _Integers, payloads: NDArray[Any]) -> bool:
     """Sort nearly sorted keys by insertion, stably. Gives up, and returns False, if that takes too many moves."""
     n_moves = 0
     for i in range(1, len(keys)):
         at = i
         while at and keys[unsigned(at - 1)] > keys[unsigned(at)]:
             keys[at - 1], keys[at] = keys[at], keys[at - 1]
-            if len(loads):
-                loads[at - 1], loads[at] = loads[at], loads[at - 1]
+            if len(payloads):
+                payloads[at - 1], payloads[at] = payloads[at], payloads[at - 1]
             at = at - 1
             n_moves = n_moves + 1
         if n_moves > len(keys):
@@ -162,20 +172,22 @@ def _finish_sorting(keys: _Integers, loads: NDArray[Any]) -> bool:
 
 
 @helper
-def radix_sort(keys: _Integers, loads: NDArray[Any], count: int, counts: _Counts) -> int:
-    """Stably sort the first ``count`` keys in line 0 of two, and return the line that holds them sorted.
+def radix_sort(keys: _Integers, payloads: NDArray[Any], count: int, counts: _Counts) -> int:
+    """Stably sort ``keys[0, :count]``, and return the side, 0 or 1, for which ``keys[side, :count]`` is the result.
 
-    ``loads`` has two lines too, which move with the keys unless they are empty. Only the bits that
-    vary are sorted on, so float32 values take three passes and small whole numbers one or two.
-    So do most float64 values, which their highest bits tell apart.
+    ``keys`` is (2, >= count): each pass writes from one side to the other. ``payloads`` is the same, and moves
+    with the keys, or is (2, 0). ``counts`` (RADIX_COUNTS,) is overwritten.
+
+    Only the bits that vary are sorted on, so float32 values take three passes and small whole
+    numbers one or two. So do most float64 values, which their highest bits tell apart.
     """
     if count < 2:
         return 0
-    (least, low, high) = _varying_bits(keys[0, :count])
+    least, low, high = _varying_bits(keys[0, :count])
     side = 0
     first = max(low, high - 3 * _DIGIT_BITS)
     while True:
-        side = _sort_by_bits(keys, loads, side, count, least, first, high, counts)
-        if first == low or _finish_sorting(keys[side, :count], loads[side]):
+        side = _sort_by_bits(keys, payloads, side, count, least, first, high, counts)
+        if first == low or _finish_sorting(keys[side, :count], payloads[side]):
             return side
         first = low

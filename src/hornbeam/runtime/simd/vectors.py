@@ -1,7 +1,7 @@
 """Vectors of float32 as values in compiled code, for loops too short for LLVM to vectorise well.
 
-    lines = as_vectors(array, zeros(16))    # element i is array[16 * i : 16 * i + 16]
-    lines[0] = multiply_add(lines[1], scale, lines[2])
+    vectors = as_vectors(array, zeros(16))    # element i is array[16 * i : 16 * i + 16]
+    vectors[0] = multiply_add(vectors[1], scale, vectors[2])
 
 A float32 scalar stands for itself in every lane. Each lane's result is the same at any width.
 """
@@ -29,7 +29,10 @@ def zeros(_: Any, width: Any) -> Any:
 
 @intrinsic
 def as_vectors(_: Any, array: Any, like: Any) -> Any:
-    """A float32 array as vectors as wide as ``like``: its lines, if it has gaps. Indices are not checked."""
+    """A float32 array as vectors as wide as ``like``, or one for each row if it is not contiguous.
+
+    Indices are not checked.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])

@@ -9,22 +9,30 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from numba.core import cgutils, types
-
 from hornbeam.runtime.jit.intrinsics import call_llvm
+from hornbeam.runtime.jit.numba_internals import (
+    ARRAY_DATA,
+    ARRAY_ITEM_SIZE,
+    ARRAY_SHAPE,
+    ARRAY_SIZE,
+    ARRAY_STRIDES,
+    cgutils,
+    types,
+)
 from hornbeam.runtime.simd.lanes import I64
 
-_COUNT, _ITEM_SIZE, _DATA, _SHAPE, _STRIDES = range(2, 7)  # the fields of Numba's array
 _OPEN_END = 2**63 - 1
 
 
 def strided_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any], strides: list[Any]) -> Any:
     """An array value, from a pointer and steps in bytes."""
     count = reduce(lambda left, right: builder.mul(left, right, flags=["nsw"]), shape)
-    array = builder.insert_value(context.get_value_type(kind)(None), count, _COUNT)
-    array = builder.insert_value(builder.insert_value(array, _item_size(context, kind), _ITEM_SIZE), data, _DATA)
+    array = builder.insert_value(context.get_value_type(kind)(None), count, ARRAY_SIZE)
+    array = builder.insert_value(array, _item_size(context, kind), ARRAY_ITEM_SIZE)
+    array = builder.insert_value(array, data, ARRAY_DATA)
     for axis, (length, stride) in enumerate(zip(shape, strides, strict=True)):
-        array = builder.insert_value(builder.insert_value(array, length, [_SHAPE, axis]), stride, [_STRIDES, axis])
+        array = builder.insert_value(array, length, [ARRAY_SHAPE, axis])
+        array = builder.insert_value(array, stride, [ARRAY_STRIDES, axis])
     return array
 
 
@@ -40,22 +48,24 @@ def _item_size(context: Any, kind: Any) -> Any:
     return I64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
 
 
-class _Array:
+class _ArrayValue:
+    """An array in the IR, and the builder that operations on it are written to."""
+
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self.context = context
         self.builder = builder
         self.kind = kind
         self.value = value
-        self.shape = [builder.extract_value(value, [_SHAPE, axis]) for axis in range(kind.ndim)]
+        self.shape = [builder.extract_value(value, [ARRAY_SHAPE, axis]) for axis in range(kind.ndim)]
         self.align = None if kind.aligned else 1
 
     def stride(self, axis: int) -> Any:
-        return self.builder.extract_value(self.value, [_STRIDES, axis])
+        return self.builder.extract_value(self.value, [ARRAY_STRIDES, axis])
 
     def pointer(self, positions: list[Any]) -> Any:
         """To the element at some leading positions, and at 0 on the other axes."""
         builder = self.builder
-        data = self.builder.extract_value(self.value, _DATA)
+        data = self.builder.extract_value(self.value, ARRAY_DATA)
         if self.kind.layout != "C":
             offsets = [builder.mul(self.stride(axis), position) for axis, position in enumerate(positions)]
             return cgutils.pointer_add(builder, data, reduce(builder.add, offsets))
@@ -70,7 +80,7 @@ class _Array:
         lengths = dict(enumerate(self.shape))
         for axis, (kind, part) in enumerate(zip(_parts(index_type), parts, strict=True)):
             if isinstance(kind, types.Integer):
-                positions.append(self._position(kind, part, lengths.pop(axis)))
+                positions.append(self._position(kind, part, axis, lengths.pop(axis)))
             else:
                 start, stop = (self._bound(self.builder.extract_value(part, i), lengths[axis]) for i in range(2))
                 positions.append(start)
@@ -81,11 +91,15 @@ class _Array:
         builder = self.builder
         return builder.select(builder.icmp_signed("<", position, I64(0)), builder.add(position, length), position)
 
-    def _position(self, kind: Any, index: Any, length: Any) -> Any:
-        position = self.context.cast(self.builder, index, kind, types.int64 if kind.signed else types.uint64)
-        position = self._from_start(position, length) if kind.signed else position
+    def _position(self, kind: Any, index: Any, axis: int, length: Any) -> Any:
+        builder = self.builder
+        index = self.context.cast(builder, index, kind, types.int64 if kind.signed else types.uint64)
+        position = self._from_start(index, length) if kind.signed else index
         if self.context.enable_boundscheck:
-            cgutils.do_boundscheck(self.context, self.builder, position, length)
+            # Compared as an unsigned number, a negative position is too large as well.
+            with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", position, length)):
+                message = f"IndexError: index {{index}} is out of bounds for axis {axis} with size {{size}}"
+                self.context.call_conv.fail(builder, message, index, length)
         return position
 
     def _bound(self, position: Any, length: Any) -> Any:
@@ -104,7 +118,7 @@ def _parts(index_type: Any) -> list[Any]:
 
 
 def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = _Array(context, builder, signature.args[0], arguments[0])
+    array = _ArrayValue(context, builder, signature.args[0], arguments[0])
     pointer, lengths = array.locate(signature.args[1], arguments[1])
     if not lengths:
         return context.unpack_value(builder, array.kind.dtype, pointer, array.align)
@@ -113,19 +127,19 @@ def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _set(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    array = _Array(context, builder, signature.args[0], arguments[0])
+    array = _ArrayValue(context, builder, signature.args[0], arguments[0])
     array.store(array.locate(signature.args[1], arguments[1])[0], signature.args[2], arguments[2])
 
 
 def _fill(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """``array.fill(value)``."""
-    array = _Array(context, builder, signature.args[0], arguments[0])
+    array = _ArrayValue(context, builder, signature.args[0], arguments[0])
     with cgutils.loop_nest(builder, array.shape, I64) as positions:
         array.store(array.pointer(list(positions)), signature.args[1], arguments[1])
 
 
 def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.extract_value(arguments[0], [_SHAPE, 0])
+    return builder.extract_value(arguments[0], [ARRAY_SHAPE, 0])
 
 
 def _make_slice(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

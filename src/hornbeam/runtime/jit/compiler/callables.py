@@ -5,13 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba.core import errors, types
-from numba.core.typing import templates
-from numba.extending import models, register_model
-
 from hornbeam.runtime.jit.compiler.functions import function_for
 from hornbeam.runtime.jit.decorators import Helper
 from hornbeam.runtime.jit.intrinsics import Intrinsic
+from hornbeam.runtime.jit.numba_internals import errors, models, overload_definition, register_model, templates, types
 
 
 class Emitter:
@@ -78,7 +75,7 @@ class Builtin(types.Function):
     """One of Numba's functions or operators. It searches its many templates only once for each set of types."""
 
     def __init__(self, original: Any) -> None:
-        super().__init__([_adopted(template) for template in original.templates])
+        super().__init__([_as_helper(template) for template in original.templates])
         self._signatures: dict[Any, Any] = {}
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
@@ -89,18 +86,19 @@ class Builtin(types.Function):
 
 
 @cache
-def _adopted(template: Any) -> Any:
-    """What Numba implements in Python is compiled as a helper."""
-    if not issubclass(template, templates._OverloadFunctionTemplate):
+def _as_helper(template: Any) -> Any:
+    """A typing template that compiles what Numba implements in Python as a helper. Other templates stay as they are."""
+    definition = overload_definition(template)
+    if definition is None:
         return template
 
-    class Adopted(template):  # type: ignore[misc]
+    class AsHelper(template):  # type: ignore[misc]
         def generic(self, arguments: Any, keywords: Any) -> Any:
             try:
-                inspect.signature(template._overload_func).bind(*arguments, **keywords)
+                inspect.signature(definition).bind(*arguments, **keywords)
             except TypeError:
                 return None
-            if (body := template._overload_func(*arguments, **keywords)) is None:
+            if (body := definition(*arguments, **keywords)) is None:
                 return None
             signature, self._emit = _type_helper(self.context.target_context, Helper(body), arguments, keywords)
             return signature
@@ -108,4 +106,4 @@ def _adopted(template: Any) -> Any:
         def get_impl_key(self, signature: Any) -> Emitter:
             return Emitter(self._emit)
 
-    return Adopted
+    return AsHelper

@@ -5,14 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from functools import cache
-from importlib import import_module
 from typing import Any
-
-from numba.core import callconv, cpu, errors, extending, types
-from numba.core.typing import mathdecl, npydecl, templates
-from numba.core.typing.context import Context
-from numba.cpython import builtins, mathimpl
-from numba.np import npyimpl
 
 from hornbeam.runtime.jit.compiler import arrays, ranges, struct_types, vector_types  # noqa: F401 (two only register)
 from hornbeam.runtime.jit.compiler.callables import Builtin, Emitter, OwnCallable
@@ -21,25 +14,32 @@ from hornbeam.runtime.jit.compiler.lowering import Convention
 from hornbeam.runtime.jit.decorators import Helper
 from hornbeam.runtime.jit.intrinsics import Intrinsic, intrinsic
 from hornbeam.runtime.jit.machine import target, target_machine
+from hornbeam.runtime.jit.numba_internals import (
+    BaseTargetContext,
+    BaseTypingContext,
+    callconv,
+    do_minmax,
+    errors,
+    intrinsic_definition,
+    is_overloaded_attribute,
+    templates,
+    types,
+)
 
-# Strings, containers, linear algebra and the like would take as long to load as a kernel takes to compile.
-_IMPLEMENTATIONS = "cpython.iterators cpython.numbers cpython.rangeobj cpython.slicing cpython.tupleobj np.arrayobj"
-_METHOD_IN_PYTHON = templates._OverloadAttributeTemplate
 
-
-def _extreme(beats: Callable[..., Any]) -> Any:
+def _min_or_max(is_better: Callable[..., Any]) -> Any:
     """Numba's ``min`` or ``max`` of numbers, without the function that it wraps around each use."""
 
     def define(context: Any, *numbers: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builtins.do_minmax(context, builder, signature.args, arguments, beats)
+            return do_minmax(context, builder, signature.args, arguments, is_better)
 
         return len(numbers) > 1 and (context.unify_types(*numbers)(*numbers), emit)
 
     return intrinsic(define)
 
 
-_REPLACED = {id(min): _extreme(operator.lt), id(max): _extreme(operator.gt)}
+_REPLACED = {id(min): _min_or_max(operator.lt), id(max): _min_or_max(operator.gt)}
 
 
 class _Fill(templates.AbstractTemplate):
@@ -50,7 +50,7 @@ class _Fill(templates.AbstractTemplate):
         return templates.signature(types.none, *arguments, recvr=self.this)
 
 
-class _TypingContext(Context):
+class _TypingContext(BaseTypingContext):
     target_context: Any
 
     def __init__(self) -> None:
@@ -59,39 +59,35 @@ class _TypingContext(Context):
         self._attribute_types: dict[Any, Any] = {}
         super().__init__()
 
-    def load_additional_registries(self) -> None:
-        self.install_registry(mathdecl.registry)
-        self.install_registry(npydecl.registry)
-
     def install_registry(self, registry: Any) -> None:
         """Methods that Numba writes in Python are left out: each would load all the rest of it."""
         kept = copy(registry)
-        kept.attributes = [kind for kind in registry.attributes if not issubclass(kind, _METHOD_IN_PYTHON)]
+        kept.attributes = [kind for kind in registry.attributes if not is_overloaded_attribute(kind)]
         super().install_registry(kept)
 
-    def _own(self, callee: Any) -> Any:
+    def _callable_type(self, callee: Any) -> Any:
         """The type of a helper or an intrinsic, or what stands here for a type of Numba's."""
         if callee not in self._types:
             self._types[callee] = Builtin(callee) if isinstance(callee, types.Function) else OwnCallable(callee)
         return self._types[callee]
 
     def _lookup_function(self, value: Any) -> Any:
-        found = self._lookup_global(value)
-        return self._own(found) if type(found) is types.Function else None
+        found = self.type_of_global(value)
+        return self._callable_type(found) if type(found) is types.Function else None
 
     def resolve_value_type(self, value: Any) -> Any:
         value = _REPLACED.get(id(value), value)
-        if isinstance(value, extending._Intrinsic):
-            value = intrinsic(value._defn)
+        if definition := intrinsic_definition(value):
+            value = intrinsic(definition)
         if isinstance(value, Helper | Intrinsic):
-            return self._own(value)
+            return self._callable_type(value)
         return (callable(value) and self._lookup_function(value)) or super().resolve_value_type(value)
 
     def resolve_value_type_prefer_literal(self, value: Any) -> Any:
         return types.maybe_literal(value) or self.resolve_value_type(value)
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        """Inference asks the same again and again."""
+        """Remembers each answer, because type inference asks the same question many times."""
         if not all(isinstance(argument, types.Type) for argument in arguments):  # a constant index comes as its value
             return super().resolve_function_type(function, arguments, keywords)
         key = function, tuple(arguments), tuple(dict(keywords).items())
@@ -108,7 +104,7 @@ class _TypingContext(Context):
         return self._attribute_types[kind, name]
 
 
-class _TargetContext(cpu.CPUContext):
+class _TargetContext(BaseTargetContext):
     allow_dynamic_globals = False
     call_conv = Convention()
 
@@ -117,12 +113,6 @@ class _TargetContext(cpu.CPUContext):
         self.enable_boundscheck = target().checks_bounds
         self.error_model = callconv.create_error_model("numpy", self)
         self._sizes: dict[Any, int] = {}
-
-    def load_additional_registries(self) -> None:
-        for name in _IMPLEMENTATIONS.split():
-            import_module(f"numba.{name}")
-        for registry in (mathimpl.registry, npyimpl.registry):
-            self.install_registry(registry)
 
     @property
     def target_data(self) -> Any:
@@ -151,7 +141,7 @@ class _TargetContext(cpu.CPUContext):
             return emit
         for name in (key, type(function)):
             with suppress(errors.NumbaNotImplementedError):
-                return self._defns[name].find(signature.args)
+                return self.find_implementation(name, signature.args)
         raise NotImplementedError(f"{key} cannot be compiled for {signature}")
 
     def add_linking_libs(self, libraries: Any) -> None:

@@ -1,4 +1,4 @@
-"""Makes the machine code of a task, a kernel or a piece: a way in, and all that it calls, optimised as one."""
+"""Makes the machine code of a task, a kernel or a subroutine: a C wrapper and all that it calls, optimised as one."""
 
 import gc
 import os
@@ -8,10 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
-import numba
 from llvmlite import ir
-from numba.core import cgutils, compiler, targetconfig, types
-from numba.core.compiler_lock import global_compiler_lock
 
 from hornbeam.runtime.jit.compiler.arrays import contiguous_array, strided_array
 from hornbeam.runtime.jit.compiler.contexts import target_context
@@ -19,9 +16,11 @@ from hornbeam.runtime.jit.compiler.functions import Function, annotated_result, 
 from hornbeam.runtime.jit.compiler.lowering import declare
 from hornbeam.runtime.jit.compiler.struct_types import type_of
 from hornbeam.runtime.jit.decorators import Code, Helper
+from hornbeam.runtime.jit.failures import RECORD_FAILURE_ON_CPU, RECORD_FAILURE_ON_GPU
 from hornbeam.runtime.jit.intrinsics import call_llvm
 from hornbeam.runtime.jit.machine import held_over_fork, lock, target_machine
-from hornbeam.runtime.jit.subroutines import FILL_SLOT, Piece
+from hornbeam.runtime.jit.numba_internals import cgutils, default_flags, from_dtype, global_compiler_lock, types
+from hornbeam.runtime.jit.subroutines import FILL_SLOT, Subroutine
 from hornbeam.runtime.simd.lanes import I32, I64
 
 _DATA, _SHAPE, _STRIDES = (object.__basicsize__ + 8 * word for word in (0, 2, 3))  # in NumPy's PyArrayObject
@@ -32,8 +31,8 @@ with lock:
 
 @contextmanager
 def _compiling() -> Iterator[Any]:
-    """Gives the context. Collecting garbage would only walk the many objects that are still in use."""
-    with lock, global_compiler_lock, targetconfig.ConfigStack().enter(compiler.Flags()):
+    """Takes the locks and gives the context. Garbage collection is paused: it would only walk objects still in use."""
+    with lock, global_compiler_lock, default_flags():
         was_collecting = gc.isenabled()
         gc.disable()
         try:
@@ -44,17 +43,20 @@ def _compiling() -> Iterator[Any]:
 
 
 def build(function: Callable[..., Any], role: str, arguments: Any) -> Code:
-    """Compile one form of a function, for a role: "task", "kernel" or "piece"."""
+    """Compile a function for one set of argument types, in a role: "task", "kernel" or "subroutine"."""
     with _compiling() as context:
         symbol = f"{function.__name__}_{os.urandom(8).hex()}"
-        opening = new_module()
-        body = _OPENINGS[role](context, opening, symbol, Helper(function), arguments)
-        module = llvm.parse_assembly(str(opening))
+        wrapper = new_module()
+        body = _WRAPPERS[role](context, wrapper, symbol, Helper(function), arguments)
+        module = llvm.parse_assembly(str(wrapper))
         requests = []
-        for callee in _reached_from(body, into_pieces=False):
-            if isinstance(callee.helper, Piece):
+        for callee in _reached_from(body, into_subroutines=False):
+            if isinstance(callee.helper, Subroutine):
                 requests.append(callee.helper.request(callee.signature.args))
-            module.link_in(_stand_in(context, callee, requests[-1]) if callee.is_piece else callee.module.clone())
+                module.link_in(_stub(context, callee, requests[-1]))
+            else:
+                module.link_in(callee.module.clone())
+        _link_source(module, RECORD_FAILURE_ON_CPU)
         keep_only(module, symbol)
         _optimise(module)
         return Code(symbol, target_machine().emit_object(module), requests)
@@ -64,17 +66,26 @@ def portable_module(function: Callable[..., None], structs: tuple[Any, ...]) -> 
     """The IR of a function of some ``Struct`` classes, not yet fitted to a processor, and its name there."""
     with _compiling() as context:
         body = function_for(context, Helper(function), tuple(map(type_of, structs)))
-        module, *others = (callee.module.clone() for callee in _reached_from(body, into_pieces=True))
+        module, *others = (callee.module.clone() for callee in _reached_from(body, into_subroutines=True))
         for other in others:
             module.link_in(other)
+        _link_source(module, RECORD_FAILURE_ON_GPU)
         return module, body.symbol
 
 
-def _reached_from(body: Function, into_pieces: bool) -> list[Function]:
+def _link_source(module: Any, source: str) -> None:
+    """Add definitions that are given as the text of LLVM's IR."""
+    addition = llvm.parse_assembly(source)
+    addition.triple = module.triple
+    addition.data_layout = module.data_layout
+    module.link_in(addition)
+
+
+def _reached_from(body: Function, into_subroutines: bool) -> list[Function]:
     """A function and all that it calls, directly or not."""
     reached = [body]
     for function in reached:
-        if into_pieces or not function.is_piece:
+        if into_subroutines or not function.is_subroutine:
             reached += [callee for callee in dict.fromkeys(function.callees) if callee not in reached]
     return reached
 
@@ -107,7 +118,7 @@ def _call(context: Any, builder: Any, body: Function, arguments: Any) -> Any:
     return builder.call(declare(context, builder.module, body.symbol, body.signature), arguments)
 
 
-def _open_task(context: Any, module: Any, symbol: str, helper: Helper, struct: Any) -> Function:
+def _wrap_task(context: Any, module: Any, symbol: str, helper: Helper, struct: Any) -> Function:
     n_integers = helper.py_func.__code__.co_argcount - 1
     body = function_for(context, helper, (type_of(struct), *[types.int64] * n_integers))
     builder = _begin(module, symbol, 1 + n_integers)
@@ -117,11 +128,11 @@ def _open_task(context: Any, module: Any, symbol: str, helper: Helper, struct: A
     return body
 
 
-def _open_kernel(context: Any, module: Any, symbol: str, helper: Helper, form: Any) -> Function:
+def _wrap_kernel(context: Any, module: Any, symbol: str, helper: Helper, signature: Any) -> Function:
     """The result and every argument come as NumPy's own objects, which spares Python looking up their addresses."""
-    builder = _begin(module, symbol, 1 + len(form))
+    builder = _begin(module, symbol, 1 + len(signature))
     result, *arrays = builder.function.args
-    unboxed = [_unbox(context, builder, array, *described) for array, described in zip(arrays, form, strict=True)]
+    unboxed = [_unbox(context, builder, array, *described) for array, described in zip(arrays, signature, strict=True)]
     kinds, values = zip(*unboxed, strict=True)
     body = function_for(context, helper, kinds, result_type := annotated_result(helper.py_func))
     outcome = _call(context, builder, body, values)
@@ -144,7 +155,7 @@ def _unbox(
     def elements(offset: int, count: int) -> list[Any]:
         return [builder.load(builder.gep(_pointer_at(builder, array, offset, I64), [I64(i)])) for i in range(count)]
 
-    item = numba.from_dtype(dtype)
+    item = from_dtype(dtype)
     data = _pointer_at(builder, array, _DATA, context.get_data_type(item))
     if not ndim:
         return item, context.unpack_value(builder, item, data)
@@ -158,30 +169,30 @@ def _unbox(
     return kind, strided_array(context, builder, kind, data, shape, elements(_STRIDES, ndim))
 
 
-def _open_piece(context: Any, module: Any, symbol: str, helper: Helper, argument_types: bytes) -> Function:
+def _wrap_subroutine(context: Any, module: Any, symbol: str, helper: Helper, argument_types: bytes) -> Function:
     body = function_for(context, helper, pickle.loads(argument_types), annotated_result(helper.py_func))
     builder = ir.IRBuilder(declare(context, module, symbol, body.signature).append_basic_block())
     builder.ret(_call(context, builder, body, builder.function.args))
     return body
 
 
-_OPENINGS = {"task": _open_task, "kernel": _open_kernel, "piece": _open_piece}
+_WRAPPERS = {"task": _wrap_task, "kernel": _wrap_kernel, "subroutine": _wrap_subroutine}
 
 
-def _stand_in(context: Any, piece: Function, request: bytes) -> Any:
-    """What a caller holds of a piece: a slot for its address, which Python is asked to fill."""
+def _stub(context: Any, subroutine: Function, request: bytes) -> Any:
+    """What a caller holds of a subroutine: a call through a slot, which Python fills with its address at first use."""
     module = new_module()
-    function = declare(context, module, piece.symbol, piece.signature)
+    function = declare(context, module, subroutine.symbol, subroutine.signature)
     function.attributes.add("alwaysinline")
     builder = ir.IRBuilder(function.append_basic_block())
-    slot = ir.GlobalVariable(module, I64, f"{piece.symbol}.slot")
+    slot = ir.GlobalVariable(module, I64, f"{subroutine.symbol}.slot")
     slot.initializer = I64(0)
-    text = cgutils.global_constant(module, f"{piece.symbol}.request", cgutils.make_bytearray(request))
+    text = cgutils.global_constant(module, f"{subroutine.symbol}.request", cgutils.make_bytearray(request))
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(slot))):
         for is_repeated in range(2):
             with builder.if_then(cgutils.is_null(builder, builder.load(slot))):
                 call_llvm(builder, FILL_SLOT, ir.VoidType(), [text, I64(len(request)), slot, I64(is_repeated)])
         with builder.if_then(cgutils.is_null(builder, builder.load(slot))):
-            context.call_conv.return_exc(builder)
+            context.call_conv.propagate(builder)
     builder.ret(builder.call(builder.inttoptr(builder.load(slot), function.type), function.args))
     return llvm.parse_assembly(str(module))

@@ -3,22 +3,26 @@
 import itertools
 from collections.abc import Callable
 from functools import cache, cached_property
-from types import SimpleNamespace
 from typing import Any, get_args
 
 import llvmlite.binding as llvm
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import analysis, bytecode, cgutils, fastmathpass, interpreter, ssa, transforms, typed_passes, types
-from numba.core.rewrites import static_binop, static_getitem, static_raise
 
 from hornbeam.runtime.jit.compiler.lowering import Lowering, declare
 from hornbeam.runtime.jit.decorators import Helper
 from hornbeam.runtime.jit.machine import target, target_machine
-from hornbeam.runtime.jit.subroutines import Piece
+from hornbeam.runtime.jit.numba_internals import (
+    allow_fast_math,
+    cgutils,
+    from_dtype,
+    infer_types,
+    read_function,
+    types,
+    without_phi_nodes,
+)
+from hornbeam.runtime.jit.subroutines import Subroutine
 
-_REWRITES = static_getitem.RewriteConstGetitems, static_raise.RewriteConstRaises, static_binop.DetectStaticBinops
 _numbers = itertools.count()
 
 
@@ -35,44 +39,26 @@ def annotated_result(function: Callable[..., Any]) -> Any:
     def convert(annotation: Any) -> Any:
         if parts := get_args(annotation):
             return types.Tuple([convert(part) for part in parts])
-        return types.none if annotation is None else numba.from_dtype(np.dtype(annotation))
+        return types.none if annotation is None else from_dtype(np.dtype(annotation))
 
     return convert(function.__annotations__.get("return"))
 
 
-def _read(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
-    """Numba's statements for a function's bytecode, in static single assignment form."""
-    identity = bytecode.FunctionIdentity.from_function(function)
-    body = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
-    body.blocks = transforms.canonicalize_cfg(body.blocks)
-    if types.none in argument_types or function.__closure__:
-        analysis.dead_branch_prune(body, argument_types)
-    for rewrite in [kind(None) for kind in _REWRITES]:
-        for label, block in list(body.blocks.items()):
-            if rewrite.match(body, block, None, None):
-                body.blocks[label] = rewrite.apply()
-    return ssa.reconstruct_ssa(body)
-
-
 class Function:
-    """A helper, a piece or the body of an entry point. Make it with ``function_for``."""
+    """A helper, a subroutine or the body of an entry point. Make it with ``function_for``."""
 
     def __init__(self, context: Any, helper: Helper, argument_types: tuple[Any, ...], result_type: Any) -> None:
         self.helper = helper
         self._context = context
         self._argument_types = argument_types
-        self.is_piece = isinstance(helper, Piece)
-        self._result_type = annotated_result(helper.py_func) if self.is_piece else result_type
+        self.is_subroutine = isinstance(helper, Subroutine)
+        self._result_type = annotated_result(helper.py_func) if self.is_subroutine else result_type
         self.symbol = f"{helper.__name__}.{next(_numbers)}"
 
     @cached_property
     def _typed(self) -> Any:
-        context = self._context
-        body = _read(self.helper.py_func, self._argument_types)
-        typemap, result, calltypes, _ = typed_passes.type_inference_stage(
-            context.typing_context, context, body, self._argument_types, self._result_type
-        )
-        return SimpleNamespace(body=body, typemap=typemap, restype=result, calltypes=calltypes)
+        body = read_function(self.helper.py_func, self._argument_types)
+        return infer_types(self._context, body, self._argument_types, self._result_type)
 
     @cached_property
     def signature(self) -> Any:
@@ -81,15 +67,17 @@ class Function:
 
     @cached_property
     def _lowered(self) -> tuple[Any, list["Function"], bool]:
+        """Its IR, the functions that it calls, and whether it can fail."""
         module = new_module()
         typed = self._typed
         module.callees = []
         function = declare(self._context, module, self.symbol, self.signature)
         function.attributes.add("alwaysinline")
         function.can_raise = False
-        Lowering(self._context, function, typed_passes.PreLowerStripPhis()._strip_phi_nodes(typed.body), typed).lower()
+        function.python_function = self.helper.py_func
+        Lowering(self._context, function, without_phi_nodes(typed.body), typed).lower()
         if self.helper.fast_math:
-            fastmathpass.rewrite_module(module, SimpleNamespace(flags=self.helper.fast_math))
+            allow_fast_math(module, self.helper.fast_math)
         del self._typed
         return llvm.parse_assembly(str(module)), module.callees, function.can_raise
 
@@ -106,9 +94,9 @@ class Function:
         """Write a call. If it raises, so does the caller."""
         builder.module.callees.append(self)
         outcome = builder.call(declare(context, builder.module, self.symbol, self.signature), arguments)
-        if self.is_piece or self._lowered[2]:
+        if self.is_subroutine or self._lowered[2]:
             with cgutils.if_unlikely(builder, builder.extract_value(outcome, 1)):
-                context.call_conv.return_exc(builder)
+                context.call_conv.propagate(builder)
         return builder.extract_value(outcome, 0)
 
 

@@ -1,7 +1,7 @@
 """Writes a typed function as LLVM's IR.
 
 A function takes its arguments as they are, and returns its result together with whether it raised.
-What it raised is not kept. Nothing counts references, so no variable's life needs an end.
+``failures.py`` keeps what it raised. Nothing counts references, so Numba's ``del`` statements are not needed.
 """
 
 import operator
@@ -9,8 +9,11 @@ from collections import Counter
 from typing import Any
 
 from llvmlite import ir
-from numba.core import analysis, cgutils, debuginfo, lowering
-from numba.core import ir as statements
+
+from hornbeam.runtime.jit.failures import RECORD_FAILURE, describe
+from hornbeam.runtime.jit.intrinsics import I8, call_llvm
+from hornbeam.runtime.jit.numba_internals import BaseLowering, analysis, cgutils, statements
+from hornbeam.runtime.simd.lanes import I64
 
 _TRUTH = ir.IntType(1)
 
@@ -28,14 +31,26 @@ class Convention:
     def return_value(self, builder: Any, value: Any) -> None:
         builder.ret(builder.insert_value(builder.function.ftype.return_type(None), value, 0))
 
-    def return_exc(self, builder: Any, *_: Any, **__: Any) -> None:
+    def propagate(self, builder: Any) -> None:
+        """Fail because a callee did, which has recorded the cause."""
         builder.function.can_raise = True
         builder.ret(builder.function.ftype.return_type([None, True]))
 
-    return_user_exc = return_exc
+    def fail(self, builder: Any, message: str, index: Any = None, size: Any = None) -> None:
+        """Record a cause, at the line that is being lowered, and fail. ``index`` and ``size`` are int64 values."""
+        function = builder.function
+        text = cgutils.make_bytearray(describe(function.python_function, function.line, message))
+        constant = cgutils.global_constant(builder.module, "failure", text)
+        numbers = [I64(0), I64(0)] if index is None else [index, size]
+        call_llvm(builder, RECORD_FAILURE, ir.VoidType(), [constant.bitcast(I8.as_pointer()), *numbers])
+        self.propagate(builder)
+
+    def return_user_exc(self, builder: Any, exc: type, exc_args: Any = None, **_: Any) -> None:
+        """Numba calls this for a ``raise`` statement, and where one of its own checks fails."""
+        self.fail(builder, ": ".join([exc.__name__, *map(str, exc_args or ())]))
 
 
-class Lowering(lowering.Lower):
+class Lowering(BaseLowering):
     """Numba's translation of each statement, with variables in registers where they are set only once."""
 
     def __init__(self, context: Any, function: Any, body: Any, typed: Any) -> None:
@@ -61,6 +76,7 @@ class Lowering(lowering.Lower):
             self.builder.position_at_end(self.blkmap[label])
             for statement in self.blocks[label].body:
                 self.loc = statement.loc
+                self.function.line = statement.loc.line
                 self.lower_inst(statement)
 
     def lower_inst(self, statement: Any) -> None:
@@ -90,6 +106,3 @@ class Lowering(lowering.Lower):
             self._values[name] = value
         else:
             self.builder.store(value, self._slot(name))
-
-    debuginfo = debuginfo.DummyDIBuilder(None, None, None, None)
-    _loc_notify_registry = ()

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import cgutils, types
-
-_START, _STOP, _STEP = range(3)  # the fields of Numba's range, and of its iterator, whose first is a pointer
+from hornbeam.runtime.jit.numba_internals import RANGE_START, RANGE_STEP, RANGE_STOP, cgutils, types
 
 
 def _make(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     if len(arguments) == 3:
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, arguments[_STEP])):
-            context.call_conv.return_exc(builder)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, arguments[RANGE_STEP])):
+            context.call_conv.fail(builder, "ValueError: the step of a range must not be zero")
     result = context.get_value_type(signature.return_type)([0, 0, 1])
-    for place, value in enumerate(arguments, _STOP if len(arguments) == 1 else _START):
+    for place, value in enumerate(arguments, RANGE_STOP if len(arguments) == 1 else RANGE_START):
         result = builder.insert_value(result, value, place)
     return result
 

@@ -4,13 +4,19 @@ import hashlib
 from functools import cache
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba.core import types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model
 
 from hornbeam.runtime.jit.compiler.arrays import contiguous_array
+from hornbeam.runtime.jit.numba_internals import (
+    from_dtype,
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    templates,
+    types,
+)
 from hornbeam.runtime.jit.struct import Array, Float, Ref, Struct, layout_of
 
 _WORD = ir.IntType(64)
@@ -32,7 +38,7 @@ def type_of(struct: type[Struct]) -> StructType:
 
 def _field_type(field: Any) -> Any:
     if isinstance(field, Array):
-        return types.Array(numba.from_dtype(field.dtype), field.ndim, "C")
+        return types.Array(from_dtype(field.dtype), field.ndim, "C")
     if isinstance(field, Ref):
         return StructType(field.kind)
     return types.float64 if isinstance(field, Float) else types.int64
@@ -45,7 +51,7 @@ class _StructModel(models.PrimitiveModel):
 
 
 @infer_getattr
-class _StructAttributes(AttributeTemplate):
+class _StructAttributes(templates.AttributeTemplate):
     key = StructType
 
     def generic_resolve(self, struct: StructType, name: str) -> Any:  # type: ignore[override]

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.extending import lower_builtin, models, register_model, type_callable
 
+from hornbeam.runtime.jit.numba_internals import lower_builtin, models, register_model, type_callable, types
 from hornbeam.runtime.simd.lanes import I64, Lanes
 
 

@@ -1,20 +1,20 @@
-"""Long jobs run in turns or on another thread, because Python sees Ctrl-C only between calls into compiled code."""
+"""Two ways to run a long task so that Ctrl-C can stop it. Python sees a signal only between compiled calls."""
 
 import time
 from threading import Event
 from typing import Any
 
 from hornbeam.runtime.jit.decorators import Task
-from hornbeam.runtime.parallel.background import meanwhile
+from hornbeam.runtime.parallel.background import background_thread
 from hornbeam.runtime.parallel.team import Team
 
-_TURN_SECONDS = 0.2
+_SLICE_SECONDS = 0.2
 
 
-def run_in_turns(threads: Team, work: Task, state: Any, n_items: int, first_share: int) -> None:
-    """As ``Team.run``, for a task that adds ``state.first_item`` to its item.
+def run_in_time_slices(threads: Team, work: Task, state: Any, n_items: int, first_share: int) -> None:
+    """As ``Team.run``, in several calls of about 0.2 seconds. The task must add ``state.first_item`` to its item.
 
-    Each thread has ``first_share`` items in the first turn. Each later turn is sized by the pace of the last.
+    Each thread has ``first_share`` items in the first call. Each later call is sized by the speed of the one before.
     """
     first = 0
     share = first_share
@@ -24,7 +24,7 @@ def run_in_turns(threads: Team, work: Task, state: Any, n_items: int, first_shar
         began = time.perf_counter()
         threads.run(work, state, count)
         first = first + count
-        share = max(1, int(share * _TURN_SECONDS / (time.perf_counter() - began + 1e-6)))
+        share = max(1, int(share * _SLICE_SECONDS / (time.perf_counter() - began + 1e-6)))
 
 
 def run_until_interrupted(threads: Team, work: Task, state: Any, n_items: int) -> None:
@@ -41,9 +41,9 @@ def run_until_interrupted(threads: Team, work: Task, state: Any, n_items: int) -
             finished.set()
 
     state.stop[0] = 0
-    with meanwhile(run):
+    with background_thread(run):
         try:
-            while not finished.wait(_TURN_SECONDS):  # Windows cannot interrupt a wait that has no timeout
+            while not finished.wait(_SLICE_SECONDS):  # Windows cannot interrupt a wait that has no timeout
                 pass
         finally:
             state.stop[0] = 1

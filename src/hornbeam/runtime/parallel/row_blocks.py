@@ -11,12 +11,12 @@ BLOCK_ROWS = 4096
 _ONES = np.ones(BLOCK_ROWS, np.float32)
 
 
-class Rows(Struct):
-    """Base class for the state of a task whose items are blocks of rows."""
+class RowBlocks(Struct):
+    """Base class for the state of a task whose items are blocks of rows. The task calls ``block_of``."""
 
     n_rows = Int()
     block_rows = Int()
-    weights = Array(np.float32)
+    weights = Array(np.float32)  # (n_rows,), or one block of ones
     weight_step = Int()  # 0 without weights: every block then reads the same ones, and one loop serves both
     scratch = Array(np.float32, 3)  # (workers, 2, BLOCK_ROWS), for a task's own use
 
@@ -37,7 +37,7 @@ class Rows(Struct):
 
 
 @helper
-def block_of(rows: Rows, item: int) -> tuple[int, int, NDArray[np.float32]]:
+def block_of(rows: RowBlocks, item: int) -> tuple[int, int, NDArray[np.float32]]:
     """A block's first row, its number of rows, and their weights."""
     start = item * rows.block_rows
     return start, min(rows.block_rows, rows.n_rows - start), rows.weights[item * rows.weight_step :]

@@ -69,7 +69,7 @@ def lines(way):
     return Lines(values=np.arange(500, dtype=np.float32).reshape(100, 5), pairs=np.zeros(100, PAIR), scale=2, way=way)
 
 
-def test_a_piece_takes_what_a_helper_takes_and_one_that_is_not_reached_is_not_compiled():
+def test_a_subroutine_takes_what_a_helper_takes_and_one_that_is_not_reached_is_not_compiled():
     state = lines(SUM)
     Team(3).run(sum_line, state, 100)
     assert state.pairs.tolist() == [(1, 2 * line.sum() + 2) for line in state.values]
@@ -99,7 +99,7 @@ def interrupt_and_double(state: Lines, item, worker):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_ctrl_c_that_waits_while_a_piece_is_asked_for_is_not_lost(request):
+def test_a_ctrl_c_that_waits_while_a_subroutine_is_asked_for_is_not_lost(request):
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background process has it ignored
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     state = Lines(scale=1, way=ctypes.cast(ctypes.pythonapi.PyErr_SetInterrupt, ctypes.c_void_p).value)
@@ -123,7 +123,7 @@ def test_a_ctrl_c_on_its_way_to_the_main_thread_stops_no_other():
     assert (interrupts.take(), error, state.scale) == (ctrl_c, None, 2)
 
 
-def test_a_gpu_gets_a_piece_inlined():
+def test_a_gpu_gets_a_subroutine_inlined():
     def run(state, block):
         double(state)
 
