@@ -15,7 +15,7 @@ from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import cv
 from hornbeam.api.training.folds import Folds
 from hornbeam.config import build_info, config_context, get_config, set_config
-from hornbeam.data.parts.batches import DataIter
+from hornbeam.data.batches import DataIter
 from hornbeam.reporting.plots import plot_importance, plot_tree, to_graphviz
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ import pytest
 from scipy import sparse
 
 import hornbeam as xgb
-from hornbeam.data.parts import pages
+from hornbeam.data.binning import pages
 
 N_ROWS = 70_000  # two blocks and a bit, and as many pages
 ENDS = (0, 1, 1, 900, 32_768, 40_001, N_ROWS)

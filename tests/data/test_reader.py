@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hornbeam.data.reader import Reader, read_block
+from hornbeam.data.reader import TableReader, read_block
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import task
@@ -18,7 +18,7 @@ VIEWS = {
 
 
 class Reading(Struct):
-    reader = Ref(Reader)
+    reader = Ref(TableReader)
     blocks = Array(np.float32, 3)
 
 
@@ -38,6 +38,6 @@ def test_any_layout_reads_as_numpy_converts_it(view, dtype, n_rows):
     features = rng.permutation(np.delete(np.arange(matrix.shape[1]), slice(5, 12)))
     blocks = np.empty((-(-len(matrix) // 64), len(features), 64), np.float32)
     with team(2) as threads:
-        threads.run(read_item, Reading(reader=Reader(table, features), blocks=blocks), len(blocks))
+        threads.run(read_item, Reading(reader=TableReader(table, features), blocks=blocks), len(blocks))
     wanted = np.array([table.values(j) for j in features], np.float32).clip(max=np.finfo(np.float32).max)
     np.testing.assert_array_equal(np.hstack(blocks)[:, : len(matrix)], wanted)

@@ -26,7 +26,7 @@ import scipy.sparse
 
 import hornbeam as xgb
 from hornbeam.data.inputs.tables import to_model_table
-from hornbeam.data.reader import Reader
+from hornbeam.data.reader import TableReader
 from hornbeam.learner.params.table import READERS
 from hornbeam.model.prediction.masks import MaskPlan
 from hornbeam.model.prediction.predictor import predict_margins, prepare
@@ -107,7 +107,7 @@ def check_routes_agree(booster, features):
 
     def by_masks(forest, rounds, table, nthread, **results):
         layout = (prepared := prepare(forest)).layout
-        reader = Reader(table, layout.features, layout.ranks)
+        reader = TableReader(table, layout.features, layout.ranks)
         prepared.new_pass(MaskPlan(layout, threads), reader, 1, **results).read(reader.n_rows, threads)
 
     if forest.trees:

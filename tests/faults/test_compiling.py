@@ -8,7 +8,7 @@ import pytest
 PRELUDE = """
 import os, signal, sys, threading, time, warnings
 import numpy as np
-from hornbeam.data.binning.sketch import summarise
+from hornbeam.data.binning.summary import summarise
 from hornbeam.runtime.jit import notice
 from hornbeam.runtime.parallel.team import _run_or_serve
 

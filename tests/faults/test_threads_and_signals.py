@@ -8,7 +8,7 @@ import pytest
 
 import hornbeam as xgb
 from hornbeam.api.callbacks import TrainingCallback
-from hornbeam.data.binning import survey
+from hornbeam.data.binning import sketch
 from hornbeam.runtime.parallel import cpus
 
 FEATURES = np.random.default_rng(0).normal(size=(9000, 6)).astype(np.float32)
@@ -89,7 +89,7 @@ def test_an_error_in_a_callback_or_a_worker_reaches_the_caller_and_spoils_nothin
     expected, matrix = fit().save_raw(), xgb.DMatrix(FEATURES, LABELS)
     with monkeypatch.context() as patch:
         if not options:
-            patch.setattr(survey, "summarise", fail)  # runs in the workers
+            patch.setattr(sketch, "summarise", fail)  # runs in the workers
         with pytest.raises(ZeroDivisionError):
             fit(matrix, **options)
     assert fit(matrix).save_raw() == expected

@@ -142,7 +142,7 @@ def test_a_kernel_takes_numbers_tuples_and_strided_arrays(count, is_doubled, mon
 def test_the_users_own_numba_works_before_and_after(tmp_path):
     script = """
 import numba, numpy as np
-from hornbeam.data.binning.sketch import summarise
+from hornbeam.data.binning.summary import summarise
 own = lambda values: min(np.sort(values)[1:].sum(), 9.0) + len(str(int(values[0])))
 before = numba.njit(own)(np.arange(4.0))
 print(before, summarise(np.ones((1, 3)), None, 2).weights[0, 0], numba.njit(own)(np.arange(4.0)))

@@ -1,6 +1,6 @@
 """A file too large for memory, read for training a part at a time.
 
-One reading takes the target, and another fits the schema. The last converts the parts and shelves them on disk, so
+One reading takes the target, and another fits the schema. The last converts the parts and stores them on disk, so
 that training can go through them many times without parsing.
 """
 
@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix, ExtMemQuantileDMatrix
 from hornbeam.automl.dataset import Dataset, check_has_features, keep_labelled, read_labels
-from hornbeam.data.parts.batches import DataIter
-from hornbeam.data.parts.spill_store import DiskShelf
+from hornbeam.data.batches import DataIter
+from hornbeam.data.spill_store import DiskSpillStore
 from hornbeam.data.table import Table
 from hornbeam.data.text.notes import Notes
 from hornbeam.io.cells import new_reading, observe_marks, read_features
@@ -36,9 +36,9 @@ def exceeds_memory(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class PagedDataset(Dataset):
-    """``table`` has the schema but no rows: those are on the shelf, as compressed Arrow tables."""
+    """``table`` has the schema but no rows: those are on the store, as compressed Arrow tables."""
 
-    shelf: DiskShelf
+    store: DiskSpillStore
     is_paged = True
 
     def account(self, inferred: bool) -> list[str]:
@@ -60,11 +60,11 @@ class _Parts(DataIter):
         self._number = self._start = 0
 
     def next(self, input_data: Callable[..., None]) -> bool:
-        shelf = self.dataset.shelf
-        if self._number == len(shelf):
+        store = self.dataset.store
+        if self._number == len(store):
             return False
-        part = pl.read_ipc(shelf.get(self._number)[0].tobytes())
-        shelf.release(self._number)
+        part = pl.read_ipc(store.get(self._number)[0].tobytes())
+        store.release(self._number)
         rows = slice(self._start, self._start + part.height)
         if (part := part.filter(self._chosen[rows])).height:
             table = Table(self.dataset.table.schema, part.height, {j: each.to_numpy() for j, each in enumerate(part)})
@@ -101,9 +101,9 @@ def read_paged_dataset(
     if not is_read_in_parts(path):
         raise ValueError(f"--external-memory reads CSV, TSV, Parquet, Feather and JSON Lines, but not {path.suffix}")
     parts = partial(read_parts, path, options, PART_BYTES)
-    shelf = DiskShelf(tempfile.gettempdir())
+    store = DiskSpillStore(tempfile.gettempdir())
     reading = new_reading(options)
-    with shelf.filling():
+    with store.filling():
         first = next(parts())
         target = first.find(target)
         text = [first.find(name) for name in one_or_several(text)]
@@ -122,9 +122,9 @@ def read_paged_dataset(
         for source in _labelled(parts(), labels, path):
             table = read_features(source, schema.names or (), schema, reading)
             columns = pl.DataFrame({str(j): table.stored(j) for j in range(schema.n_features)})
-            shelf.put([np.frombuffer(columns.write_ipc(None, compression="lz4").getbuffer(), np.uint8)])
+            store.put([np.frombuffer(columns.write_ipc(None, compression="lz4").getbuffer(), np.uint8)])
     notes = list(dict.fromkeys([*source.notes, *whole.notes]))
-    return PagedDataset(Table(schema, 0), labels[~np.isnan(labels)], described, notes, shelf)
+    return PagedDataset(Table(schema, 0), labels[~np.isnan(labels)], described, notes, store)
 
 
 def _target_column(parts: Iterator[Source], target: str) -> Source:

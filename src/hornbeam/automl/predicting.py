@@ -12,7 +12,7 @@ import polars as pl
 from hornbeam.automl.any_model import as_table_model, shap_scale
 from hornbeam.automl.intervals import intervals
 from hornbeam.automl.model import TableModel
-from hornbeam.data.parts.blocks import rows_of
+from hornbeam.data.blocks import rows_of
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import Categories, Notation, ReadingRules, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn
-from hornbeam.data.text.fitting import Finding, as_numbers
+from hornbeam.data.text.fitting import TextKind, as_numbers
 from hornbeam.data.text.notes import Notes
 from hornbeam.data.text.reading import Reading
 from hornbeam.errors import listing, setting
@@ -100,15 +100,15 @@ def _read_values(source: Source, name: str, task: str | None, options: ReadOptio
     return conform_cells(cells, schema.names or (), source, schema, reading)
 
 
-def _finding(text: TextColumn, found: Finding, task: str | None, reading: Reading) -> Finding:
+def _finding(text: TextColumn, found: TextKind, task: str | None, reading: Reading) -> TextKind:
     """Numbers or text. Classes keep their spelling, unless they are plain numbers."""
     if task == "regression":
         return found if found.kind == "number" else as_numbers(text, reading)
     if found.kind != "number":
-        return found if task is None and found.time_kind else Finding("text")
+        return found if task is None and found.time_kind else TextKind("text")
     are_codes = len(text.labels) <= _MOST_NUMBERED_CLASSES and any(map(_CLASS_LABEL.fullmatch, text.labels))
     if are_codes or (task and pl.Series(text.labels).cast(pl.Float64, strict=False).has_nulls()):
-        return Finding("text")
+        return TextKind("text")
     return found
 
 

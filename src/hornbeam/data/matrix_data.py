@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned, bin_table
+from hornbeam.data.binning.pages import BlockBinner
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform
-from hornbeam.data.parts.pages import BlockBinner
-from hornbeam.data.parts.spill_store import DiskShelf
-from hornbeam.data.parts.workers import bin_share, shared_extension, shared_schema
 from hornbeam.data.schema import Schema
 from hornbeam.data.sources import BatchSource, BorrowedSource, DataSource, TableChange, TableSource
+from hornbeam.data.spill_store import DiskSpillStore
 from hornbeam.data.table import Table
+from hornbeam.data.workers import bin_share, shared_extension, shared_schema
 from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 from hornbeam.runtime.parallel.team import Team, team
 
@@ -89,7 +89,7 @@ class MatrixData:
         if reducer.size > 1:
             return shared_schema(self.source, reducer)
         if self._fitted_schema is None:
-            self._fitted_schema = self.source.outline().fitted_schema()
+            self._fitted_schema = self.source.partial_schema().fitted_schema()
         return self._fitted_schema
 
     def extended_schema(self, schema: Schema, reducer: Reducer = ALONE) -> Schema:
@@ -150,5 +150,5 @@ class MatrixData:
         if isinstance(source, BatchSource) and binner is bin_table:
             blocks = BlockBinner(partial(source.conformed_blocks, schema), self.n_rows, weights, threads)
             blocks.choose_bins(schema.n_features, max_bin, source.new_store())
-            return blocks.in_memory() if source.folder is None else blocks.in_pages(DiskShelf(source.folder))
+            return blocks.in_memory() if source.folder is None else blocks.in_pages(DiskSpillStore(source.folder))
         return binner(conform(source.table(), schema), weights, max_bin, threads)

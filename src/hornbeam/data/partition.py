@@ -11,16 +11,18 @@ from hornbeam.runtime.jit.intrinsics import call_llvm, has_wide_vectors, intrins
 from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.simd.lanes import I32, Lanes
 
-RUN = 256
+GATHER_ROWS = 256
 _WIDTH = 16
 _Rows = NDArray[np.uint32]
 
-Rule = tuple[int, int, NDArray[np.uint32]]
+SplitRule = tuple[int, int, NDArray[np.uint32]]
 """The codes that go right: the first and the length of a range. For a set, it holds all codes, and bits choose."""
 
 
 @helper
-def set_rule(levels: NDArray[np.uint32], n_levels: int, missing_right: bool, words: NDArray[np.uint32]) -> Rule:
+def categorical_rule(
+    levels: NDArray[np.uint32], n_levels: int, missing_right: bool, words: NDArray[np.uint32]
+) -> SplitRule:
     """The rule for the bits of some levels, and for the code after them. ``words`` is written."""
     last = n_levels >> 5
     bit = n_levels & 31
@@ -31,7 +33,7 @@ def set_rule(levels: NDArray[np.uint32], n_levels: int, missing_right: bool, wor
 
 
 @helper
-def goes_right(code: int, rule: Rule, is_set: bool) -> int:
+def goes_right(code: int, rule: SplitRule, is_set: bool) -> int:
     first, length, words = rule
     if is_set:
         return signed((words[unsigned(code >> 5)] >> (code & 31)) & 1)  # type: ignore[no-any-return]
@@ -39,7 +41,7 @@ def goes_right(code: int, rule: Rule, is_set: bool) -> int:
 
 
 @helper
-def send_rows(column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows) -> int:
+def partition_rows(column: NDArray[Any], rule: SplitRule, is_set: bool, source: _Rows, target: _Rows) -> int:
     """Write each row at both ends of what is free, and keep one: no branch to mispredict. Counts the right."""
     n_right = 0
     last = len(target) - 1
@@ -62,7 +64,7 @@ def _in_set(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) -> L
 
 
 def _dealer(choose: Callable[..., Lanes]) -> Any:
-    """As ``send_rows``, for 16 rows from ``at``. The space from ``front`` to ``back`` is a multiple of 16."""
+    """As ``partition_rows``, for 16 rows from ``at``. The space from ``front`` to ``back`` is a multiple of 16."""
 
     def define(_: Any, rows: Any, codes: Any, at: Any, rule: Any, target: Any, front: Any, back: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -107,17 +109,17 @@ def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[An
 
 
 @helper
-def send_many_rows(
-    column: NDArray[Any], rule: Rule, is_set: bool, source: _Rows, target: _Rows, codes: Any, in_order: bool
+def partition_many_rows(
+    column: NDArray[Any], rule: SplitRule, is_set: bool, source: _Rows, target: _Rows, codes: Any, in_order: bool
 ) -> int:
-    """As ``send_rows``, in another order. ``in_order`` says that the rows' numbers follow one another."""
+    """As ``partition_rows``, in another order. ``in_order`` says that the rows' numbers follow one another."""
     if not has_wide_vectors():
-        return send_rows(column, rule, is_set, source, target)
+        return partition_rows(column, rule, is_set, source, target)
     n_odd = len(source) % _WIDTH
     is_large = is_set and rule[1] > 32 * _WIDTH
-    n_right = send_rows(column, rule, is_set, source[:n_odd], target)
-    for start in range(n_odd, len(source), RUN):
-        rows = source[start : start + RUN]
+    n_right = partition_rows(column, rule, is_set, source[:n_odd], target)
+    for start in range(n_odd, len(source), GATHER_ROWS):
+        rows = source[start : start + GATHER_ROWS]
         if is_large:
             for i in range(len(rows)):
                 codes[unsigned(i)] = goes_right(signed(column[rows[unsigned(i)]]), rule, True)

@@ -24,7 +24,7 @@ _LARGEST = np.finfo(np.float32).max
 READABLE_TYPES = frozenset(_TYPES)
 
 
-class Reader(Struct):
+class TableReader(Struct):
     """Reads distinct features of a table. Line ``i`` of a block is ``features[i]``."""
 
     sources = Array(_SOURCE)
@@ -142,7 +142,7 @@ def _read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) 
 
 
 @helper
-def _stored_value(reader: Reader, entry: int) -> np.float32:
+def _stored_value(reader: TableReader, entry: int) -> np.float32:
     """An entry of the sparse matrix, with NaN for missing."""
     source = reader.entries[0]
     address = source.address + entry * source.stride
@@ -151,7 +151,7 @@ def _stored_value(reader: Reader, entry: int) -> np.float32:
 
 
 @helper
-def _read_strips(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
+def _read_strips(reader: TableReader, start: int, count: int, block: NDArray[np.float32]) -> None:
     source = reader.entries[0]
     strips = reader.strips
     for first in range(0, count, STRIP_ROWS):
@@ -166,7 +166,7 @@ def _read_strips(reader: Reader, start: int, count: int, block: NDArray[np.float
 
 
 @subroutine
-def read_own_lines(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
+def read_own_lines(reader: TableReader, start: int, count: int, block: NDArray[np.float32]) -> None:
     """As ``read_block``, but leaves alone the lines of a sparse matrix."""
     n_in_strips = reader.n_in_strips if count >= STRIP_ROWS else 0
     if n_in_strips:
@@ -176,7 +176,7 @@ def read_own_lines(reader: Reader, start: int, count: int, block: NDArray[np.flo
 
 
 @helper
-def scatter_entries(reader: Reader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
+def scatter_entries(reader: TableReader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
     """Write a sparse matrix's entries to a block, or take them out again. The rest is never touched."""
     line_of = reader.line_of
     indptr = reader.indptr
@@ -190,7 +190,7 @@ def scatter_entries(reader: Reader, start: int, count: int, block: NDArray[np.fl
 
 
 @helper
-def read_block(reader: Reader, start: int, count: int, block: NDArray[np.float32]) -> None:
+def read_block(reader: TableReader, start: int, count: int, block: NDArray[np.float32]) -> None:
     """Write ``count`` rows from row ``start`` to ``block``, contiguous and of shape (features, at least count)."""
     for line in range(len(reader.sources)):
         if reader.sources[line].type == _IN_SPARSE:

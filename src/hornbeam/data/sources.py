@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
 
+from hornbeam.data.batches import Batches
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.inputs.conform import conform, extend
 from hornbeam.data.inputs.long_integers import check_integers
-from hornbeam.data.parts.batches import Batches
-from hornbeam.data.parts.outline import Outline, outline_of
-from hornbeam.data.parts.spill_store import DiskShelf, Shelf
+from hornbeam.data.partial_schema import PartialSchema, partial_schema_of
 from hornbeam.data.schema import Schema
+from hornbeam.data.spill_store import DiskSpillStore, SpillStore
 from hornbeam.data.table import Table
 
 TableChange = Callable[[Table], Table]
@@ -33,7 +33,7 @@ class DataSource(ABC):
         """Consecutive rows. Each block is valid until the next is asked for."""
 
     @abstractmethod
-    def outline(self) -> Outline:
+    def partial_schema(self) -> PartialSchema:
         """What is needed of these rows to fit a schema to them."""
 
     @abstractmethod
@@ -64,8 +64,8 @@ class TableSource(DataSource):
     def blocks(self) -> Iterator[Table]:
         yield self.table()
 
-    def outline(self) -> Outline:
-        return outline_of(self._table)
+    def partial_schema(self) -> PartialSchema:
+        return partial_schema_of(self._table)
 
     def extend(self, schema: Schema) -> Schema:
         return extend(schema, self.table())
@@ -130,12 +130,12 @@ class BatchSource(DataSource):
         """The blocks as the model with this schema reads them."""
         return map(partial(conform, schema=schema), self.blocks())
 
-    def new_store(self) -> Shelf:
+    def new_store(self) -> SpillStore:
         """An empty place for arrays that are made from the blocks."""
-        return Shelf() if self.folder is None else DiskShelf(self.folder)
+        return SpillStore() if self.folder is None else DiskSpillStore(self.folder)
 
-    def outline(self) -> Outline:
-        return self._batches.outline
+    def partial_schema(self) -> PartialSchema:
+        return self._batches.partial_schema
 
     def extend(self, schema: Schema) -> Schema:
         is_alike = schema.names == self.schema.names and not self.is_sparse

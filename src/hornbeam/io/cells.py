@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from hornbeam.data.inputs.columns import Column
+from hornbeam.data.inputs.columns import InputColumn
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.frames import Frame, from_polars
 from hornbeam.data.inputs.tables import from_frame
@@ -48,7 +48,7 @@ def title_of(name: str) -> str:
 
 def read_cells(
     source: Source, names: Sequence[str], marks: Mapping[str, str | None], markers: Collection[str], reading: Reading
-) -> dict[str, Column]:
+) -> dict[str, InputColumn]:
     """Some columns of a part, by name. Those in ``marks`` may be numbers, with the decimal mark given there if any."""
     columns = {series.name: series for series in source.frame.get_columns()}
     texts = [columns[name] for name in names if name in marks and columns[name].dtype == pl.String]
@@ -117,7 +117,7 @@ def observe_marks(frame: pl.DataFrame, markers: Collection[str], reading: Readin
 
 
 def conform_cells(
-    cells: Mapping[str, Column], names: Sequence[str], source: Source, schema: Schema, reading: Reading
+    cells: Mapping[str, InputColumn], names: Sequence[str], source: Source, schema: Schema, reading: Reading
 ) -> Table:
     """A part's cells as a model reads them. ``names`` has the file's name for each of the model's features."""
     frame = Frame(tuple(names), (source.frame.height, len(names)), lambda feature: cells[names[feature]])

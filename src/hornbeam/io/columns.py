@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.data.inputs.columns import Column as Values
+from hornbeam.data.inputs.columns import InputColumn
 from hornbeam.data.inputs.frames import open_frame
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
@@ -54,7 +54,7 @@ def as_frame(table: Table) -> pl.DataFrame:
         if levels is not None:  # XGBoost's models have a position beyond their levels, for unknown codes
             values = np.where(values < len(levels.labels), values, -1)
         columns[feature_name(schema, j)] = as_series(
-            Values(values, feature_type(schema, j), levels, schema.kinds.get(j))
+            InputColumn(values, feature_type(schema, j), levels, schema.kinds.get(j))
         )
     return pl.DataFrame(columns)
 
@@ -82,7 +82,7 @@ def labels_as_text(labels: NDArray[Any], kind: str | None) -> list[str]:
     return list(map(spelled, labels.tolist())) if kind is None else spell_times(labels, kind)
 
 
-def as_series(column: Values) -> pl.Series:
+def as_series(column: InputColumn) -> pl.Series:
     """One column in polars' types."""
     values = column.values
     if column.categories is not None:

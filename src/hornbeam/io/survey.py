@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.data.inputs.columns import Column
+from hornbeam.data.inputs.columns import InputColumn
 from hornbeam.data.inputs.levels import distinct_values
 from hornbeam.data.inputs.long_integers import check_told_apart, has_long_values
 from hornbeam.data.schema import MAX_LEVELS, PLAIN, Categories, Notation, ReadingRules, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn
-from hornbeam.data.text.fitting import Finding, feature_type, find_kind, fit_notation, noteworthy_mark
+from hornbeam.data.text.fitting import TextKind, feature_type, find_kind, fit_notation, noteworthy_mark
 from hornbeam.data.text.identifiers import is_identifier, is_named_like_identifier, is_pandas_index
 from hornbeam.data.text.labels import find_levels, fold
 from hornbeam.data.text.notes import Notes
@@ -59,7 +59,7 @@ class _Seen:
             text = text.select(np.arange(len(text.labels)) % (len(text.labels) // _SAMPLED_LABELS + 1) == 0)
         self.text = self.text.joined(text)
 
-    def add_values(self, column: Column, may_be_id: bool) -> None:
+    def add_values(self, column: InputColumn, may_be_id: bool) -> None:
         values = column.values
         if values.dtype.kind == "f" and values[0] != values[0] and np.isnan(values).all():
             return
@@ -95,7 +95,7 @@ class Survey:
         self._marks: dict[str, str | None] = {name: None for name in names if name not in self._text}
         self._first_part: pl.DataFrame | None = None
 
-    def add(self, source: Source) -> dict[str, Column]:
+    def add(self, source: Source) -> dict[str, InputColumn]:
         """Look at a part. Returns its columns, for a caller that has no other parts."""
         reading = self._reading = in_part(self._reading, source)
         if self._first_part is None:
@@ -127,19 +127,19 @@ class Survey:
             self._seen = {name: _Seen() for name in self._seen}
         return bool(mixed)
 
-    def findings(self) -> dict[str, Finding]:
+    def findings(self) -> dict[str, TextKind]:
         """What each column of text holds, unless it has no values."""
         found = {}
         for name, seen in self._seen.items():
             if seen.text is not None and seen.text.labels:
                 is_text = name in self._text or seen.declared is not None
-                found[name] = Finding("text") if is_text else find_kind(seen.text, self._reading)
+                found[name] = TextKind("text") if is_text else find_kind(seen.text, self._reading)
         return found
 
     def text_of(self, name: str) -> TextColumn | None:
         return self._seen[name].text
 
-    def fit(self, notes: Notes, findings: Mapping[str, Finding] | None = None, advice: str | None = None) -> Schema:
+    def fit(self, notes: Notes, findings: Mapping[str, TextKind] | None = None, advice: str | None = None) -> Schema:
         """The schema of all columns but the empty ones and the identifiers. ``advice`` is for unreadable values."""
         findings = self.findings() if findings is None else findings
         self._consult_other_columns(findings.values())
@@ -170,7 +170,7 @@ class Survey:
             for integers in filter(None, self._seen[name].ids if feature not in schema.categories else ()):
                 check_told_apart(title_of(name), integers)
 
-    def _consult_other_columns(self, findings: Collection[Finding]) -> None:
+    def _consult_other_columns(self, findings: Collection[TextKind]) -> None:
         """If numbers such as 21.558 leave the decimal mark open, columns that are no features may show it."""
         assert self._first_part is not None
         numbers = [finding.parsed for finding in findings if finding.kind == "number" and finding.parsed]
@@ -178,7 +178,7 @@ class Survey:
             return
         observe_marks(self._first_part.drop(self._seen), self._rules.markers, self._reading)
 
-    def _fit_feature(self, name: str, finding: Finding | None, advice: str) -> _Feature:
+    def _fit_feature(self, name: str, finding: TextKind | None, advice: str) -> _Feature:
         seen = self._seen[name]
         reading = self._reading
         title = title_of(name)
@@ -214,7 +214,7 @@ class Survey:
         return [label for label in declared if label in chosen or fold(label) not in taken]
 
 
-def _as_text(column: Column) -> tuple[NDArray[np.intp], Categories]:
+def _as_text(column: InputColumn) -> tuple[NDArray[np.intp], Categories]:
     """Any column as positions among labels of text."""
     if column.exact is not None:
         column = column.as_exact_levels()
@@ -228,7 +228,7 @@ def _as_text(column: Column) -> tuple[NDArray[np.intp], Categories]:
     return positions, Categories(np.array(labels_as_text(labels, column.kind), object))
 
 
-def _names_rows(name: str, seen: _Seen, finding: Finding | None) -> bool:
+def _names_rows(name: str, seen: _Seen, finding: TextKind | None) -> bool:
     """Whether a column is an identifier: nearly all its values differ, and it is text or is named like one."""
     if is_pandas_index(name):
         return True

@@ -31,7 +31,7 @@ SELECTION = [
     "learner/growth/test_exact.py::test_features_that_cannot_split_give_the_mean",
     "learner/growth/test_approx.py::test_new_codes_are_those_of_a_fresh_encoding",
     "data/test_binned.py",
-    "data/test_sketch.py::test_counting_few_values_gives_what_sorting_them_does",
+    "data/test_summary.py::test_counting_few_values_gives_what_sorting_them_does",
     "model/test_predictor.py::test_sifting_gives_the_margins_of_a_prediction",
     "properties/test_laws.py::test_random_problems_give_xgboosts_trees",
 ]

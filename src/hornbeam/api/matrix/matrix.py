@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix.export import bin_edges, count_present, present_values
 from hornbeam.api.matrix.reading import check_split_mode, listed, read_data
+from hornbeam.data.batches import DataIter
 from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.info import FLOAT_FIELDS
 from hornbeam.data.inputs.tables import with_names, with_titles, with_types
 from hornbeam.data.matrix_data import DEFAULT_MAX_BIN, MatrixData
-from hornbeam.data.parts.batches import DataIter
 from hornbeam.data.sources import BatchSource, BorrowedSource, TableSource
 from hornbeam.model.formats.matrix_files import write_binary
 from hornbeam.runtime.parallel.current import current_reducer

@@ -7,7 +7,7 @@ from typing import Any
 
 from hornbeam.api.matrix.matrix import DMatrix, checked_max_bin
 from hornbeam.api.matrix.reading import check_split_mode, read_data
-from hornbeam.data.parts.batches import DataIter
+from hornbeam.data.batches import DataIter
 from hornbeam.runtime.parallel.current import current_reducer
 
 

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from hornbeam.data.batches import Batches, DataIter
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.frames import check_same_order
 from hornbeam.data.inputs.tables import to_table, with_titles
 from hornbeam.data.matrix_data import MatrixData
-from hornbeam.data.parts.batches import Batches, DataIter
-from hornbeam.data.parts.spill_store import DiskShelf
 from hornbeam.data.sources import BatchSource, BorrowedSource, DataSource, TableSource
+from hornbeam.data.spill_store import DiskSpillStore
 from hornbeam.model.formats.matrix_files import read_matrix
 
 _INDEXED_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
@@ -54,7 +54,7 @@ def read_data(
 def _folder_for_pages(iterator: DataIter) -> str:
     prefix = Path(iterator.cache_prefix or tempfile.gettempdir()).resolve()
     folder = str(prefix if prefix.is_dir() else prefix.parent)
-    DiskShelf(folder)  # refuses a folder that cannot be written to, before any data is read
+    DiskSpillStore(folder)  # refuses a folder that cannot be written to, before any data is read
     return folder
 
 

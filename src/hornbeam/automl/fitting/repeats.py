@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hornbeam.api.matrix import DMatrix
 from hornbeam.automl.fitting.keys import named_ids, names_rows
 from hornbeam.automl.fitting.scanning import blocks, chosen_blocks
-from hornbeam.data.parts.blocks import join_tables
+from hornbeam.data.blocks import join_tables
 from hornbeam.data.table import Table
 
 _Rows = NDArray[np.intp]

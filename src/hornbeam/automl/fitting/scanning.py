@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
-from hornbeam.data.parts.blocks import rows_of
+from hornbeam.data.blocks import rows_of
 from hornbeam.data.table import Table
 
 _BLOCK_ROWS = 1 << 13  # few enough to stay in the processor's cache while one column after another is read

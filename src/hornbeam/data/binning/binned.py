@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.cuts import Cuts, choose_cuts
 from hornbeam.data.binning.encode import encode_table
-from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, WIDE, Layout, plan_layout
-from hornbeam.data.binning.survey import survey
+from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, WIDE, BinLayout, plan_layout
+from hornbeam.data.binning.sketch import survey
 from hornbeam.data.schema import MAX_LEVELS, Schema
 from hornbeam.data.table import Table
 from hornbeam.runtime.parallel.team import Team
@@ -25,7 +25,7 @@ class Binned:
     schema: Schema
     n_rows: int
     cuts: Cuts
-    layout: Layout
+    layout: BinLayout
     thresholds: NDArray[np.float64]
     """Per cell of a histogram: the value below which a row is in that bin or a lower one."""
 
@@ -59,7 +59,7 @@ def check_row_count(table: Table) -> None:
         raise ValueError(f"the table has {table.n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
 
 
-def plan_cells(table: Table, cuts: Cuts, n_stored: NDArray[Any] | None) -> tuple[Layout, NDArray[np.float64]]:
+def plan_cells(table: Table, cuts: Cuts, n_stored: NDArray[Any] | None) -> tuple[BinLayout, NDArray[np.float64]]:
     """The layout, and each cell's threshold. ``n_stored`` counts a sparse table's entries by column."""
     features = _describe_features(table, cuts)
     layout = plan_layout(features, 0.0 if n_stored is None else _mark_sparse(features, table, cuts, n_stored))
@@ -85,7 +85,7 @@ def _describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
     return features[features["n_codes"] > 1]
 
 
-def cell_thresholds(layout: Layout, cuts: Cuts) -> NDArray[np.float64]:
+def cell_thresholds(layout: BinLayout, cuts: Cuts) -> NDArray[np.float64]:
     """Each numeric feature's cuts and then its ceiling, at its cells."""
     thresholds = np.zeros(layout.features["n_bins"].sum())
     numeric = layout.features[~layout.features["categorical"]]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.survey import Findings
+from hornbeam.data.binning.sketch import FeatureSummaries
 from hornbeam.data.table import Table
 
 _NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
@@ -34,7 +34,7 @@ class Cuts:
         return self.values[self.starts[feature] : self.starts[feature + 1]]
 
 
-def choose_cuts(table: Table, findings: Sequence[Findings]) -> Cuts:
+def choose_cuts(table: Table, findings: Sequence[FeatureSummaries]) -> Cuts:
     """Turn the survey's summaries into cuts."""
     n_features = table.schema.n_features
     counts = np.zeros(n_features, np.int64)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.cuts import Cuts
-from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
-from hornbeam.data.reader import Reader, read_block
+from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, BinLayout
+from hornbeam.data.reader import TableReader, read_block
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, kernel, task
 from hornbeam.runtime.jit.intrinsics import count_not_above, unsigned
@@ -53,7 +53,7 @@ NO_CODES = Codes(
 
 
 class _Encoder(Struct):
-    reader = Ref(Reader)
+    reader = Ref(TableReader)
     first_item = Int()
     features = Array(FEATURE)
     tiles = Array(TILE)
@@ -73,7 +73,7 @@ def encode_table(
     by_column: Any,
     weights: NDArray[np.float32] | None,
     cuts: Cuts,
-    layout: Layout,
+    layout: BinLayout,
     thresholds: NDArray[np.float64],
     team: Team,
 ) -> tuple[Codes, NDArray[np.uint8]]:
@@ -84,7 +84,7 @@ def encode_table(
     tiles = layout.tiles[layout.tiles["storage"] != SPARSE]
     block_rows = int(np.clip(_BLOCK_VALUES // max(1, len(dense)) // 64 * 64, 64, 1024))
     encoder = _Encoder(
-        reader=Reader(table, dense["index"].astype(np.intp), {j: cuts.of(j) for j in cuts.precise}),
+        reader=TableReader(table, dense["index"].astype(np.intp), {j: cuts.of(j) for j in cuts.precise}),
         features=dense,
         tiles=tiles,
         search_cuts=_search_cuts(layout, thresholds, cuts.precise),
@@ -104,7 +104,7 @@ def encode_table(
     )
 
 
-def _search_cuts(layout: Layout, thresholds: NDArray[np.float64], precise: frozenset[int]) -> NDArray[np.float32]:
+def _search_cuts(layout: BinLayout, thresholds: NDArray[np.float64], precise: frozenset[int]) -> NDArray[np.float32]:
     """The cuts that the reader's values are compared with, and a window of NaN after each feature's."""
     features = layout.features
     padding = np.repeat(np.arange(len(features)) * _WINDOW, features["n_bins"])
@@ -237,7 +237,7 @@ def _encode_entries(
 
 
 def _encode_sparse(
-    table: Table, by_column: Any, layout: Layout, search_cuts: NDArray[np.float32], team: Team
+    table: Table, by_column: Any, layout: BinLayout, search_cuts: NDArray[np.float32], team: Team
 ) -> tuple[NDArray[Any], ...]:
     """The last five arrays of ``Codes``."""
     tiles = layout.tiles[layout.tiles["storage"] == SPARSE]

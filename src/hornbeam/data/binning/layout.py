@@ -59,7 +59,7 @@ TILE = np.dtype(
 )
 
 
-class Layout(NamedTuple):
+class BinLayout(NamedTuple):
     """Features in the order of their tiles. Sparse ones come last."""
 
     features: NDArray[Any]
@@ -71,7 +71,7 @@ class Layout(NamedTuple):
         return -(-int(self.features["n_bins"][self.features["categorical"]].max(initial=0)) // 32)
 
 
-def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
+def plan_layout(features: NDArray[Any], entries_per_row: float) -> BinLayout:
     """Place features that have their fields up to ``storage``. The average is of the sparse ones."""
     is_sparse = features["storage"] == SPARSE
     parts = [*_dense_tiles(features[~is_sparse]), *_sparse_tiles(features[is_sparse], entries_per_row)]
@@ -93,7 +93,7 @@ def plan_layout(features: NDArray[Any], entries_per_row: float) -> Layout:
     for storage in (NARROW, WIDE, SPARSE):
         alike = placed["storage"] == storage
         placed["column"][alike] = np.arange(np.count_nonzero(alike))
-    return Layout(placed, tiles)
+    return BinLayout(placed, tiles)
 
 
 _Tile = tuple[NDArray[Any], int, int, int, int]  # its features, storage, words a row, bundles and raw cells

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.cuts import finite, is_blurred
-from hornbeam.data.binning.survey import blocks
+from hornbeam.data.blocks import slices_of
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, kernel
 from hornbeam.runtime.parallel.team import Team
@@ -62,7 +62,7 @@ def presort(table: Table, features: NDArray[np.intp], precise: frozenset[int] | 
     in_sparse = ~np.isin(features, list(table.columns)) & (by_column is not None)
     dense = features[~in_sparse]
     sparse = features[in_sparse]
-    groups = [(dense[part], None) for part in blocks(len(dense), max(1, _GROUP_VALUES // table.n_rows))]
+    groups = [(dense[part], None) for part in slices_of(len(dense), max(1, _GROUP_VALUES // table.n_rows))]
     if by_column is not None and len(sparse):
         number = np.cumsum(np.diff(by_column.indptr)[sparse]) // _GROUP_VALUES
         groups += [(index, by_column) for index in np.split(sparse, np.flatnonzero(np.diff(number)) + 1)]

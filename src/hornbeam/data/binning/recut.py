@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.encode import Codes
-from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, Layout
+from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, presort
-from hornbeam.data.binning.survey import blocks
+from hornbeam.data.blocks import slices_of
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
@@ -58,7 +58,7 @@ class Recutter:
     """Holds ``binned``, a copy whose thresholds and codes ``recut`` rewrites in place. Its ``cuts`` stay the first."""
 
     def __init__(self, table: Table, binned: Binned, max_bin: int, team: Team) -> None:
-        layout = Layout(binned.layout.features.copy(), binned.layout.tiles)
+        layout = BinLayout(binned.layout.features.copy(), binned.layout.tiles)
         codes = Codes._make(array.copy() for array in binned.codes)
         self.binned = replace(binned, layout=layout, thresholds=binned.thresholds.copy(), codes=codes)
         self._table = table
@@ -114,7 +114,7 @@ class Recutter:
 
 def _cell_starts(entries: _Integers, n_cells: int) -> _Integers:
     starts = np.zeros(n_cells + 1, np.int64)
-    for part in blocks(len(entries), 1 << 16):
+    for part in slices_of(len(entries), 1 << 16):
         cells = entries[part] >> 32
         counts = np.bincount(cells - cells[0])
         starts[cells[0] + 1 :][: len(counts)] += counts

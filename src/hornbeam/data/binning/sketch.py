@@ -1,188 +1,140 @@
-"""Weighted, mergeable quantile summaries of many columns at once.
+"""Feeds a table's numeric columns to the sketch, in groups of columns and fixed blocks of rows.
 
-A summary holds ascending values, each with the weight of the rows from it up to the next. One
-operation, ``summarise``, makes the summary of a block of rows, merges summaries, and chooses the
-final bins. It keeps every distinct value if there are at most ``limit``. Otherwise no entry that
-stands for several values holds more than ``2 / limit`` of the weight, which bounds the error in
-any rank, and a value that holds more than that has an entry to itself.
+The blocks are the same for every container and thread count, and so are the summaries.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.jit.decorators import helper, kernel
-from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
-from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
+from hornbeam.data.binning.summary import QuantileSummary, merge, summarise
+from hornbeam.data.blocks import BLOCK_ROWS, slices_of
+from hornbeam.data.table import Table
+from hornbeam.runtime.parallel.team import Team
 
-_Floats = NDArray[np.float64]
-_Keys = NDArray[np.int64]
-_NO_KEY = np.iinfo(np.int64).min
-_LEVELLING_STEPS = 16
-_SLOT_BITS = 12
-_FEW_VALUES = 1024
-_LEAST_TALLIED = 1 << _SLOT_BITS  # fewer values do not repay clearing the table
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_GROUP_VALUES = 1 << 18
+_MOST_LONG_COLUMNS = 128  # in a group: all their entries may fall into the same block
+_CACHED_ROWS = 1024
+_DETAIL = 8  # entries per bin in a block's summary: ranks are right to a quarter of a bin
 
 
-class Summary(NamedTuple):
-    """One line per column. Entries past a line's end are NaN, with no weight."""
+class FeatureSummaries(NamedTuple):
+    """What the survey learned of a group of features."""
 
-    values: _Floats
-    weights: _Floats
-    highest: _Floats
-    """(columns,), NaN where a column has no values."""
-
-
-def summarise(values: _Floats, weights: _Floats | None, limit: int) -> Summary:
-    """Summarise each line of ``values``, but for NaN and weightless entries. One line of weights may serve all."""
-    n_lines, length = values.shape
-    weights = np.empty((n_lines, 0)) if weights is None else weights
-    shape = n_lines, min(limit, length)
-    summary = Summary(np.full(shape, np.nan), np.zeros(shape), np.full(n_lines, np.nan))
-    scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
-    _summarise_lines(values, weights, *scratch, np.empty((2, 1 << _SLOT_BITS), np.int64), *summary)
-    return summary
+    features: NDArray[np.intp]
+    summary: QuantileSummary
+    has_missing: NDArray[np.bool_]
 
 
-def merge(parts: Sequence[Summary], limit: int) -> Summary:
-    """One summary of the rows behind all the parts."""
-    merged = summarise(np.hstack([part.values for part in parts]), np.hstack([part.weights for part in parts]), limit)
-    return merged._replace(highest=np.fmax.reduce([part.highest for part in parts]))
+def block_limit(max_bin: int) -> int:
+    """The size of a block's summary."""
+    return _DETAIL * max(max_bin, 128)
 
 
-@helper
-def _gather(values: _Floats, weights: _Floats, keys: _Keys, loads: _Floats) -> int:
-    """Write the keys and weights of the entries that count, and count them."""
-    count = 0
-    for i in range(len(values)):
-        keys[unsigned(count)], counts = float_key(values[i]), values[i] == values[i]
-        if len(weights):
-            loads[unsigned(count)], counts = weights[i], counts & (weights[i] > 0)
-        count += counts
-    return count
+def survey(
+    table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: int, team: Team, size: int | None = None
+) -> list[FeatureSummaries]:
+    """Summarise each numeric feature in ``size`` entries, or ``max_bin``. ``by_column`` is the sparse matrix as CSC."""
+    groups = list(_group(table, by_column, block_limit(max_bin), team.size))
+
+    def survey_block(job: tuple[NDArray[np.intp], slice]) -> FeatureSummaries:
+        features, rows = job
+        row_weights = None if weights is None else weights[None, rows].astype(np.float64)
+        if by_column is None or features[0] in table.columns:
+            values = _dense_block(table, features, rows)
+        else:
+            values, row_weights = _sparse_block(table, _cut_out(by_column, features, rows), row_weights)
+        has_missing = np.isnan(values).any(axis=1)
+        limit = (size or max_bin) if rows.stop - rows.start == table.n_rows else block_limit(max_bin)
+        return FeatureSummaries(features, summarise(values, row_weights, limit), has_missing)
+
+    def combine(parts: list[FeatureSummaries]) -> FeatureSummaries:
+        if len(parts) == 1:
+            return parts[0]
+        has_missing = np.any([part.has_missing for part in parts], axis=0)
+        return FeatureSummaries(
+            parts[0].features, merge([part.summary for part in parts], size or max_bin), has_missing
+        )
+
+    jobs = [[(features, rows) for rows in slices_of(table.n_rows, length)] for features, length in groups]
+    found = iter(team.map(survey_block, [job for group in jobs for job in group]))
+    parts = [[next(found) for _ in group] for group in jobs]
+    return team.map(combine, parts) if table.n_rows > BLOCK_ROWS else [group[0] for group in parts]
 
 
-@helper
-def _tally(values: _Floats, table: _Keys, keys: _Keys, loads: _Floats) -> int:
-    """As ``_gather``, with each distinct value once and its count as its weight; or -1 if there are many.
-
-    Most columns of real tables have few values, and a hash table counts those in a quarter of a sort's time.
-    """
-    slots = table[0]
-    counts = table[1]
-    n_distinct = 0
-    slots.fill(_NO_KEY)
-    for i in range(len(values)):
-        bits = reinterpret(values[i] + 0.0, np.int64)  # -0.0 is 0.0
-        slot = unsigned(bits) * _MIXER >> unsigned(64 - _SLOT_BITS)
-        while slots[slot] != bits:
-            if slots[slot] == _NO_KEY:
-                if n_distinct == _FEW_VALUES:
-                    return -1
-                slots[slot], counts[slot], n_distinct = bits, 0, n_distinct + 1
-                break
-            slot = (slot + unsigned(1)) & unsigned(len(slots) - 1)
-        counts[slot] += 1
-    count = 0
-    for at in range(len(slots)):
-        value = reinterpret(slots[at], np.float64)
-        keys[unsigned(count)], loads[unsigned(count)] = float_key(value), counts[at]
-        count += (slots[at] != _NO_KEY) & (value == value)
-    return count
+def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator[tuple[NDArray[np.intp], int]]:
+    """Groups of features that are about equally long, each with its rows per block."""
+    numeric = np.ones(table.schema.n_features, bool)
+    numeric[list(table.schema.categories)] = False
+    if by_column is not None:
+        stored = numeric.copy()
+        stored[list(table.columns)] = False
+        numeric &= ~stored
+        length_class = np.frexp(np.diff(by_column.indptr))[1]
+        for power in np.unique(length_class[stored]).tolist():
+            features = np.flatnonzero(stored & (length_class == power))
+            short = 1 << power <= limit  # no block could be thinned, so one block gives the same
+            n_blocks = -(-table.n_rows // BLOCK_ROWS)
+            size = _GROUP_VALUES >> power if short else min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
+            for part in slices_of(len(features), max(1, size)):
+                yield features[part], table.n_rows if short else BLOCK_ROWS
+    features = np.flatnonzero(numeric)
+    size = _GROUP_VALUES // min(table.n_rows, BLOCK_ROWS)
+    if len(features) * table.n_rows > BLOCK_ROWS:
+        size = min(size, -(-len(features) // n_threads))
+    for part in slices_of(len(features), size):
+        yield features[part], BLOCK_ROWS
 
 
-@helper
-def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> int:
-    """Move the distinct ones of sorted keys to the front, write their weights to ``sums``, and count them."""
-    count = 0
-    previous = _NO_KEY
-    total = 0.0
-    for i in range(len(keys)):
-        key = keys[i]
-        count += key != previous
-        if len(weights):
-            total = total * (key == previous) + weights[i]
-            sums[unsigned(count - 1)] = total
-        else:  # where each run ends, which needs no chain of additions
-            sums[unsigned(count - 1)] = i + 1
-        keys[unsigned(count - 1)] = previous = key
-    below = 0.0
-    for i in range(0 if len(weights) else count):
-        sums[i], below = sums[i] - below, sums[i]
-    return count
+def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
+    """(features, rows), with NaN for missing."""
+    columns = [table.stored(j)[rows] for j in features.tolist()]
+    values = np.empty((len(columns), len(columns[0])))
+    matrix = table.dense
+    first = features[0]
+    stop = features[-1] + 1
+    if isinstance(matrix, np.ndarray) and stop - first == len(features) and table.columns.keys().isdisjoint(features):
+        for part in slices_of(values.shape[1], _CACHED_ROWS):  # or each column would fetch a row-major matrix again
+            values[:, part] = matrix[rows][part, first:stop].T
+    else:
+        np.stack(columns, out=values, casting="unsafe")
+    if not np.isnan(table.schema.missing):
+        for line, column in zip(values, columns, strict=True):
+            line[line == table.missing_marker(-1, column.dtype)] = np.nan
+    return values
 
 
-@helper
-def _step(sums: _Floats, count: int, limit: int) -> float:
-    """The weight of an entry, when a heavy value counts as two entries however heavy it is.
-
-    This spends the entries that a common value, such as zero, would have wasted on the others.
-    """
-    step = np.inf
-    for _ in range(_LEVELLING_STEPS):
-        light = 0.0
-        heavy = 0
-        largest = 0.0
-        for i in range(count):
-            weight = sums[unsigned(i)]
-            if weight > 2 * step:
-                heavy += 1
-            else:
-                light += weight
-                largest = max(largest, weight)
-        if 2 * heavy >= limit:
-            break
-        step = light / (limit - 2 * heavy)
-        if largest <= 2 * step:
-            break
-    return step
+def _cut_out(by_column: Any, features: NDArray[np.intp], rows: slice) -> Any:
+    """``by_column[:, features][rows]``, without reading the entries of other rows. Each column's rows ascend."""
+    n_rows = rows.stop - rows.start
+    indices = by_column.indices
+    if n_rows == by_column.shape[0]:
+        return by_column[:, features]
+    bounds = np.array([rows.start, rows.stop], indices.dtype)
+    columns = zip(by_column.indptr[features].tolist(), by_column.indptr[features + 1].tolist(), strict=True)
+    runs = [slice(*(first + indices[first:last].searchsorted(bounds))) for first, last in columns]
+    data, places = (np.concatenate([array[run] for run in runs]) for array in (by_column.data, indices))
+    starts = np.cumsum([0, *(run.stop - run.start for run in runs)])
+    return type(by_column)((data, places - rows.start, starts), shape=(n_rows, len(features)))
 
 
-@helper
-def thin(keys: _Keys, sums: _Floats, count: int, kept: _Floats, kept_weights: _Floats) -> None:
-    """Fill a summary from distinct keys and their weights: an entry begins where a weight's middle passes a step."""
-    step = _step(sums, count, len(kept)) if count > len(kept) else 0.0
-    at = -1
-    below = 0.0
-    boundary = 0.0
-    total = 0.0
-    for i in range(count):
-        share = min(sums[i], 2 * step)
-        middle = below + share / 2
-        if middle >= boundary and at + 1 < len(kept):
-            at = at + 1
-            total = 0.0
-            kept[at] = key_float(keys[i])
-            if step > 0:
-                boundary = (np.floor(middle / step) + 1) * step
-        below += share
-        total += sums[i]
-        kept_weights[unsigned(at)] = total
-
-
-@kernel
-def _summarise_lines(
-    values: _Floats,
-    weights: _Floats,
-    keys: _Keys,
-    loads: _Floats,
-    counts: NDArray[np.uint32],
-    table: _Keys,
-    kept: _Floats,
-    kept_weights: _Floats,
-    highest: _Floats,
-) -> None:
-    for line in range(len(values)):
-        may_tally = weights.shape[1] == 0 and values.shape[1] >= _LEAST_TALLIED
-        count = n_loads = _tally(values[line], table, keys[0], loads[0]) if may_tally else -1
-        if count < 0:
-            count = _gather(values[line], weights[line % len(weights)], keys[0], loads[0])
-            n_loads = weights.shape[1]
-        side = radix_sort(keys, loads[:, :n_loads], count, counts)
-        count = collapse(keys[side, :count], loads[side, :n_loads], loads[1 - side])
-        thin(keys[side], loads[1 - side], count, kept[line], kept_weights[line])
-        if count:
-            highest[line] = key_float(keys[side, count - 1])
+def _sparse_block(
+    table: Table, block: Any, row_weights: NDArray[np.float64] | None
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Each column's stored entries and then one for all the absent ones, padded with weightless zeros."""
+    n_rows = block.shape[0]
+    counts = np.diff(block.indptr)
+    stored = np.arange(counts.max() + 1) < counts[:, None]
+    values = np.zeros(stored.shape)
+    weights = np.zeros(stored.shape)
+    values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
+    if row_weights is None:
+        weights[stored], weights[:, -1] = 1, n_rows - counts
+    else:
+        weights[stored] = row_weights[0, block.indices]
+        any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
+        weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
+    values[:, -1] = np.where(counts < n_rows, table.absent, 0.0)
+    return values, weights

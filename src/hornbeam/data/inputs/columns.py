@@ -20,7 +20,7 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
-class Column(NamedTuple):
+class InputColumn(NamedTuple):
     """Values in a form that ``Table`` allows, and their entries in the schema."""
 
     values: NDArray[Any]
@@ -30,12 +30,12 @@ class Column(NamedTuple):
     exact: Callable[[], list[Any]] | None = None
     """If the values are floats that may have rounded long integers: gives those integers, with None for missing."""
 
-    def with_exact(self, exact: Callable[[], list[Any]]) -> "Column":
+    def with_exact(self, exact: Callable[[], list[Any]]) -> "InputColumn":
         """For numbers that did not come as floats."""
         is_rounded = self.values.dtype.kind == "f" and self.kind is None and has_long_values(self.values)
         return self._replace(exact=exact) if is_rounded else self
 
-    def as_exact_levels(self) -> "Column":
+    def as_exact_levels(self) -> "InputColumn":
         """Long integers as levels, which keep all their digits."""
         assert self.exact is not None
         integers = [None if value is None else int(value) for value in self.exact()]
@@ -44,17 +44,17 @@ class Column(NamedTuple):
         positions = np.array([position_of.get(value, -1) for value in integers], position_type(len(labels)))
         if labels[0] < -(2**63) or labels[-1] >= (2**63 if labels[0] < 0 else 2**64):
             return from_text(positions, list(map(str, labels)), declared=True)
-        return Column(positions, "c", Categories(np.array(labels, np.int64 if labels[-1] < 2**63 else np.uint64)))
+        return InputColumn(positions, "c", Categories(np.array(labels, np.int64 if labels[-1] < 2**63 else np.uint64)))
 
 
-class Levels(NamedTuple):
+class DeclaredLevels(NamedTuple):
     """What a categorical column's declared labels become."""
 
     categories: Categories
     kind: str | None = None
 
-    def column(self, positions: NDArray[Any]) -> Column:
-        return Column(positions, "c", self.categories, self.kind)
+    def column(self, positions: NDArray[Any]) -> InputColumn:
+        return InputColumn(positions, "c", self.categories, self.kind)
 
 
 def position_type(n_levels: int) -> np.dtype[Any]:
@@ -69,37 +69,37 @@ def recode(positions: NDArray[Any], new_positions: NDArray[Any]) -> NDArray[Any]
     return lookup.take(positions)
 
 
-def from_array(array: NDArray[Any]) -> Column:
+def from_array(array: NDArray[Any]) -> InputColumn:
     """Convert a column. A matrix converts whole, unless it holds text or objects."""
     kind = array.dtype.kind
     if isinstance(array, np.ma.MaskedArray):
         return _from_masked(array)
     if kind in _FEATURE_TYPES:
         if array.dtype in READABLE_TYPES:
-            return Column(array, _FEATURE_TYPES[kind])
-        column = Column(_readable(array), _FEATURE_TYPES[kind])
+            return InputColumn(array, _FEATURE_TYPES[kind])
+        column = InputColumn(_readable(array), _FEATURE_TYPES[kind])
         return column.with_exact(array.tolist) if kind == "u" else column
     if kind in "Mm":
-        return Column(_seconds(array), "float", None, "datetime" if kind == "M" else "duration")
+        return InputColumn(_seconds(array), "float", None, "datetime" if kind == "M" else "duration")
     if kind in "OUST":
         return _from_objects(array.tolist())
     raise ValueError(f"values of type {array.dtype} are not numbers, times or text")
 
 
-def from_text(positions: NDArray[Any], labels: Sequence[str], declared: bool = False) -> Column:
+def from_text(positions: NDArray[Any], labels: Sequence[str], declared: bool = False) -> InputColumn:
     """Levels in the order of their distinct labels, so that the order of the rows does not matter."""
     order = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.intp)
     return from_sorted_text(positions, order, np.array(labels, object)[order], declared)
 
 
-def from_sorted_text(positions: NDArray[Any], order: NDArray[Any], labels: NDArray[Any], declared: bool) -> Column:
+def from_sorted_text(positions: NDArray[Any], order: NDArray[Any], labels: NDArray[Any], declared: bool) -> InputColumn:
     """``labels`` ascend, and ``order`` has the position that stands for each of them in the rows."""
     ranks = np.empty(len(order), np.intp)
     ranks[order] = np.arange(len(order))
-    return Column(recode(positions, ranks), "c", Categories(labels, declared=declared))
+    return InputColumn(recode(positions, ranks), "c", Categories(labels, declared=declared))
 
 
-def declared_levels(labels: NDArray[Any]) -> Levels:
+def declared_levels(labels: NDArray[Any]) -> DeclaredLevels:
     """The levels that a column's type declares, in their declared order."""
     column = from_array(labels)
     if column.exact is not None:
@@ -112,7 +112,7 @@ def declared_levels(labels: NDArray[Any]) -> Levels:
         distinct = len(np.unique(values)) == len(values)
     if not distinct:
         raise ValueError("two of its categories have the same label; merge or rename them")
-    return Levels(Categories(values), column.kind)
+    return DeclaredLevels(Categories(values), column.kind)
 
 
 def _readable(array: NDArray[Any]) -> NDArray[Any]:
@@ -128,7 +128,7 @@ def _readable(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(np.int32 if native.itemsize < 4 else np.int64)
 
 
-def _from_masked(array: "np.ma.MaskedArray[Any, Any]") -> Column:
+def _from_masked(array: "np.ma.MaskedArray[Any, Any]") -> InputColumn:
     mask = np.ma.getmaskarray(array)
     values = np.asarray(array.data)
     if not mask.any():
@@ -155,7 +155,7 @@ def _seconds(times: NDArray[Any]) -> NDArray[np.float64]:
     return seconds
 
 
-def _from_objects(objects: list[Any]) -> Column:
+def _from_objects(objects: list[Any]) -> InputColumn:
     """Python objects are converted once for each distinct one."""
     try:
         seen = {value: position for position, value in enumerate(dict.fromkeys(objects))}
@@ -165,7 +165,7 @@ def _from_objects(objects: list[Any]) -> Column:
     return from_distinct(positions, list(seen))
 
 
-def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
+def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> InputColumn:
     """A column given as positions in a list of distinct Python objects, with -1 for missing."""
     if set(map(type, distinct)) == {str}:
         return from_text(positions, distinct)
@@ -180,11 +180,11 @@ def from_distinct(positions: NDArray[Any], distinct: list[Any]) -> Column:
     if len(kinds) > 1:
         raise ValueError(f"it mixes values of these kinds: {', '.join(sorted(kinds))}")
     if present.all() and positions.min(initial=0) >= 0 and (whole := _long_integers(distinct)) is not None:
-        return Column(whole[positions], "int")
+        return InputColumn(whole[positions], "int")
     values = np.array([*(float(value) for _, value in scalars), np.nan])[positions]
     plain = [value for _, value in scalars]
     is_boolean = bool(plain) and all(isinstance(value, bool | np.bool_) for value in plain)
-    column = Column(values, "i" if is_boolean else "float", None, next(iter(kinds - {"number"}), None))
+    column = InputColumn(values, "i" if is_boolean else "float", None, next(iter(kinds - {"number"}), None))
     if all(isinstance(value, numbers.Integral | decimal.Decimal) for value in plain):
         return column.with_exact(lambda: [plain[at] if at >= 0 else None for at in positions.tolist()])
     return column

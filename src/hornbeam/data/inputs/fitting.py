@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.schema import PLAIN, Notation, ReadingRules, Schema
 from hornbeam.data.text.column import TextColumn
-from hornbeam.data.text.fitting import Finding, feature_type, find_kind, fit_notation, may_be_quantities
+from hornbeam.data.text.fitting import TextKind, feature_type, find_kind, fit_notation, may_be_quantities
 from hornbeam.data.text.identifiers import is_named_like_code
 from hornbeam.data.text.numbers import ParsedNumbers
 from hornbeam.data.text.reading import Reading
@@ -36,7 +36,7 @@ def fit_schema(schema: Schema, counts: Mapping[int, NDArray[np.intp]], empty: fr
     ``counts`` has the rows of each label, for the features of plain text. The features in ``empty`` have no value.
     """
     reading = Reading()
-    findings: dict[int, Finding] = {}
+    findings: dict[int, TextKind] = {}
     for feature, own_counts in counts.items():
         labels = schema.categories[feature].labels
         if len(labels) > _FEW_LEVELS and may_be_quantities(labels):
@@ -80,7 +80,7 @@ def _are_labels(numbers: ParsedNumbers, name: str) -> bool:
     return rows_to_a_label >= (_FEWEST_ROWS if has_one_length else _ROWS_TO_LEARN)
 
 
-def _fit(finding: Finding, reading: Reading) -> tuple[Notation, NDArray[np.float64]] | None:
+def _fit(finding: TextKind, reading: Reading) -> tuple[Notation, NDArray[np.float64]] | None:
     """A column that cannot be read stays levels, unless it is evidently a quantity and would be lost that way."""
     parsed = finding.parsed
     if parsed is None:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.inputs.columns import (
-    Column,
-    Levels,
+    DeclaredLevels,
+    InputColumn,
     declared_levels,
     from_array,
     from_distinct,
@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
     names: tuple[str, ...] | None
     shape: tuple[int, int]
-    column: Callable[[int], Column]
+    column: Callable[[int], InputColumn]
     matrix: NDArray[Any] | None = None
     """All the columns, if they already lie in one array of numbers."""
 
@@ -101,7 +101,7 @@ def _remembered(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 @_remembered
-def _pandas_levels(index: Any) -> Levels:
+def _pandas_levels(index: Any) -> DeclaredLevels:
     return declared_levels(_pandas_array(index.array))
 
 
@@ -119,13 +119,13 @@ def _open_pandas(frame: Any) -> Frame:
     return Frame(tuple(map(str, labels)), frame.shape, lambda j: _from_pandas(manager.iget_values(j)), matrix)
 
 
-def _from_pandas(values: Any) -> Column:
+def _from_pandas(values: Any) -> InputColumn:
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
         return from_array(values)
     import pandas as pd
 
     if isinstance(values, pd.Categorical):
-        levels: Levels = _pandas_levels(values.dtype.categories)
+        levels: DeclaredLevels = _pandas_levels(values.dtype.categories)
         return levels.column(values.codes)
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return _from_arrow(values.__arrow_array__())
@@ -155,7 +155,7 @@ def _pandas_array(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def from_polars(series: Any) -> Column:
+def from_polars(series: Any) -> InputColumn:
     import polars as pl
 
     dtype = series.dtype
@@ -170,7 +170,7 @@ def from_polars(series: Any) -> Column:
         dtype = pl.Enum(series.unique().drop_nulls().sort())
         series = series.cast(dtype)
     if isinstance(dtype, pl.Enum):
-        levels = Levels(Categories(dtype.categories.to_numpy(), declared=not is_plain_text))
+        levels = DeclaredLevels(Categories(dtype.categories.to_numpy(), declared=not is_plain_text))
         codes = _polars_codes(series)
         signed = position_type(len(levels.categories.labels))
         return levels.column(codes.view(signed) if codes.itemsize == signed.itemsize else codes.astype(signed))
@@ -179,10 +179,10 @@ def from_polars(series: Any) -> Column:
     if dtype.is_nested() or type(dtype).__name__ == "Extension":  # such as a pandas period, which is stored as a count
         raise ValueError(f"values of type {dtype} are not numbers, times or text")
     if dtype.is_decimal() or dtype == pl.Int128:
-        column = Column(series.cast(pl.Float64).to_numpy(), "int" if dtype.is_integer() else "float")
+        column = InputColumn(series.cast(pl.Float64).to_numpy(), "int" if dtype.is_integer() else "float")
         return column.with_exact(series.to_list)
     if isinstance(dtype, pl.Boolean) and series.has_nulls():
-        return Column(series.cast(pl.Float32).to_numpy(), "i")
+        return InputColumn(series.cast(pl.Float32).to_numpy(), "i")
     column = from_array(series.to_numpy())
     return column._replace(feature_type="int").with_exact(series.to_list) if dtype.is_integer() else column
 
@@ -194,7 +194,7 @@ def _polars_codes(series: Any) -> NDArray[Any]:
     return np.asarray((codes.cast(pl.Int32).fill_null(-1) if series.has_nulls() else codes).to_numpy())
 
 
-def _from_arrow(array: Any) -> Column:
+def _from_arrow(array: Any) -> InputColumn:
     import pyarrow as pa
     import pyarrow.compute
 
@@ -220,7 +220,7 @@ def _from_arrow(array: Any) -> Column:
         floats = array.cast(pa.string()).cast(pa.float64())
         return from_array(floats.to_numpy(zero_copy_only=False)).with_exact(array.to_pylist)
     if types.is_boolean(kind) and array.null_count:
-        return Column(array.cast(pa.float32()).to_numpy(zero_copy_only=False), "i")
+        return InputColumn(array.cast(pa.float32()).to_numpy(zero_copy_only=False), "i")
     column = from_array(array.to_numpy(zero_copy_only=False))
     return column._replace(feature_type="int").with_exact(array.to_pylist) if types.is_integer(kind) else column
 

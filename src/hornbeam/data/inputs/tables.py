@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.gpu_arrays import as_cupy, is_gpu_array, to_host
-from hornbeam.data.inputs.columns import Column, from_array
+from hornbeam.data.inputs.columns import InputColumn, from_array
 from hornbeam.data.inputs.conform import conform, find_columns
 from hornbeam.data.inputs.frames import Frame, open_frame
 from hornbeam.data.inputs.levels import as_codes, as_numbers, label_values
@@ -136,7 +136,7 @@ def _checked_missing(missing: Any) -> float:
     return math.nan if missing is None else float(missing)
 
 
-def _plain_numbers(column: Column) -> NDArray[Any]:
+def _plain_numbers(column: InputColumn) -> NDArray[Any]:
     if column.kind is not None:
         raise ValueError(f"it holds values of the kind {column.kind}; convert them to numbers")
     if column.categories is None:

@@ -37,7 +37,7 @@ _FEWEST_SPANS = 20  # fewer values such as "16:10" may be ratios or scores
 _DAY = 86_400
 
 
-class Finding(NamedTuple):
+class TextKind(NamedTuple):
     kind: Literal["number", "boolean", "datetime", "duration", "time of day", "text", "codes"]
     """Codes are text of which much looks like numbers."""
 
@@ -50,46 +50,46 @@ class Finding(NamedTuple):
         return self.kind if self.kind in ("datetime", "duration", "time of day") else None
 
 
-def find_kind(column: TextColumn, reading: Reading) -> Finding:
+def find_kind(column: TextColumn, reading: Reading) -> TextKind:
     """What most of a column's values are. ``column`` has no padding and no markers, and at least one label."""
     if len(column.labels) <= 6 and all(label.lower() in TRUTHS for label in column.labels):
-        return Finding("boolean")
+        return TextKind("boolean")
     if not may_be_quantities(column.labels):
-        return Finding("text")
+        return TextKind("text")
     numbers = _parse_numbers(column)
     values = numbers.column
     parsed: Parsed = numbers
-    finding = Finding("number", numbers)
+    finding = TextKind("number", numbers)
     if not _is_most(values, numbers.looks_numeric):
         parsed = parse_dates(values, list(ORDERS), POSIX_LAST_YEAR)
-        finding = Finding("datetime", parsed)
+        finding = TextKind("datetime", parsed)
         if 2 * values.counts[parsed.is_readable].sum() <= values.n_values:
             return _find_spans(values)
         parsed = _in_usual_orders(parsed)
     elif are_names(numbers):
-        return Finding("text")
+        return TextKind("text")
     elif are_codes(numbers):
-        return Finding("codes")
+        return TextKind("codes")
     reading.observe(column.title, parsed.matter, parsed.shown())
     return finding
 
 
-def _find_spans(column: TextColumn) -> Finding:
+def _find_spans(column: TextColumn) -> TextKind:
     """Times of day or durations, if all labels are such; or else text."""
     if len(column.labels) <= _FEWEST_SPANS or np.isnan(parse_span(column.labels[0])):
-        return Finding("text")
+        return TextKind("text")
     seconds = np.array(list(map(parse_span, column.labels)))
     if np.isnan(seconds).any():
-        return Finding("text")
+        return TextKind("text")
     is_clock = seconds.max() < _DAY and not any("day" in label for label in column.labels)
-    return Finding("time of day" if is_clock else "duration", Parsed(column, "decimal", {"point": seconds}))
+    return TextKind("time of day" if is_clock else "duration", Parsed(column, "decimal", {"point": seconds}))
 
 
-def as_numbers(column: TextColumn, reading: Reading) -> Finding:
+def as_numbers(column: TextColumn, reading: Reading) -> TextKind:
     """For a column that must hold numbers, whatever most of its values are."""
     numbers = _parse_numbers(column)
     reading.observe(column.title, numbers.matter, numbers.shown())
-    return Finding("number", numbers)
+    return TextKind("number", numbers)
 
 
 def _parse_numbers(column: TextColumn) -> ParsedNumbers:
@@ -107,7 +107,7 @@ def may_be_quantities(labels: Sequence[str] | NDArray[Any]) -> bool:
     return any(_MAY_BE_QUANTITY.match(label.strip()) for label in labels[::step])
 
 
-def feature_type(finding: Finding, notation: Notation, values: NDArray[np.float64]) -> str:
+def feature_type(finding: TextKind, notation: Notation, values: NDArray[np.float64]) -> str:
     """XGBoost's name for a column of numbers or datetimes with these values."""
     are_whole = np.isfinite(values).all() and (values == np.floor(values)).all()
     return "int" if are_whole and finding.kind == "number" and notation.unit != "%" else "float"

@@ -55,7 +55,7 @@ class Parsed:
 
 
 @dataclass
-class _Evidence:
+class _NotationEvidence:
     """What a table has shown about one matter so far. Columns go by their titles."""
 
     shown: dict[str, set[str]] = field(default_factory=dict)
@@ -88,8 +88,8 @@ class Reading:
     """The number under which the user finds each row, if that is not its position."""
 
     notes: Notes | None = None
-    _evidence: dict[Matter, _Evidence] = field(
-        default_factory=lambda: {"decimal": _Evidence(), "date_order": _Evidence()}
+    _evidence: dict[Matter, _NotationEvidence] = field(
+        default_factory=lambda: {"decimal": _NotationEvidence(), "date_order": _NotationEvidence()}
     )
 
     def advice(self, is_training: bool = False) -> str:

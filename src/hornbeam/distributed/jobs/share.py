@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix.matrix import DMatrix, checked_max_bin
 from hornbeam.collective import empty_matrix
-from hornbeam.data.parts.batches import DataIter
+from hornbeam.data.batches import DataIter
 from hornbeam.runtime.parallel.current import current_reducer
 
 Part = dict[str, Any]

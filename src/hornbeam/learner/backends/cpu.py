@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.binning.binned import Binned, bin_table
+from hornbeam.data.binning.pages import Pages
 from hornbeam.data.matrix_data import MakeBinner
-from hornbeam.data.parts.pages import Pages
 from hornbeam.learner.cpu.grower import CpuGrower
 from hornbeam.learner.cpu.paged import PagedGrower
 from hornbeam.learner.growth.grower import Grower

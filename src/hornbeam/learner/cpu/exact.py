@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.binned import Binned, check_row_count
 from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.encode import NO_CODES
-from hornbeam.data.binning.layout import FEATURE, TILE, Layout
+from hornbeam.data.binning.layout import FEATURE, TILE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, Presorted, presort
-from hornbeam.data.partition import send_rows
+from hornbeam.data.partition import partition_rows
 from hornbeam.data.table import Table
 from hornbeam.learner.cpu.histogram import Planes
 from hornbeam.learner.cpu.partition import add_leaf
@@ -349,7 +349,7 @@ def route_rows(sorted_entries: SortedEntries, item: int, worker: int) -> None:
         goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
     spans = growth.spans[0, record.left :]
     sorted_entries.line_of[node] = worker
-    middle = stop - send_rows(goes_right, (1, 1, workspace.sets[worker]), False, source, target)
+    middle = stop - partition_rows(goes_right, (1, 1, workspace.sets[worker]), False, source, target)
     spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = start, middle, middle, stop
 
 
@@ -392,7 +392,7 @@ def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
     starts = np.zeros(len(columns) + 1, np.int64)
     has_missing[columns["index"]], precise = columns["has_missing"], columns["index"][columns["precise"]]
     cuts = Cuts(np.empty(0), starts, np.full(len(columns), np.nan), has_missing, frozenset(precise.tolist()))
-    layout = Layout(features, tiles)
+    layout = BinLayout(features, tiles)
     no_levels = np.empty(0, np.uint8)
     return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
 

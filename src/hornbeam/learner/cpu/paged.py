@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.encode import Codes
 from hornbeam.data.binning.layout import NARROW, WIDE
-from hornbeam.data.parts.pages import Pages
+from hornbeam.data.binning.pages import Pages
 from hornbeam.learner.cpu.partition import partition_shard
 from hornbeam.learner.cpu.rows import build_parts, count_slots, measure_layer, round_layer, search_sums
 from hornbeam.learner.cpu.workspace import Workspace, plan_shards, row_fields

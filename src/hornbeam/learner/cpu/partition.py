@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import SPARSE, WIDE
-from hornbeam.data.partition import Rule, goes_right, send_many_rows, set_rule
+from hornbeam.data.partition import SplitRule, categorical_rule, goes_right, partition_many_rows
 from hornbeam.learner.cpu.workspace import Workspace
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
@@ -17,14 +17,14 @@ _Rows = NDArray[np.uint32]
 
 
 @helper
-def _rule_of(workspace: Workspace, node: int, words: NDArray[np.uint32]) -> Rule:
+def _rule_of(workspace: Workspace, node: int, words: NDArray[np.uint32]) -> SplitRule:
     """A missing value's code is the one after the bins."""
     record = workspace.growth.nodes[node]
     split = workspace.growth.stats[node].split
     n_bins = signed(workspace.features[split.position].n_bins)
     missing_right = signed(not record.missing_left)
     if record.categorical:
-        return set_rule(
+        return categorical_rule(
             workspace.growth.sets[record.set_start :][: record.set_words], n_bins, not record.missing_left, words
         )
     return split.bin + 1, n_bins - split.bin - 1 + missing_right, words
@@ -32,7 +32,14 @@ def _rule_of(workspace: Workspace, node: int, words: NDArray[np.uint32]) -> Rule
 
 @helper
 def _follow(
-    workspace: Workspace, column: NDArray[Any], rule: Rule, is_set: bool, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace,
+    column: NDArray[Any],
+    rule: SplitRule,
+    is_set: bool,
+    node: int,
+    shard: int,
+    worker: int,
+    last: bool,
 ) -> None:
     growth = workspace.growth
     side = growth.stats[node].depth & 1
@@ -50,19 +57,21 @@ def _follow(
                 margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
         else:
             target = workspace.rows[1 - side, start:stop]
-            middle = stop - send_many_rows(column, rule, is_set, rows, target, workspace.codes[worker], in_order)
+            middle = stop - partition_many_rows(column, rule, is_set, rows, target, workspace.codes[worker], in_order)
             spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, stop
 
 
 @subroutine
 def _follow_range(
-    workspace: Workspace, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, worker: int, last: bool
 ) -> None:
     _follow(workspace, column, rule, False, node, shard, worker, last)
 
 
 @subroutine
-def _follow_set(workspace: Workspace, column: Any, rule: Rule, node: int, shard: int, worker: int, last: bool) -> None:
+def _follow_set(
+    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, worker: int, last: bool
+) -> None:
     _follow(workspace, column, rule, True, node, shard, worker, last)
 
 
@@ -76,7 +85,7 @@ def _first_entry_from(rows: _Rows, low: int, high: int, row: int) -> int:
 
 @subroutine
 def _follow_sparse(
-    workspace: Workspace, feature: Any, rule: Rule, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace, feature: Any, rule: SplitRule, node: int, shard: int, worker: int, last: bool
 ) -> None:
     """Flag the shard's rows that part from the absent entries, follow the flags, and clear them again."""
     rows = workspace.column_rows

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.layout import FEATURE, TILE
-from hornbeam.data.partition import RUN
+from hornbeam.data.partition import GATHER_ROWS
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
@@ -123,7 +123,7 @@ class Workspace(Struct):
             keys=np.empty((n_workers, n_codes), np.int64),
             ordered=np.empty((2, n_workers, n_codes), np.int64),
             sort_scratch=np.empty((n_workers, SORT_SCRATCH), np.int64),
-            codes=np.empty((n_workers, 2 * RUN), np.uint16),
+            codes=np.empty((n_workers, 2 * GATHER_ROWS), np.uint16),
             sets=np.empty((n_workers, binned.layout.set_words + 2 * _PADDING), np.uint32),
         )
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.sketch import Summary, collapse, merge, thin
-from hornbeam.data.binning.survey import BLOCK_ROWS, Findings, block_limit, blocks
+from hornbeam.data.binning.sketch import FeatureSummaries, block_limit
+from hornbeam.data.binning.summary import QuantileSummary, collapse, merge, thin
+from hornbeam.data.blocks import BLOCK_ROWS, slices_of
 from hornbeam.learner.gpu.block import Block, add_to, device_kernel, sync
 from hornbeam.learner.gpu.device import Device, DeviceArray
 from hornbeam.learner.gpu.table import DeviceTable, Values, stored_value
@@ -38,14 +39,14 @@ class _Lines(Values):
 
 def survey(
     table: DeviceTable, features: NDArray[np.intp], weights: DeviceArray, max_bin: int, device: Device, team: Team
-) -> list[Findings]:
+) -> list[FeatureSummaries]:
     """Summarise the given features in at most ``max_bin`` entries each."""
     n_blocks = -(-table.n_rows // BLOCK_ROWS)
     length = min(BLOCK_ROWS, 1 << (table.n_rows - 1).bit_length())
     limit = min(max_bin if n_blocks == 1 else block_limit(max_bin), table.n_rows, BLOCK_ROWS)
     at_once = max(1, min(_MOST_BYTES, device.free_bytes() // 2) // (16 * n_blocks * (length + limit)))
     findings = []
-    for part in blocks(len(features), at_once):
+    for part in slices_of(len(features), at_once):
         n_lines = n_blocks * len(features[part])
         lines = _Lines(table, frozenset(), features=device.upload(features[part]), n_blocks=n_blocks, weights=weights)
         lines.keys = device.empty((n_lines, length), np.int64)
@@ -60,18 +61,22 @@ def survey(
     return findings
 
 
-def _merge(features: NDArray[np.intp], lines: _Lines, max_bin: int, device: Device, team: Team) -> list[Findings]:
+def _merge(
+    features: NDArray[np.intp], lines: _Lines, max_bin: int, device: Device, team: Team
+) -> list[FeatureSummaries]:
     values, weights, highest, counts = (
         device.download(array, team).reshape(len(features), -1)
         for array in (lines.kept, lines.kept_weights, lines.highest, lines.counts)
     )
 
-    def merge_some(some: slice) -> Findings:
-        summary = Summary(values[some], weights[some], np.fmax.reduce(highest[some], axis=1))
+    def merge_some(some: slice) -> FeatureSummaries:
+        summary = QuantileSummary(values[some], weights[some], np.fmax.reduce(highest[some], axis=1))
         has_missing = counts[some, 1::2].any(axis=1)
-        return Findings(features[some], summary if lines.n_blocks == 1 else merge([summary], max_bin), has_missing)
+        return FeatureSummaries(
+            features[some], summary if lines.n_blocks == 1 else merge([summary], max_bin), has_missing
+        )
 
-    return team.map(merge_some, blocks(len(features), -(-len(features) // (2 * team.size))))
+    return team.map(merge_some, slices_of(len(features), -(-len(features) // (2 * team.size))))
 
 
 @helper

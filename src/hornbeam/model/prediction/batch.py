@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.reader import Reader
+from hornbeam.data.reader import TableReader
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.model.prediction.blocks import Pass
@@ -37,9 +37,9 @@ class Batch:
         self._passes: dict[tuple[bool, int], Pass] = {}
 
     @cached_property
-    def _reader(self) -> Reader:
+    def _reader(self) -> TableReader:
         table = Table(Schema(self.rows.shape[1]), len(self.rows), dense=self.rows)
-        return Reader(table, self._prepared.layout.features)
+        return TableReader(table, self._prepared.layout.features)
 
     def follow_with(self, work: Task, state: RowBlocks) -> None:
         """End each run with a task on its margins, which must fit in one of the task's blocks."""

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.reader import Reader, read_own_lines, scatter_entries
+from hornbeam.data.reader import TableReader, read_own_lines, scatter_entries
 from hornbeam.runtime.jit.decorators import Task, helper, task
 from hornbeam.runtime.jit.intrinsics import call_task
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
@@ -25,7 +25,7 @@ class Pass(Struct):
 
     margins = Array(np.float32, 2)  # (outputs, rows)
     leaves = Array(np.int32, 2)  # (rows, trees)
-    reader = Ref(Reader)
+    reader = Ref(TableReader)
     n_rows = Int()
     block_rows = Int()
     blocks = Array(np.float32, 3)  # (workers, lines, rows)
@@ -42,7 +42,7 @@ class Pass(Struct):
         """The rows that fall to each worker."""
         return -(-n_rows // (n_workers * cls.least_rows)) * cls.least_rows
 
-    def open(self, reader: Reader, most_rows: int, n_workers: int) -> None:
+    def open(self, reader: TableReader, most_rows: int, n_workers: int) -> None:
         """Get ready for any number of calls to ``read``, in blocks of up to ``most_rows``."""
         self.function = self.work.address
         self.state = self.address

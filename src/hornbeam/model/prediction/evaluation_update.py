@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.partition import RUN, Rule, send_many_rows, set_rule
-from hornbeam.data.reader import Reader, read_block
+from hornbeam.data.partition import GATHER_ROWS, SplitRule, categorical_rule, partition_many_rows
+from hornbeam.data.reader import TableReader, read_block
 from hornbeam.data.table import Table
 from hornbeam.model.tree import LEAF, NODE, Tree, join_nodes
 from hornbeam.runtime.jit.decorators import helper, task
@@ -30,7 +30,7 @@ _MISSING = 0xFFFFFFFF
 class Sieve(Struct):
     """Its trees must split a categorical feature by sets, and any other by float32 thresholds."""
 
-    reader = Ref(Reader)
+    reader = Ref(TableReader)
     n_levels = Array(np.int64)  # by feature, with one for all that the model does not know; -1 for numbers
     block_rows = Int()
     keys = Array(np.uint32, 3)  # (blocks, features, rows)
@@ -57,7 +57,7 @@ class Sieve(Struct):
         n_levels[list(schema.categories)] = [len(levels.labels) + 1 for levels in schema.categories.values()]
         keys = np.empty((-(-n_rows // block_rows), schema.n_features, block_rows + _PADDING), np.uint32)
         super().__init__(
-            reader=Reader(table, np.arange(schema.n_features)),
+            reader=TableReader(table, np.arange(schema.n_features)),
             n_levels=n_levels,
             block_rows=block_rows,
             keys=keys,
@@ -65,7 +65,7 @@ class Sieve(Struct):
             margins=margins,
             rows=np.empty((threads.size, 2, block_rows + _PADDING), np.uint32),
             waiting=np.empty((threads.size, block_rows + _PADDING, 4), np.int64),
-            codes=np.empty((threads.size, 2 * RUN), np.uint32),
+            codes=np.empty((threads.size, 2 * GATHER_ROWS), np.uint32),
             words=np.empty((threads.size, n_levels.max(initial=0) // 32 + 2 * _PADDING), np.uint32),
         )
         threads.run(_read_keys, self, len(keys))
@@ -113,8 +113,10 @@ def _read_keys(sieve: Sieve, block: int, worker: int) -> None:
 
 
 @subroutine
-def _send_by_set(keys: NDArray[np.uint32], rule: Rule, source: Any, target: Any, codes: Any, in_order: bool) -> int:
-    return send_many_rows(keys, rule, True, source, target, codes, in_order)
+def _send_by_set(
+    keys: NDArray[np.uint32], rule: SplitRule, source: Any, target: Any, codes: Any, in_order: bool
+) -> int:
+    return partition_many_rows(keys, rule, True, source, target, codes, in_order)
 
 
 @helper
@@ -127,11 +129,11 @@ def _send(sieve: Sieve, node: Any, first_word: int, block: int, worker: int, dep
     target = sieve.rows[worker, 1 - (depth & 1), start:stop]
     if node.categorical:
         levels = sieve.sets[first_word + node.set_start :][: node.set_words]
-        rule = set_rule(levels, sieve.n_levels[node.feature], not node.missing_left, words)
+        rule = categorical_rule(levels, sieve.n_levels[node.feature], not node.missing_left, words)
         return _send_by_set(keys, rule, source, target, codes, depth == 0)
     first = _number_key(np.float32(node.threshold))
     rule = first, _MISSING - first + (not node.missing_left), words
-    return send_many_rows(keys, rule, False, source, target, codes, depth == 0)
+    return partition_many_rows(keys, rule, False, source, target, codes, depth == 0)
 
 
 @helper

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.reader import Reader
+from hornbeam.data.reader import TableReader
 from hornbeam.data.table import Table
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.blocks import Pass
@@ -78,7 +78,7 @@ class Prepared:
         masking += max(fill, 0.25) * len(plan.order) * _COMPARISON + turns * plan.n_edges * _EDGE
         return plan if len(plan.order) < MOST_COMPARISONS and masking < walking else None
 
-    def new_pass(self, plan: MaskPlan | None, reader: Reader, n_workers: int, **results: NDArray[Any]) -> Pass:
+    def new_pass(self, plan: MaskPlan | None, reader: TableReader, n_workers: int, **results: NDArray[Any]) -> Pass:
         """A pass that is open for the reader's rows: by masks if there is a plan, and else by walking."""
         made = MaskPass(plan, n_workers, **results) if plan else Walk(self.layout, n_workers, **results)
         walk_rows = min(reader.n_rows, WALK_ROWS, max(_WALK_CELLS // max(len(self.layout.features), 1), 16))
@@ -90,7 +90,7 @@ class Prepared:
         if not (n_rows := table.n_rows) or not self.trees:
             return
         check_precision(table, self.layout.ranks)
-        reader = Reader(table, self.layout.features, self.layout.ranks)
+        reader = TableReader(table, self.layout.features, self.layout.ranks)
         self.new_pass(self.plan_for(n_rows, threads), reader, threads.size, **results).read(n_rows, threads)
 
 

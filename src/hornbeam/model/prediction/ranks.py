@@ -10,7 +10,7 @@ from hornbeam.data.table import Table
 from hornbeam.model.tree import LEAF, Tree, join_nodes
 
 Ranks = dict[int, NDArray[np.float64]]
-"""By feature, its distinct thresholds, ascending. A ``Reader`` takes this."""
+"""By feature, its distinct thresholds, ascending. A ``TableReader`` takes this."""
 
 
 def distinct_thresholds(trees: Sequence[Tree], precise: frozenset[int]) -> Ranks:

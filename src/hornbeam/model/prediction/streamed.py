@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.parts.spill_store import Shelf
+from hornbeam.data.spill_store import SpillStore
 from hornbeam.data.table import Table
 from hornbeam.model.prediction.predictor import Prepared
 from hornbeam.model.prediction.running import RunningMargins
@@ -15,16 +15,16 @@ from hornbeam.runtime.parallel.team import Team
 
 
 class StreamedMargins(RunningMargins):
-    """Training on from a model reads the blocks once. A second reading shelves them, for the rounds to come."""
+    """Training on from a model reads the blocks once. A second reading stores them, for the rounds to come."""
 
     def __init__(
-        self, read: Callable[[], Iterator[Table]], new_shelf: Callable[[], Shelf], margins: NDArray[np.float32]
+        self, read: Callable[[], Iterator[Table]], new_store: Callable[[], SpillStore], margins: NDArray[np.float32]
     ) -> None:
         self.margins = margins
         self._read = read
-        self._new_shelf = new_shelf
+        self._new_store = new_store
         self._was_read = False
-        self._shelved: tuple[Shelf, list[Table]] | None = None
+        self._stored: tuple[SpillStore, list[Table]] | None = None
 
     def add(self, trees: list[Tree], precise: frozenset[int], threads: Team) -> None:
         prepared = Prepared(trees, precise)
@@ -41,23 +41,23 @@ class StreamedMargins(RunningMargins):
             self._was_read = True
             yield from self._read()
             return
-        shelf, blocks = self._shelved = self._shelved or _shelve(self._read(), self._new_shelf())
+        store, blocks = self._stored = self._stored or _spill(self._read(), self._new_store())
         for number, block in enumerate(blocks):
             yield block
-            shelf.release(number)
+            store.release(number)
 
 
-def _shelve(blocks: Iterator[Table], shelf: Shelf) -> tuple[Shelf, list[Table]]:
-    """Tables whose values lie on the shelf. A matrix goes by column, since a tree reads only some."""
+def _spill(blocks: Iterator[Table], store: SpillStore) -> tuple[SpillStore, list[Table]]:
+    """Tables whose values lie on the store. A matrix goes by column, since a tree reads only some."""
     forms = []
-    with shelf.filling():
+    with store.filling():
         for block in blocks:
             matrix = [] if block.dense is None else [block.dense.T]
             if block.sparse is not None:
                 matrix = [block.sparse.data, block.sparse.indices, block.sparse.indptr]
-            shelf.put([*block.columns.values(), *matrix])
+            store.put([*block.columns.values(), *matrix])
             forms.append((Table(block.schema, block.n_rows), list(block.columns)))
-    return shelf, [_table_on(shelf.get(number), *form) for number, form in enumerate(forms)]
+    return store, [_table_on(store.get(number), *form) for number, form in enumerate(forms)]
 
 
 def _table_on(arrays: list[NDArray[Any]], empty: Table, features: list[int]) -> Table:

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.reader import Reader, read_block
+from hornbeam.data.reader import TableReader, read_block
 from hornbeam.data.table import Table
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.ranks import check_precision
@@ -39,7 +39,7 @@ _TILE = 96
 def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
     """Write all of ``result`` but the bias, on the CPU."""
     with team(nthread) as threads:
-        reader = Reader(table, layout.features, layout.ranks)
+        reader = TableReader(table, layout.features, layout.ranks)
         interactions = kind == "interactions"
         if table.n_rows <= _NARROW * threads.size and not interactions:
             _fill_few(layout, reader, kind, result, threads)
@@ -51,7 +51,7 @@ def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[An
         _Job(layout, kind, width, n_workers).run(reader, result, threads)
 
 
-def _fill_few(layout: ShapLayout, reader: Reader, kind: Kind, result: NDArray[Any], threads: Team) -> None:
+def _fill_few(layout: ShapLayout, reader: TableReader, kind: Kind, result: NDArray[Any], threads: Team) -> None:
     """Setting up would cost more than a few rows do, so jobs are kept.
 
     Where one thread would have all the work, the runs are shared out, and then added in their order.
@@ -113,7 +113,7 @@ def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArr
 class _Job(Struct):
     """An item is one output of one block. Methods are called by address, so the reader compiles only once."""
 
-    reader = Ref(Reader)
+    reader = Ref(TableReader)
     features = Array(np.intp)
     narrow_result = Array(np.float32, 3)  # (rows, outputs, cells); only one of these two is set
     wide_result = Array(np.float64, 3)
@@ -134,7 +134,7 @@ class _Job(Struct):
         for block in self._blocks if by_run else ():
             block.term_starts = layout.run_starts
 
-    def run(self, reader: Reader, result: NDArray[Any], threads: Team) -> None:
+    def run(self, reader: TableReader, result: NDArray[Any], threads: Team) -> None:
         """The job then lets go of the caller's rows and result."""
         self.reader = reader
         self.n_outputs = result.shape[1]

@@ -77,7 +77,7 @@ class ShapLayout:
     """(outputs,): the sum of the trees' mean leaves."""
 
     features: NDArray[np.intp]
-    """The features that are tested, ascending. With ``ranks``, it is what a ``Reader`` needs."""
+    """The features that are tested, ascending. With ``ranks``, it is what a ``TableReader`` needs."""
 
     ranks: dict[int, NDArray[np.float64]]
     depth: int

@@ -15,7 +15,7 @@ _BULK_BYTES = 2 << 20
 _Place = tuple[int, tuple[int, ...], np.dtype[Any]]  # an array's offset in the file, its shape and its type
 
 
-class Shelf:
+class SpillStore:
     """Numbered groups of arrays, in memory. They are all put, while it is ``filling``, before any is got."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Shelf:
         self._groups = []
 
 
-class DiskShelf(Shelf):
+class DiskSpillStore(SpillStore):
     """The file has no name and only its owner's permissions, so it vanishes with this object or the process."""
 
     def __init__(self, folder: str) -> None:

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.survey import BLOCK_ROWS
 from hornbeam.data.table import Table
+
+BLOCK_ROWS = 1 << 15  # a column of a block sorts within the second-level cache
+
+
+def slices_of(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most ``size`` items, which together cover ``count``."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def in_blocks(tables: Iterable[Table]) -> Iterator[Table]:

@@ -1,6 +1,6 @@
 """The survey of a table that is seen one block at a time. It finds exactly what the survey of the whole would.
 
-The blocks' summaries wait on a shelf, and are merged for a few features at a time.
+The blocks' summaries wait on a store, and are merged for a few features at a time.
 """
 
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.sketch import summarise
-from hornbeam.data.binning.survey import BLOCK_ROWS, Findings, block_limit, blocks, survey
-from hornbeam.data.parts.spill_store import Shelf
+from hornbeam.data.binning.sketch import FeatureSummaries, block_limit, survey
+from hornbeam.data.binning.summary import summarise
+from hornbeam.data.blocks import BLOCK_ROWS, slices_of
+from hornbeam.data.spill_store import SpillStore
 from hornbeam.data.table import Table
 from hornbeam.runtime.parallel.team import Team
 
@@ -19,11 +20,11 @@ _MERGED_ENTRIES = 1 << 18
 
 
 class BlockSurvey:
-    """``add`` each block while the shelf is filling, and then ``merge``."""
+    """``add`` each block while the store is filling, and then ``merge``."""
 
-    def __init__(self, n_rows: int, n_features: int, max_bin: int, shelf: Shelf) -> None:
+    def __init__(self, n_rows: int, n_features: int, max_bin: int, store: SpillStore) -> None:
         self._max_bin = max_bin
-        self._shelf = shelf
+        self._store = store
         self._limit = max_bin if n_rows <= BLOCK_ROWS else block_limit(max_bin)
         self._lengths = np.zeros(n_features, np.int64)
         self._highest = np.full(n_features, np.nan)
@@ -50,9 +51,9 @@ class BlockSurvey:
             entries.append(np.stack([summary.values[used], summary.weights[used]]))
             n_entries += counts.sum()
         self._lengths += lengths
-        self._shelf.put([starts, lengths, np.hstack(entries)])
+        self._store.put([starts, lengths, np.hstack(entries)])
 
-    def merge(self, team: Team) -> list[Findings]:
+    def merge(self, team: Team) -> list[FeatureSummaries]:
         """What ``survey`` returns. A feature without values, such as a categorical one, has an empty summary."""
         return team.map(self._merge_group, list(self._groups()))
 
@@ -60,14 +61,14 @@ class BlockSurvey:
         length_class = np.frexp(self._lengths)[1]
         for power in np.unique(length_class).tolist():
             features = np.flatnonzero(length_class == power)
-            yield from (features[part] for part in blocks(len(features), max(1, _MERGED_ENTRIES >> power)))
+            yield from (features[part] for part in slices_of(len(features), max(1, _MERGED_ENTRIES >> power)))
 
-    def _merge_group(self, features: NDArray[np.intp]) -> Findings:
+    def _merge_group(self, features: NDArray[np.intp]) -> FeatureSummaries:
         lines: Any = np.zeros((2, len(features), self._lengths[features].max() + 1))
         flat = lines.reshape(2, -1)
         ends = np.arange(len(features)) * lines.shape[2]
-        for number in range(len(self._shelf)):
-            starts, lengths, entries = self._shelf.get(number)
+        for number in range(len(self._store)):
+            starts, lengths, entries = self._store.get(number)
             counts = lengths[features]
             if len(features) == 1:
                 flat[:, ends[0] :][:, : counts[0]] = entries[:, starts[features[0]] :][:, : counts[0]]
@@ -77,6 +78,6 @@ class BlockSurvey:
                 sources = np.repeat(starts[features], counts) + steps
                 flat[0, targets], flat[1, targets] = entries[0, sources], entries[1, sources]
             ends += counts
-            self._shelf.release(number)
+            self._store.release(number)
         summary = summarise(lines[0], lines[1], self._max_bin)._replace(highest=self._highest[features])
-        return Findings(features, summary, self.has_missing[features])
+        return FeatureSummaries(features, summary, self.has_missing[features])

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.blocks import in_blocks, join_tables
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.info import ROW_FIELDS, Info, check_group_sizes, margins_by_row, read_floats
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.frames import check_same_order
 from hornbeam.data.inputs.tables import to_table
-from hornbeam.data.parts.blocks import in_blocks, join_tables
-from hornbeam.data.parts.outline import Outline, outline_of
+from hornbeam.data.partial_schema import PartialSchema, partial_schema_of
 from hornbeam.data.query_ids import check_not_reused, join_query_ids, read_query_ids
 from hornbeam.data.table import Table
 
@@ -94,8 +94,8 @@ class Batches:
             self._digests.append(batch.digest)
             return numbered
 
-        self.outline = _outline(map(note, self._run()))
-        self.schema, self.n_rows, self.is_sparse, *_ = self.outline
+        self.partial_schema = _partial_schema(map(note, self._run()))
+        self.schema, self.n_rows, self.is_sparse, *_ = self.partial_schema
         query_ids = [own["qid"] for own in fields if "qid" in own]
         self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
         if query_ids and not source._is_one_table and (queries := self.info.group_numbers) is not None:
@@ -105,8 +105,8 @@ class Batches:
         """The same rows under other names or types."""
         twin = copy(self)
         twin._retitle = lambda table: change(self._retitle(table))
-        twin.outline = _outline(twin._run_again())
-        twin.schema = twin.outline.schema
+        twin.partial_schema = _partial_schema(twin._run_again())
+        twin.schema = twin.partial_schema.schema
         return twin
 
     def blocks(self) -> Iterator[Table]:
@@ -181,15 +181,15 @@ def _in_batch(number: int) -> Iterator[None]:
         raise ValueError(f"batch {number}: {error}") from error
 
 
-def _outline(batches: Iterator[tuple[int, _Batch]]) -> Outline:
-    outline = None
+def _partial_schema(batches: Iterator[tuple[int, _Batch]]) -> PartialSchema:
+    partial_schema = None
     for number, batch in batches:
         with _in_batch(number):
-            outline = outline_of(batch.table, outline)
+            partial_schema = partial_schema_of(batch.table, partial_schema)
         del batch
-    if outline is None:
+    if partial_schema is None:
         raise ValueError("the iterator gave no rows; its next method must call input_data and return True")
-    return outline
+    return partial_schema
 
 
 def _changed(how: str) -> ValueError:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hornbeam.data.binning.sketch import merge, summarise
+from hornbeam.data.binning.summary import merge, summarise
 
 N_ROWS = 100_000
 SHAPES = {

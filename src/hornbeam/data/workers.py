@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
 from hornbeam.data.binning.cuts import choose_cuts
 from hornbeam.data.binning.encode import encode_table
-from hornbeam.data.binning.sketch import Summary, merge
-from hornbeam.data.binning.survey import Findings, block_limit, blocks, survey
-from hornbeam.data.parts.outline import Outline, merge_outlines
+from hornbeam.data.binning.sketch import FeatureSummaries, block_limit, survey
+from hornbeam.data.binning.summary import QuantileSummary, merge
+from hornbeam.data.blocks import slices_of
+from hornbeam.data.partial_schema import PartialSchema, merge_partial_schemas
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.sources import DataSource
 from hornbeam.data.table import Table
@@ -23,7 +24,7 @@ _GROUP_ENTRIES = 1 << 18
 
 def shared_schema(source: DataSource, reducer: Reducer) -> Schema:
     """The schema that all workers' rows would give a model, if they were one table."""
-    return _merged(source.outline() if source.n_rows else None, reducer).fitted_schema()
+    return _merged(source.partial_schema() if source.n_rows else None, reducer).fitted_schema()
 
 
 def shared_extension(schema: Schema, source: DataSource, reducer: Reducer) -> Schema:
@@ -35,7 +36,7 @@ def shared_extension(schema: Schema, source: DataSource, reducer: Reducer) -> Sc
             j: replace(levels, labels=levels.labels[len(schema.categories[j].labels) :])
             for j, levels in longer.categories.items()
         }
-        own = Outline(replace(longer, categories=added), source.n_rows, source.is_sparse, longer.rules.empty, {})
+        own = PartialSchema(replace(longer, categories=added), source.n_rows, source.is_sparse, longer.rules.empty, {})
     merged = _merged(own, reducer)
     new = merged.schema
     categories = dict(schema.categories)
@@ -47,37 +48,37 @@ def shared_extension(schema: Schema, source: DataSource, reducer: Reducer) -> Sc
     return replace(schema, categories=categories, missing=new.missing, rules=replace(schema.rules, empty=merged.blank))
 
 
-def _merged(own: Outline | None, reducer: Reducer) -> Outline:
+def _merged(own: PartialSchema | None, reducer: Reducer) -> PartialSchema:
     def join(left: Any, right: Any) -> Any:
         if left is None or right is None:
             return left or right
         try:
-            return _plain(merge_outlines(_outline(left), _outline(right)))
+            return _plain(merge_partial_schemas(_partial_schema(left), _partial_schema(right)))
         except ValueError as error:
             raise ValueError(f"the workers' tables differ: {error}") from None
 
     reducer.agree({} if own is None else {"missing": repr(own.schema.missing)})
-    return _outline(reducer.merge(own and _plain(own), join))
+    return _partial_schema(reducer.merge(own and _plain(own), join))
 
 
-def _plain(outline: Outline) -> Any:
+def _plain(partial_schema: PartialSchema) -> Any:
     """In the types that workers can exchange."""
     categories = {
         j: vars(replace(levels, labels=levels.labels.tolist() if levels.is_text else levels.labels))
-        for j, levels in outline.schema.categories.items()
+        for j, levels in partial_schema.schema.categories.items()
     }
-    fields = vars(outline.schema) | {"categories": categories}
-    del fields["rules"]  # each worker fits the same ones to the merged outline
-    return fields, outline.n_rows, outline.is_sparse, sorted(outline.blank), outline.counts
+    fields = vars(partial_schema.schema) | {"categories": categories}
+    del fields["rules"]  # each worker fits the same ones to the merged partial_schema
+    return fields, partial_schema.n_rows, partial_schema.is_sparse, sorted(partial_schema.blank), partial_schema.counts
 
 
-def _outline(plain: Any) -> Outline:
+def _partial_schema(plain: Any) -> PartialSchema:
     fields, n_rows, is_sparse, blank, counts = plain
     categories = {
         j: Categories(**levels | {"labels": np.array(levels["labels"], getattr(levels["labels"], "dtype", object))})
         for j, levels in fields["categories"].items()
     }
-    return Outline(Schema(**fields | {"categories": categories}), n_rows, is_sparse, frozenset(blank), counts)
+    return PartialSchema(Schema(**fields | {"categories": categories}), n_rows, is_sparse, frozenset(blank), counts)
 
 
 def bin_share(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team, reducer: Reducer) -> Binned:
@@ -102,7 +103,9 @@ def bin_share(table: Table, weights: NDArray[np.float32] | None, max_bin: int, t
     return Binned(schema, table.n_rows, cuts, layout, thresholds, reducer.total(level_is_seen, np.maximum), codes)
 
 
-def _merge_findings(own: list[Findings], schema: Schema, max_bin: int, team: Team, reducer: Reducer) -> list[Findings]:
+def _merge_findings(
+    own: list[FeatureSummaries], schema: Schema, max_bin: int, team: Team, reducer: Reducer
+) -> list[FeatureSummaries]:
     """A worker's groups of features depend on its rows and threads. These depend on the summaries' total lengths."""
     lengths = np.zeros(schema.n_features, np.int64)
     has_missing = np.zeros(schema.n_features, bool)
@@ -115,20 +118,20 @@ def _merge_findings(own: list[Findings], schema: Schema, max_bin: int, team: Tea
     found = []
     for width in np.unique(widths[widths > 0]).tolist():
         alike = np.flatnonzero(widths == width)
-        for part in blocks(len(alike), max(1, _GROUP_ENTRIES // width)):
+        for part in slices_of(len(alike), max(1, _GROUP_ENTRIES // width)):
             merged = reducer.merge(tuple(_lines_of(own, alike[part], width)), _join_summaries)
-            found.append(Findings(alike[part], Summary(*merged), has_missing[alike[part]]))
+            found.append(FeatureSummaries(alike[part], QuantileSummary(*merged), has_missing[alike[part]]))
     return team.map(lambda each: each._replace(summary=merge([each.summary], max_bin)), found)
 
 
 def _join_summaries(left: Any, right: Any) -> Any:
-    return tuple(merge([Summary(*left), Summary(*right)], left[0].shape[1]))
+    return tuple(merge([QuantileSummary(*left), QuantileSummary(*right)], left[0].shape[1]))
 
 
-def _lines_of(own: list[Findings], wanted: NDArray[np.intp], width: int) -> Summary:
+def _lines_of(own: list[FeatureSummaries], wanted: NDArray[np.intp], width: int) -> QuantileSummary:
     """This worker's summary of some ascending features."""
     shape = len(wanted), width
-    lines = Summary(np.full(shape, np.nan), np.zeros(shape), np.full(len(wanted), np.nan))
+    lines = QuantileSummary(np.full(shape, np.nan), np.zeros(shape), np.full(len(wanted), np.nan))
     for features, summary, _ in own:
         places = np.minimum(wanted.searchsorted(features), len(wanted) - 1)
         sources = np.flatnonzero(wanted[places] == features)

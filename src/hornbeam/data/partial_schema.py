@@ -12,7 +12,7 @@ from hornbeam.data.table import Table
 from hornbeam.data.text.column import count_positions
 
 
-class Outline(NamedTuple):
+class PartialSchema(NamedTuple):
     """What some rows tell of a table. ``conform`` puts each part in the terms of the merged ``schema``."""
 
     schema: Schema
@@ -29,18 +29,18 @@ class Outline(NamedTuple):
         return fit_schema(self.schema, self.counts, self.blank)
 
 
-def outline_of(table: Table, earlier: Outline | None = None) -> Outline:
-    """The outline of a part, together with the parts before it if there are any."""
+def partial_schema_of(table: Table, earlier: PartialSchema | None = None) -> PartialSchema:
+    """The partial_schema of a part, together with the parts before it if there are any."""
     schema = table.schema
     is_frame = table.sparse is None and (schema.names is not None or bool(table.columns))
     blank = frozenset(j for j in range(schema.n_features if is_frame else 0) if table.is_empty(j))
     plain_text = {j: levels for j, levels in schema.categories.items() if not levels.declared}
     counts = {j: count_positions(table.columns[j], len(levels.labels)) for j, levels in plain_text.items()}
-    own = Outline(schema, table.n_rows, table.sparse is not None, blank, counts)
-    return own if earlier is None else merge_outlines(earlier, own)
+    own = PartialSchema(schema, table.n_rows, table.sparse is not None, blank, counts)
+    return own if earlier is None else merge_partial_schemas(earlier, own)
 
 
-def merge_outlines(first: Outline, second: Outline) -> Outline:
+def merge_partial_schemas(first: PartialSchema, second: PartialSchema) -> PartialSchema:
     """Levels that differ between the parts become their sorted union, as they would in one column of text."""
     _check_alike(first, second)
     ours = first.schema
@@ -66,10 +66,10 @@ def merge_outlines(first: Outline, second: Outline) -> Outline:
             types[j] = "c" if j in categories else kept.pop() if len(kept) == 1 else "float"
     schema = replace(ours, types=tuple(types) or None, categories=categories, kinds=kinds)
     counts = {j: _added_counts(j, levels, first, second) for j, levels in categories.items() if not levels.declared}
-    return Outline(schema, first.n_rows + second.n_rows, first.is_sparse, first.blank & second.blank, counts)
+    return PartialSchema(schema, first.n_rows + second.n_rows, first.is_sparse, first.blank & second.blank, counts)
 
 
-def _added_counts(feature: int, levels: Categories, *parts: Outline) -> NDArray[np.intp]:
+def _added_counts(feature: int, levels: Categories, *parts: PartialSchema) -> NDArray[np.intp]:
     counts = np.zeros(len(levels.labels), np.intp)
     for part in parts:
         if feature in part.counts:
@@ -78,7 +78,7 @@ def _added_counts(feature: int, levels: Categories, *parts: Outline) -> NDArray[
     return counts
 
 
-def _check_alike(first: Outline, second: Outline) -> None:
+def _check_alike(first: PartialSchema, second: PartialSchema) -> None:
     ours = first.schema
     theirs = second.schema
     if first.is_sparse != second.is_sparse:

@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.binning.batch_sketch import BlockSurvey
 from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
 from hornbeam.data.binning.cuts import choose_cuts
 from hornbeam.data.binning.encode import NO_CODES, Codes, encode_table
 from hornbeam.data.binning.layout import NARROW, WIDE
-from hornbeam.data.binning.survey import BLOCK_ROWS, blocks
+from hornbeam.data.blocks import BLOCK_ROWS, join_tables, slices_of
 from hornbeam.data.inputs.long_integers import check_integers
-from hornbeam.data.parts.block_survey import BlockSurvey
-from hornbeam.data.parts.blocks import join_tables
-from hornbeam.data.parts.spill_store import DiskShelf, Shelf
+from hornbeam.data.spill_store import DiskSpillStore, SpillStore
 from hornbeam.data.table import Table
 from hornbeam.runtime.parallel.background import background_thread
 from hornbeam.runtime.parallel.team import Team
@@ -34,11 +33,11 @@ _Weights = NDArray[np.float32] | None
 class Pages:
     """The ``codes`` of a table on disk. Page ``i`` holds the rows ``rows[i]``."""
 
-    def __init__(self, shelf: DiskShelf, rows: list[slice]) -> None:
-        self._shelf = shelf
+    def __init__(self, store: DiskSpillStore, rows: list[slice]) -> None:
+        self._store = store
         self.rows = rows
-        shelf.read_in_bulk()
-        self.codes = [Codes(*shelf.get(number)) for number in range(len(rows))]
+        store.read_in_bulk()
+        self.codes = [Codes(*store.get(number)) for number in range(len(rows))]
 
     def visit(self, needed: Callable[[Codes], Iterable[NDArray[Any]]], backwards: bool) -> Iterator[int]:
         """Each page's number. Meanwhile a thread lets the page before go, and reads what is needed of the next."""
@@ -46,18 +45,18 @@ class Pages:
 
         def turn_page(place: int) -> None:
             if place:
-                self._shelf.release(order[place - 1])
+                self._store.release(order[place - 1])
             if place + 1 < len(order):
-                self._shelf.fetch(needed(self.codes[order[place + 1]]))
+                self._store.fetch(needed(self.codes[order[place + 1]]))
 
-        self._shelf.fetch(needed(self.codes[order[0]]))
+        self._store.fetch(needed(self.codes[order[0]]))
         if len(order) == 1:
             yield 0
             return
         for place, number in enumerate(order):
             with background_thread(partial(turn_page, place)):
                 yield number
-        self._shelf.release(order[-1])
+        self._store.release(order[-1])
 
 
 class BlockBinner:
@@ -70,11 +69,11 @@ class BlockBinner:
         self._weights = weights
         self._team = team
 
-    def choose_bins(self, n_features: int, max_bin: int, shelf: Shelf) -> None:
-        """The summaries wait on the shelf, which is then closed."""
-        survey = BlockSurvey(self._n_rows, n_features, max_bin, shelf)
+    def choose_bins(self, n_features: int, max_bin: int, store: SpillStore) -> None:
+        """The summaries wait on the store, which is then closed."""
+        survey = BlockSurvey(self._n_rows, n_features, max_bin, store)
         try:
-            with shelf.filling():
+            with store.filling():
                 for number, block in enumerate(self._read()):
                     if not number:
                         check_integers(block)
@@ -84,7 +83,7 @@ class BlockBinner:
                     del block
             findings = survey.merge(self._team)
         finally:
-            shelf.close()
+            store.close()
         # Cuts and layout read only a table's size, its schema, and which features have columns of their own.
         shape = Table(schema, self._n_rows, dict.fromkeys(schema.categories, np.zeros(1, np.int8)))
         cuts = choose_cuts(shape, findings)
@@ -97,16 +96,16 @@ class BlockBinner:
     def in_memory(self) -> Binned:
         return replace(self._bins, codes=self._encode(self._read(), slice(0, self._n_rows)))
 
-    def in_pages(self, shelf: DiskShelf) -> Binned:
+    def in_pages(self, store: DiskSpillStore) -> Binned:
         tiles = self._bins.layout.tiles
         row_bytes = 8 * tiles["n_words"].sum() + _ENTRY_BYTES * self._n_stored / self._n_rows
         n_blocks = max(1, int(PAGE_BYTES * self._team.size / (BLOCK_ROWS * max(row_bytes, 8))))
-        pages = blocks(self._n_rows, n_blocks * BLOCK_ROWS)
+        pages = slices_of(self._n_rows, n_blocks * BLOCK_ROWS)
         source = self._read()
-        with shelf.filling():
+        with store.filling():
             for rows in pages:
-                shelf.put(self._encode(source if rows is pages[-1] else islice(source, n_blocks), rows))
-        return replace(self._bins, codes=Pages(shelf, pages))
+                store.put(self._encode(source if rows is pages[-1] else islice(source, n_blocks), rows))
+        return replace(self._bins, codes=Pages(store, pages))
 
     def _weights_from(self, start: int, table: Table) -> _Weights:
         return None if self._weights is None else self._weights[start : start + table.n_rows]
