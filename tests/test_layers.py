@@ -27,13 +27,7 @@ IMPORTS = {module: imported_by(path) for module, path in FILES.items()}
 
 
 STILL_UPWARD = [
-    r"hornbeam.distributed.jobs.\w+ imports hornbeam.(collective|tracker)",
-    #
     r"hornbeam.learner.boosting.custom imports hornbeam.objective",
-    #
-    r"hornbeam.api.\S+ imports hornbeam.collective",
-    #
-    r"hornbeam.runtime.parallel.current imports",
     #
 ]
 

@@ -18,7 +18,7 @@ from hornbeam import collective
 from hornbeam import dask as on_dask
 from hornbeam.api.callbacks import TrainingCallback, TrainingCheckPoint
 from hornbeam.dask.placing import balance
-from hornbeam.distributed.jobs.job import Ticket
+from hornbeam.distributed.job import WorkerArgs
 from tests.data.text.random_tables import text_table
 from tests.data.text.routes import train_by_command
 from tests.distributed.jobs import coarse_table
@@ -205,7 +205,7 @@ def test_parts_move_only_from_a_worker_with_too_many():
 
 
 def test_the_secret_is_not_among_a_task_s_printed_arguments():
-    assert "hush" not in repr(Ticket({"secret": "hush"}, collective.Config()))
+    assert "hush" not in repr(WorkerArgs({"secret": "hush"}, collective.Config()))
 
 
 @pytest.mark.filterwarnings("ignore:.*XGBoost would score it differently")

@@ -11,8 +11,8 @@ import pytest
 import hornbeam
 from hornbeam import collective
 from hornbeam.collective import ClusterError, CommunicatorContext, Op
-from hornbeam.distributed.network import member
-from hornbeam.distributed.network.links import connect
+from hornbeam.distributed import communicator
+from hornbeam.distributed.channel import connect
 from tests.distributed.jobs import coarse_table, messages, outcomes, results, share
 
 LOOPBACK = "127.0.0.1"
@@ -69,7 +69,7 @@ def test_a_stalled_worker_times_out():
 
 
 def test_a_worker_that_leaves_early_is_named(monkeypatch):
-    monkeypatch.setattr(member, "_CAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(communicator, "_CAUSE_SECONDS", 0.1)
     assert "worker 1, which may have left early" in str(outcomes(2, lambda rank: rank or collective.broadcast(1, 0))[0])
 
 
@@ -98,8 +98,12 @@ def wait_until_closed(stream):
 
 
 def test_strangers_are_refused_and_delay_nobody(monkeypatch):
-    doors, opened, open_door = [], threading.Semaphore(0), member.Door.open
-    monkeypatch.setattr(member.Door, "open", lambda door: (open_door(door), doors.append(door), opened.release()))
+    listeners, opened, open_listener = [], threading.Semaphore(0), communicator.Listener.open
+    monkeypatch.setattr(
+        communicator.Listener,
+        "open",
+        lambda listener: (open_listener(listener), listeners.append(listener), opened.release()),
+    )
     tracker = hornbeam.RabitTracker(2, LOOPBACK, sortby="task", timeout=30)
     tracker.start()
 
@@ -110,9 +114,9 @@ def test_strangers_are_refused_and_delay_nobody(monkeypatch):
     with ThreadPoolExecutor(2) as pool, ExitStack() as streams:
         first = pool.submit(work, 0)
         assert all(opened.acquire(timeout=30) for _ in ("the tracker's", "the first worker's"))
-        for door in doors:
-            assert door.host == LOOPBACK
-            address = door.host, door.port
+        for listener in listeners:
+            assert listener.host == LOOPBACK
+            address = listener.host, listener.port
             silent = [streams.enter_context(socket.create_connection(address, 10)) for _ in range(130)]
             wait_until_closed(silent[0])
             for noise in (b"GET / HTTP/1.0\r\n\r\n", b"\x7f\xff\xff\xff", b"\0\0\0\2hi"):

@@ -14,14 +14,14 @@ from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.predicting import map_rows
 from hornbeam.dask.training import run_job
-from hornbeam.distributed.jobs.estimators import FIT_SETTINGS, FitsShares
+from hornbeam.distributed.estimator import FIT_SETTINGS, DistributedEstimator
 from hornbeam.errors import unsupported
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set
 
 
-class DaskScikitLearnBase(FitsShares):
+class DaskScikitLearnBase(DistributedEstimator):
     """``fit`` takes Dask collections, and predictions are lazy ones. ``client`` is Dask's default unless it is set."""
 
     _local: ClassVar[type[XGBModel]] = XGBModel
@@ -53,7 +53,7 @@ class DaskScikitLearnBase(FitsShares):
         if settings["xgb_model"] is not None:
             settings["xgb_model"] = as_booster(settings["xgb_model"])  # a path is the client's
         matrices = [DaskDMatrix(self.client, **self._fields(fields)) for fields in sets]
-        booster, history = run_job(self.client, matrices, partial(self._fit_shares, watched, settings), self.coll_cfg)
+        booster, history = run_job(self.client, matrices, partial(self._fit_local, watched, settings), self.coll_cfg)
         self._adopt(booster)
         if history:
             self.evals_result_ = history

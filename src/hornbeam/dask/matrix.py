@@ -7,7 +7,7 @@ from distributed import Client
 
 from hornbeam.api.matrix.matrix import checked_max_bin
 from hornbeam.dask.partitions import client_or_default, lazy_parts
-from hornbeam.distributed.jobs.share import count_rows
+from hornbeam.distributed.local_data import count_rows
 from hornbeam.errors import unsupported
 
 

@@ -8,7 +8,7 @@ import dask.dataframe as dd
 from dask.delayed import delayed
 from distributed import Client, get_client
 
-from hornbeam.distributed.jobs.share import Part, count_rows
+from hornbeam.distributed.local_data import Part, count_rows
 from hornbeam.errors import unsupported
 
 _ADVICE = "take both from one frame, or give them the same partitions"

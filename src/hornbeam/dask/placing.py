@@ -10,7 +10,7 @@ from distributed import wait
 from pandas.util import hash_array
 
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.distributed.jobs.share import Part
+from hornbeam.distributed.local_data import Part
 
 
 def place(client: Any, matrix: DaskDMatrix, threads: Mapping[str, int]) -> dict[str, list[Any]]:

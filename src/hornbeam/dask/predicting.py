@@ -17,8 +17,8 @@ from hornbeam.api.booster import Booster, as_booster
 from hornbeam.api.matrix import DMatrix
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import lazy_parts
-from hornbeam.distributed.jobs.parcel import Parcel
-from hornbeam.distributed.jobs.share import Part, count_rows
+from hornbeam.distributed.job import SerializedBooster
+from hornbeam.distributed.local_data import Part, count_rows
 
 Method = Callable[..., NDArray[Any]]
 """``method(booster, data, base_margin=..., validate_features=...)`` predicts some rows."""
@@ -96,18 +96,18 @@ def _sample(booster: Booster, method: Method, has_base_margin: bool) -> NDArray[
 def _blocks(
     booster: Booster, method: Method, parts: list[Any], sample: NDArray[Any], by_name: bool, indexed: bool = False
 ) -> list[Any]:
-    parcel = delayed(Parcel(booster))
+    serialized = delayed(SerializedBooster(booster))
     task = delayed(partial(_predict_part, method, sample, by_name, indexed))
-    return [task(parcel, part) for part in parts]
+    return [task(serialized, part) for part in parts]
 
 
 def _predict_part(
-    method: Method, sample: NDArray[Any], by_name: bool, indexed: bool, parcel: Parcel, part: Part
+    method: Method, sample: NDArray[Any], by_name: bool, indexed: bool, serialized: SerializedBooster, part: Part
 ) -> Any:
     values = sample
     data = part["data"]
     if count_rows(part):
-        booster = parcel.open(n_threads=1)  # Dask runs a task on each of a worker's threads
+        booster = serialized.load(n_threads=1)  # Dask runs a task on each of a worker's threads
         values = method(booster, data, base_margin=part.get("base_margin"), validate_features=by_name)
     return _with_index(values, data.index) if indexed else values
 

@@ -17,13 +17,13 @@ from hornbeam.collective import Config
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.placing import place
-from hornbeam.distributed.jobs.job import Ticket, Trained, checked_config, first_cause, start_tracker, train_shares
-from hornbeam.distributed.jobs.share import Part, Share
+from hornbeam.distributed.job import TrainingOutput, WorkerArgs, checked_config, first_cause, start_tracker, train_local
+from hornbeam.distributed.local_data import LocalData, Part
 from hornbeam.errors import ClusterError
 from hornbeam.learner.params.parse import UserParams, read_params
 from hornbeam.tracker import RabitTracker
 
-Work = Callable[[list[Share]], Trained]
+Work = Callable[[list[LocalData]], TrainingOutput]
 
 _POLL_SECONDS = 1
 _CAUSE_SECONDS = 5  # after one task has failed, the others have this long to report
@@ -66,13 +66,13 @@ def train(
     matrices = list(dict.fromkeys([dtrain, *(matrix for matrix, _ in evals or ())]))
     arguments |= {"params": read_params(params), "num_boost_round": num_boost_round}
     arguments["xgb_model"] = None if xgb_model is None else as_booster(xgb_model)  # a path is the client's
-    work = partial(train_shares, [(matrices.index(matrix), name) for matrix, name in evals or ()], arguments)
+    work = partial(train_local, [(matrices.index(matrix), name) for matrix, name in evals or ()], arguments)
     booster, history = run_job(client_or_default(client), matrices, work, coll_cfg)
     return {"booster": booster, "history": history}
 
 
-def run_job(client: Any, matrices: Sequence[DaskDMatrix], work: Work, config: Config | None) -> Trained:
-    """Call ``work`` on each worker with its share of each matrix."""
+def run_job(client: Any, matrices: Sequence[DaskDMatrix], work: Work, config: Config | None) -> TrainingOutput:
+    """Call ``work`` on each worker with its rows of each matrix."""
     config = checked_config(config)
     threads = client.nthreads()
     job = f"hornbeam-{uuid.uuid4().hex}"
@@ -81,11 +81,11 @@ def run_job(client: Any, matrices: Sequence[DaskDMatrix], work: Work, config: Co
     placed = [place(client, matrix, threads) for matrix in matrices]
     addresses = list(dict.fromkeys(address for parts in placed for address in parts))
     packed = dumps((work, [matrix.options for matrix in matrices]))  # workers in one process must not share callbacks
-    ticket = Ticket(client.run_on_scheduler(_start_tracker, job, len(addresses), config), config)
+    worker_args = WorkerArgs(client.run_on_scheduler(_start_tracker, job, len(addresses), config), config)
     tasks = {}
     try:
         for number, address in enumerate(addresses):
-            task = partial(_take_part, ticket, number, threads[address], packed)
+            task = partial(_run_worker, worker_args, number, threads[address], packed)
             own = [parts.get(address, []) for parts in placed]
             tasks[address] = client.submit(task, own, key=f"{job}-{number}", workers=[address], retries=0)
         return _outcome(client, tasks)
@@ -105,13 +105,15 @@ def _free_tracker(job: str) -> None:
     _trackers.pop(job).free()
 
 
-def _take_part(ticket: Ticket, number: int, n_threads: int, packed: bytes, parts: list[list[Part]]) -> Trained | None:
+def _run_worker(
+    worker_args: WorkerArgs, number: int, n_threads: int, packed: bytes, parts: list[list[Part]]
+) -> TrainingOutput | None:
     secede()  # or two jobs could each hold a thread that the other waits for
     work, options = loads(packed)
-    return ticket.run(number, n_threads, lambda: work(list(map(Share, parts, options))))
+    return worker_args.run(number, n_threads, lambda: work(list(map(LocalData, parts, options))))
 
 
-def _outcome(client: Any, tasks: dict[str, Any]) -> Trained:
+def _outcome(client: Any, tasks: dict[str, Any]) -> TrainingOutput:
     """Dask would wait for ever for a lost worker to come back and run its task, so the workers are watched."""
     futures = list(tasks.values())
     while not _finish_within(futures, _POLL_SECONDS):
@@ -123,7 +125,7 @@ def _outcome(client: Any, tasks: dict[str, Any]) -> Trained:
             break
     if errors := [task.exception() for task in futures if task.status == "error"]:
         raise first_cause(errors)
-    trained: Trained = futures[0].result(_COLLECTING_SECONDS)
+    trained: TrainingOutput = futures[0].result(_COLLECTING_SECONDS)
     return trained
 
 

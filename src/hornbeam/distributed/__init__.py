@@ -1,1 +1,6 @@
-"""Training across workers: the links between them, and what Spark and Dask share."""
+"""Training across workers.
+
+``tracker`` introduces the workers, ``communicator`` connects each to its partners by the authenticated sockets of
+``channel``, and ``reducer`` adds up their arrays. ``job``, ``local_data`` and ``estimator`` are what a task of Spark or
+Dask runs.
+"""

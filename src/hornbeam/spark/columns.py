@@ -11,7 +11,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, functions, types
 from scipy.sparse import csr_array
 
-from hornbeam.distributed.jobs.share import Part
+from hornbeam.distributed.local_data import Part
 from hornbeam.errors import unknown
 
 VALIDATION = "validation"

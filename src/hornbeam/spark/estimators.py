@@ -9,7 +9,7 @@ from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import DataFrame, functions, is_remote
 
 from hornbeam.api.booster import as_booster
-from hornbeam.distributed.jobs.job import Trained, checked_config
+from hornbeam.distributed.job import TrainingOutput, checked_config
 from hornbeam.errors import unsupported
 from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import OBJECTIVES
@@ -67,7 +67,7 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
         ):
             raise ValueError("early_stopping_rounds needs rows to watch; set validation_indicator_col")
 
-    def _run(self, stage: Stage, frame: DataFrame) -> Trained:
+    def _run(self, stage: Stage, frame: DataFrame) -> TrainingOutput:
         run = partial(stage.run, tracker_on_driver=self._get("launch_tracker_on_driver"))
         n_workers = stage.n_workers
         if "qid" in frame.columns and n_workers > 1:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hornbeam.api.booster import Booster
-from hornbeam.distributed.jobs.estimators import FitsShares
-from hornbeam.distributed.jobs.job import Trained
-from hornbeam.distributed.jobs.share import Share
+from hornbeam.distributed.estimator import DistributedEstimator
+from hornbeam.distributed.job import TrainingOutput
+from hornbeam.distributed.local_data import LocalData
 from hornbeam.errors import refuse_labels
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
@@ -19,19 +19,19 @@ from hornbeam.spark.columns import VALIDATION, Columns
 _MOST_ABSENT_CLASSES = 100
 
 
-class Learner(FitsShares):
+class Learner(DistributedEstimator):
     def fit_batches(
         self, columns: Columns, names: list[str] | None, settings: Mapping[str, Any], batches: Iterable[Any]
-    ) -> Trained:
+    ) -> TrainingOutput:
         """The scores are those of the training rows, then those of any validation rows."""
-        shares = [Share([], {"feature_names": names}) for _ in range(1 + (VALIDATION in columns.fields))]
+        data_sets = [LocalData([], {"feature_names": names}) for _ in range(1 + (VALIDATION in columns.fields))]
         for batch in batches:
-            for share, rows in zip(shares, columns.split(batch), strict=True):
+            for local, rows in zip(data_sets, columns.split(batch), strict=True):
                 if rows.num_rows:
-                    share.parts.append(columns.read(rows))
-        if len(shares) > 1 and not current_reducer().any(shares[1].parts):
+                    local.parts.append(columns.read(rows))
+        if len(data_sets) > 1 and not current_reducer().any(data_sets[1].parts):
             raise ValueError(f"the validation column {columns.fields[VALIDATION]!r} is true in no row")
-        return self._fit_shares(range(len(shares)), settings, shares)
+        return self._fit_local(range(len(data_sets)), settings, data_sets)
 
     def _name_of_set(self, number: int) -> str:
         return ("training", "validation", "held_out")[number]

@@ -19,8 +19,8 @@ from scipy.special import expit, softmax
 from hornbeam.api.booster import Booster
 from hornbeam.api.booster.predicting import up_to_best
 from hornbeam.api.matrix import DMatrix
-from hornbeam.distributed.jobs.parcel import Parcel
-from hornbeam.distributed.jobs.share import Part
+from hornbeam.distributed.job import SerializedBooster
+from hornbeam.distributed.local_data import Part
 from hornbeam.spark.columns import Columns, named
 from hornbeam.spark.files import Saved
 
@@ -39,7 +39,7 @@ class TrainingSummary:
 class _Predictor:
     """What the tasks are sent. Outputs go by the names of the ``Param`` objects that name their columns."""
 
-    parcel: Parcel
+    serialized: SerializedBooster
     columns: Columns
     outputs: tuple[str, ...]
     is_classifier: bool
@@ -48,7 +48,7 @@ class _Predictor:
 
     def __call__(self, rows: Any, n_threads: int) -> Any:
         part = self.columns.read(pa.RecordBatch.from_struct_array(rows))
-        booster = self.parcel.open(n_threads)
+        booster = self.serialized.load(n_threads)
         found = self._predictions(booster, part)
         if _CONTRIBUTIONS in self.outputs:
             matrix = DMatrix(**part, missing=self.missing)
@@ -111,7 +111,7 @@ class SparkXGBModel(Model, Saved):
         by_name = not isinstance(columns.features, str) and self._get("feature_names") is None
         options = {"iteration_range": rounds, "validate_features": by_name}
         missing = math.nan if self._get("missing") is None else self._get("missing")
-        return _Predictor(Parcel(booster), columns, outputs, self._is_classifier, missing, options)
+        return _Predictor(SerializedBooster(booster), columns, outputs, self._is_classifier, missing, options)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         depths = self._depths()

@@ -34,7 +34,7 @@ _OWN: dict[str, tuple[Any, str]] = {
     "pred_contrib_col": (None, "the output column of SHAP values, with the bias last"),
     "num_workers": (1, "the number of tasks that train together"),
     "force_repartition": (False, "whether to shuffle even if there are num_workers partitions"),
-    "repartition_random_shuffle": (False, "whether to deal rows out at random rather than in turn"),
+    "repartition_random_shuffle": (False, "whether to send rows to random partitions rather than to each in turn"),
     "enable_sparse_data_optim": (False, "whether vectors stay sparse; it needs missing=0.0"),
     "launch_tracker_on_driver": (True, "whether the tracker is on the driver rather than in the first task"),
     "coll_cfg": (None, "a hornbeam.collective.Config"),

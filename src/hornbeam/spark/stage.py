@@ -12,7 +12,7 @@ from pyspark import BarrierTaskContext, cloudpickle
 from pyspark.sql import DataFrame
 
 from hornbeam.collective import Config
-from hornbeam.distributed.jobs.job import Ticket, Trained, first_cause, start_tracker
+from hornbeam.distributed.job import TrainingOutput, WorkerArgs, first_cause, start_tracker
 from hornbeam.errors import ClusterError
 from hornbeam.tracker import RabitTracker
 
@@ -28,13 +28,13 @@ class PartitionsError(ClusterError):
 
 @dataclass(frozen=True)
 class Stage:
-    work: Callable[[Iterable[Any]], Trained]
+    work: Callable[[Iterable[Any]], TrainingOutput]
     """Trains on a partition's Arrow batches."""
 
     n_workers: int
     config: Config
 
-    def run(self, frame: DataFrame, tracker_on_driver: bool) -> Trained:
+    def run(self, frame: DataFrame, tracker_on_driver: bool) -> TrainingOutput:
         """The secret travels with the tasks' code, or in the barrier's messages, and nowhere else."""
         context = frame.sparkSession.sparkContext
         if str(context.master).startswith("local"):  # a cluster may yet grow, and Spark gives it ten minutes to
@@ -43,7 +43,7 @@ class Stage:
             return self._collect(frame, None)
         tracker = start_tracker(self.n_workers, context.getConf().get("spark.driver.host", ""), self.config, _WEEK)
         try:
-            return self._collect(frame, Ticket(tracker.worker_args(), self.config))
+            return self._collect(frame, WorkerArgs(tracker.worker_args(), self.config))
         finally:
             tracker.free()
 
@@ -52,9 +52,9 @@ class Stage:
         if self.n_workers > n_slots:
             raise ValueError(f"num_workers is {self.n_workers}, but this Spark runs only {n_slots} tasks at once")
 
-    def _collect(self, frame: DataFrame, ticket: Ticket | None) -> Trained:
+    def _collect(self, frame: DataFrame, worker_args: WorkerArgs | None) -> TrainingOutput:
         def task(batches: Iterable[Any]) -> Iterator[Any]:
-            return self._task(ticket, batches)
+            return self._task(worker_args, batches)
 
         try:
             rows = frame.mapInArrow(task, "task int, piece binary", barrier=True).collect()
@@ -70,14 +70,14 @@ class Stage:
             raise first_cause(errors)
         if not outcomes:
             raise ValueError("the data is empty: no partition has a row")
-        trained: Trained = outcomes[0]
+        trained: TrainingOutput = outcomes[0]
         return trained
 
-    def _task(self, ticket: Ticket | None, batches: Iterable[Any]) -> Iterator[Any]:
+    def _task(self, worker_args: WorkerArgs | None, batches: Iterable[Any]) -> Iterator[Any]:
         """An error is handed over like a model, so that the driver can raise it as it was."""
         context = BarrierTaskContext.get()
         try:
-            outcome: object = self._take_part(context, ticket, batches)
+            outcome: object = self._run_worker(context, worker_args, batches)
         except Exception as error:  # noqa: BLE001
             outcome = error
         content = cloudpickle.dumps(outcome)
@@ -85,16 +85,20 @@ class Stage:
             piece = pa.array([content[start : start + _PIECE_BYTES]], pa.binary())
             yield pa.record_batch({"task": pa.array([context.partitionId()], pa.int32()), "piece": piece})
 
-    def _take_part(self, context: BarrierTaskContext, ticket: Ticket | None, batches: Iterable[Any]) -> Trained | None:
+    def _run_worker(
+        self, context: BarrierTaskContext, worker_args: WorkerArgs | None, batches: Iterable[Any]
+    ) -> TrainingOutput | None:
         number = context.partitionId()
         tasks = context.getTaskInfos()
         if len(tasks) != self.n_workers:
             raise PartitionsError(f"the stage has {len(tasks)} tasks, but num_workers is {self.n_workers}")
         with ExitStack() as stack:
-            ticket = ticket or self._meet(context, tasks[0].address.rpartition(":")[0].strip("[]"), stack)
-            return ticket.run(number, context.cpus(), lambda: self.work(batches))
+            worker_args = worker_args or self._share_tracker(
+                context, tasks[0].address.rpartition(":")[0].strip("[]"), stack
+            )
+            return worker_args.run(number, context.cpus(), lambda: self.work(batches))
 
-    def _meet(self, context: BarrierTaskContext, host: str, stack: ExitStack) -> Ticket:
+    def _share_tracker(self, context: BarrierTaskContext, host: str, stack: ExitStack) -> WorkerArgs:
         """The first task starts the tracker and tells the others, who must not be left waiting if it cannot."""
         message = ""
         try:
@@ -106,7 +110,7 @@ class Stage:
             message = context.allGather(message)[0]
         if not message:
             raise ClusterError("the first task could not start the tracker")
-        return Ticket(json.loads(message), self.config)
+        return WorkerArgs(json.loads(message), self.config)
 
 
 def _close(tracker: RabitTracker) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks.base import EvalsLog, TrainingCallback
-from hornbeam.collective import get_rank
 from hornbeam.learner.params.readers import whole
 from hornbeam.model.formats.atomic import write_atomically
+from hornbeam.runtime.parallel.current import current_reducer
 
 
 class TrainingCheckPoint(TrainingCallback):
@@ -40,7 +40,7 @@ class TrainingCheckPoint(TrainingCallback):
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         number = model.num_boosted_rounds() - 1
-        if number and number % self.interval == 0 and get_rank() == 0:
+        if number and number % self.interval == 0 and current_reducer().rank == 0:
             content = pickle.dumps(model) if self._suffix == ".pkl" else bytes(model.save_raw())
             write_atomically(self.directory / f"{self.name}_{number}{self._suffix}", content)
         return False

@@ -5,8 +5,8 @@ from typing import Any
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks.base import EvalsLog, TrainingCallback, score_parts
-from hornbeam.collective import communicator_print, get_rank, get_world_size
 from hornbeam.learner.params.readers import whole
+from hornbeam.runtime.parallel.current import communicator_print, current_reducer
 
 
 class EvaluationMonitor(TrainingCallback):
@@ -42,7 +42,7 @@ class EvaluationMonitor(TrainingCallback):
         (epoch, log) = self._unprinted
         self._unprinted = None
         scores = [f"\t{name}:{text}" for name, text in _latest(log, self.show_stdv).items()]
-        if scores and (get_world_size() == 1 or get_rank() == self.printer_rank):
+        if scores and (current_reducer().size == 1 or current_reducer().rank == self.printer_rank):
             self._logger(f"[{epoch}]" + "".join(scores))
 
 

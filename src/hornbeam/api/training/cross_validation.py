@@ -16,10 +16,10 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import shallow_copy
 from hornbeam.api.training.folds import Fold, Folds
 from hornbeam.api.training.loop import DEFAULT_ROUNDS, all_callbacks, count_of, one_metric, prepare, run_rounds
-from hornbeam.collective import get_world_size
 from hornbeam.errors import unsupported
 from hornbeam.learner.boosting.custom import UserMetric, UserObjective
 from hornbeam.learner.params.parse import UserParams, build_params, read_params
+from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.runtime.parallel.team import Team, team
 
 Preprocess = Callable[[DMatrix, DMatrix, dict[str, Any]], tuple[DMatrix, DMatrix, UserParams]]
@@ -149,7 +149,7 @@ def cv(
     Early stopping watches the mean of the last metric, and cuts the table at the best round.
     With ``details``, the result is a ``CrossValidation``, which has models and predictions too.
     """
-    if get_world_size() > 1:
+    if current_reducer().size > 1:
         raise unsupported("cv across workers; call train for each fold")
     values = read_params(params) | read_params({"eval_metric": metrics or None})
     n_rounds = count_of("num_boost_round", num_boost_round, values, DEFAULT_ROUNDS)

@@ -1,24 +1,28 @@
-"""One worker's place in a job: its link to the tracker, and those to its partners."""
+"""One worker's connections: to the tracker, and to its *partners*, the workers that it exchanges data with."""
 
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
-from hornbeam.distributed.network.links import LINK_ERRORS, Door, Link, connect, in_background
+from hornbeam.distributed.channel import CHANNEL_ERRORS, Channel, Listener, connect, in_background
 from hornbeam.errors import ClusterError
 
 _CAUSE_SECONDS = 5.0  # how long the tracker may take to say why a partner has gone
-_MOST_TEXT = 10_000
+_MAX_MESSAGE_CHARACTERS = 10_000
 
 
-class Member:
-    """A thread listens to the tracker. On word of a failure it cuts the links, which ends any wait on them."""
+class Communicator:
+    """Joins a job, holds the channels, and turns any failure into a ``ClusterError`` that names the first cause.
+
+    A background thread reads the tracker's messages. When one reports a failure, that thread shuts the channels down,
+    so that a worker that is waiting for a partner wakes up.
+    """
 
     def __init__(self, secret: bytes, timeout: float) -> None:
         self.rank = 0
         self.size = 0
-        self.links: dict[int, Link] = {}
+        self.channels: dict[int, Channel] = {}
         self._secret = secret
         self._timeout = timeout
         self._failure = ""
@@ -28,114 +32,120 @@ class Member:
     def join(
         self, host: str, port: int, task: str, own_port: int, partners_of: Callable[[int, int], Iterable[int]]
     ) -> None:
-        """Wait for all workers. It listens only until its partners have called, at its address to the tracker."""
+        """Register with the tracker, and wait until all workers have, and the partners are connected.
+
+        The worker listens at the address from which it reaches the tracker, and only until then.
+        """
         try:
             self._tracker = connect(host, port, self._secret)
-        except LINK_ERRORS as error:
+        except CHANNEL_ERRORS as error:
             raise ClusterError(
                 f"the tracker at {host}:{port} cannot be joined ({error!r}); "
                 "it must have been started, and the arguments must be its worker_args()"
             ) from error
-        self._tracker.watch_host()
+        self._tracker.keep_alive()
         self._listening = in_background(self._listen)
         try:
-            self._meet(Door(self._tracker.own_host, own_port, self._secret, self._admit), task, partners_of)
+            self._connect_partners(
+                Listener(self._tracker.own_host, own_port, self._secret, self._on_connect), task, partners_of
+            )
         except BaseException as error:
             self.fail(f"could not join: {error}")
             self.leave()
             raise
 
-    def _meet(self, door: Door, task: str, partners_of: Callable[[int, int], Iterable[int]]) -> None:
+    def _connect_partners(
+        self, listener: Listener, task: str, partners_of: Callable[[int, int], Iterable[int]]
+    ) -> None:
         try:
-            door.open()
-            self._tracker.tell(task, door.host, door.port)
+            listener.open()
+            self._tracker.send(task, listener.host, listener.port)
             self._wait_until(lambda: self.size > 0)
             partners = list(partners_of(self.rank, self.size))
             for partner in partners:
                 if partner < self.rank:
-                    self._call(partner)
-            self._wait_until(lambda: len(self.links) == len(partners))
+                    self._connect_to(partner)
+            self._wait_until(lambda: len(self.channels) == len(partners))
         finally:
-            door.close()
+            listener.close()
 
-    def _call(self, partner: int) -> None:
+    def _connect_to(self, partner: int) -> None:
         host, port = self._addresses[partner]
         try:
-            link = connect(host, port, self._secret)
-            link.tell(self.rank)
-        except LINK_ERRORS as error:
+            channel = connect(host, port, self._secret)
+            channel.send(self.rank)
+        except CHANNEL_ERRORS as error:
             self._await_cause()
-            self.check()
+            self.raise_if_failed()
             raise ClusterError(f"worker {partner} cannot be reached at {host}:{port} ({error!r})") from error
-        self._keep(partner, link)
+        self._add_channel(partner, channel)
 
-    def _admit(self, link: Link) -> None:
-        self._keep(link.hear()[0], link)
+    def _on_connect(self, channel: Channel) -> None:
+        self._add_channel(channel.receive()[0], channel)
 
-    def _keep(self, partner: int, link: Link) -> None:
-        link.limit(self._timeout)
+    def _add_channel(self, partner: int, channel: Channel) -> None:
+        channel.set_timeout(self._timeout)
         with self._changed:
-            self.links[partner] = link
+            self.channels[partner] = channel
             self._changed.notify_all()
 
     def _wait_until(self, ready: Callable[[], bool]) -> None:
         with self._changed:
             if not self._changed.wait_for(lambda: self._failure or ready(), self._timeout):
                 raise ClusterError(f"the other workers did not join within {self._timeout:g} seconds")
-        self.check()
+        self.raise_if_failed()
 
     def _listen(self) -> None:
         try:
-            while (message := self._tracker.hear())[0] == "start":
+            while (message := self._tracker.receive())[0] == "start":
                 with self._changed:
                     _, self.rank, self._addresses = message
                     self.size = len(self._addresses)
                     self._changed.notify_all()
             self._stop(message[1])
-        except LINK_ERRORS:
+        except CHANNEL_ERRORS:
             self._stop("the tracker was lost: its process ended, or its machine cannot be reached")
 
     def _stop(self, failure: str) -> None:
         with self._changed:
             self._failure = self._failure or failure
-            for link in self.links.values():
-                link.cut()
+            for channel in self.channels.values():
+                channel.shutdown()
             self._changed.notify_all()
 
     def _await_cause(self) -> None:
-        """A partner who has gone may only have heard of another's failure first."""
+        """Give the tracker time to report the cause: a partner may have left only because another worker failed."""
         with self._changed:
             self._changed.wait_for(lambda: self._failure, _CAUSE_SECONDS)
 
-    def check(self) -> None:
+    def raise_if_failed(self) -> None:
         """Raise the job's failure, if there is one."""
         if self._failure:
             raise ClusterError(f"the job has stopped: {self._failure}")
 
-    def lose(self, partner: int, error: BaseException) -> NoReturn:
-        """Raise the cause of an error on a link."""
+    def raise_lost(self, partner: int, error: BaseException) -> NoReturn:
+        """Raise a ``ClusterError`` that says why reading from a partner, or writing to it, failed."""
         if isinstance(error, BlockingIOError):
             self.fail(f"waited {self._timeout:g} seconds for worker {partner}; if that is too short, raise the timeout")
         self._await_cause()
         self.fail(f"lost its link to worker {partner}, which may have left early; all must make the same calls")
         raise ClusterError(f"the job has stopped: {self._failure}") from None
 
-    def say(self, text: str) -> None:
-        """Have the tracker print a text."""
-        self.check()
-        self._tracker.tell("print", text[:_MOST_TEXT])
+    def print_on_tracker(self, text: str) -> None:
+        self.raise_if_failed()
+        self._tracker.send("print", text[:_MAX_MESSAGE_CHARACTERS])
 
     def fail(self, what_happened: str) -> None:
         """End the job for all, unless it has ended."""
         if not self._failure:
             with suppress(OSError):
-                self._tracker.tell("failed", what_happened[:_MOST_TEXT])
+                self._tracker.send("failed", what_happened[:_MAX_MESSAGE_CHARACTERS])
             self._stop(f"worker {self.rank} {what_happened}")
 
     def leave(self) -> None:
         with suppress(OSError):
-            self._tracker.tell("finished")
-        self._tracker.cut()
+            self._tracker.send("finished")
+        self._tracker.shutdown()
         self._listening.join()
-        for link in (self._tracker, *self.links.values()):
-            link.close()
+        for channel in (self._tracker, *self.channels.values()):
+            channel.close()

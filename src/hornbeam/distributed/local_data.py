@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix.matrix import DMatrix, checked_max_bin
-from hornbeam.collective import empty_matrix
 from hornbeam.data.batches import DataIter
+from hornbeam.distributed.collective import empty_matrix
 from hornbeam.runtime.parallel.current import current_reducer
 
 Part = dict[str, Any]
@@ -37,7 +37,7 @@ class _Parts(DataIter):
 
 
 @dataclass
-class Share:
+class LocalData:
     """Parts, of which there may be none, and the arguments of ``QuantileDMatrix`` that hold for all of them."""
 
     parts: list[Part]

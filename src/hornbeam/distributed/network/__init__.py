@@ -1,1 +1,0 @@
-"""The links between a job's workers, and a ``Reducer`` over them."""
