@@ -18,8 +18,8 @@ def without_labels(model: Any) -> tuple[Booster, dict[str, list[Any]]]:
     A label's code is its position in the list. Pass NaN for a label that is not there.
     """
     booster = as_booster(model).copy()
-    schema = booster.model.schema
+    schema = booster._model.schema
     labels = {j: levels.labels.tolist() for j, levels in schema.categories.items() if not levels.coded}
     coded = {j: Categories(np.arange(len(listed)), coded=True) for j, listed in labels.items()}
-    booster.model.schema = replace(schema, categories=schema.categories | coded)
+    booster._model.schema = replace(schema, categories=schema.categories | coded)
     return booster, {feature_name(schema, j): listed for j, listed in labels.items()}

@@ -78,11 +78,11 @@ def _contributions(
     if isinstance(X, DMatrix):
         if missing is not None:
             raise ValueError("a DMatrix has its own missing; pass missing only with an array or a frame")
-        table = conform(X._data.table(), booster.model.schema, by_name=by_name)
+        table = conform(X._data.table(), booster._model.schema, by_name=by_name)
         base_margin = X._data.info.base_margin
     else:
         marker = math.nan if missing is None else missing
-        table = to_model_table(X, booster.model.schema, missing=marker, by_name=by_name)
+        table = to_model_table(X, booster._model.schema, missing=marker, by_name=by_name)
         base_margin = None
     return table, booster._explain(table, booster._rounds(iteration_range), base_margin, False, False, False)
 

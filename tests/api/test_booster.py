@@ -44,7 +44,7 @@ def test_updates_by_hand_equal_train(booster):
         by_hand.update(matrix, number)
         line = by_hand.eval(matrix, "train", number)
     assert by_hand.save_raw() == booster.save_raw()
-    assert line == f"[5]\ttrain-rmse:{booster.scores(matrix)['rmse']}"
+    assert line == f"[5]\ttrain-rmse:{booster._scores(matrix)['rmse']}"
 
 
 def test_an_update_sees_a_new_label():

@@ -61,7 +61,7 @@ def test_a_pickle_keeps_every_addition_and_names_no_inner_class():
     model.metadata.parameters = {"eta": 0.1}
     booster = xgb.Booster(model_file=files.dumps(model, "ubj", warn=False))
     data = pickle.dumps(booster)
-    assert facts(pickle.loads(data).model) == facts(booster.model)
+    assert facts(pickle.loads(data)._model) == facts(booster._model)
     assert sum("GLOBAL" in code.name for code, _, _ in pickletools.genops(data)) == 1
 
 

@@ -66,7 +66,7 @@ def test_kept_margins_score_as_fresh_ones_do(task):
     train, twin, log = xgb.DMatrix(X, labels), xgb.DMatrix(X, labels), {}
     booster = xgb.train(params | {"subsample": 0.5}, train, 6, [(train, "a"), (twin, "b")], evals_result=log)
     assert log["a"] == log["b"]
-    assert booster.scores(twin) == {name: history[-1] for name, history in log["a"].items()}
+    assert booster._scores(twin) == {name: history[-1] for name, history in log["a"].items()}
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -98,7 +98,7 @@ def test_early_stopping_cuts_the_model_and_keeps_the_history():
     booster, log = stop_early(early_stopping_rounds=5)
     best = int(np.argmin(log["rmse"]))
     assert (booster.best_iteration, booster.num_boosted_rounds(), len(log["rmse"])) == (best, best + 1, best + 6)
-    assert booster.best_score == min(log["rmse"]) == booster.scores(xgb.DMatrix(X[200:], NOISY[200:]))["rmse"]
+    assert booster.best_score == min(log["rmse"]) == booster._scores(xgb.DMatrix(X[200:], NOISY[200:]))["rmse"]
 
 
 @pytest.mark.parametrize(("maximize", "choose"), [(None, np.argmax), (False, np.argmin)])

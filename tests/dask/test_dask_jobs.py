@@ -214,7 +214,7 @@ def test_text_is_read_as_on_one_machine(client, tmp_path):
     parts = dd.from_pandas(rows.assign(y=y), 4)
     model = on_dask.DaskXGBRegressor(n_estimators=5).fit(parts[list(rows)], parts["y"]).get_booster()
     expected = hornbeam.XGBRegressor(n_estimators=5).fit(rows, y).get_booster()
-    assert model.model.schema.rules == expected.model.schema.rules
+    assert model._model.schema.rules == expected._model.schema.rules
     np.testing.assert_allclose(model.inplace_predict(rows), expected.inplace_predict(rows), rtol=1e-5)
     by_command = train_by_command(tmp_path, rows, y)
     shouted = parts[list(rows)].assign(towns=parts["towns"].str.upper())

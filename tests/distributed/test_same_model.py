@@ -29,7 +29,7 @@ def compare(params, bounds=LOPSIDED, data=X, rounds=4, tolerance=1e-9, options=N
 
     alone, scores = run(hornbeam.DMatrix(data, **fields), 1)
     found = results(len(bounds) - 1, lambda rank: run(share(bounds, rank, data, **fields), 1 + rank % 2))
-    assert len(alone.model.forest.trees[-1].nodes) > 1
+    assert len(alone._model.forest.trees[-1].nodes) > 1
     for booster, shared_scores in found:
         assert booster.save_raw("json") == alone.save_raw("json")
         assert shared_scores == found[0][1]
@@ -75,7 +75,7 @@ def test_leaves_are_refitted_to_a_distant_minority_on_one_worker(way):
 
 
 def test_labels_far_from_zero_share_one_offset():
-    assert compare({}, label=1e5 + SIGNAL).model.forest.offset is not None
+    assert compare({}, label=1e5 + SIGNAL)._model.forest.offset is not None
 
 
 def test_survival_times():
@@ -115,7 +115,7 @@ def test_ways_of_growing(params):
 
 
 def test_a_tree_of_thousands_of_nodes():
-    assert len(compare({"max_depth": 0, "reg_lambda": 0}, rounds=2, label=SIGNAL).model.forest.trees[0].nodes) > 5000
+    assert len(compare({"max_depth": 0, "reg_lambda": 0}, rounds=2, label=SIGNAL)._model.forest.trees[0].nodes) > 5000
 
 
 def test_many_rows_and_few():
@@ -137,7 +137,7 @@ def frame():
 
 
 def test_a_level_on_one_worker_and_a_float64_column():
-    model = compare({}, data=frame(), label=SIGNAL + 3 * (CLASSES == 3) + np.arange(N) / 1000).model
+    model = compare({}, data=frame(), label=SIGNAL + 3 * (CLASSES == 3) + np.arange(N) / 1000)._model
     assert model.schema.categories[0].labels[0] == "Aachen"
     assert model.forest.precise
 
@@ -145,7 +145,7 @@ def test_a_level_on_one_worker_and_a_float64_column():
 def test_training_on_meets_new_levels():
     data = frame()
     first = hornbeam.train({}, hornbeam.DMatrix(data[:3000], SIGNAL[:3000]), 2)
-    model = compare({}, data=data, label=SIGNAL + 3 * (CLASSES == 3), options={"xgb_model": first}).model
+    model = compare({}, data=data, label=SIGNAL + 3 * (CLASSES == 3), options={"xgb_model": first})._model
     assert model.schema.categories[0].labels[-1] == "Aachen"
 
 

@@ -100,7 +100,7 @@ def features_for(schema):
 
 def check_routes_agree(booster, features):
     """A single row, walking and masks give the same margins. The choice would never be masks for so few rows."""
-    forest, threads = booster.model.forest, Team(1)
+    forest, threads = booster._model.forest, Team(1)
     walked = booster.inplace_predict(features, predict_type="margin")
     alone = booster.inplace_predict(features[3:4], predict_type="margin")
     assert np.array_equal(alone, walked[3:4], equal_nan=True)
@@ -111,7 +111,7 @@ def check_routes_agree(booster, features):
         prepared.new_pass(MaskPlan(layout, threads), reader, 1, **results).read(reader.n_rows, threads)
 
     if forest.trees:
-        table = to_model_table(features, booster.model.schema)
+        table = to_model_table(features, booster._model.schema)
         masked = predict_margins(forest, table, run=by_masks)
         assert np.array_equal(masked.T.reshape(walked.shape), walked, equal_nan=True)
 
@@ -122,7 +122,7 @@ def uses_of_model(booster, rng):
     yield lambda: booster.get_score(importance_type="gain")
     yield rng.choice([booster.save_config, booster._repr_html_, booster.trees_to_dataframe])
     yield lambda: xgb.Booster(model_file=booster.save_raw(rng.choice(["json", "ubj"])))
-    model = booster.model
+    model = booster._model
     if not 0 < model.schema.n_features <= 1000:
         return
     features = features_for(model.schema)

@@ -23,8 +23,8 @@ def repeated(n_rows, n_columns):
 def long_jobs(scale):
     """By name, each job. At a small scale they only load their kernels."""
     booster = xgb.train({"max_depth": 9}, xgb.DMatrix(FEATURES, LABELS), 20)
-    booster.model.forest = replace(booster.model.forest, trees=booster.model.forest.trees * 50)
-    booster.model.forest.round_starts = list(range(1001))
+    booster._model.forest = replace(booster._model.forest, trees=booster._model.forest.trees * 50)
+    booster._model.forest.round_starts = list(range(1001))
     n_rows = int(200_000 * scale)
     labels = RANDOM.normal(size=n_rows)
     wide, narrow = xgb.DMatrix(repeated(n_rows, int(3000 * scale)), labels), xgb.DMatrix(repeated(n_rows, 8), labels)

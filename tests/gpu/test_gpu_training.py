@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exac
 
 def assert_same_model(device, params, X, y, rounds=3, **info):
     cpu, gpu = (hb.train(params | {"device": name}, hb.DMatrix(X, y, **info), rounds) for name in ("cpu", device))
-    assert len(cpu.model.forest.trees[0].nodes) > 3
+    assert len(cpu._model.forest.trees[0].nodes) > 3
     assert gpu.save_raw("json") == cpu.save_raw("json")
 
 
@@ -110,7 +110,7 @@ def test_scores_and_training_on(cuda):
 
 def test_constant_columns_give_one_leaf(cuda):
     booster = hb.train({"device": cuda}, hb.DMatrix(np.ones((10, 2)), np.arange(10.0)), 1)
-    assert len(booster.model.forest.trees[0].nodes) == 1
+    assert len(booster._model.forest.trees[0].nodes) == 1
 
 
 def test_sparse_data_is_refused(cuda):
@@ -125,7 +125,7 @@ def test_no_gpu_is_a_clear_error(without_gpu):
 
 def test_trees_that_outgrow_their_first_arrays(cuda):
     params, (X, y) = {"max_depth": 0, "min_child_weight": 0, "lambda": 0}, numbers(1500)
-    assert len(hb.train(params, hb.DMatrix(X, y), 1).model.forest.trees[0].nodes) > 2048
+    assert len(hb.train(params, hb.DMatrix(X, y), 1)._model.forest.trees[0].nodes) > 2048
     assert_same_model(cuda, params, X, y, rounds=2)
 
 

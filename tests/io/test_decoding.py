@@ -67,12 +67,12 @@ def test_a_row_without_values_gets_its_prediction(table, tmp_path, name, names):
     WRITERS[name](new, tmp_path / name)
     hornbeam.predict_file(booster, tmp_path / name, tmp_path / "out.parquet")
     np.testing.assert_array_equal(pl.read_parquet(tmp_path / "out.parquet")["prediction"], booster.inplace_predict(new))
-    parts = read_parts(tmp_path / name, ReadOptions(), 100, booster.model.schema)
+    parts = read_parts(tmp_path / name, ReadOptions(), 100, booster._model.schema)
     assert sum(part.frame.height for part in parts) == 200
 
 
 def test_a_blank_line_is_no_record(table, tmp_path):
-    schema = hornbeam.train({}, hornbeam.DMatrix(table, table["x"]), 1).model.schema
+    schema = hornbeam.train({}, hornbeam.DMatrix(table, table["x"]), 1)._model.schema
     (path := tmp_path / "t.csv").write_text("\nx,z\n\n1,2\n  \n,\n3,4\n\n\n")
     assert read_source(path, ReadOptions(), schema).frame.rows() == [("1", "2"), (None, None), ("3", "4")]
     assert read_source(path, ReadOptions()).frame.rows() == [("1", "2"), ("3", "4")]

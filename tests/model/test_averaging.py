@@ -13,7 +13,7 @@ def test_the_margin_is_the_weighted_mean(centre):
     matrix = hb.DMatrix(X, y)
     members = [hb.train({}, matrix.slice(np.arange(start, start + 200)), n) for start, n in ((0, 3), (200, 9))]
     whole = hb.train({}, matrix, 0)
-    whole.model.forest = average([each.model.forest for each in members], [0.25, 0.75], whole.model.forest)
+    whole._model.forest = average([each._model.forest for each in members], [0.25, 0.75], whole._model.forest)
     expected = 0.25 * members[0].predict(matrix) + 0.75 * members[1].predict(matrix)
     np.testing.assert_allclose(whole.predict(matrix), expected, rtol=0, atol=1e-5)
     assert whole.num_boosted_rounds() == 12

@@ -184,6 +184,6 @@ def test_a_setting_of_another_objective_is_reported():
 def test_early_stopping_in_cv_with_base_margins_keeps_the_models_that_it_scored(params):
     matrix = xgb.DMatrix(X, Y + 9 * STEPS + np.random.default_rng(1).normal(size=400), base_margin=9 * STEPS)
     result = xgb.cv(params, matrix, 200, early_stopping_rounds=3, details=True)
-    scores = [model.scores(fold.test)["rmse"] for model, fold in zip(result.models, result.folds, strict=True)]
+    scores = [model._scores(fold.test)["rmse"] for model, fold in zip(result.models, result.folds, strict=True)]
     assert len(result.table) < 100
     assert np.mean(scores) == pytest.approx(result.table["test-rmse-mean"].iloc[-1], rel=1e-5)

@@ -40,7 +40,7 @@ def test_it_takes_a_raw_frame(fitted):
     frame, _, mean = raw_table(1000, 1)
     assert np.abs(fitted.predict(frame) / mean - 1).mean() < 0.05
     assert fitted.get_booster().feature_names == ["size", "shop", "day"]
-    assert fitted.get_booster().model.schema.kinds == {2: "datetime"}
+    assert fitted.get_booster()._model.schema.kinds == {2: "datetime"}
     assert "'customer_id', 'ticket'" in fitted.notes_[0]
     assert (fitted.feature_importances_ > 0).tolist() == [False, False, True, True, True]
     shuffled = pl.DataFrame(frame[["day", "shop", "size"]].to_dict("list"))
@@ -133,7 +133,7 @@ def test_awkward_pandas_columns():
         }
     )
     model = hb.AutoRegressor().fit(frame, 10.0 * (rows % 3 == 1))
-    assert sorted(model.get_booster().model.schema.categories) == [0, 1]
+    assert sorted(model.get_booster()._model.schema.categories) == [0, 1]
     assert model.score(frame, 10.0 * (rows % 3 == 1)) > 0.99
 
 
@@ -165,7 +165,7 @@ def test_a_model_whose_intervals_have_no_limits_still_gives_them():
     X = np.random.default_rng(0).normal(size=(500, 2))
     model = hb.AutoRegressor().fit(X[:, :1], X.sum(axis=1))
     expected = model.predict_interval(X[:, :1])
-    model.get_booster().model.metadata.intervals.usual.limits.clear()
+    model.get_booster()._model.metadata.intervals.usual.limits.clear()
     loaded = hb.AutoRegressor().load_model(model.get_booster().save_raw())
     np.testing.assert_array_equal(loaded.predict_interval(X[:, :1]), expected)
 

@@ -19,13 +19,13 @@ def as_table_model(model: Any) -> TableModel:
     booster = as_booster(model)
     if (target := stored_target(booster)) is not None:
         return TableModel(booster, target)
-    if booster.model.estimator_type and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
+    if booster._model.estimator_type and (stop := up_to_best(booster)[1]):  # as the estimator in the file predicts
         booster = booster[:stop]
-    objective = objective_of(booster.model)
+    objective = objective_of(booster._model)
     if objective.task is LearningTask.MULTICLASS and objective.predicts_classes:
         booster = booster.copy()
         booster.set_param("objective", "multi:softprob")
-    return TableModel(booster, Target("", _classes(booster.model, hasattr(model, "predict_proba"))))
+    return TableModel(booster, Target("", _classes(booster._model, hasattr(model, "predict_proba"))))
 
 
 def _classes(model: Model, is_classifier: bool) -> list[Any]:
@@ -41,9 +41,9 @@ def _classes(model: Model, is_classifier: bool) -> list[Any]:
 
 def shap_scale(model: TableModel) -> str:
     """What a row's SHAP values and base value add up to."""
-    objective = objective_of(model.booster.model)
+    objective = objective_of(model.booster._model)
     classes = model.target.classes
-    if len(classes) == 2 and model.booster.model.forest.n_outputs == 1:
+    if len(classes) == 2 and model.booster._model.forest.n_outputs == 1:
         return f"the {'log odds' if objective.link is LinkFunction.LOGIT else 'score'} of the class {classes[1]!r}"
     if classes:
         return "each class's score, of which the softmax is its probability"

@@ -23,7 +23,7 @@ class TableModel:
 
     def described(self) -> Booster:
         """The booster, with the target put in it."""
-        metadata = self.booster.model.metadata
+        metadata = self.booster._model.metadata
         metadata.target_name = self.target.name
         metadata.target_notation = self.target.notation
         labels = list(self.target.classes)
@@ -40,7 +40,7 @@ class TableModel:
         if "options" in state:
             options = {name: list(getattr(state["options"], name)) for name in ("missing", "not_missing")}
             rules = rules_of_format_1(options | {"case": state["options"].case})
-            self.booster.model.schema = replace(self.booster.model.schema, rules=rules)
+            self.booster._model.schema = replace(self.booster._model.schema, rules=rules)
 
     def check_predicts(self, probabilities: bool) -> None:
         if probabilities and not self.target.classes:
@@ -51,7 +51,7 @@ class TableModel:
     def values(self, features: Any) -> NDArray[Any]:
         """The predictions of a regression, or a classifier's probabilities."""
         predictions = self.booster.inplace_predict(features)
-        return as_probabilities(self.booster.model.objective, predictions) if self.target.classes else predictions
+        return as_probabilities(self.booster._model.objective, predictions) if self.target.classes else predictions
 
     def predict(self, features: Any, probabilities: bool = False) -> pl.DataFrame:
         """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
@@ -69,7 +69,7 @@ class TableModel:
 
 def stored_target(booster: Booster) -> Target | None:
     """The target of a model that was trained on a raw table."""
-    metadata = booster.model.metadata
+    metadata = booster._model.metadata
     if metadata.target_name is None:
         return None
     labels = [] if metadata.classes is None else metadata.classes.tolist()

@@ -63,9 +63,9 @@ def predict_file(
     described = as_table_model(model)
     described.check_predicts(probabilities)
     settings = ReadOptions(**options)
-    schema = described.booster.model.schema
+    schema = described.booster._model.schema
     reading = new_reading(settings)
-    width = described.booster.model.forest.n_outputs * (schema.n_features if shap else 1)
+    width = described.booster._model.forest.n_outputs * (schema.n_features if shap else 1)
     n_rows = 0
     notes = Notes()
 
@@ -155,7 +155,7 @@ def _refuse_numbers_as_names(names: list[str]) -> None:
 def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None) -> list[str]:
     if id_columns is not None:
         return list(dict.fromkeys(map(source.find, one_or_several(id_columns))))
-    schema = model.booster.model.schema
+    schema = model.booster._model.schema
     used = {fold(name) for name in (model.target.name, *_feature_names(schema))}
     if schema.names is None and source.frame.width == schema.n_features:
         return []
@@ -169,14 +169,14 @@ def _results(
     model: TableModel, features: Table, probabilities: bool, shap: bool, interval: float | None
 ) -> pl.DataFrame:
     classes = model.target.classes
-    n_outputs = model.booster.model.forest.n_outputs
+    n_outputs = model.booster._model.forest.n_outputs
     suffixes = [""] if n_outputs == 1 else [f"_{label}" for label in classes or range(n_outputs)]
     if classes or n_outputs == 1:
         results = model.predict(features, probabilities)
     else:
         results = pl.DataFrame(model.booster.inplace_predict(features), [f"prediction{end}" for end in suffixes])
     if interval is not None:
-        ends = intervals(model.booster.model, features, results.to_series().to_numpy(), interval)
+        ends = intervals(model.booster._model, features, results.to_series().to_numpy(), interval)
         results = results.with_columns(lower=ends[:, 0], upper=ends[:, 1])
     if not shap:
         return results

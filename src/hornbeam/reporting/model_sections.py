@@ -44,7 +44,7 @@ def overview(
         table = _score_table({"The model": each.scores, "A constant": each.constant_scores})
         title = "Scores on the latest rows" if each.kind == "time" else "Scores on new ids"
         cards.append(Card(title, table=table, note=f"On {each.title}."))
-    cards.append(Card("Model", table=Table((), list(facts(model.booster.model).items()), left=(0, 1))))
+    cards.append(Card("Model", table=Table((), list(facts(model.booster._model).items()), left=(0, 1))))
     return Section("Summary", ["" if scores else origin, Cards(cards)])
 
 
@@ -116,10 +116,10 @@ def _setting(value: Any) -> str:
 
 def explanations(model: TableModel, features: Features) -> list[Section]:
     """Importance by gain and by SHAP, then SHAP values in detail."""
-    ranked = ranking(model.booster.model, "total_gain", 32)[:_RANKED]
+    ranked = ranking(model.booster._model, "total_gain", 32)[:_RANKED]
     if not ranked:
         return [Section("Importance", ["No tree has a split, so no feature matters."])]
-    n_outputs = model.booster.model.forest.n_outputs
+    n_outputs = model.booster._model.forest.n_outputs
     n_rows = min(features.n_rows, _SHAP_ROWS, max(_SHAP_VALUES // (n_outputs * features.schema.n_features), 20))
     rows = features.take(np.random.default_rng(0).choice(features.n_rows, n_rows, replace=False))
     sample = in_plain_units(as_frame(rows))
@@ -225,7 +225,7 @@ def _calibration(names: list[str], labels: NDArray[np.intp], predictions: Floats
 
 
 def first_tree(model: TableModel) -> list[Section]:
-    inner = model.booster.model
+    inner = model.booster._model
     if not inner.forest.trees:
         return []
     note = f"A leaf's value is added to {shap_scale(model)}. A dashed box stands for the branch below it."

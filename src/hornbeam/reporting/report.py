@@ -126,7 +126,7 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
 
 
 def _from_table(model: TableModel, table: Any, target: str | None, options: ReadOptions) -> _Evidence:
-    schema = model.booster.model.schema
+    schema = model.booster._model.schema
     reading = new_reading(options)
     source = read_source(table, options, schema)
     if target is None and fold(model.target.name) in map(fold, source.frame.columns):

@@ -123,7 +123,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Any:
         """What the booster is to predict. A frame is read here, so that ``reading`` has a say, as flags do."""
-        schema = self.get_booster().model.schema
+        schema = self.get_booster()._model.schema
         if open_frame(X) is None or schema.names is None:
             return self._as_array(X)
         if not self.reading:
@@ -154,7 +154,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         booster = Booster({"n_jobs": self.n_jobs}, model_file=fname)
         booster.set_param({"device": self.device})
         if bool(as_table_model(booster).target.classes) != is_classifier(self):
-            raise ValueError(f"{type(self).__name__} cannot load a model with the objective {booster.model.objective}")
+            raise ValueError(f"{type(self).__name__} cannot load a model with the objective {booster._model.objective}")
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = booster.num_features()
         if booster.feature_names:
@@ -201,7 +201,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         """(rows, 2) lower and upper ends, between which about that share of new targets lie."""
         booster = self.get_booster()
         features = self._rows(X)
-        return intervals(booster.model, features, booster.inplace_predict(features), coverage)
+        return intervals(booster._model, features, booster.inplace_predict(features), coverage)
 
 
 class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
@@ -219,16 +219,16 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         check_class_count(_name(y), len(classes), len(labels), "use AutoRegressor")
         target = Target(_name(y), classes.tolist())
         booster = self._fit(X, positions(labels, classes), target, sample_weight)
-        booster.model.metadata.classes = classes
+        booster._model.metadata.classes = classes
         return self._adopt(booster)
 
     def _adopt(self, booster: Booster) -> Self:
-        self.classes_ = classes_of(booster.model).array.copy()
+        self.classes_ = classes_of(booster._model).array.copy()
         return super()._adopt(booster)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A column for each of ``classes_``."""
-        return class_probabilities(as_probabilities(self.get_booster().model.objective, self._values(X)))
+        return class_probabilities(as_probabilities(self.get_booster()._model.objective, self._values(X)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -47,8 +47,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
             found = reducer.merge(classes.array.tolist(), lambda left, right: sorted({*left, *right}))
             classes = Classes.from_array(np.array(found, object if classes.array.dtype.kind == "O" else None))
         if earlier is not None:  # a batch may lack some classes
-            known = labels.classes_of(earlier.model)
-            if earlier.model.metadata.classes is not None or len(classes) != len(known):
+            known = labels.classes_of(earlier._model)
+            if earlier._model.metadata.classes is not None or len(classes) != len(known):
                 classes = known
         if len(classes) == 1:
             raise ValueError(
@@ -69,7 +69,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         )
 
     def _adopt(self, booster: Booster) -> None:
-        self.classes_ = labels.classes_of(booster.model).array.copy()
+        self.classes_ = labels.classes_of(booster._model).array.copy()
         self.n_classes_ = len(self.classes_)
         super()._adopt(booster)
 
@@ -88,7 +88,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         chances = self._chances(X, validate_features, base_margin, iteration_range)
         if chances.ndim == 1:
             return self.classes_.take(chances > 0.5)
-        if self._booster.model.n_classes:
+        if self._booster._model.n_classes:
             return self.classes_.take(chances.argmax(axis=1))
         return (chances > 0.5).astype(np.int64)
 
@@ -105,7 +105,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def _chances(self, X: Any, by_name: bool, base_margin: Any, rounds: Rounds) -> NDArray[Any]:
         """A probability for each of the model's outputs, whatever its objective predicts."""
-        objective = OBJECTIVES[self.get_booster().model.objective]
+        objective = OBJECTIVES[self.get_booster()._model.objective]
         from_margins = objective.predicts_classes and objective.task is LearningTask.MULTICLASS
         values = self._values(X, from_margins, by_name, base_margin, rounds)
         return np.asarray(softmax(values, axis=1)) if from_margins else as_probabilities(objective.name, values)
@@ -113,7 +113,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def to_xgboost(self) -> Any:
         """XGBoost's classifier with this model. One that would predict differently is refused."""
         advice = "get_booster().to_xgboost() gives the bare model"
-        if OBJECTIVES[objective := self.get_booster().model.objective].predicts_scores():
+        if OBJECTIVES[objective := self.get_booster()._model.objective].predicts_scores():
             raise ValueError(f"XGBoost's classifier takes the margins of {objective} for probabilities; {advice}")
         if self.classes_.tolist() != list(range(self.n_classes_)):
             raise ValueError(

@@ -150,7 +150,7 @@ class Fitted(Parameters):
     @property
     def intercept_(self) -> NDArray[np.float32]:
         """The base score of each output."""
-        return self.get_booster().model.base_score.copy()
+        return self.get_booster()._model.base_score.copy()
 
     # Files, and XGBoost's estimators
 
@@ -160,7 +160,7 @@ class Fitted(Parameters):
         booster.set_attr(**{ESTIMATOR_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
         settings = {name: getattr(self, name, None) for name in _SAVED}
         settings["num_boost_round"] = self.get_num_boosting_rounds()
-        booster.model.metadata.estimator_settings = {
+        booster._model.metadata.estimator_settings = {
             name: np.asarray(value).item() for name, value in settings.items() if value is not None
         }
         booster.save_model(fname)
@@ -171,28 +171,28 @@ class Fitted(Parameters):
         An estimator that is not fitted yet keeps the parameters that it was given, but for those of the objective.
         """
         booster = Booster({"n_jobs": self.n_jobs, "device": self.device}, model_file=fname)
-        kind = booster.model.estimator_type
+        kind = booster._model.estimator_type
         if kind and self._kind and kind != self._kind:
             raise TypeError(f"the model is a {kind}, and {type(self).__name__} loads only a {self._kind}")
         booster.set_attr(**{ESTIMATOR_ATTRIBUTE: None})
         kept = set() if self.__sklearn_is_fitted__() else self._chosen() - _OF_THE_FILE
         self._adopt(booster)
-        saved = booster.model.metadata.estimator_settings
-        booster.model.metadata.estimator_settings = {}
-        values = stored_params(booster.model) | {name: saved[name] for name in _SAVED if name in saved}
+        saved = booster._model.metadata.estimator_settings
+        booster._model.metadata.estimator_settings = {}
+        values = stored_params(booster._model) | {name: saved[name] for name in _SAVED if name in saved}
         if self._kind == "classifier" or not values["num_class"]:
             del values["num_class"]
-        if not math.isnan(booster.model.schema.missing):
-            values["missing"] = booster.model.schema.missing
-        if booster.feature_names is None and booster.model.schema.categories:
+        if not math.isnan(booster._model.schema.missing):
+            values["missing"] = booster._model.schema.missing
+        if booster.feature_names is None and booster._model.schema.categories:
             values["feature_types"] = booster.feature_types
         self._restore(values, kept)
 
     def to_xgboost(self) -> Any:
         """XGBoost's estimator of this class, with this model. One that would predict differently is refused."""
         booster = self.get_booster().copy()
-        missing = booster.model.schema.missing if self.missing is None or math.isnan(self.missing) else self.missing
-        booster.model.schema = replace(booster.model.schema, missing=math.nan)  # there, the estimator holds it
+        missing = booster._model.schema.missing if self.missing is None or math.isnan(self.missing) else self.missing
+        booster._model.schema = replace(booster._model.schema, missing=math.nan)  # there, the estimator holds it
         raw = booster.to_xgboost().save_raw()
         theirs = getattr(require("xgboost", "to_xgboost"), self._xgboost_class)()
         params = {name: getattr(self, name) for name in theirs.get_params()} | {"missing": missing, "callbacks": None}
@@ -206,6 +206,6 @@ class Fitted(Parameters):
 
 def importance_shares(booster: Booster, importance_type: str) -> NDArray[np.float32]:
     scores = booster.get_score(importance_type=importance_type)
-    schema = booster.model.schema
+    schema = booster._model.schema
     values = np.array([scores.get(feature_name(schema, j), 0.0) for j in range(schema.n_features)])
     return np.asarray(values / (values.sum() or 1), np.float32)

@@ -75,7 +75,7 @@ class StoreClasses(TrainingCallback):
         self._classes = classes
 
     def before_training(self, model: Booster) -> Booster:
-        model.model.metadata.classes = self._classes
+        model._model.metadata.classes = self._classes
         return model
 
 

@@ -42,7 +42,7 @@ class _RandomForest(BaseEstimator):  # type: ignore[misc]
         return dict(params, num_parallel_tree=super().get_num_boosting_rounds() if n_trees is None else n_trees)
 
     def _restore(self, values: Mapping[str, Any], kept: set[str]) -> None:
-        n_trees = self.get_booster().model.n_parallel_trees
+        n_trees = self.get_booster()._model.n_parallel_trees
         counts = {"num_boost_round": n_trees, "num_parallel_tree": None}  # the same thing, in a forest
         super()._restore({**values, **counts}, kept if kept.isdisjoint(counts) else kept.union(counts))
 

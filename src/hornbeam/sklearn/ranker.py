@@ -76,7 +76,7 @@ class XGBRanker(XGBModel):
             return float(metric(self.predict(X), matrix)[-1][1])
         booster = Booster(model_file=as_booster(self))
         booster.set_param("eval_metric", names)
-        return [*booster.scores(matrix).values()][-1]
+        return [*booster._scores(matrix).values()][-1]
 
 
 def _without_queries(X: Any) -> tuple[Any, Any]:

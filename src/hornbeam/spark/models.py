@@ -98,7 +98,7 @@ class SparkXGBModel(Model, Saved):
 
     def _depths(self) -> dict[str, int]:
         """The wanted outputs, and how deeply each is nested in lists."""
-        several = int(self.get_booster().model.forest.n_outputs > 1)
+        several = int(self.get_booster()._model.forest.n_outputs > 1)
         depths = {"predictionCol": several, _CONTRIBUTIONS: 1 + several}
         if self._is_classifier:
             depths = {"rawPredictionCol": 1, "predictionCol": 0, "probabilityCol": 1, _CONTRIBUTIONS: 2}

@@ -17,7 +17,7 @@ DROPOUT = {"booster": "dart", "rate_drop": 0.3, "max_depth": 3}
 
 
 def weights_of(booster):
-    return [tree.weight for tree in booster.model.forest.trees]
+    return [tree.weight for tree in booster._model.forest.trees]
 
 
 @pytest.mark.filterwarnings("ignore:.*dart")
@@ -157,7 +157,7 @@ def test_the_kind_of_tree_can_change_between_rounds(monkeypatch, per_thread):
         counts.append(len(booster.get_dump()))
     assert counts == [1, 4, 5, 8]
     reloaded = xgb.Booster(model_file=booster.save_raw())
-    np.testing.assert_array_equal(reloaded.predict(matrix), booster.running_predictions(matrix, False))
+    np.testing.assert_array_equal(reloaded.predict(matrix), booster._running_predictions(matrix, False))
 
 
 def test_a_dropped_tree_costs_few_python_calls():

@@ -25,7 +25,7 @@ def wavy(n_rows=4000, missing=0.0):
 
 def paths(booster):
     """The set of features on the way to each leaf."""
-    for tree in booster.model.forest.trees:
+    for tree in booster._model.forest.trees:
         waiting = [(0, frozenset())]
         while waiting:
             number, features = waiting.pop()
@@ -113,7 +113,7 @@ def test_features_are_drawn_in_proportion_to_their_weights():
     X, y = wavy(300)
     matrix = hb.DMatrix(X, y, feature_weights=[0, 1, 1, 2, 4])
     booster = hb.train({"colsample_bytree": 0.2, "max_depth": 1, "eta": 0.001}, matrix, 1600)
-    roots = np.bincount([tree.nodes["feature"][0] for tree in booster.model.forest.trees])
+    roots = np.bincount([tree.nodes["feature"][0] for tree in booster._model.forest.trees])
     assert roots[0] == 0
     np.testing.assert_allclose(roots[1:], [200, 200, 400, 800], rtol=0.2)
 

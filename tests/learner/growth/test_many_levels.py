@@ -46,6 +46,6 @@ def test_when_levels_are_split_into_sets(n_levels, effect, params, expected):
 def test_the_default_beats_the_wrong_fixed_choice(effect, rival):
     train, test = matrix_of(1000, effect), matrix_of(1000, effect, seed=1)
     ours, fixed = (
-        hornbeam.train(params, train, 10).scores(test)["rmse"] for params in ({}, {"max_cat_to_onehot": rival})
+        hornbeam.train(params, train, 10)._scores(test)["rmse"] for params in ({}, {"max_cat_to_onehot": rival})
     )
     assert ours < 0.99 * fixed

@@ -80,7 +80,7 @@ def assert_margins_are_predictions(params, matrix):
     booster = hornbeam.Booster(params, [matrix])
     for number in range(4):
         booster.update(matrix, number)
-    margins = booster.trainer(matrix).training_set.margins
+    margins = booster._trainer_for(matrix).training_set.margins
     assert margins.std() > 0
     np.testing.assert_array_equal(margins.T.squeeze(), booster.predict(matrix, output_margin=True))
 

@@ -29,7 +29,7 @@ def targets(n_rows):
 def test_the_same_trees_as_xgboost(xgboost, n_rows, params):
     X, y = targets(n_rows)
     ours, theirs = (m.train(VECTOR | params, m.DMatrix(X, y), 3) for m in (hb, xgboost))
-    assert len(ours.model.forest.trees) == 3
+    assert len(ours._model.forest.trees) == 3
     np.testing.assert_allclose(ours.inplace_predict(X), theirs.inplace_predict(X), atol=2e-4)
     reread = xgboost.Booster(model_file=ours.save_raw())
     np.testing.assert_allclose(reread.inplace_predict(X), ours.inplace_predict(X), atol=1e-6)

@@ -64,7 +64,7 @@ def test_a_reloaded_model_trains_on_alike(data):
         file = half.save_raw()
     for source in (file, pickle.loads(pickle.dumps(half))):
         whole = hb.train({}, matrix, 4, xgb_model=source)
-        assert whole.model.objective == "reg:squarederror"
+        assert whole._model.objective == "reg:squarederror"
         np.testing.assert_array_equal(whole.predict(matrix), hb.train(params, matrix, 8).predict(matrix))
     with pytest.raises(ValueError, match="target_shift=3"):
         half.to_xgboost()

@@ -125,7 +125,7 @@ def test_a_long_step_that_raises_the_score_is_not_taken_for_divergence():
     rows = np.tile(np.arange(50.0), 20)[:, None]
     matrix = xgb.DMatrix(rows, rows > 47, group=[50] * 20)
     booster = xgb.train({"objective": "rank:map", "eta": 1.5, "lambdarank_num_pair_per_sample": 50}, matrix, 3)
-    assert booster.scores(matrix) == {"map@50": pytest.approx(1)}
+    assert booster._scores(matrix) == {"map@50": pytest.approx(1)}
 
 
 @pytest.mark.parametrize(

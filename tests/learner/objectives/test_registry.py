@@ -116,5 +116,5 @@ def test_a_saved_model_keeps_its_link(library, params, link, scale):
     X = np.random.default_rng(0).normal(size=(50, 2))
     saved = trainer.train(params, trainer.DMatrix(X, X[:, 0] > 0), 1).save_raw()
     booster = hornbeam.Booster(model_file=saved)
-    assert objective_of(booster.model).link is link
+    assert objective_of(booster._model).link is link
     assert shap_scale(as_table_model(booster)) == scale

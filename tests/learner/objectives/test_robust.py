@@ -140,7 +140,7 @@ def test_every_way_of_growing_reaches_a_minority_and_keeps_the_margins(way):
     matrix, log = hb.DMatrix(with_noise_columns(flag), y), {}
     booster = hb.train(QUANTILES | way, matrix, 60, [(matrix, "own")], evals_result=log, verbose_eval=False)
     np.testing.assert_allclose(np.median(booster.predict(matrix)[flag], axis=0), 1000, atol=30)
-    afresh = hb.Booster(model_file=booster.save_raw()).scores(matrix)
+    afresh = hb.Booster(model_file=booster.save_raw())._scores(matrix)
     assert log["own"]["quantile"][-1] == pytest.approx(afresh["quantile"], rel=1e-5)
 
 
@@ -247,7 +247,7 @@ def test_a_pruned_split_gets_the_mean_of_its_leaves():
     deep = hb.train(ABSOLUTE | {"max_depth": 3}, matrix, 1)
     stump = hb.train({"process_type": "update", "updater": "prune", "max_depth": 1}, matrix, xgb_model=deep)
     sides = stump.predict(matrix, pred_leaf=True).ravel()
-    assert (stump.model.forest.trees[0].nodes["left"][1:3] == LEAF).all()
+    assert (stump._model.forest.trees[0].nodes["left"][1:3] == LEAF).all()
     for side in (1, 2):
         np.testing.assert_allclose(
             stump.predict(matrix)[sides == side], deep.predict(matrix)[sides == side].mean(), 1e-5

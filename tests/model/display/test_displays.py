@@ -15,7 +15,7 @@ from tests.model.formats.examples import VERSIONS, fixture, fixture_names
 
 
 def entries_of(booster, number=0, **limits):
-    return outline(booster.model.schema, tree_at(booster.model, number), **limits)
+    return outline(booster._model.schema, tree_at(booster._model, number), **limits)
 
 
 def answer(text, row):
@@ -73,7 +73,7 @@ def test_a_split_of_missing_from_present_values_says_so(present, tree_method):
     frame = pd.DataFrame({"x": present}).convert_dtypes().reindex(range(12))
     params = {"tree_method": tree_method}
     booster = xgb.train(params, xgb.DMatrix(frame, frame["x"].isna()), 1)
-    root, yes, no = entries_of(xgb.Booster(model_file=files.dumps(booster.model, "json", warn=False)))
+    root, yes, no = entries_of(xgb.Booster(model_file=files.dumps(booster._model, "json", warn=False)))
     assert (root.text, yes.answer, no.answer) == ("x is missing", "yes, missing", "no")
     assert yes.value > 0 > no.value
 

@@ -16,17 +16,17 @@ def stump(value):
     """A model whose threshold, leaves, statistics, weight and base score are all the value."""
     X = np.float32([[np.nextafter(value, np.float32(-1))], [value]])
     booster = hb.train({"base_score": float(value)}, hb.DMatrix(X, [0, 1]), 1)
-    (tree,) = booster.model.forest.trees
+    (tree,) = booster._model.forest.trees
     nodes = tree.nodes.copy()
     nodes["gain"], nodes["cover"] = [1, value, value], value
-    booster.model.forest.trees = [replace(tree, nodes=nodes, values=np.full_like(tree.values, value), weight=value)]
+    booster._model.forest.trees = [replace(tree, nodes=nodes, values=np.full_like(tree.values, value), weight=value)]
     return booster, X
 
 
 def assert_holds(booster, X, value):
-    (tree,) = booster.model.forest.trees
+    (tree,) = booster._model.forest.trees
     found = [tree.nodes["threshold"][0], tree.nodes["gain"][1], *tree.nodes["cover"], *tree.values[:, 0], tree.weight]
-    np.testing.assert_array_equal([*found, *booster.model.base_score], value)
+    np.testing.assert_array_equal([*found, *booster._model.base_score], value)
     assert booster.predict(hb.DMatrix(X), pred_leaf=True).tolist() == [1, 2]
 
 

@@ -138,5 +138,5 @@ def test_json_keeps_every_float32_here_and_in_xgboost(xgboost):
     booster = of_trees(Schema(1), [stump(0, threshold) for threshold in thresholds])
     text = booster.save_raw("json")
     for content in (text, xgboost.Booster(model_file=text).save_raw()):
-        trees = hornbeam.Booster(model_file=content).model.forest.trees
+        trees = hornbeam.Booster(model_file=content)._model.forest.trees
         assert [tree.nodes["threshold"][0] for tree in trees] == thresholds

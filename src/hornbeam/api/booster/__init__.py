@@ -68,20 +68,22 @@ class Booster(Rounds, Saving, Inspecting):
             model = source._copy_of_model()
             attributes = source._attributes
             values = source._values
-        kept = {name: value for name, value in self._values.items() if self._model is None or name in OF_ONE_RUN}
+        kept = {
+            name: value for name, value in self._values.items() if self._model_or_none is None or name in OF_ONE_RUN
+        }
         taken = {name: value for name, value in values.items() if name not in kept or name in OF_THE_LOSS}
         self._take(model, attributes, kept | taken)
         if kept.keys() - OF_ONE_RUN:
             self.set_param(None)  # puts them in the model, for its next file
 
     def __repr__(self) -> str:
-        if self._model is None:
+        if self._model_or_none is None:
             return "<hornbeam.Booster without a model>"
         size = f"{counted(self.num_boosted_rounds(), 'round')}, {counted(self.num_features(), 'feature')}"
-        return f"<hornbeam.Booster: {self._model.objective}, {size}>"
+        return f"<hornbeam.Booster: {self._model_or_none.objective}, {size}>"
 
     def _repr_html_(self) -> str | None:
-        return None if self._model is None else model_html(self._model)
+        return None if self._model_or_none is None else model_html(self._model_or_none)
 
 
 def as_booster(model: Any) -> Booster:
@@ -113,7 +115,7 @@ def _of_estimator(estimator: Any) -> Booster:
     booster = as_booster(inner)
     missing = getattr(estimator, "missing", None)
     if booster is not inner and missing is not None and not math.isnan(missing):
-        booster.model.schema = replace(booster.model.schema, missing=float(missing))  # XGBoost's file lacks it
+        booster._model.schema = replace(booster._model.schema, missing=float(missing))  # XGBoost's file lacks it
     if not (stop := up_to_best(booster)[1]):
         return booster
     best = booster[:stop]

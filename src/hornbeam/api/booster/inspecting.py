@@ -21,8 +21,8 @@ class Inspecting(State):
 
     def get_dump(self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
         """Each tree as "text", "json" or "dot". ``with_stats`` adds gains and covers."""
-        schema = with_feature_map(self.model.schema, fmap)
-        return dump_trees(schema, self.model.forest.trees, dump_format, bool(with_stats))
+        schema = with_feature_map(self._model.schema, fmap)
+        return dump_trees(schema, self._model.forest.trees, dump_format, bool(with_stats))
 
     def dump_model(
         self,
@@ -40,14 +40,14 @@ class Inspecting(State):
 
     def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
         """A pandas table of all nodes. At a leaf, the column ``Gain`` holds the leaf's value."""
-        return trees_table(with_feature_map(self.model.schema, fmap), self.model.forest.trees)
+        return trees_table(with_feature_map(self._model.schema, fmap), self._model.forest.trees)
 
     def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, float]:
         """Each used feature's "weight" (number of splits), "gain", "cover", "total_gain" or "total_cover"."""
         if importance_type not in MEANINGS:
             raise ValueError(f"importance_type must be one of {', '.join(MEANINGS)}, not {importance_type!r}")
-        schema = with_feature_map(self.model.schema, fmap)
-        scores = importances(self.model.forest)[importance_type]
+        schema = with_feature_map(self._model.schema, fmap)
+        scores = importances(self._model.forest)[importance_type]
         return {feature_name(schema, feature): score for feature, score in scores.items()}
 
     def get_fscore(self, fmap: FeatureMap = "") -> dict[str, float]:
@@ -61,14 +61,14 @@ class Inspecting(State):
 
         There are as many bins as distinct thresholds, or ``bins`` if that is fewer. Without pandas it is an array.
         """
-        schema = with_feature_map(self.model.schema, fmap)
+        schema = with_feature_map(self._model.schema, fmap)
         names = [feature_name(schema, j) for j in range(schema.n_features)]
         if feature not in names:
             raise unknown("feature", feature, names)
         number = names.index(feature)
         if number in schema.categories:
             raise ValueError(f"{feature!r} is categorical, so its splits have no thresholds; see trees_to_dataframe")
-        values = thresholds_of(self.model.forest, number)
+        values = thresholds_of(self._model.forest, number)
         values = np.ceil(values) if feature_type(schema, number) == "int" else values
         values = values[np.isfinite(values)]
         n_distinct = len(np.unique(values))

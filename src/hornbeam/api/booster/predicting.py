@@ -63,7 +63,7 @@ class Predicting(State):
             kind = output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions
             rest = validate_features, training, iteration_range, strict_shape
             return np.concatenate([self.predict(matrix_of(block), *kind, *rest) for block in data._data.blocks()])
-        table = conform(data._data.table(), self.model.schema, by_name=validate_features)
+        table = conform(data._data.table(), self._model.schema, by_name=validate_features)
         rounds = self._rounds(iteration_range)
         if pred_leaf:
             return self._leaves(table, rounds, strict_shape)
@@ -71,7 +71,7 @@ class Predicting(State):
             return self._explain(
                 table, rounds, data._data.info.base_margin, pred_interactions, approx_contribs, strict_shape
             )
-        forest = self.model.forest
+        forest = self._model.forest
         if training and (dropped := self._params.dropout.choose(forest, self._params.tree.seed)):
             forest = replace(forest, trees=reweighted(forest.trees, dropped, 0))
         return self._predict(forest, table, rounds, data._data.info.base_margin, output_margin, strict_shape)
@@ -97,18 +97,18 @@ class Predicting(State):
                 return values
         if isinstance(data, DMatrix):
             raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
-        table = to_model_table(data, self.model.schema, missing=missing, by_name=validate_features)
+        table = to_model_table(data, self._model.schema, missing=missing, by_name=validate_features)
         if base_margin is not None:
             check_same_order(data, base_margin=base_margin)
             base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
-        values = self._predict(self.model.forest, table, rounds, base_margin, raw, strict_shape)
+        values = self._predict(self._model.forest, table, rounds, base_margin, raw, strict_shape)
         return to_gpu(values) if table.is_on_gpu else values
 
     def _rounds(self, iteration_range: tuple[int, int] | None) -> range | None:
         start, stop = (0, 0) if iteration_range is None else iteration_range
         if start == stop == 0:
             return None
-        n_rounds = self.model.forest.n_rounds
+        n_rounds = self._model.forest.n_rounds
         if not 0 <= start <= (stop or n_rounds) <= n_rounds:
             raise ValueError(f"iteration_range is {iteration_range}, but the model has {n_rounds} rounds")
         return range(start, stop or n_rounds)
@@ -116,7 +116,7 @@ class Predicting(State):
     def _predict_small(
         self, data: NDArray[Any], rounds: range | None, raw: bool, strict_shape: bool
     ) -> NDArray[Any] | None:
-        values = self._small_batches.predict(self.model, self._params, data, rounds, raw)
+        values = self._small_batches.predict(self._model, self._params, data, rounds, raw)
         return values[:, 0] if values is not None and values.shape[1] == 1 and not strict_shape else values
 
     def _predict(
@@ -129,12 +129,12 @@ class Predicting(State):
         strict_shape: bool,
     ) -> NDArray[Any]:
         is_plain = type(table.dense) is np.ndarray and not table.columns and math.isnan(table.schema.missing)
-        if is_plain and base_margin is None and forest is self.model.forest:
+        if is_plain and base_margin is None and forest is self._model.forest:
             small = self._predict_small(np.asarray(table.dense), rounds, raw, strict_shape)
             if small is not None:
                 return small
         params = self._params
-        start = base_margins(self.model, base_margin)
+        start = base_margins(self._model, base_margin)
         values = predict_margins(forest, table, rounds, start, params.nthread, self._processor.run_trees)
         if start is not None and forest.offset is not None:
             values = values + forest.offset[:, None]
@@ -143,7 +143,7 @@ class Predicting(State):
         return values[0] if len(values) == 1 and not strict_shape else np.ascontiguousarray(values.T)
 
     def _leaves(self, table: Table, rounds: range | None, strict_shape: bool) -> NDArray[np.float32]:
-        model = self.model
+        model = self._model
         leaves = predict_leaves(model.forest, table, rounds, self._params.nthread, self._processor.run_trees).astype(
             np.float32
         )
@@ -167,8 +167,10 @@ class Predicting(State):
         if interactions and approximate:
             raise ValueError("there are no approximate interactions; leave out approx_contribs to get exact ones")
         kind: Kind = "interactions" if interactions else "approximate" if approximate else "contributions"
-        start = base_margins(self.model, base_margin)
-        values = explain(self.model.forest, table, kind, rounds, start, self._params.nthread, self._processor.fill_shap)
+        start = base_margins(self._model, base_margin)
+        values = explain(
+            self._model.forest, table, kind, rounds, start, self._params.nthread, self._processor.fill_shap
+        )
         return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
 
 

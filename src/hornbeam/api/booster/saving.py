@@ -17,15 +17,15 @@ class Saving(State):
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write the model in XGBoost's JSON if the name ends in .json, else UBJSON. A failure keeps any old file."""
-        files.save(self.model, fname)
+        files.save(self._model, fname)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         """The bytes of a model file, as "ubj" or "json"."""
-        return bytearray(files.dumps(self.model, raw_format))
+        return bytearray(files.dumps(self._model, raw_format))
 
     def to_xgboost(self) -> Any:
         """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
-        return export.to_xgboost(self.model)
+        return export.to_xgboost(self._model)
 
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
         """Start from a model that nothing else holds, and from copies of the rest."""
@@ -34,21 +34,21 @@ class Saving(State):
         self._unvisited = None
         self._attributes = dict(attributes)
         self._trainer = None
-        self._model = model
+        self._model_or_none = model
         self._cached = None
         if model is not None:
             model.attributes = self._attributes
             model.objective_block = self._params.objective.file_block() | model.objective_block  # 3.5 omits some
 
     def _copy_of_model(self) -> Model | None:
-        return None if self._model is None else self._model.copy()
+        return None if self._model_or_none is None else self._model_or_none.copy()
 
     def _added_by_user(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds a model file and none of Hornbeam's inner classes, so that later versions can read it."""
-        file = self._model and files.dumps(self._model, "ubj", warn=False)
+        file = self._model_or_none and files.dumps(self._model_or_none, "ubj", warn=False)
         values = {name: value for name, value in self._values.items() if name != "device"}  # the reader may have none
         return {"file": file, "attributes": self._attributes, "values": values, "added": self._added_by_user()}
 
@@ -78,7 +78,9 @@ class Saving(State):
             raise IndexError(f"rounds up to {rounds.stop} were asked for, but the model has {n_rounds}")
         chosen = range(n_rounds)[rounds]
         part = self.copy()
-        part.model.forest = self.model.forest.sliced(chosen if isinstance(chosen, range) else range(chosen, chosen + 1))
+        part._model.forest = self._model.forest.sliced(
+            chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
+        )
         part.set_attr(best_iteration=None, best_score=None)
         return part
 

@@ -24,7 +24,7 @@ class State(ABC):
     _params: Params
 
     def __init__(self) -> None:
-        self._model: Model | None = None
+        self._model_or_none: Model | None = None
         self._trainer: Trainer | None = None
         self._attributes: dict[str, str] = {}
         self._values: dict[str, Any] = {}
@@ -32,13 +32,13 @@ class State(ABC):
         self._cached: weakref.ref[DMatrix] | None = None
 
     @property
-    def model(self) -> Model:
+    def _model(self) -> Model:
         """The schema, the trees and all else that a file holds."""
-        if self._model is None:
+        if self._model_or_none is None:
             self._start_from_cache()
-        if self._model is None:
+        if self._model_or_none is None:
             raise ValueError("this Booster has no model yet; train it, or call load_model")
-        return self._model
+        return self._model_or_none
 
     @abstractmethod
     def _start_from_cache(self) -> None: ...
@@ -56,8 +56,8 @@ class State(ABC):
         changed = {name for name in changes if self._values.get(name) != changes[name]}
         values = self._values | changes
         built = build_params(values)
-        if self._model is not None:
-            store_params(self._model, without_revision(values), built, changed)
+        if self._model_or_none is not None:
+            store_params(self._model_or_none, without_revision(values), built, changed)
         if not changed <= vars(built.tree).keys():
             self.reset()
         if "process_type" in changed:
@@ -67,11 +67,11 @@ class State(ABC):
 
     def save_config(self) -> str:
         """All parameters, defaults included, in XGBoost's nested JSON."""
-        return write_config(self._values, self._model)
+        return write_config(self._values, self._model_or_none)
 
     def load_config(self, config: str) -> None:
         """Set the parameters from either library's ``save_config``."""
-        wanted, present = (read_config(text, self._model is not None) for text in (config, self.save_config()))
+        wanted, present = (read_config(text, self._model_or_none is not None) for text in (config, self.save_config()))
         self.set_param({name: value for name, value in wanted.items() if value != present.get(name)})
 
     def attr(self, key: str) -> str | None:
@@ -117,35 +117,35 @@ class State(ABC):
 
     @property
     def feature_names(self) -> list[str] | None:
-        names = self._model and self._model.schema.names
+        names = self._model_or_none and self._model_or_none.schema.names
         return list(names) if names else None
 
     @feature_names.setter
     def feature_names(self, names: Iterable[str] | None) -> None:
-        self.model.schema = with_names(Table(self.model.schema, 0), names).schema
+        self._model.schema = with_names(Table(self._model.schema, 0), names).schema
         self.reset()
 
     @property
     def feature_types(self) -> list[str] | None:
-        types = self._model and self._model.schema.types
+        types = self._model_or_none and self._model_or_none.schema.types
         return list(types) if types else None
 
     @feature_types.setter
     def feature_types(self, types: Iterable[str] | None) -> None:
-        schema = self.model.schema
+        schema = self._model.schema
         if types is not None:
             types = [types] * schema.n_features if isinstance(types, str) else list(types)
             for j in {j for j, kind in enumerate(types) if kind == "c"} ^ schema.categories.keys():
                 raise ValueError(f"feature_types cannot change whether a trained model's feature {j} is categorical")
-        self.model.schema = with_types(Table(schema, 0), types).schema
+        self._model.schema = with_types(Table(schema, 0), types).schema
         self.reset()
 
     def get_categories(self, export_to_arrow: bool = False) -> FeatureCategories:
         """As ``DMatrix.get_categories``."""
-        return FeatureCategories(self.model.schema)
+        return FeatureCategories(self._model.schema)
 
     def num_features(self) -> int:
-        return self.model.schema.n_features
+        return self._model.schema.n_features
 
     def num_boosted_rounds(self) -> int:
-        return 0 if self._model is None else self._model.forest.n_rounds
+        return 0 if self._model_or_none is None else self._model_or_none.forest.n_rounds

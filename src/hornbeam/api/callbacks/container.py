@@ -59,12 +59,12 @@ class CallbackContainer:
     def _scores(self, model: Booster, evals: Evals | None) -> dict[str, dict[str, Any]]:
         if evals and not self.history:
             self._find_directions(model, evals[-1][0])
-        return {name: model.scores(matrix, self.metric, self.output_margin) for matrix, name in evals or ()}
+        return {name: model._scores(matrix, self.metric, self.output_margin) for matrix, name in evals or ()}
 
     def _find_directions(self, model: Booster, matrix: DMatrix) -> None:
         for callback in self.callbacks:
             if self.metric is not None and isinstance(callback, EarlyStopping) and callback.maximize is None:
-                like = model.running_predictions(matrix, self.output_margin)
+                like = model._running_predictions(matrix, self.output_margin)
                 own = find_directions(self.metric, like, matrix, matrix.get_label(), self.output_margin)
                 callback.directions = current_reducer().agree(own)
 

@@ -56,7 +56,7 @@ class EarlyStopping(TrainingCallback):
         self._sign = self._sign or self._direction(name)
         if self._best is None or self._sign * (score - self._best[1]) > self.min_delta:
             self._best = (current, score)
-            self._best_trees = [each.model.forest.trees[:] for each in _boosters(model)]
+            self._best_trees = [each._model.forest.trees[:] for each in _boosters(model)]
         self._mark(model)
         return bool(current - self._best[0] >= self.rounds)
 
@@ -80,7 +80,7 @@ class EarlyStopping(TrainingCallback):
         if self._best is not None and self.save_best:
             model = model[: self._best[0] + 1]
             for booster, trees in zip(_boosters(model), self._best_trees, strict=True):
-                booster.model.forest.trees = trees
+                booster._model.forest.trees = trees
         self._mark(model)
         self._best_trees = []
         return model

@@ -70,7 +70,7 @@ class FoldModels:
 
     def update(self, dtrain: Any, iteration: int, fobj: UserObjective | None) -> None:
         for fold in self.cvfolds:
-            fold.bst.trainer(fold.dtrain, fobj, self._threads)  # idle teams would spin on the working one's cores
+            fold.bst._trainer_for(fold.dtrain, fobj, self._threads)  # idle teams would spin on the working one's cores
             fold.bst.update(fold.dtrain, iteration, fobj)
 
     def set_param(self, params: UserParams | str, value: Any = None) -> None:
@@ -108,7 +108,7 @@ class _FoldCallbacks(CallbackContainer):
             self._find_directions(folds[0].bst, folds[0].dtest)
         scores = {}
         for name in ("train", "test"):
-            each = [fold.bst.scores(fold.sets[name], self.metric, self.output_margin) for fold in folds]
+            each = [fold.bst._scores(fold.sets[name], self.metric, self.output_margin) for fold in folds]
             values = np.array([list(fold.values()) for fold in each])
             pairs = zip(values.mean(axis=0).tolist(), values.std(axis=0).tolist(), strict=True)
             scores[name] = dict(zip(each[0], pairs, strict=True))
@@ -194,7 +194,7 @@ def _train_folds(
         model = container.before_training(model, n_rounds)
         run_rounds(model, members[0].dtrain, n_rounds, obj, None, container)
         for fold in model.cvfolds:
-            fold.bst.trainer(fold.dtrain, obj, threads).check_not_diverged()
+            fold.bst._trainer_for(fold.dtrain, obj, threads).check_not_diverged()
         finished: FoldModels = container.after_training(model)  # type: ignore[assignment]
         return finished
     finally:

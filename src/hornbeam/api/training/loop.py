@@ -71,7 +71,7 @@ def train(
         prepare(booster, dtrain, obj, named)
         booster = container.before_training(booster, n_rounds)
         run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in named.items()], container)
-        booster.trainer(dtrain, obj).check_not_diverged()
+        booster._trainer_for(dtrain, obj).check_not_diverged()
         booster = container.after_training(booster.reset())
         reducer.agree({"the rounds that are kept": booster.num_boosted_rounds()})  # none returns unless all can
     except Exception as error:
@@ -83,7 +83,7 @@ def train(
         interrupt.add_note(f"{booster.num_boosted_rounds()} finished rounds are in this exception's `booster`")
         raise
     finally:
-        booster.reset().end_revision()
+        booster.reset()._end_revision()
     return booster
 
 
@@ -109,10 +109,10 @@ def prepare(
     booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix], threads: Team | None = None
 ) -> None:
     """Bin the training set, and find what is wrong with any set before a tree is grown."""
-    booster.trainer(dtrain, obj, threads)
+    booster._trainer_for(dtrain, obj, threads)
     for name, matrix in named.items():
         try:
-            booster.check_scorable(matrix)
+            booster._check_scorable(matrix)
         except ClusterError:
             raise
         except ValueError as error:

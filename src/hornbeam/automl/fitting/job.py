@@ -169,9 +169,9 @@ def _train_as_told(
 
 
 def _coverage(trial: Trained, scored: DMatrix, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
-    if not has_intervals(trial.booster.model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
+    if not has_intervals(trial.booster._model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
         return None
-    lower, upper = intervals(trial.booster.model, scored._data.table(), predictions, TESTED_COVERAGE).T
+    lower, upper = intervals(trial.booster._model, scored._data.table(), predictions, TESTED_COVERAGE).T
     return float(np.mean((lower <= labels) & (labels <= upper)))
 
 

@@ -113,9 +113,9 @@ def train_by_recipe(
     validated = matrix.slice(np.concatenate([fold.test_rows for fold in folds]))
     share, margins = _choose_share(booster, params, validated, _margins(deep), _margins(shallow))
     chosen = [(kind, run, part) for kind, run, part in ((DEEP, deep, share), (SHALLOW, shallow, 1 - share)) if part]
-    forests = [each.model.forest for _, run, _ in chosen for each in run.models]
+    forests = [each._model.forest for _, run, _ in chosen for each in run.models]
     shares = [part / len(folds) for _, run, part in chosen for _ in run.models]
-    booster.model.forest = average(forests, shares, booster.model.forest)
+    booster._model.forest = average(forests, shares, booster._model.forest)
     tests = []
     if not is_classes if test_keys is None else test_keys:
         members = [_Member(values | kind, run.models[0].num_boosted_rounds(), part) for kind, run, part in chosen]
@@ -125,7 +125,7 @@ def train_by_recipe(
         ends = np.cumsum([len(fold.test_rows) for fold in folds])
         parts = np.split(_predictions(params, margins), ends[:-1])
         tested = [Tested(fold.train_rows, fold.test_rows, part) for fold, part in zip(folds, parts, strict=True)]
-        store_errors(booster.model, matrix.get_label(), tested, splitter.distinct()[1], tests)
+        store_errors(booster._model, matrix.get_label(), tested, splitter.distinct()[1], tests)
     curves = {
         f"{name}, depth {kind['max_depth']}": run.table[f"{column}-{metric.name}-mean"]
         for kind, run in ((DEEP, deep), (SHALLOW, shallow))
@@ -200,14 +200,14 @@ def _choose_share(
     start: Booster, params: Params, matrix: DMatrix, deep: NDArray[Any], shallow: NDArray[Any]
 ) -> tuple[float, NDArray[Any]]:
     """The deep trees' share that scores best, and the margins that it gives."""
-    tracked = TrackedSet(start.model, params, matrix._data)
+    tracked = TrackedSet(start._model, params, matrix._data)
     metric = params.metrics[-1]
 
     def blend(share: float) -> NDArray[Any]:
         return np.ascontiguousarray(share * deep + (1 - share) * shallow)
 
     def loss(share: float) -> float:
-        tracked.margins[:] = less_offset(blend(share), start.model.forest.offset)
+        tracked.margins[:] = less_offset(blend(share), start._model.forest.offset)
         return tracked.score((metric,), threads)[0] * (-1 if metric.maximize else 1)
 
     with team(params.nthread) as threads:

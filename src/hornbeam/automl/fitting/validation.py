@@ -104,7 +104,7 @@ def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Valid
     folds = Folds(matrix, folds=task.splitter.folds(nfold))
     params = {"learning_rate": LEARNING_RATE} | task.params
     result = validate(params, folds, rounds, log)
-    scores = [model.scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
+    scores = [model._scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
     means = result.table[f"test-{metric}-mean"]
     new_row_scores = _score_new_rows(task, matrix, params, len(means), log) if task.splitter.kind == "random" else {}
     return Validation(metric, means[-1], scores, len(means), result.table, result.predictions, new_row_scores)
@@ -120,7 +120,7 @@ def _score_new_rows(task: Task, matrix: DMatrix, params: dict[str, Any], rounds:
             for training, test in splits:
                 bars = stage_bars(NEW_ROWS_STAGE if log else None, rounds)
                 model = train(params, matrix.slice(training), rounds, callbacks=bars)
-                scores.append(model.scores(matrix.slice(test))[task.metric.name])
+                scores.append(model._scores(matrix.slice(test))[task.metric.name])
             found[describe(key.kind, key.name, sum(len(test) for _, test in splits))] = float(np.mean(scores))
     return found
 

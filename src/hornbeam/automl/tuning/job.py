@@ -97,7 +97,7 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     known, unseen = (
         slice_with_queries(everything, rows, everything._data.info.group_numbers) for rows in (searched, held_out)
     )
-    of_constant = train(task.params, known, 0).scores(unseen)  # fails now if the metric cannot score these rows
+    of_constant = train(task.params, known, 0)._scores(unseen)  # fails now if the metric cannot score these rows
     steps = _search(task, plan, known, searched, state, log)
     first = steps[0].best
     best = steps[-1].best
@@ -119,8 +119,8 @@ def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     baseline_scores, _ = score(dataset.target, labels, untuned.predict(unseen), training_labels)
     if metric.name not in ("rmse", "mae", "logloss", "mlogloss", "error", "merror"):  # which `score` covers
         constant_scores[metric.name] = of_constant[metric.name]
-        scores[metric.name] = tuned.scores(unseen)[metric.name]
-        baseline_scores[metric.name] = untuned.scores(unseen)[metric.name]
+        scores[metric.name] = tuned._scores(unseen)[metric.name]
+        baseline_scores[metric.name] = untuned._scores(unseen)[metric.name]
     predict = predicting_after(task.params | best.parameters, best.rounds, progress=bool(log))
     tests = validate_keys(everything, task.splitter, predict) if task.splitter.kind == "random" else []
     return Tuning(

@@ -80,7 +80,7 @@ class Runner:
 
 
 def _median_gain(booster: Booster) -> float:
-    nodes = join_nodes(booster.model.forest.trees)
+    nodes = join_nodes(booster._model.forest.trees)
     gains = nodes["gain"][nodes["left"] != LEAF]
     return float(np.median(gains)) if len(gains) else 0.0
 

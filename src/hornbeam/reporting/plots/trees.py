@@ -58,7 +58,7 @@ def plot_tree(
 
     if kwargs:
         warnings.warn(f"plot_tree ignores {', '.join(kwargs)}; to_graphviz takes Graphviz's attributes", stacklevel=2)
-    model = as_booster(booster).model
+    model = as_booster(booster)._model
     number = _tree_number(tree_idx, num_trees)
     schema = with_feature_map(model.schema, fmap)
     tree = tree_at(model, number)
@@ -96,7 +96,7 @@ def to_graphviz(
     The two ``params`` are Graphviz's attributes for splits and for leaves, and other keywords are the graph's.
     """
     graphviz = require("graphviz", "to_graphviz")
-    model = as_booster(booster).model
+    model = as_booster(booster)._model
     schema = with_feature_map(model.schema, fmap)
     tree = tree_at(model, _tree_number(tree_idx, num_trees))
     style = DotStyle(
