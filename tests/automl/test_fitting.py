@@ -65,6 +65,13 @@ def test_scores():
     assert baseline["log loss"] == pytest.approx(np.log(2))
 
 
+@pytest.mark.parametrize(("centre", "unit"), [(1.7e15, 1), (0, 1e100), (0, 1e-100)])
+def test_scores_of_labels_that_float32_cannot_hold(centre, unit):
+    labels = centre + unit * np.array([0.0, 4])
+    scores, _ = score(Target("y"), labels, labels + unit * np.array([3, -4]), labels)
+    assert scores == pytest.approx({"RMSE": 12.5**0.5 * unit, "MAE": 3.5 * unit}, abs=0, rel=1e-6)
+
+
 def test_several_quantiles_are_refused_before_training():
     x = np.arange(100.0)
     with pytest.raises(ValueError, match="set up for 2 outputs"):

@@ -1,11 +1,18 @@
 """The figures that tell a user how good a model is."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.automl.target import Target
+from hornbeam.learner.metrics.base import EvaluationLabels
+from hornbeam.learner.metrics.registry import make_metric
+from hornbeam.learner.objectives.base import LossSettings
+from hornbeam.runtime.parallel.team import Team
+
+_LEAST_PROBABILITY = 1e-15  # so that one row cannot make the log loss infinite
 
 
 def class_probabilities(predictions: NDArray[Any]) -> NDArray[Any]:
@@ -25,12 +32,23 @@ def score(
 
 
 def _errors(residuals: NDArray[np.float64]) -> dict[str, float]:
-    return {"RMSE": float(np.sqrt(np.mean(residuals**2))), "MAE": float(np.mean(np.abs(residuals)))}
+    """The metrics read float32, so they are given residuals of at most 1 in size, and not the labels themselves."""
+    _, exponent = math.frexp(abs(residuals).max())
+    scaled = np.ldexp(residuals, -exponent)[None]
+    zeros = np.zeros(len(residuals))
+    return {
+        "RMSE": math.ldexp(_evaluate("rmse", scaled, zeros), exponent),
+        "MAE": math.ldexp(_evaluate("mae", scaled, zeros), exponent),
+    }
 
 
 def _class_scores(labels: NDArray[np.float64], probabilities: NDArray[Any]) -> dict[str, float]:
-    of_truth = probabilities[np.arange(len(labels)), labels.astype(int)].astype(np.float64)
-    return {
-        "accuracy": float(np.mean(probabilities.argmax(axis=1) == labels)),
-        "log loss": float(-np.mean(np.log(np.maximum(of_truth, 1e-15)))),
-    }
+    by_class = np.maximum(probabilities.T, _LEAST_PROBABILITY, dtype=np.float32, order="C")
+    n_wrong = round(_evaluate("merror", by_class, labels) * len(labels))
+    return {"accuracy": (len(labels) - n_wrong) / len(labels), "log loss": _evaluate("mlogloss", by_class, labels)}
+
+
+def _evaluate(metric: str, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float:
+    """A built-in metric of (outputs, rows) predictions and (rows,) labels."""
+    evaluation = EvaluationLabels(labels.astype(np.float32)[None])
+    return make_metric(metric, LossSettings()).bind(predictions.astype(np.float32, copy=False), evaluation)(Team(1))
