@@ -28,7 +28,7 @@ def launches():
         if isinstance(each, Kernel | Task) and each.function.__module__ == module.__name__
     }
     chosen_by_class = [getattr(kind, "gradient_kernel", None) for kind in OBJECTIVES.values() if kind.row_by_row]
-    found |= dict.fromkeys(filter(None, [*chosen_by_class, *aft._TASKS.values()]), DeviceGradients)
+    found |= dict.fromkeys(filter(None, [*chosen_by_class, *aft._GRADIENT_KERNELS.values()]), DeviceGradients)
     return [(task_kernel(each) if isinstance(each, Task) else each, state) for each, state in found.items()]
 
 

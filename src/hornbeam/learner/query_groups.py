@@ -1,7 +1,10 @@
 """Rows in groups, such as the results of one query, and their ranking within each group.
 
-A *place* counts rows group after group, so group ``g`` has the places from ``starts[g]`` to ``starts[g + 1]``.
-A *rank* is a place in sorted order. A task's item is a batch of whole groups, whatever the number of threads.
+A row has three numbers besides its own. Its *place* counts the rows group after group, so a group has the places from
+``starts[group]`` to ``starts[group + 1]``. Its *position* is its place less the start of its group. Its *rank* is the
+place that it would have if each group were sorted by descending score.
+
+Kernels work on batches of whole groups, which do not depend on the number of threads.
 """
 
 from functools import cached_property
@@ -24,16 +27,16 @@ _LOW_HALF = 0xFFFFFFFF
 _HIGHEST_GRADE = 31
 
 
-class Groups(Struct):
+class QueryGroups(Struct):
     """Without ``starts``, all rows are one group. Empty groups are left out."""
 
-    starts = Array(np.int64)
-    batches = Array(np.int64)  # the first group of each, and then the number of groups
+    starts = Array(np.int64)  # (groups + 1,)
+    batches = Array(np.int64)  # (batches + 1,): the first group of each, and then the number of groups
     rows = Array(np.int64)  # by place
     labels = Array(np.float32)  # by place
     scores = Array(np.float32)  # by row
-    keys = Array(np.int64)  # by rank: the high half orders the scores, and the low half is a place within the group
-    scratch = Array(np.int64, 2)
+    keys = Array(np.int64)  # by rank: the high half orders the scores, and the low half is a position
+    scratch = Array(np.int64, 2)  # (threads, SORT_SCRATCH)
 
     def __init__(
         self,
@@ -80,43 +83,45 @@ class Groups(Struct):
         return np.asarray(np.arange(len(self.rows)) - self.starts[:-1].repeat(self.sizes))
 
     @cached_property
-    def ideal(self) -> NDArray[np.int64]:
+    def ideal_order(self) -> NDArray[np.int64]:
         """The places of each group, by descending label."""
         self.rank(self._labels_by_row, Team(1))
         return np.asarray((self.keys & _LOW_HALF) + self.starts[:-1].repeat(self.sizes))
 
-    def rivals(self) -> NDArray[np.int64]:
+    def label_counts(self) -> NDArray[np.int64]:
         """(2, places): how many rows of its group have a higher label than a row, and how many an equal one."""
-        is_first = (np.diff(self.labels[self.ideal], prepend=np.float32(0)) != 0) | (self.positions == 0)
+        is_first = (np.diff(self.labels[self.ideal_order], prepend=np.float32(0)) != 0) | (self.positions == 0)
         firsts = np.flatnonzero(is_first)
         lengths = np.diff(firsts, append=len(is_first))
         counts = np.empty((2, len(is_first)), np.int64)
-        counts[0, self.ideal], counts[1, self.ideal] = self.positions[firsts].repeat(lengths), lengths.repeat(lengths)
+        counts[0, self.ideal_order] = self.positions[firsts].repeat(lengths)
+        counts[1, self.ideal_order] = lengths.repeat(lengths)
         return counts
 
-    def discounted_gains(self, exponential: bool, cut: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """NDCG's gains by place, its discounts by position, and each group's best sum over ``cut`` positions."""
+    def discounted_gains(self, exponential: bool, top_k: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """NDCG's gains by place, its discounts by position, and each group's best sum over ``top_k`` positions."""
         gains = np.exp2(self.labels, dtype=np.float64) - 1 if exponential else self.labels.astype(np.float64)
         discounts = 1 / np.log2(np.arange(self.sizes.max(initial=0)) + 2)
-        kept = np.where(np.arange(len(discounts)) < cut, discounts, 0)
-        return gains, discounts, self.total(gains[self.ideal] * kept[self.positions])
+        kept = np.where(np.arange(len(discounts)) < top_k, discounts, 0)
+        return gains, discounts, self.total(gains[self.ideal_order] * kept[self.positions])
 
 
-def require_groups(user: str, starts: NDArray[np.int64] | None, reducer: Reducer) -> None:
+def require_groups(name: str, starts: NDArray[np.int64] | None, reducer: Reducer) -> None:
     """On one machine, rows without groups are a single one. It cannot span workers."""
     if starts is None and reducer.size > 1:
-        raise ValueError(f"{user} across workers needs groups, each whole on one worker; pass qid or group")
+        raise ValueError(f"{name} across workers needs groups, each whole on one worker; pass qid or group")
 
 
-def check_grades(user: str, labels: NDArray[Any], exponential: bool) -> None:
+def check_grades(name: str, labels: NDArray[Any], exponential: bool) -> None:
     """Refuse labels that have no gain in NDCG."""
-    refuse_labels(user, labels, labels < 0, "of 0 or more")
+    refuse_labels(name, labels, labels < 0, "of 0 or more")
     if exponential:
-        refuse_labels(user, labels, labels > _HIGHEST_GRADE, f"up to {_HIGHEST_GRADE}, unless ndcg_exp_gain is False")
+        refuse_labels(name, labels, labels > _HIGHEST_GRADE, f"up to {_HIGHEST_GRADE}, unless ndcg_exp_gain is False")
 
 
 @task
-def _rank(groups: Groups, item: int, worker: int) -> None:
+def _rank(groups: QueryGroups, item: int, worker: int) -> None:
+    """Write the sorted ``keys`` of one batch of groups."""
     scores = groups.scores
     for group in range(groups.batches[item], groups.batches[item + 1]):
         start = groups.starts[group]
@@ -130,13 +135,13 @@ def _rank(groups: Groups, item: int, worker: int) -> None:
 
 
 @helper
-def position_at(groups: Groups, rank: int) -> int:
-    """Which of its group's rows holds a rank."""
+def position_at(groups: QueryGroups, rank: int) -> int:
+    """The position of the row that holds a rank."""
     return np.int64(groups.keys[unsigned(rank)] & _LOW_HALF)  # type: ignore[return-value]
 
 
 @helper
-def end_of_ties(groups: Groups, rank: int, stop: int) -> int:
+def end_of_ties(groups: QueryGroups, rank: int, stop: int) -> int:
     """The next rank with a lower score, or ``stop``."""
     end = rank + 1
     while end < stop and not (groups.keys[end] ^ groups.keys[rank]) >> 32:

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import huber
 
 from hornbeam.learner.objectives.base import ObjectiveSettings, TrainingLabels
-from hornbeam.learner.objectives.order import weighted_quantiles
+from hornbeam.learner.objectives.quantiles import weighted_quantiles
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.runtime.parallel.team import Team
 

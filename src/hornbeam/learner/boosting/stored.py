@@ -33,7 +33,7 @@ def store_params(model: Model, values: Mapping[str, Any], params: Params, change
             raise ValueError(f"the model's objective is {old.name}, and {objective.name} has another link")
     if "base_score" in changed and not np.allclose(values["base_score"], model.base_score, atol=0):
         raise ValueError(f"base_score is {values['base_score']}, but the trees build on {model.base_score.tolist()}")
-    learned = {key: value for key, value in model.objective_block.items() if key in objective.saves}
+    learned = {key: value for key, value in model.objective_block.items() if key in objective.learned_keys}
     model.objective = objective.name
     model.objective_block = objective.file_block() | learned
     given = {name: value for name, value in values.items() if value != ()}  # that is a constraint which was lifted

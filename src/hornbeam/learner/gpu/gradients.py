@@ -17,7 +17,7 @@ class DeviceGradients(LossGradients):
         weights = targets.weights
         super().__init__(objective, margins[:, :0].copy(), labels, None)
         objective.fit_constants(self, targets)
-        self.options = device.upload(self.options)
+        self.parameters = device.upload(self.parameters)
         self.scales = device.upload(self.scales)
         self._device = device
         self._host_margins = margins

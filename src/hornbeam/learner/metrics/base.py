@@ -1,4 +1,14 @@
-"""What every metric offers."""
+"""The base class of the metrics.
+
+Adding a metric
+---------------
+1. If it is a weighted mean over the rows, write one row's term as a ``@helper``, subclass ``ElementwiseMetric`` and set
+   ``kernel = elementwise_sum(that helper)``, as ``regression.py`` does. Override ``check`` if some labels are invalid.
+2. Otherwise subclass ``Metric``, and write ``bind``. Its totals must go through ``evaluation.reducer``, unless it calls
+   ``evaluation.require_one_machine``.
+3. Set ``maximize`` if higher is better, and ``takes_argument`` if its name may end in "@" and a number.
+4. List the class in ``registry.py``.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +23,7 @@ from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 from hornbeam.runtime.parallel.team import Team
 
 Scorer = Callable[[Team], float]
+"""Computes a metric of the predictions that it was bound to, which change in place between calls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +34,19 @@ class EvaluationLabels:
     """(columns, rows): a column for each output, or a single one that holds classes."""
 
     weights: NDArray[np.float32] | None = None
+    """(rows,)."""
+
     offset: NDArray[np.float64] | None = None
-    """(outputs,): what has been taken off both the labels and the predictions."""
+    """(outputs,): a constant already subtracted from both the labels and the predictions."""
 
     group_starts: NDArray[np.int64] | None = None
     group_order: NDArray[np.intp] | None = None
+    """Both as in ``TrainingLabels``."""
+
     reducer: Reducer = ALONE
     """A score is that of the rows of all workers."""
 
-    def whole_labels(self) -> NDArray[np.floating[Any]]:
+    def original_labels(self) -> NDArray[np.floating[Any]]:
         """The labels as the user gave them."""
         return self.labels if self.offset is None else self.labels + self.offset[:, None]
 
@@ -46,6 +61,7 @@ class Metric:
     maximize: ClassVar[bool] = False
     takes_argument: ClassVar[bool] = False
     takes_bounds: ClassVar[bool] = False
+    """Its labels are the logarithms of lower and upper bounds, as those of survival:aft are."""
 
     def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         self.name = name
@@ -54,9 +70,9 @@ class Metric:
 
     @property
     def needs_probabilities(self) -> bool:
-        """Whether the link is applied even under an objective that predicts margins."""
+        """Whether the inverse link is applied even under an objective that predicts margins."""
         return False
 
-    def bind(self, predictions: NDArray[np.float32], truth: EvaluationLabels) -> Scorer:
+    def bind(self, predictions: NDArray[np.float32], evaluation: EvaluationLabels) -> Scorer:
         """Check the labels, and return a function that scores the (outputs, rows) array as it then is."""
         raise NotImplementedError

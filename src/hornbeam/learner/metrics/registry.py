@@ -3,7 +3,7 @@
 import math
 
 from hornbeam.errors import unknown
-from hornbeam.learner.metrics import classification, likelihood, ranking, regression, significance, survival
+from hornbeam.learner.metrics import classification, ranking, regression, survival
 from hornbeam.learner.metrics.base import Metric
 from hornbeam.learner.objectives.base import LossSettings
 
@@ -15,14 +15,14 @@ METRICS: dict[str, type[Metric]] = {
     "mphe": regression.MeanPseudoHuberError,
     "quantile": regression.PinballLoss,
     "expectile": regression.ExpectileLoss,
-    "poisson-nloglik": likelihood.PoissonLikelihood,
-    "gamma-nloglik": likelihood.GammaLikelihood,
-    "gamma-deviance": likelihood.GammaDeviance,
-    "tweedie-nloglik": likelihood.TweedieLikelihood,
+    "poisson-nloglik": regression.PoissonLikelihood,
+    "gamma-nloglik": regression.GammaLikelihood,
+    "gamma-deviance": regression.GammaDeviance,
+    "tweedie-nloglik": regression.TweedieLikelihood,
     "cox-nloglik": survival.CoxLikelihood,
     "aft-nloglik": survival.AftLikelihood,
     "interval-regression-accuracy": survival.IntervalAccuracy,
-    "ams": significance.MedianSignificance,
+    "ams": classification.MedianSignificance,
     "logloss": classification.LogLoss,
     "error": classification.ErrorRate,
     "mlogloss": classification.MulticlassLogLoss,

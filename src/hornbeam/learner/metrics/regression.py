@@ -1,4 +1,4 @@
-"""Metrics for a real-valued target."""
+"""Errors, likelihoods and deviances of a real-valued target."""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.metrics.mean import Mean, mean_task
-from hornbeam.learner.objectives.base import LossSettings
+from hornbeam.learner.metrics.base import EvaluationLabels, Scorer
+from hornbeam.learner.metrics.elementwise import ElementwiseMetric, elementwise_sum
+from hornbeam.learner.objectives.base import LossSettings, weighted_mean
 from hornbeam.runtime.jit.decorators import helper
-from hornbeam.runtime.simd.elementary import log1p
+from hornbeam.runtime.simd.elementary import exp, log, log1p
 
 _ABOVE_MINUS_ONE = -1 + 1e-6
 
 
 @helper
-def _squared_error(prediction: float, label: float, option: float) -> float:
+def _squared_error(prediction: float, label: float, parameter: float) -> float:
     return (prediction - label) * (prediction - label)
 
 
 @helper
-def _squared_log_error(prediction: float, label: float, option: float) -> float:
+def _squared_log_error(prediction: float, label: float, parameter: float) -> float:
     """A prediction of -1 or less, which has no logarithm, counts as one just above -1."""
     raised = max(prediction, _ABOVE_MINUS_ONE)
     smaller = min(raised, label)
@@ -31,12 +32,12 @@ def _squared_log_error(prediction: float, label: float, option: float) -> float:
 
 
 @helper
-def _absolute_error(prediction: float, label: float, option: float) -> float:
+def _absolute_error(prediction: float, label: float, parameter: float) -> float:
     return abs(prediction - label)
 
 
 @helper
-def _relative_error(prediction: float, label: float, option: float) -> float:
+def _relative_error(prediction: float, label: float, parameter: float) -> float:
     return abs((prediction - label) / label)
 
 
@@ -48,75 +49,167 @@ def _pseudo_huber_error(prediction: float, label: float, slope: float) -> float:
 
 
 @helper
-def _pinball(prediction: float, label: float, level: float) -> float:
-    return abs(prediction - label) * (1 - level if prediction > label else level)
+def _pinball(prediction: float, label: float, alpha: float) -> float:
+    return abs(prediction - label) * (1 - alpha if prediction > label else alpha)
 
 
 @helper
-def _tilted_square(prediction: float, label: float, level: float) -> float:
-    return abs(prediction - label) * _pinball(prediction, label, level)
+def _expectile_loss(prediction: float, label: float, alpha: float) -> float:
+    return abs(prediction - label) * _pinball(prediction, label, alpha)
 
 
-class RootMeanSquaredError(Mean):
-    work = mean_task(_squared_error)
+class RootMeanSquaredError(ElementwiseMetric):
+    kernel = elementwise_sum(_squared_error)
 
     def finish(self, mean: float) -> float:
         return math.sqrt(mean)
 
 
 class RootMeanSquaredLogError(RootMeanSquaredError):
-    work = mean_task(_squared_log_error)
+    kernel = elementwise_sum(_squared_log_error)
 
     def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
         super().check(labels, n_outputs)
         refuse_labels(self.name, labels, labels <= -1, "above -1")
 
 
-class MeanAbsoluteError(Mean):
-    work = mean_task(_absolute_error)
+class MeanAbsoluteError(ElementwiseMetric):
+    kernel = elementwise_sum(_absolute_error)
 
 
-class MeanAbsolutePercentageError(Mean):
-    work = mean_task(_relative_error)
+class MeanAbsolutePercentageError(ElementwiseMetric):
+    kernel = elementwise_sum(_relative_error)
 
     def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
         super().check(labels, n_outputs)
         refuse_labels(self.name, labels, labels == 0, "other than 0")
 
 
-class MeanPseudoHuberError(Mean):
-    work = mean_task(_pseudo_huber_error)
+class MeanPseudoHuberError(ElementwiseMetric):
+    kernel = elementwise_sum(_pseudo_huber_error)
 
     @property
-    def option(self) -> float:
+    def parameter(self) -> float:
         return self.settings.huber_slope
 
 
-class _AtLevels(Mean):
-    """A mean over the outputs, each at its own level."""
+class _AsymmetricLoss(ElementwiseMetric):
+    """A mean over the outputs, each with its own alpha."""
 
-    parameter: ClassVar[str]
+    setting_name: ClassVar[str]
 
     def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         super().__init__(name, argument, settings)
-        if not self.option:
-            raise ValueError(f"the metric {name} needs {self.parameter}, a number from 0 to 1 for each output")
+        if not self.parameter:
+            raise ValueError(f"the metric {name} needs {self.setting_name}, a number from 0 to 1 for each output")
 
     @property
-    def option(self) -> Sequence[float]:
-        return list(getattr(self.settings, self.parameter))
+    def parameter(self) -> Sequence[float]:
+        return list(getattr(self.settings, self.setting_name))
 
     def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
         super().check(labels, n_outputs)
-        if len(self.option) not in (1, n_outputs):
-            raise ValueError(f"{self.parameter} has {len(self.option)} entries, but the model has {n_outputs} outputs")
+        if len(self.parameter) not in (1, n_outputs):
+            raise ValueError(
+                f"{self.setting_name} has {len(self.parameter)} entries, but the model has {n_outputs} outputs"
+            )
 
 
-class PinballLoss(_AtLevels):
-    work = mean_task(_pinball)
-    parameter = "quantile_alpha"
+class PinballLoss(_AsymmetricLoss):
+    kernel = elementwise_sum(_pinball)
+    setting_name = "quantile_alpha"
 
 
-class ExpectileLoss(_AtLevels):
-    work = mean_task(_tilted_square)
-    parameter = "expectile_alpha"
+class ExpectileLoss(_AsymmetricLoss):
+    kernel = elementwise_sum(_expectile_loss)
+    setting_name = "expectile_alpha"
+
+
+_LEAST_MEAN = 1e-16
+
+
+@helper
+def _log(x: float) -> float:
+    """The logarithm of a float64 in float32's range, which keeps its precision near 1."""
+    rounded = np.float32(min(max(x, 1e-37), 1e37))
+    lost = x / np.float64(rounded) - 1
+    return np.float64(log(rounded)) + (lost if abs(lost) < 1e-6 else 0.0)
+
+
+@helper
+def _poisson_deviance(mean: float, label: float, parameter: float) -> float:
+    mean = mean if mean > 0 else _LEAST_MEAN
+    return mean - label + label * _log(label / mean)
+
+
+@helper
+def _gamma_loss(mean: float, label: float, parameter: float) -> float:
+    mean = mean if mean > 0 else _LEAST_MEAN
+    return label / mean + _log(mean)
+
+
+@helper
+def _gamma_deviance(mean: float, label: float, parameter: float) -> float:
+    ratio = label / (mean if mean > 0 else _LEAST_MEAN)
+    return 2 * (ratio - 1 - _log(ratio))
+
+
+@helper
+def _tweedie_loss(mean: float, label: float, power: float) -> float:
+    mean = mean if mean > 0 else _LEAST_MEAN
+    logarithm = _log(mean)
+    factor = np.float64(exp(np.float32((1 - power) * logarithm)))
+    return mean * factor / (2 - power) - label * (logarithm if power == 1 else factor / (1 - power))
+
+
+class _NotNegative(ElementwiseMetric):
+    """A likelihood of counts or amounts. A prediction of 0 or less counts as a tiny one."""
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        super().check(labels, n_outputs)
+        refuse_labels(self.name, labels, labels < 0, "of 0 or more")
+
+
+class PoissonLikelihood(_NotNegative):
+    """Half the deviance, plus a part that only the labels decide. The plain formula would cancel for large counts."""
+
+    kernel = elementwise_sum(_poisson_deviance)
+
+    def bind(self, predictions: NDArray[np.float32], evaluation: EvaluationLabels) -> Scorer:
+        from scipy.special import gammaln, xlogy
+
+        deviance = super().bind(predictions, evaluation)
+        labels = evaluation.original_labels().astype(np.float64)
+        terms = np.where(
+            labels > 1e6,
+            np.log(2 * np.pi * np.maximum(labels, 1)) / 2,
+            gammaln(labels + 1) + labels - xlogy(labels, labels),
+        )
+        of_labels = float(weighted_mean(terms, evaluation.weights, evaluation.reducer).mean())
+        return lambda threads: of_labels + deviance(threads)
+
+
+class GammaLikelihood(_NotNegative):
+    kernel = elementwise_sum(_gamma_loss)
+
+
+class GammaDeviance(ElementwiseMetric):
+    kernel = elementwise_sum(_gamma_deviance)
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        super().check(labels, n_outputs)
+        refuse_labels(self.name, labels, labels <= 0, "above 0")
+
+
+class TweedieLikelihood(_NotNegative):
+    kernel = elementwise_sum(_tweedie_loss)
+    takes_argument = True
+
+    def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
+        if argument is not None and not 1 <= argument < 2:
+            raise ValueError(f"the metric {name!r} needs a power of at least 1 and below 2")
+        super().__init__(name, argument, settings)
+
+    @property
+    def parameter(self) -> float:
+        return self.settings.tweedie_variance_power if self.argument is None else self.argument

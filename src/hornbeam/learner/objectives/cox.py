@@ -20,7 +20,7 @@ from hornbeam.learner.objectives.base import (
     elementwise_inverse_link,
 )
 from hornbeam.learner.objectives.log_link import LogLink
-from hornbeam.learner.objectives.order import ascending_order
+from hornbeam.learner.objectives.quantiles import ascending_order
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Ref, Struct
@@ -29,7 +29,7 @@ from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, exp
 
 _SATURATED = np.float32(80)
-_ROOM = np.float32(7)  # from there to the end of float32's normal numbers
+_ROOM = np.float32(7)  # the margins from _SATURATED to the end of float32's normal numbers
 _FREE_RANGE = np.float32(60)
 _LEAST_HESSIAN_SHARE = 0.25  # of the gradient's size. It keeps leaves within 4, and lets four early events form one
 _MOST_PARTS = 8
@@ -39,12 +39,12 @@ _ROWS_PER_TIME = 4  # in each part, at least, or joining the parts costs more th
 class RiskSets(Struct):
     """The distinct times of events, numbered from 1. A row is at risk at those up to its ``last_time``."""
 
-    hazards = Array(np.float32)
-    last_time = Array(np.uint32)
-    n_events = Array(np.float64)
-    parts = Array(np.float64, 2)  # the hazard of each part's rows, by their last time
-    totals = Array(np.float64)  # the hazard at risk
-    shares = Array(np.float64, 2)  # (times, 2): the running sums of events / total, and of events / total²
+    hazards = Array(np.float32)  # (rows,)
+    last_time = Array(np.uint32)  # (rows,)
+    n_events = Array(np.float64)  # (times,)
+    parts = Array(np.float64, 2)  # (parts, times): the sum of the hazards in each range of rows, by their last time
+    totals = Array(np.float64)  # (times,): the sum of the hazards of the rows at risk
+    cumulative = Array(np.float64, 2)  # (times, 2): the running sums of events / total, and of events / total²
 
     def __init__(self, hazards: Floats, labels: Floats) -> None:
         super().__init__(hazards=hazards, last_time=np.empty(len(labels), np.uint32))
@@ -57,32 +57,34 @@ class RiskSets(Struct):
         n_times = len(self.n_events)
         self.parts = np.empty((min(max(len(labels) // (_ROWS_PER_TIME * n_times + 4096), 1), _MOST_PARTS), n_times))
         self.totals = np.empty(n_times)
-        self.shares = np.zeros((n_times, 2))
+        self.cumulative = np.zeros((n_times, 2))
 
     def run(self, threads: Team) -> None:
-        """Fill ``totals`` and ``shares`` from the hazards as they are."""
+        """Fill ``totals`` and ``cumulative`` from the hazards as they are."""
         threads.run(_sum_by_time, self, len(self.parts))
         threads.run(_accumulate, self)
 
 
 @task
-def _sum_by_time(sets: RiskSets, part: int, worker: int) -> None:
-    hazards = sets.hazards
-    last_time = sets.last_time
-    sums = sets.parts[part]
-    n_parts = len(sets.parts)
+def _sum_by_time(risk_sets: RiskSets, part: int, worker: int) -> None:
+    """Write ``parts[part]``."""
+    hazards = risk_sets.hazards
+    last_time = risk_sets.last_time
+    sums = risk_sets.parts[part]
+    n_parts = len(risk_sets.parts)
     sums.fill(0)
     for row in range(len(hazards) * part // n_parts, len(hazards) * (part + 1) // n_parts):
         sums[last_time[unsigned(row)]] += hazards[unsigned(row)]
 
 
 @task
-def _accumulate(sets: RiskSets, item: int, worker: int) -> None:
-    parts = sets.parts
-    totals = sets.totals
-    n_events = sets.n_events
-    shares = sets.shares
-    total = first = second = 0.0
+def _accumulate(risk_sets: RiskSets, item: int, worker: int) -> None:
+    """Write ``totals`` and ``cumulative`` from ``parts``. There is one item."""
+    parts = risk_sets.parts
+    totals = risk_sets.totals
+    n_events = risk_sets.n_events
+    cumulative = risk_sets.cumulative
+    total = first_order = second_order = 0.0
     for time in range(len(totals) - 1, -1, -1):
         for part in range(len(parts)):
             total += parts[part, unsigned(time)]
@@ -90,9 +92,10 @@ def _accumulate(sets: RiskSets, item: int, worker: int) -> None:
     for time in range(1, len(totals)):
         i = unsigned(time)
         inverse = 1 / totals[i]
-        first = first + n_events[i] * inverse
-        second = second + n_events[i] * inverse * inverse
-        shares[i, 0], shares[i, 1] = first, second
+        first_order = first_order + n_events[i] * inverse
+        second_order = second_order + n_events[i] * inverse * inverse
+        cumulative[i, 0] = first_order
+        cumulative[i, 1] = second_order
 
 
 @helper
@@ -107,25 +110,26 @@ _HAZARDS = elementwise_inverse_link(_hazard)
 
 
 class _CoxGradients(LossGradients):
-    sets = Ref(RiskSets)
+    risk_sets = Ref(RiskSets)
 
-    def __init__(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> None:
-        super().__init__(objective, margins, targets.labels, targets.weights)
+    def __init__(self, objective: Objective, margins: Floats, training: TrainingLabels) -> None:
+        super().__init__(objective, margins, training.labels, training.weights)
         self._hazards = InverseLink(_HAZARDS, margins)
-        self.sets = RiskSets(self._hazards.outputs[0], targets.labels[0])
+        self.risk_sets = RiskSets(self._hazards.outputs[0], training.labels[0])
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
         self._hazards.run(threads)
-        self.sets.run(threads)
+        self.risk_sets.run(threads)
         self.run(threads)
 
 
 @task
 def _differentiate(state: _CoxGradients, item: int, worker: int) -> None:
+    """Write a block's gradients and hessians, once the risk sets are summed."""
     start, count, weights = block_of(state, item)
-    hazards = state.sets.hazards[start:]
-    last_time = state.sets.last_time[start:]
-    shares = state.sets.shares
+    hazards = state.risk_sets.hazards[start:]
+    last_time = state.risk_sets.last_time[start:]
+    cumulative = state.risk_sets.cumulative
     labels = state.labels[0, start:]
     gradients = state.gradients[0, start:]
     hessians = state.hessians[0, start:]
@@ -133,9 +137,9 @@ def _differentiate(state: _CoxGradients, item: int, worker: int) -> None:
     for row in range(count):
         i = unsigned(row)
         hazard = np.float64(hazards[i])
-        expected = hazard * shares[last_time[i], 0]
+        expected = hazard * cumulative[last_time[i], 0]
         gradient = expected - (ONE if labels[i] > ZERO else ZERO)
-        hessian = max(expected - hazard * hazard * shares[last_time[i], 1], abs(gradient) * _LEAST_HESSIAN_SHARE)
+        hessian = max(expected - hazard * hazard * cumulative[last_time[i], 1], abs(gradient) * _LEAST_HESSIAN_SHARE)
         excess = margins[i] - clip(margins[i], -_FREE_RANGE, _FREE_RANGE)
         gradients[i] = (gradient + excess) * weights[i]
         hessians[i] = (hessian + (ONE if excess != ZERO else ZERO)) * weights[i]
@@ -156,8 +160,8 @@ class Cox(LogLink):
     def n_outputs(self) -> int:
         return 1
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        return _CoxGradients(self, margins, targets)
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        return _CoxGradients(self, margins, training)
 
     def check_learnable(self, labels: Floats) -> None:
         if not (labels > 0).any():

@@ -1,6 +1,6 @@
 """Squared error that weighs the two signs of a residual differently.
 
-With several levels, the first margin is the lowest expectile, and the softplus of each other one is the gap up
+With several alphas, the first margin is the lowest expectile, and the softplus of each other one is the gap up
 to the next, as in XGBoost. So they never cross.
 """
 
@@ -29,11 +29,12 @@ _CLOSED = np.float32(-16)  # a gap's margin is pulled back up to this, below whi
 _LEAST_HESSIAN_SHARE = np.float32(0.25)  # of the size of a gap's gradient
 _LEAST_HESSIAN = 0.05  # of a usual row, so that 20 rows can always form a leaf
 _LEAST_SLOPE = np.float32(1 / 64)  # down to it, a narrow gap is weighted up to the hessian of a wide one
-_LEAST_SPREAD = 1e-5  # of the labels, for several levels
+_LEAST_SPREAD = 1e-5  # of the labels, for several alphas
 
 
 @helper
 def _stack(margins: Floats, expectiles: Floats, start: int, count: int) -> None:
+    """Write ``expectiles`` for ``count`` rows from ``start`` on. Both arrays are (outputs, rows)."""
     lowest = margins[0, start:]
     first = expectiles[0, start:]
     for row in range(count):
@@ -41,10 +42,10 @@ def _stack(margins: Floats, expectiles: Floats, start: int, count: int) -> None:
     for output in range(1, len(margins)):
         gaps = margins[output, start:]
         below = expectiles[output - 1, start:]
-        line = expectiles[output, start:]
+        current = expectiles[output, start:]
         for row in range(count):
             i = unsigned(row)
-            line[i] = below[i] + _LEAST_GAP + softplus(gaps[i])
+            current[i] = below[i] + _LEAST_GAP + softplus(gaps[i])
 
 
 @task
@@ -55,10 +56,10 @@ def _stack_expectiles(state: InverseLink, item: int, worker: int) -> None:
 
 @task
 def _differentiate(state: LossGradients, item: int, worker: int) -> None:
-    """Each gap takes the part of its level's gradient that the level below does not have.
+    """Write a block's gradients and hessians. A gap's gradient is that of its expectile less that of the one below.
 
-    A step in the margins below already moves this level, so the loss's own gradient would count that part again for
-    every level. Nor does the gradient shrink with the softplus's slope, or a closed gap could never reopen.
+    A step in the lower margins already moves this expectile, so the true gradient would count that part again for
+    every output. Nor is the gradient multiplied by the softplus's slope, or a closed gap could never reopen.
     """
     start, count, weights = block_of(state, item)
     labels = state.labels[0, start:]
@@ -68,17 +69,17 @@ def _differentiate(state: LossGradients, item: int, worker: int) -> None:
         below[unsigned(row)] = 0
     for output in range(len(state.margins)):
         margins = state.margins[output, start:]
-        level = state.options[output]
+        alpha = state.parameters[output]
         scale = state.scales[output]
         gradients = state.gradients[output, start:]
         hessians = state.hessians[output, start:]
         for row in range(count):
             i = unsigned(row)
             residual = gradients[i] - labels[i]
-            hessian = ONE - level if residual >= ZERO else level
-            own = hessian * residual
-            gradient = own - below[i]
-            below[i] = own
+            hessian = ONE - alpha if residual >= ZERO else alpha
+            own_gradient = hessian * residual
+            gradient = own_gradient - below[i]
+            below[i] = own_gradient
             weight = scale * weights[i]
             if output:
                 # A narrow gap is about exp(margin), so a long Newton step would overshoot.
@@ -94,11 +95,11 @@ class ExpectileError(AsymmetricRegression):
     name = "reg:expectileerror"
     default_metric = "expectile"
     gradient_kernel = _differentiate
-    block: ClassVar = {"expectile_loss_param": ("expectile_alpha",)}
+    saved_settings: ClassVar = {"expectile_loss_param": ("expectile_alpha",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings, settings.expectile_alpha)
-        self.inverse_link_kernel = _stack_expectiles if len(self.levels) > 1 else None
+        self.inverse_link_kernel = _stack_expectiles if len(self.alphas) > 1 else None
 
     def check_learnable(self, labels: Floats) -> None:
         super().check_learnable(labels)
@@ -118,25 +119,25 @@ class ExpectileError(AsymmetricRegression):
         mean = weighted_mean(labels[:1], weights, self.reducer)
         return float(weighted_mean(abs(labels[:1] - mean), weights, self.reducer)[0])
 
-    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
-        """Extreme levels, and gaps in a small unit, have hessians that ``min_child_weight`` would not let split."""
-        levels = np.array(self.levels)
-        hessians = np.minimum(levels, 1 - levels)
+    def fit_constants(self, gradients: LossGradients, training: TrainingLabels) -> None:
+        """Scale up the loss of extreme alphas and of narrow gaps, whose hessians would not reach min_child_weight."""
+        alphas = np.array(self.alphas)
+        hessians = np.minimum(alphas, 1 - alphas)
         if self.inverse_link_kernel:
             hessians[1:] *= np.minimum(
-                self._spread(targets.labels, targets.weights) * np.diff(levels) / _LEAST_SLOPE, 1
+                self._spread(training.labels, training.weights) * np.diff(alphas) / _LEAST_SLOPE, 1
             )
         gradients.scales[:] = np.maximum(_LEAST_HESSIAN / np.where(hessians > 1e-12, hessians, 1), 1)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """One Newton step from the mean, as in XGBoost."""
         mean = weighted_mean(labels[:1], weights, self.reducer)
-        levels = np.array(self.levels)
+        alphas = np.array(self.alphas)
         residuals = labels[:1] - mean
         above = weighted_mean(residuals > 0, weights, self.reducer)
         excess = weighted_mean(np.maximum(residuals, 0), weights, self.reducer)
-        curvatures = levels * above + (1 - levels) * (1 - above)
-        return np.maximum.accumulate(mean + (2 * levels - 1) * excess / np.where(curvatures > 0, curvatures, 1))
+        curvatures = alphas * above + (1 - alphas) * (1 - above)
+        return np.maximum.accumulate(mean + (2 * alphas - 1) * excess / np.where(curvatures > 0, curvatures, 1))
 
     def to_margin(self, base_score: Floats) -> Floats:
         gaps = np.maximum(np.diff(base_score.astype(np.float64)) - _LEAST_GAP, _LEAST_GAP)

@@ -22,7 +22,7 @@ from hornbeam.runtime.simd.elementary import ONE, TWO, ZERO, clip
 
 
 @helper
-def _hinge(margin: np.float32, label: np.float32, option: np.float32, scale: np.float32) -> Pair:
+def _hinge(margin: np.float32, label: np.float32, parameter: np.float32, scale: np.float32) -> Pair:
     side = TWO * label - ONE
     shortfall = ONE - margin * side
     return -side * clip(shortfall, ZERO, ONE), ONE if shortfall > ZERO else ZERO

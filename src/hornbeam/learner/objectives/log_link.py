@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.learner.objectives.base import (
-    UNWEIGHTED_BLOCK,
+    UNWEIGHTED_SECTION,
     Floats,
     InverseLink,
     LinkFunction,
@@ -33,9 +33,11 @@ from hornbeam.runtime.simd.elementary import ONE, TWO, clip, exp
 _THREE = np.float32(3)
 _THIRD = np.float32(1 / 3)
 _SATURATED = np.float32(80)
-_LARGEST, _LEAST_MEAN = 1e34, 1e-34  # just inside exp(±_SATURATED)
+_LARGEST = 1e34  # just below exp(_SATURATED)
+_LEAST_MEAN = 1e-34  # just above exp(-_SATURATED)
 _LEAST_HESSIAN = 0.25  # of a usual row with a label above zero
-_LEAST_MARGIN, _MOST_MARGIN = np.float32(-103), np.float32(88.72)  # float32 has no exponential beyond them
+_LEAST_MARGIN = np.float32(-103)  # float32 has no exponential beyond these two
+_MOST_MARGIN = np.float32(88.72)
 _LEAST_SHARE = 1 / 1024  # of a centre. A smaller label would lose most of its digits when the centre is taken off
 
 
@@ -65,11 +67,11 @@ class LogLink(Objective):
         return np.log(base_score, dtype=np.float64)
 
 
-class _CentredLink(InverseLink):
+class _CentredInverseLink(InverseLink):
     """Writes each prediction less the centre of its output."""
 
-    def __init__(self, work: Task, margins: Floats, shifted_centres: NDArray[np.float64]) -> None:
-        super().__init__(work, margins)
+    def __init__(self, kernel: Task, margins: Floats, shifted_centres: NDArray[np.float64]) -> None:
+        super().__init__(kernel, margins)
         self._shifted_centres = shifted_centres[:, None]
 
     def run(self, threads: Team) -> None:
@@ -101,8 +103,8 @@ class LogOfAmount(LogLink):
         is_centred = (medians > 0) & (lowest >= medians * _LEAST_SHARE)
         if not is_centred.any():
             return None
-        harmless = np.maximum(lowest, _LEAST_MEAN)  # for the other columns, since an offset covers them all
-        return np.log(self._rounded(np.where(is_centred, medians, harmless) - self._shift) + self._shift)
+        fallback = np.maximum(lowest, _LEAST_MEAN)  # every column needs a centre once one has it
+        return np.log(self._rounded(np.where(is_centred, medians, fallback) - self._shift) + self._shift)
 
     def label_offset(self, offset: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
         return None if offset is None else self._rounded(np.exp(offset) - self._shift)
@@ -113,12 +115,12 @@ class LogOfAmount(LogLink):
         return centres.astype(np.float32).astype(np.float64)
 
     def bind_inverse_link(
-        self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
+        self, kernel: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
     ) -> InverseLink:
         return (
-            InverseLink(work, margins)
+            InverseLink(kernel, margins)
             if label_offset is None
-            else _CentredLink(work, margins, label_offset + self._shift)
+            else _CentredInverseLink(kernel, margins, label_offset + self._shift)
         )
 
     def inverse_link_in_float64(self, margins: Floats) -> Floats:
@@ -126,19 +128,19 @@ class LogOfAmount(LogLink):
 
 
 class _CentredDeviance(LossGradients):
-    """``_tweedie`` in float64, for labels and margins that have lost their centre."""
+    """``_tweedie`` in float64, for labels and margins from which the centre has been subtracted."""
 
     def __init__(
-        self, objective: Objective, margins: Floats, targets: TrainingLabels, centres: NDArray[np.float64]
+        self, objective: Objective, margins: Floats, training: TrainingLabels, centres: NDArray[np.float64]
     ) -> None:
-        super().__init__(objective, margins, targets.labels, None)
+        super().__init__(objective, margins, training.labels, None)
         self._centres = centres[:, None]
-        self._amounts = np.maximum(targets.labels + self._centres, 0)
-        objective.fit_constants(self, replace(targets, labels=self._amounts))
-        self._weights = self.scales[:, None] * (1 if targets.weights is None else targets.weights)
+        self._amounts = np.maximum(training.labels + self._centres, 0)
+        objective.fit_constants(self, replace(training, labels=self._amounts))
+        self._weights = self.scales[:, None] * (1 if training.weights is None else training.weights)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
-        power = np.float64(self.options[0])
+        power = np.float64(self.parameters[0])
         means = self._centres * np.exp(self.margins, dtype=np.float64)
         factors = self._weights * means ** (1 - power)
         self.gradients[:] = factors * (means - self._amounts)
@@ -148,10 +150,10 @@ class _CentredDeviance(LossGradients):
 class _Deviance(LogOfAmount):
     gradient_kernel = elementwise_gradients(_tweedie)
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        if targets.offset is None:
-            return super().bind(margins, targets)
-        return _CentredDeviance(self, margins, targets, targets.offset)
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        if training.offset is None:
+            return super().bind(margins, training)
+        return _CentredDeviance(self, margins, training, training.offset)
 
     def check_labels(self, labels: Floats) -> None:
         refuse_labels(self.name, labels, (labels < 0) | (labels > _LARGEST), f"from 0 to {_LARGEST:g}")
@@ -163,33 +165,33 @@ class _Deviance(LogOfAmount):
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return np.maximum(weighted_mean(labels, weights, self.reducer), _LEAST_MEAN)
 
-    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
-        """Labels in a tiny unit give hessians that ``min_child_weight`` would never let split. Counts never do."""
-        labels = targets.labels
-        weights = targets.weights
+    def fit_constants(self, gradients: LossGradients, training: TrainingLabels) -> None:
+        """Scale up the loss of labels in a tiny unit, whose hessians would never reach ``min_child_weight``."""
+        labels = training.labels
+        weights = training.weights
         sums, counts = self.reducer.total([labels.sum(axis=1, dtype=np.float64), np.count_nonzero(labels, axis=1)])
         weight = 1 if weights is None else max(1, weighted_mean(weights[None], None, self.reducer).item())
-        hessians = (sums / np.maximum(counts, 1)) ** (2 - gradients.options) * weight
+        hessians = (sums / np.maximum(counts, 1)) ** (2 - gradients.parameters) * weight
         gradients.scales[:] = np.maximum(_LEAST_HESSIAN / np.where(hessians > 0, hessians, 1), 1)
 
 
 class Poisson(_Deviance):
     name = "count:poisson"
     default_metric = "poisson-nloglik"
-    fixed_block: ClassVar = {"poisson_regression_param": {"max_delta_step": "0.7"}}
+    constant_sections: ClassVar = {"poisson_regression_param": {"max_delta_step": "0.7"}}
 
     @property
-    def option(self) -> float:
+    def parameter(self) -> float:
         return 1.0
 
 
 class Gamma(_Deviance):
     name = "reg:gamma"
     default_metric = "gamma-deviance"
-    fixed_block = UNWEIGHTED_BLOCK
+    constant_sections = UNWEIGHTED_SECTION
 
     @property
-    def option(self) -> float:
+    def parameter(self) -> float:
         return 2.0
 
     def check_labels(self, labels: Floats) -> None:
@@ -199,12 +201,12 @@ class Gamma(_Deviance):
 
 class Tweedie(_Deviance):
     name = "reg:tweedie"
-    block: ClassVar = {"tweedie_regression_param": ("tweedie_variance_power",)}
+    saved_settings: ClassVar = {"tweedie_regression_param": ("tweedie_variance_power",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings)
         self.default_metric = f"tweedie-nloglik@{settings.tweedie_variance_power:g}"
 
     @property
-    def option(self) -> float:
+    def parameter(self) -> float:
         return self.settings.tweedie_variance_power

@@ -27,14 +27,16 @@ from hornbeam.runtime.jit.decorators import Task
 from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
 
-_SCORE_THE_MEAN = ("rmse", "poisson-nloglik", "gamma-deviance", "gamma-nloglik", "tweedie-nloglik")
+_METRICS_OF_THE_MEAN = ("rmse", "poisson-nloglik", "gamma-deviance", "gamma-nloglik", "tweedie-nloglik")
 _LARGEST = 1e34  # as far as the link's exponential reaches
 _LEAST_RATIO = 2.0**-24  # of a label to the centre. Float32 rounds a smaller one to 0
 
 
-class _ShiftedLink(InverseLink):
-    def __init__(self, work: Task, margins: Floats, shift: float) -> None:
-        super().__init__(work, margins)
+class _ShiftedInverseLink(InverseLink):
+    """Writes exp(margin) - shift."""
+
+    def __init__(self, kernel: Task, margins: Floats, shift: float) -> None:
+        super().__init__(kernel, margins)
         self._shift = np.float32(shift)
 
     def run(self, threads: Team) -> None:
@@ -42,13 +44,15 @@ class _ShiftedLink(InverseLink):
         np.subtract(self.outputs, self._shift, out=self.outputs)
 
 
-class _TowardsTheMean(LossGradients):
-    def __init__(self, loss: Objective, margins: Floats, logs: Floats, targets: TrainingLabels) -> None:
-        super().__init__(loss, margins, logs.copy(), targets.weights)
+class _MeanCorrectedGradients(LossGradients):
+    """Squared error against the logarithms plus a correction, which is worked out again in each round."""
+
+    def __init__(self, loss: Objective, margins: Floats, logs: Floats, training: TrainingLabels) -> None:
+        super().__init__(loss, margins, logs.copy(), training.weights)
         self._logs = logs
-        self._weights = targets.weights
+        self._weights = training.weights
         self._reducer = loss.reducer
-        self._precision = np.float32 if targets.offset is None else np.float64
+        self._precision = np.float32 if training.offset is None else np.float64
         self._gap_of_labels = self._gap(logs)
 
     def _gap(self, logs: Floats) -> NDArray[np.float64]:
@@ -77,15 +81,16 @@ class LogTarget(LogOfAmount):
                 "reg:absoluteerror, reg:pseudohubererror, or reg:quantileerror with one quantile_alpha"
             )
         super().__init__(loss.settings)
-        self.name, self.default_metric = loss.name, loss.default_metric  # type: ignore[misc]
+        self.name = loss.name  # type: ignore[misc]
+        self.default_metric = loss.default_metric
         self._loss = loss
         self.log_shift = shift
-        self._aims_at_mean = isinstance(loss, SquaredError) and metric.partition("@")[0] in _SCORE_THE_MEAN
+        self._aims_at_mean = isinstance(loss, SquaredError) and metric.partition("@")[0] in _METRICS_OF_THE_MEAN
 
     def across(self, reducer: Reducer) -> Self:
-        twin = super().across(reducer)
-        twin._loss = self._loss.across(reducer)
-        return twin
+        copied = super().across(reducer)
+        copied._loss = self._loss.across(reducer)
+        return copied
 
     @property
     def n_outputs(self) -> int:
@@ -115,16 +120,16 @@ class LogTarget(LogOfAmount):
         logs = self._centred_logs(labels - centres[:, None], centres)
         return np.asarray((centres + self.log_shift) * np.exp(self._loss.base_score(logs, weights), dtype=np.float64))
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        centres = targets.offset
-        logs = self._logs(targets.labels) if centres is None else self._centred_logs(targets.labels, centres)
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        centres = training.offset
+        logs = self._logs(training.labels) if centres is None else self._centred_logs(training.labels, centres)
         if self._aims_at_mean:
-            return _TowardsTheMean(self._loss, margins, logs, targets)
-        return self._loss.bind(margins, replace(targets, labels=logs, offset=None))
+            return _MeanCorrectedGradients(self._loss, margins, logs, training)
+        return self._loss.bind(margins, replace(training, labels=logs, offset=None))
 
     def bind_inverse_link(
-        self, work: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
+        self, kernel: Task, margins: Floats, label_offset: NDArray[np.float64] | None = None
     ) -> InverseLink:
         if label_offset is None:
-            return _ShiftedLink(work, margins, self.log_shift)
-        return super().bind_inverse_link(work, margins, label_offset)
+            return _ShiftedInverseLink(kernel, margins, self.log_shift)
+        return super().bind_inverse_link(kernel, margins, label_offset)

@@ -25,7 +25,8 @@ from hornbeam.runtime.simd.elementary import ONE, ZERO, clip, exp, log1p
 _LEAST_BASE_SCORE = np.float32(1e-6)
 _SATURATED = np.float32(80)  # beyond it lie subnormal numbers, which some processors are slow at
 _LEAST_HESSIAN_SHARE = np.float32(1 / 8)  # of the gradient's size, where labels are scarce. It keeps leaves within 8
-_LEAST_SCALE, _MOST_SCALE = 2, 1e12  # of the loss, where labels are scarce. At 2, four such rows can form a leaf
+_LEAST_SCALE = 2  # of the loss, where labels are scarce. At 2, four such rows can form a leaf
+_MOST_SCALE = 1e12
 
 
 @helper
@@ -55,36 +56,36 @@ class LogisticRegression(Objective):
     default_metric = "rmse"
     gradient_kernel = elementwise_gradients(logistic)
     inverse_link_kernel = elementwise_inverse_link(sigmoid)
-    block: ClassVar = {"reg_loss_param": ("scale_pos_weight",)}
+    saved_settings: ClassVar = {"reg_loss_param": ("scale_pos_weight",)}
 
     @property
-    def option(self) -> float:
+    def parameter(self) -> float:
         return self.settings.scale_pos_weight
 
     def check_labels(self, labels: Floats) -> None:
         refuse_labels(self.name, labels, (labels < 0) | (labels > 1), "from 0 to 1")
 
     def _with_class_weights(self, labels: Floats, weights: Floats | None) -> Floats | None:
-        if self.option == 1:
+        if self.parameter == 1:
             return weights
-        return np.where(labels == 1, self.option, 1.0) * (1.0 if weights is None else weights)
+        return np.where(labels == 1, self.parameter, 1.0) * (1.0 if weights is None else weights)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return weighted_mean(labels, self._with_class_weights(labels, weights), self.reducer)
 
-    def fit_constants(self, gradients: LossGradients, targets: TrainingLabels) -> None:
+    def fit_constants(self, gradients: LossGradients, training: TrainingLabels) -> None:
         """Raise the hessians of *scarce* labels: a class of few rows, or probabilities that are all tiny.
 
         A class is scarce if its rows start with hessians that add up to less than 1 and than ``min_child_weight``.
         No tree could then give it a leaf of its own, even if one feature marked exactly those rows.
         """
-        labels = targets.labels
-        weights = self._with_class_weights(labels, targets.weights)
-        mass = self.reducer.total(labels.shape[1] if weights is None else weights.sum(-1, np.float64))
+        labels = training.labels
+        weights = self._with_class_weights(labels, training.weights)
+        total_weight = self.reducer.total(labels.shape[1] if weights is None else weights.sum(-1, np.float64))
         means = weighted_mean(labels, weights, self.reducer)
         shares = np.minimum(means, 1 - means)  # of the rarer class
-        start_hessians = mass * shares * means * (1 - means)  # of that class
-        is_scarce = (shares > 0) & (shares < 0.25) & (start_hessians < min(targets.min_child_weight, 1))
+        start_hessians = total_weight * shares * means * (1 - means)  # of that class
+        is_scarce = (shares > 0) & (shares < 0.25) & (start_hessians < min(training.min_child_weight, 1))
         if is_scarce.any():
             is_rare = labels != (means > 0.5)[:, None]
             usual_labels = shares[is_scarce] / weighted_mean(is_rare, weights, self.reducer)[is_scarce]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
-from hornbeam.learner.objectives import pairs
+from hornbeam.learner.objectives import lambdarank
 from hornbeam.learner.objectives.base import (
     UNSET_PAIR_COUNT,
     Floats,
@@ -17,7 +17,7 @@ from hornbeam.learner.objectives.base import (
     TrainingLabels,
     weighted_mean,
 )
-from hornbeam.learner.query_groups import Groups, check_grades, require_groups
+from hornbeam.learner.query_groups import QueryGroups, check_grades, require_groups
 from hornbeam.runtime.parallel.interruptible import run_until_interrupted
 from hornbeam.runtime.parallel.team import Team
 
@@ -27,13 +27,17 @@ _LEAST_BIAS = 1e-16
 _QUICK_PAIRS = 1 << 24  # a round of up to this many takes a fraction of a second, so Ctrl-C can wait for it
 
 
-class _Lambdas(pairs.Pairs):
-    def __init__(self, objective: "PairwiseRanking", margins: Floats, targets: TrainingLabels) -> None:
-        super().__init__(objective, margins, targets.labels, None)
+class _LambdaGradients(lambdarank.PairGradients):
+    """Prepares the arrays that the kernel in ``lambdarank.py`` reads, and estimates position bias."""
+
+    def __init__(self, objective: "PairwiseRanking", margins: Floats, training: TrainingLabels) -> None:
+        super().__init__(objective, margins, training.labels, None)
         self._settings = settings = objective.settings
         self._reducer = reducer = objective.reducer
-        require_groups(objective.name, targets.group_starts, reducer)
-        self.groups = groups = Groups(targets.labels[0], targets.weights, targets.group_starts, targets.group_order)
+        require_groups(objective.name, training.group_starts, reducer)
+        self.groups = groups = QueryGroups(
+            training.labels[0], training.weights, training.group_starts, training.group_order
+        )
         has_pairs = not np.isin(np.flatnonzero(np.diff(groups.labels)) + 1, groups.sizes.cumsum(), kind="table").all()
         if not reducer.total(int(has_pairs), np.maximum):
             raise ValueError(
@@ -51,27 +55,27 @@ class _Lambdas(pairs.Pairs):
         self.gains = gains.astype(np.float32)
         self.discounts = discounts.astype(np.float32)
         self.inverse_ideals = _inverse(ideals)
-        self._draws_partners = objective.draws_partners
-        self._n_workers = 0
-        n_partners = objective.n_pairs if objective.draws_partners else np.minimum(groups.sizes, objective.n_pairs)
+        self._samples_pairs = objective.samples_pairs
+        self._n_threads = 0
+        n_partners = objective.n_pairs if objective.samples_pairs else np.minimum(groups.sizes, objective.n_pairs)
         self._is_quick = np.multiply(groups.sizes, n_partners, dtype=np.float64).sum() <= _QUICK_PAIRS
         self.stop = np.zeros(1, np.int64)
-        if objective.draws_partners:
-            self.ideal = groups.ideal
-            self.rivals = groups.rivals()
+        if objective.samples_pairs:
+            self.ideal_order = groups.ideal_order
+            self.label_counts = groups.label_counts()
         if settings.lambdarank_unbiased:
-            n_positions = min(_DEFAULT_TOP if objective.draws_partners else objective.n_pairs, self._largest)
-            self._biases = np.stack([_saved_biases(targets, name, n_positions) for name in _BIASES])
+            n_positions = min(_DEFAULT_TOP if objective.samples_pairs else objective.n_pairs, self._largest)
+            self._biases = np.stack([_saved_biases(training, name, n_positions) for name in _BIASES])
             self.position_losses = np.empty((2, self.n_rows), np.float32)
 
     def compute(self, threads: Team, round_number: int, seed: int) -> None:
-        if self._n_workers < threads.size:
-            self._n_workers = threads.size
-            width = (self._largest // pairs.LANES + 2) * pairs.LANES
-            self.tables = np.zeros((threads.size, pairs.N_LINES, width), np.float32)
-            self.gradient_sums, self.hessian_sums, self.push_sums = np.empty((3, threads.size, width), np.float32)
+        if self._n_threads < threads.size:
+            self._n_threads = threads.size
+            width = (self._largest // lambdarank.LANES + 2) * lambdarank.LANES
+            self.tables = np.zeros((threads.size, lambdarank.N_TERMS, width), np.float32)
+            self.gradient_sums, self.hessian_sums, self.lambda_sums = np.empty((3, threads.size, width), np.float32)
             self.ranks = np.empty((threads.size, width), np.int64)
-        if self._draws_partners:
+        if self._samples_pairs:
             stream = np.random.PCG64([seed % 2**64, round_number]).advance(self._first_row // 2)
             self.draws = np.asarray(stream.random_raw(self.n_rows // 2 + 1)).view(np.uint32)[self._first_row % 2 :]
         if self._settings.lambdarank_unbiased:
@@ -79,9 +83,9 @@ class _Lambdas(pairs.Pairs):
             self.position_losses.fill(0)
         self.groups.rank(self.margins[0], threads)
         if self._is_quick:
-            threads.run(pairs.push_pairs, self, self.groups.n_batches)
+            threads.run(lambdarank.differentiate_pairs, self, self.groups.n_batches)
         else:
-            run_until_interrupted(threads, pairs.push_pairs, self, self.groups.n_batches)
+            run_until_interrupted(threads, lambdarank.differentiate_pairs, self, self.groups.n_batches)
 
     def learned(self) -> dict[str, Any]:
         """A position's bias is its loss over the first position's (Hu and others, "Unbiased LambdaMART")."""
@@ -100,10 +104,10 @@ def _inverse(values: Floats) -> NDArray[np.float32]:
     return np.asarray(1 / np.where(values >= _LEAST_BIAS, values, np.inf), np.float32)
 
 
-def _saved_biases(targets: TrainingLabels, name: str, n_positions: int) -> NDArray[np.float32]:
+def _saved_biases(training: TrainingLabels, name: str, n_positions: int) -> NDArray[np.float32]:
     biases = np.ones(n_positions, np.float32)
     try:
-        saved = np.asarray(targets.saved.get(name, ()), np.float32)[:n_positions]
+        saved = np.asarray(training.saved.get(name, ()), np.float32)[:n_positions]
         biases[: len(saved)] = saved
     except (TypeError, ValueError, IndexError):
         raise ValueError(f"the model's position biases, {name}, are not a list of numbers") from None
@@ -115,11 +119,11 @@ class PairwiseRanking(Objective):
 
     name = "rank:pairwise"
     task = LearningTask.RANKING
-    metric: ClassVar[int] = pairs.PAIRWISE
-    gradient_kernel = pairs.push_pairs
+    metric: ClassVar[int] = lambdarank.PAIRWISE
+    gradient_kernel = lambdarank.differentiate_pairs
     row_by_row = False
-    saves = _BIASES
-    block: ClassVar = {
+    learned_keys = _BIASES
+    saved_settings: ClassVar = {
         "lambdarank_param": (
             *("lambdarank_bias_norm", "lambdarank_normalization", "lambdarank_pair_method"),
             *("lambdarank_score_normalization", "lambdarank_unbiased", "ndcg_exp_gain"),
@@ -128,20 +132,20 @@ class PairwiseRanking(Objective):
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings)
-        self.draws_partners = settings.lambdarank_pair_method == "mean"
+        self.samples_pairs = settings.lambdarank_pair_method == "mean"
         count = settings.lambdarank_num_pair_per_sample
-        self.n_pairs = count if count != UNSET_PAIR_COUNT else 1 if self.draws_partners else _DEFAULT_TOP
-        stem = "map" if self.metric == pairs.MAP else "ndcg"
-        self.default_metric = stem if self.draws_partners else f"{stem}@{self.n_pairs}"
+        self.n_pairs = count if count != UNSET_PAIR_COUNT else 1 if self.samples_pairs else _DEFAULT_TOP
+        stem = "map" if self.metric == lambdarank.MAP else "ndcg"
+        self.default_metric = stem if self.samples_pairs else f"{stem}@{self.n_pairs}"
 
     @property
     def n_outputs(self) -> int:
         return 1
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        return _Lambdas(self, margins, targets)
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        return _LambdaGradients(self, margins, training)
 
-    def terms(self, groups: Groups) -> tuple[Floats, Floats, Floats]:
+    def terms(self, groups: QueryGroups) -> tuple[Floats, Floats, Floats]:
         """The gains by place, any discounts by position, and what divides each group's metric."""
         return groups.labels, np.empty(0), np.ones(len(groups.sizes))
 
@@ -161,24 +165,24 @@ class NdcgRanking(PairwiseRanking):
     """A pair counts by the change in normalised discounted cumulative gain."""
 
     name = "rank:ndcg"
-    metric = pairs.NDCG
+    metric = lambdarank.NDCG
 
     def check_labels(self, labels: Floats) -> None:
         check_grades(self.name, labels, self.settings.ndcg_exp_gain)
 
-    def terms(self, groups: Groups) -> tuple[Floats, Floats, Floats]:
-        cut = UNSET_PAIR_COUNT if self.draws_partners else self.n_pairs
-        return groups.discounted_gains(self.settings.ndcg_exp_gain, cut)
+    def terms(self, groups: QueryGroups) -> tuple[Floats, Floats, Floats]:
+        top_k = UNSET_PAIR_COUNT if self.samples_pairs else self.n_pairs
+        return groups.discounted_gains(self.settings.ndcg_exp_gain, top_k)
 
 
 class MapRanking(PairwiseRanking):
     """A pair counts by the change in average precision."""
 
     name = "rank:map"
-    metric = pairs.MAP
+    metric = lambdarank.MAP
 
     def check_labels(self, labels: Floats) -> None:
         refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
 
-    def terms(self, groups: Groups) -> tuple[Floats, Floats, Floats]:
+    def terms(self, groups: QueryGroups) -> tuple[Floats, Floats, Floats]:
         return groups.labels, np.empty(0), groups.total(groups.labels)

@@ -17,7 +17,7 @@ from hornbeam.learner.objectives.base import (
     TrainingLabels,
     weighted_mean,
 )
-from hornbeam.learner.objectives.order import weighted_quantiles
+from hornbeam.learner.objectives.quantiles import weighted_quantiles
 from hornbeam.learner.objectives.regression import AsymmetricRegression, Regression
 from hornbeam.learner.objectives.smoothing import SmoothedGradients, differentiate
 from hornbeam.runtime.jit.decorators import task
@@ -31,8 +31,8 @@ class AbsoluteError(Regression):
     gradient_kernel = differentiate
     row_by_row = False
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        return SmoothedGradients(self, margins, targets, [0.5] * len(margins), None)
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        return SmoothedGradients(self, margins, training, [0.5] * len(margins), None)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         return np.concatenate([weighted_quantiles(column, weights, [0.5], self.reducer) for column in labels])
@@ -41,10 +41,10 @@ class AbsoluteError(Regression):
 class PseudoHuberError(AbsoluteError):
     name = "reg:pseudohubererror"
     default_metric = "mphe"
-    block: ClassVar = {"pseudo_huber_param": ("huber_slope",)}
+    saved_settings: ClassVar = {"pseudo_huber_param": ("huber_slope",)}
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        return SmoothedGradients(self, margins, targets, [0.5] * len(margins), abs(self.settings.huber_slope))
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        return SmoothedGradients(self, margins, training, [0.5] * len(margins), abs(self.settings.huber_slope))
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
         """One step from the median, which reaches the mean if the slope is wide."""
@@ -56,7 +56,7 @@ class PseudoHuberError(AbsoluteError):
 
 @task
 def _sort_outputs(state: InverseLink, item: int, worker: int) -> None:
-    """An insertion sort of whole lines, so that it has no branch."""
+    """Write each row's margins to ``outputs`` in ascending order, by an insertion sort that has no branch."""
     start, count, _ = block_of(state, item)
     for output in range(len(state.margins)):
         margins = state.margins[output, start:]
@@ -77,17 +77,17 @@ class QuantileError(AsymmetricRegression):
     default_metric = "quantile"
     gradient_kernel = differentiate
     row_by_row = False
-    block: ClassVar = {"quantile_loss_param": ("quantile_alpha",)}
+    saved_settings: ClassVar = {"quantile_loss_param": ("quantile_alpha",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         super().__init__(settings, settings.quantile_alpha)
-        self.inverse_link_kernel = _sort_outputs if len(self.levels) > 1 and self.ascends else None
+        self.inverse_link_kernel = _sort_outputs if len(self.alphas) > 1 and self.ascends else None
 
-    def bind(self, margins: Floats, targets: TrainingLabels) -> LossGradients:
-        return SmoothedGradients(self, margins, targets, self.levels, None)
+    def bind(self, margins: Floats, training: TrainingLabels) -> LossGradients:
+        return SmoothedGradients(self, margins, training, self.alphas, None)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        return weighted_quantiles(labels[0], weights, self.levels, self.reducer)
+        return weighted_quantiles(labels[0], weights, self.alphas, self.reducer)
 
     def predict(self, margins: Floats, nthread: int | None) -> Floats:
         if self.inverse_link_kernel and margins.dtype == np.float64:

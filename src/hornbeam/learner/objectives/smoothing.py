@@ -20,8 +20,8 @@ from hornbeam.learner.objectives.buckets import (
     weight_by_bucket,
 )
 from hornbeam.learner.objectives.line_search import LOSS, LineSearch, row_slope
-from hornbeam.learner.objectives.order import weighted_quantiles
 from hornbeam.learner.objectives.outliers import least_support
+from hornbeam.learner.objectives.quantiles import weighted_quantiles
 from hornbeam.runtime.jit.decorators import helper, summing_helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref

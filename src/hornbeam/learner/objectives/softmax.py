@@ -27,27 +27,35 @@ _NEGLIGIBLE = np.float32(-70)  # below it lie subnormal numbers, which some proc
 
 @helper
 def _exponentiate(margins: Floats, powers: Floats, tops: Floats, totals: Floats, start: int, count: int) -> None:
-    """Write a block's exp(margin - the row's top margin) to ``powers``, and their sums to ``totals``."""
+    """Write exp(margin - the row's top margin) to ``powers``, for ``count`` rows from ``start`` on.
+
+    ``margins`` and ``powers`` are (classes, rows). The (count,) arrays ``tops`` and ``totals`` receive each row's
+    top margin and its sum of powers.
+    """
     for row in range(count):
-        tops[unsigned(row)], totals[unsigned(row)] = -np.inf, 0
+        tops[unsigned(row)] = -np.inf
+        totals[unsigned(row)] = 0
     for output in range(len(margins)):
-        line = margins[output, start:]
+        class_margins = margins[output, start:]
         for row in range(count):
             i = unsigned(row)
-            tops[i] = max(tops[i], line[i])
+            tops[i] = max(tops[i], class_margins[i])
     for output in range(len(margins)):
-        line = margins[output, start:]
-        out = powers[output, start:]
+        class_margins = margins[output, start:]
+        class_powers = powers[output, start:]
         for row in range(count):
             i = unsigned(row)
-            power = exp(clip(line[i] - tops[i], _NEGLIGIBLE, ZERO))
-            out[i] = power
+            power = exp(clip(class_margins[i] - tops[i], _NEGLIGIBLE, ZERO))
+            class_powers[i] = power
             totals[i] += power
 
 
 @task
 def _differentiate(state: LossGradients, item: int, worker: int) -> None:
-    """The hessian is the gradient's size, as in XGBoost 3.5. No leaf then exceeds the learning rate."""
+    """Write a block's gradients and hessians.
+
+    The hessian is the gradient's size, as in XGBoost 3.5. No leaf then exceeds the learning rate.
+    """
     start, count, weights = block_of(state, item)
     labels = state.labels[0, start:]
     totals = state.scratch[worker, 0]
@@ -58,11 +66,13 @@ def _differentiate(state: LossGradients, item: int, worker: int) -> None:
         for row in range(count):
             i = unsigned(row)
             gradient = gradients[i] / totals[i] - (ONE if labels[i] == np.float32(output) else ZERO)
-            gradients[i], hessians[i] = gradient * weights[i], clip(abs(gradient), LEAST_HESSIAN, ONE) * weights[i]
+            gradients[i] = gradient * weights[i]
+            hessians[i] = clip(abs(gradient), LEAST_HESSIAN, ONE) * weights[i]
 
 
 @task
-def _transform(state: InverseLink, item: int, worker: int) -> None:
+def _softmax(state: InverseLink, item: int, worker: int) -> None:
+    """Write a block's probabilities to ``outputs``."""
     start, count, _ = block_of(state, item)
     totals = state.scratch[worker, 0]
     _exponentiate(state.margins, state.outputs, state.scratch[worker, 1], totals, start, count)
@@ -78,8 +88,8 @@ class SoftProbability(Objective):
     link = LinkFunction.MULTINOMIAL_LOGIT
     default_metric = "mlogloss"
     gradient_kernel = _differentiate
-    inverse_link_kernel = _transform
-    block: ClassVar = {"softmax_multiclass_param": ("num_class",)}
+    inverse_link_kernel = _softmax
+    saved_settings: ClassVar = {"softmax_multiclass_param": ("num_class",)}
 
     def __init__(self, settings: ObjectiveSettings) -> None:
         if settings.num_class < 2:
@@ -98,8 +108,10 @@ class SoftProbability(Objective):
         self.refuse_one_class(labels)
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:
-        masses = self.reducer.total(np.bincount(labels[0].astype(np.intp), weights, self.n_classes).astype(np.float64))
-        logarithms = np.log(masses / masses.sum() + _LEAST_SHARE)
+        class_weights = self.reducer.total(
+            np.bincount(labels[0].astype(np.intp), weights, self.n_classes).astype(np.float64)
+        )
+        logarithms = np.log(class_weights / class_weights.sum() + _LEAST_SHARE)
         return np.asarray(logarithms - logarithms.mean())
 
 

@@ -52,7 +52,7 @@ class Params:
 
     refresh_leaf: bool = True
     reducer: Reducer = ALONE
-    """That of the job, if the rows lie on several workers."""
+    """Sums statistics over all workers, in distributed training."""
 
 
 def read_params(params: UserParams) -> dict[str, Any]:
@@ -132,22 +132,24 @@ def _transformed(objective: Objective, values: Mapping[str, Any], metric: str) -
 
 
 def warn_of_idle(values: Mapping[str, Any], objective: Objective) -> None:
-    """Name the settings of other objectives. They are no error, since a search over objectives passes them to all."""
-    sections = [names for section, names in objective.file_block().items() if section not in objective.fixed_block]
+    """Warn of settings that only other objectives use. It is no error, as a search over objectives may pass them."""
+    sections = [
+        names for section, names in objective.file_block().items() if section not in objective.constant_sections
+    ]
     used = {"num_class"}.union(*sections)
     used |= vars(LossSettings()).keys() if "eval_metric" in values else set()
     defaults = vars(ObjectiveSettings())
-    if idle := [name for name in defaults if name not in used and values.get(name, defaults[name]) != defaults[name]]:
-        warnings.warn(f"the objective {objective.name} makes no use of {', '.join(idle)}", stacklevel=4)
+    if unused := [name for name in defaults if name not in used and values.get(name, defaults[name]) != defaults[name]]:
+        warnings.warn(f"the objective {objective.name} makes no use of {', '.join(unused)}", stacklevel=4)
 
 
 def default_metric(objective: Objective) -> Metric:
-    """The score of an objective's own loss."""
+    """The metric that measures an objective's own loss."""
     return make_metric(objective.default_metric, _fill(LossSettings, vars(objective.settings)))
 
 
 def _revisions(values: Mapping[str, Any]) -> tuple[str, ...]:
-    """None until both parameters ask for them: ``set_param`` may be given one at a time."""
+    """The updaters to run on existing trees. Empty unless both parameters are set, which may happen one at a time."""
     is_update = values.get("process_type") == "update" and values.get("updater") in REVISERS
     return tuple(values["updater"].split(",")) if is_update else ()
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from hornbeam.errors import unsupported
 
-Reader = Callable[[str, Any], Any]
+ParameterReader = Callable[[str, Any], Any]
 
 
 def _as_float(value: Any) -> float:
@@ -24,7 +24,7 @@ def _as_float(value: Any) -> float:
         return math.nan
 
 
-def number(wanted: str, accepts: Callable[[float], bool]) -> Reader:
+def number(wanted: str, accepts: Callable[[float], bool]) -> ParameterReader:
     """A finite number that passes a test, which ``wanted`` puts in words."""
 
     def read(name: str, value: Any) -> float:
@@ -36,7 +36,7 @@ def number(wanted: str, accepts: Callable[[float], bool]) -> Reader:
     return read
 
 
-def whole(least: int, most: int = 2**31 - 1) -> Reader:
+def whole(least: int, most: int = 2**31 - 1) -> ParameterReader:
     """An integer in a range. 6.0 counts, since tuners often give that."""
 
     def read(name: str, value: Any) -> int:
@@ -56,7 +56,7 @@ def flag(name: str, value: Any) -> bool:
     return text in ("true", "1")
 
 
-def choice(*known: str, lacking: Collection[str] = ()) -> Reader:
+def choice(*known: str, lacking: Collection[str] = ()) -> ParameterReader:
     """One of some words. Those in ``lacking``, with or without a ":" suffix, are XGBoost's alone."""
 
     def read(name: str, value: Any) -> str:
@@ -70,7 +70,7 @@ def choice(*known: str, lacking: Collection[str] = ()) -> Reader:
     return read
 
 
-def only(neutral: float, feature: str) -> Reader:
+def only(neutral: float, feature: str) -> ParameterReader:
     """The one number that leaves a feature switched off."""
 
     def read(name: str, value: Any) -> float:
@@ -118,7 +118,7 @@ def numbers(name: str, value: Any) -> list[float]:
     return results
 
 
-def levels(name: str, value: Any) -> list[float]:
+def alphas(name: str, value: Any) -> list[float]:
     """One number from 0 to 1 or several."""
     results = [_as_float(entry) for entry in _entries(value)]
     if not results or not all(0 <= result <= 1 for result in results):

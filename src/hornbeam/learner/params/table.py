@@ -3,7 +3,7 @@
 from hornbeam.learner.objectives.base import ObjectiveSettings
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.params import readers
-from hornbeam.learner.params.readers import Reader, choice, flag, number, only, whole
+from hornbeam.learner.params.readers import ParameterReader, choice, flag, number, only, whole
 from hornbeam.model.limits import MAX_OUTPUTS, MAX_PARALLEL_TREES
 
 _AT_LEAST_ZERO = number("of 0 or more", lambda value: value >= 0)
@@ -16,7 +16,7 @@ REVISERS = ("refresh", "prune", "refresh,prune", "prune,refresh")
 GROWERS = {"grow_quantile_histmaker": "hist", "grow_histmaker": "approx", "grow_colmaker": "exact"}
 """The updaters that grow trees, and their ``tree_method``."""
 
-READERS: dict[str, Reader] = {
+READERS: dict[str, ParameterReader] = {
     # Trees
     "learning_rate": _AT_LEAST_ZERO,
     "gamma": _AT_LEAST_ZERO,
@@ -65,8 +65,8 @@ READERS: dict[str, Reader] = {
     "disable_default_eval_metric": flag,
     "huber_slope": number("other than 0", lambda value: value != 0),
     "tweedie_variance_power": number("of at least 1 and below 2", lambda value: 1 <= value < 2),
-    "quantile_alpha": readers.levels,
-    "expectile_alpha": readers.levels,
+    "quantile_alpha": readers.alphas,
+    "expectile_alpha": readers.alphas,
     "aft_loss_distribution": choice("normal", "logistic", "extreme"),
     "aft_loss_distribution_scale": number("from 1e-6 to 1e6", lambda value: 1e-6 <= value <= 1e6),
     "lambdarank_pair_method": choice("topk", "mean"),

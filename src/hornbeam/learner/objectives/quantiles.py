@@ -16,8 +16,10 @@ from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, radix_sort
 def _sort(
     values: NDArray[np.float64], keys: NDArray[np.int64], rows: NDArray[np.int64], counts: NDArray[np.uint32]
 ) -> int:
+    """Sort in the (2, rows) buffers ``keys`` and ``rows``, and return which half of them holds the result."""
     for row in range(len(values)):
-        keys[0, row], rows[0, row] = float_key(values[row]), row
+        keys[0, row] = float_key(values[row])
+        rows[0, row] = row
     return radix_sort(keys, rows, len(values), counts)
 
 
@@ -28,25 +30,25 @@ def ascending_order(values: Floats) -> NDArray[np.int64]:
 
 
 def weighted_quantiles(
-    values: Floats, weights: Floats | None, levels: Sequence[float], reducer: Reducer = ALONE
+    values: Floats, weights: Floats | None, alphas: Sequence[float], reducer: Reducer = ALONE
 ) -> NDArray[np.float64]:
-    """For each level, the first value at which that share of the weight is reached. It minimises the pinball loss."""
+    """For each alpha, the first value at which that share of the weight is reached. It minimises the pinball loss."""
     if weights is None and reducer.size == 1:
-        ranks = np.maximum(np.ceil(np.multiply(levels, len(values))).astype(np.intp) - 1, 0)
+        ranks = np.maximum(np.ceil(np.multiply(alphas, len(values))).astype(np.intp) - 1, 0)
         return np.array([np.partition(values, rank)[rank] for rank in ranks], np.float64)
     order = ascending_order(values)
-    masses = np.arange(1.0, len(values) + 1) if weights is None else weights[order].cumsum(dtype=np.float64)
-    total = reducer.total(masses[-1:].sum())
-    wanted = np.maximum(np.multiply(levels, total), np.finfo(np.float64).tiny)  # above rows without weight
+    cumulative = np.arange(1.0, len(values) + 1) if weights is None else weights[order].cumsum(dtype=np.float64)
+    total = reducer.total(cumulative[-1:].sum())
+    wanted = np.maximum(np.multiply(alphas, total), np.finfo(np.float64).tiny)  # above rows without weight
     if reducer.size == 1:
-        return np.asarray(values[order[masses.searchsorted(wanted)]], np.float64)
-    return values_at_masses(values[order].astype(np.float64), np.append(0, masses), wanted, reducer)
+        return np.asarray(values[order[cumulative.searchsorted(wanted)]], np.float64)
+    return values_at_weights(values[order].astype(np.float64), np.append(0, cumulative), wanted, reducer)
 
 
-def values_at_masses(
+def values_at_weights(
     ordered: NDArray[Any], below: NDArray[np.float64], wanted: NDArray[np.float64], reducer: Reducer
 ) -> NDArray[Any]:
-    """The lowest values at which all workers' weights reach each wanted mass, found one bit at a time.
+    """The lowest values at which all workers' cumulative weight reaches each of ``wanted``, found one bit at a time.
 
     ``ordered`` has this worker's ascending floats, and ``below[i]`` the weight of the first ``i`` of them.
     """
@@ -61,7 +63,7 @@ def values_at_masses(
     keys = np.zeros(len(wanted), kind)
     bit = sign
     while bit:
-        masses = reducer.total(below[ordered.searchsorted(value_of(keys | (bit - kind(1))), "right")])
-        keys[masses < wanted] |= bit
+        cumulative = reducer.total(below[ordered.searchsorted(value_of(keys | (bit - kind(1))), "right")])
+        keys[cumulative < wanted] |= bit
         bit >>= kind(1)
     return np.asarray(value_of(keys) + 0)  # never minus zero
