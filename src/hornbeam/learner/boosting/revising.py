@@ -51,6 +51,7 @@ class RevisingTrainer(Trainer):
         self._table = conform(matrix.table(), self.model.schema).on_host()
         self._precise = self.model.forest.precise
         self._running = self.training_set.follow(matrix)
+        self._split_counts = np.full(self.model.schema.n_features, matrix.max_bin)  # unknown, so assume the most
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
         if not self.unvisited:

@@ -13,7 +13,7 @@ from hornbeam.learner.backends.worker import WorkerProcessor
 from hornbeam.learner.boosting.cluster import check_same_trees, check_supported, match_fields
 from hornbeam.learner.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.learner.boosting.methods import make_grower
-from hornbeam.learner.boosting.refit import Refitter
+from hornbeam.learner.boosting.refit import Refitter, count_splits
 from hornbeam.learner.boosting.start import checked_labels, new_model
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.growth.grower import GradientArrays
@@ -98,6 +98,7 @@ class Trainer:
         self._precise = binned.cuts.precise
         model.forest.make_precise(self._precise)
         note_ceilings(model, binned.cuts)
+        self._split_counts = count_splits(binned)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix.source.is_sparse and not schema.absent_is_missing and schema.missing != 0
         if reducer.any(has_zeros) and (is_forced or binned.has_missing):
@@ -130,7 +131,9 @@ class Trainer:
         elif self._gradients.line_search and not self._refitter:
             margins = self.training_set.margins
             schema = self.model.schema
-            self._refitter = Refitter(self._gradients, margins, schema, self._processor, self._threads)
+            self._refitter = Refitter(
+                self._gradients, margins, schema, self._split_counts, self._processor, self._threads
+            )
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
             check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)

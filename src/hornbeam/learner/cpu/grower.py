@@ -30,6 +30,7 @@ class TreePerThread(Struct):
     addresses = Array(np.int64)
     take_turn = Int()
     first_item = Int()
+    round_number = Int()
     keys = Array(np.int64, 2)  # (outputs, 2): of the rows' sample and the columns'
     sizes = Array(np.int64, 2)  # (outputs, 2): nodes, which are none if a gradient is not finite, and words of sets
     nodes = Array(NODE, 2)
@@ -81,6 +82,7 @@ def _grow_tree(state: TreePerThread, item: int, worker: int) -> None:
     driver.workspace.output, progress.step, progress.row_key = output, SUMMARISE, state.keys[output, 0]
     if len(growth.tree_mask):
         progress.sampler.key = state.keys[output, 1]
+        progress.sampler.round_number = state.round_number
     if call_task(state.take_turn, state.addresses[worker], 0, 0):
         raise RuntimeError
     n_nodes, n_words = (growth.n_nodes, growth.n_set_words) if progress.step == DONE else (0, 0)
@@ -112,6 +114,7 @@ class CpuGrower(Grower):
         outputs = range(len(lines.margins))
         if settings.subsample < 1 or settings.masks_features:
             self._per_thread.keys[:] = [sample_keys(settings, round_number, output, parallel) for output in outputs]
+            self._per_thread.round_number = round_number
         trees = self._per_thread.grow(self._team)
         if len(trees) < len(outputs):
             raise not_finite(lines, round_number)

@@ -98,6 +98,7 @@ class Grower:
         progress.row_key, column_key = sample_keys(settings, round_number, output, parallel)
         if settings.masks_features:
             progress.sampler.key = column_key
+            progress.sampler.round_number = round_number
         if self._by_gradient:
             if not math.isfinite(lines.gradients.sum(dtype=float) + lines.hessians.sum(dtype=float)):
                 raise not_finite(lines, round_number)

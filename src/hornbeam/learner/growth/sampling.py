@@ -47,6 +47,8 @@ def draw(key: int, number: int) -> Any:
 _ON_PATH = 2
 _ALLOWED = 4
 _LEAST_WEIGHT = 1e-30  # a feature of no weight is drawn only when the others run out
+_ROTATED_SHARES = np.array([1, 1, 1 / 4, 1, 1, 1 / 4, 1, 1, 1 / 16])  # of the rotated features, by round, in a cycle
+_FIRST_ROTATION = 24  # before this round, few groups are at their minimum, so the best features are the useful ones
 
 
 class ColumnSampler(Struct):
@@ -54,6 +56,9 @@ class ColumnSampler(Struct):
 
     growth = Ref(Growth)
     key = Int()
+    round_number = Int()
+    rotated = Array(np.int64)  # see TreeSettings.rotated_features
+    rotated_shares = Array(np.float64)
     sizes = Array(np.int64)  # of the table, and of the three nested samples
     samples = Array(np.int64, 2)  # their features, in the low halves
     level = Int()  # the depth that the level's sample was drawn for
@@ -72,6 +77,8 @@ class ColumnSampler(Struct):
         super().__init__(
             growth=growth, sizes=np.array(sizes), samples=samples, scratch=np.empty(SORT_SCRATCH, np.int64)
         )
+        self.rotated = np.array(settings.rotated_features, np.int64)
+        self.rotated_shares = _ROTATED_SHARES
         self.group_starts, self.members = interaction_groups(settings.interaction_constraints, schema)
         if weights is not None:
             self.weights = np.maximum(weights / (weights.max() or 1), _LEAST_WEIGHT, dtype=np.float32)
@@ -100,6 +107,11 @@ def _write_mask(sampler: ColumnSampler, stage: int, mask: NDArray[np.uint8]) -> 
     mask.fill(0)
     for key in sampler.samples[stage, : sampler.sizes[stage]]:
         mask[key & LOW_HALF] = 1
+    share = sampler.rotated_shares[sampler.round_number % len(sampler.rotated_shares)]
+    if share < 1 and sampler.round_number >= _FIRST_ROTATION:
+        round_key = draw(0, sampler.round_number)  # without the seed, since the user asked for no sampling
+        for feature in sampler.rotated:
+            mask[feature] &= draw(round_key, feature) < share * 2**32
 
 
 @helper
