@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.api import prediction
 from hornbeam.api.booster import as_booster
 from hornbeam.api.matrix import DMatrix
 from hornbeam.data.inputs.conform import conform
@@ -84,7 +85,9 @@ def _contributions(
         marker = math.nan if missing is None else missing
         table = to_model_table(X, booster._model.schema, missing=marker, by_name=by_name)
         base_margin = None
-    return table, booster._explain(table, booster._rounds(iteration_range), base_margin, False, False, False)
+    rounds = prediction.rounds_in(booster._model, iteration_range)
+    values = prediction.shap_values(booster._model, booster._params, table, rounds, base_margin)
+    return table, values[:, 0] if values.shape[1] == 1 else values
 
 
 def _as_numbers(table: Table) -> NDArray[np.float64]:

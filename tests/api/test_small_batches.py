@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 import hornbeam as xgb
-from hornbeam.api.booster import predicting
-from hornbeam.api.booster.small_batches import SmallBatches
+from hornbeam.api.small_batches import SmallBatches
 from hornbeam.runtime.jit.struct import Int
 
 RNG = np.random.default_rng(0)
@@ -47,7 +46,7 @@ def test_plain_rows_skip_the_general_route_and_give_its_bits(monkeypatch, object
     for rows in (X[:40], X[:40].astype(np.float32)):
         wanted = in_general(booster, rows, **options)
         with monkeypatch.context() as patch:
-            patch.delattr(predicting, "to_model_table")
+            patch.delattr("hornbeam.api.booster.to_model_table")
             np.testing.assert_array_equal(one_by_one(booster, rows, **options), wanted, strict=True)
             for n in (5, 40, 9):
                 np.testing.assert_array_equal(booster.inplace_predict(rows[:n], **options), wanted[:n], strict=True)
@@ -60,7 +59,7 @@ def test_batches_of_changing_sizes_give_the_general_routes_bits(monkeypatch, obj
     booster = xgb.train(params | {"objective": objective, "nthread": nthread}, xgb.DMatrix(np.c_[X, X], labels), 80)
     rows = np.tile(X, (7, 2)) + RNG.normal(size=(2100, 6))
     wanted = in_general(booster.copy(), rows)
-    monkeypatch.delattr(predicting, "predict_margins")
+    monkeypatch.delattr("hornbeam.api.prediction.predict_margins")
     parts = [slice(i, i + n) for i, n in enumerate([20, 33, 1, 129, 2048, 9, 257, 128, 513, 8, 100, 1025, 385])]
     for form in (np.asarray, np.asfortranarray, pd.DataFrame, xgb.DMatrix):
         predict = booster.predict if form is xgb.DMatrix else booster.inplace_predict

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from hornbeam.api.booster import as_booster
-from hornbeam.api.booster.predicting import up_to_best
+from hornbeam.api.booster import as_booster, up_to_best
 from hornbeam.automl.model import TableModel, stored_target
 from hornbeam.automl.target import Target
 from hornbeam.learner.boosting.stored import objective_of

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
-from hornbeam.api.booster import Booster, ModelSource, as_booster
-from hornbeam.api.booster.predicting import up_to_best
+from hornbeam.api.booster import Booster, ModelSource, as_booster, up_to_best
 from hornbeam.api.callbacks import EvalsLog
 from hornbeam.api.matrix import DMatrix
 from hornbeam.data.gpu_arrays import to_host

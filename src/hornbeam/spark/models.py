@@ -16,8 +16,7 @@ from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
 from pyspark.sql import DataFrame, functions
 from scipy.special import expit, softmax
 
-from hornbeam.api.booster import Booster
-from hornbeam.api.booster.predicting import up_to_best
+from hornbeam.api.booster import Booster, up_to_best
 from hornbeam.api.matrix import DMatrix
 from hornbeam.distributed.job import SerializedBooster
 from hornbeam.distributed.local_data import Part

@@ -48,7 +48,7 @@ def test_a_time_limit_ends_training_each_time(monkeypatch):
             self.now += 1
 
     clock, limit = Tick(), callback.TimeLimit(3.5)
-    monkeypatch.setattr("hornbeam.api.callbacks.stopping.time.monotonic", lambda: clock.now)
+    monkeypatch.setattr("hornbeam.api.callbacks.time.monotonic", lambda: clock.now)
     assert xgb.train({}, xgb.DMatrix(X, Y), 50, callbacks=[clock, limit]).num_boosted_rounds() == 4
     assert len(xgb.cv({}, xgb.DMatrix(X, Y), 50, callbacks=[clock, limit])) == 4
 

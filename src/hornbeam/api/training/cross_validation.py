@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.api.booster import Booster
-from hornbeam.api.booster.rounds import Evals
+from hornbeam.api.booster import Booster, Evals
 from hornbeam.api.callbacks import CallbackContainer, EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import shallow_copy

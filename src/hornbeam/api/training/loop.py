@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hornbeam.api.booster import Booster, ModelSource
-from hornbeam.api.booster.rounds import Evals
+from hornbeam.api.booster import Booster, Evals, ModelSource
 from hornbeam.api.callbacks import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from hornbeam.api.matrix import DMatrix
 from hornbeam.errors import ClusterError

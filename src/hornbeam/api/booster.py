@@ -1,0 +1,674 @@
+"""XGBoost's ``Booster``: a model, its parameters and, while it trains, a trainer."""
+
+import copy
+import math
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any, Protocol, Self, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.matrix import DMatrix
+from hornbeam.api.matrix.matrix import matrix_of, require_matrix
+from hornbeam.api.prediction import leaf_indices, predict_table, rounds_in, shap_values
+from hornbeam.api.small_batches import SmallBatches
+from hornbeam.data.categories import FeatureCategories
+from hornbeam.data.gpu_arrays import to_gpu
+from hornbeam.data.info import Info
+from hornbeam.data.inputs.conform import conform
+from hornbeam.data.inputs.frames import check_same_order
+from hornbeam.data.inputs.tables import to_model_table, with_names, with_types
+from hornbeam.data.sources import BatchSource
+from hornbeam.data.table import Table
+from hornbeam.errors import unknown
+from hornbeam.learner.boosting.cluster import across, match_fields
+from hornbeam.learner.boosting.config import read_config, write_config
+from hornbeam.learner.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, whole_margins
+from hornbeam.learner.boosting.dropout import DropoutTrainer
+from hornbeam.learner.boosting.revising import RevisingTrainer, check_revision, without_revision
+from hornbeam.learner.boosting.shared_scores import shared_scores
+from hornbeam.learner.boosting.stored import intercept_of, store_params, stored_params
+from hornbeam.learner.boosting.tracked import TrackedSet
+from hornbeam.learner.boosting.trainer import Trainer
+from hornbeam.learner.objectives.base import Floats
+from hornbeam.learner.params.parse import Params, UserParams, build_params, read_params, warn_of_idle
+from hornbeam.learner.params.table import OF_ONE_RUN, OF_THE_LOSS
+from hornbeam.model.display.notebook import model_html
+from hornbeam.model.display.words import counted
+from hornbeam.model.dropout import reweighted
+from hornbeam.model.formats import export, files
+from hornbeam.model.formats.atomic import write_atomically
+from hornbeam.model.formats.dumps.table import trees_table
+from hornbeam.model.formats.dumps.text import dump_trees, join_dumps
+from hornbeam.model.formats.feature_map import FeatureMap, feature_name, feature_type, with_feature_map
+from hornbeam.model.importance import MEANINGS, importances, thresholds_of
+from hornbeam.model.model import Model
+from hornbeam.model.tree import Tree
+from hornbeam.runtime.optional import require
+from hornbeam.runtime.parallel.current import current_reducer
+from hornbeam.runtime.parallel.team import Team, team
+
+
+class _SavesRaw(Protocol):
+    def save_raw(self, raw_format: str = ...) -> bytearray: ...
+
+
+class _HasBooster(Protocol):
+    def get_booster(self) -> Any: ...
+
+
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | _SavesRaw | _HasBooster
+"""A model file's path or bytes, a Booster of either library, or an estimator."""
+
+Evals = Sequence[tuple[DMatrix, str]]
+"""Evaluation sets, each with its name."""
+
+
+class Booster:
+    """A model of boosted trees, as ``train`` returns it or a file holds it.
+
+    Any number of threads may predict at once.
+
+    Parameters
+    ----------
+    params : dict or list of (name, value) pairs, optional
+        Training parameters, as for ``train``.
+    cache : list of DMatrix, optional
+        Without a file, the first matrix gives the features and the base score, so that ``predict`` works before the
+        first ``boost``. The first method that needs a model bins that matrix.
+    model_file : path, bytes, Booster or estimator, optional
+        A model to load, from Hornbeam or XGBoost.
+
+    Examples
+    --------
+    >>> booster = Booster(model_file="model.json")
+    >>> predictions = booster.inplace_predict(frame)
+    """
+
+    __module__ = "hornbeam"  # the name by which pickles find the class
+
+    _params: Params  # ``_values``, typed and with the defaults
+
+    def __init__(self, params: UserParams = None, cache: Any = None, model_file: ModelSource | None = None) -> None:
+        self._model_or_none: Model | None = None
+        self._trainer: Trainer | None = None
+        self._attributes: dict[str, str] = {}  # the model shares this dict
+        self._values: dict[str, Any] = {}  # the parameters that were given, checked and under their main names
+        self._unvisited: list[list[Tree]] | None = None  # the old rounds that process_type="update" has yet to revise
+        self._small_batches = SmallBatches()
+        if model_file is not None:
+            self.load_model(model_file)
+        self.set_param(params)
+        if model_file is None:
+            warn_of_idle(self._values, self._params.objective)
+        self._cached_matrix = weakref.ref(cache[0]) if cache and model_file is None else None
+
+    @property
+    def _model(self) -> Model:
+        """The schema, the trees and all else that a file holds."""
+        if self._model_or_none is None:
+            raise ValueError("this Booster has no model yet; train it, or call load_model")
+        return self._model_or_none
+
+    def _model_or_start(self) -> Model:
+        """The model. If there is none yet, this bins the matrix from ``cache`` and starts one without trees."""
+        if self._model_or_none is not None:
+            return self._model_or_none
+        if self._cached_matrix and (matrix := self._cached_matrix()) is not None:
+            self._trainer_for(matrix)
+        return self._model
+
+    # Training
+
+    def update(self, dtrain: DMatrix, iteration: int = 0, fobj: UserObjective | None = None) -> None:
+        """Add one round. Samples are drawn by the model's own count of rounds, not by ``iteration``."""
+        trainer = self._trainer_for(dtrain, fobj)
+        try:
+            custom = None if fobj is None else CustomObjective(fobj, dtrain, dtrain._data.info, iteration)
+            trainer.add_round(self._params.tree, custom)
+        except BaseException:
+            self.reset()
+            raise
+
+    def boost(
+        self,
+        dtrain: DMatrix,
+        iteration: int = 0,
+        grad: Any = None,
+        hess: Any = None,
+        *,
+        fobj: UserObjective | None = None,
+    ) -> None:
+        """Add one round, fitted to the given gradients and hessians or to those of ``fobj``."""
+        if not (grad is None) == (hess is None) == (fobj is not None):
+            raise ValueError("boost takes either grad and hess, or fobj: boost(dtrain, iteration, grad=g, hess=h)")
+        self.update(dtrain, iteration, (lambda margins, matrix: (grad, hess)) if fobj is None else fobj)
+
+    def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        """A line of scores for one matrix."""
+        return self.eval_set([(data, name)], iteration)
+
+    def eval_set(
+        self, evals: Evals, iteration: int = 0, feval: UserMetric | None = None, output_margin: bool = True
+    ) -> str:
+        """A line of scores, such as ``[0]\\ttest-rmse:0.25``. ``output_margin`` says what ``feval`` is given."""
+        parts = (
+            f"\t{name}-{metric}:{value!r}"
+            for data, name in evals
+            for metric, value in self._scores(data, feval, output_margin).items()
+        )
+        return f"[{iteration}]" + "".join(parts)
+
+    def reset(self) -> Self:
+        """Let go of the training data and buffers that ``update`` keeps."""
+        if self._trainer is not None:
+            self._trainer.close()
+            self._trainer = None
+        return self
+
+    # Prediction
+
+    def predict(
+        self,
+        data: DMatrix,
+        output_margin: bool = False,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        approx_contribs: bool = False,
+        pred_interactions: bool = False,
+        validate_features: bool = True,
+        training: bool = False,
+        iteration_range: tuple[int, int] = (0, 0),
+        strict_shape: bool = False,
+    ) -> NDArray[Any]:
+        """Predict the rows of a matrix, or explain the predictions.
+
+        Parameters
+        ----------
+        data : DMatrix
+        output_margin : bool, default=False
+            Give the sums of the trees, before the objective turns them into probabilities or amounts.
+        pred_leaf : bool, default=False
+            Give the number of the leaf that each row reaches in each tree.
+        pred_contribs : bool, default=False
+            Give each feature's SHAP value, and then the base value.
+        approx_contribs : bool, default=False
+            With ``pred_contribs``, use a quicker approximation.
+        pred_interactions : bool, default=False
+            Give a SHAP interaction value for each pair of features.
+        validate_features : bool, default=True
+            Match columns by name. If False, they are matched by position.
+        training : bool, default=False
+            Leave out the trees that dropout will leave out of the next round.
+        iteration_range : (int, int), default=(0, 0)
+            The first round to use, and the one after the last. An end of 0 uses all the rest.
+        strict_shape : bool, default=False
+            Keep the axis of outputs even if there is only one.
+
+        Returns
+        -------
+        ndarray
+            Its first axis is the rows.
+        """
+        require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
+        if isinstance(data._data.source, BatchSource):
+            kind = output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions
+            rest = validate_features, training, iteration_range, strict_shape
+            return np.concatenate([self.predict(matrix_of(block), *kind, *rest) for block in data._data.blocks()])
+        model = self._model_or_start()
+        params = self._params
+        table = conform(data._data.table(), model.schema, by_name=validate_features)
+        rounds = rounds_in(model, iteration_range)
+        base_margin = data._data.info.base_margin
+        if pred_leaf:
+            return leaf_indices(model, params, table, rounds, strict_shape)
+        if pred_contribs or pred_interactions:
+            values = shap_values(model, params, table, rounds, base_margin, pred_interactions, approx_contribs)
+        elif training and (dropped := params.dropout.choose(model.forest, params.tree.seed)):
+            forest = replace(model.forest, trees=reweighted(model.forest.trees, dropped, 0))
+            values = predict_table(replace(model, forest=forest), params, table, rounds, base_margin, output_margin)
+        else:
+            values = predict_table(model, params, table, rounds, base_margin, output_margin, self._small_batches)
+        return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
+
+    def inplace_predict(
+        self,
+        data: Any,
+        iteration_range: tuple[int, int] = (0, 0),
+        predict_type: str = "value",
+        missing: float = np.nan,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        strict_shape: bool = False,
+    ) -> NDArray[Any]:
+        """As ``predict``, straight from an array, a sparse matrix or a frame.
+
+        Parameters
+        ----------
+        data : array, sparse matrix or frame
+        iteration_range, validate_features, strict_shape
+            As for ``predict``.
+        predict_type : {"value", "margin"}, default="value"
+        missing : float, default=nan
+            A value that means missing, as NaN always does.
+        base_margin : array, optional
+            Each row's starting margin, in place of the base score.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+            It is CuPy's if ``data`` is on a GPU.
+        """
+        if predict_type not in ("value", "margin"):
+            raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
+        model = self._model_or_start()
+        rounds = rounds_in(model, iteration_range)
+        output_margin = predict_type == "margin"
+        if type(data) is np.ndarray and base_margin is None and isinstance(missing, float) and math.isnan(missing):
+            values = self._small_batches.predict(model, self._params, data, rounds, output_margin)
+            if values is not None:
+                return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
+        if isinstance(data, DMatrix):
+            raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
+        table = to_model_table(data, model.schema, missing=missing, by_name=validate_features)
+        if base_margin is not None:
+            check_same_order(data, base_margin=base_margin)
+            base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
+        values = predict_table(model, self._params, table, rounds, base_margin, output_margin, self._small_batches)
+        if values.shape[1] == 1 and not strict_shape:
+            values = values[:, 0]
+        return to_gpu(values) if table.is_on_gpu else values
+
+    # Parameters and attributes
+
+    def set_param(self, params: UserParams | str, value: Any = None) -> None:
+        """Change some parameters, given as for ``train`` or as one name and its value."""
+        changes = read_params({params: value} if isinstance(params, str) else params)
+        changed = {name for name in changes if self._values.get(name) != changes[name]}
+        values = self._values | changes
+        built = build_params(values)
+        if self._model_or_none is not None:
+            store_params(self._model_or_none, without_revision(values), built, changed)
+        if not changed <= vars(built.tree).keys():
+            self.reset()
+        if "process_type" in changed:
+            self._unvisited = None
+        self._values = values
+        self._params = built
+
+    def save_config(self) -> str:
+        """All parameters, defaults included, in XGBoost's nested JSON."""
+        return write_config(self._values, self._model_or_none)
+
+    def load_config(self, config: str) -> None:
+        """Set the parameters from either library's ``save_config``."""
+        wanted, present = (read_config(text, self._model_or_none is not None) for text in (config, self.save_config()))
+        self.set_param({name: value for name, value in wanted.items() if value != present.get(name)})
+
+    def attr(self, key: str) -> str | None:
+        """An attribute, or None."""
+        return self._attributes.get(key)
+
+    def attributes(self) -> dict[str, str]:
+        """All attributes. They are saved with the model."""
+        return dict(self._attributes)
+
+    def set_attr(self, **attributes: Any) -> None:
+        """Set attributes, which are kept as text. None removes one."""
+        if "hornbeam" in attributes:
+            raise ValueError("the attribute 'hornbeam' is reserved for the model file; choose another name")
+        for key, value in attributes.items():
+            if value is None:
+                self._attributes.pop(key, None)
+            else:
+                self._attributes[key] = str(value)
+
+    @property
+    def best_iteration(self) -> int:
+        """The round, counted from 0, at which early stopping saw the best score."""
+        return int(self._from_early_stopping("best_iteration"))
+
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
+
+    @property
+    def best_score(self) -> float:
+        """The best score that early stopping saw."""
+        return float(self._from_early_stopping("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+    def _from_early_stopping(self, key: str) -> str:
+        if key not in self._attributes:
+            raise AttributeError(f"{key} is set only by early stopping")
+        return self._attributes[key]
+
+    # Features and trees
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The names of the columns, if they have any."""
+        names = self._model_or_none and self._model_or_none.schema.names
+        return list(names) if names else None
+
+    @feature_names.setter
+    def feature_names(self, names: Iterable[str] | None) -> None:
+        self._model_or_start().schema = with_names(Table(self._model_or_start().schema, 0), names).schema
+        self.reset()
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        """Each column's type, such as "float" or "c" for categorical, if those are known."""
+        types = self._model_or_none and self._model_or_none.schema.types
+        return list(types) if types else None
+
+    @feature_types.setter
+    def feature_types(self, types: Iterable[str] | None) -> None:
+        schema = self._model_or_start().schema
+        if types is not None:
+            types = [types] * schema.n_features if isinstance(types, str) else list(types)
+            for j in {j for j, kind in enumerate(types) if kind == "c"} ^ schema.categories.keys():
+                raise ValueError(f"feature_types cannot change whether a trained model's feature {j} is categorical")
+        self._model_or_start().schema = with_types(Table(schema, 0), types).schema
+        self.reset()
+
+    def get_categories(self, export_to_arrow: bool = False) -> FeatureCategories:
+        """As ``DMatrix.get_categories``."""
+        return FeatureCategories(self._model_or_start().schema)
+
+    def num_features(self) -> int:
+        """The number of columns that the model reads."""
+        return self._model_or_start().schema.n_features
+
+    def num_boosted_rounds(self) -> int:
+        """The number of rounds, each of which may have several trees."""
+        return 0 if self._model_or_none is None else self._model_or_none.forest.n_rounds
+
+    def get_dump(self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
+        """Each tree as "text", "json" or "dot". ``with_stats`` adds gains and covers.
+
+        Here and in the methods below, ``fmap`` is the path of a feature map, which renames the features.
+        """
+        schema = with_feature_map(self._model_or_start().schema, fmap)
+        return dump_trees(schema, self._model_or_start().forest.trees, dump_format, bool(with_stats))
+
+    def dump_model(
+        self,
+        fout: str | os.PathLike[str] | TextIO,
+        fmap: FeatureMap = "",
+        with_stats: bool = False,
+        dump_format: str = "text",
+    ) -> None:
+        """Write ``get_dump`` to a path or an open file. A dump is for reading: only ``save_model``'s files load."""
+        text = join_dumps(self.get_dump(fmap, with_stats, dump_format), dump_format)
+        if isinstance(fout, str | os.PathLike):
+            write_atomically(fout, text.encode())
+        else:
+            fout.write(text)
+
+    def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
+        """A pandas table of all nodes. At a leaf, the column ``Gain`` holds the leaf's value."""
+        return trees_table(with_feature_map(self._model_or_start().schema, fmap), self._model_or_start().forest.trees)
+
+    def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, float]:
+        """Each used feature's "weight" (number of splits), "gain", "cover", "total_gain" or "total_cover"."""
+        if importance_type not in MEANINGS:
+            raise ValueError(f"importance_type must be one of {', '.join(MEANINGS)}, not {importance_type!r}")
+        schema = with_feature_map(self._model_or_start().schema, fmap)
+        scores = importances(self._model_or_start().forest)[importance_type]
+        return {feature_name(schema, feature): score for feature, score in scores.items()}
+
+    def get_fscore(self, fmap: FeatureMap = "") -> dict[str, float]:
+        """Each used feature's number of splits."""
+        return self.get_score(fmap)
+
+    def get_split_value_histogram(
+        self, feature: str, fmap: FeatureMap = "", bins: int | None = None, as_pandas: bool = True
+    ) -> Any:
+        """The upper edge (``SplitValue``) and ``Count`` of each bin that holds some of a feature's finite thresholds.
+
+        There are as many bins as distinct thresholds, or ``bins`` if that is fewer. Without pandas it is an array.
+        """
+        schema = with_feature_map(self._model_or_start().schema, fmap)
+        names = [feature_name(schema, j) for j in range(schema.n_features)]
+        if feature not in names:
+            raise unknown("feature", feature, names)
+        number = names.index(feature)
+        if number in schema.categories:
+            raise ValueError(f"{feature!r} is categorical, so its splits have no thresholds; see trees_to_dataframe")
+        values = thresholds_of(self._model_or_start().forest, number)
+        values = np.ceil(values) if feature_type(schema, number) == "int" else values
+        values = values[np.isfinite(values)]
+        n_distinct = len(np.unique(values))
+        counts, edges = np.histogram(values, max(n_distinct if bins is None else min(n_distinct, bins), 1))
+        table = np.column_stack([edges[1:], counts])[counts > 0]
+        if as_pandas and find_spec("pandas"):
+            return require("pandas", "as_pandas").DataFrame(table, columns=["SplitValue", "Count"])
+        return table
+
+    def __repr__(self) -> str:
+        if self._model_or_none is None:
+            return "<hornbeam.Booster without a model>"
+        size = f"{counted(self.num_boosted_rounds(), 'round')}, {counted(self.num_features(), 'feature')}"
+        return f"<hornbeam.Booster: {self._model_or_none.objective}, {size}>"
+
+    def _repr_html_(self) -> str | None:
+        return None if self._model_or_none is None else model_html(self._model_or_none)
+
+    # Files and copies
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write the model in XGBoost's JSON if the name ends in .json, else UBJSON. A failure keeps any old file."""
+        files.save(self._model_or_start(), fname)
+
+    def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        """The bytes of a model file, as "ubj" or "json"."""
+        return bytearray(files.dumps(self._model_or_start(), raw_format))
+
+    def load_model(self, fname: ModelSource) -> None:
+        """Take a model, with its training parameters, from a path, a file's bytes, a Booster or an estimator.
+
+        A booster that has no model yet keeps the parameters that it was given, but for those of the objective.
+        """
+        model: Model | None
+        if isinstance(fname, str | os.PathLike | bytes | bytearray | memoryview):
+            model = files.load(fname, intercept_of)
+            attributes = model.attributes
+            values = stored_params(model)
+        else:
+            source = as_booster(fname)
+            model = source._model_or_none and source._model_or_none.copy()
+            attributes = source._attributes
+            values = source._values
+        kept = {
+            name: value for name, value in self._values.items() if self._model_or_none is None or name in OF_ONE_RUN
+        }
+        taken = {name: value for name, value in values.items() if name not in kept or name in OF_THE_LOSS}
+        self._take(model, attributes, kept | taken)
+        if kept.keys() - OF_ONE_RUN:
+            self.set_param(None)  # stores the kept parameters in the model, so that its next file has them
+
+    def to_xgboost(self) -> Any:
+        """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
+        return export.to_xgboost(self._model_or_start())
+
+    def copy(self) -> Self:
+        """A booster that trains on independently of this one."""
+        return copy.copy(self)
+
+    def __getitem__(self, rounds: int | slice) -> Self:
+        """A booster of some of the rounds, with the same intercept."""
+        n_rounds = self.num_boosted_rounds()
+        if isinstance(rounds, slice) and (rounds.stop or 0) > n_rounds:
+            raise IndexError(f"rounds up to {rounds.stop} were asked for, but the model has {n_rounds}")
+        chosen = range(n_rounds)[rounds]
+        part = self.copy()
+        part._model.forest = self._model_or_start().forest.sliced(
+            chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
+        )
+        part.set_attr(best_iteration=None, best_score=None)
+        return part
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[number] for number in range(self.num_boosted_rounds()))
+
+    def __copy__(self) -> Self:
+        duplicate = object.__new__(type(self))
+        duplicate._take(self._model_or_none and self._model_or_none.copy(), self._attributes, self._values)
+        vars(duplicate).update(self._added_by_user())
+        return duplicate
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        duplicate = memo[id(self)] = copy.copy(self)
+        vars(duplicate).update(copy.deepcopy(self._added_by_user(), memo))
+        return duplicate
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds a model file and none of Hornbeam's inner classes, so that later versions can read it."""
+        file = self._model_or_none and files.dumps(self._model_or_none, "ubj", warn=False)
+        values = {name: value for name, value in self._values.items() if name != "device"}  # the reader may have none
+        return {"file": file, "attributes": self._attributes, "values": values, "added": self._added_by_user()}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._take(state["file"] and files.load(state["file"], intercept_of), state["attributes"], state["values"])
+        vars(self).update(state["added"])
+
+    def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
+        """Replace the whole state. No other booster may hold ``model``; the other arguments are copied."""
+        self._params = build_params(values)
+        self._values = dict(values)
+        self._unvisited = None
+        self._attributes = dict(attributes)
+        self._trainer = None
+        self._model_or_none = model
+        self._cached_matrix = None
+        self._small_batches = SmallBatches()
+        if model is not None:
+            model.attributes = self._attributes
+            model.objective_block = (
+                self._params.objective.file_block() | model.objective_block
+            )  # XGBoost 3.5 omits some
+
+    def _added_by_user(self) -> dict[str, Any]:
+        """Python attributes that a user has set on this object, which copies and pickles keep."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    # For train, cv and the callbacks
+
+    def _trainer_for(self, dtrain: DMatrix, fobj: UserObjective | None = None, threads: Team | None = None) -> Trainer:
+        """The trainer for a matrix. The first call bins it, and the result is kept until another matrix is used."""
+        require_matrix(dtrain, "dtrain")
+        if self._trainer is None or not self._trainer.training_set.describes(dtrain._data):
+            self.reset()
+            custom = None if fobj is None else CustomObjective(fobj, dtrain, dtrain._data.info, 0)
+            self._trainer = self._new_trainer(dtrain, custom, threads)
+            self._model_or_none = self._trainer.model
+            self._model_or_none.attributes = self._attributes
+            store_params(self._model_or_none, without_revision(self._values), self._params, set())
+            self.set_attr(best_iteration=None, best_score=None)  # or predictions would stop at the old best round
+        return self._trainer
+
+    def _new_trainer(self, dtrain: DMatrix, custom: CustomObjective | None, threads: Team | None) -> Trainer:
+        check_revision(self._values, self._params, self._model_or_none)
+        params = across(current_reducer(), self._params, self._values, self._model_or_none)
+        if not params.revisions:
+            kind = DropoutTrainer if params.dropout.is_active else Trainer
+            return kind(self._model_or_none, params, dtrain._data, custom, threads)
+        model = self._model
+        unvisited = self._unvisited
+        if unvisited is None:
+            unvisited = [model.forest.trees_of(range(i, i + 1)) for i in range(model.forest.n_rounds)]
+            model = replace(model, forest=model.forest.sliced(range(0)))
+        trainer = RevisingTrainer(model, replace(params, device="cpu"), dtrain._data, custom, threads)
+        trainer.unvisited = self._unvisited = unvisited
+        return trainer
+
+    def _end_revision(self) -> None:
+        """Forget ``process_type="update"`` and the rounds that it did not reach, so that training on adds trees."""
+        self._values = without_revision(self._values)
+        self._unvisited = None
+        self._params = build_params(self._values)
+
+    def _check_scorable(self, data: DMatrix) -> None:
+        """Raise now whatever error scoring a matrix during training would raise."""
+        require_matrix(data, "an evaluation set")
+        if self._trainer is not None:
+            self._trainer.track(data._data).bind(self._params.metrics)
+
+    def _scores(self, data: DMatrix, custom: UserMetric | None = None, output_margin: bool = False) -> dict[str, float]:
+        """Each metric's value on a labelled matrix. Those of a custom metric come last."""
+        require_matrix(data, "an evaluation set")
+        metrics = self._params.metrics
+        if self._trainer is not None:
+            values = self._trainer.score(data._data)
+        else:
+            params = across(current_reducer(), self._params, self._values, self._model_or_start())
+            match_fields(data._data, params.reducer)
+            tracked = TrackedSet(self._model_or_start(), params, data._data)
+            with team(self._params.nthread) as threads:
+                tracked.catch_up(data._data, threads)
+                values = tracked.score(metrics, threads)
+        own = {}
+        if custom is not None:
+            predictions = self._running_predictions(data, output_margin)
+            own = shared_scores(custom, predictions, data, data._data.info, data.slice, current_reducer())
+        return {each.name: value for each, value in zip(metrics, values, strict=True) if each.name not in own} | own
+
+    def _running_predictions(self, data: DMatrix, output_margin: bool) -> Floats:
+        """As ``predict`` gives for an evaluation set. During training they need only the newest trees."""
+        if self._trainer is None:
+            return self.predict(data, output_margin=output_margin)
+        margins = whole_margins(self._trainer.current(data._data).margins, self._model.forest)
+        return by_row(margins if output_margin else self._params.objective.predict(margins, self._params.nthread))
+
+
+def as_booster(model: Any) -> Booster:
+    """Any model as a Hornbeam ``Booster``, which may be the caller's own object: copy it before changing it.
+
+        fast = as_booster(xgboost_classifier)
+
+    It takes a Booster of either library, an estimator with ``get_booster()``, a path, or a file's bytes.
+    An estimator's booster predicts as the estimator does: up to its best round, and with its ``missing``.
+    """
+    if isinstance(model, Booster):
+        return model
+    if isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
+        return Booster(model_file=model)
+    if isinstance(model, type):
+        raise ValueError(f"expected a trained model, but found the class {model.__name__}")
+    if hasattr(model, "get_booster"):
+        return _of_estimator(model)
+    if hasattr(model, "save_raw"):
+        return Booster(model_file=model.save_raw(raw_format="ubj"))
+    raise ValueError(
+        "expected a Booster from Hornbeam or XGBoost, an estimator with get_booster(), "
+        f"or a model file's path or bytes, but found {type(model).__name__}"
+    )
+
+
+def _of_estimator(estimator: Any) -> Booster:
+    inner = estimator.get_booster()
+    booster = as_booster(inner)
+    missing = getattr(estimator, "missing", None)
+    if booster is not inner and missing is not None and not math.isnan(missing):
+        booster._model.schema = replace(booster._model.schema, missing=float(missing))  # XGBoost's file lacks it
+    if not (stop := up_to_best(booster)[1]):
+        return booster
+    best = booster[:stop]
+    best.set_attr(**booster.attributes())
+    return best
+
+
+def up_to_best(booster: Booster, iteration_range: tuple[int, int] | None = None) -> tuple[int, int]:
+    """An estimator's ``iteration_range``: an end of 0 stands for the best round, if there are rounds after it."""
+    start, stop = (0, 0) if iteration_range is None else iteration_range
+    if not stop and (best := booster.attr("best_iteration")) and int(best) + 1 < booster.num_boosted_rounds():
+        stop = int(best) + 1
+    return start, stop

@@ -1,0 +1,388 @@
+"""Hooks into ``train`` and ``cv``, with XGBoost's names."""
+
+import math
+import os
+import pickle
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hornbeam.api.booster import Booster, Evals
+from hornbeam.api.matrix import DMatrix
+from hornbeam.learner.boosting.custom import UserMetric, find_directions
+from hornbeam.learner.metrics.registry import METRICS
+from hornbeam.learner.params.readers import number, whole
+from hornbeam.model.formats.atomic import write_atomically
+from hornbeam.model.tree import Tree
+from hornbeam.runtime.parallel.current import communicator_print, current_reducer
+
+_PUBLIC_MODULE = "hornbeam.callback"  # where pickles find these classes
+
+EvalsLog = dict[str, dict[str, list[Any]]]
+"""``log[set name][metric name]`` has a score for each round so far. In ``cv``, it is (mean, standard deviation)."""
+
+
+class TrainingCallback:
+    """Base class of callbacks. ``epoch`` counts this call's rounds from 0, and True stops training."""
+
+    __module__ = _PUBLIC_MODULE
+
+    EvalsLog: TypeAlias = EvalsLog
+
+    def before_training(self, model: Booster) -> Booster:
+        return model
+
+    def after_training(self, model: Booster) -> Booster:
+        return model
+
+    def before_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        return False
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        return False
+
+
+class EarlyStopping(TrainingCallback):
+    """Stops once the score on an evaluation set no longer improves.
+
+    Parameters
+    ----------
+    rounds : int
+        How many rounds may pass without a better score.
+    metric_name, data_name : str, optional
+        The metric and the evaluation set to watch. By default, each is the last one.
+    maximize : bool, optional
+        Whether higher is better. By default this is known from the metric's name, or found by trying a custom one.
+    save_best : bool, default=True
+        Cut the model at the best round.
+    min_delta : float, default=0
+        A score is better only if it improves on the best by more than this.
+
+    Examples
+    --------
+    >>> booster = train(params, dtrain, 1000, evals=[(dvalid, "valid")], callbacks=[EarlyStopping(rounds=20)])
+    """
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(
+        self,
+        rounds: int,
+        metric_name: str | None = None,
+        data_name: str | None = None,
+        maximize: bool | None = None,
+        save_best: bool = True,
+        min_delta: float = 0.0,
+    ) -> None:
+        self.rounds = whole(1)("rounds", rounds)
+        self.min_delta = number("of 0 or more", lambda value: value >= 0)("min_delta", min_delta)
+        self.metric_name = metric_name
+        self.data_name = data_name
+        self.maximize = maximize
+        self.save_best = save_best
+        self.directions: dict[str, bool] = {}
+        """Whether higher is better, for the custom metrics that have shown it."""
+
+        self._best: tuple[int, float] | None = None  # the model's round, and its score
+        self._best_trees: list[list[Tree]] = []  # as they were in the best round: later dropout reweights them
+        self._sign = 0  # 1 if higher is better and -1 if lower is, once the metric is known
+
+    def before_training(self, model: Booster) -> Booster:
+        self._best = None
+        self._sign = 0
+        self.directions = {}
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        metrics = evals_log[_watched("evaluation set", self.data_name, evals_log)]
+        name = _watched("metric", self.metric_name, metrics)
+        score = _score_parts(metrics[name][-1])[0]
+        current = model.num_boosted_rounds() - 1
+        if math.isnan(score):
+            raise ValueError(f"early stopping watches {name}, which is NaN in round {current}")
+        self._sign = self._sign or self._direction(name)
+        if self._best is None or self._sign * (score - self._best[1]) > self.min_delta:
+            self._best = (current, score)
+            self._best_trees = [each._model.forest.trees[:] for each in _boosters(model)]
+        self._record_best(model)
+        return bool(current - self._best[0] >= self.rounds)
+
+    def _record_best(self, model: Booster) -> None:
+        """This is done in every round, since a booster forgets its best one when its data or parameters change."""
+        if self._best is not None:
+            model.set_attr(best_iteration=self._best[0], best_score=self._best[1])
+
+    def _direction(self, name: str) -> int:
+        if self.maximize is not None:
+            return 1 if self.maximize else -1
+        if name in self.directions:
+            return 1 if self.directions[name] else -1
+        if name.partition("@")[0] not in METRICS:
+            raise ValueError(f"early stopping cannot tell whether a higher {name} is better; pass maximize")
+        return 1 if METRICS[name.partition("@")[0]].maximize else -1
+
+    def after_training(self, model: Booster) -> Booster:
+        if self._best is not None and self._best[0] >= model.num_boosted_rounds():  # another callback cut the model
+            self._best = None
+        if self._best is not None and self.save_best:
+            model = model[: self._best[0] + 1]
+            for booster, trees in zip(_boosters(model), self._best_trees, strict=True):
+                booster._model.forest.trees = trees
+        self._record_best(model)
+        self._best_trees = []
+        return model
+
+
+class TimeLimit(TrainingCallback):
+    """Stops after the round during which ``seconds`` have passed since the first one began."""
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = number("of 0 or more", lambda value: value >= 0)("seconds", seconds)
+
+    def before_training(self, model: Booster) -> Booster:
+        self._deadline = time.monotonic() + self.seconds
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        return bool(time.monotonic() >= self._deadline)
+
+
+class EvaluationMonitor(TrainingCallback):
+    """Prints the scores of the evaluation sets.
+
+    Parameters
+    ----------
+    rank : int, default=0
+        Of several workers, the one that prints.
+    period : int, default=1
+        Print every so many rounds, and the last.
+    show_stdv : bool, default=False
+        In ``cv``, add the standard deviation of the folds' scores.
+    logger : callable, optional
+        Takes each line, in place of printing it.
+    """
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(
+        self, rank: int = 0, period: int = 1, show_stdv: bool = False, logger: Callable[[str], None] | None = None
+    ) -> None:
+        self.show_stdv = show_stdv
+        self.printer_rank = rank
+        self.period = whole(1)("period", period)
+        self._logger = logger or communicator_print
+        self._unprinted: tuple[int, EvalsLog] | None = None
+
+    def before_training(self, model: Booster) -> Booster:
+        self._unprinted = None
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        self._unprinted = epoch, evals_log
+        if epoch % self.period == 0:
+            self._print()
+        return False
+
+    def after_training(self, model: Booster) -> Booster:
+        self._print()
+        return model
+
+    def _print(self) -> None:
+        if self._unprinted is None:
+            return
+        epoch, log = self._unprinted
+        self._unprinted = None
+        scores = [f"\t{name}:{text}" for name, text in _latest_scores(log, self.show_stdv).items()]
+        if scores and (current_reducer().size == 1 or current_reducer().rank == self.printer_rank):
+            self._logger(f"[{epoch}]" + "".join(scores))
+
+
+class ProgressBar(TrainingCallback):
+    """Shows the rounds done, the time left and the latest scores. ``options`` go to tqdm."""
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+        self.n_rounds: int | None = None
+        self._bar: Any = None
+
+    def before_training(self, model: Booster) -> Booster:
+        from tqdm import tqdm
+
+        self._bar = tqdm(**({"total": self.n_rounds, "unit": " rounds"} | self.options))
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        self._bar.set_postfix(_latest_scores(evals_log, show_stdv=False), refresh=False)
+        self._bar.update()
+        return False
+
+    def after_training(self, model: Booster) -> Booster:
+        self._bar.close()
+        self._bar = None  # a bar cannot be pickled
+        return model
+
+
+class LearningRateScheduler(TrainingCallback):
+    """Takes a function of the epoch, or a list. As in XGBoost, entry ``i`` is set *after* round ``i``."""
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
+        if not callable(learning_rates) and not hasattr(learning_rates, "__len__"):
+            raise ValueError(f"learning_rates must be a function or a list, not {learning_rates!r}")
+        self.learning_rates = learning_rates
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        rates = self.learning_rates
+        if not callable(rates) and epoch >= len(rates):
+            raise ValueError(f"learning_rates has {len(rates)} entries, and needs one for each round")
+        model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
+        return False
+
+
+class TrainingCheckPoint(TrainingCallback):
+    """Saves ``model_100.ubj`` after round 100, counted from 0, and so on.
+
+    A file is whole or absent. Of several workers, only the first writes.
+
+    Parameters
+    ----------
+    directory : path
+        It is made if need be.
+    name : str, default="model"
+        The start of each file's name.
+    as_pickle : bool, default=False
+        Write pickles, whose names end in ``.pkl``, in place of model files.
+    interval : int, default=100
+        The number of rounds between files.
+    """
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(
+        self, directory: str | os.PathLike[str], name: str = "model", as_pickle: bool = False, interval: int = 100
+    ) -> None:
+        self.directory = Path(directory).expanduser()
+        self.name = name
+        self.interval = whole(1)("interval", interval)
+        self._suffix = ".pkl" if as_pickle else ".ubj"
+
+    def latest(self) -> Path | None:
+        """The file with the most rounds, or None if there is none. Unless it is a pickle, it suits ``xgb_model``."""
+        pattern = re.compile(rf"{re.escape(self.name)}_(\d+){re.escape(self._suffix)}")
+        found = {int(match[1]): path for path in self.directory.glob("*") if (match := pattern.fullmatch(path.name))}
+        return found[max(found)] if found else None
+
+    def before_training(self, model: Booster) -> Booster:
+        if not isinstance(model, Booster):
+            raise ValueError("TrainingCheckPoint saves one model, but cv trains several; see cv's details=True")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        number = model.num_boosted_rounds() - 1
+        if number and number % self.interval == 0 and current_reducer().rank == 0:
+            content = pickle.dumps(model) if self._suffix == ".pkl" else bytes(model.save_raw())
+            write_atomically(self.directory / f"{self.name}_{number}{self._suffix}", content)
+        return False
+
+
+class CallbackContainer:
+    """Scores each round into ``history``, and runs the callbacks in their order.
+
+    ``metric`` is a custom metric, which is given margins if ``output_margin`` is set.
+    """
+
+    __module__ = _PUBLIC_MODULE
+
+    def __init__(
+        self, callbacks: Sequence[TrainingCallback], metric: UserMetric | None = None, output_margin: bool = True
+    ) -> None:
+        for callback in callbacks:
+            if not isinstance(callback, TrainingCallback):
+                raise ValueError(f"callbacks must be instances of hornbeam.callback.TrainingCallback, not {callback!r}")
+        if metric is not None and not callable(metric):
+            raise ValueError(f"a custom metric must be a function, not {metric!r}; names go in params' eval_metric")
+        self.callbacks = list(callbacks)
+        self.metric = metric
+        self.output_margin = output_margin
+        self.history: EvalsLog = {}
+
+    def before_training(self, model: Booster, n_rounds: int | None = None) -> Booster:
+        for callback in self.callbacks:
+            if isinstance(callback, ProgressBar):
+                callback.n_rounds = n_rounds
+            model = _check_returned(callback.before_training(model), model, callback)
+        return model
+
+    def after_training(self, model: Booster) -> Booster:
+        for callback in self.callbacks:
+            model = _check_returned(callback.after_training(model), model, callback)
+        return model
+
+    def before_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
+        return any(callback.before_iteration(model, epoch, self.history) for callback in self.callbacks)
+
+    def after_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
+        """Every callback sees the round, even if an earlier one stops training."""
+        for name, scores in self._scores(model, evals).items():
+            history = self.history.setdefault(name, {})
+            for metric, score in scores.items():
+                history.setdefault(metric, []).append(score)
+        stops = [callback.after_iteration(model, epoch, self.history) for callback in self.callbacks]
+        return any(stops)
+
+    def _scores(self, model: Booster, evals: Evals | None) -> dict[str, dict[str, Any]]:
+        if evals and not self.history:
+            self._find_directions(model, evals[-1][0])
+        return {name: model._scores(matrix, self.metric, self.output_margin) for matrix, name in evals or ()}
+
+    def _find_directions(self, model: Booster, matrix: DMatrix) -> None:
+        for callback in self.callbacks:
+            if self.metric is not None and isinstance(callback, EarlyStopping) and callback.maximize is None:
+                like = model._running_predictions(matrix, self.output_margin)
+                own = find_directions(self.metric, like, matrix, matrix.get_label(), self.output_margin)
+                callback.directions = current_reducer().agree(own)
+
+
+def _score_parts(score: Any) -> tuple[float, ...]:
+    """A score alone or, in ``cv``, with its standard deviation."""
+    return score if isinstance(score, tuple) else (score,)
+
+
+def _check_returned(result: object, model: Booster, callback: TrainingCallback) -> Booster:
+    if not isinstance(result, type(model)):
+        raise ValueError(f"before_training and after_training must return the model; see {type(callback).__name__}")
+    return result
+
+
+def _latest_scores(log: EvalsLog, show_stdv: bool) -> dict[str, str]:
+    """The last round's scores as text, under names such as "test-rmse"."""
+    return {
+        f"{name}-{metric}": "+".join(map(_format_score, _score_parts(values[-1])[: 1 + show_stdv]))
+        for name, metrics in log.items()
+        for metric, values in metrics.items()
+    }
+
+
+def _format_score(score: float) -> str:
+    """Five decimals, as XGBoost prints, unless that would hide the score."""
+    return f"{score:.5f}" if score == 0 or 1e-4 <= abs(score) < 1e12 else f"{score:.5e}"
+
+
+def _watched(kind: str, name: str | None, present: dict[str, Any]) -> str:
+    if not present:
+        raise ValueError(f"early stopping needs at least one {kind}; see evals and eval_metric")
+    if name is not None and name not in present:
+        raise ValueError(f"early stopping watches the {kind} {name!r}, but there are only {', '.join(present)}")
+    return next(reversed(present)) if name is None else name
+
+
+def _boosters(model: Any) -> list[Booster]:
+    return [model] if isinstance(model, Booster) else [fold.bst for fold in model.cvfolds]
