@@ -21,7 +21,7 @@ import pandas as pd
 import hornbeam
 from benchmarks.generated import claims_table
 from benchmarks.libraries import Settings
-from hornbeam.automl.fitting.splits import Splitter
+from hornbeam.data.splitting.splitter import Splitter
 
 _FOLDS = 3
 
@@ -64,8 +64,8 @@ def tune_xgboost(table: pd.DataFrame, settings: Settings, ours: dict[str, Any], 
 
     features, logs = table.drop(columns="loss"), np.log(table["loss"].to_numpy())
     splitter = Splitter("random", np.zeros(len(table), np.int64), seed=0)
-    searched, held_out = splitter.hold_out()
-    known, folds = features.iloc[searched], splitter.of(searched).folds(_FOLDS)
+    searched, held_out = splitter.hold_out_fifth()
+    known, folds = features.iloc[searched], splitter.take(searched).folds(_FOLDS)
     seconds = {}
 
     def estimator(setting: dict[str, Any]) -> Any:

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.automl.fitting.keys import Key, even_times
 from hornbeam.automl.fitting.new_rows import KeyTest, Tested, pooled
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.tables import to_model_table
+from hornbeam.data.splitting.key_columns import KeyColumn, even_times
 from hornbeam.data.table import Table
 from hornbeam.learner.params.readers import number
 from hornbeam.model.metadata import ErrorBands, IntervalErrors, LabelLimit, LaterTimeErrors, NewIdErrors
@@ -110,13 +110,13 @@ def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: 
 # Measuring
 
 
-def _was_new(key: Key, tested: Sequence[Tested]) -> NDArray[np.bool_]:
+def _was_new(key: KeyColumn, tested: Sequence[Tested]) -> NDArray[np.bool_]:
     """For the test rows of all splits, whether the id was missing, or in none of the split's training rows."""
     return np.concatenate([~np.isin(key.values[each.test_rows], key.values[each.train_rows]) for each in tested])
 
 
 def _stored_key(
-    test: KeyTest, later_ids: Sequence[Key], labels: NDArray[Any], usual: ErrorBands
+    test: KeyTest, later_ids: Sequence[KeyColumn], labels: NDArray[Any], usual: ErrorBands
 ) -> NewIdErrors | LaterTimeErrors:
     """What tells a new row by this key, and its errors.
 
@@ -138,7 +138,9 @@ def _stored_key(
     return NewIdErrors(key.feature, includes, known.tolist(), bands)
 
 
-def _by_horizon(key: Key, tested: Sequence[Tested], labels: NDArray[Any], usual: ErrorBands) -> dict[float, ErrorBands]:
+def _by_horizon(
+    key: KeyColumn, tested: Sequence[Tested], labels: NDArray[Any], usual: ErrorBands
+) -> dict[float, ErrorBands]:
     """The errors of forward splits, by how long after its training rows a row came."""
     rows, predictions = pooled(tested)
     origins = np.repeat(np.arange(len(tested)), [len(each.test_rows) for each in tested])

@@ -52,7 +52,7 @@ def read_and_describe(arguments: argparse.Namespace) -> "Task":
     }
     print(f"Folds: {arguments.folds}, {way[task.splitter.kind]}.")
     if task.splitter.together is not None:
-        n_repeats = len(task.splitter.keys) - len(task.splitter.distinct()[0])
+        n_repeats = len(task.splitter.keys) - len(task.splitter.units()[0])
         print(f"Rows that repeat another, and share its fold: {n_repeats:,}.")
     return task
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hornbeam.api.matrix import DMatrix
+from hornbeam.api.training.folds import hold_out
 from hornbeam.distributed.collective import empty_matrix
 from hornbeam.distributed.job import TrainingOutput
 from hornbeam.distributed.local_data import LocalData
-from hornbeam.sklearn.hold_out import hold_out
 from hornbeam.sklearn.model import Target, XGBModel
 from hornbeam.sklearn.sets import Fields
 

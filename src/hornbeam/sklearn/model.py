@@ -10,11 +10,11 @@ from hornbeam.api.booster import Booster, ModelSource, as_booster
 from hornbeam.api.callbacks import EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.api.training import train
+from hornbeam.api.training.folds import hold_out
 from hornbeam.learner.params.parse import read_params
 from hornbeam.model.classes import Classes
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.fitted import Fitted
-from hornbeam.sklearn.hold_out import hold_out
 from hornbeam.sklearn.labels import StoreClasses
 from hornbeam.sklearn.parameters import one_of
 from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set

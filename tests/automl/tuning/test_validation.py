@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 import hornbeam
-from hornbeam.automl.fitting.splits import Splitter
+from hornbeam.data.splitting.splitter import Splitter
 
 LOG = {"target_transform": "log"}
 

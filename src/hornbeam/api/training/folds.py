@@ -1,27 +1,27 @@
-"""A matrix split for cross-validation."""
+"""A matrix split into folds, or into training and held-out rows. A ``Splitter`` chooses the rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import require_matrix
 from hornbeam.data.info import Info
-from hornbeam.learner.params.readers import whole
+from hornbeam.data.splitting.splitter import Rows, Splitter
+from hornbeam.learner.params.readers import number, whole
 from hornbeam.runtime.optional import require
 
-_Rows = NDArray[np.intp]
+_FRACTION = number("between 0 and 1", lambda value: 0 < value < 1)
 
 
 @dataclass(frozen=True)
 class Fold:
     train: DMatrix
     test: DMatrix
-    train_rows: _Rows
-    test_rows: _Rows
+    train_rows: Rows
+    test_rows: Rows
 
 
 class Folds:
@@ -58,7 +58,9 @@ class Folds:
 
             folds = StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
         if folds is None:
-            splits = _even_splits(self.n_rows, together, nfold, np.random.RandomState(seed) if shuffle else None)
+            n_units = self.n_rows if together is None else int(together.max()) + 1
+            n_folds = whole(2, n_units)("nfold", nfold)
+            splits = Splitter.of_groups(self.n_rows, together, seed).xgboost_folds(n_folds, shuffle)
         elif hasattr(folds, "get_n_splits"):
             splits = folds.split(np.empty((self.n_rows, 0)), data._data.info.label, together)
         else:
@@ -74,21 +76,26 @@ class Folds:
         return len(self._folds)
 
 
-def _even_splits(
-    n_rows: int, groups: _Rows | None, n_folds: int, random: np.random.RandomState | None
-) -> Iterator[tuple[_Rows, _Rows]]:
-    """XGBoost's folds, of rows or of whole groups, with the rows left in the matrix's order."""
-    n_units = n_rows if groups is None else int(groups.max()) + 1
-    n_folds = whole(2, n_units)("nfold", n_folds)
-    order = np.arange(n_units) if random is None else random.permutation(n_units)
-    for part in np.array_split(order, n_folds):
-        held_out = np.zeros(n_units, bool)
-        held_out[part] = True
-        held_out = held_out if groups is None else held_out[groups]
-        yield np.flatnonzero(~held_out), np.flatnonzero(held_out)
+def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tuple[DMatrix, DMatrix]:
+    """The rows to train on, and those that ``validation_fraction`` holds out.
+
+    Queries stay whole, as do rows that repeat one another, and every class keeps a training row.
+    """
+    fraction = _FRACTION("validation_fraction", fraction)
+    info = matrix._data.info
+    seed = seed % 2**64
+    queries = info.group_numbers
+    if queries is None:
+        splitter = Splitter.at_random(matrix._data, stratify and info.label is not None and info.label.ndim == 1, seed)
+    else:
+        splitter = Splitter.of_groups(info.n_rows, queries, seed)
+    kept, held = splitter.hold_out_fraction(fraction)
+    if not len(held):
+        raise ValueError(f"validation_fraction finds nothing to hold out of these {info.n_rows} rows; use more data")
+    return slice_with_queries(matrix, kept, queries), slice_with_queries(matrix, held, queries)
 
 
-def _fold(data: DMatrix, split: Any, queries: _Rows | None, together: _Rows | None) -> Fold:
+def _fold(data: DMatrix, split: Any, queries: Rows | None, together: Rows | None) -> Fold:
     try:
         train_rows, test_rows = map(np.asarray, split)
     except (TypeError, ValueError):
@@ -101,7 +108,7 @@ def _fold(data: DMatrix, split: Any, queries: _Rows | None, together: _Rows | No
     return Fold(train, test, train_rows, test_rows)
 
 
-def slice_with_queries(data: DMatrix, rows: _Rows, queries: _Rows | None) -> DMatrix:
+def slice_with_queries(data: DMatrix, rows: Rows, queries: Rows | None) -> DMatrix:
     """As ``data.slice``, but rows stay in their queries, which are ``data._data.info.group_numbers``."""
     part = data.slice(rows, allow_groups=True)
     if queries is not None:

@@ -17,11 +17,11 @@ from hornbeam.api.training import train
 from hornbeam.automl.dataset import Dataset
 from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
 from hornbeam.automl.fitting.recipe import LEFT_TO_THE_USER, Curves, Trained, stage_bars, train_by_recipe
-from hornbeam.automl.fitting.splits import Rows, Splitter
 from hornbeam.automl.intervals import has_intervals, intervals
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import Target
+from hornbeam.data.splitting.splitter import Rows, Splitter
 from hornbeam.errors import setting
 from hornbeam.learner.metrics.ranking import AveragePrecision, NormalizedGain, Precision
 from hornbeam.learner.objectives.base import LearningTask
@@ -30,7 +30,7 @@ from hornbeam.learner.params.parse import build_params, read_params
 
 GROWING, STOPPING, HELD_OUT = range(3)
 TESTED_COVERAGE = 0.9
-_DEAL = np.array([GROWING, GROWING, HELD_OUT, STOPPING, GROWING, GROWING, GROWING, HELD_OUT, GROWING, GROWING])
+_PATTERN = np.array([GROWING, GROWING, HELD_OUT, STOPPING, GROWING, GROWING, GROWING, HELD_OUT, GROWING, GROWING])
 _FEWEST_ROWS = 10
 _FEWEST_TO_TEST_COVERAGE = 20
 _LEARNING_RATE = 0.1
@@ -73,9 +73,9 @@ class Fit:
 
 def _parts(splitter: Splitter, has_classes: bool) -> NDArray[np.int64]:
     """Each row's part. A class's first rows are for growing trees, so every class has one."""
-    parts = splitter.in_turn(_DEAL)
+    parts = splitter.round_robin(_PATTERN)
     if len(parts) < _FEWEST_ROWS or STOPPING not in parts:
-        rows = f"{len(splitter.distinct()[0])} {'rows' if splitter.together is None else 'different rows'}"
+        rows = f"{len(splitter.units()[0])} {'rows' if splitter.together is None else 'different rows'}"
         per_class = ", and 4 of one class" if has_classes else ""
         raise ValueError(f"{rows} are too few to hold some out: it takes {_FEWEST_ROWS}{per_class}")
     return parts
@@ -90,7 +90,7 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     rounds = params.pop("num_boost_round", None) if rounds is None else rounds
     everything = dataset.matrix(params.get("nthread"))
     has_classes = bool(dataset.target.classes)
-    splitter = Splitter.at_random(everything, has_classes, abs(params.get("seed", 0)))
+    splitter = Splitter.at_random(everything._data, has_classes, abs(params.get("seed", 0)))
     parts = _parts(splitter, has_classes)
     known = np.flatnonzero(parts != HELD_OUT)
     held_out = np.flatnonzero(parts == HELD_OUT)

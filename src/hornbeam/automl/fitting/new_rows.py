@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
-from hornbeam.automl.fitting.keys import Key, find_keys
-from hornbeam.automl.fitting.splits import Rows, Split, Splitter
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import Target
+from hornbeam.data.splitting.key_columns import KeyColumn, find_key_columns
+from hornbeam.data.splitting.splitter import Rows, Split, Splitter
 from hornbeam.model.display.words import counted
 
 NEW_ROWS_STAGE = "Validating on new rows"
@@ -39,7 +39,7 @@ class Tested:
 
 @dataclass(frozen=True)
 class KeyTest:
-    key: Key
+    key: KeyColumn
     tested: list[Tested]
 
 
@@ -76,11 +76,13 @@ def validate_keys(matrix: DMatrix, splitter: Splitter, predict: Predict, for_int
     return tests
 
 
-def key_splits(matrix: DMatrix, splitter: Splitter, for_intervals: bool = False) -> Iterator[tuple[Key, list[Split]]]:
+def key_splits(
+    matrix: DMatrix, splitter: Splitter, for_intervals: bool = False
+) -> Iterator[tuple[KeyColumn, list[Split]]]:
     """Each key that has a split whose training rows differ in their labels, as most objectives need."""
     labels = matrix.get_label()
     origins = _ORIGINS if for_intervals else _ORIGINS[-2:]
-    for key in find_keys(matrix):
+    for key in find_key_columns(matrix._data):
         if splits := [(train, test) for train, test in _splits(key, splitter, origins) if np.ptp(labels[train])]:
             yield key, splits if for_intervals else [splits[number] for number in _scored(key, splits)]
 
@@ -99,20 +101,20 @@ def pooled(tested: Sequence[Tested]) -> tuple[Rows, NDArray[Any]]:
     return np.concatenate([each.test_rows for each in tested]), np.concatenate([each.predictions for each in tested])
 
 
-def _splits(key: Key, splitter: Splitter, origins: Sequence[int]) -> list[Split]:
+def _splits(key: KeyColumn, splitter: Splitter, origins: Sequence[int]) -> list[Split]:
     """Forward splits, or folds of whole ids. A row without an id is like one with a new id."""
     is_missing = np.isnan(key.values)
     distinct, ranks = np.unique(key.values[~is_missing], return_inverse=True)
     if key.kind == "time":
         timed = np.flatnonzero(~is_missing)
-        forward = Splitter("time", ranks, splitter.seed).forward(origins)
+        forward = Splitter("time", ranks, splitter.seed).forward_splits(origins)
         return [(timed[earlier], timed[later]) for earlier, later in forward]
-    groups = len(distinct) + splitter.distinct()[1]
+    groups = len(distinct) + splitter.units()[1]
     groups[~is_missing] = ranks
     return Splitter("group", groups, splitter.seed).folds(min(_ID_FOLDS, len(distinct)))
 
 
-def _scored(key: Key, splits: Sequence[Split]) -> list[int]:
+def _scored(key: KeyColumn, splits: Sequence[Split]) -> list[int]:
     """The positions of the splits that give the score: the one that tests the latest fifth, or enough of an id's."""
     sizes = np.array([len(test) for _, test in splits])
     if key.kind == "time":

@@ -22,8 +22,8 @@ from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import CrossValidation, cv
 from hornbeam.api.training.folds import Folds
 from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, KeyTest, Tested, validate_keys
-from hornbeam.automl.fitting.splits import Split, Splitter
 from hornbeam.automl.intervals import store_errors
+from hornbeam.data.splitting.splitter import Split, Splitter
 from hornbeam.learner.boosting.start import less_offset
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.metrics.base import Metric
@@ -97,7 +97,7 @@ def train_by_recipe(
     booster = train(values, matrix, 0)
     is_classes = params.objective.task.is_classification
     metric = params.metrics[-1]
-    splitter = Splitter.at_random(matrix, is_classes, abs(params.tree.seed))
+    splitter = Splitter.at_random(matrix._data, is_classes, abs(params.tree.seed))
     folds = Folds(matrix, folds=_splits(splitter))
 
     def grow(kind: Mapping[str, Any], *callbacks: TrainingCallback) -> CrossValidation:
@@ -125,7 +125,7 @@ def train_by_recipe(
         ends = np.cumsum([len(fold.test_rows) for fold in folds])
         parts = np.split(_predictions(params, margins), ends[:-1])
         tested = [Tested(fold.train_rows, fold.test_rows, part) for fold, part in zip(folds, parts, strict=True)]
-        store_errors(booster._model, matrix.get_label(), tested, splitter.distinct()[1], tests)
+        store_errors(booster._model, matrix.get_label(), tested, splitter.units()[1], tests)
     curves = {
         f"{name}, depth {kind['max_depth']}": run.table[f"{column}-{metric.name}-mean"]
         for kind, run in ((DEEP, deep), (SHALLOW, shallow))
@@ -178,16 +178,16 @@ def _with_even_weights(matrix: DMatrix) -> DMatrix:
 
 def _splits(splitter: Splitter) -> list[Split]:
     """Stratified folds. The only row of a class, with its repeats, is always trained on."""
-    counts = np.bincount(splitter.keys[splitter.distinct()[0]])
+    counts = np.bincount(splitter.keys[splitter.units()[0]])
     is_alone = counts[splitter.keys] == 1
-    dealt = np.flatnonzero(~is_alone)
+    others = np.flatnonzero(~is_alone)
     alone = np.flatnonzero(is_alone)
-    if not len(dealt):
+    if not len(others):
         raise ValueError("validation needs two rows (of one class, if there are classes), and each has only 1 sample")
-    splitter = splitter.of(dealt)
+    splitter = splitter.take(others)
     n_sets = int(counts[counts > 1].sum())
-    splits = splitter.folds(2 * _FOLDS)[:1] if len(dealt) > _LARGE else splitter.folds(min(_FOLDS, n_sets))
-    return [(np.concatenate([dealt[kept], alone]), dealt[held]) for kept, held in splits]
+    splits = splitter.folds(2 * _FOLDS)[:1] if len(others) > _LARGE else splitter.folds(min(_FOLDS, n_sets))
+    return [(np.concatenate([others[kept], alone]), others[held]) for kept, held in splits]
 
 
 def _margins(run: CrossValidation) -> NDArray[Any]:

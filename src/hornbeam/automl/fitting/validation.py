@@ -17,7 +17,7 @@ from hornbeam.automl.dataset import Dataset, read_dataset
 from hornbeam.automl.fitting.job import check_queries, is_ranking, task_parameters
 from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, describe, key_splits
 from hornbeam.automl.fitting.recipe import stage_bars
-from hornbeam.automl.fitting.splits import Splitter
+from hornbeam.data.splitting.splitter import Splitter
 from hornbeam.data.text.labels import fold
 from hornbeam.io.columns import Kind
 from hornbeam.io.source import ReadOptions, one_or_several
@@ -101,7 +101,7 @@ def cross_validate(
 def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Validation:
     matrix = task.matrix()
     metric = task.metric.name
-    folds = Folds(matrix, folds=task.splitter.folds(nfold))
+    folds = Folds(matrix, folds=task.splitter.folds(whole(2)("nfold", nfold)))
     params = {"learning_rate": LEARNING_RATE} | task.params
     result = validate(params, folds, rounds, log)
     scores = [model._scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
@@ -167,7 +167,7 @@ def read_task(
     dataset = read_dataset(data, target, ReadOptions(keep=keep, **options), task=task, drop=unused, text=text)
     seed = abs(values.get("seed", 0))
     if key is None:
-        splitter = Splitter.at_random(dataset.matrix(values.get("nthread")), bool(dataset.target.classes), seed)
+        splitter = Splitter.at_random(dataset.matrix(values.get("nthread"))._data, bool(dataset.target.classes), seed)
     else:
         keys = _key_column(dataset, key, ordered=group is None)
         ranks = keys.to_physical().rank("dense").cast(pl.Int64).to_numpy() - 1

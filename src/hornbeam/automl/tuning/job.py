@@ -17,7 +17,6 @@ from hornbeam.api.training.folds import Folds, slice_with_queries
 from hornbeam.automl.fitting.job import check_one_output, predicting_after
 from hornbeam.automl.fitting.new_rows import score_key, validate_keys
 from hornbeam.automl.fitting.recipe import stage_bars
-from hornbeam.automl.fitting.splits import Rows
 from hornbeam.automl.fitting.validation import Log, Task, read_task
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.scores import score
@@ -26,6 +25,7 @@ from hornbeam.automl.tuning.search import import_optuna, search_steps
 from hornbeam.automl.tuning.staged import Grid, baseline, read_grid, staged_steps
 from hornbeam.automl.tuning.state import State
 from hornbeam.automl.tuning.trials import Runner
+from hornbeam.data.splitting.splitter import Rows
 from hornbeam.learner.params.readers import choice, number, whole
 
 _DEFAULT_TRIALS = 30
@@ -93,7 +93,7 @@ def tune(
 def tune_task(task: Task, plan: Plan, state: Path | None, log: Log) -> Tuning:
     check_one_output(task.params)
     everything = task.matrix()
-    (searched, held_out) = task.splitter.hold_out()
+    (searched, held_out) = task.splitter.hold_out_fifth()
     known, unseen = (
         slice_with_queries(everything, rows, everything._data.info.group_numbers) for rows in (searched, held_out)
     )
@@ -146,7 +146,7 @@ def _search(task: Task, plan: Plan, matrix: DMatrix, rows: Rows, path: Path | No
     settings = {name: value for name, value in task.params.items() if name != "nthread"}
     settings |= {"strategy": plan.strategy, "nfold": plan.nfold, "rounds": plan.rounds, "grid": grid}
     state = State(path, task, settings)
-    folds = Folds(matrix, folds=task.splitter.of(rows).folds(plan.nfold))
+    folds = Folds(matrix, folds=task.splitter.take(rows).folds(plan.nfold))
     runner = Runner(task, folds, state, plan.rounds, rates[0], log)
     if log and state.trials:
         log(f"Resuming from {path}: {len(state.trials):,} trials are done.")

@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.api.matrix import DMatrix
-from hornbeam.automl.fitting.scanning import whole_columns
+from hornbeam.data.matrix_data import MatrixData
+from hornbeam.data.splitting.scanning import whole_columns
 from hornbeam.data.text.identifiers import is_named_like_identifier
 
 _FEWEST_ROWS = 30  # with fewer, scores and intervals are too rough to tell new rows from others
 _FEWEST_VALUES = 3
-_MOST_IDS = 3  # each costs some training
-_DISTINCT_SHARE = 0.9  # of the rows; an id with as many values names rows, and does not repeat
+_MOST_IDS = 3  # testing each one takes a few more trainings
+_DISTINCT_SHARE = 0.9  # of the rows; an id with as many values is a row number, not a group
 
 # These are matched against names in the form of `_words`.
 _TIME_AS_A_NUMBER = re.compile(r"\b((?<!\bto )date|datetime|timestamp|unix ?time)\b")  # but not "sales to date"
@@ -30,7 +30,7 @@ _MOSTLY = 0.9  # of the values; the others may stand for "unknown" or "never"
 
 
 @dataclass(frozen=True)
-class Key:
+class KeyColumn:
     """A feature whose new values a model predicts less well than those that it was trained on."""
 
     kind: Literal["id", "time"]
@@ -43,27 +43,27 @@ class Key:
     """For dates written as numbers, such as 8 for 20241231. ``values`` then holds what ``even_times`` makes of them."""
 
 
-def find_keys(matrix: DMatrix) -> list[Key]:
+def find_key_columns(data: MatrixData) -> list[KeyColumn]:
     """The time axis, if there is one, and then the ids that repeat, from the fewest values to the most."""
-    if matrix.num_row() < _FEWEST_ROWS:
+    if data.n_rows < _FEWEST_ROWS:
         return []
-    counts = [(_count_values(key.values), key) for key in named_ids(matrix) if not names_rows(key)]
+    counts = [(_count_values(key.values), key) for key in named_ids(data) if not is_unique_per_row(key)]
     counts.sort(key=lambda pair: pair[0])
     ids = [key for count, key in counts if count >= _FEWEST_VALUES][-_MOST_IDS:]
-    axis = _time_axis(matrix)
+    axis = _time_axis(data)
     return ids if axis is None else [axis, *ids]
 
 
-def named_ids(matrix: DMatrix) -> list[Key]:
+def named_ids(data: MatrixData) -> list[KeyColumn]:
     """The features that are named like ids, and hold levels or whole numbers."""
-    names = matrix._data.schema.names or ()
-    kinds = matrix._data.schema.kinds
+    names = data.schema.names or ()
+    kinds = data.schema.kinds
     features = [j for j, name in enumerate(names) if is_named_like_identifier(name) and j not in kinds]
-    columns = whole_columns(matrix, features).items()
-    return [Key("id", j, names[j], values) for j, values in columns if _are_whole(values)]
+    columns = whole_columns(data, features).items()
+    return [KeyColumn("id", j, names[j], values) for j, values in columns if _are_whole(values)]
 
 
-def names_rows(key: Key) -> bool:
+def is_unique_per_row(key: KeyColumn) -> bool:
     """Whether nearly every row that has a value has its own."""
     return _count_values(key.values) >= _DISTINCT_SHARE * int(np.count_nonzero(~np.isnan(key.values)))
 
@@ -109,24 +109,24 @@ def _are_mostly_within(values: NDArray[np.float64], least: float, most: float) -
     return bool(n_within > _MOSTLY * np.count_nonzero(~np.isnan(values)))
 
 
-def _time_axis(matrix: DMatrix) -> Key | None:
+def _time_axis(data: MatrixData) -> KeyColumn | None:
     """Of several times, the latest says when a row happened: the others, such as a sign-up, came before.
 
     A deadline is later still, so it serves only if there is nothing else. A birth never does.
     """
-    schema = matrix._data.schema
+    schema = data.schema
     names = schema.names or [f"column {j}" for j in range(schema.n_features if schema.kinds else 0)]
     features = [j for j, name in enumerate(names) if _may_be_time_axis(name, schema.kinds.get(j))]
-    columns = whole_columns(matrix, [j for j in features if j not in schema.categories])
+    columns = whole_columns(data, [j for j in features if j not in schema.categories])
     keys = []
     for j, values in columns.items():
         is_number = j not in schema.kinds
         date_digits = _count_date_digits(values) if is_number else 0
         if not is_number or date_digits or _TIME_AS_A_NUMBER.search(_words(names[j])) or _are_unix_times(values):
-            keys.append(Key("time", j, names[j], _without_strays(even_times(values, date_digits)), date_digits))
+            keys.append(KeyColumn("time", j, names[j], _without_outliers(even_times(values, date_digits)), date_digits))
     usable = [key for key in keys if np.isnan(key.values).mean() <= 0.5 and _count_values(key.values) >= _FEWEST_VALUES]
 
-    def preference(key: Key) -> tuple[bool, bool, float]:
+    def preference(key: KeyColumn) -> tuple[bool, bool, float]:
         return not _DEADLINE.search(_words(key.name)), key.feature in schema.kinds, float(np.nanmedian(key.values))
 
     return max(usable, key=preference, default=None)
@@ -144,7 +144,7 @@ def _words(name: str) -> str:
     return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
-def _without_strays(times: NDArray[np.float64]) -> NDArray[np.float64]:
+def _without_outliers(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """NaN for a time far beyond the others, such as 9999-12-31, which would hide where the training period ends."""
     is_finite = np.isfinite(times)
     early, late = np.quantile(times[is_finite], [0.1, 0.9]) if is_finite.any() else (0, 0)

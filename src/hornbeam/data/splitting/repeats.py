@@ -11,52 +11,52 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.api.matrix import DMatrix
-from hornbeam.automl.fitting.keys import named_ids, names_rows
-from hornbeam.automl.fitting.scanning import blocks, chosen_blocks
 from hornbeam.data.blocks import join_tables
+from hornbeam.data.matrix_data import MatrixData
+from hornbeam.data.splitting.key_columns import is_unique_per_row, named_ids
+from hornbeam.data.splitting.scanning import blocks, chosen_blocks
 from hornbeam.data.table import Table
 
 _Rows = NDArray[np.intp]
 _Hashes = NDArray[np.uint64]
-_GLANCED_FEATURES = 4
-_SAMPLE_ROWS = 1 << 15  # tell how common each value is
+_QUICK_CHECK_FEATURES = 4
+_SAMPLE_ROWS = 1 << 15  # the sample from which the frequency of each value is estimated
 _BEYOND_CHANCE = 4  # times as many equal rows as independent columns would give
-_FEWEST_SETS = 10  # or there would be too few to deal into folds
-_SETS_PER_COPY = 5  # 15 rows three times each are copies, but 12 rows ten times each are the cases that there are
+_FEWEST_SETS = 10  # or there would be too few to split into folds
+_SETS_PER_COPY = 5  # 15 rows three times each are copies, but 12 rows ten times each are all possible cases
 _MOSTLY = 0.9
 _SMALL_SET = 20  # rows; a larger set of equal rows is a common case, unless it consists of exact copies
 _LARGEST_SHARE = 0.05  # of all rows; a larger set is a common case even so
 _RARE_LABEL_SHARE = 0.02
-_COMPARED_ROWS = 2000  # tell in which columns copies differ
+_COMPARED_ROWS = 2000  # the sample in which to look for columns that differ between copies
 _FEWEST_PAIRS = 20
 _MOST_CHANCE_AGREEMENT = 0.6  # a column in which more pairs of any rows agree is no sign of copies
 
 
-def find_repeats(matrix: DMatrix) -> _Rows | None:
+def find_repeats(data: MatrixData) -> _Rows | None:
     """For each row, the first row that it repeats, or else itself. None if no row repeats another.
 
     An id that each row has to itself is not compared, and neither are a few columns in which copies differ.
     """
-    n_rows = matrix.num_row()
-    schema = matrix._data.schema
-    labels = _label_hashes(matrix)
-    ids = named_ids(matrix)
+    n_rows = data.n_rows
+    schema = data.schema
+    labels = _label_hashes(data)
+    ids = named_ids(data)
     features: Sequence[int] = range(schema.n_features)
-    if ignored := {key.feature for key in ids if names_rows(key)}:
+    if ignored := {key.feature for key in ids if is_unique_per_row(key)}:
         features = [j for j in features if j not in ignored]
-    if ignored := _differing_in_copies(matrix, features, labels):
+    if ignored := _differing_in_copies(data, features, labels):
         features = [j for j in features if j not in ignored]
-    glanced = features[:: max(len(features) // _GLANCED_FEATURES, 1)][:_GLANCED_FEATURES]
-    if not features or _are_distinct(_row_hashes(matrix, glanced)):  # a few columns settle most tables
+    few = features[:: max(len(features) // _QUICK_CHECK_FEATURES, 1)][:_QUICK_CHECK_FEATURES]
+    if not features or _are_distinct(_row_hashes(data, few)):  # a few columns settle most tables
         return None
-    hashes = _row_hashes(matrix, features)
+    hashes = _row_hashes(data, features)
     if _are_distinct(hashes):
         return None
     first_equal = _first_equal(hashes)
     first_copy = _first_equal(hashes + labels)
     named = {*schema.categories, *(key.feature for key in ids)}
-    is_repeat = _has_repeated_features(matrix, features, named, first_equal, first_copy)
+    is_repeat = _has_repeated_features(data, features, named, first_equal, first_copy)
     is_one_number = len(features) == 1 and features[0] not in named
     is_copy = _has_repeated_label(labels, first_equal, first_copy, is_one_number)
     firsts = np.select([is_repeat, is_copy], [first_equal, first_copy], np.arange(n_rows))
@@ -65,7 +65,7 @@ def find_repeats(matrix: DMatrix) -> _Rows | None:
     return None if is_list_of_cases or n_sets == n_rows else firsts
 
 
-def _differing_in_copies(matrix: DMatrix, features: Sequence[int], labels: _Hashes) -> set[int]:
+def _differing_in_copies(data: MatrixData, features: Sequence[int], labels: _Hashes) -> set[int]:
     """Columns such as a line number or the time of an import, which tell apart rows that are otherwise copies.
 
     Rows with the same rare label give them away, if they agree beyond chance in more columns than they differ in.
@@ -78,30 +78,30 @@ def _differing_in_copies(matrix: DMatrix, features: Sequence[int], labels: _Hash
     later = np.flatnonzero(firsts != np.arange(len(rows)))
     if len(later) < _FEWEST_PAIRS:
         return set()
-    sample = join_tables([block for _, block in chosen_blocks(matrix, rows)])
+    sample = join_tables([block for _, block in chosen_blocks(data, rows)])
     if sample.sparse is not None:  # most of its columns agree in any two rows
         return set()
-    strangers = np.random.default_rng(0).permutation(len(rows))
+    random_rows = np.random.default_rng(0).permutation(len(rows))
     differing = set()
     n_agreeing = 0
     for feature, (_, _, hashes) in zip(features, _cells(sample, features), strict=True):
         if np.mean(hashes[later] == hashes[firsts[later]]) < _MOSTLY:
             differing.add(feature)
-        elif np.mean(hashes == hashes[strangers]) < _MOST_CHANCE_AGREEMENT:
+        elif np.mean(hashes == hashes[random_rows]) < _MOST_CHANCE_AGREEMENT:
             n_agreeing += 1
     return differing if n_agreeing > len(differing) else set()
 
 
 def _has_repeated_features(
-    matrix: DMatrix, features: Sequence[int], named: Collection[int], first_equal: _Rows, first_copy: _Rows
+    data: MatrixData, features: Sequence[int], named: Collection[int], first_equal: _Rows, first_copy: _Rows
 ) -> NDArray[np.bool_]:
     """Whether each row is in a set with equal features that chance does not explain. The labels may differ."""
     n_rows = len(first_equal)
     sizes = np.bincount(first_equal, minlength=n_rows)
     firsts = np.flatnonzero(sizes > 1)
     sizes = sizes[firsts]
-    chances, level_shares = _chances(matrix, features, named, firsts)
-    is_repeated = sizes >= _BEYOND_CHANCE * n_rows * chances
+    probabilities, level_shares = _probabilities(data, features, named, firsts)
+    is_repeated = sizes >= _BEYOND_CHANCE * n_rows * probabilities
     has_one_label = np.bincount(first_copy, minlength=n_rows)[firsts] == sizes
     if np.count_nonzero(is_repeated & has_one_label) >= _MOSTLY * np.count_nonzero(is_repeated):
         is_repeated &= sizes <= max(_SMALL_SET, _LARGEST_SHARE * n_rows)
@@ -132,27 +132,27 @@ def _has_repeated_label(
     return found
 
 
-def _chances(
-    matrix: DMatrix, features: Sequence[int], named: Collection[int], rows: _Rows
+def _probabilities(
+    data: MatrixData, features: Sequence[int], named: Collection[int], rows: _Rows
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """How common the values of some rows are, which must ascend.
 
     Returns the share of rows that would equal each if the columns were independent, and the share of rows that have
     its rarest value among the ``named`` features (infinite if there are none).
     """
-    n_rows = matrix.num_row()
+    n_rows = data.n_rows
     sampled = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False))
-    sample = join_tables([block for _, block in chosen_blocks(matrix, sampled)])
+    sample = join_tables([block for _, block in chosen_blocks(data, sampled)])
     counted = [np.unique(hashes, return_counts=True) for _, _, hashes in _cells(sample, features)]
-    log_chances = np.zeros(len(rows))
+    log_probabilities = np.zeros(len(rows))
     level_shares = np.full(len(rows), np.inf)
-    for span, block in chosen_blocks(matrix, rows):
-        for (feature, owners, hashes), (known, counts) in zip(_cells(block, features), counted, strict=True):
+    for span, block in chosen_blocks(data, rows):
+        for (feature, entry_rows, hashes), (known, counts) in zip(_cells(block, features), counted, strict=True):
             shares = _counts_of(hashes, known, counts) / sample.n_rows
-            _add(log_chances[span], owners, np.log(shares))
+            _add(log_probabilities[span], entry_rows, np.log(shares))
             if feature in named:
                 np.minimum(level_shares[span], shares, out=level_shares[span])
-    return np.exp(log_chances), level_shares
+    return np.exp(log_probabilities), level_shares
 
 
 def _counts_of(hashes: _Hashes, known: _Hashes, counts: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -163,12 +163,12 @@ def _counts_of(hashes: _Hashes, known: _Hashes, counts: NDArray[np.intp]) -> NDA
     return np.where(known[places] == hashes, counts[places], 1)
 
 
-def _row_hashes(matrix: DMatrix, features: Sequence[int]) -> _Hashes:
+def _row_hashes(data: MatrixData, features: Sequence[int]) -> _Hashes:
     """Equal for rows that are equal in these features. Others collide once in 2**64 pairs, which does no harm."""
-    totals = np.zeros(matrix.num_row(), np.uint64)
-    for span, block in blocks(matrix):
-        for _, owners, hashes in _cells(block, features):
-            _add(totals[span], owners, hashes)
+    totals = np.zeros(data.n_rows, np.uint64)
+    for span, block in blocks(data):
+        for _, entry_rows, hashes in _cells(block, features):
+            _add(totals[span], entry_rows, hashes)
     return totals
 
 
@@ -189,19 +189,19 @@ def _cells(table: Table, features: Sequence[int]) -> Iterator[tuple[int | None, 
     yield None, entries.row[is_kept], _hashed(values[is_kept], entries.col[is_kept])
 
 
-def _add(totals: NDArray[Any], owners: _Rows | None, values: NDArray[Any]) -> None:
+def _add(totals: NDArray[Any], entry_rows: _Rows | None, values: NDArray[Any]) -> None:
     """Add each value to its row's entry in ``totals``."""
-    if owners is None:
+    if entry_rows is None:
         totals += values
     else:
-        np.add.at(totals, owners, values)
+        np.add.at(totals, entry_rows, values)
 
 
-def _label_hashes(matrix: DMatrix) -> _Hashes:
-    if (labels := matrix._data.info.label) is None:
-        return np.zeros(matrix.num_row(), np.uint64)
+def _label_hashes(data: MatrixData) -> _Hashes:
+    if (labels := data.info.label) is None:
+        return np.zeros(data.n_rows, np.uint64)
     labels = labels.reshape(len(labels), -1).astype(np.float64)
-    totals: NDArray[Any] = _hashed(labels, matrix.num_col() + np.arange(labels.shape[1])).sum(axis=1)
+    totals: NDArray[Any] = _hashed(labels, data.schema.n_features + np.arange(labels.shape[1])).sum(axis=1)
     return totals
 
 

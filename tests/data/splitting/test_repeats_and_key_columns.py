@@ -4,16 +4,20 @@ import pytest
 from scipy.sparse import csr_array
 
 import hornbeam as hb
-from hornbeam.automl.fitting import repeats, scanning
-from hornbeam.automl.fitting.keys import find_keys
-from hornbeam.automl.fitting.repeats import find_repeats
-from hornbeam.automl.fitting.splits import Splitter
+from hornbeam.data.splitting import repeats, scanning
+from hornbeam.data.splitting.key_columns import find_key_columns
+from hornbeam.data.splitting.repeats import find_repeats
+from hornbeam.data.splitting.splitter import Splitter
 
 RANDOM = np.random.default_rng(0)
 TOWN = RANDOM.integers(0, 200, 2000)
 NOISE = RANDOM.normal(size=2000)
 FLAGS = RANDOM.integers(0, 2, (2000, 2))
 DAYS = pd.date_range("2024-01-01", periods=100)
+
+
+def data_of(*arguments):
+    return hb.DMatrix(*arguments)._data
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array, pd.DataFrame])
@@ -26,13 +30,13 @@ def test_repeats_are_found_across_blocks_and_beyond_the_sample(form, monkeypatch
     rows = np.concatenate([np.arange(200), random.integers(0, 200, 300)])
     X = X[rows]
     X[200:, :2] *= np.where(np.isnan(X[200:, :2]) | (X[200:, :2] == 0), -1, 1)  # other bits for the same values
-    np.testing.assert_array_equal(find_repeats(hb.DMatrix(form(X), rows % 2)), rows)
+    np.testing.assert_array_equal(find_repeats(data_of(form(X), rows % 2)), rows)
 
 
 def test_rows_that_differ_only_in_an_id_of_their_own_are_repeats():
     frame = pd.DataFrame({"a": NOISE[TOWN], "b": NOISE[TOWN + 200], "order_id": np.arange(2000)})
-    assert len(set(find_repeats(hb.DMatrix(frame, TOWN % 2)))) == 200
-    assert find_repeats(hb.DMatrix(frame.rename(columns={"order_id": "c"}), TOWN % 2)) is None
+    assert len(set(find_repeats(data_of(frame, TOWN % 2)))) == 200
+    assert find_repeats(data_of(frame.rename(columns={"order_id": "c"}), TOWN % 2)) is None
 
 
 @pytest.mark.parametrize(
@@ -53,7 +57,7 @@ def test_rows_that_differ_only_in_an_id_of_their_own_are_repeats():
     ],
 )
 def test_rows_that_are_equal_by_nature_are_no_repeats(features, labels):
-    assert find_repeats(hb.DMatrix(features, labels)) is None
+    assert find_repeats(data_of(features, labels)) is None
 
 
 @pytest.mark.parametrize("n_rows", [100, 2000])
@@ -61,19 +65,19 @@ def test_rows_that_are_equal_by_nature_are_no_repeats(features, labels):
 def test_copies_that_differ_in_one_column_are_known_by_their_labels(column, n_rows):
     rows = np.tile(np.arange(n_rows), 3)
     X = np.column_stack([np.random.default_rng(4).normal(size=(n_rows, 3))[rows], column(len(rows))])
-    np.testing.assert_array_equal(find_repeats(hb.DMatrix(X, NOISE[rows])), rows)
+    np.testing.assert_array_equal(find_repeats(data_of(X, NOISE[rows])), rows)
 
 
 def test_copies_among_common_features_are_known_by_their_labels():
     rows = np.tile(np.arange(500), 3)
-    np.testing.assert_array_equal(find_repeats(hb.DMatrix(np.column_stack([FLAGS, TOWN % 5])[rows], NOISE[rows])), rows)
+    np.testing.assert_array_equal(find_repeats(data_of(np.column_stack([FLAGS, TOWN % 5])[rows], NOISE[rows])), rows)
 
 
-def test_repeats_stay_together_and_classes_are_dealt_evenly():
+def test_repeats_stay_together_and_classes_are_spread_evenly():
     rows = np.random.default_rng(2).integers(0, 400, 1500)
     labels = (rows < 20) * 1.0
-    splitter = Splitter.at_random(hb.DMatrix(np.column_stack([NOISE[rows], NOISE[rows + 400]]), labels), True, 0)
-    for train, test in [*splitter.folds(5), splitter.hold_out(), splitter.share(0.2)]:
+    splitter = Splitter.at_random(data_of(np.column_stack([NOISE[rows], NOISE[rows + 400]]), labels), True, 0)
+    for train, test in [*splitter.folds(5), splitter.hold_out_fifth(), splitter.hold_out_fraction(0.2)]:
         assert set(rows[train]).isdisjoint(rows[test])
         assert len(train) + len(test) == 1500
         assert len(test) == pytest.approx(300, abs=30)
@@ -107,12 +111,12 @@ def test_a_class_whose_only_row_repeats_is_trained_on():
 )
 def test_the_time_axis_and_the_ids_are_found(columns, expected):
     frame = pd.DataFrame({"x": NOISE[:100]} | columns)
-    assert [key.name for key in find_keys(hb.DMatrix(frame))] == expected
+    assert [key.name for key in find_key_columns(data_of(frame))] == expected
 
 
 def test_a_stray_date_does_not_end_the_training_period():
     days = DAYS.where(np.arange(100) != 7, pd.Timestamp("2200-01-01"))
-    [key] = find_keys(hb.DMatrix(pd.DataFrame({"day": days})))
+    [key] = find_key_columns(data_of(pd.DataFrame({"day": days})))
     assert np.nanmax(key.values) == DAYS[-1].timestamp()
 
 

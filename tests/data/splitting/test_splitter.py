@@ -1,7 +1,10 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
-from hornbeam.automl.fitting.splits import Splitter
+from hornbeam.data.splitting.splitter import Splitter
 
 KEYS = np.random.default_rng(0).integers(0, 40, 1000)
 
@@ -22,9 +25,9 @@ def test_classes_are_spread_evenly_and_the_seed_matters():
 
 def test_groups_stay_whole_and_time_runs_forward():
     groups, times = Splitter("group", KEYS, 0), Splitter("time", KEYS, 0)
-    assert all(set(KEYS[train]).isdisjoint(KEYS[test]) for train, test in [*groups.folds(3), groups.hold_out()])
-    assert all(KEYS[train].max() < KEYS[test].min() for train, test in [*times.folds(3), times.hold_out()])
-    assert 170 < len(times.hold_out()[1]) < 230
+    assert all(set(KEYS[train]).isdisjoint(KEYS[test]) for train, test in [*groups.folds(3), groups.hold_out_fifth()])
+    assert all(KEYS[train].max() < KEYS[test].min() for train, test in [*times.folds(3), times.hold_out_fifth()])
+    assert 170 < len(times.hold_out_fifth()[1]) < 230
 
 
 @pytest.mark.parametrize(("kind", "units"), [("group", "2 groups"), ("time", "2 different times")])
@@ -35,7 +38,7 @@ def test_too_few_units_are_refused(kind, units):
 
 def test_uneven_groups_give_even_folds_and_about_a_fifth_to_hold_out():
     splitter = Splitter("group", np.repeat(range(8), [1560, 550, 300, 195, 140, 105, 85, 65]), 0)
-    assert len(splitter.hold_out()[1]) == 550
+    assert len(splitter.hold_out_fifth()[1]) == 550
     assert [len(test) for _, test in splitter.folds(2)] == [1560, 1440]
 
 
@@ -43,5 +46,14 @@ def test_uneven_groups_give_even_folds_and_about_a_fifth_to_hold_out():
 def test_few_or_uneven_times_each_give_a_period(sizes):
     years = np.repeat(range(len(sizes)), sizes)
     splitter = Splitter("time", years, 0)
-    for train, test in [*splitter.folds(3), splitter.hold_out()]:
+    for train, test in [*splitter.folds(3), splitter.hold_out_fifth()]:
         assert years[train].max() + 1 == years[test].min()
+
+
+def test_holding_rows_out_needs_no_polars():
+    program = (
+        "import sys, numpy, hornbeam; from hornbeam.api.training.folds import hold_out;"
+        "rows = numpy.arange(50.0); parts = hold_out(hornbeam.DMatrix(rows[:, None], rows), 0.2, 0, False);"
+        "print([part.num_row() for part in parts], 'polars' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[40, 10] False"
