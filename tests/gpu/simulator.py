@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import llvmlite.binding as llvm
 import numpy as np
 
-from hornbeam.learner.gpu.block import BARRIER, Block, sync
+from hornbeam.learner.gpu.block import BARRIER, ThreadBlock, sync
 from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.ptx import ptx_of
 from hornbeam.runtime.jit.decorators import Task, helper, task
@@ -19,7 +19,7 @@ SCHED_YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 GARBAGE = 0x5B  # fresh memory is full of it, as a device's may be
 
 
-class SimulatedBlock(Block):
+class SimulatedBlock(ThreadBlock):
     arrivals = Array(np.int64)  # at barriers so far, and whether a thread has failed
     sched_yield = Int()
 

@@ -8,7 +8,7 @@ from importlib import import_module
 import pytest
 
 from hornbeam.learner import gpu
-from hornbeam.learner.gpu.block import Kernel, task_kernel
+from hornbeam.learner.gpu.block import DeviceKernel, task_kernel
 from hornbeam.learner.gpu.gradients import DeviceGradients
 from hornbeam.learner.gpu.ptx import LEAST_CAPABILITY, ptx_of
 from hornbeam.learner.growth import sampling
@@ -25,7 +25,7 @@ def launches():
         each: next(iter(each.function.__annotations__.values()))
         for module in (*modules, sampling)
         for each in vars(module).values()
-        if isinstance(each, Kernel | Task) and each.function.__module__ == module.__name__
+        if isinstance(each, DeviceKernel | Task) and each.function.__module__ == module.__name__
     }
     chosen_by_class = [getattr(kind, "gradient_kernel", None) for kind in OBJECTIVES.values() if kind.row_by_row]
     found |= dict.fromkeys(filter(None, [*chosen_by_class, *aft._GRADIENT_KERNELS.values()]), DeviceGradients)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from hornbeam.learner.gpu.block import Kernel
+from hornbeam.learner.gpu.block import DeviceKernel
 from hornbeam.learner.gpu.ptx import ptx_of
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import call_procedure
@@ -127,6 +127,6 @@ def test_a_gpu_gets_a_subroutine_inlined():
     def run(state, block):
         double(state)
 
-    ptx = ptx_of(Kernel(run, 1), Lines)
+    ptx = ptx_of(DeviceKernel(run, 1), Lines)
     assert b".entry" in ptx
     assert b"call" not in ptx

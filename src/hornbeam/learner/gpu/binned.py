@@ -14,8 +14,8 @@ from hornbeam.data.binning.cuts import choose_cuts
 from hornbeam.data.binning.layout import FEATURE, NARROW, WIDE
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device, DeviceArray
-from hornbeam.learner.gpu.survey import survey
-from hornbeam.learner.gpu.table import DeviceTable, Values, compared_value
+from hornbeam.learner.gpu.sketch import sketch_features
+from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import signed
 from hornbeam.runtime.jit.struct import Array
@@ -30,16 +30,19 @@ class DeviceCodes(NamedTuple):
     """(tiles, rows, words) of uint32."""
 
     narrow_columns: DeviceArray
+    """(narrow features, rows) of uint8."""
+
     wide_columns: DeviceArray
+    """(wide features, rows) of uint16."""
 
 
-class _Encoder(Values):
+class _DeviceEncoder(TableReader):
     narrow = Array(FEATURE)
     wide = Array(FEATURE)
-    thresholds = Array(np.float64)
-    weights = Array(np.float32)
-    level_is_seen = Array(np.uint8)
-    words = Array(np.uint32, 3)
+    thresholds = Array(np.float64)  # (cells,)
+    weights = Array(np.float32)  # (rows,), or empty
+    level_is_seen = Array(np.uint8)  # (cells,)
+    words = Array(np.uint32, 3)  # these three are those of DeviceCodes
     narrow_columns = Array(np.uint8, 2)
     wide_columns = Array(np.uint16, 2)
 
@@ -51,7 +54,7 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, d
     values = DeviceTable(table, device, team)
     row_weights = device.upload(np.empty(0, np.float32) if weights is None else weights)
     numeric = np.setdiff1d(np.arange(schema.n_features), list(schema.categories))
-    cuts = choose_cuts(table, survey(values, numeric, row_weights, max_bin, device, team))
+    cuts = choose_cuts(table, sketch_features(values, numeric, row_weights, max_bin, device, team))
     check_row_count(table)
     layout, thresholds = plan_cells(table, cuts, None)
     narrow, wide = (layout.features[layout.features["storage"] == kind] for kind in (NARROW, WIDE))
@@ -60,7 +63,7 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, d
         device.empty((len(narrow), n_rows), np.uint8),
         device.empty((len(wide), n_rows), np.uint16),
     )
-    encoder = _Encoder(values, cuts.precise, weights=row_weights, **codes._asdict())
+    encoder = _DeviceEncoder(values, cuts.precise, weights=row_weights, **codes._asdict())
     encoder.narrow, encoder.wide, encoder.thresholds = map(device.upload, (narrow, wide, thresholds))
     encoder.level_is_seen = device.zeros(len(thresholds), np.uint8)
     device.run(_encode, encoder, codes.words.size + codes.wide_columns.size)
@@ -68,7 +71,8 @@ def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, d
 
 
 @helper
-def _code(state: _Encoder, features: NDArray[np.void], column: int, row: int) -> Any:
+def _code(state: _DeviceEncoder, features: NDArray[np.void], column: int, row: int) -> Any:
+    """A value's bin code. A category's level is also marked in ``level_is_seen``."""
     feature = features[column]
     value = compared_value(state, feature.index, row)
     if value != value:
@@ -86,13 +90,13 @@ def _code(state: _Encoder, features: NDArray[np.void], column: int, row: int) ->
 
 
 @task
-def _encode(state: _Encoder, item: int, worker: int) -> None:
-    """An item is a word of a tile, or after those a code of a wide column."""
+def _encode(state: _DeviceEncoder, item: int, worker: int) -> None:
+    """Write one word of a tile, and its four codes in ``narrow_columns``. Later items write one wide code each."""
     if item >= state.words.size:
         column, row = divmod(item - state.words.size, state.n_rows)
         state.wide_columns[column, row] = _code(state, state.wide, column, row)
         return
-    (tile, row) = divmod(item // TILE_WORDS, state.n_rows)
+    tile, row = divmod(item // TILE_WORDS, state.n_rows)
     at = item % TILE_WORDS
     word = 0
     first = TILE_FEATURES * tile + 4 * at

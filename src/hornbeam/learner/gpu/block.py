@@ -2,7 +2,7 @@
 
 They call the same helpers as the CPU's kernels, so each formula is written once. ``state`` is a
 ``Struct`` without references, passed by value. A kernel strides over its work by ``block.size``,
-so it is right for any number of threads.
+so it is right for any number of threads. A *lane* is one index of such a loop: on a GPU each lane has its own thread.
 """
 
 from collections.abc import Callable
@@ -20,20 +20,20 @@ from hornbeam.runtime.jit.struct import Array, Int, Struct
 BARRIER = "hornbeam_barrier"
 
 
-class Block(Struct):
-    """Where a thread stands. The three arrays are views of the block's shared memory."""
+class ThreadBlock(Struct):
+    """A thread's block, and its index within it. The three arrays are views of the block's shared memory."""
 
-    index = Int()
-    thread = Int()
-    size = Int()
+    index = Int()  # CUDA's blockIdx.x
+    thread = Int()  # threadIdx.x
+    size = Int()  # blockDim.x
     n_items = Int()  # of a task
     ints = Array(np.int32)
     longs = Array(np.int64)
     floats = Array(np.float64)
 
 
-class Kernel:
-    """A function of a ``Struct`` and a ``Block``, with the threads and shared memory that it wants."""
+class DeviceKernel:
+    """A function of a ``Struct`` and a ``ThreadBlock``, with the threads and shared memory that it wants."""
 
     def __init__(self, function: Callable[..., None], n_threads: int, shared_bytes: int = 0, variant: str = "") -> None:
         self.function = function
@@ -42,21 +42,21 @@ class Kernel:
         self.variant = variant
 
 
-def device_kernel(n_threads: int, shared_bytes: int = 0) -> Callable[[Callable[..., None]], Kernel]:
-    return lambda function: Kernel(function, n_threads, shared_bytes)
+def device_kernel(n_threads: int, shared_bytes: int = 0) -> Callable[[Callable[..., None]], DeviceKernel]:
+    return lambda function: DeviceKernel(function, n_threads, shared_bytes)
 
 
 @cache
-def task_kernel(work: Task) -> Kernel:
+def task_kernel(work: Task) -> DeviceKernel:
     """A kernel that gives each item of a CPU task a thread, which is also its own worker."""
     body = helper(work.function)
 
-    def run_items(state: Struct, block: Block) -> None:
+    def run_items(state: Struct, block: ThreadBlock) -> None:
         item = block.index * block.size + block.thread
         if item < block.n_items:
             body(state, item, item)
 
-    return Kernel(run_items, 256, variant=work.cache.name)
+    return DeviceKernel(run_items, 256, variant=work.cache.name)
 
 
 @intrinsic

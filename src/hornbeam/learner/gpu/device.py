@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hornbeam.learner.gpu.block import Kernel, task_kernel
+from hornbeam.learner.gpu.block import DeviceKernel, task_kernel
 from hornbeam.learner.gpu.ptx import ENTRY, LEAST_CAPABILITY, ptx_of
 from hornbeam.runtime.jit.decorators import Task
 from hornbeam.runtime.jit.struct import Struct
@@ -38,7 +38,7 @@ class Device:
         if capability < LEAST_CAPABILITY:
             raise ValueError(f"the GPU has compute capability {capability / 10}; {LEAST_CAPABILITY / 10} is needed")
         self._cupy = cupy
-        self._loaded: dict[tuple[Kernel, type], Any] = {}
+        self._loaded: dict[tuple[DeviceKernel, type], Any] = {}
         self.n_processors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
@@ -70,14 +70,14 @@ class Device:
         source.data.copy_to_host_async(target.ctypes.data, target.nbytes)
         self._cupy.cuda.get_current_stream().synchronize()
 
-    def launch(self, kernel: Kernel, state: Struct, n_blocks: int, n_threads: int = 0, n_items: int = 0) -> None:
+    def launch(self, kernel: DeviceKernel, state: Struct, n_blocks: int, n_threads: int = 0, n_items: int = 0) -> None:
         """Start a kernel on the state as it now is."""
         if n_blocks:
             function = self._loaded.get((kernel, type(state))) or self._load(kernel, type(state))
             size = n_threads or kernel.n_threads
             function((n_blocks,), (size,), (state.record, n_items, size), shared_mem=kernel.shared_bytes)
 
-    def _load(self, kernel: Kernel, state: type[Struct]) -> Any:
+    def _load(self, kernel: DeviceKernel, state: type[Struct]) -> Any:
         with tempfile.TemporaryDirectory() as folder:  # CuPy takes PTX only from a file
             path = Path(folder, "kernel.ptx")
             path.write_bytes(ptx_of(kernel, state))
@@ -101,7 +101,7 @@ class Device:
         copy = self.empty(array.shape, array.dtype)
         array = np.ascontiguousarray(array)
         if team and array.nbytes > _STAGED_BYTES:
-            self._stage(array, copy, team, inward=True)
+            self._stage(array, copy, team, to_device=True)
         else:
             self.copy_in(copy, array)
         return copy
@@ -109,29 +109,31 @@ class Device:
     def download(self, array: DeviceArray, team: Team | None = None) -> NDArray[Any]:
         copy = np.empty(array.shape, array.dtype)
         if team and array.nbytes > _STAGED_BYTES:
-            self._stage(copy, array, team, inward=False)
+            self._stage(copy, array, team, to_device=False)
         else:
             self.copy_out(copy, array)
         return copy
 
-    def _stage(self, array: NDArray[Any], twin: DeviceArray, team: Team, inward: bool) -> None:
+    def _stage(self, array: NDArray[Any], on_device: DeviceArray, team: Team, to_device: bool) -> None:
         """Copy through a pinned buffer per thread: three times as fast as the driver's single one."""
         cuda = self._cupy.cuda
         memory = array.reshape(-1).view(np.uint8)
         n_threads = min(team.size, _MOST_COPIERS)
         cuda.get_current_stream().synchronize()
 
-        def copy_share(thread: int) -> None:
-            with twin.device, cuda.Stream(non_blocking=True) as stream:
+        def copy_pieces(thread: int) -> None:
+            with on_device.device, cuda.Stream(non_blocking=True) as stream:
                 pinned = np.frombuffer(cuda.alloc_pinned_memory(_PIECE_BYTES), np.uint8, _PIECE_BYTES)
                 for start in range(thread * _PIECE_BYTES, len(memory), n_threads * _PIECE_BYTES):
                     piece = memory[start : start + _PIECE_BYTES]
-                    there = twin.data + start
-                    if inward:
+                    pointer = on_device.data + start
+                    if to_device:
                         pinned[: len(piece)] = piece
-                    (there.copy_from_host_async if inward else there.copy_to_host_async)(pinned.ctypes.data, len(piece))
+                    (pointer.copy_from_host_async if to_device else pointer.copy_to_host_async)(
+                        pinned.ctypes.data, len(piece)
+                    )
                     stream.synchronize()
-                    if not inward:
+                    if not to_device:
                         piece[:] = pinned[: len(piece)]
 
-        team.map(copy_share, range(n_threads))
+        team.map(copy_pieces, range(n_threads))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device
-from hornbeam.learner.gpu.table import DeviceTable, Values, compared_value
+from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.ranks import check_precision, distinct_thresholds
 from hornbeam.model.prediction.running import RunningMargins
@@ -19,13 +19,13 @@ from hornbeam.runtime.parallel.team import Team, team
 _TREE = np.dtype([(name, "i8") for name in ("root", "first_value", "first_word", "width", "output")], align=True)
 
 
-class _Walk(Values):
-    trees = Array(_TREE)
+class _Walk(TableReader):
+    trees = Array(_TREE)  # (trees,): where each starts in the next three
     nodes = Array(NODE)
     values = Array(np.float32)
     sets = Array(np.uint32)
-    margins = Array(np.float32, 2)  # only one of these two is set
-    leaves = Array(np.int32, 2)
+    margins = Array(np.float32, 2)  # (outputs, rows), or empty
+    leaves = Array(np.int32, 2)  # (rows, trees), or empty
 
 
 def _walk(
@@ -83,6 +83,7 @@ def _goes_left(state: _Walk, tree: Any, node: Any, row: int) -> bool:
 
 @task
 def _walk_row(state: _Walk, row: int, worker: int) -> None:
+    """Add to a row's ``margins``, or write its ``leaves``."""
     for position in range(len(state.trees)):
         tree = state.trees[position]
         number = 0

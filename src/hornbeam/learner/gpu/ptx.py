@@ -9,7 +9,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from hornbeam.learner.gpu.block import BARRIER, Block, Kernel
+from hornbeam.learner.gpu.block import BARRIER, DeviceKernel, ThreadBlock
 from hornbeam.runtime.jit import machine
 from hornbeam.runtime.jit.cache import KernelCache, source_digest
 from hornbeam.runtime.jit.lazy_imports import entries
@@ -19,7 +19,7 @@ ENTRY = "entry"
 LEAST_CAPABILITY = 75  # the driver compiles this PTX for any later GPU
 _TRIPLE = "nvptx64-nvidia-cuda"
 
-# Fills a Block, field by field, and calls the kernel.
+# Fills a ThreadBlock, field by field, and calls the kernel.
 _ENTRY_SOURCE = """
 @shared = external addrspace(3) global [0 x i8], align 16
 declare {{ptr, i1}} @"{body}"(ptr, ptr)
@@ -67,7 +67,7 @@ def _machine() -> Any:
     )
 
 
-def _entry_module(kernel: Kernel, state: type[Struct], body: str) -> Any:
+def _entry_module(kernel: DeviceKernel, state: type[Struct], body: str) -> Any:
     words = ["i64 %index", "i64 %thread", "i64 %size", "i64 %n_items"]
     for width in (4, 8, 8):
         words += ["ptr %memory", f"i64 {kernel.shared_bytes // width}"]
@@ -82,8 +82,8 @@ def _entry_module(kernel: Kernel, state: type[Struct], body: str) -> Any:
     )
 
 
-def _compile(kernel: Kernel, state: type[Struct]) -> bytes:
-    module, body = entries.portable_module(kernel.function, (state, Block))
+def _compile(kernel: DeviceKernel, state: type[Struct]) -> bytes:
+    module, body = entries.portable_module(kernel.function, (state, ThreadBlock))
     entry = _entry_module(kernel, state, body)
     for part in (module, entry):
         part.triple = _TRIPLE
@@ -94,7 +94,7 @@ def _compile(kernel: Kernel, state: type[Struct]) -> bytes:
     return str(_machine().emit_assembly(module)).encode()
 
 
-def ptx_of(kernel: Kernel, state: type[Struct]) -> bytes:
+def ptx_of(kernel: DeviceKernel, state: type[Struct]) -> bytes:
     """The PTX of a kernel for one kind of state, from the disk cache if it is there."""
     cached = KernelCache(kernel.function, kernel.variant)
     facts = _TRIPLE, layout_of(state), machine.target().checks_bounds, source_digest(Path(__file__))

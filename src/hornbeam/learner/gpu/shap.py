@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device
-from hornbeam.learner.gpu.table import DeviceTable, Values, compared_value
+from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
 from hornbeam.model.shap.approximate import credit_row
 from hornbeam.model.shap.block import LayoutFields
 from hornbeam.model.shap.exact import LEVEL, PathBlock, integrate_terms
@@ -27,9 +27,9 @@ _Block = namedtuple("_Block", (*LayoutFields._fields, *_OWN))  # type: ignore[mi
 _ROWS_PER_PROCESSOR = 1024
 
 
-class _Job(Values, LayoutFields):
+class _DeviceShapJob(TableReader, LayoutFields):
     features = Array(np.intp)
-    rank_starts = Array(np.int64)  # by line: a precise feature is read as its rank among these steps
+    rank_starts = Array(np.int64)  # by feature: a precise feature is read as its rank among these steps
     rank_steps = Array(np.float64)
 
     values = Array(np.float32, 2)  # a block's own arrays, with a column for each thread
@@ -56,7 +56,7 @@ def fill_values(
     features = layout.features.tolist()
     with team(nthread) as threads:
         values = DeviceTable(table, device, threads)
-    job = _Job(values, frozenset(layout.ranks), features=device.upload(layout.features))
+    job = _DeviceShapJob(values, frozenset(layout.ranks), features=device.upload(layout.features))
     for name in LayoutFields._fields:
         if name in vars(model):
             setattr(job, name, device.upload(getattr(model, name)))
@@ -82,7 +82,7 @@ def fill_values(
 
 
 @helper
-def _block_of(job: _Job, thread: int) -> Any:
+def _block_of(job: _DeviceShapJob, thread: int) -> Any:
     own = slice(thread, thread + 1)
     shared = job.terms, job.term_starts, job.splits, job.means, job.points, job.words, job.pairs, job.pair_places
     lines = job.values[:, own], job.sums[:, own], job.pair_sums[:, own], job.flags[:, own], job.reaches[:, own]
@@ -91,10 +91,11 @@ def _block_of(job: _Job, thread: int) -> Any:
 
 
 @helper
-def _read(job: _Job, line: int, row: int) -> float:
-    value = compared_value(job, job.features[line], row)
-    low = first = job.rank_starts[line]
-    high = job.rank_starts[line + 1]
+def _read(job: _DeviceShapJob, position: int, row: int) -> float:
+    """A row's value of one of the model's features, as the trees compare it."""
+    value = compared_value(job, job.features[position], row)
+    low = first = job.rank_starts[position]
+    high = job.rank_starts[position + 1]
     if low == high or value != value:
         return value
     while low < high:
@@ -104,10 +105,11 @@ def _read(job: _Job, line: int, row: int) -> float:
 
 
 @task
-def _explain_row(state: _Job, thread: int, worker: int) -> None:
+def _explain_row(state: _DeviceShapJob, thread: int, worker: int) -> None:
+    """Write ``result[thread]``, the values of one row of the batch."""
     block = _block_of(state, thread)
-    for line in range(len(state.features)):
-        block.values[line, 0] = _read(state, line, state.first_row + thread)
+    for position in range(len(state.features)):
+        block.values[position, 0] = _read(state, position, state.first_row + thread)
     for output in range(state.result.shape[1]):
         clear_lines(block.sums)
         clear_lines(block.pair_sums)

@@ -2,7 +2,7 @@
 
 A block of threads adds a chunk of rows to one tile in shared memory, in 32 bits, which are the only
 fast atomic additions there. Chunks are kept too short to overflow where that is cheap; otherwise
-a cell that overflows passes the excess on.
+a cell that overflows adds the excess to the histogram in global memory.
 """
 
 from typing import Any
@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from hornbeam.learner.gpu.binned import TILE_FEATURES, TILE_WORDS
-from hornbeam.learner.gpu.block import Block, add_to, device_kernel, sync
-from hornbeam.learner.gpu.grow.buffers import TILE_CELLS, Buffers, chunk_of
-from hornbeam.learner.gpu.grow.gradients import unpack
+from hornbeam.learner.gpu.block import ThreadBlock, add_to, device_kernel, sync
+from hornbeam.learner.gpu.grow.quantise import unpack
+from hornbeam.learner.gpu.grow.workspace import TILE_CELLS, DeviceWorkspace, chunk_of
 from hornbeam.learner.growth.state import NONE
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
 
-_SEATS = 512
+_LANES = 512
 SWEEP_CELLS = 4096  # of a histogram, for one block to clear or subtract
 
 
 @helper
-def _fetch(state: Buffers, rows: Any, words: Any, at: int) -> tuple[np.uint32, int]:
+def _fetch(state: DeviceWorkspace, rows: Any, words: Any, at: int) -> tuple[np.uint32, int]:
     """A row's word, and its integers, which are zero past the end."""
     row = rows[min(np.uint32(at), np.uint32(len(rows) - 1))]
     pair = state.integers[unsigned(state.half), row]
@@ -30,13 +30,18 @@ def _fetch(state: Buffers, rows: Any, words: Any, at: int) -> tuple[np.uint32, i
 
 
 @helper
-def _add_word(state: Buffers, block: Block, seat: int, fetched: tuple[np.uint32, int], out: Any, checked: bool) -> None:
-    """Each of a warp's four rows starts at another byte, so its 32 threads meet 32 different banks."""
+def _add_word(
+    state: DeviceWorkspace, block: ThreadBlock, lane: int, fetched: tuple[np.uint32, int], out: Any, checked: bool
+) -> None:
+    """Add a row's gradient and hessian to the shared cells of the four codes in a word.
+
+    Each of a warp's four rows starts at another byte, so its 32 threads use 32 different memory banks.
+    """
     word, pair = fetched
-    for turn in range(4):
-        byte = np.uint32((turn + (seat >> 3)) & 3)
+    for shift in range(4):
+        byte = np.uint32((shift + (lane >> 3)) & 3)
         code = np.uint32(word >> np.uint32(8 * byte)) & np.uint32(0xFF)
-        cell = signed(np.uint32(code * np.uint32(TILE_FEATURES) + np.uint32(4 * (seat & 7) + byte)))
+        cell = signed(np.uint32(code * np.uint32(TILE_FEATURES) + np.uint32(4 * (lane & 7) + byte)))
         for plane, amount in enumerate(unpack(pair)):
             total = signed(add_to(block.ints, plane * TILE_CELLS + cell, amount)) + amount
             if checked and total != np.int32(total):
@@ -44,25 +49,25 @@ def _add_word(state: Buffers, block: Block, seat: int, fetched: tuple[np.uint32,
 
 
 @helper
-def _add_rows(state: Buffers, block: Block, rows: Any, tile: int, out: Any, checked: bool) -> None:
-    """A seat takes one word of every 64th row. Four loads are under way at once, which hides the wait for memory."""
-    step = _SEATS // TILE_WORDS
-    for seat in range(block.thread, _SEATS, block.size):
-        words = state.words[tile, :, seat & 7]
-        for at in range(seat >> 3, len(rows), 4 * step):
+def _add_rows(state: DeviceWorkspace, block: ThreadBlock, rows: Any, tile: int, out: Any, checked: bool) -> None:
+    """A lane takes one word of every 64th row. Four loads are under way at once, which hides the wait for memory."""
+    step = _LANES // TILE_WORDS
+    for lane in range(block.thread, _LANES, block.size):
+        words = state.words[tile, :, lane & 7]
+        for at in range(lane >> 3, len(rows), 4 * step):
             first = _fetch(state, rows, words, at)
             second = _fetch(state, rows, words, at + step)
             third = _fetch(state, rows, words, at + 2 * step)
             fourth = _fetch(state, rows, words, at + 3 * step)
-            _add_word(state, block, seat, first, out, checked)
-            _add_word(state, block, seat, second, out, checked)
-            _add_word(state, block, seat, third, out, checked)
-            _add_word(state, block, seat, fourth, out, checked)
+            _add_word(state, block, lane, first, out, checked)
+            _add_word(state, block, lane, second, out, checked)
+            _add_word(state, block, lane, third, out, checked)
+            _add_word(state, block, lane, fourth, out, checked)
 
 
-@device_kernel(_SEATS, 4 * 2 * TILE_CELLS)
-def add_narrow(state: Buffers, block: Block) -> None:
-    """A block is (chunk, tile)."""
+@device_kernel(_LANES, 4 * 2 * TILE_CELLS)
+def add_narrow(state: DeviceWorkspace, block: ThreadBlock) -> None:
+    """Add one chunk of rows to one tile of its node's histogram. A block is (chunk, tile)."""
     chunk, tile = divmod(block.index, len(state.words))
     job, start, stop = chunk_of(state, chunk)
     entry = state.entries[job]
@@ -84,8 +89,11 @@ def add_narrow(state: Buffers, block: Block) -> None:
 
 
 @device_kernel(256)
-def add_wide(state: Buffers, block: Block) -> None:
-    """A block is (chunk, wide feature). Such a feature's many cells are added to where they lie."""
+def add_wide(state: DeviceWorkspace, block: ThreadBlock) -> None:
+    """Add one chunk of rows to a wide feature's cells, which are too many for shared memory.
+
+    A block is (chunk, wide feature).
+    """
     chunk, column = divmod(block.index, len(state.wide))
     job, start, stop = chunk_of(state, chunk)
     entry = state.entries[job]
@@ -98,7 +106,7 @@ def add_wide(state: Buffers, block: Block) -> None:
 
 
 @helper
-def _sweep(state: Buffers, block: Block, subtract: bool) -> None:
+def _sweep(state: DeviceWorkspace, block: ThreadBlock, subtract: bool) -> None:
     """A block is (job, piece of a histogram)."""
     histograms = state.histograms
     n_cells = state.histograms.shape[2]
@@ -114,10 +122,12 @@ def _sweep(state: Buffers, block: Block, subtract: bool) -> None:
 
 
 @device_kernel(1024)
-def clear_built(state: Buffers, block: Block) -> None:
+def clear_built(state: DeviceWorkspace, block: ThreadBlock) -> None:
+    """Zero the histograms that are about to be built."""
     _sweep(state, block, False)
 
 
 @device_kernel(1024)
-def subtract_built(state: Buffers, block: Block) -> None:
+def subtract_built(state: DeviceWorkspace, block: ThreadBlock) -> None:
+    """Turn each parent's histogram into the larger child's, by subtracting the one that was built."""
     _sweep(state, block, True)

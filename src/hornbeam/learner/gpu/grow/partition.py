@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.binning.layout import NARROW
-from hornbeam.learner.gpu.block import Block, add_to, device_kernel, sync
-from hornbeam.learner.gpu.grow.buffers import Buffers, chunk_of
+from hornbeam.learner.gpu.block import ThreadBlock, add_to, device_kernel, sync
+from hornbeam.learner.gpu.grow.workspace import DeviceWorkspace, chunk_of
 from hornbeam.learner.growth.fixed_point import LOW_HALF
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
@@ -15,17 +15,21 @@ from hornbeam.runtime.jit.intrinsics import signed, unsigned
 CHUNK_ROWS = 4096
 _RUN = 8  # rows that stay together, so that later reads of their data share cache lines
 _N_RUNS = CHUNK_ROWS // _RUN
-_ROWS, _SIDES, _SORTED = 4, 4 + CHUNK_ROWS, 4 + 2 * CHUNK_ROWS  # in shared memory, after two words of 64 bits
+
+# Where three arrays of int32 start in shared memory, after two counters of 64 bits
+_ROWS = 4
+_SIDES = _ROWS + CHUNK_ROWS
+_SORTED = _SIDES + CHUNK_ROWS
 
 
 @helper
-def _code(state: Buffers, feature: Any, row: Any) -> int:
+def _code(state: DeviceWorkspace, feature: Any, row: Any) -> int:
     column = unsigned(feature.column)
     return signed(state.narrow_columns[column, row] if feature.storage == NARROW else state.wide_columns[column, row])  # type: ignore[no-any-return]
 
 
 @helper
-def _goes_right(state: Buffers, entry: Any, n_bins: int, code: int) -> bool:
+def _goes_right(state: DeviceWorkspace, entry: Any, n_bins: int, code: int) -> bool:
     node = entry.node
     if code == n_bins:
         return not node.missing_left
@@ -45,12 +49,16 @@ def _fetch(column: Any, source: Any, first: int, ints: Any) -> None:
         c = source[min(places[2], last)]
         d = source[min(places[3], last)]
         for place, row, code in zip(places, (a, b, c, d), (column[a], column[b], column[c], column[d])):  # noqa: B905
-            ints[_ROWS + signed(place)], ints[_SIDES + signed(place)] = row, code
+            ints[_ROWS + signed(place)] = row
+            ints[_SIDES + signed(place)] = code
 
 
 @device_kernel(_N_RUNS, 4 * (_SORTED + CHUNK_ROWS))
-def partition(state: Buffers, block: Block) -> None:
-    """A block is a chunk. It sorts its rows by side in shared memory, then claims room at both ends of the node."""
+def partition(state: DeviceWorkspace, block: ThreadBlock) -> None:
+    """Copy a chunk's rows to the other half of ``rows``, and count them in ``n_sent``.
+
+    The block sorts them by side in shared memory, and then claims room at both ends of the node's range.
+    """
     number, start, stop = chunk_of(state, block.index)
     entry = state.entries[number]
     ints = block.ints
@@ -60,12 +68,12 @@ def partition(state: Buffers, block: Block) -> None:
     if block.thread == 0:
         ints[0] = ints[1] = 0
     feature = state.features[entry.stats.split.position]
-    for seat in range(block.thread, _N_RUNS, block.size):
+    for lane in range(block.thread, _N_RUNS, block.size):
         if feature.storage == NARROW:
-            _fetch(state.narrow_columns[feature.column], source, seat, ints)
+            _fetch(state.narrow_columns[feature.column], source, lane, ints)
         else:
-            _fetch(state.wide_columns[feature.column], source, seat, ints)
-        for i in range(seat, count, _N_RUNS):
+            _fetch(state.wide_columns[feature.column], source, lane, ints)
+        for i in range(lane, count, _N_RUNS):
             ints[unsigned(_SIDES + i)] = _goes_right(state, entry, feature.n_bins, ints[unsigned(_SIDES + i)])
     sync(block)
     for first in range(_RUN * block.thread, count, _RUN * block.size):
@@ -93,8 +101,8 @@ def partition(state: Buffers, block: Block) -> None:
 
 
 @task
-def add_leaves(state: Buffers, row: int, worker: int) -> None:
-    """The entries are the whole tree. Walking it reads and writes in the rows' order."""
+def add_leaves(state: DeviceWorkspace, row: int, worker: int) -> None:
+    """Add a row's leaf to its ``margin``. ``entries`` holds the whole tree, so memory is read in the rows' order."""
     node = 0
     while state.entries[node].node.left != LEAF:
         entry = state.entries[node]

@@ -6,11 +6,18 @@ from hornbeam.data.binning.binned import Binned
 from hornbeam.learner.gpu.binned import TILE_FEATURES
 from hornbeam.learner.gpu.device import Device, DeviceArray
 from hornbeam.learner.gpu.grow import histogram, partition
-from hornbeam.learner.gpu.grow.buffers import ENTRY, SHARED_SETTINGS, Buffers, place_features
-from hornbeam.learner.gpu.grow.entries import Message, describe_jobs, describe_moves, note_spans
-from hornbeam.learner.gpu.grow.gradients import quantise_gradients, summarise_gradients
-from hornbeam.learner.gpu.grow.levels import search_levels
-from hornbeam.learner.gpu.grow.search import choose_candidate, search_numbers
+from hornbeam.learner.gpu.grow.quantise import quantise_gradients, summarise_gradients
+from hornbeam.learner.gpu.grow.search import choose_candidate, search_categorical, search_numeric
+from hornbeam.learner.gpu.grow.workspace import (
+    ENTRY,
+    SHARED_SETTINGS,
+    DeviceWorkspace,
+    HostEntries,
+    describe_jobs,
+    describe_splits,
+    place_features,
+    write_spans,
+)
 from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED, GradientSummary, Units, total_summary
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
@@ -31,9 +38,9 @@ class GpuRows:
         self._n_cells = place_features(binned.layout.features)[1]
         n_slots = max(4, min(_HISTOGRAM_BYTES, device.free_bytes() // 4) // (16 * self._n_cells + 1))
         self.growth = growth = Growth(binned, settings, 1, 1, n_slots // 2, most_batch=n_slots // 4)
-        self._state = Buffers(binned, growth, device)
+        self._state = DeviceWorkspace(binned, growth, device)
         entries = np.empty(max(2 * growth.max_leaves, 2 * len(growth.searches)), ENTRY)
-        self._message = Message(growth=growth, entries=entries, n_sent=np.empty(len(growth.splits), np.int64))
+        self._host = HostEntries(growth=growth, entries=entries, n_sent=np.empty(len(growth.splits), np.int64))
         self._has_masks = settings.masks_features
         growth.spans[0, 0] = 0, binned.n_rows
 
@@ -49,11 +56,9 @@ class GpuRows:
     def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
         state = self._state
         device = self._device
-        state.form, state.gradient_unit, state.hessian_unit, state.row_key, state.keep_below = (
-            *units,
-            row_key,
-            keep_below,
-        )
+        state.form, state.gradient_unit, state.hessian_unit = units
+        state.row_key = row_key
+        state.keep_below = keep_below
         largest = max(self._summary.max_gradient / units.gradient, self._summary.max_hessian / units.hessian) + 1
         safe_rows = self._n_rows if units.form == PACKED else int((2**31 - 1) / largest)
         state.may_overflow = safe_rows < min(self._n_rows, _LEAST_CHUNK_ROWS)
@@ -75,8 +80,8 @@ class GpuRows:
             device.copy_in(state.masks, growth.masks[: growth.n_searches])
         self._build_histograms()
         n_searches = growth.n_searches
-        device.launch(search_numbers, state, n_searches * -(-len(state.numeric) // TILE_FEATURES))
-        device.launch(search_levels, state, n_searches * len(state.categorical))
+        device.launch(search_numeric, state, n_searches * -(-len(state.numeric) // TILE_FEATURES))
+        device.launch(search_categorical, state, n_searches * len(state.categorical))
         device.launch(choose_candidate, state, n_searches)
         device.copy_out(growth.candidates[:n_searches], state.candidates)
         if len(state.categorical):
@@ -86,32 +91,32 @@ class GpuRows:
         growth = self.growth
         state = self._state
         device = self._device
-        message = self._message
+        host = self._host
         n_blocks = _BLOCKS_PER_PROCESSOR * device.n_processors
         chunk_rows = max(_LEAST_CHUNK_ROWS, -(-growth.n_job_rows * len(state.words) // n_blocks))
-        state.chunk_rows = message.chunk_rows = min(chunk_rows, self._most_chunk_rows)
-        self._team.run(describe_jobs, message)
+        state.chunk_rows = host.chunk_rows = min(chunk_rows, self._most_chunk_rows)
+        self._team.run(describe_jobs, host)
         state.n_entries = growth.n_jobs
-        device.copy_in(state.entries, message.entries[: growth.n_jobs + growth.n_searches])
+        device.copy_in(state.entries, host.entries[: growth.n_jobs + growth.n_searches])
         n_pieces = growth.n_jobs * -(-self._n_cells // histogram.SWEEP_CELLS)
         device.launch(histogram.clear_built, state, n_pieces)
         for half in range(2 if state.form == UNPACKED else 1):
             state.half = half
-            device.launch(histogram.add_narrow, state, message.n_chunks * len(state.words))
-            device.launch(histogram.add_wide, state, message.n_chunks * len(state.wide))
+            device.launch(histogram.add_narrow, state, host.n_chunks * len(state.words))
+            device.launch(histogram.add_wide, state, host.n_chunks * len(state.wide))
         device.launch(histogram.subtract_built, state, n_pieces if growth.n_nodes > 1 else 0)
 
     def partition(self) -> None:
         growth = self.growth
         state = self._state
         device = self._device
-        message = self._message
-        state.chunk_rows = message.chunk_rows = partition.CHUNK_ROWS
-        self._team.run(describe_moves, message)
+        host = self._host
+        state.chunk_rows = host.chunk_rows = partition.CHUNK_ROWS
+        self._team.run(describe_splits, host)
         state.n_entries = growth.n_splits or growth.n_nodes
         if state.n_entries > len(state.entries):
             state.entries = device.empty(2 * state.n_entries, ENTRY)
-        device.copy_in(state.entries, message.entries[: state.n_entries])
+        device.copy_in(state.entries, host.entries[: state.n_entries])
         if growth.n_set_words:
             if len(state.sets) < len(growth.sets):
                 state.sets = device.empty(len(growth.sets), np.uint32)
@@ -120,6 +125,6 @@ class GpuRows:
             device.run(partition.add_leaves, state, self._n_rows)
             return
         device.clear(state.n_sent)
-        device.launch(partition.partition, state, message.n_chunks)
-        device.copy_out(message.n_sent[: growth.n_splits], state.n_sent)
-        self._team.run(note_spans, message)
+        device.launch(partition.partition, state, host.n_chunks)
+        device.copy_out(host.n_sent[: growth.n_splits], state.n_sent)
+        self._team.run(write_spans, host)
