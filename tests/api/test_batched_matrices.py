@@ -17,7 +17,7 @@ import pytest
 from scipy import sparse
 
 import hornbeam as xgb
-from hornbeam.data.binning import pages
+from hornbeam.data.binning import binner
 
 N_ROWS = 70_000  # two blocks and a bit, and as many pages
 ENDS = (0, 1, 1, 900, 32_768, 40_001, N_ROWS)
@@ -27,7 +27,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr(pages, "PAGE_BYTES", 1)
+    monkeypatch.setattr(binner, "PAGE_BYTES", 1)
 
 
 class Listed(xgb.DataIter):

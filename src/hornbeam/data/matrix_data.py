@@ -1,27 +1,23 @@
 """All that a ``DMatrix`` holds, in the form in which training and prediction take it."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.binned import Binned, bin_table
-from hornbeam.data.binning.pages import BlockBinner
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.binner import BatchBinner, Binner, MakeBinner, TableBinner, bin_rows
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform
+from hornbeam.data.partial_schema import extend_across_workers, merge_across_workers
 from hornbeam.data.schema import Schema
 from hornbeam.data.sources import BatchSource, BorrowedSource, DataSource, TableChange, TableSource
-from hornbeam.data.spill_store import DiskSpillStore
 from hornbeam.data.table import Table
-from hornbeam.data.workers import bin_share, shared_extension, shared_schema
 from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 from hornbeam.runtime.parallel.team import Team, team
 
 DEFAULT_MAX_BIN = 256
-
-MakeBinner = Callable[[Table, Any, int, Team], Binned]
 
 
 class _BinRequest(NamedTuple):
@@ -87,7 +83,8 @@ class MatrixData:
     def fitted_schema(self, reducer: Reducer = ALONE) -> Schema:
         """The schema of a model that is first trained on all workers' rows. It says how their text is parsed."""
         if reducer.size > 1:
-            return shared_schema(self.source, reducer)
+            own = self.source.partial_schema() if self.n_rows else None
+            return merge_across_workers(own, reducer).fitted_schema()
         if self._fitted_schema is None:
             self._fitted_schema = self.source.partial_schema().fitted_schema()
         return self._fitted_schema
@@ -95,7 +92,8 @@ class MatrixData:
     def extended_schema(self, schema: Schema, reducer: Reducer = ALONE) -> Schema:
         """A model's schema, with the new levels that training on all workers' rows would add."""
         if reducer.size > 1:
-            return shared_extension(schema, self.source, reducer)
+            own = self.source.extend(schema) if self.n_rows else schema
+            return extend_across_workers(schema, own, self.n_rows, self.source.is_sparse, reducer)
         is_from_these_rows = schema is self.schema or schema == self._fitted_schema
         return schema if is_from_these_rows else self.source.extend(schema)
 
@@ -105,7 +103,7 @@ class MatrixData:
         threads: Team,
         schema: Schema | None = None,
         reducer: Reducer = ALONE,
-        binner: MakeBinner = bin_table,
+        binner: MakeBinner = TableBinner,
     ) -> Binned:
         """The rows as bin codes, in the terms of a model's ``schema`` or else of the fitted one.
 
@@ -126,7 +124,7 @@ class MatrixData:
         """Make the bins that training is likely to ask for. This is for a matrix that has only just been made."""
         source = self.source.unchecked() if isinstance(self.source, BorrowedSource) else self.source
         with team(self.nthread) as threads:
-            self._bin_and_keep(source, _BinRequest(self.max_bin, self.fitted_schema(), bin_table), threads)
+            self._bin_and_keep(source, _BinRequest(self.max_bin, self.fitted_schema(), TableBinner), threads)
 
     def latest_bins(self) -> Binned:
         """The bins that were made last or, if there are none, those of the default ``max_bin``."""
@@ -142,13 +140,10 @@ class MatrixData:
         return binned
 
     def _bin(self, source: DataSource, request: _BinRequest, threads: Team, reducer: Reducer) -> Binned:
-        max_bin, schema, binner = request
         weights = self.info.row_weights
-        if reducer.size > 1:
-            max_bin = reducer.agree({"max_bin": max_bin} if self.n_rows else {})["max_bin"]
-            return bin_share(conform(source.table(), schema), weights, max_bin, threads, reducer)
-        if isinstance(source, BatchSource) and binner is bin_table:
-            blocks = BlockBinner(partial(source.conformed_blocks, schema), self.n_rows, weights, threads)
-            blocks.choose_bins(schema.n_features, max_bin, source.new_store())
-            return blocks.in_memory() if source.folder is None else blocks.in_pages(DiskSpillStore(source.folder))
-        return binner(conform(source.table(), schema), weights, max_bin, threads)
+        binner: Binner
+        if isinstance(source, BatchSource) and request.binner is TableBinner:
+            binner = BatchBinner(source, request.schema, weights, threads)
+        else:  # a GPU needs all rows at once, even those of an iterator
+            binner = request.binner(conform(source.table(), request.schema), weights, threads)
+        return bin_rows(binner, request.max_bin, threads, reducer)

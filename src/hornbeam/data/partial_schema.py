@@ -1,7 +1,10 @@
-"""One schema for a table that comes in parts, whose levels and types may differ from part to part."""
+"""One schema for a table that comes in parts: batches, or the rows of several workers.
+
+The levels and types may differ from part to part, so each part gives a partial schema, and those are merged.
+"""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +13,7 @@ from hornbeam.data.inputs.fitting import fit_schema
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import count_positions
+from hornbeam.runtime.parallel.reducer import Reducer
 
 
 class PartialSchema(NamedTuple):
@@ -30,7 +34,7 @@ class PartialSchema(NamedTuple):
 
 
 def partial_schema_of(table: Table, earlier: PartialSchema | None = None) -> PartialSchema:
-    """The partial_schema of a part, together with the parts before it if there are any."""
+    """The partial schema of a part, together with the parts before it if there are any."""
     schema = table.schema
     is_frame = table.sparse is None and (schema.names is not None or bool(table.columns))
     blank = frozenset(j for j in range(schema.n_features if is_frame else 0) if table.is_empty(j))
@@ -108,3 +112,58 @@ def _united(first: Categories, second: Categories) -> Categories:
         return second
     labels = sorted({*first.labels.tolist(), *second.labels.tolist()})
     return replace(first, labels=np.array(labels, object if first.is_text else None))
+
+
+def merge_across_workers(own: PartialSchema | None, reducer: Reducer) -> PartialSchema:
+    """That of all workers' rows, as if they were one table. A worker without rows passes None."""
+
+    def merge_sent(left: Any, right: Any) -> Any:
+        if left is None or right is None:
+            return left or right
+        try:
+            return _to_message(merge_partial_schemas(_from_message(left), _from_message(right)))
+        except ValueError as error:
+            raise ValueError(f"the workers' tables differ: {error}") from None
+
+    reducer.agree({} if own is None else {"missing": repr(own.schema.missing)})
+    return _from_message(reducer.merge(own and _to_message(own), merge_sent))
+
+
+def extend_across_workers(schema: Schema, extended: Schema, n_rows: int, is_sparse: bool, reducer: Reducer) -> Schema:
+    """A model's schema with the new levels of all workers. ``extended`` has those of this worker's rows."""
+    own = None
+    if n_rows:
+        new_levels = {
+            j: replace(levels, labels=levels.labels[len(schema.categories[j].labels) :])
+            for j, levels in extended.categories.items()
+        }
+        own = PartialSchema(replace(extended, categories=new_levels), n_rows, is_sparse, extended.rules.empty, {})
+    merged = merge_across_workers(own, reducer)
+    categories = dict(schema.categories)
+    for j, levels in merged.schema.categories.items():
+        if len(levels.labels):
+            known = categories[j].labels
+            labels = np.concatenate([known, levels.labels]) if len(known) else levels.labels
+            categories[j] = replace(levels, labels=labels)
+    rules = replace(schema.rules, empty=merged.blank)
+    return replace(schema, categories=categories, missing=merged.schema.missing, rules=rules)
+
+
+def _to_message(part: PartialSchema) -> Any:
+    """In the types that workers can exchange."""
+    categories = {
+        j: vars(replace(levels, labels=levels.labels.tolist() if levels.is_text else levels.labels))
+        for j, levels in part.schema.categories.items()
+    }
+    fields = vars(part.schema) | {"categories": categories}
+    del fields["rules"]  # each worker fits the same ones to the merged result
+    return fields, part.n_rows, part.is_sparse, sorted(part.blank), part.counts
+
+
+def _from_message(message: Any) -> PartialSchema:
+    fields, n_rows, is_sparse, blank, counts = message
+    categories = {
+        j: Categories(**levels | {"labels": np.array(levels["labels"], getattr(levels["labels"], "dtype", object))})
+        for j, levels in fields["categories"].items()
+    }
+    return PartialSchema(Schema(**fields | {"categories": categories}), n_rows, is_sparse, frozenset(blank), counts)

@@ -137,6 +137,11 @@ class Schema:
 
     rules: ReadingRules = NO_RULES
 
+    @property
+    def absent(self) -> float:
+        """The value of an entry that a sparse matrix does not store."""
+        return math.nan if self.absent_is_missing or self.missing == 0 else 0.0
+
     def describe(self, feature: int) -> str:
         """A feature as an error message names it."""
         return f"column {feature if self.names is None else repr(self.names[feature])}"

@@ -1,6 +1,5 @@
 """Feature values in the few forms that inner code knows."""
 
-import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -38,7 +37,7 @@ class Table:
     @property
     def absent(self) -> float:
         """The value of an entry that the sparse matrix does not store."""
-        return math.nan if self.schema.absent_is_missing or self.schema.missing == 0 else 0.0
+        return self.schema.absent
 
     @property
     def is_on_gpu(self) -> bool:

@@ -6,7 +6,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 
 import hornbeam as xgb
-from hornbeam.learner.backends.cpu import Processor
+from hornbeam.data.binning.binner import TableBinner
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 8, (500, 3)).astype(float)
@@ -68,8 +68,9 @@ def test_rows_that_no_fold_holds_out_have_no_prediction():
 
 
 def test_folds_are_binned_once_and_left_as_they_were(monkeypatch):
-    calls, bin_table = [], Processor.bin
-    monkeypatch.setattr(Processor, "bin", lambda *arguments: calls.append(1) or bin_table(*arguments))
+    calls = []
+    encode = TableBinner.encode
+    monkeypatch.setattr(TableBinner, "encode", lambda *arguments: calls.append(1) or encode(*arguments))
     folds = xgb.Folds(xgb.DMatrix(X, Y > 10), 4)
     tables = [xgb.cv({"max_depth": depth}, folds, 2, as_pandas=False) for depth in (1, 2, 3)]
     assert len(calls) == 4

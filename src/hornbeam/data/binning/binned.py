@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.cuts import Cuts, choose_cuts
-from hornbeam.data.binning.encode import encode_table
+from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, WIDE, BinLayout, plan_layout
-from hornbeam.data.binning.sketch import survey
+from hornbeam.data.binning.sketch import Sketch
 from hornbeam.data.schema import MAX_LEVELS, Schema
-from hornbeam.data.table import Table
-from hornbeam.runtime.parallel.team import Team
 
 MAX_ROWS = 2**32 - 1
 _SPARSE_BELOW = 1 / 8  # a stored entry costs about as much as eight dense ones
@@ -33,7 +30,7 @@ class Binned:
     """Per cell of a categorical feature: whether a row with weight has that level."""
 
     codes: Any
-    """``encode.Codes``, or those of a device."""
+    """``Codes`` in memory, ``Pages`` on disk, or a GPU's own form."""
 
     @property
     def has_missing(self) -> bool:
@@ -43,32 +40,21 @@ class Binned:
         return bool(self.cuts.has_missing.any() or (is_level.any() and not self.level_is_seen[is_level].all()))
 
 
-def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, team: Team) -> Binned:
-    """Choose at most ``max_bin`` bins per numeric feature, by weighted quantiles, and code every row."""
-    check_row_count(table)
-    table = table.on_host()
-    by_column = None if table.sparse is None else table.sparse.tocsc()
-    cuts = choose_cuts(table, survey(table, by_column, weights, max_bin, team))
-    layout, thresholds = plan_cells(table, cuts, None if by_column is None else np.diff(by_column.indptr))
-    codes, level_is_seen = encode_table(table, by_column, weights, cuts, layout, thresholds, team)
-    return Binned(table.schema, table.n_rows, cuts, layout, thresholds, level_is_seen, codes)
+def check_row_count(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"the table has {n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
 
 
-def check_row_count(table: Table) -> None:
-    if table.n_rows > MAX_ROWS:
-        raise ValueError(f"the table has {table.n_rows:,} rows; one machine trains on at most {MAX_ROWS:,}")
-
-
-def plan_cells(table: Table, cuts: Cuts, n_stored: NDArray[Any] | None) -> tuple[BinLayout, NDArray[np.float64]]:
-    """The layout, and each cell's threshold. ``n_stored`` counts a sparse table's entries by column."""
-    features = _describe_features(table, cuts)
-    layout = plan_layout(features, 0.0 if n_stored is None else _mark_sparse(features, table, cuts, n_stored))
+def plan_cells(sketch: Sketch, cuts: Cuts) -> tuple[BinLayout, NDArray[np.float64]]:
+    """The layout, and each cell's threshold."""
+    features = _describe_features(sketch.schema, cuts)
+    entries_per_row = 0.0 if sketch.n_stored is None else _mark_sparse(features, sketch, cuts)
+    layout = plan_layout(features, entries_per_row)
     return layout, cell_thresholds(layout, cuts)
 
 
-def _describe_features(table: Table, cuts: Cuts) -> NDArray[Any]:
+def _describe_features(schema: Schema, cuts: Cuts) -> NDArray[Any]:
     """A record for each feature that could split, stored densely."""
-    schema = table.schema
     features = np.zeros(schema.n_features, FEATURE)
     features["index"], features["absent_code"] = np.arange(schema.n_features), -1
     features["n_bins"] = np.diff(cuts.starts) + ~np.isnan(cuts.ceilings)
@@ -96,17 +82,19 @@ def cell_thresholds(layout: BinLayout, cuts: Cuts) -> NDArray[np.float64]:
     return thresholds
 
 
-def _mark_sparse(features: NDArray[Any], table: Table, cuts: Cuts, n_stored: NDArray[Any]) -> float:
+def _mark_sparse(features: NDArray[Any], sketch: Sketch, cuts: Cuts) -> float:
     """Note the code of an absent entry, choose the features to keep sparse, and count their entries per row."""
+    assert sketch.n_stored is not None
     index = features["index"]
-    if np.isnan(table.absent):
+    n_stored = sketch.n_stored[index]
+    if np.isnan(sketch.schema.absent):
         features["absent_code"] = features["n_bins"]
     else:
         not_positive = np.concatenate([[0], np.cumsum(cuts.values <= 0)])
         features["absent_code"] = np.diff(not_positive[cuts.starts])[index]
         for position in np.flatnonzero(features["categorical"]):
-            zero = np.flatnonzero(table.schema.categories[index[position]].labels == 0)
+            zero = np.flatnonzero(sketch.schema.categories[index[position]].labels == 0)
             features["absent_code"][position] = zero[0] if len(zero) else -1
-    sparse = (n_stored[index] < _SPARSE_BELOW * table.n_rows) & ~np.isin(index, [*table.columns, *cuts.precise])
+    sparse = (n_stored < _SPARSE_BELOW * sketch.n_rows) & ~np.isin(index, list(cuts.precise))
     features["storage"][sparse] = SPARSE
-    return float(n_stored[index[sparse]].sum() / table.n_rows)
+    return float(n_stored[sparse].sum() / sketch.n_rows)

@@ -4,14 +4,12 @@ A cut is the lowest training value of the bin above it, as in XGBoost. Cuts are 
 except in a *precise* feature: one, such as an id or a timestamp, whose bins float32 would merge.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.sketch import FeatureSummaries
-from hornbeam.data.table import Table
+from hornbeam.data.binning.sketch import Sketch
 
 _NOISE = 1e-14  # values this close, relative to their size, are one value computed in two ways
 _BLURRED_SHARE = 1 / 8  # fewer merged bins than this are chance, and not worth leaving float32 for
@@ -34,19 +32,17 @@ class Cuts:
         return self.values[self.starts[feature] : self.starts[feature + 1]]
 
 
-def choose_cuts(table: Table, findings: Sequence[FeatureSummaries]) -> Cuts:
-    """Turn the survey's summaries into cuts."""
-    n_features = table.schema.n_features
+def choose_cuts(sketch: Sketch) -> Cuts:
+    """Each value of a feature's summary, but for the lowest, becomes a cut."""
+    n_features = sketch.schema.n_features
     counts = np.zeros(n_features, np.int64)
     ceilings = np.full(n_features, np.nan)
-    has_missing = np.zeros(n_features, bool)
+    has_missing = sketch.categorical_has_missing.copy()
     precise = np.zeros(n_features, bool)
-    for j in table.schema.categories:
-        has_missing[j] = table.columns[j].min() < 0
     chosen = []
     with np.errstate(over="ignore", invalid="ignore"):
-        for features, summary, missing in findings:
-            has_missing[features] = missing
+        for features, summary, missing in sketch.groups:
+            has_missing[features] |= missing
             blurred = precise[features] = is_blurred(summary.values)
             values = np.where(blurred[:, None], finite(summary.values, np.float64), finite(summary.values, np.float32))
             is_cut = values[:, 1:] > values[:, :-1]

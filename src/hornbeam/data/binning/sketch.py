@@ -1,45 +1,78 @@
-"""Feeds a table's numeric columns to the sketch, in groups of columns and fixed blocks of rows.
+"""The first pass of binning: a quantile summary of each numeric feature, from which its cuts are chosen.
 
-The blocks are the same for every container and thread count, and so are the summaries.
+Each block of ``BLOCK_ROWS`` rows is summarised by itself, and the blocks' summaries are then merged. The blocks do
+not depend on the type of the input, the size of its batches or the number of threads, so neither does the result.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.summary import QuantileSummary, merge, summarise
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
+from hornbeam.data.schema import Schema
+from hornbeam.data.spill_store import SpillStore
 from hornbeam.data.table import Table
+from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
 
-_GROUP_VALUES = 1 << 18
-_MOST_LONG_COLUMNS = 128  # in a group: all their entries may fall into the same block
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
+Weights = NDArray[np.float32] | None
+"""One for each row, or None if all rows weigh the same."""
+
+_GROUP_VALUES = 1 << 18  # features are summarised, merged and sent in groups of about this many values
+_MOST_LONG_COLUMNS = 128  # in a group of sparse columns, since all their entries may fall into the same block
 _CACHED_ROWS = 1024
-_DETAIL = 8  # entries per bin in a block's summary: ranks are right to a quarter of a bin
+_ENTRIES_PER_BIN = 8  # in a summary that is still to be merged, so that ranks are right to a quarter of a bin
 
 
 class FeatureSummaries(NamedTuple):
-    """What the survey learned of a group of features."""
+    """A group of features, with one row of ``summary`` and one entry of ``has_missing`` for each."""
 
     features: NDArray[np.intp]
     summary: QuantileSummary
     has_missing: NDArray[np.bool_]
 
 
-def block_limit(max_bin: int) -> int:
-    """The size of a block's summary."""
-    return _DETAIL * max(max_bin, 128)
+class Sketch(NamedTuple):
+    """All that must be known of some rows to choose their bins."""
+
+    schema: Schema
+    n_rows: int
+    groups: list[FeatureSummaries]
+    """Together they cover the numeric features."""
+
+    categorical_has_missing: NDArray[np.bool_]
+    """(features,): true for each categorical feature that has a missing value."""
+
+    n_stored: NDArray[np.int64] | None
+    """(features,): the entries that a sparse table stores of each feature. None for a dense table."""
 
 
-def survey(
-    table: Table, by_column: Any, weights: NDArray[Any] | None, max_bin: int, team: Team, size: int | None = None
-) -> list[FeatureSummaries]:
-    """Summarise each numeric feature in ``size`` entries, or ``max_bin``. ``by_column`` is the sparse matrix as CSC."""
-    groups = list(_group(table, by_column, block_limit(max_bin), team.size))
+def partial_summary_size(max_bin: int) -> int:
+    """The entries in the summary of a block or of a worker's rows, which is still to be merged with others."""
+    return _ENTRIES_PER_BIN * max(max_bin, 128)
 
-    def survey_block(job: tuple[NDArray[np.intp], slice]) -> FeatureSummaries:
+
+def categorical_has_missing(table: Table) -> NDArray[np.bool_]:
+    """The field of ``Sketch``."""
+    has_missing = np.zeros(table.schema.n_features, bool)
+    for j in table.schema.categories:
+        has_missing[j] = table.columns[j].min(initial=0) < 0
+    return has_missing
+
+
+def sketch_table(
+    table: Table, by_column: "csc_array | None", weights: Weights, max_bin: int, size: int, team: Team
+) -> Sketch:
+    """Summarise each numeric feature in at most ``size`` entries. ``by_column`` is the table's sparse matrix as CSC."""
+    block_size = partial_summary_size(max_bin)
+
+    def summarise_block(job: tuple[NDArray[np.intp], slice]) -> FeatureSummaries:
         features, rows = job
         row_weights = None if weights is None else weights[None, rows].astype(np.float64)
         if by_column is None or features[0] in table.columns:
@@ -47,48 +80,59 @@ def survey(
         else:
             values, row_weights = _sparse_block(table, _cut_out(by_column, features, rows), row_weights)
         has_missing = np.isnan(values).any(axis=1)
-        limit = (size or max_bin) if rows.stop - rows.start == table.n_rows else block_limit(max_bin)
-        return FeatureSummaries(features, summarise(values, row_weights, limit), has_missing)
+        is_only_block = rows.stop - rows.start == table.n_rows
+        summary = summarise(values, row_weights, size if is_only_block else block_size)
+        return FeatureSummaries(features, summary, has_missing)
 
-    def combine(parts: list[FeatureSummaries]) -> FeatureSummaries:
-        if len(parts) == 1:
-            return parts[0]
-        has_missing = np.any([part.has_missing for part in parts], axis=0)
-        return FeatureSummaries(
-            parts[0].features, merge([part.summary for part in parts], size or max_bin), has_missing
-        )
+    def merge_blocks(blocks: list[FeatureSummaries]) -> FeatureSummaries:
+        if len(blocks) == 1:
+            return blocks[0]
+        has_missing = np.any([block.has_missing for block in blocks], axis=0)
+        return FeatureSummaries(blocks[0].features, merge([block.summary for block in blocks], size), has_missing)
 
-    jobs = [[(features, rows) for rows in slices_of(table.n_rows, length)] for features, length in groups]
-    found = iter(team.map(survey_block, [job for group in jobs for job in group]))
-    parts = [[next(found) for _ in group] for group in jobs]
-    return team.map(combine, parts) if table.n_rows > BLOCK_ROWS else [group[0] for group in parts]
-
-
-def _group(table: Table, by_column: Any, limit: int, n_threads: int) -> Iterator[tuple[NDArray[np.intp], int]]:
-    """Groups of features that are about equally long, each with its rows per block."""
-    numeric = np.ones(table.schema.n_features, bool)
-    numeric[list(table.schema.categories)] = False
+    plan = _group_features(table, by_column, block_size, team.size) if table.n_rows else ()
+    jobs = [[(features, rows) for rows in slices_of(table.n_rows, block_rows)] for features, block_rows in plan]
+    results = iter(team.map(summarise_block, [job for group in jobs for job in group]))
+    by_group = [[next(results) for _ in group] for group in jobs]
+    groups = team.map(merge_blocks, by_group) if table.n_rows > BLOCK_ROWS else [blocks[0] for blocks in by_group]
+    n_stored = None
     if by_column is not None:
-        stored = numeric.copy()
-        stored[list(table.columns)] = False
-        numeric &= ~stored
-        length_class = np.frexp(np.diff(by_column.indptr))[1]
-        for power in np.unique(length_class[stored]).tolist():
-            features = np.flatnonzero(stored & (length_class == power))
-            short = 1 << power <= limit  # no block could be thinned, so one block gives the same
-            n_blocks = -(-table.n_rows // BLOCK_ROWS)
-            size = _GROUP_VALUES >> power if short else min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
-            for part in slices_of(len(features), max(1, size)):
-                yield features[part], table.n_rows if short else BLOCK_ROWS
-    features = np.flatnonzero(numeric)
-    size = _GROUP_VALUES // min(table.n_rows, BLOCK_ROWS)
-    if len(features) * table.n_rows > BLOCK_ROWS:
-        size = min(size, -(-len(features) // n_threads))
-    for part in slices_of(len(features), size):
-        yield features[part], BLOCK_ROWS
+        n_stored = np.diff(by_column.indptr).astype(np.int64)
+        n_stored[list(table.columns)] = table.n_rows
+    return Sketch(table.schema, table.n_rows, groups, categorical_has_missing(table), n_stored)
 
 
-def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[Any]:
+def _group_features(
+    table: Table, by_column: "csc_array | None", block_size: int, n_threads: int
+) -> Iterator[tuple[NDArray[np.intp], int]]:
+    """Groups of numeric features that store about equally many values, each with the rows to take at a time."""
+    is_dense = np.ones(table.schema.n_features, bool)
+    is_dense[list(table.schema.categories)] = False
+    if by_column is not None:
+        is_sparse = is_dense.copy()
+        is_sparse[list(table.columns)] = False
+        is_dense &= ~is_sparse
+        n_blocks = -(-table.n_rows // BLOCK_ROWS)
+        powers = np.frexp(np.diff(by_column.indptr))[1]  # a column stores fewer than 2**power entries
+        for power in np.unique(powers[is_sparse]).tolist():
+            features = np.flatnonzero(is_sparse & (powers == power))
+            if 1 << power <= block_size:  # no block's summary would drop a value, so all rows can go at once
+                group_size = _GROUP_VALUES >> power
+                block_rows = table.n_rows
+            else:
+                group_size = min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
+                block_rows = BLOCK_ROWS
+            for group in slices_of(len(features), max(1, group_size)):
+                yield features[group], block_rows
+    features = np.flatnonzero(is_dense)
+    group_size = _GROUP_VALUES // min(table.n_rows, BLOCK_ROWS)
+    if len(features) * table.n_rows > BLOCK_ROWS:  # enough work to give each thread some
+        group_size = min(group_size, -(-len(features) // n_threads))
+    for group in slices_of(len(features), group_size):
+        yield features[group], BLOCK_ROWS
+
+
+def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[np.float64]:
     """(features, rows), with NaN for missing."""
     columns = [table.stored(j)[rows] for j in features.tolist()]
     values = np.empty((len(columns), len(columns[0])))
@@ -96,13 +140,14 @@ def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArr
     first = features[0]
     stop = features[-1] + 1
     if isinstance(matrix, np.ndarray) and stop - first == len(features) and table.columns.keys().isdisjoint(features):
-        for part in slices_of(values.shape[1], _CACHED_ROWS):  # or each column would fetch a row-major matrix again
-            values[:, part] = matrix[rows][part, first:stop].T
+        # A few rows at a time stay in cache. Whole columns would each fetch a row-major matrix again.
+        for some in slices_of(values.shape[1], _CACHED_ROWS):
+            values[:, some] = matrix[rows][some, first:stop].T
     else:
         np.stack(columns, out=values, casting="unsafe")
     if not np.isnan(table.schema.missing):
-        for line, column in zip(values, columns, strict=True):
-            line[line == table.missing_marker(-1, column.dtype)] = np.nan
+        for converted, column in zip(values, columns, strict=True):
+            converted[converted == table.missing_marker(-1, column.dtype)] = np.nan
     return values
 
 
@@ -131,10 +176,138 @@ def _sparse_block(
     weights = np.zeros(stored.shape)
     values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
     if row_weights is None:
-        weights[stored], weights[:, -1] = 1, n_rows - counts
+        weights[stored] = 1
+        weights[:, -1] = n_rows - counts
     else:
         weights[stored] = row_weights[0, block.indices]
         any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
         weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
     values[:, -1] = np.where(counts < n_rows, table.absent, 0.0)
     return values, weights
+
+
+class BlockSketcher:
+    """Makes the sketch of a table that is seen one block at a time. It equals ``sketch_table`` of the whole.
+
+    The blocks' summaries wait in a store, so that only a few features' need be in memory to merge them.
+    Call ``add`` for each block while the store is filling, and then ``merge``.
+    """
+
+    def __init__(self, n_rows: int, n_features: int, max_bin: int, size: int, store: SpillStore) -> None:
+        self._n_rows = n_rows
+        self._max_bin = max_bin
+        self._size = size
+        self._store = store
+        self._n_entries = np.zeros(n_features, np.int64)  # in all blocks' summaries
+        self._highest = np.full(n_features, np.nan)
+        self._has_missing = np.zeros(n_features, bool)
+        self._categorical_has_missing = np.zeros(n_features, bool)
+        self._n_stored: NDArray[np.int64] | None = None
+
+    def add(self, block: Table, weights: Weights, team: Team) -> None:
+        """Store a block's summaries end to end: where each feature's starts, its length, and the entries."""
+        by_column = None if block.sparse is None else block.sparse.tocsc()
+        size = self._size if self._n_rows <= BLOCK_ROWS else partial_summary_size(self._max_bin)
+        sketch = sketch_table(block, by_column, weights, self._max_bin, size, team)
+        self._schema = sketch.schema
+        self._categorical_has_missing |= sketch.categorical_has_missing
+        if sketch.n_stored is not None:
+            self._n_stored = sketch.n_stored + (0 if self._n_stored is None else self._n_stored)
+        starts = np.zeros_like(self._n_entries)
+        lengths = np.zeros_like(self._n_entries)
+        entries = [np.empty((2, 0))]  # values above their weights
+        end = 0
+        for features, summary, has_missing in sketch.groups:
+            self._has_missing[features] |= has_missing
+            self._highest[features] = np.fmax(self._highest[features], summary.highest)
+            is_used = ~np.isnan(summary.values)
+            counts = is_used.sum(axis=1)
+            lengths[features] = counts
+            starts[features] = end + counts.cumsum() - counts
+            entries.append(np.stack([summary.values[is_used], summary.weights[is_used]]))
+            end += counts.sum()
+        self._n_entries += lengths
+        self._store.put([starts, lengths, np.hstack(entries)])
+
+    def merge(self, team: Team) -> Sketch:
+        groups = team.map(self._merge_group, list(self._group_features()))
+        return Sketch(self._schema, self._n_rows, groups, self._categorical_has_missing, self._n_stored)
+
+    def _group_features(self) -> Iterator[NDArray[np.intp]]:
+        """Groups of features with about equally many entries. A categorical feature has none."""
+        powers = np.frexp(self._n_entries)[1]
+        for power in np.unique(powers).tolist():
+            features = np.flatnonzero(powers == power)
+            yield from (features[group] for group in slices_of(len(features), max(1, _GROUP_VALUES >> power)))
+
+    def _merge_group(self, features: NDArray[np.intp]) -> FeatureSummaries:
+        width = self._n_entries[features].max() + 1
+        joined = np.zeros((2, len(features), width))  # each feature's values, and its weights, from block after block
+        flat = joined.reshape(2, -1)
+        ends = np.arange(len(features)) * width
+        for block in range(len(self._store)):
+            starts, lengths, entries = self._store.get(block)
+            counts = lengths[features]
+            if len(features) == 1:
+                flat[:, ends[0] :][:, : counts[0]] = entries[:, starts[features[0]] :][:, : counts[0]]
+            else:
+                within_feature = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+                targets = np.repeat(ends, counts) + within_feature
+                sources = np.repeat(starts[features], counts) + within_feature
+                flat[0, targets] = entries[0, sources]
+                flat[1, targets] = entries[1, sources]
+            ends += counts
+            self._store.release(block)
+        summary = summarise(joined[0], joined[1], self._size)._replace(highest=self._highest[features])
+        return FeatureSummaries(features, summary, self._has_missing[features])
+
+
+def merge_across_workers(own: Sketch, max_bin: int, team: Team, reducer: Reducer) -> Sketch:
+    """The sketch of all workers' rows, with at most ``max_bin`` entries for each feature.
+
+    A worker's own groups of features depend on its rows and threads, but all must send the same groups.
+    So the features are grouped afresh, by the total length of their summaries.
+    """
+    schema = own.schema
+    lengths = np.zeros(schema.n_features, np.int64)
+    has_missing = np.zeros(schema.n_features, bool)
+    for group in own.groups:
+        lengths[group.features] = np.count_nonzero(group.summary.weights, axis=1)
+        has_missing[group.features] = group.has_missing
+    reducer.reduce(lengths)
+    reducer.reduce(has_missing, np.logical_or)
+    widths = np.minimum(1 << np.frexp(lengths)[1].astype(np.int64), partial_summary_size(max_bin))
+    widths[list(schema.categories)] = 0
+    groups = []
+    for width in np.unique(widths[widths > 0]).tolist():
+        alike = np.flatnonzero(widths == width)
+        for some in slices_of(len(alike), max(1, _GROUP_VALUES // width)):
+            features = alike[some]
+            merged = reducer.merge(tuple(_summary_of(own, features, width)), _merge_sent_summaries)
+            groups.append(FeatureSummaries(features, QuantileSummary(*merged), has_missing[features]))
+    groups = team.map(lambda group: group._replace(summary=merge([group.summary], max_bin)), groups)
+    n_stored = None
+    if reducer.any(own.n_stored is not None):  # a worker without rows does not know that the table is sparse
+        n_stored = reducer.total(np.zeros_like(lengths) if own.n_stored is None else own.n_stored)
+    _, n_rows = reducer.place(own.n_rows)
+    return Sketch(schema, n_rows, groups, reducer.total(own.categorical_has_missing, np.logical_or), n_stored)
+
+
+def _merge_sent_summaries(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Summaries travel between workers as plain tuples."""
+    return tuple(merge([QuantileSummary(*left), QuantileSummary(*right)], left[0].shape[1]))
+
+
+def _summary_of(sketch: Sketch, wanted: NDArray[np.intp], width: int) -> QuantileSummary:
+    """The summaries of some ascending features, padded to ``width`` entries."""
+    shape = len(wanted), width
+    result = QuantileSummary(np.full(shape, np.nan), np.zeros(shape), np.full(len(wanted), np.nan))
+    for features, summary, _ in sketch.groups:
+        places = np.minimum(wanted.searchsorted(features), len(wanted) - 1)
+        sources = np.flatnonzero(wanted[places] == features)
+        targets = places[sources]
+        used = slice(min(width, summary.values.shape[1]))
+        result.values[targets, used] = summary.values[sources, used]
+        result.weights[targets, used] = summary.weights[sources, used]
+        result.highest[targets] = summary.highest[sources]
+    return result

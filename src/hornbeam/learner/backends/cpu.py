@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.binning.binned import Binned, bin_table
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.binner import MakeBinner, TableBinner
 from hornbeam.data.binning.pages import Pages
-from hornbeam.data.matrix_data import MakeBinner
 from hornbeam.learner.cpu.grower import CpuGrower
 from hornbeam.learner.cpu.paged import PagedGrower
 from hornbeam.learner.growth.grower import Grower
@@ -22,7 +22,7 @@ class Processor:
     """The CPU. The other processors derive from it."""
 
     def __init__(self) -> None:
-        self.binner: MakeBinner = bin_table
+        self.binner: MakeBinner = TableBinner
         self.run_trees: Callable[..., None] = run_trees
         self.fill_shap: Callable[..., None] = fill_values
         self.running_margins: Callable[..., RunningMargins] = RunningMargins

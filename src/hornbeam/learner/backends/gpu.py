@@ -1,12 +1,10 @@
 """All that the rest of the package asks of a GPU."""
 
 from functools import partial
-from typing import Any
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.data.table import Table
 from hornbeam.learner.backends.cpu import Processor
-from hornbeam.learner.gpu.binned import bin_table
+from hornbeam.learner.gpu.binned import DeviceBinner
 from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.gradients import DeviceGradients, HostGradients
 from hornbeam.learner.gpu.grow.rows import GpuRows
@@ -22,15 +20,12 @@ class GpuProcessor(Processor):
 
     def __init__(self) -> None:
         self._device = device = Device()
-        self.binner = self._bin
+        self.binner = partial(DeviceBinner, device=device)
         self.run_trees = partial(run_trees, device=device)
         self.fill_shap = partial(fill_values, device=device)
         self.running_margins = partial(DeviceMargins, device=device)
         self.copy_in = device.copy_in
         self.on_host = device.download
-
-    def _bin(self, table: Table, weights: Any, max_bin: int, threads: Team) -> Binned:
-        return bin_table(table, weights, max_bin, self._device, threads)
 
     def grower(self, binned: Binned, threads: Team) -> Grower:
         return Grower(binned, threads, partial(GpuRows, device=self._device), self._device)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.pages import Pages
 from hornbeam.learner.backends.cpu import Processor
 from hornbeam.learner.cpu.workers import WorkerRows
 from hornbeam.learner.growth.grower import Grower
@@ -18,4 +19,6 @@ class WorkerProcessor(Processor):
         self._reducer = reducer
 
     def grower(self, binned: Binned, threads: Team) -> Grower:
+        if isinstance(binned.codes, Pages):
+            raise ValueError("an ExtMemQuantileDMatrix trains only on one machine's CPU; use a QuantileDMatrix")
         return Grower(binned, threads, partial(WorkerRows, reducer=self._reducer), reducer=self._reducer)

@@ -373,7 +373,7 @@ _LEAST_TILE_ENTRIES = 4096
 def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
     """A table's entries, and the table as the policy sees it: a bin for each value, with no cuts and no codes."""
     schema = table.schema
-    check_row_count(table)
+    check_row_count(table.n_rows)
     if schema.categories:
         raise ValueError(
             f"{schema.describe(min(schema.categories))} is categorical, and tree_method='exact' splits only "

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.binned import Binned, check_row_count, plan_cells
-from hornbeam.data.binning.cuts import choose_cuts
+from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.binner import Binner
 from hornbeam.data.binning.layout import FEATURE, NARROW, WIDE
+from hornbeam.data.binning.sketch import Sketch, Weights, categorical_has_missing
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device, DeviceArray
 from hornbeam.learner.gpu.sketch import sketch_features
@@ -47,27 +48,42 @@ class _DeviceEncoder(TableReader):
     wide_columns = Array(np.uint16, 2)
 
 
-def bin_table(table: Table, weights: NDArray[np.float32] | None, max_bin: int, device: Device, team: Team) -> Binned:
-    """As the CPU's ``bin_table``, but the codes are made on the device and stay there."""
-    schema = table.schema
-    n_rows = table.n_rows
-    values = DeviceTable(table, device, team)
-    row_weights = device.upload(np.empty(0, np.float32) if weights is None else weights)
-    numeric = np.setdiff1d(np.arange(schema.n_features), list(schema.categories))
-    cuts = choose_cuts(table, sketch_features(values, numeric, row_weights, max_bin, device, team))
-    check_row_count(table)
-    layout, thresholds = plan_cells(table, cuts, None)
-    narrow, wide = (layout.features[layout.features["storage"] == kind] for kind in (NARROW, WIDE))
-    codes = DeviceCodes(
-        device.empty((-(-len(narrow) // TILE_FEATURES), n_rows, TILE_WORDS), np.uint32),
-        device.empty((len(narrow), n_rows), np.uint8),
-        device.empty((len(wide), n_rows), np.uint16),
-    )
-    encoder = _DeviceEncoder(values, cuts.precise, weights=row_weights, **codes._asdict())
-    encoder.narrow, encoder.wide, encoder.thresholds = map(device.upload, (narrow, wide, thresholds))
-    encoder.level_is_seen = device.zeros(len(thresholds), np.uint8)
-    device.run(_encode, encoder, codes.words.size + codes.wide_columns.size)
-    return Binned(schema, n_rows, cuts, layout, thresholds, device.download(encoder.level_is_seen), codes)
+class DeviceBinner(Binner):
+    """Bins a table on the device, where the codes then stay."""
+
+    def __init__(self, table: Table, weights: Weights, team: Team, device: Device) -> None:
+        self.n_rows = table.n_rows
+        self._table = table
+        self._values = DeviceTable(table, device, team)
+        self._weights = device.upload(np.empty(0, np.float32) if weights is None else weights)
+        self._team = team
+        self._device = device
+
+    def sketch(self, max_bin: int, size: int) -> Sketch:
+        assert size == max_bin  # a GPU is never one of several workers
+        schema = self._table.schema
+        numeric = np.setdiff1d(np.arange(schema.n_features), list(schema.categories))
+        groups = sketch_features(self._values, numeric, self._weights, max_bin, self._device, self._team)
+        return Sketch(schema, self.n_rows, groups, categorical_has_missing(self._table), n_stored=None)
+
+    def encode(self, bins: Binned) -> DeviceCodes:
+        device = self._device
+        features = bins.layout.features
+        narrow = features[features["storage"] == NARROW]
+        wide = features[features["storage"] == WIDE]
+        codes = DeviceCodes(
+            device.empty((-(-len(narrow) // TILE_FEATURES), self.n_rows, TILE_WORDS), np.uint32),
+            device.empty((len(narrow), self.n_rows), np.uint8),
+            device.empty((len(wide), self.n_rows), np.uint16),
+        )
+        encoder = _DeviceEncoder(self._values, bins.cuts.precise, weights=self._weights, **codes._asdict())
+        encoder.narrow = device.upload(narrow)
+        encoder.wide = device.upload(wide)
+        encoder.thresholds = device.upload(bins.thresholds)
+        encoder.level_is_seen = device.zeros(len(bins.thresholds), np.uint8)
+        device.run(_encode, encoder, codes.words.size + codes.wide_columns.size)
+        bins.level_is_seen[:] = device.download(encoder.level_is_seen)
+        return codes
 
 
 @helper

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.sketch import FeatureSummaries, block_limit
+from hornbeam.data.binning.sketch import FeatureSummaries, partial_summary_size
 from hornbeam.data.binning.summary import QuantileSummary, collapse, merge, thin
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
 from hornbeam.learner.gpu.block import ThreadBlock, add_to, device_kernel, sync
@@ -43,7 +43,7 @@ def sketch_features(
     """Summarise the given features in at most ``max_bin`` entries each."""
     n_blocks = -(-table.n_rows // BLOCK_ROWS)
     length = min(BLOCK_ROWS, 1 << (table.n_rows - 1).bit_length())
-    limit = min(max_bin if n_blocks == 1 else block_limit(max_bin), table.n_rows, BLOCK_ROWS)
+    limit = min(max_bin if n_blocks == 1 else partial_summary_size(max_bin), table.n_rows, BLOCK_ROWS)
     at_once = max(1, min(_MOST_BYTES, device.free_bytes() // 2) // (16 * n_blocks * (length + limit)))
     summaries = []
     for part in slices_of(len(features), at_once):
