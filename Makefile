@@ -1,5 +1,5 @@
 # Every target sets up what it needs, in .venv or .venv-bench. PYTHON=/path/to/python picks the interpreter.
-.PHONY: demo test lint bench check-release
+.PHONY: demo test test-builds lint bench check-release
 
 demo: .venv/.demo
 	.venv/bin/python -m examples.flights build/demo
@@ -7,6 +7,9 @@ demo: .venv/.demo
 test: .venv/.test
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" >/dev/null || echo "Java is missing: the Spark tests need 17 or later."
 	.venv/bin/python -m pytest $(ARGS)
+
+test-builds: .venv/.test
+	.venv/bin/python -m pytest -m slow tests/builds $(ARGS)
 
 lint: .venv/.test
 	.venv/bin/python -m ruff check
@@ -29,6 +32,10 @@ check-release: .venv/.release
 
 .venv/.release: .venv/.installed
 	.venv/bin/python -m pip install --quiet --group release
+	@touch $@
+
+.venv/.ptxas: .venv/.installed
+	.venv/bin/python -m pip install --quiet --upgrade --target .venv/ptxas --group ptxas
 	@touch $@
 
 .venv/.test: .venv/.installed

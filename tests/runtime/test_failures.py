@@ -72,7 +72,7 @@ def overrun(cells: Cells, item, worker):
 
 @pytest.mark.parametrize("column", [3, -4])
 def test_a_bounds_check_gives_the_index_and_the_size(column):
-    """The checks are off unless NUMBA_BOUNDSCHECK is set, as `make test-bounds` does."""
+    """The checks are off unless NUMBA_BOUNDSCHECK is set, as tests/builds/test_bounds.py does."""
     memory = np.zeros((3, 3), np.int64)
     cells = Cells(values=memory, column=column)
     if machine.target().checks_bounds:
