@@ -1,6 +1,6 @@
 """The scikit-learn estimators, for Dask's arrays and frames."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -14,11 +14,11 @@ from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.predicting import map_rows
 from hornbeam.dask.training import run_job
-from hornbeam.distributed.estimator import FIT_SETTINGS, DistributedEstimator
+from hornbeam.distributed.estimator import DistributedEstimator
 from hornbeam.errors import unsupported
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
-from hornbeam.sklearn.fitted import Rounds
-from hornbeam.sklearn.sets import Fields, evaluation_sets, is_same, training_set
+from hornbeam.sklearn.fit_arguments import Fields, FitOptions, is_same
+from hornbeam.sklearn.model import IterationRange
 
 
 class DaskScikitLearnBase(DistributedEstimator):
@@ -42,19 +42,16 @@ class DaskScikitLearnBase(DistributedEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_client"}
 
-    def _fit(self, arguments: Mapping[str, Any]) -> Self:
-        own = training_set(arguments)
-        others = evaluation_sets(arguments)
-        sets = [own, *(other for other in others if not is_same(other, own))]
+    def _fit(self, training: Fields, evaluation: list[Fields], options: FitOptions) -> Self:
+        sets = [training, *(other for other in evaluation if not is_same(other, training))]
         if any(fields["label"] is None for fields in sets):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        watched = [next(place for place, fields in enumerate(sets) if is_same(fields, other)) for other in others]
-        settings = {name: arguments[name] for name in FIT_SETTINGS}
-        if settings["xgb_model"] is not None:
-            settings["xgb_model"] = as_booster(settings["xgb_model"])  # a path is the client's
+        watched = [next(place for place, fields in enumerate(sets) if is_same(fields, other)) for other in evaluation]
+        if options.xgb_model is not None:  # a path is the client's, so it is read here
+            options = replace(options, xgb_model=as_booster(options.xgb_model))
         matrices = [DaskDMatrix(self.client, **self._fields(fields)) for fields in sets]
-        booster, history = run_job(self.client, matrices, partial(self._fit_local, watched, settings), self.coll_cfg)
-        self._adopt(booster)
+        booster, history = run_job(self.client, matrices, partial(self._fit_local, watched, options), self.coll_cfg)
+        self._set_booster(booster)
         if history:
             self.evals_result_ = history
         return self
@@ -70,15 +67,15 @@ class DaskScikitLearnBase(DistributedEstimator):
         output_margin: bool = False,
         validate_features: bool = True,
         base_margin: Any = None,
-        iteration_range: Rounds = None,
+        iteration_range: IterationRange = None,
     ) -> Any:
         """A Dask series if ``X`` is a frame and each row has one value, or else a Dask array."""
         options = {"output_margin": output_margin, "iteration_range": iteration_range}
         return self._map("predict", X, validate_features, base_margin, **options)
 
-    def apply(self, X: Any, iteration_range: Rounds = None) -> Any:
+    def apply(self, X: Any, iteration_range: IterationRange = None) -> Any:
         """The leaf that each row reaches in each tree."""
-        method = partial(_leaves, self.missing, self._rounds(iteration_range))
+        method = partial(_leaves, self.missing, self._iteration_range(iteration_range))
         return map_rows(self.get_booster(), method, self._features(X), None, True, most_frame_axes=1)
 
 
@@ -86,7 +83,7 @@ def _call(
     kind: type[XGBModel], missing: Any, name: str, options: Fields, booster: Booster, data: Any, **further: Any
 ) -> Any:
     estimator = kind(missing=missing)
-    estimator._adopt(booster)
+    estimator._set_booster(booster)
     return getattr(estimator, name)(data, **options, **further)
 
 
@@ -100,16 +97,18 @@ def _leaves(
 class DaskXGBRegressor(DaskScikitLearnBase, XGBRegressor):
     """``XGBRegressor`` on a Dask cluster."""
 
+    __module__ = "hornbeam.dask"
     _local = XGBRegressor
 
 
 class DaskXGBClassifier(DaskScikitLearnBase, XGBClassifier):
     """``XGBClassifier`` on a Dask cluster. Its classes are those of all workers' rows."""
 
+    __module__ = "hornbeam.dask"
     _local = XGBClassifier
 
     def predict_proba(
-        self, X: Any, validate_features: bool = True, base_margin: Any = None, iteration_range: Rounds = None
+        self, X: Any, validate_features: bool = True, base_margin: Any = None, iteration_range: IterationRange = None
     ) -> Any:
         """A Dask array, with a column for each of ``classes_``."""
         return self._map("predict_proba", X, validate_features, base_margin, iteration_range=iteration_range)
@@ -118,6 +117,7 @@ class DaskXGBClassifier(DaskScikitLearnBase, XGBClassifier):
 class DaskXGBRanker(DaskScikitLearnBase, XGBRanker):
     """``XGBRanker`` on a Dask cluster. Queries are always kept whole, whatever ``allow_group_split`` says."""
 
+    __module__ = "hornbeam.dask"
     _local = XGBRanker
 
     def __init__(self, *, objective: Any = "rank:ndcg", allow_group_split: bool = False, **kwargs: Any) -> None:
@@ -142,6 +142,10 @@ class DaskXGBRanker(DaskScikitLearnBase, XGBRanker):
 class DaskXGBRFRegressor(DaskXGBRegressor, XGBRFRegressor):
     """``XGBRFRegressor`` on a Dask cluster."""
 
+    __module__ = "hornbeam.dask"
+
 
 class DaskXGBRFClassifier(DaskXGBClassifier, XGBRFClassifier):
     """``XGBRFClassifier`` on a Dask cluster."""
+
+    __module__ = "hornbeam.dask"

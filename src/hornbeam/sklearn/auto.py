@@ -30,13 +30,15 @@ from hornbeam.io.formats import read_source
 from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import fit_and_read
 from hornbeam.learner.objectives.registry import as_probabilities
-from hornbeam.sklearn.fitted import importance_shares
 from hornbeam.sklearn.labels import as_labels, classes_of, find_classes, positions
+from hornbeam.sklearn.model import importance_shares
 
 _ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
 
 
 class _Auto(BaseEstimator):  # type: ignore[misc]
+    """All that the two estimators share: reading a frame, training, importances and files."""
+
     def __init__(
         self,
         *,
@@ -88,7 +90,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         given = {name: value for name, value in (self.reading or {}).items() if name not in ("drop", "text")}
         return ReadOptions(**defaults | given)
 
-    def _adopt(self, booster: Booster) -> Self:
+    def _set_booster(self, booster: Booster) -> Self:
         self.booster_ = booster
         return self
 
@@ -159,19 +161,43 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = booster.num_features()
         if booster.feature_names:
             self._name_features(booster.feature_names)
-        return self._adopt(booster)
+        return self._set_booster(booster)
 
 
 class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
     """A regression that chooses its own rounds and depth, and knows the size of its errors.
 
-        model = AutoRegressor().fit(frame, prices)
-        lower, upper = model.predict_interval(new_frame, coverage=0.9).T
+    Parameters
+    ----------
+    eval_metric : str, default="rmse"
+        What validation judges by. Under "mae" the trees aim at medians.
+    target_transform : {"none", "log"}, default="none"
+        "log" fits the trees to log(y + target_shift), which suits a skewed target.
+    target_shift : float, default=0
+        What is added to ``y`` before its logarithm is taken.
+    reading : dict, optional
+        How to read a frame: the command line's flags, as in ``{"text": ["zip"], "date_order": "day-first"}``.
+    random_state : int or RandomState, default=0
+        The seed for the folds and the samples.
+    n_jobs : int, optional
+        The number of threads. By default, all usable CPUs.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to train and predict.
 
-    ``eval_metric="mae"`` aims at medians. ``target_transform="log"`` suits a skewed target. ``reading``
-    holds the command line's flags, as in ``{"text": ["zip"], "keep": ["id"], "date_order": "day-first"}``.
-    After a fit, ``notes_`` says which columns were left out.
+    Attributes
+    ----------
+    notes_ : list of str
+        Which columns were left out, and why.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the total gain.
+
+    Examples
+    --------
+    >>> model = AutoRegressor().fit(frame, prices)
+    >>> lower, upper = model.predict_interval(new_frame, coverage=0.9).T
     """
+
+    __module__ = "hornbeam"  # the name by which pickles find the class
 
     def __init__(
         self,
@@ -192,7 +218,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_same_order(X, y=y, sample_weight=sample_weight)
-        return self._adopt(self._fit(X, column_or_1d(y, warn=True), Target(_name(y)), sample_weight))
+        return self._set_booster(self._fit(X, column_or_1d(y, warn=True), Target(_name(y)), sample_weight))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._values(X)
@@ -205,10 +231,36 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
 
 class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
-    """A classifier that chooses its own rounds and depth. Its arguments are as in ``AutoRegressor``.
+    """A classifier that chooses its own rounds and depth.
 
-    chances = AutoClassifier().fit(frame, labels).predict_proba(new_frame)
+    Parameters
+    ----------
+    eval_metric : str, optional
+        What validation judges by. By default, the log loss.
+    reading : dict, optional
+        How to read a frame: the command line's flags, as in ``{"text": ["zip"], "date_order": "day-first"}``.
+    random_state : int or RandomState, default=0
+        The seed for the folds and the samples.
+    n_jobs : int, optional
+        The number of threads. By default, all usable CPUs.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to train and predict.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of ``predict_proba``'s columns.
+    notes_ : list of str
+        Which columns were left out, and why.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the total gain.
+
+    Examples
+    --------
+    >>> probabilities = AutoClassifier().fit(frame, labels).predict_proba(new_frame)
     """
+
+    __module__ = "hornbeam"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_same_order(X, y=y, sample_weight=sample_weight)
@@ -220,11 +272,11 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         target = Target(_name(y), classes.tolist())
         booster = self._fit(X, positions(labels, classes), target, sample_weight)
         booster._model.metadata.classes = classes
-        return self._adopt(booster)
+        return self._set_booster(booster)
 
-    def _adopt(self, booster: Booster) -> Self:
+    def _set_booster(self, booster: Booster) -> Self:
         self.classes_ = classes_of(booster._model).array.copy()
-        return super()._adopt(booster)
+        return super()._set_booster(booster)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A column for each of ``classes_``."""

@@ -14,21 +14,31 @@ from hornbeam.learner.objectives.registry import OBJECTIVES, as_probabilities, t
 from hornbeam.model.classes import Classes
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
-from hornbeam.sklearn.fitted import Rounds
-from hornbeam.sklearn.model import Target, XGBModel
+from hornbeam.sklearn.docstrings import with_parameters
+from hornbeam.sklearn.model import EncodedLabels, IterationRange, XGBModel
 
 _FOR_MANY_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 
 
+@with_parameters("binary:logistic")
 class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     """Boosted trees for two or more classes with any labels, or for several columns of zeros and ones.
 
-        model = XGBClassifier(n_estimators=200, max_depth=4).fit(frame, ["yes", "no", ...])
-        model.predict_proba(new_frame)  # a column for each of model.classes_
-
     More than two classes are trained with "multi:softprob", unless ``objective`` is "multi:softmax".
+
+    {parameters}
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of ``predict_proba``'s columns.
+    n_classes_ : int
+        Their number.
+
+    Examples
+    --------
+    >>> model = XGBClassifier(n_estimators=200, max_depth=4).fit(frame, answers)
+    >>> model.predict_proba(new_frame)  # a column for each of model.classes_
     """
 
+    __module__ = "hornbeam"
     _kind = "classifier"
     _xgboost_class = "XGBClassifier"
 
@@ -40,7 +50,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _target(self, y: Any, objective: str | None, earlier: Booster | None) -> Target:
+    def _encode_labels(self, y: Any, objective: str | None, earlier: Booster | None) -> EncodedLabels:
         given = labels.as_labels(y)
         classes = labels.find_classes(given)
         if (reducer := current_reducer()).size > 1:
@@ -60,7 +70,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         is_multiclass = given.ndim == 1 and (len(classes) > 2 or names_multiclass)
         if is_multiclass and not names_multiclass:
             objective = "multi:softprob"
-        return Target(
+        return EncodedLabels(
             labels.positions(given, classes),
             {"objective": objective, "num_class": len(classes) if is_multiclass else None},
             lambda other: labels.positions(labels.as_labels(other), classes),
@@ -68,10 +78,10 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
             _FOR_MANY_CLASSES if is_multiclass else {many: two for two, many in _FOR_MANY_CLASSES.items()},
         )
 
-    def _adopt(self, booster: Booster) -> None:
+    def _set_booster(self, booster: Booster) -> None:
         self.classes_ = labels.classes_of(booster._model).array.copy()
         self.n_classes_ = len(self.classes_)
-        super()._adopt(booster)
+        super()._set_booster(booster)
 
     def predict(
         self,
@@ -80,34 +90,35 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         output_margin: bool = False,
         validate_features: bool = True,
         base_margin: Any = None,
-        iteration_range: Rounds = None,
+        iteration_range: IterationRange = None,
     ) -> NDArray[Any]:
-        """Each row's likeliest label, or its margins."""
+        """Each row's likeliest label, or its margins. The arguments are as in ``XGBModel.predict``."""
         if output_margin:
-            return self._values(X, True, validate_features, base_margin, iteration_range)
-        chances = self._chances(X, validate_features, base_margin, iteration_range)
-        if chances.ndim == 1:
-            return self.classes_.take(chances > 0.5)
+            return self._predict_values(X, True, validate_features, base_margin, iteration_range)
+        probabilities = self._output_probabilities(X, validate_features, base_margin, iteration_range)
+        if probabilities.ndim == 1:
+            return self.classes_.take(probabilities > 0.5)
         if self._booster._model.n_classes:
-            return self.classes_.take(chances.argmax(axis=1))
-        return (chances > 0.5).astype(np.int64)
+            return self.classes_.take(probabilities.argmax(axis=1))
+        return (probabilities > 0.5).astype(np.int64)
 
     def predict_proba(
-        self, X: Any, validate_features: bool = True, base_margin: Any = None, iteration_range: Rounds = None
+        self, X: Any, validate_features: bool = True, base_margin: Any = None, iteration_range: IterationRange = None
     ) -> NDArray[Any]:
-        """Probabilities, with a column for each of ``classes_``."""
-        chances = self._chances(X, validate_features, base_margin, iteration_range)
-        if chances.ndim == 2:
-            return chances
-        both = np.empty((len(chances), 2), chances.dtype)
-        both[:, 0], both[:, 1] = 1 - chances, chances
+        """Probabilities, with a column for each of ``classes_``. The arguments are as in ``XGBModel.predict``."""
+        probabilities = self._output_probabilities(X, validate_features, base_margin, iteration_range)
+        if probabilities.ndim == 2:
+            return probabilities
+        both = np.empty((len(probabilities), 2), probabilities.dtype)
+        both[:, 0] = 1 - probabilities
+        both[:, 1] = probabilities
         return both
 
-    def _chances(self, X: Any, by_name: bool, base_margin: Any, rounds: Rounds) -> NDArray[Any]:
+    def _output_probabilities(self, X: Any, by_name: bool, base_margin: Any, rounds: IterationRange) -> NDArray[Any]:
         """A probability for each of the model's outputs, whatever its objective predicts."""
         objective = OBJECTIVES[self.get_booster()._model.objective]
         from_margins = objective.predicts_classes and objective.task is LearningTask.MULTICLASS
-        values = self._values(X, from_margins, by_name, base_margin, rounds)
+        values = self._predict_values(X, from_margins, by_name, base_margin, rounds)
         return np.asarray(softmax(values, axis=1)) if from_margins else as_probabilities(objective.name, values)
 
     def to_xgboost(self) -> Any:

@@ -13,7 +13,8 @@ from hornbeam.distributed.local_data import LocalData
 from hornbeam.errors import refuse_labels
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
-from hornbeam.sklearn.model import Target
+from hornbeam.sklearn.fit_arguments import FitOptions
+from hornbeam.sklearn.model import EncodedLabels
 from hornbeam.spark.columns import VALIDATION, Columns
 
 _MOST_ABSENT_CLASSES = 100
@@ -31,7 +32,7 @@ class Learner(DistributedEstimator):
                     local.parts.append(columns.read(rows))
         if len(data_sets) > 1 and not current_reducer().any(data_sets[1].parts):
             raise ValueError(f"the validation column {columns.fields[VALIDATION]!r} is true in no row")
-        return self._fit_local(range(len(data_sets)), settings, data_sets)
+        return self._fit_local(range(len(data_sets)), FitOptions(**settings), data_sets)
 
     def _name_of_set(self, number: int) -> str:
         return ("training", "validation", "held_out")[number]
@@ -48,7 +49,7 @@ class Ranker(Learner, XGBRanker):
 class Classifier(Learner, XGBClassifier):
     """Spark's evaluators take a label for a position among the probabilities, so the classes are 0 to the highest."""
 
-    def _target(self, y: Any, objective: str | None, earlier: Booster | None) -> Target:
+    def _encode_labels(self, y: Any, objective: str | None, earlier: Booster | None) -> EncodedLabels:
         if y.ndim != 1:
             raise ValueError("SparkXGBClassifier needs one label for each row, not an array or a vector")
         y = y.astype(np.float64)
@@ -61,5 +62,5 @@ class Classifier(Learner, XGBClassifier):
                 f"the label {n_classes - 1} asks for {n_classes} classes, but only {len(present)} occur; "
                 "number them from 0, as StringIndexer does"
             )
-        target = super()._target(np.arange(n_classes), objective, earlier)
-        return replace(target, label=target.encode(y))
+        encoded = super()._encode_labels(np.arange(n_classes), objective, earlier)
+        return replace(encoded, label=encoded.encode(y))
