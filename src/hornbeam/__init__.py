@@ -21,6 +21,7 @@ from hornbeam.reporting.plots import plot_importance, plot_tree, to_graphviz
 if TYPE_CHECKING:
     from hornbeam import sklearn as sklearn
     from hornbeam.automl.fitting.validation import cross_validate as cross_validate
+    from hornbeam.automl.model import TableModel as TableModel
     from hornbeam.automl.predicting import predict_file as predict_file
     from hornbeam.automl.tuning.job import tune as tune
     from hornbeam.io.table import read_table as read_table
@@ -41,6 +42,7 @@ _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
     "AutoClassifier": "sklearn.auto",
     "AutoRegressor": "sklearn.auto",
     "RabitTracker": "tracker",
+    "TableModel": "automl.model",
     "cross_validate": "automl.fitting.validation",
     "explore": "reporting.exploring",
     "predict_file": "automl.predicting",

@@ -11,7 +11,9 @@ from typing import Any
 
 MOVED = {
     "booster.Booster": "api.booster",
+    "callback.base.TrainingCallback": "callback",
     "callback.checkpoint.TrainingCheckPoint": "callback",
+    "callback.container.CallbackContainer": "callback",
     "callback.progress.EvaluationMonitor": "callback",
     "callback.progress.ProgressBar": "callback",
     "callback.schedule.LearningRateScheduler": "callback",
@@ -21,6 +23,7 @@ MOVED = {
     "dmatrix.QuantileDMatrix": "api.matrix",
     "dmatrix.matrix.DMatrix": "api.matrix",
     "dmatrix.quantile.QuantileDMatrix": "api.matrix",
+    "forest.tree.Tree": "model.tree",  # in an EarlyStopping whose training was interrupted
     "workflow.columns.Column": "io.columns",
     "workflow.columns.Kind": "io.columns",
     "workflow.model.TableModel": "automl.model",
@@ -28,6 +31,29 @@ MOVED = {
     "workflow.target.Target": "automl.target",
 }
 """From a class's old module and name to its present module, both within the package."""
+
+IN_PLACE = (
+    "collective.Config",
+    "collective.communicator_print",
+    "dask.estimators.DaskXGBClassifier",
+    "dask.estimators.DaskXGBRFClassifier",
+    "dask.estimators.DaskXGBRFRegressor",
+    "dask.estimators.DaskXGBRanker",
+    "dask.estimators.DaskXGBRegressor",
+    "data.info.Info",
+    "data.schema.Categories",
+    "data.schema.Schema",
+    "data.table.Table",
+    "sklearn.auto.AutoClassifier",
+    "sklearn.auto.AutoRegressor",
+    "sklearn.classifier.XGBClassifier",
+    "sklearn.model.XGBModel",
+    "sklearn.model.XGBRegressor",
+    "sklearn.random_forest.XGBRFClassifier",
+    "sklearn.random_forest.XGBRFRegressor",
+    "sklearn.ranker.XGBRanker",
+)
+"""The other names in those pickles. Their modules still exist; if one goes, its names belong in ``MOVED``."""
 
 
 class _OldModule(ModuleType):

@@ -112,35 +112,6 @@ def test_feature_types_change_unless_the_trees_depend_on_them():
         booster.feature_types = ["q"] * 4
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "booster.Booster",
-        "callback.EarlyStopping",
-        "collective.Config",
-        "data.info.Info",
-        "data.schema.Categories",
-        "data.schema.Schema",
-        "data.table.Table",
-        "dmatrix.DMatrix",
-        "dmatrix.QuantileDMatrix",
-        "sklearn.auto.AutoRegressor",
-        "sklearn.classifier.XGBClassifier",
-        "sklearn.model.XGBRegressor",
-        "sklearn.random_forest.XGBRFRegressor",
-        "sklearn.ranker.XGBRanker",
-        "workflow.columns.Column",
-        "workflow.columns.Kind",
-        "workflow.model.TableModel",
-        "workflow.source.ReadOptions",
-        "workflow.target.Target",
-    ],
-)
-def test_a_class_is_still_where_pickles_look_for_it(name):
-    module, _, kind = f"hornbeam.{name}".rpartition(".")
-    assert pickle.loads(f"c{module}\n{kind}\n.".encode()).__name__ == kind
-
-
 def test_a_booster_without_a_model_keeps_its_parameters_through_a_load():
     features = np.random.default_rng(0).normal(size=(300, 2))
     matrix = xgb.DMatrix(features, features[:, 0] > 0)
@@ -175,3 +146,11 @@ def test_a_configuration_trains_the_same_model_in_either_library(xgboost, params
         booster.load_config(expected.save_config())
         booster.update(matrix, 0)
         np.testing.assert_allclose(booster.inplace_predict(features), expected.inplace_predict(features), atol=1e-4)
+
+
+def test_the_cache_starts_a_model_only_for_a_method_that_needs_one():
+    frame, target = table()
+    booster = xgb.Booster(cache=[matrix := xgb.DMatrix(frame, target)])
+    with pytest.raises(ValueError, match="no model yet"):
+        _ = booster._model
+    np.testing.assert_allclose(booster.predict(matrix), target.mean(), rtol=1e-6)

@@ -277,3 +277,11 @@ def test_an_estimators_parameters_suit_train():
     model = XGBRegressor(n_estimators=3, max_depth=2).fit(features, features[:, 0])
     booster = xgb.train(model.get_params(), xgb.DMatrix(features, features[:, 0]))
     np.testing.assert_array_equal(booster.inplace_predict(features), model.predict(features))
+
+
+@pytest.mark.parametrize("name", [*xgb.sklearn.__all__, "AutoClassifier", "AutoRegressor"])
+def test_the_docstring_describes_each_argument_in_the_signature(name):
+    kind = getattr(xgb, name)
+    section = inspect.getdoc(kind).split("Parameters\n----------\n")[1].split("\n\n")[0]
+    described = [line.partition(" :")[0].lstrip("*") for line in section.splitlines() if not line.startswith(" ")]
+    assert sorted(described) == sorted(inspect.signature(kind).parameters)

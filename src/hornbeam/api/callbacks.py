@@ -89,6 +89,10 @@ class EarlyStopping(TrainingCallback):
         self._best_trees: list[list[Tree]] = []  # as they were in the best round: later dropout reweights them
         self._sign = 0  # 1 if higher is better and -1 if lower is, once the metric is known
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Trees that an interrupted training has left here stay out of a pickle, which names no inner class."""
+        return vars(self) | {"_best": None, "_best_trees": []}
+
     def before_training(self, model: Booster) -> Booster:
         self._best = None
         self._sign = 0
@@ -174,7 +178,7 @@ class EvaluationMonitor(TrainingCallback):
         self.show_stdv = show_stdv
         self.printer_rank = rank
         self.period = whole(1)("period", period)
-        self._logger = logger or communicator_print
+        self._logger = logger
         self._unprinted: tuple[int, EvalsLog] | None = None
 
     def before_training(self, model: Booster) -> Booster:
@@ -198,7 +202,8 @@ class EvaluationMonitor(TrainingCallback):
         self._unprinted = None
         scores = [f"\t{name}:{text}" for name, text in _latest_scores(log, self.show_stdv).items()]
         if scores and (current_reducer().size == 1 or current_reducer().rank == self.printer_rank):
-            self._logger(f"[{epoch}]" + "".join(scores))
+            log_line = self._logger or communicator_print
+            log_line(f"[{epoch}]" + "".join(scores))
 
 
 class ProgressBar(TrainingCallback):

@@ -18,6 +18,10 @@ from hornbeam.model.formats.rules import rules_of_format_1
 
 @dataclass(frozen=True)
 class TableModel:
+    """The ``model`` of a result of ``tune``: a booster that predicts its target's values or class labels."""
+
+    __module__ = "hornbeam"  # the name by which pickles find the class
+
     booster: Booster
     target: Target
 
@@ -34,9 +38,13 @@ class TableModel:
     def save(self, path: str | os.PathLike[str]) -> None:
         self.described().save_model(path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the booster, whose model file has the target."""
+        return {"booster": TableModel(self.booster.copy(), self.target).described()}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from the time of format 1 held the rules for reading beside the booster."""
-        vars(self).update(booster=state["booster"], target=state["target"])
+        """A pickle from Hornbeam 0.2.0 or earlier held the target, and the rules for reading, beside the booster."""
+        vars(self).update(booster=state["booster"], target=state.get("target") or stored_target(state["booster"]))
         if "options" in state:
             options = {name: list(getattr(state["options"], name)) for name in ("missing", "not_missing")}
             rules = rules_of_format_1(options | {"case": state["options"].case})

@@ -34,6 +34,8 @@ class Config:
     how long all may take to join. ``worker_port`` may be a function, which each worker calls. ``retry`` has no effect.
     """
 
+    __module__ = "hornbeam.collective"  # the name by which pickles find the class
+
     retry: int | None = None
     timeout: int | None = None
     tracker_host_ip: str | None = None
