@@ -80,7 +80,7 @@ def test_callbacks_are_pickled_by_their_public_names_even_after_an_interrupt(tmp
 
 def test_a_tuned_models_pickle_names_public_classes_and_keeps_the_labels():
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "size": np.where(IS_HIGH, "high", "low")})
-    model = hornbeam.tune(table, "size", strategy="random", trials=1, rounds=3, log=None).model
+    model = hornbeam.tune(table, "size", strategy="search", trials=1, rounds=3, log=None).model
     data = pickle.dumps(model)
     assert names_in(data) == {"TableModel", "Booster"}
     loaded = pickle.loads(data)
