@@ -29,7 +29,7 @@ from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.reader import TableReader
 from hornbeam.learner.params.table import READERS
 from hornbeam.model.prediction.masks import MaskPlan
-from hornbeam.model.prediction.predictor import predict_margins, prepare
+from hornbeam.model.prediction.predictor import predict_margins, predictor_for
 from hornbeam.runtime.parallel.team import Team
 from tests.model.formats.mutations import ODD_TEXTS, ODD_VALUES, mutate, mutate_value, sound_files
 
@@ -106,9 +106,9 @@ def check_routes_agree(booster, features):
     assert np.array_equal(alone, walked[3:4], equal_nan=True)
 
     def by_masks(forest, rounds, table, nthread, **results):
-        layout = (prepared := prepare(forest)).layout
-        reader = TableReader(table, layout.features, layout.ranks)
-        prepared.new_pass(MaskPlan(layout, threads), reader, 1, **results).read(reader.n_rows, threads)
+        flat = (predictor := predictor_for(forest)).flat
+        reader = TableReader(table, flat.features, flat.ranks)
+        predictor.block_predictor(MaskPlan(flat, threads), reader, 1, **results).predict(reader.n_rows, threads)
 
     if forest.trees:
         table = to_model_table(features, booster._model.schema)

@@ -7,17 +7,17 @@ from scipy import sparse
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.model.forest import Forest
-from hornbeam.model.prediction.evaluation_update import Sieve
+from hornbeam.model.prediction.evaluation_update import PartitionPredictor
 from hornbeam.model.prediction.masks import MOST_COMPARISONS, MaskPlan
-from hornbeam.model.prediction.predictor import Prepared, predict_leaves, predict_margins, prepare
-from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.prediction.predictor import Predictor, predict_leaves, predict_margins, predictor_for
+from hornbeam.model.prediction.running_margins import RunningMargins
 from hornbeam.model.tree import LEAF, NODE, Tree
 from hornbeam.runtime.parallel.team import team
 from tests.model.generated import LEVELS, N_LEVELS, NUMBERS, PRECISE, random_forest, random_table, random_tree
 
 
 def use_masks(monkeypatch, wanted):
-    monkeypatch.setattr(Prepared, "plan_for", lambda own, _, threads: MaskPlan(own.layout, threads) if wanted else None)
+    monkeypatch.setattr(Predictor, "plan_for", lambda own, _, threads: MaskPlan(own.flat, threads) if wanted else None)
 
 
 @pytest.fixture(params=["walk", "masks"])
@@ -71,15 +71,15 @@ def test_running_margins_equal_each_prefix_of_the_forest(kind, precise):
 
 @pytest.mark.parametrize("width", [1, 2])
 @pytest.mark.parametrize("n_rows", [1, 17, 1300, 20_000])
-def test_sifting_gives_the_margins_of_a_prediction(n_rows, width):
+def test_partitioning_gives_the_margins_of_a_prediction(n_rows, width):
     rng, forest, table = np.random.default_rng(0), Forest(np.zeros(3, np.float32)), random_table(n_rows)
     table.columns[LEVELS][::9] = N_LEVELS  # a level that the model does not know
     margins = predict_margins(forest, table)
     with team(2) as threads:
-        sieve = Sieve(table, margins, threads)
+        predictor = PartitionPredictor(table, margins, threads)
         for n_splits in (0, 1, 5, 40, 900):
             forest.add_round(trees := [random_tree(rng, n_splits, width, output) for output in (1, 0, 1)])
-            sieve.add(trees, threads)
+            predictor.add(trees, threads)
             np.testing.assert_array_equal(margins, predict_margins(forest, table))
 
 
@@ -111,7 +111,7 @@ def test_every_leaf_of_the_largest_tree_that_masks_allow():
 
 
 def test_masks_are_planned_once_and_only_when_they_repay_it():
-    small, huge = prepare(random_forest(0)), prepare(balanced_forest(17))
+    small, huge = predictor_for(random_forest(0)), predictor_for(balanced_forest(17))
     with team(1) as threads:
         assert small.plan_for(500, threads) is None
         plan = small.plan_for(100_000, threads)
@@ -125,10 +125,10 @@ def test_too_many_distinct_comparisons_are_left_to_the_walk():
     trees = [balanced_forest(12).trees[0] for _ in range(70)]
     for i, tree in enumerate(trees):
         tree.nodes["feature"] = i
-    prepared = Prepared(trees, frozenset())
+    predictor = Predictor(trees, frozenset())
     with team(1) as threads:
-        assert len(MaskPlan(prepared.layout, threads).order) == MOST_COMPARISONS
-        assert prepared.plan_for(10**9, threads) is None
+        assert len(MaskPlan(predictor.flat, threads).order) == MOST_COMPARISONS
+        assert predictor.plan_for(10**9, threads) is None
 
 
 def test_a_base_margin_replaces_intercept_and_offset():
@@ -177,7 +177,7 @@ def test_making_features_precise_changes_no_leaf():
 
 @pytest.mark.usefixtures("each_form")
 def test_a_forest_of_many_nodes_on_a_wide_sparse_table():
-    """Enough nodes for several batches of the layout, on features that collide in its hash table."""
+    """Enough nodes for several batches of the flat, on features that collide in its hash table."""
     rng, forest, narrow = np.random.default_rng(0), Forest(np.zeros(1, np.float32)), random_table(200)
     forest.add_round([random_tree(rng, 100, 1, 0) for _ in range(100)])
     spread = np.arange(6) * 2**17

@@ -12,7 +12,7 @@ from hornbeam.data.table import Table
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.predictor import predict_leaves, predict_margins
 from hornbeam.model.shap.explain import explain
-from hornbeam.model.shap.layout import layout_of
+from hornbeam.model.shap.trees import shap_trees_of
 from hornbeam.model.tree import LEAF, NODE, Tree, to_words
 from hornbeam.runtime.parallel import interruptible
 from tests.model.generated import random_forest, random_table, random_tree
@@ -187,7 +187,7 @@ def test_threads_batches_and_other_rows_change_nothing(kind, monkeypatch):
 def test_a_few_rows_of_a_large_forest_get_the_bits_that_they_have_in_a_batch(kind):
     forest, rng, table = Forest(np.zeros(1, np.float32)), np.random.default_rng(0), random_table(100)
     forest.add_round([random_tree(rng, 200, 1, 0) for _ in range(50)])
-    assert len(layout_of(forest).run_starts) > 3
+    assert len(shap_trees_of(forest).chunk_starts) > 3
     whole = explain(forest, table, kind, nthread=1)
     for nthread, rows in product((1, 2), ([3], [4], range(16), range(20, 37))):
         np.testing.assert_array_equal(explain(forest, table.take(np.array(rows)), kind, nthread=nthread), whole[rows])
@@ -212,12 +212,12 @@ def test_rounds_base_margins_and_offsets_add_up(kind, rounds):
     np.testing.assert_allclose(totals, predict_margins(forest, table, rounds).T, atol=1e-5, rtol=0)
 
 
-def test_the_layout_is_kept_until_the_trees_change():
+def test_the_converted_trees_are_kept_until_the_trees_change():
     forest = covered_forest(6)
-    layout = layout_of(forest)
-    assert layout_of(forest) is layout
+    converted = shap_trees_of(forest)
+    assert shap_trees_of(forest) is converted
     forest.cut(3)
-    assert len(layout_of(forest).splits) == 6
+    assert len(shap_trees_of(forest).splits) == 6
 
 
 def test_an_impossible_result_is_refused():

@@ -15,8 +15,8 @@ from hornbeam.data.schema import Categories
 from hornbeam.learner.objectives.base import InverseLink, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
-from hornbeam.model.prediction.batch import FEW_ROWS, Batch
-from hornbeam.model.prediction.predictor import Prepared, prepare
+from hornbeam.model.prediction.predictor import Predictor, predictor_for
+from hornbeam.model.prediction.small_batches import FEW_ROWS, SmallBatchPredictor
 from hornbeam.runtime.parallel.row_blocks import BLOCK_ROWS
 
 # More of these repay the general route's set-up.
@@ -70,10 +70,10 @@ class _Levels:
 class _Scorer:
     """The buffers for one caller at a time."""
 
-    def __init__(self, model: Model, objective: Objective, prepared: Prepared, n_rows: int) -> None:
-        self.made_for = (prepared, model.schema, objective)
+    def __init__(self, model: Model, objective: Objective, predictor: Predictor, n_rows: int) -> None:
+        self.made_for = (predictor, model.schema, objective)
         self._objective = objective
-        self.batch = Batch(prepared, model.forest.intercept, model.schema.n_features, n_rows)
+        self.batch = SmallBatchPredictor(predictor, model.forest.intercept, model.schema.n_features, n_rows)
         rows = self.batch.rows
         schema = model.schema
         self._levels = [_Levels(rows[:, j], own) for j, own in schema.categories.items()]
@@ -82,7 +82,7 @@ class _Scorer:
         self._outputs = self.batch.margins
         if self._is_plain and objective.inverse_link_kernel:
             link = InverseLink(objective.inverse_link_kernel, self.batch.margins)
-            self.batch.follow_with(objective.inverse_link_kernel, link)
+            self.batch.run_after_each(objective.inverse_link_kernel, link)
             self._outputs = link.outputs
 
     def predict(self, data: NDArray[Any], raw: bool, nthread: int | None) -> NDArray[Any]:
@@ -118,18 +118,18 @@ class SmallBatches:
             return None
         if schema.rules.numeric_markers or schema.rules.percentages:
             return None
-        prepared = prepare(forest, rounds)
+        predictor = predictor_for(forest, rounds)
         try:
             scorer = self._idle.pop()
         except IndexError:
             scorer = None
         if (
             scorer is None
-            or scorer.made_for != (prepared, schema, params.objective)
+            or scorer.made_for != (predictor, schema, params.objective)
             or scorer.batch.intercept is not forest.intercept
             or len(scorer.batch.rows) < n_rows
         ):
-            scorer = _Scorer(model, params.objective, prepared, n_rows)
+            scorer = _Scorer(model, params.objective, predictor, n_rows)
         try:
             values = scorer.predict(data, raw, params.nthread)
         except KeyError:  # a level that the model lacks

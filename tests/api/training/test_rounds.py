@@ -6,7 +6,7 @@ import pytest
 
 import hornbeam as xgb
 from hornbeam.learner.cpu.grower import CpuGrower
-from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.prediction.running_margins import RunningMargins
 from tests.gpu.conftest import cuda  # noqa: F401
 
 RNG = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from hornbeam.learner.cpu.paged import PagedGrower
 from hornbeam.learner.growth.grower import Grower
 from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
 from hornbeam.model.prediction.predictor import run_trees
-from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.prediction.running_margins import RunningMargins
 from hornbeam.model.shap.explain import fill_values
 from hornbeam.runtime.parallel.team import Team
 

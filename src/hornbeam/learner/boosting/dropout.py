@@ -15,7 +15,7 @@ from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.boosting.trainer import Trainer
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.model.dropout import reweighted, weights_of
-from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.prediction.running_margins import RunningMargins
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import load_at, unsigned

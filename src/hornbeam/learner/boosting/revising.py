@@ -18,7 +18,7 @@ from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.params.parse import Params
 from hornbeam.learner.params.table import REVISERS
 from hornbeam.model.model import Model
-from hornbeam.model.prediction.predictor import Prepared
+from hornbeam.model.prediction.predictor import Predictor
 from hornbeam.model.pruning import prune
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.runtime.jit.decorators import kernel
@@ -72,7 +72,7 @@ class RevisingTrainer(Trainer):
         if tree.values.shape[1] > 1:
             raise unsupported("refreshing trees whose leaves are vectors")
         leaves = np.empty((self._table.n_rows, 1), np.int32)
-        Prepared([tree], self._precise).run(self._table, self._threads, leaves=leaves)
+        Predictor([tree], self._precise).run(self._table, self._threads, leaves=leaves)
         lines = self._gradients.gradients[tree.output], self._gradients.hessians[tree.output]
         sums_g, sums_h = (np.bincount(leaves[:, 0], line, len(tree.nodes)) for line in lines)
         if not math.isfinite(sums_g.sum() + sums_h.sum()):

@@ -13,8 +13,7 @@ from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.objectives.base import Floats, InverseLink
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
-from hornbeam.model.prediction.running import RunningMargins
-from hornbeam.model.prediction.streamed import StreamedMargins
+from hornbeam.model.prediction.running_margins import RunningMargins, StreamedMargins
 from hornbeam.runtime.parallel.team import Team
 
 

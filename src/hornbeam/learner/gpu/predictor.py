@@ -10,7 +10,7 @@ from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.ranks import check_precision, distinct_thresholds
-from hornbeam.model.prediction.running import RunningMargins
+from hornbeam.model.prediction.running_margins import RunningMargins
 from hornbeam.model.tree import LEAF, NODE, Tree, join_nodes
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.struct import Array

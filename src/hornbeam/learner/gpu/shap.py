@@ -12,22 +12,22 @@ from numpy.typing import NDArray
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
-from hornbeam.model.shap.approximate import credit_row
-from hornbeam.model.shap.block import LayoutFields
-from hornbeam.model.shap.exact import LEVEL, PathBlock, integrate_terms
-from hornbeam.model.shap.explain import Kind, clear_lines, halve_pairs, write_block
-from hornbeam.model.shap.layout import ShapLayout
+from hornbeam.model.shap.approximate import approximate_row
+from hornbeam.model.shap.block import ShapTreeFields
+from hornbeam.model.shap.exact import PATH_NODE, PathBlock, integrate_terms
+from hornbeam.model.shap.explain import Kind, halve_pairs, set_to_zero, write_block
+from hornbeam.model.shap.trees import ShapTrees
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.struct import Array, Int
 from hornbeam.runtime.parallel.team import team
 from hornbeam.runtime.simd.vectors import zeros
 
-_OWN = ("values", "sums", "pair_sums", "flags", "reaches", "outcomes", "recent", "levels", "inverses")
-_Block = namedtuple("_Block", (*LayoutFields._fields, *_OWN))  # type: ignore[misc]
+_OWN = ("values", "sums", "pair_sums", "flags", "reaches", "expectations", "chunk_sums", "path", "inverses")
+_Block = namedtuple("_Block", (*ShapTreeFields._fields, *_OWN))  # type: ignore[misc]
 _ROWS_PER_PROCESSOR = 1024
 
 
-class _DeviceShapJob(TableReader, LayoutFields):
+class _DeviceShapJob(TableReader, ShapTreeFields):
     features = Array(np.intp)
     rank_starts = Array(np.int64)  # by feature: a precise feature is read as its rank among these steps
     rank_steps = Array(np.float64)
@@ -37,34 +37,34 @@ class _DeviceShapJob(TableReader, LayoutFields):
     pair_sums = Array(np.float32, 2)
     flags = Array(np.float32, 2)
     reaches = Array(np.float32, 2)
-    outcomes = Array(np.float32, 2)
-    recent = Array(np.float32, 2)
-    levels = Array(LEVEL, 2)
+    expectations = Array(np.float32, 2)
+    chunk_sums = Array(np.float32, 2)
+    path = Array(PATH_NODE, 2)
     inverses = Array(np.float32, 2)
 
     approximate = Int()
-    line_step = Int()
+    feature_stride = Int()
     first_row = Int()
     result = Array(np.float32, 3)  # (rows of a batch, outputs, cells)
 
 
 def fill_values(
-    layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: Any, device: Device
+    shap_trees: ShapTrees, table: Table, kind: Kind, result: NDArray[Any], nthread: Any, device: Device
 ) -> None:
     """Write all of ``result`` but the bias, in batches of rows that fit the device."""
-    model = PathBlock(layout, 1, kind == "interactions")
-    features = layout.features.tolist()
+    model = PathBlock(shap_trees, 1, kind == "interactions")
+    features = shap_trees.features.tolist()
     with team(nthread) as threads:
         values = DeviceTable(table, device, threads)
-    job = _DeviceShapJob(values, frozenset(layout.ranks), features=device.upload(layout.features))
-    for name in LayoutFields._fields:
+    job = _DeviceShapJob(values, frozenset(shap_trees.ranks), features=device.upload(shap_trees.features))
+    for name in ShapTreeFields._fields:
         if name in vars(model):
             setattr(job, name, device.upload(getattr(model, name)))
-    steps = [layout.ranks.get(feature, np.empty(0)) for feature in features]
+    steps = [shap_trees.ranks.get(feature, np.empty(0)) for feature in features]
     job.rank_starts = device.upload(np.cumsum([0, *map(len, steps)]))
     job.rank_steps = device.upload(np.concatenate(steps))
     job.approximate = kind == "approximate"
-    job.line_step = 1 if result.ndim == 3 else result.shape[2] + 1
+    job.feature_stride = 1 if result.ndim == 3 else result.shape[2] + 1
     own = {name: getattr(model, name) for name in _OWN if name in vars(model)}
     row_bytes = sum(array.nbytes for array in own.values()) + 4 * result[0].size
     n_rows = max(1, min(table.n_rows, _ROWS_PER_PROCESSOR * device.n_processors, device.free_bytes() // 2 // row_bytes))
@@ -84,10 +84,10 @@ def fill_values(
 @helper
 def _block_of(job: _DeviceShapJob, thread: int) -> Any:
     own = slice(thread, thread + 1)
-    shared = job.terms, job.term_starts, job.splits, job.means, job.points, job.words, job.pairs, job.pair_places
-    lines = job.values[:, own], job.sums[:, own], job.pair_sums[:, own], job.flags[:, own], job.reaches[:, own]
-    rest = job.outcomes[:, own], job.recent[:, own], job.levels[:, thread], job.inverses[:, thread]
-    return _Block(*(shared + lines + rest))  # type: ignore[call-arg]
+    shared = job.terms, job.term_starts, job.splits, job.means, job.points, job.bitsets, job.pairs, job.pair_indices
+    columns = job.values[:, own], job.sums[:, own], job.pair_sums[:, own], job.flags[:, own], job.reaches[:, own]
+    rest = job.expectations[:, own], job.chunk_sums[:, own], job.path[:, thread], job.inverses[:, thread]
+    return _Block(*(shared + columns + rest))  # type: ignore[call-arg]
 
 
 @helper
@@ -111,10 +111,10 @@ def _explain_row(state: _DeviceShapJob, thread: int, worker: int) -> None:
     for position in range(len(state.features)):
         block.values[position, 0] = _read(state, position, state.first_row + thread)
     for output in range(state.result.shape[1]):
-        clear_lines(block.sums)
-        clear_lines(block.pair_sums)
+        set_to_zero(block.sums)
+        set_to_zero(block.pair_sums)
         if state.approximate:
-            credit_row(block, output)
+            approximate_row(block, output)
         else:
             integrate_terms(block, output, zeros(1))
         halve_pairs(block)

@@ -1,1 +1,1 @@
-"""Finds each row's leaves, and adds them up."""
+"""Finds each row's leaves, and adds them up. Start at ``predictor.py``."""

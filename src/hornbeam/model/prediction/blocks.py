@@ -1,7 +1,8 @@
-"""A pass of some trees over a table, one block of rows at a time.
+"""What the two algorithms for many rows share: threads read a table in blocks of rows, and predict each block.
 
-A block is float32, with a line for each feature that the trees read. A subclass of ``Pass`` brings
-the task that finds a block's leaves. It is called by address, so that the reader compiles once.
+A block is a float32 array (columns, rows), with a column for each feature that the trees use. A subclass of
+``BlockPredictor`` supplies the task that finds a block's leaves. That task is called by its address, so
+that the reading code, which is large, is compiled once and not once for each algorithm.
 """
 
 from typing import ClassVar
@@ -17,10 +18,10 @@ from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.alignment import aligned_empty
 
-_PADDING = 16  # keeps a block's lines from all falling into the same few cache sets
+_PADDING = 16  # keeps a block's columns from all falling into the same few cache sets
 
 
-class Pass(Struct):
+class BlockPredictor(Struct):
     """Fills ``leaves`` if that is set, and else adds to ``margins``."""
 
     margins = Array(np.float32, 2)  # (outputs, rows)
@@ -28,53 +29,53 @@ class Pass(Struct):
     reader = Ref(TableReader)
     n_rows = Int()
     block_rows = Int()
-    blocks = Array(np.float32, 3)  # (workers, lines, rows)
-    first_item = Int()
-    function = Int()
-    state = Int()
+    blocks = Array(np.float32, 3)  # (workers, columns, rows)
+    first_item = Int()  # for ``run_in_time_slices``
+    function = Int()  # the address of ``find_leaves``
+    state = Int()  # the address of this struct
 
-    work: ClassVar[Task]
-    least_rows: ClassVar[int] = 1
-    """A block that is cut short to give each thread one keeps a multiple of this many rows."""
+    find_leaves: ClassVar[Task]
+    row_multiple: ClassVar[int] = 1
+    """When blocks are made smaller so that every thread has one, their rows stay a multiple of this."""
 
     @classmethod
-    def share_of(cls, n_rows: int, n_workers: int) -> int:
-        """The rows that fall to each worker."""
-        return -(-n_rows // (n_workers * cls.least_rows)) * cls.least_rows
+    def rows_per_worker(cls, n_rows: int, n_workers: int) -> int:
+        return -(-n_rows // (n_workers * cls.row_multiple)) * cls.row_multiple
 
-    def open(self, reader: TableReader, most_rows: int, n_workers: int) -> None:
-        """Get ready for any number of calls to ``read``, in blocks of up to ``most_rows``."""
-        self.function = self.work.address
+    def allocate(self, reader: TableReader, most_rows: int, n_workers: int) -> None:
+        """Make the blocks, of up to ``most_rows`` rows. They serve any number of calls to ``predict``."""
+        self.function = self.find_leaves.address
         self.state = self.address
         self.reader = reader
         self._most_rows = most_rows
-        n_held = 1 if reader.n_rows <= min(self.least_rows, most_rows) else n_workers
+        n_blocks = 1 if reader.n_rows <= min(self.row_multiple, most_rows) else n_workers
         padded = most_rows + _PADDING if most_rows > _PADDING else most_rows
-        self.blocks = aligned_empty((n_held, max(len(reader.sources), 1), padded), np.float32)
+        self.blocks = aligned_empty((n_blocks, max(len(reader.sources), 1), padded), np.float32)
         if len(reader.own_lines) < len(reader.sources):
             self.blocks.fill(reader.absent)
 
-    def read(self, n_rows: int, threads: Team) -> None:
-        """Read each block of the first rows, and work on it."""
-        self.n_rows, self.block_rows = n_rows, min(self.share_of(n_rows, threads.size), self._most_rows)
-        run_in_time_slices(threads, _read_and_work, self, -(-n_rows // self.block_rows), first_share=16)
+    def predict(self, n_rows: int, threads: Team) -> None:
+        """Predict the reader's first ``n_rows`` rows."""
+        self.n_rows = n_rows
+        self.block_rows = min(self.rows_per_worker(n_rows, threads.size), self._most_rows)
+        run_in_time_slices(threads, _predict_block, self, -(-n_rows // self.block_rows), first_share=16)
 
 
 @helper
-def block_at(state: Pass, item: int, worker: int) -> tuple[int, int, NDArray[np.float32]]:
-    """A block's first row, its number of rows, and its lines."""
+def block_at(state: BlockPredictor, item: int, worker: int) -> tuple[int, int, NDArray[np.float32]]:
+    """A block's first row, its number of rows, and its values (columns, rows)."""
     start = item * state.block_rows
     return start, min(state.block_rows, state.n_rows - start), state.blocks[worker]
 
 
 @task
-def _read_and_work(state: Pass, item: int, worker: int) -> None:
-    """A sparse matrix's entries are taken out again, so that the cost follows their number."""
+def _predict_block(state: BlockPredictor, item: int, worker: int) -> None:
+    """Read a block and find its leaves. A sparse matrix's entries are then erased, which costs less than a fill."""
     item += state.first_item
     reader = state.reader
-    (start, count, block) = block_at(state, item, worker)
+    start, count, block = block_at(state, item, worker)
     read_own_lines(reader, start, count, block)
     scatter_entries(reader, start, count, block, False)
     if call_task(state.function, state.state, item, worker):
-        raise RuntimeError
+        raise RuntimeError("finding the leaves failed")
     scatter_entries(reader, start, count, block, True)

@@ -1,12 +1,12 @@
-"""Margins and leaf numbers, for tables that conform to the model's schema.
+"""Margins and leaf ids, for tables that conform to the model's schema.
 
-Leaves are found by walking or by masks, whichever should be quicker. The two give the same bits.
-Margins are (outputs, rows) throughout.
+Leaves are found by one of two algorithms, ``traversal.py`` or ``masks.py``, whichever is estimated to be
+quicker. The two give the same bits. Margins are (outputs, rows) throughout.
 """
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,102 +15,131 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import TableReader
 from hornbeam.data.table import Table
 from hornbeam.model.forest import Forest
-from hornbeam.model.prediction.blocks import Pass
-from hornbeam.model.prediction.layout import Layout
-from hornbeam.model.prediction.mask_lanes import CODE_BITS, MASK_ROWS
-from hornbeam.model.prediction.masks import MOST_COMPARISONS, MaskPass, MaskPlan
+from hornbeam.model.prediction.blocks import BlockPredictor
+from hornbeam.model.prediction.flat_trees import FlatTrees
+from hornbeam.model.prediction.mask_operations import CODE_BITS, MASK_ROWS
+from hornbeam.model.prediction.masks import MOST_COMPARISONS, MaskPlan, MaskPredictor
 from hornbeam.model.prediction.ranks import check_precision
-from hornbeam.model.prediction.walk import WALK_ROWS, Walk
+from hornbeam.model.prediction.traversal import TRAVERSAL_ROWS, TraversalPredictor
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.parallel.team import Team, team
 
-_WALK_CELLS = 1 << 19  # fewer rows at once where the trees use thousands of features
-_MOST_MASK_LINES = 1 << 13  # a block of them takes 16 MiB
+_MOST_TRAVERSAL_CELLS = 1 << 19  # so a block has fewer rows where the trees use thousands of features
+_MOST_MASK_COLUMNS = 1 << 13  # a block of them takes 16 MiB
 
-# Rough nanoseconds: of a row's step, and of the parts of a block of masks.
-_STEP = 1.1
-_SET_STEP = 2.5
-_TREE = 50
-_SPLIT = 3
-_EDGE = 0.7
-_LEAVES, _COMPARISON = 150, 16  # these two follow the rows in the block
-_PLAN = 100_000
-_PLAN_SPLIT = 60
-_WAKING = 50_000  # work that is worth another thread
+# Rough costs, in nanoseconds. In a traversal, of taking one row down one depth:
+_NUMERICAL_NS = 1.1
+_CATEGORICAL_NS = 2.5
+# With masks, for one block, however few rows it has:
+_TREE_NS = 50
+_SPLIT_NS = 3
+_BOUNDARY_NS = 0.7
+# With masks, for a full block, and less for fewer rows:
+_ADD_LEAVES_NS = 150
+_COMPARISON_NS = 16
+# Of making a plan for masks:
+_PLAN_NS = 100_000
+_PLAN_SPLIT_NS = 60
+# The least work that is worth waking other threads for:
+_THREADS_NS = 50_000
 
 
-class Prepared:
-    """Some trees' layout, and their plan for masks once enough rows have come to repay it."""
+class _Costs(NamedTuple):
+    traversal_of_row: float
+    masks_of_block: float
+    """The part that does not depend on the rows. It is infinite for trees that masks cannot take."""
+    plan: float
+
+
+class Predictor:
+    """Predicts with some trees, and chooses the algorithm for each call."""
 
     def __init__(self, trees: list[Tree], precise: frozenset[int]) -> None:
         self.trees = trees
         self.precise = precise
-        self.layout = Layout(trees, precise)
+        self.flat = FlatTrees(trees, precise)
         self._plan: MaskPlan | None = None
-        self._lost = 0.0  # the time that masks might have saved so far
+        self._missed_savings = 0.0  # the time that masks might have saved so far
 
     @cached_property
-    def _costs(self) -> tuple[float, float, int]:
-        """The time to walk a row, the least time for a block of masks, and the number of splits."""
-        trees = self.layout.trees
-        splits = trees["size"] // 2
-        fits = splits.max(initial=0) < 1 << CODE_BITS and len(self.layout.features) <= _MOST_MASK_LINES
-        walk = (trees["depth"] * np.where(trees["has_sets"], _SET_STEP, _STEP) + _STEP).sum()
-        return float(walk), float(len(trees) * _TREE + splits.sum() * _SPLIT) if fits else np.inf, int(splits.sum())
+    def _costs(self) -> _Costs:
+        trees = self.flat.trees
+        splits = trees["n_nodes"] // 2
+        n_splits = int(splits.sum())
+        masks_fit = splits.max(initial=0) < 1 << CODE_BITS and len(self.flat.features) <= _MOST_MASK_COLUMNS
+        per_depth = np.where(trees["has_categorical"], _CATEGORICAL_NS, _NUMERICAL_NS)
+        return _Costs(
+            traversal_of_row=float((trees["depth"] * per_depth + _NUMERICAL_NS).sum()),
+            masks_of_block=len(trees) * _TREE_NS + n_splits * _SPLIT_NS if masks_fit else np.inf,
+            plan=_PLAN_NS + n_splits * _PLAN_SPLIT_NS,
+        )
 
-    def repays_threads(self, n_rows: int) -> bool:
-        return n_rows > Walk.least_rows and n_rows * self._costs[0] > _WAKING
+    def is_worth_threads(self, n_rows: int) -> bool:
+        return n_rows > TraversalPredictor.row_multiple and n_rows * self._costs.traversal_of_row > _THREADS_NS
 
     def plan_for(self, n_rows: int, threads: Team) -> MaskPlan | None:
-        """The plan, if masks should be quicker than walking."""
-        (per_row, per_block, n_splits) = self._costs
-        mask_rows = min(n_rows, MaskPass.share_of(n_rows, threads.size))
-        walking = min(n_rows, Walk.share_of(n_rows, threads.size)) * per_row
-        fill = mask_rows / MASK_ROWS
-        turns = max(fill, 1)
-        masking = turns * per_block + fill * len(self.trees) * _LEAVES
-        if self._plan is None:
-            self._lost += max(walking - masking, 0)
-            if self._lost < _PLAN + n_splits * _PLAN_SPLIT:
-                return None
-            self._plan = MaskPlan(self.layout, threads)
-        plan = self._plan
-        masking += max(fill, 0.25) * len(plan.order) * _COMPARISON + turns * plan.n_edges * _EDGE
-        return plan if len(plan.order) < MOST_COMPARISONS and masking < walking else None
+        """The plan for masks, if they should be quicker than a traversal.
 
-    def new_pass(self, plan: MaskPlan | None, reader: TableReader, n_workers: int, **results: NDArray[Any]) -> Pass:
-        """A pass that is open for the reader's rows: by masks if there is a plan, and else by walking."""
-        made = MaskPass(plan, n_workers, **results) if plan else Walk(self.layout, n_workers, **results)
-        walk_rows = min(reader.n_rows, WALK_ROWS, max(_WALK_CELLS // max(len(self.layout.features), 1), 16))
-        made.open(reader, MASK_ROWS if plan else walk_rows, n_workers)
-        return made
+        Making it takes a moment. So it is made by the first call after which masks would have saved that
+        much time, counting earlier calls too, and that call is slower.
+        """
+        costs = self._costs
+        traversal_time = min(n_rows, TraversalPredictor.rows_per_worker(n_rows, threads.size)) * costs.traversal_of_row
+        full_blocks = min(n_rows, MaskPredictor.rows_per_worker(n_rows, threads.size)) / MASK_ROWS
+        blocks = max(full_blocks, 1)
+        masks_time = blocks * costs.masks_of_block + full_blocks * len(self.trees) * _ADD_LEAVES_NS
+        if self._plan is None:
+            self._missed_savings += max(traversal_time - masks_time, 0)
+            if self._missed_savings < costs.plan:
+                return None
+            self._plan = MaskPlan(self.flat, threads)
+        plan = self._plan
+        n_comparisons = len(plan.order)
+        masks_time += max(full_blocks, 0.25) * n_comparisons * _COMPARISON_NS  # 128 rows are compared at the least
+        masks_time += blocks * plan.n_boundaries * _BOUNDARY_NS
+        return plan if n_comparisons < MOST_COMPARISONS and masks_time < traversal_time else None
+
+    def block_predictor(
+        self, plan: MaskPlan | None, reader: TableReader, n_workers: int, **results: NDArray[Any]
+    ) -> BlockPredictor:
+        """A predictor of the reader's rows: by masks if there is a plan, and else by traversal."""
+        predictor: BlockPredictor
+        if plan:
+            predictor = MaskPredictor(plan, n_workers, **results)
+            block_rows = MASK_ROWS
+        else:
+            predictor = TraversalPredictor(self.flat, n_workers, **results)
+            rows_that_fit = max(_MOST_TRAVERSAL_CELLS // max(len(self.flat.features), 1), 16)
+            block_rows = min(reader.n_rows, TRAVERSAL_ROWS, rows_that_fit)
+        predictor.allocate(reader, block_rows, n_workers)
+        return predictor
 
     def run(self, table: Table, threads: Team, **results: NDArray[Any]) -> None:
         """Add to ``margins``, or fill ``leaves``."""
         if not (n_rows := table.n_rows) or not self.trees:
             return
-        check_precision(table, self.layout.ranks)
-        reader = TableReader(table, self.layout.features, self.layout.ranks)
-        self.new_pass(self.plan_for(n_rows, threads), reader, threads.size, **results).read(n_rows, threads)
+        check_precision(table, self.flat.ranks)
+        reader = TableReader(table, self.flat.features, self.flat.ranks)
+        self.block_predictor(self.plan_for(n_rows, threads), reader, threads.size, **results).predict(n_rows, threads)
 
 
-_prepared: WeakKeyDictionary[Forest, Prepared] = WeakKeyDictionary()
+_predictors: WeakKeyDictionary[Forest, Predictor] = WeakKeyDictionary()
 
 
-def prepare(forest: Forest, rounds: range | None = None) -> Prepared:
-    """What was last prepared is kept for as long as the same trees are asked for."""
+def predictor_for(forest: Forest, rounds: range | None = None) -> Predictor:
+    """The predictor of some rounds, or of all. It is kept for as long as the same trees are asked for."""
     trees = forest.trees if rounds is None else forest.trees_of(rounds)
-    kept = _prepared.get(forest)
+    kept = _predictors.get(forest)
     if kept is None or kept.trees != trees or kept.precise != forest.precise:
-        kept = _prepared[forest] = Prepared(trees[:], forest.precise)
+        kept = _predictors[forest] = Predictor(trees[:], forest.precise)
     return kept
 
 
 def run_trees(forest: Forest, rounds: range | None, table: Table, nthread: int | None, **results: NDArray[Any]) -> None:
     """On the CPU, add to ``margins`` or fill ``leaves``."""
-    prepared = prepare(forest, rounds)
-    with team(nthread if prepared.repays_threads(table.n_rows) else 1) as threads:
-        prepared.run(table, threads, **results)
+    predictor = predictor_for(forest, rounds)
+    with team(nthread if predictor.is_worth_threads(table.n_rows) else 1) as threads:
+        predictor.run(table, threads, **results)
 
 
 def predict_margins(
@@ -138,7 +167,7 @@ def predict_leaves(
     nthread: int | None = None,
     run: Callable[..., None] = run_trees,
 ) -> NDArray[np.int32]:
-    """(rows, trees): the number of the leaf that each row reaches."""
+    """(rows, trees): the id of the leaf that each row reaches."""
     leaves = np.empty((table.n_rows, len(forest.trees_of(rounds))), np.int32)
     run(forest, rounds, table, nthread, leaves=leaves)
     return leaves

@@ -1,4 +1,7 @@
-"""Lets float32 kernels compare a precise feature: its values and thresholds both become ranks among the thresholds."""
+"""Lets float32 kernels compare a *precise* feature: one that float32 would blur, such as an id or a timestamp.
+
+Its values and its thresholds are both replaced by their ranks among the thresholds, which keeps every comparison.
+"""
 
 from collections.abc import Sequence
 from typing import Any

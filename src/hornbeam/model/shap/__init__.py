@@ -1,1 +1,1 @@
-"""SHAP values: each feature's share of a margin. ``explain`` is the way in."""
+"""SHAP values: each feature's share of a margin. Start at ``explain.py``."""

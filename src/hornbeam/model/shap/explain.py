@@ -18,9 +18,9 @@ from hornbeam.data.table import Table
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.ranks import check_precision
 from hornbeam.model.shap.approximate import approximate_method
-from hornbeam.model.shap.block import Block, block_at
+from hornbeam.model.shap.block import ShapBlock, shap_block_at
 from hornbeam.model.shap.exact import PathBlock, exact_method
-from hornbeam.model.shap.layout import ShapLayout, layout_of
+from hornbeam.model.shap.trees import ShapTrees, shap_trees_of
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import call_task, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
@@ -29,47 +29,53 @@ from hornbeam.runtime.parallel.team import Team, team
 
 Kind = Literal["contributions", "approximate", "interactions"]
 
-_NARROW, _WIDE = 16, 64  # rows in a block
-_EXACT_METHODS = {width: exact_method(width) for width in (_NARROW, _WIDE)}
-_APPROXIMATE_METHODS = {width: approximate_method(width) for width in (_NARROW, _WIDE)}
-_WIDE_LINES = 1 << 16  # a wide block has at most this many lines of scratch, which is 16 MiB
-_TILE = 96
+_SMALL_BLOCK_ROWS = 16
+_LARGE_BLOCK_ROWS = 64
+_EXACT_METHODS = {width: exact_method(width) for width in (_SMALL_BLOCK_ROWS, _LARGE_BLOCK_ROWS)}
+_APPROXIMATE_METHODS = {width: approximate_method(width) for width in (_SMALL_BLOCK_ROWS, _LARGE_BLOCK_ROWS)}
+_MOST_LARGE_VECTORS = 1 << 16  # so that a large block's scratch takes at most 16 MiB
+_COLUMNS_AT_ONCE = 96
 
 
-def fill_values(layout: ShapLayout, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
+def fill_values(shap_trees: ShapTrees, table: Table, kind: Kind, result: NDArray[Any], nthread: int | None) -> None:
     """Write all of ``result`` but the bias, on the CPU."""
     with team(nthread) as threads:
-        reader = TableReader(table, layout.features, layout.ranks)
+        reader = TableReader(table, shap_trees.features, shap_trees.ranks)
         interactions = kind == "interactions"
-        if table.n_rows <= _NARROW * threads.size and not interactions:
-            _fill_few(layout, reader, kind, result, threads)
+        if table.n_rows <= _SMALL_BLOCK_ROWS * threads.size and not interactions:
+            _fill_few_rows(shap_trees, reader, kind, result, threads)
             return
-        n_lines = 3 * (len(layout.features) + layout.depth * layout.most_points)
-        n_lines += len(layout.pairs[0]) if interactions else 0
-        width = _WIDE if table.n_rows > _NARROW * threads.size and n_lines <= _WIDE_LINES else _NARROW
+        n_vectors = 3 * (len(shap_trees.features) + shap_trees.depth * shap_trees.most_points)
+        n_vectors += len(shap_trees.pairs[0]) if interactions else 0
+        width = (
+            _LARGE_BLOCK_ROWS
+            if table.n_rows > _SMALL_BLOCK_ROWS * threads.size and n_vectors <= _MOST_LARGE_VECTORS
+            else _SMALL_BLOCK_ROWS
+        )
         n_workers = threads.size if table.n_rows > width or result.shape[1] > 1 else 1
-        _Job(layout, kind, width, n_workers).run(reader, result, threads)
+        _Explainer(shap_trees, kind, width, n_workers).run(reader, result, threads)
 
 
-def _fill_few(layout: ShapLayout, reader: TableReader, kind: Kind, result: NDArray[Any], threads: Team) -> None:
-    """Setting up would cost more than a few rows do, so jobs are kept.
+def _fill_few_rows(shap_trees: ShapTrees, reader: TableReader, kind: Kind, result: NDArray[Any], threads: Team) -> None:
+    """Setting up would cost more than a few rows do, so explainers are kept between calls.
 
-    Where one thread would have all the work, the runs are shared out, and then added in their order.
+    One block of one output would be a single thread's work. Then the threads share its chunks of trees
+    instead, and the chunks' sums are added in their order, which gives the same bits.
     """
-    by_run = kind == "contributions" and result.shape[1] == 1 and reader.n_rows <= _NARROW
-    by_run = by_run and threads.size > 1 and len(layout.run_starts) > 2
-    idle = _idle_jobs.setdefault(layout, {}).setdefault((kind, threads.size, by_run), [])
+    by_chunk = kind == "contributions" and result.shape[1] == 1 and reader.n_rows <= _SMALL_BLOCK_ROWS
+    by_chunk = by_chunk and threads.size > 1 and len(shap_trees.chunk_starts) > 2
+    idle = _idle_explainers.setdefault(shap_trees, {}).setdefault((kind, threads.size, by_chunk), [])
     try:
-        job = idle.pop()
+        explainer = idle.pop()
     except IndexError:
-        job = _Job(layout, kind, _NARROW, threads.size, by_run)
-    if by_run:
-        runs = np.empty((reader.n_rows, len(layout.run_starts) - 1, len(layout.features)), np.float32)
-        job.run(reader, runs, threads)
-        result[:, 0, layout.features] = np.add.accumulate(runs, axis=1)[:, -1]
+        explainer = _Explainer(shap_trees, kind, _SMALL_BLOCK_ROWS, threads.size, by_chunk)
+    if by_chunk:
+        chunks = np.empty((reader.n_rows, len(shap_trees.chunk_starts) - 1, len(shap_trees.features)), np.float32)
+        explainer.run(reader, chunks, threads)
+        result[:, 0, shap_trees.features] = np.add.accumulate(chunks, axis=1)[:, -1]
     else:
-        job.run(reader, result, threads)
-    idle.append(job)
+        explainer.run(reader, result, threads)
+    idle.append(explainer)
 
 
 def explain(
@@ -83,23 +89,23 @@ def explain(
 ) -> NDArray[np.floating[Any]]:
     """(rows, outputs, features + 1) values, with that last axis twice for interactions.
 
-    An (outputs, rows) ``base_margin`` takes the place of the intercept, but not of the offset.
+    An (outputs, rows) ``base_margin`` takes the index of the intercept, but not of the offset.
     """
     n_axes = 2 if kind == "interactions" else 1
     shape = (table.n_rows, forest.n_outputs, *[table.schema.n_features + 1] * n_axes)
     result = _allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
-    layout = layout_of(forest, rounds)
-    if table.n_rows and len(layout.terms):
-        check_precision(table, layout.ranks)
-        fill(layout, table, kind, result, nthread)
-    bias = layout.expected + (forest.intercept if base_margin is None else base_margin.T)
+    shap_trees = shap_trees_of(forest, rounds)
+    if table.n_rows and len(shap_trees.terms):
+        check_precision(table, shap_trees.ranks)
+        fill(shap_trees, table, kind, result, nthread)
+    bias = shap_trees.expected + (forest.intercept if base_margin is None else base_margin.T)
     corner = result[..., -1] if n_axes == 1 else result[..., -1, -1]
     corner[:] = bias if forest.offset is None else bias + forest.offset
     return result
 
 
 def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArray[Any]:
-    """The system may grant more than it has, and end the process when that is used, so ask it first."""
+    """Refuse a result larger than the memory. The system might grant it, and kill the process when it is used."""
     size = math.prod(shape) * dtype.itemsize
     if hasattr(os, "sysconf") and size > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
         raise ValueError(
@@ -110,36 +116,39 @@ def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArr
     return np.zeros(shape, dtype)
 
 
-class _Job(Struct):
-    """An item is one output of one block. Methods are called by address, so the reader compiles only once."""
+class _Explainer(Struct):
+    """The state of ``_explain_block``, whose item is one output of one block.
+
+    The method is called by its address, so that the reading code, which is large, is compiled only once.
+    """
 
     reader = Ref(TableReader)
     features = Array(np.intp)
-    narrow_result = Array(np.float32, 3)  # (rows, outputs, cells); only one of these two is set
-    wide_result = Array(np.float64, 3)
+    float32_result = Array(np.float32, 3)  # (rows, outputs, cells); only one of these two is set
+    float64_result = Array(np.float64, 3)
     n_outputs = Int()
-    line_step = Int()  # between the cells of consecutive features: 1, or along the diagonal
+    feature_stride = Int()  # between the cells of consecutive features: 1, or for interactions a diagonal step
     method = Int()
     first_item = Int()
     blocks = Array(np.int64)  # each worker's, by address
 
-    def __init__(self, layout: ShapLayout, kind: Kind, width: int, n_workers: int, by_run: bool = False) -> None:
-        """With ``by_run``, the result has runs in place of outputs, and lines in place of features."""
+    def __init__(self, shap_trees: ShapTrees, kind: Kind, width: int, n_workers: int, by_chunk: bool = False) -> None:
+        """With ``by_chunk``, the result has chunks in place of outputs, and columns in place of features."""
         method = (_APPROXIMATE_METHODS if kind == "approximate" else _EXACT_METHODS)[width]
-        self._blocks = [PathBlock(layout, width, kind == "interactions") for _ in range(n_workers)]
+        self._blocks = [PathBlock(shap_trees, width, kind == "interactions") for _ in range(n_workers)]
         self._width = width
         super().__init__(method=method.address, blocks=np.array([block.address for block in self._blocks], np.int64))
-        self.features = np.arange(len(layout.features)) if by_run else layout.features
-        self._first_share = 1024 if by_run else 2  # a run takes under a millisecond
-        for block in self._blocks if by_run else ():
-            block.term_starts = layout.run_starts
+        self.features = np.arange(len(shap_trees.features)) if by_chunk else shap_trees.features
+        self._first_share = 1024 if by_chunk else 2  # a chunk takes under a millisecond
+        for block in self._blocks if by_chunk else ():
+            block.term_starts = shap_trees.chunk_starts
 
     def run(self, reader: TableReader, result: NDArray[Any], threads: Team) -> None:
-        """The job then lets go of the caller's rows and result."""
+        """Fill ``result``. No reference to it or to the table is kept, since an explainer may outlive the call."""
         self.reader = reader
         self.n_outputs = result.shape[1]
-        self.line_step = 1 if result.ndim == 3 else result.shape[2] + 1
-        field = "narrow_result" if result.dtype == np.float32 else "wide_result"
+        self.feature_stride = 1 if result.ndim == 3 else result.shape[2] + 1
+        field = "float32_result" if result.dtype == np.float32 else "float64_result"
         setattr(self, field, result.reshape(*result.shape[:2], -1))
         for block in self._blocks:
             block.end = 0
@@ -149,11 +158,11 @@ class _Job(Struct):
         del vars(self)["reader"], vars(self)[field]
 
 
-_idle_jobs: WeakKeyDictionary[ShapLayout, dict[tuple[Kind, int, bool], list[_Job]]] = WeakKeyDictionary()
+_idle_explainers: WeakKeyDictionary[ShapTrees, dict[tuple[Kind, int, bool], list[_Explainer]]] = WeakKeyDictionary()
 
 
 @helper
-def halve_pairs(block: Block) -> None:
+def halve_pairs(block: ShapBlock) -> None:
     """Half of an interaction goes to each of its features, and comes out of that one's own effect."""
     sums = block.sums
     pairs = block.pairs
@@ -169,48 +178,50 @@ def halve_pairs(block: Block) -> None:
 
 
 @helper
-def write_block(job: _Job, block: Block, result: NDArray[Any], start: int, count: int, output: int) -> None:
-    """Copy a block's sums to the result, a few lines at a time, so that they stay in cache from row to row."""
-    features = job.features
+def write_block(
+    explainer: _Explainer, block: ShapBlock, result: NDArray[Any], start: int, count: int, output: int
+) -> None:
+    """Copy a block's sums to the result, a few columns at a time, so that they stay in cache from row to row."""
+    features = explainer.features
     sums = block.sums
     pairs = block.pairs
     pair_sums = block.pair_sums
-    step = job.line_step
-    for first in range(0, max(len(sums), len(pairs)), _TILE):
+    stride = explainer.feature_stride
+    for first in range(0, max(len(sums), len(pairs)), _COLUMNS_AT_ONCE):
         for row in range(count):
             cells = result[start + row, output]
             lane = unsigned(row)
-            for line in range(first, min(first + _TILE, len(sums))):
-                cells[unsigned(features[unsigned(line)] * step)] = sums[unsigned(line), lane]
-            for pair in range(first, min(first + _TILE, len(pairs))):
+            for column in range(first, min(first + _COLUMNS_AT_ONCE, len(sums))):
+                cells[unsigned(features[unsigned(column)] * stride)] = sums[unsigned(column), lane]
+            for pair in range(first, min(first + _COLUMNS_AT_ONCE, len(pairs))):
                 i = features[unsigned(pairs[pair, 0])]
                 j = features[unsigned(pairs[pair, 1])]
-                cells[unsigned(i * step + j - i)] = cells[unsigned(j * step + i - j)] = pair_sums[pair, lane]
+                cells[unsigned(i * stride + j - i)] = cells[unsigned(j * stride + i - j)] = pair_sums[pair, lane]
 
 
 @helper
-def clear_lines(lines: NDArray[np.float32]) -> None:
-    for line in range(len(lines)):
-        for row in range(lines.shape[1]):
-            lines[line, row] = 0
+def set_to_zero(sums: NDArray[np.float32]) -> None:
+    for column in range(len(sums)):
+        for row in range(sums.shape[1]):
+            sums[column, row] = 0
 
 
 @task
-def _explain_block(job: _Job, item: int, worker: int) -> None:
-    block = block_at(job.blocks[worker])
+def _explain_block(explainer: _Explainer, item: int, worker: int) -> None:
+    block = shap_block_at(explainer.blocks[worker])
     width = block.values.shape[1]
-    output = (job.first_item + item) % job.n_outputs
-    start = (job.first_item + item) // job.n_outputs * width
-    count = min(width, job.reader.n_rows - start)
+    output = (explainer.first_item + item) % explainer.n_outputs
+    start = (explainer.first_item + item) // explainer.n_outputs * width
+    count = min(width, explainer.reader.n_rows - start)
     if block.end != start + count:  # a worker mostly gets a block's outputs one after another
-        read_block(job.reader, start, count, block.values)
+        read_block(explainer.reader, start, count, block.values)
         block.end = start + count
-    clear_lines(block.sums)
-    clear_lines(block.pair_sums)
-    if call_task(job.method, job.blocks[worker], output, count):
-        raise RuntimeError
+    set_to_zero(block.sums)
+    set_to_zero(block.pair_sums)
+    if call_task(explainer.method, explainer.blocks[worker], output, count):
+        raise RuntimeError("the SHAP method failed")
     halve_pairs(block)
-    if len(job.narrow_result):
-        write_block(job, block, job.narrow_result, start, count, output)
+    if len(explainer.float32_result):
+        write_block(explainer, block, explainer.float32_result, start, count, output)
     else:
-        write_block(job, block, job.wide_result, start, count, output)
+        write_block(explainer, block, explainer.float64_result, start, count, output)

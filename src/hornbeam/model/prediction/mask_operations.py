@@ -1,4 +1,4 @@
-"""The vector operations on masks. A mask has one bit for each row of a block.
+"""The vector operations of ``masks.py``. A mask has one bit for each of the 512 rows of a block.
 
 It is 16 words of 32 bits, and row ``16 * j + i`` is bit ``j`` of word ``i``. So no bit ever
 crosses lanes, and plain vector IR is quick on any instruction set. Masks lie end to end in an
@@ -19,7 +19,7 @@ MASK_ROWS = 32 * MASK_WORDS
 CODE_BITS = 16
 
 
-def _operation(write: Callable[..., None], *kinds: Any) -> Any:
+def _define(write: Callable[..., None], *kinds: Any) -> Any:
     """An intrinsic's definition. ``write`` gets the builder, arrays as pointers, and integers in 64 bits."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -49,32 +49,32 @@ def _xor_over(builder: Any, masks: Any, first: Any, stop: Any, step: Any, slot_o
 
 
 @intrinsic
-def compare_line(_: Any, masks: Any, slot: Any, line: Any, threshold: Any, n_rows: Any) -> Any:
+def compare_column(_: Any, masks: Any, slot: Any, column: Any, threshold: Any, n_rows: Any) -> Any:
     """Set a mask to the rows where ``value >= threshold``. It reads 128 rows at a time, until it has ``n_rows``."""
 
-    def write(builder: Any, masks: Any, slot: Any, line: Any, threshold: Any, n_rows: Any) -> None:
+    def write(builder: Any, masks: Any, slot: Any, column: Any, threshold: Any, n_rows: Any) -> None:
         mask = cgutils.alloca_once_value(builder, _filled(builder, 0).value)
         with cgutils.for_range_slice(builder, I64(0), n_rows, I64(8 * MASK_WORDS)) as (row, _):
             byte = _filled(builder, 0)  # a byte at a time, so that few constants take up registers
             for bit in range(8):
-                passed = _load(builder, builder.gep(line, [row]), I64(bit * MASK_WORDS)) >= threshold
+                passed = _load(builder, builder.gep(column, [row]), I64(bit * MASK_WORDS)) >= threshold
                 byte |= passed.select(_filled(builder, 1 << bit), 0)
             first = builder.trunc(builder.udiv(row, I64(MASK_WORDS)), I32)
             builder.store((byte << first | Lanes(builder, builder.load(mask))).value, mask)
         Lanes(builder, builder.load(mask)).store(builder.gep(masks, [slot]))
 
-    return _operation(write, masks, slot, line, threshold, n_rows)
+    return _define(write, masks, slot, column, threshold, n_rows)
 
 
 @intrinsic
 def choose_bits(_: Any, masks: Any, slot: Any, left: Any, right: Any, if_unequal: Any, if_equal: Any) -> Any:
-    """Set each bit of a mask from one of two masks, by whether two more agree in it."""
+    """``masks[slot] = where(masks[left] != masks[right], masks[if_unequal], masks[if_equal])``, bit by bit."""
 
     def write(builder: Any, masks: Any, slot: Any, *others: Any) -> None:
         left, right, if_unequal, if_equal = (_load(builder, masks, other) for other in others)
         (if_equal ^ (left ^ right) & (if_unequal ^ if_equal)).store(builder.gep(masks, [slot]))
 
-    return _operation(write, masks, slot, left, right, if_unequal, if_equal)
+    return _define(write, masks, slot, left, right, if_unequal, if_equal)
 
 
 @intrinsic
@@ -87,7 +87,7 @@ def xor_listed(_: Any, masks: Any, slot: Any, slots: Any, first: Any, stop: Any)
 
         _xor_over(builder, masks, first, stop, I64(1), slot_of).store(builder.gep(masks, [slot]))
 
-    return _operation(write, masks, slot, slots, first, stop)
+    return _define(write, masks, slot, slots, first, stop)
 
 
 @intrinsic
@@ -100,24 +100,27 @@ def find_codes(_: Any, masks: Any, n_leaves: Any, codes: Any) -> Any:
 
     def write(builder: Any, masks: Any, n_leaves: Any, codes: Any) -> None:
         stop = builder.mul(n_leaves, I64(MASK_WORDS))
-        planes = [
+        bit_masks = [
             _xor_over(builder, masks, I64(MASK_WORDS << bit), stop, I64(2 * MASK_WORDS << bit), lambda slot: slot)
             for bit in range(CODE_BITS)
         ]
         for distance, low_bits in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
             for i in range(CODE_BITS):
                 if not i & distance:
-                    moved = (planes[i] >> distance ^ planes[i + distance]) & low_bits
-                    planes[i], planes[i + distance] = planes[i] ^ moved << distance, planes[i + distance] ^ moved
-        for i, plane in enumerate(planes):
-            plane.store(builder.gep(codes, [I64(2 * MASK_WORDS * i)]))
+                    moved = (bit_masks[i] >> distance ^ bit_masks[i + distance]) & low_bits
+                    bit_masks[i], bit_masks[i + distance] = (
+                        bit_masks[i] ^ moved << distance,
+                        bit_masks[i + distance] ^ moved,
+                    )
+        for i, bit_mask in enumerate(bit_masks):
+            bit_mask.store(builder.gep(codes, [I64(2 * MASK_WORDS * i)]))
 
-    return _operation(write, masks, n_leaves, codes)
+    return _define(write, masks, n_leaves, codes)
 
 
 @intrinsic
-def add_sixteen(_: Any, sums: Any, row: Any, values: Any, codes: Any, first: Any) -> Any:
-    """Add ``values[codes[first + 2 * i]]`` to ``sums[row + i]``. Single loads beat many processors' gathers."""
+def add_leaf_values(_: Any, sums: Any, row: Any, values: Any, codes: Any, first: Any) -> Any:
+    """Add ``values[codes[first + 2 * i]]`` to ``sums[row + i]``, for 16 rows. Gathers are often slower than this."""
 
     def write(builder: Any, sums: Any, row: Any, values: Any, codes: Any, first: Any) -> None:
         for start in range(0, MASK_WORDS, 4):
@@ -130,4 +133,4 @@ def add_sixteen(_: Any, sums: Any, row: Any, values: Any, codes: Any, first: Any
             target = builder.gep(sums, [builder.add(row, I64(start))])
             (Lanes.load(builder, target, 4) + Lanes(builder, found)).store(target)
 
-    return _operation(write, sums, row, values, codes, first)
+    return _define(write, sums, row, values, codes, first)
