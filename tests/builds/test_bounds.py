@@ -16,7 +16,7 @@ FOLDERS = (
 def test_the_checks_are_compiled_in_when_asked_for(python):
     script = "from hornbeam.runtime.jit import machine; print(machine.target().checks_bounds)"
     assert python("-c", script, NUMBA_BOUNDSCHECK="1").split() == ["True"]
-    python(*PYTEST, "tests/runtime/test_failures.py", NUMBA_BOUNDSCHECK="1")
+    python(*PYTEST, "tests/runtime/jit/test_failures.py", NUMBA_BOUNDSCHECK="1")
 
 
 @pytest.mark.slow
