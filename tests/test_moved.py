@@ -36,7 +36,8 @@ def test_an_old_name_is_found(name):
     module, _, kind = f"hornbeam.{name}".rpartition(".")
     if name.startswith("dask."):
         pytest.importorskip("distributed")
-    assert pickle.loads(f"c{module}\n{kind}\n.".encode()).__name__ == kind
+    new_name = MOVED.get(name, "").partition(":")[2]
+    assert pickle.loads(f"c{module}\n{kind}\n.".encode()).__name__ == (new_name or kind)
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])

@@ -20,10 +20,10 @@ from hornbeam.reporting.plots import plot_importance, plot_tree, to_graphviz
 
 if TYPE_CHECKING:
     from hornbeam import sklearn as sklearn
-    from hornbeam.automl.fitting.validation import cross_validate as cross_validate
     from hornbeam.automl.model import TableModel as TableModel
     from hornbeam.automl.predicting import predict_file as predict_file
-    from hornbeam.automl.tuning.job import tune as tune
+    from hornbeam.automl.tuning.tune import tune as tune
+    from hornbeam.automl.validation import cross_validate as cross_validate
     from hornbeam.io.table import read_table as read_table
     from hornbeam.reporting.exploring import explore as explore
     from hornbeam.reporting.report import report as report
@@ -43,12 +43,12 @@ _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
     "AutoRegressor": "sklearn.auto",
     "RabitTracker": "tracker",
     "TableModel": "automl.model",
-    "cross_validate": "automl.fitting.validation",
+    "cross_validate": "automl.validation",
     "explore": "reporting.exploring",
     "predict_file": "automl.predicting",
     "read_table": "io.table",
     "report": "reporting.report",
-    "tune": "automl.tuning.job",
+    "tune": "automl.tuning.tune",
 }
 
 __version__ = "0.2.0"

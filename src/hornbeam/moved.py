@@ -28,9 +28,9 @@ MOVED = {
     "workflow.columns.Kind": "io.columns",
     "workflow.model.TableModel": "automl.model",
     "workflow.source.ReadOptions": "io.source",
-    "workflow.target.Target": "automl.target",
+    "workflow.target.Target": "automl.target:TargetColumn",
 }
-"""From a class's old module and name to its present module, both within the package."""
+"""From a class's old module and name to its present module, both within the package. A new name follows a colon."""
 
 IN_PLACE = (
     "collective.Config",
@@ -61,7 +61,8 @@ class _OldModule(ModuleType):
         present = MOVED.get(f"{self.__name__.removeprefix('hornbeam.')}.{name}")
         if present is None:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"hornbeam.{present}"), name)
+        module, _, new_name = present.partition(":")
+        return getattr(import_module(f"hornbeam.{module}"), new_name or name)
 
 
 def serve_old_modules() -> None:

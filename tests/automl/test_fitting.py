@@ -5,21 +5,21 @@ import polars as pl
 import pytest
 
 import hornbeam
+from hornbeam.automl import recipe
 from hornbeam.automl.dataset import Dataset
-from hornbeam.automl.fitting import recipe
-from hornbeam.automl.fitting.job import fit
+from hornbeam.automl.fitting import fit
 from hornbeam.automl.scores import score
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.data.inputs.tables import to_table
 
 
 def dataset_of(x, labels):
-    return Dataset(to_table(pl.DataFrame({"x": x})), labels, Target("y"), [])
+    return Dataset(to_table(pl.DataFrame({"x": x})), labels, TargetColumn("y"), [])
 
 
 def test_every_class_has_a_row_to_grow_on():
     labels = np.repeat([0.0, 1, 2, 3], [1000, 100, 2, 1])
-    dataset = replace(dataset_of(np.arange(len(labels)) * 1.0, labels), target=Target("y", list("abcd")))
+    dataset = replace(dataset_of(np.arange(len(labels)) * 1.0, labels), target=TargetColumn("y", list("abcd")))
     assert np.bincount(labels[fit(dataset, {}, 1).held_out_rows].astype(int)).tolist() == [200, 20]
 
 
@@ -57,10 +57,12 @@ def test_a_large_table_is_split_once(monkeypatch):
 
 
 def test_scores():
-    scores, baseline = score(Target("y"), np.array([0.0, 4]), np.array([3.0, 0]), np.array([2.0]))
+    scores, baseline = score(TargetColumn("y"), np.array([0.0, 4]), np.array([3.0, 0]), np.array([2.0]))
     assert scores == pytest.approx({"RMSE": 12.5**0.5, "MAE": 3.5})
     assert baseline == {"RMSE": 2, "MAE": 2}
-    scores, baseline = score(Target("y", ["a", "b"]), np.array([0.0, 1]), np.array([0.2, 0.4]), np.array([0.0, 1]))
+    scores, baseline = score(
+        TargetColumn("y", ["a", "b"]), np.array([0.0, 1]), np.array([0.2, 0.4]), np.array([0.0, 1])
+    )
     assert scores == pytest.approx({"accuracy": 0.5, "log loss": -np.log(0.8 * 0.4) / 2})
     assert baseline["log loss"] == pytest.approx(np.log(2))
 
@@ -68,7 +70,7 @@ def test_scores():
 @pytest.mark.parametrize(("centre", "unit"), [(1.7e15, 1), (0, 1e100), (0, 1e-100)])
 def test_scores_of_labels_that_float32_cannot_hold(centre, unit):
     labels = centre + unit * np.array([0.0, 4])
-    scores, _ = score(Target("y"), labels, labels + unit * np.array([3, -4]), labels)
+    scores, _ = score(TargetColumn("y"), labels, labels + unit * np.array([3, -4]), labels)
     assert scores == pytest.approx({"RMSE": 12.5**0.5 * unit, "MAE": 3.5 * unit}, abs=0, rel=1e-6)
 
 

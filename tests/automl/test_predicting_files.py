@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import hornbeam
 from hornbeam.automl import predicting
 from hornbeam.automl.dataset import read_dataset
-from hornbeam.automl.fitting.job import fit
+from hornbeam.automl.fitting import fit
 from hornbeam.cli.main import main
 from hornbeam.io import delimited
 from hornbeam.io.source import ReadOptions

@@ -4,7 +4,7 @@ from typing import Any
 
 from hornbeam.api.booster import as_booster, up_to_best
 from hornbeam.automl.model import TableModel, stored_target
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.learner.boosting.stored import objective_of
 from hornbeam.learner.objectives.base import LearningTask, LinkFunction
 from hornbeam.model.model import Model
@@ -24,7 +24,7 @@ def as_table_model(model: Any) -> TableModel:
     if objective.task is LearningTask.MULTICLASS and objective.predicts_classes:
         booster = booster.copy()
         booster.set_param("objective", "multi:softprob")
-    return TableModel(booster, Target("", _classes(booster._model, hasattr(model, "predict_proba"))))
+    return TableModel(booster, TargetColumn("", _classes(booster._model, hasattr(model, "predict_proba"))))
 
 
 def _classes(model: Model, is_classifier: bool) -> list[Any]:

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
-from hornbeam.automl.target import Target, read_target
+from hornbeam.automl.target import TargetColumn, read_target
 from hornbeam.data.inputs.conform import select_features
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
@@ -30,7 +30,7 @@ class Dataset:
     """Its schema becomes the model's."""
 
     labels: NDArray[np.float64]
-    target: Target
+    target: TargetColumn
     notes: list[str]
     is_paged: ClassVar[bool] = False
 
@@ -82,7 +82,7 @@ def read_dataset(
 
 def read_labels(
     source: Source, target: str, task: str | None, is_text: bool, options: ReadOptions, reading: Reading
-) -> tuple[Target, NDArray[np.float64]]:
+) -> tuple[TargetColumn, NDArray[np.float64]]:
     """As ``read_target``, with a note about the rows that have none."""
     described, labels = read_target(source, target, task or ("classification" if is_text else None), options, reading)
     if (absent := pl.Series(np.isnan(labels))).any():

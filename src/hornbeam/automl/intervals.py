@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.automl.fitting.new_rows import KeyTest, Tested, pooled
+from hornbeam.automl.new_rows import KeyTest, TestedSplit, pooled
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.splitting.key_columns import KeyColumn, even_times
@@ -41,7 +41,7 @@ _HORIZONS = ((0, 0.35), (0.15, 0.6), (0.45, 1))  # near, middle and far, as quan
 
 
 def store_errors(
-    model: Model, labels: NDArray[Any], folds: Sequence[Tested], sets: NDArray[np.intp], tests: Sequence[KeyTest]
+    model: Model, labels: NDArray[Any], folds: Sequence[TestedSplit], sets: NDArray[np.intp], tests: Sequence[KeyTest]
 ) -> None:
     """Keep what ``intervals`` needs in the model's metadata.
 
@@ -110,7 +110,7 @@ def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: 
 # Measuring
 
 
-def _was_new(key: KeyColumn, tested: Sequence[Tested]) -> NDArray[np.bool_]:
+def _was_new(key: KeyColumn, tested: Sequence[TestedSplit]) -> NDArray[np.bool_]:
     """For the test rows of all splits, whether the id was missing, or in none of the split's training rows."""
     return np.concatenate([~np.isin(key.values[each.test_rows], key.values[each.train_rows]) for each in tested])
 
@@ -139,7 +139,7 @@ def _stored_key(
 
 
 def _by_horizon(
-    key: KeyColumn, tested: Sequence[Tested], labels: NDArray[Any], usual: ErrorBands
+    key: KeyColumn, tested: Sequence[TestedSplit], labels: NDArray[Any], usual: ErrorBands
 ) -> dict[float, ErrorBands]:
     """The errors of forward splits, by how long after its training rows a row came."""
     rows, predictions = pooled(tested)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api.booster import Booster
 from hornbeam.automl.scores import class_probabilities
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.errors import setting
 from hornbeam.learner.objectives.registry import as_probabilities
 from hornbeam.model.classes import Classes
@@ -23,7 +23,7 @@ class TableModel:
     __module__ = "hornbeam"  # the name by which pickles find the class
 
     booster: Booster
-    target: Target
+    target: TargetColumn
 
     def described(self) -> Booster:
         """The booster, with the target put in it."""
@@ -75,10 +75,10 @@ class TableModel:
         return pl.DataFrame(columns)
 
 
-def stored_target(booster: Booster) -> Target | None:
+def stored_target(booster: Booster) -> TargetColumn | None:
     """The target of a model that was trained on a raw table."""
     metadata = booster._model.metadata
     if metadata.target_name is None:
         return None
     labels = [] if metadata.classes is None else metadata.classes.tolist()
-    return Target(metadata.target_name, labels, metadata.target_notation)
+    return TargetColumn(metadata.target_name, labels, metadata.target_notation)

@@ -45,10 +45,10 @@ class PagedDataset(Dataset):
         return [*super().account(inferred), f"Training from pages on disk, in {tempfile.gettempdir()}."]
 
     def matrix(self, nthread: int | None) -> DMatrix:
-        return _PagedMatrix(_Parts(self, np.ones(len(self.labels), bool)), nthread=nthread)
+        return _PagedMatrix(_StoredParts(self, np.ones(len(self.labels), bool)), nthread=nthread)
 
 
-class _Parts(DataIter):
+class _StoredParts(DataIter):
     """The chosen rows of each part."""
 
     def __init__(self, dataset: PagedDataset, chosen: NDArray[np.bool_]) -> None:
@@ -77,7 +77,7 @@ class _Parts(DataIter):
 
 
 class _PagedMatrix(ExtMemQuantileDMatrix):
-    def __init__(self, parts: _Parts, nthread: int | None) -> None:
+    def __init__(self, parts: _StoredParts, nthread: int | None) -> None:
         super().__init__(parts, nthread=nthread)
         self._dataset = parts.dataset
 
@@ -85,7 +85,7 @@ class _PagedMatrix(ExtMemQuantileDMatrix):
         """The rows must ascend."""
         chosen = np.zeros(self.num_row(), bool)
         chosen[rindex] = True
-        return ExtMemQuantileDMatrix(_Parts(self._dataset, chosen), nthread=self.nthread, ref=self)
+        return ExtMemQuantileDMatrix(_StoredParts(self._dataset, chosen), nthread=self.nthread, ref=self)
 
 
 def read_paged_dataset(

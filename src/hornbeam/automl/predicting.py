@@ -33,10 +33,10 @@ _MOST_VALUES = 1 << 22  # in the output at one time, which SHAP values can make 
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenPredictions:
     rows: int
     notes: list[str]
-    """What was carried over, left out or changed."""
+    """What was copied to the output, left out or changed."""
 
 
 def predict_file(
@@ -49,14 +49,36 @@ def predict_file(
     shap: bool = False,
     interval: float | None = None,
     **options: Any,
-) -> Written:
-    """Write a prediction for each row of a file or frame to a CSV, TSV or Parquet file.
+) -> WrittenPredictions:
+    """Write a prediction for each row of a table to a file. A large table is read a part at a time.
 
-        predict_file("claims.json", "test.csv", "submission.csv", id_columns=["id"])
+    Parameters
+    ----------
+    model : path, Booster or estimator
+        A model from Hornbeam or XGBoost.
+    table : path or DataFrame
+        A file, or a pandas, polars or Arrow table, with the model's columns in any order.
+    output : path
+        The .csv, .tsv, .parquet, .feather or .jsonl file to write.
+    id_columns : list of str, optional
+        Columns to copy to the output. By default, those that are named like identifiers and are not features.
+    probabilities : bool, default=False
+        Whether to write each class's probability too.
+    shap : bool, default=False
+        Whether to write each feature's contribution to each prediction too.
+    interval : float, optional
+        The coverage, such as 0.9, of a prediction interval, which is written as ``lower`` and ``upper``.
+    **options
+        The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
 
-    ``model`` is a path, a Booster or an estimator, from Hornbeam or XGBoost. ``id_columns`` are copied to the output;
-    by default, those that are named like identifiers and are no features. ``interval`` is the coverage, such as 0.9,
-    of the columns ``lower`` and ``upper``. ``options`` are the flags for reading.
+    Returns
+    -------
+    WrittenPredictions
+        It has the number of ``rows``, and ``notes`` on what was copied, left out or changed.
+
+    Examples
+    --------
+    >>> predict_file("claims.json", "test.csv", "submission.csv", id_columns=["id"])
     """
     path = Path(output).expanduser()
     check_output(path, filter(None, map(as_path, (model, table))))
@@ -73,30 +95,33 @@ def predict_file(
         nonlocal n_rows, notes
         for source in read_parts(table, settings, _PART_BYTES, schema):
             notes = source.notes
-            carried = _carried(source, described, id_columns)
-            if carried and source.layout_flags and not _drop_empty_rows(source):
+            copied = _id_columns(source, described, id_columns)
+            if copied and source.layout_flags and not _drop_empty_rows(source):
                 continue
             n_rows += source.frame.height
-            features = read_for_model(source, schema, settings, reading, besides=carried)
+            features = read_for_model(source, schema, settings, reading, besides=copied)
             step = max(_MOST_VALUES // width, 1)
             for start in range(0, features.n_rows, step):
                 rows = rows_of(features, start, min(start + step, features.n_rows))
                 results = _results(described, rows, probabilities, shap, interval)
-                if clashes := [name for name in carried if name in results]:
+                if clashes := [name for name in copied if name in results]:
                     raise ValueError(
                         f"the output has its own column {clashes[0]!r}, so that cannot be in {_id_setting()}"
                     )
-                yield results.select(*(source.frame[name][start : start + step] for name in carried), pl.all())
+                yield results.select(*(source.frame[name][start : start + step] for name in copied), pl.all())
 
     written = write_table(outputs(), path)
     scale = [f"A row's SHAP values and base value add up to {shap_scale(described)}."] if shap else []
-    return Written(n_rows, [*notes, *scale, *written])
+    return WrittenPredictions(n_rows, [*notes, *scale, *written])
 
 
 def read_for_model(
     source: Source, schema: Schema, options: ReadOptions, reading: Reading, besides: Sequence[str]
 ) -> Table:
-    """A part as a model reads it, with the user's word on top. Nameless features are its columns but ``besides``."""
+    """A part's features, read by the model's rules and the user's ``options``.
+
+    If the model's features have no names, they are the part's columns in order, except for ``besides``.
+    """
     names = _feature_names(schema)
     if schema.names is None and not set(names) <= set(source.frame.columns):
         names = _names_in_order(source, len(names), options, besides)
@@ -152,7 +177,7 @@ def _refuse_numbers_as_names(names: list[str]) -> None:
         )
 
 
-def _carried(source: Source, model: TableModel, id_columns: Sequence[str] | None) -> list[str]:
+def _id_columns(source: Source, model: TableModel, id_columns: Sequence[str] | None) -> list[str]:
     if id_columns is not None:
         return list(dict.fromkeys(map(source.find, one_or_several(id_columns))))
     schema = model.booster._model.schema

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.learner.metrics.base import EvaluationLabels
 from hornbeam.learner.metrics.registry import make_metric
 from hornbeam.learner.objectives.base import LossSettings
@@ -21,7 +21,7 @@ def class_probabilities(predictions: NDArray[Any]) -> NDArray[Any]:
 
 
 def score(
-    target: Target, labels: NDArray[np.float64], predictions: NDArray[Any], training_labels: NDArray[np.float64]
+    target: TargetColumn, labels: NDArray[np.float64], predictions: NDArray[Any], training_labels: NDArray[np.float64]
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The scores of the predictions, and those of the training labels' mean or class shares."""
     if not target.classes:

@@ -23,12 +23,12 @@ from hornbeam.model.classes import Classes
 
 _MOST_NUMBERED_CLASSES = 20
 _MOST_CLASSES = 1000
-_GLANCE_ROWS = 1000
+_SAMPLE_ROWS = 1000
 _CLASS_LABEL = re.compile(r"0[0-9]+|[0-9.]+ ?[^\W\d_]+")  # such as "007", "4G" and "5 stars"
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetColumn:
     name: str
     classes: Sequence[str | int | float | bool] = ()
     """The user's labels, in the order of the model's outputs. Regression has none."""
@@ -39,7 +39,7 @@ class Target:
 
 def read_target(
     source: Source, name: str, task: str | None, options: ReadOptions, reading: Reading
-) -> tuple[Target, NDArray[np.float64]]:
+) -> tuple[TargetColumn, NDArray[np.float64]]:
     """The target and each row's value or class position, with NaN where it is missing.
 
     ``task`` is "regression", "classification", or None to infer it.
@@ -56,7 +56,7 @@ def read_target(
         raise ValueError(f"the target {name!r} needs at least two different values, and has {len(distinct)}")
     notation = table.schema.rules.notation(0)
     if levels is None and (task == "regression" or (task is None and not _looks_like_classes(distinct))):
-        return Target(name, notation=notation), values
+        return TargetColumn(name, notation=notation), values
     check_class_count(name, len(distinct), len(present), f"use {setting('task', 'regression')}")
     if levels is not None:
         labels = levels.labels[distinct]
@@ -66,7 +66,7 @@ def read_target(
         labels = distinct.astype(np.int64) if _are_whole(distinct) else distinct
     classes = Classes.fit(labels)
     values[is_present] = classes.encode(labels)[distinct.searchsorted(present)]
-    return Target(name, classes.tolist(), notation), values
+    return TargetColumn(name, classes.tolist(), notation), values
 
 
 def check_class_count(name: str, n_classes: int, n_rows: int, way_out: str) -> None:
@@ -84,7 +84,7 @@ def _read_values(source: Source, name: str, task: str | None, options: ReadOptio
     series = source.frame[name]
     is_datetime = series.dtype in (pl.Date, pl.Datetime)
     survey = Survey([name], options, reading, text=[name] if is_datetime else [], keep=[name])
-    if task != "regression" and series.head(_GLANCE_ROWS).n_unique() <= _MOST_CLASSES // 2:
+    if task != "regression" and series.head(_SAMPLE_ROWS).n_unique() <= _MOST_CLASSES // 2:
         survey.keep_spelling(name)  # as text, labels keep their leading zeros
     cells = survey.add(source)
     findings = survey.findings()
@@ -122,7 +122,7 @@ def _looks_like_classes(distinct: NDArray[Any]) -> bool:
     return _are_whole(distinct) and (len(distinct) == 2 or (unbroken and len(distinct) <= _MOST_NUMBERED_CLASSES))
 
 
-def reread_target(source: Source, target: Target, rules: ReadingRules, reading: Reading) -> NDArray[np.float64]:
+def reread_target(source: Source, target: TargetColumn, rules: ReadingRules, reading: Reading) -> NDArray[np.float64]:
     """A model's target in another table: its values or the positions of its classes, with NaN where it is missing."""
     name = target.name
     classes = target.classes

@@ -17,14 +17,14 @@ from hornbeam.cli.arguments import (
 )
 
 if TYPE_CHECKING:
-    from hornbeam.automl.fitting.validation import Task
+    from hornbeam.automl.validation import Problem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_task_arguments(parser, folds=5)
+    add_problem_arguments(parser, folds=5)
 
 
-def add_task_arguments(parser: argparse.ArgumentParser, folds: int) -> None:
+def add_problem_arguments(parser: argparse.ArgumentParser, folds: int) -> None:
     """The flags that ``tune`` has too."""
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a table")
@@ -38,29 +38,31 @@ def add_task_arguments(parser: argparse.ArgumentParser, folds: int) -> None:
     add_reading_arguments(parser)
 
 
-def read_and_describe(arguments: argparse.Namespace) -> "Task":
-    from hornbeam.automl.fitting.validation import read_task
+def read_and_describe(arguments: argparse.Namespace) -> "Problem":
+    from hornbeam.automl.validation import read_problem
 
     reading = asdict(read_options(arguments)) | column_choices(arguments)
-    split = arguments.group, arguments.time
-    task = read_task(arguments.file, arguments.target, arguments.metric, given_parameters(arguments), *split, **reading)
-    print("\n".join(task.dataset.account(inferred=arguments.task is None)))
+    params = given_parameters(arguments)
+    problem = read_problem(
+        arguments.file, arguments.target, arguments.metric, params, arguments.group, arguments.time, **reading
+    )
+    print("\n".join(problem.dataset.account(inferred=arguments.task is None)))
     way = {
         "random": "at random; use --group if rows repeat a customer, or --time to predict the future",
         "group": f"by {arguments.group!r}",
         "time": f"in the order of {arguments.time!r}",
     }
-    print(f"Folds: {arguments.folds}, {way[task.splitter.kind]}.")
-    if task.splitter.together is not None:
-        n_repeats = len(task.splitter.keys) - len(task.splitter.units()[0])
+    print(f"Folds: {arguments.folds}, {way[problem.splitter.kind]}.")
+    if problem.splitter.together is not None:
+        n_repeats = len(problem.splitter.keys) - len(problem.splitter.units()[0])
         print(f"Rows that repeat another, and share its fold: {n_repeats:,}.")
-    return task
+    return problem
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.automl.fitting.validation import validate_task
+    from hornbeam.automl.validation import validate_problem
 
-    result = validate_task(read_and_describe(arguments), arguments.folds, arguments.rounds, print)
+    result = validate_problem(read_and_describe(arguments), arguments.folds, arguments.rounds, print)
     for number, score in enumerate(result.fold_scores, 1):
         print(f"  fold {number}  {result.metric} {score:.6g}")
     spread = statistics.pstdev(result.fold_scores)

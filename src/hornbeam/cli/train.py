@@ -14,7 +14,7 @@ from hornbeam.cli.arguments import (
 )
 
 if TYPE_CHECKING:
-    from hornbeam.automl.fitting.new_rows import NewRowScores
+    from hornbeam.automl.new_rows import NewRowScores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from hornbeam.automl.dataset import read_dataset
-    from hornbeam.automl.fitting.job import TESTED_COVERAGE, fit
+    from hornbeam.automl.fitting import TESTED_COVERAGE, fit
     from hornbeam.automl.paging import exceeds_memory, read_paged_dataset
     from hornbeam.io.formats import check_output
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hornbeam.cli.arguments import positive
-from hornbeam.cli.cv import add_task_arguments, read_and_describe
+from hornbeam.cli.cv import add_problem_arguments, read_and_describe
 from hornbeam.cli.train import print_new_row_scores
 
 if TYPE_CHECKING:
-    from hornbeam.automl.tuning.result import Tuning
+    from hornbeam.automl.tuning.tune import Tuning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=positive, metavar="N", help="for search: the most settings (default: 30, without --seconds)")
     add("--seconds", type=float, metavar="N", help="for search: the time budget, without the final fits")
     add("--state", type=Path, metavar="FILE", help="keeps finished trials (default: OUT.tuning, removed at the end)")
-    add_task_arguments(parser, folds=3)
+    add_problem_arguments(parser, folds=3)
 
 
 def _values(text: str) -> tuple[str, list[Any]]:
@@ -34,7 +34,7 @@ def _values(text: str) -> tuple[str, list[Any]]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from hornbeam.automl.tuning.job import Plan, tune_task
+    from hornbeam.automl.tuning.tune import SearchPlan, tune_problem
     from hornbeam.io.formats import check_output
     from hornbeam.reporting.report import check_report, report
 
@@ -45,18 +45,19 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"the state needs a file of its own, and {state} is the model's")
     if arguments.report:
         check_report(arguments.report, [arguments.file, arguments.model, state])
-    limits = arguments.trials, arguments.seconds
-    plan = Plan(arguments.strategy, arguments.folds, arguments.rounds, dict(arguments.grid), *limits)
-    task = read_and_describe(arguments)
+    plan = SearchPlan(
+        arguments.strategy, arguments.folds, arguments.rounds, dict(arguments.grid), arguments.trials, arguments.seconds
+    )
+    problem = read_and_describe(arguments)
     try:
-        result = tune_task(task, plan, state, print)
+        result = tune_problem(problem, plan, state, print)
     except KeyboardInterrupt:
         if state.exists():
             print(f"The finished trials are in {state}; the same command resumes from them.")
         raise
     result.model.save(arguments.model)
     _print_result(result)
-    print(f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {len(task.dataset.labels):,} rows.")
+    print(f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {len(problem.dataset.labels):,} rows.")
     if arguments.report:
         report(result, arguments.report)
         print(f"Saved {arguments.report}.")

@@ -1,23 +1,23 @@
 """The sections of a page that describe a table."""
 
 from hornbeam.model.display.words import counted, shortened
-from hornbeam.reporting.findings import Findings
-from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
+from hornbeam.reporting.page import Bar, Card, Cards, HtmlTable, Section
+from hornbeam.reporting.table_summary import TableSummary
 
 _MOST_ROWS = 2000
 _MOST_LEVELS = 6
 _MOST_CORRELATED = 15
 
 
-def data_sections(found: Findings, most_charts: int = 48) -> list[Section]:
+def data_sections(found: TableSummary, most_charts: int = 48) -> list[Section]:
     sections = [_columns(found), _target(found), _distributions(found, most_charts), _correlations(found)]
     return [section for section in sections if section]
 
 
-def _columns(found: Findings) -> Section:
+def _columns(found: TableSummary) -> Section:
     header, *texts = found.column_table()
     rows: list[list[str | Bar]] = [[*row] for row in texts[:_MOST_ROWS]]
-    blocks: list[str | Table] = [
+    blocks: list[str | HtmlTable] = [
         line.removesuffix(":") + "." * line.endswith(":") for line in found.understood if line[0] != " "
     ]
     if found.target is not None:
@@ -28,10 +28,10 @@ def _columns(found: Findings) -> Section:
         blocks.append(f"Explains: the share of {outcome} that a column accounts for alone. Near 100%, suspect a leak.")
     if len(texts) > _MOST_ROWS:
         blocks.append(f"The first {_MOST_ROWS:,} columns are listed.")
-    return Section("Data", [*blocks, Table(header, rows, left=(0, 1, 4))])
+    return Section("Data", [*blocks, HtmlTable(header, rows, left=(0, 1, 4))])
 
 
-def _target(found: Findings) -> Section | None:
+def _target(found: TableSummary) -> Section | None:
     from hornbeam.reporting import charts
 
     if found.target is None:
@@ -40,15 +40,15 @@ def _target(found: Findings) -> Section | None:
     if found.classes:
         most = max(found.classes.values())
         bars = [Bar(count / most, row[2]) for row, count in zip(rows, found.classes.values(), strict=True)]
-        return Section("Target", [Table(header, [[*row[:2], bar] for row, bar in zip(rows, bars, strict=True)])])
+        return Section("Target", [HtmlTable(header, [[*row[:2], bar] for row, bar in zip(rows, bars, strict=True)])])
     cards = [
         Card(f"{each.scale}: skew {each.moments['skew'] or 0:.2f}", charts.histogram(each.histogram))
         for each in found.distributions
     ]
-    return Section("Target", [Cards(cards), Table(header, rows), found.advice()])
+    return Section("Target", [Cards(cards), HtmlTable(header, rows), found.advice()])
 
 
-def _distributions(found: Findings, most: int) -> Section:
+def _distributions(found: TableSummary, most: int) -> Section:
     """Numbers and text each have half of the room, unless the other needs less."""
     from hornbeam.reporting import charts
 
@@ -62,14 +62,14 @@ def _distributions(found: Findings, most: int) -> Section:
         levels = list(found.levels[name].items())[:_MOST_LEVELS]
         rows: list[list[str | Bar]] = [[shortened(level, 14), Bar(n / levels[0][1], f"{n:,}")] for level, n in levels]
         rest = distinct[name] - len(levels)
-        counts.append(Card(name, table=Table((), rows), note=f"and {counted(rest, 'other level')}" if rest else ""))
+        counts.append(Card(name, table=HtmlTable((), rows), note=f"and {counted(rest, 'other level')}" if rest else ""))
     shown = len(numeric) + len(text)
     choice = "" if found.target is None else ", chosen by how much of the target they explain"
     part = f"{shown} of {len(order):,} columns{choice}." if shown < len(order) else ""
     return Section("Distributions", [part, Cards(histograms + counts, "small")])
 
 
-def _correlations(found: Findings) -> Section | None:
+def _correlations(found: TableSummary) -> Section | None:
     from hornbeam.reporting import charts
 
     pairs = found.strongest_pairs()
@@ -81,6 +81,6 @@ def _correlations(found: Findings) -> Section | None:
     part = f" (the first {len(names)} of {found.correlations.width:,})" * (found.correlations.width > len(names))
     cards = [
         Card(f"Numeric columns{part}", charts.heat_map(matrix, names, names, is_signed=True)),
-        Card("The strongest pairs", table=Table(("Column", "With", "Pearson"), rows, left=(0, 1))),
+        Card("The strongest pairs", table=HtmlTable(("Column", "With", "Pearson"), rows, left=(0, 1))),
     ]
     return Section("Correlations", [Cards(cards)])

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hornbeam.automl.dataset import read_dataset
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.io.cells import new_reading
 from hornbeam.io.columns import Column, Kind, as_frame, describe_columns
 from hornbeam.io.formats import as_path, check_output, read_source
@@ -18,16 +18,16 @@ from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import account, fit_and_read
 from hornbeam.reporting import profile
 from hornbeam.reporting.data_sections import data_sections
-from hornbeam.reporting.findings import MOMENTS, Distribution, Findings
 from hornbeam.reporting.page import write_page
 from hornbeam.reporting.profile import Floats
+from hornbeam.reporting.table_summary import MOMENTS, Distribution, TableSummary
 
 _MOST_CORRELATED = 1000
 _SCHEMA: dict[str, Any] = {"column": str, "kind": str, "missing": int, "distinct": int, "explains": float}
 
 
 @dataclass(frozen=True, repr=False)
-class Exploration(Findings):
+class Exploration(TableSummary):
     """Print it for a summary, or ``save`` it as a page."""
 
     source: Path | None = None
@@ -48,9 +48,33 @@ def explore(
     text: Sequence[str] = (),
     **options: Any,
 ) -> Exploration:
-    """Describe a file or frame as training would read it. The keywords are the command line's flags.
+    """Describe a table as training would read it: its columns, its target and their correlations.
 
-    print(explore("claims.csv", "loss"))
+    Parameters
+    ----------
+    table : path or DataFrame
+        A file, or a pandas, polars or Arrow table.
+    target : str, optional
+        The column to predict. With it, the columns that explain most of it are listed first.
+    task : {"regression", "classification"}, optional
+        By default, it is inferred from the target.
+    drop : list of str, default=()
+        Columns to leave out.
+    text : list of str, default=()
+        Columns that hold codes, not quantities, although they look like numbers.
+    **options
+        The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
+
+    Returns
+    -------
+    Exploration
+        Print it for a summary, or ``save`` it as an HTML page. ``columns`` and ``correlations`` are polars frames.
+
+    Examples
+    --------
+    >>> found = explore("claims.csv", "loss")
+    >>> print(found)
+    >>> found.save("claims.html")
     """
     reading = ReadOptions(**options)
     if target is not None:
@@ -70,7 +94,7 @@ def explore(
 def describe(
     frame: pl.DataFrame,
     columns: Sequence[Column],
-    target: Target | None,
+    target: TargetColumn | None,
     labels: Floats | None,
     understood: list[str],
     source: Path | None = None,

@@ -9,21 +9,22 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.automl.any_model import shap_scale
-from hornbeam.automl.fitting.new_rows import NewRowScores
 from hornbeam.automl.model import TableModel
+from hornbeam.automl.new_rows import NewRowScores
 from hornbeam.automl.scores import class_probabilities
-from hornbeam.data.table import Table as Features
+from hornbeam.data.table import Table
 from hornbeam.interpret import shap_values
 from hornbeam.io.columns import as_frame
 from hornbeam.model.display.outline import heading
 from hornbeam.model.display.summary import facts, ranking
 from hornbeam.model.display.words import counted, rounded, shortened
 from hornbeam.reporting import charts
-from hornbeam.reporting.page import Bar, Card, Cards, Section, Table
+from hornbeam.reporting.page import Bar, Card, Cards, HtmlTable, Section
 from hornbeam.reporting.profile import Floats, histogram, in_plain_units
 
 if TYPE_CHECKING:
-    from hornbeam.automl.tuning.result import Step, Tuning
+    from hornbeam.automl.tuning.trials import Step
+from hornbeam.automl.tuning.tune import Tuning
 
 _SHAP_ROWS = 1000
 _SHAP_VALUES = 1 << 24
@@ -44,17 +45,17 @@ def overview(
         table = _score_table({"The model": each.scores, "A constant": each.constant_scores})
         title = "Scores on the latest rows" if each.kind == "time" else "Scores on new ids"
         cards.append(Card(title, table=table, note=f"On {each.title}."))
-    cards.append(Card("Model", table=Table((), list(facts(model.booster._model).items()), left=(0, 1))))
+    cards.append(Card("Model", table=HtmlTable((), list(facts(model.booster._model).items()), left=(0, 1))))
     return Section("Summary", ["" if scores else origin, Cards(cards)])
 
 
-def _score_table(scores: Mapping[str, Mapping[str, float]]) -> Table:
+def _score_table(scores: Mapping[str, Mapping[str, float]]) -> HtmlTable:
     names = list(next(iter(scores.values())))
     rows = [
         [who, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for name in names)]
         for who, of in scores.items()
     ]
-    return Table(["", *names], rows, best=0)
+    return HtmlTable(["", *names], rows, best=0)
 
 
 def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int | None) -> Section:
@@ -80,12 +81,12 @@ def tuning(result: "Tuning") -> Section:
         ]
         for number, step in enumerate(steps)
     ]
-    blocks: list[str | Table | Cards] = [
+    blocks: list[str | HtmlTable | Cards] = [
         (
             f"Cross-validated {metric}; {'higher' if result.maximize else 'lower'} is better. These scores chose the "
             "settings, so they flatter them. The summary's scores come from other rows."
         ),
-        Table(["Step", "Trials", f"Best {metric}", "Change", "Seconds", "Chosen"], rows, left=(0, 5)),
+        HtmlTable(["Step", "Trials", f"Best {metric}", "Change", "Seconds", "Chosen"], rows, left=(0, 5)),
     ]
     blocks += [_step(step, before.best.score, metric) for before, step in pairwise(steps) if step.trials]
     return Section("Tuning", blocks)
@@ -105,7 +106,7 @@ def _step(step: "Step", earlier: float, metric: str) -> Cards:
         for number, trial in enumerate(trials, 1)
     ]
     chart = charts.trials([trial.score for trial in trials], [trial.pruned for trial in trials], earlier, metric, best)
-    table = Table(["Trial", *step.varied, "Rounds", metric, "Deviation"], rows, best=best)
+    table = HtmlTable(["Trial", *step.varied, "Rounds", metric, "Deviation"], rows, best=best)
     listed = Card("Its trials", table=table, note="No trial did better." * (best is None))
     return Cards([Card(step.name, chart), listed], "half" if len(step.varied) <= 2 else "full")
 
@@ -114,7 +115,7 @@ def _setting(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else "default" if value is None else str(value)
 
 
-def explanations(model: TableModel, features: Features) -> list[Section]:
+def explanations(model: TableModel, features: Table) -> list[Section]:
     """Importance by gain and by SHAP, then SHAP values in detail."""
     ranked = ranking(model.booster._model, "total_gain", 32)[:_RANKED]
     if not ranked:
@@ -135,9 +136,11 @@ def explanations(model: TableModel, features: Features) -> list[Section]:
     ]
     cards = [
         Card(
-            "Share of total gain", table=Table((), gains), note="How much each feature's splits cut the training loss."
+            "Share of total gain",
+            table=HtmlTable((), gains),
+            note="How much each feature's splits cut the training loss.",
         ),
-        Card("Mean absolute SHAP value", table=Table((), means), note="How far each feature moves a prediction."),
+        Card("Mean absolute SHAP value", table=HtmlTable((), means), note="How far each feature moves a prediction."),
     ]
     return [Section("Importance", [Cards(cards)]), _shap(model, sample, values, sizes)]
 

@@ -19,7 +19,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str | Bar]]
     left: Sequence[int] = (0,)
@@ -35,7 +35,7 @@ class Card:
 
     title: str
     svg: str = ""
-    table: Table | None = None
+    table: HtmlTable | None = None
     note: str = ""
 
 
@@ -49,7 +49,7 @@ class Cards:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[str | Table | Cards]
+    blocks: Sequence[str | HtmlTable | Cards]
 
 
 def require_libraries() -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.automl.any_model import as_table_model
-from hornbeam.automl.fitting.job import Fit
-from hornbeam.automl.fitting.new_rows import NewRowScores
+from hornbeam.automl.fitting import Fit
 from hornbeam.automl.model import TableModel
+from hornbeam.automl.new_rows import NewRowScores
 from hornbeam.automl.predicting import read_for_model
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import reread_target
-from hornbeam.automl.tuning.result import Tuning
+from hornbeam.automl.tuning.tune import Tuning
 from hornbeam.data.table import Table
 from hornbeam.data.text.labels import fold
 from hornbeam.errors import setting
@@ -35,7 +35,7 @@ _MOST_DISTRIBUTIONS = 16
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class _ReportContent:
     model: TableModel
     features: Table
     data: Exploration
@@ -57,23 +57,36 @@ class _Evidence:
 def report(
     result: Any, output: str | os.PathLike[str], table: Any = None, target: str | None = None, **options: Any
 ) -> None:
-    """Write a self-contained HTML report on the result of ``tune``, or on any model and a file or frame.
+    """Write one self-contained HTML page that scores and explains a model.
 
-        report(tune("claims.csv", "loss"), "claims.html")
-        report("claims.json", "claims.html", "held-out.csv")
+    Parameters
+    ----------
+    result : Tuning, path, Booster or estimator
+        What ``tune`` returned, or any model from Hornbeam or XGBoost. A model needs a ``table``.
+    output : path
+        The HTML file to write.
+    table : path or DataFrame, optional
+        The rows on which to score and explain the model. Use rows that it was not trained on.
+    target : str, optional
+        The table's column of true values. By default, the one that the model was trained to predict, if it is there.
+    **options
+        The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
 
-    ``target`` names the table's column of true values, if the model does not. ``options`` are the flags for reading.
+    Examples
+    --------
+    >>> report(tune("claims.csv", "loss"), "claims.html")
+    >>> report("claims.json", "claims.html", "held-out.csv")
     """
     path = Path(output).expanduser()
     check_report(path, [each for each in map(as_path, (result, table)) if each])
     if table is not None:
-        evidence = _from_table(as_table_model(result), table, target, ReadOptions(**options))
+        content = _from_table(as_table_model(result), table, target, ReadOptions(**options))
     elif isinstance(result, Fit | Tuning):
-        evidence = _from_result(result)
+        content = _from_result(result)
     else:
         raise ValueError("a report on a model needs a table to explain it on: report(model, output, table)")
-    name = evidence.model.target.name
-    write_page(path, f"A model of {name}" if name else "A model", lambda: _sections(evidence, result))
+    name = content.model.target.name
+    write_page(path, f"A model of {name}" if name else "A model", lambda: _sections(content, result))
 
 
 def check_report(path: Path, others: Sequence[Path]) -> None:
@@ -84,23 +97,23 @@ def check_report(path: Path, others: Sequence[Path]) -> None:
         raise ValueError(f"the report needs a file of its own, and {path} is taken")
 
 
-def _sections(evidence: _Evidence, result: Any) -> list[Section]:
+def _sections(content: _ReportContent, result: Any) -> list[Section]:
     from hornbeam.reporting import model_sections
 
-    model = evidence.model
-    sections = [model_sections.overview(model, evidence.scores, evidence.origin, evidence.new_row_scores)]
-    sections += data_sections(evidence.data, _MOST_DISTRIBUTIONS)
-    if evidence.curves:
-        sections.append(model_sections.learning(evidence.curves, evidence.metric, evidence.rounds))
+    model = content.model
+    sections = [model_sections.overview(model, content.scores, content.origin, content.new_row_scores)]
+    sections += data_sections(content.data, _MOST_DISTRIBUTIONS)
+    if content.curves:
+        sections.append(model_sections.learning(content.curves, content.metric, content.rounds))
     if isinstance(result, Tuning):
         sections.append(model_sections.tuning(result))
-    sections += model_sections.explanations(model, evidence.features)
-    if evidence.outcomes:
-        sections.append(model_sections.errors(model, *evidence.outcomes, evidence.origin))
+    sections += model_sections.explanations(model, content.features)
+    if content.outcomes:
+        sections.append(model_sections.errors(model, *content.outcomes, content.origin))
     return sections + model_sections.first_tree(model)
 
 
-def _from_result(result: Fit | Tuning) -> _Evidence:
+def _from_result(result: Fit | Tuning) -> _ReportContent:
     dataset = result.dataset
     rows = result.held_out_rows
     result.model.described()  # so that the summary and the tree can name the target and its classes
@@ -111,7 +124,7 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
     else:
         curves = {name.capitalize(): curve for name, curve in result.curves.items()}
         scores = {"The model": result.scores, "A constant": result.constant_scores}
-    return _Evidence(
+    return _ReportContent(
         result.model,
         dataset.table,
         describe(dataset.features, dataset.columns, dataset.target, dataset.labels, dataset.account(inferred=False)),
@@ -125,7 +138,7 @@ def _from_result(result: Fit | Tuning) -> _Evidence:
     )
 
 
-def _from_table(model: TableModel, table: Any, target: str | None, options: ReadOptions) -> _Evidence:
+def _from_table(model: TableModel, table: Any, target: str | None, options: ReadOptions) -> _ReportContent:
     schema = model.booster._model.schema
     reading = new_reading(options)
     source = read_source(table, options, schema)
@@ -138,7 +151,7 @@ def _from_table(model: TableModel, table: Any, target: str | None, options: Read
         data = describe(
             as_frame(features), columns, None, None, account(features.n_rows, columns, "feature", [*source.notes])
         )
-        return _Evidence(
+        return _ReportContent(
             model, features, data, f"There are no scores without true values; {setting('target')} names their column."
         )
     if name in (column.name for column in columns):
@@ -158,7 +171,7 @@ def _from_table(model: TableModel, table: Any, target: str | None, options: Read
         )
     scores, constant = score(model.target, labels, predictions, labels)
     understood = account(features.n_rows, columns, "feature", [*source.notes])
-    return _Evidence(
+    return _ReportContent(
         model,
         features,
         describe(as_frame(features), columns, model.target, labels, understood),

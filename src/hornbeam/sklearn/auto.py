@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hornbeam.api.booster import Booster, ModelSource
 from hornbeam.api.matrix import DMatrix
 from hornbeam.automl.any_model import as_table_model
-from hornbeam.automl.fitting.job import task_parameters
-from hornbeam.automl.fitting.recipe import train_by_recipe
+from hornbeam.automl.fitting import task_parameters
 from hornbeam.automl.intervals import intervals
 from hornbeam.automl.model import TableModel
+from hornbeam.automl.recipe import train_by_recipe
 from hornbeam.automl.scores import class_probabilities
-from hornbeam.automl.target import Target, check_class_count
+from hornbeam.automl.target import TargetColumn, check_class_count
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_model_table
@@ -59,7 +59,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
-    def _fit(self, X: Any, labels: NDArray[Any], target: Target, sample_weight: Any) -> Booster:
+    def _fit(self, X: Any, labels: NDArray[Any], target: TargetColumn, sample_weight: Any) -> Booster:
         settings = {name: value for name, value in self.get_params().items() if name != "reading"}
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = check_random_state(self.random_state).randint(2**31)
@@ -218,7 +218,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_same_order(X, y=y, sample_weight=sample_weight)
-        return self._set_booster(self._fit(X, column_or_1d(y, warn=True), Target(_name(y)), sample_weight))
+        return self._set_booster(self._fit(X, column_or_1d(y, warn=True), TargetColumn(_name(y)), sample_weight))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._values(X)
@@ -269,7 +269,7 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
             raise ValueError(f"y has {labels.shape[1]} columns, and AutoClassifier takes one; see XGBClassifier")
         classes = find_classes(labels)
         check_class_count(_name(y), len(classes), len(labels), "use AutoRegressor")
-        target = Target(_name(y), classes.tolist())
+        target = TargetColumn(_name(y), classes.tolist())
         booster = self._fit(X, positions(labels, classes), target, sample_weight)
         booster._model.metadata.classes = classes
         return self._set_booster(booster)

@@ -136,7 +136,7 @@ def test_a_state_refuses_other_data_or_settings_and_stays_whole(sales, tmp_path)
 
 def test_the_budget_cuts_a_trial_short_and_counts_resumed_trials(sales, tmp_path, monkeypatch, trained):
     clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr("hornbeam.automl.tuning.search.time", clock)
+    monkeypatch.setattr("hornbeam.automl.tuning.strategies.time", clock)
     monkeypatch.setattr(trials_module, "time", clock)
     update = FoldModels.update
 

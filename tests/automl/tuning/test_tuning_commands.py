@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import hornbeam
-from hornbeam.automl.tuning.state import State
+from hornbeam.automl.tuning.trials import TrialStore
 from hornbeam.cli.main import main
 
 TUNE = "tune sales.csv --target y --model model.json --rounds 5 --grid max_depth=2,3 --grid min_child_weight=1"
@@ -42,14 +42,14 @@ def test_a_tuned_classifier_predicts_labels_without_the_group_column(run, sales)
 
 def test_the_same_command_resumes_after_ctrl_c(run, monkeypatch):
     run(TUNE)
-    whole, add = Path("model.json").read_bytes(), State.add
+    whole, add = Path("model.json").read_bytes(), TrialStore.add
 
     def add_then_interrupt(state, trial):
         add(state, trial)
         if len(state.trials) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(State, "add", add_then_interrupt)
+    monkeypatch.setattr(TrialStore, "add", add_then_interrupt)
     Path("model.json").unlink()
     assert "the same command resumes" in run(TUNE, 130)
     assert "seed=None, not 1" in run(f"{TUNE} --seed 1", 1)

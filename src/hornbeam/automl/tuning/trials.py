@@ -1,82 +1,189 @@
-"""Cross-validates one setting after another on folds that are binned once."""
+"""Trials: cross-validating one setting after another on folds that are binned once, and storing the results."""
 
+import hashlib
+import json
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import EvalsLog, TrainingCallback
 from hornbeam.api.training.folds import Folds
-from hornbeam.automl.fitting.validation import Log, Task, validate
-from hornbeam.automl.tuning.result import Trial
-from hornbeam.automl.tuning.state import State
+from hornbeam.automl.validation import Log, Problem, validate
+from hornbeam.model.formats.atomic import write_atomically
 from hornbeam.model.tree import LEAF, join_nodes
 
-GiveUp = Callable[[int, float], bool]
-"""Is told each round's number, from 1, and score. True ends the trial."""
+_FORMAT = "hornbeam tuning 3"
+_WAY_OUT = "delete it to start afresh, or name another state file"
+
+ShouldPrune = Callable[[int, float], bool]
+"""Is called with each round's number, from 1, and score. True ends the trial."""
 
 
-class _Watch(TrainingCallback):
-    def __init__(self, metric: str, give_up: GiveUp | None) -> None:
+@dataclass(frozen=True)
+class Trial:
+    """One setting, cross-validated. Scores are means over the folds."""
+
+    parameters: dict[str, Any]
+    """The values of the parameters that the search may change."""
+
+    rounds: int
+    """The best round, counted from 1."""
+
+    score: float
+    spread: float
+    """The standard deviation of the folds' scores."""
+
+    seconds: float
+    train_curve: list[float] = field(repr=False)
+    test_curve: list[float] = field(repr=False)
+    """The score after each round, which may go on past the best."""
+
+    pruned: bool = False
+    """It was given up early, as unpromising or for lack of time."""
+
+    median_gain: float = 0.0
+    """Of the first fold's splits: the scale on which ``gamma`` matters."""
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    varied: tuple[str, ...]
+    """The parameters in which the trials differ."""
+
+    trials: list[Trial]
+    best: Trial
+    """The best so far, which may come from an earlier step."""
+
+
+class TrialStore:
+    """The finished trials. With a ``path`` they are kept in that file, so that an interrupted search can go on."""
+
+    def __init__(self, path: Path | None, problem: Problem, settings: Mapping[str, Any]) -> None:
+        self.trials: list[Trial] = []
+        self._path = path
+        if path is not None:
+            self._header = {"format": _FORMAT, "data": _digest(problem), "settings": json.loads(json.dumps(settings))}
+            if path.exists():
+                self._load(path)
+
+    def find(self, parameters: Mapping[str, Any]) -> Trial | None:
+        return next((trial for trial in self.trials if trial.parameters == parameters), None)
+
+    def add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        if self._path is not None:
+            write_atomically(self._path, json.dumps(self._header | {"trials": self.trials}, default=asdict).encode())
+
+    def _load(self, path: Path) -> None:
+        try:
+            stored = json.loads(path.read_bytes())
+            header = {name: stored[name] for name in self._header}
+            settings = dict(header["settings"])
+            self.trials = [Trial(**trial) for trial in stored["trials"]]
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{path} is not the state of a search; name another state file") from None
+        if header["format"] != _FORMAT:
+            raise ValueError(f"{path} is from another version of Hornbeam; {_WAY_OUT}")
+        ours = dict(self._header["settings"])
+        for name in sorted(ours.keys() | settings.keys()):
+            if settings.get(name) != ours.get(name):
+                raise ValueError(
+                    f"{path} is from a search with {name}={settings.get(name)}, not {ours.get(name)}; {_WAY_OUT}"
+                )
+        if header["data"] != self._header["data"]:
+            raise ValueError(f"{path} is from a search on other data, groups or times; {_WAY_OUT}")
+
+
+def _digest(problem: Problem) -> str:
+    """A hash of every value that training sees. polars' own hashes may differ between processes."""
+    dataset = problem.dataset
+    digest = hashlib.sha256(
+        repr((dataset.features.schema, dataset.target.name, dataset.target.classes, problem.splitter.kind)).encode()
+    )
+    for values in (*dataset.features, pl.Series(dataset.labels), pl.Series(problem.splitter.keys)):
+        digest.update(np.packbits(values.is_null().to_numpy()).tobytes())
+        digest.update(values.to_physical().drop_nulls().to_numpy().tobytes())
+    if problem.splitter.together is not None:
+        digest.update(problem.splitter.together.tobytes())
+    return digest.hexdigest()
+
+
+class _CurveRecorder(TrainingCallback):
+    def __init__(self, metric: str, should_prune: ShouldPrune | None) -> None:
         self._metric = metric
-        self._give_up = give_up
+        self._should_prune = should_prune
         self.log: EvalsLog = {}
-        self.gave_up = False
+        self.pruned = False
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         self.log = evals_log
-        self.gave_up = self._give_up is not None and self._give_up(epoch + 1, evals_log["test"][self._metric][-1][0])
-        return self.gave_up
+        self.pruned = self._should_prune is not None and self._should_prune(
+            epoch + 1, evals_log["test"][self._metric][-1][0]
+        )
+        return self.pruned
 
     def curve(self, name: str) -> list[float]:
         return [mean for mean, _ in self.log[name][self._metric]]
 
 
 @dataclass(frozen=True)
-class Runner:
-    task: Task
+class TrialRunner:
+    problem: Problem
     folds: Folds
-    state: State
+    store: TrialStore
     rounds: int | None
     """For a trial at ``learning_rate``. None leaves it to early stopping."""
 
     learning_rate: float
     log: Log
 
-    def run(self, parameters: dict[str, Any], give_up: GiveUp | None = None) -> Trial:
-        """A setting that was tried before is not trained again, but ``give_up`` still hears its scores."""
-        trial = self.state.find(parameters)
+    def run(self, parameters: dict[str, Any], should_prune: ShouldPrune | None = None) -> Trial:
+        """A setting that was tried before is not trained again, but ``should_prune`` still gets its scores."""
+        trial = self.store.find(parameters)
         if trial is None:
-            trial = self._train(parameters, give_up)
-            self.state.add(trial)
-        elif give_up is not None:
+            trial = self._train(parameters, should_prune)
+            self.store.add(trial)
+        elif should_prune is not None:
             for number, score in enumerate(trial.test_curve, 1):
-                give_up(number, score)
+                should_prune(number, score)
         return trial
 
     def best(self, trials: Iterable[Trial]) -> Trial:
-        """Of equals, the first."""
-        choose = max if self.task.metric.maximize else min
+        """Pruned trials do not count, and the first of equal scores wins."""
+        choose = max if self.problem.metric.maximize else min
         return choose((trial for trial in trials if not trial.pruned), key=lambda trial: trial.score)
 
-    def announce(self, trial: Trial, shown: Iterable[str]) -> None:
+    def log_trial(self, trial: Trial, shown: Iterable[str]) -> None:
         if self.log:
             outcome = f"{trial.rounds:>5} rounds {trial.seconds:6.1f} s{' (pruned)' if trial.pruned else ''}"
             setting = describe({name: trial.parameters[name] for name in shown})
-            self.log(f"  {self.task.metric.name} {trial.score:<10.6g}{outcome}  {setting}")
+            self.log(f"  {self.problem.metric.name} {trial.score:<10.6g}{outcome}  {setting}")
 
-    def _train(self, parameters: dict[str, Any], give_up: GiveUp | None) -> Trial:
+    def _train(self, parameters: dict[str, Any], should_prune: ShouldPrune | None) -> Trial:
         start = time.perf_counter()
-        metric = self.task.metric.name
+        metric = self.problem.metric.name
         rounds = self.rounds and max(1, round(self.rounds * self.learning_rate / parameters["learning_rate"]))
-        watch = _Watch(metric, give_up)
-        result = validate(self.task.params | parameters, self.folds, rounds, self.log, watch)
+        recorder = _CurveRecorder(metric, should_prune)
+        result = validate(self.problem.params | parameters, self.folds, rounds, self.log, recorder)
         scores, spreads = (result.table[f"test-{metric}-{statistic}"] for statistic in ("mean", "std"))
-        measured = time.perf_counter() - start, watch.curve("train"), watch.curve("test"), watch.gave_up
-        return Trial(parameters, len(scores), scores[-1], spreads[-1], *measured, _median_gain(result.models[0]))
+        return Trial(
+            parameters,
+            rounds=len(scores),
+            score=scores[-1],
+            spread=spreads[-1],
+            seconds=time.perf_counter() - start,
+            train_curve=recorder.curve("train"),
+            test_curve=recorder.curve("test"),
+            pruned=recorder.pruned,
+            median_gain=_median_gain(result.models[0]),
+        )
 
 
 def _median_gain(booster: Booster) -> float:
@@ -89,6 +196,6 @@ def describe(parameters: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in parameters.items())
 
 
-def tidy(value: float) -> float:
+def two_digits(value: float) -> float:
     """Two significant digits, so that a printed setting is the one that was tried."""
     return float(f"{value:.2g}")

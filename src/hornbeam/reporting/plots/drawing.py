@@ -11,7 +11,7 @@ from matplotlib.patches import FancyBboxPatch
 from matplotlib.text import Text
 
 from hornbeam.model.display.outline import Entry
-from hornbeam.reporting.plots.layout import LINE_HEIGHT, SMALL_FONT_SIZE, Box, Layout, lay_out
+from hornbeam.reporting.plots.layout import LINE_HEIGHT, SMALL_FONT_SIZE, Box, TreeLayout, lay_out
 
 _POINTS_PER_INCH = 72
 _MARGIN = 8.0
@@ -43,7 +43,7 @@ class _ScaledText(Text):
 
 def first_legible(
     outlines: Iterable[list[Entry]], directions: Sequence[str], with_stats: bool, ax: Axes | None
-) -> Layout:
+) -> TreeLayout:
     """The first outline that can be read, or else the last. It takes the first direction that has room to spare."""
     for entries in outlines:
         layouts = [lay_out(entries, direction, with_stats) for direction in directions]
@@ -53,13 +53,13 @@ def first_legible(
     return best
 
 
-def _legibility(layout: Layout, ax: Axes | None) -> float:
+def _legibility(layout: TreeLayout, ax: Axes | None) -> float:
     """The size that the text would have on the axes, or else on a page. Below 1 it is too small to read."""
     room = _PAGE if ax is None else [side * _POINTS_PER_INCH / ax.figure.dpi for side in ax.get_window_extent().size]
     return float(min(have / (need + 2 * _MARGIN) for have, need in zip(room, layout.size, strict=True)) / _LEAST_SCALE)
 
 
-def draw(layout: Layout, ax: Axes | None, title: str, colors: Colors) -> Axes:
+def draw(layout: TreeLayout, ax: Axes | None, title: str, colors: Colors) -> Axes:
     width, height = layout.size
     if ax is None:
         ax = _new_axes(max(width, 300) + 2 * _MARGIN, height + 2 * _MARGIN)
@@ -91,7 +91,7 @@ def _fill(box: Box, colors: Colors, greatest: float) -> Any:
     return colors.leaves or colormaps["PRGn"](0.5 + 0.27 * (box.entry.value or 0) / greatest)
 
 
-def _draw_box(ax: Axes, layout: Layout, box: Box, fill: Any) -> None:
+def _draw_box(ax: Axes, layout: TreeLayout, box: Box, fill: Any) -> None:
     x, y = layout.point(box.start + box.length / 2, box.middle)
     width, height = (box.length, box.breadth) if layout.is_sideways else (box.breadth, box.length)
     outline: dict[str, Any] = {
@@ -107,7 +107,7 @@ def _draw_box(ax: Axes, layout: Layout, box: Box, fill: Any) -> None:
         ax.add_artist(_ScaledText((x, baseline), text, size, ha="center", color=color))
 
 
-def _draw_edge(ax: Axes, layout: Layout, parent: Box, child: Box, color: str, thickness: float) -> None:
+def _draw_edge(ax: Axes, layout: TreeLayout, parent: Box, child: Box, color: str, thickness: float) -> None:
     """An elbow, as thick as the child's share of the cover."""
     bend = child.start - layout.approach
     path = [(parent.start + parent.length, parent.middle), (bend, parent.middle), (bend, child.middle)]

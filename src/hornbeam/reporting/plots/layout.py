@@ -36,7 +36,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TreeLayout:
     boxes: dict[Entry, Box]
     direction: str
     length: float
@@ -59,7 +59,7 @@ class Layout:
         return (along, across) if self.is_sideways else (across, along)
 
 
-def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> Layout:
+def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> TreeLayout:
     """Each branch gets a band of its own, so nothing overlaps. A parent lies between its children."""
     sideways = direction in ("LR", "RL")
     approach, gap = (54.0, 4.0) if sideways else (20.0, 8.0)
@@ -85,7 +85,7 @@ def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> Layout:
         reach = (box.breadth + gap) / 2
         box.start = starts[entry.node.depth]
         box.middle = min(max(middle, near + reach), far - reach)
-    return Layout(boxes, direction, starts[-1] - approach - 8, bands[entries[0]], approach)
+    return TreeLayout(boxes, direction, starts[-1] - approach - 8, bands[entries[0]], approach)
 
 
 def _box(entry: Entry, sideways: bool, with_stats: bool) -> Box:

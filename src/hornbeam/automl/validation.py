@@ -1,4 +1,4 @@
-"""Cross-validation of a raw table. A search poses its task, and scores each setting, in the same way."""
+"""Cross-validation of a raw table. ``tune`` reads its table, and scores each setting, in the same way."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,9 +14,9 @@ from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import CrossValidation, cv
 from hornbeam.api.training.folds import Folds
 from hornbeam.automl.dataset import Dataset, read_dataset
-from hornbeam.automl.fitting.job import check_queries, is_ranking, task_parameters
-from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, describe, key_splits
-from hornbeam.automl.fitting.recipe import stage_bars
+from hornbeam.automl.fitting import check_queries, is_ranking, task_parameters
+from hornbeam.automl.new_rows import NEW_ROWS_STAGE, describe, key_splits
+from hornbeam.automl.recipe import stage_bars
 from hornbeam.data.splitting.splitter import Splitter
 from hornbeam.data.text.labels import fold
 from hornbeam.io.columns import Kind
@@ -34,8 +34,8 @@ _PATIENCE = 20  # rounds at LEARNING_RATE; a lower rate waits longer
 
 
 @dataclass(frozen=True)
-class Task:
-    """A table, the way to split it, and the parameters that are settled."""
+class Problem:
+    """A table, the way to split it, and the parameters that the user has fixed."""
 
     dataset: Dataset
     splitter: Splitter
@@ -87,40 +87,71 @@ def cross_validate(
     log: Log = None,
     **reading: Any,
 ) -> Validation:
-    """Score one setting on a raw frame or file.
+    """Score one setting of the parameters on a raw table, by cross-validation.
 
-        result = cross_validate("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
+    Parameters
+    ----------
+    data : path or DataFrame
+        A file, or a pandas, polars or Arrow table.
+    target : str
+        The column to predict.
+    metric : str, optional
+        What chooses the rounds and is reported, such as "mae" or "auc". By default, the objective's own metric.
+    params : dict, optional
+        Parameters of ``train``. ``learning_rate`` is 0.1 unless it is given, and ``seed`` also chooses the folds.
+    rounds : int, optional
+        The number of boosting rounds. By default, early stopping chooses it.
+    nfold : int, default=5
+        The number of folds.
+    group : str, optional
+        A column whose equal values stay in one fold, such as a customer's id. It is not used as a feature.
+    time : str, optional
+        A column of dates or numbers. Each period is then predicted from earlier ones. It excludes ``group``.
+    log : callable, optional
+        Unless it is None, progress bars are drawn on a terminal.
+    **reading
+        The command line's flags for columns and for reading, such as ``task``, ``drop``, ``text`` and ``encoding``.
 
-    Rows with the same value in the column ``group`` stay together. With ``time``, each period is
-    predicted from earlier ones. Without ``rounds``, early stopping chooses them. ``reading`` holds
-    the command line's other flags, such as ``task``, ``drop``, ``text`` and ``encoding``.
+    Returns
+    -------
+    Validation
+        It has ``score``, ``fold_scores``, ``rounds``, ``table``, out-of-fold ``predictions`` and ``new_row_scores``.
+
+    Examples
+    --------
+    >>> result = cross_validate("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
+    >>> print(result.score, result.rounds)
     """
-    return validate_task(read_task(data, target, metric, params, group, time, **reading), nfold, rounds, log)
+    return validate_problem(read_problem(data, target, metric, params, group, time, **reading), nfold, rounds, log)
 
 
-def validate_task(task: Task, nfold: int, rounds: int | None, log: Log) -> Validation:
-    matrix = task.matrix()
-    metric = task.metric.name
-    folds = Folds(matrix, folds=task.splitter.folds(whole(2)("nfold", nfold)))
-    params = {"learning_rate": LEARNING_RATE} | task.params
+def validate_problem(problem: Problem, nfold: int, rounds: int | None, log: Log) -> Validation:
+    matrix = problem.matrix()
+    metric = problem.metric.name
+    folds = Folds(matrix, folds=problem.splitter.folds(whole(2)("nfold", nfold)))
+    params = {"learning_rate": LEARNING_RATE} | problem.params
     result = validate(params, folds, rounds, log)
     scores = [model._scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
     means = result.table[f"test-{metric}-mean"]
-    new_row_scores = _score_new_rows(task, matrix, params, len(means), log) if task.splitter.kind == "random" else {}
+    new_row_scores = (
+        _score_new_rows(problem, matrix, params, len(means), log) if problem.splitter.kind == "random" else {}
+    )
     return Validation(metric, means[-1], scores, len(means), result.table, result.predictions, new_row_scores)
 
 
-def _score_new_rows(task: Task, matrix: DMatrix, params: dict[str, Any], rounds: int, log: Log) -> dict[str, float]:
+def _score_new_rows(
+    problem: Problem, matrix: DMatrix, params: dict[str, Any], rounds: int, log: Log
+) -> dict[str, float]:
     """The mean metric over each key's splits. One whose test rows have a single label is left out: it has no AUC."""
     found = {}
-    labels = task.dataset.labels
-    for key, splits in key_splits(matrix, task.splitter):
+    labels = problem.dataset.labels
+    for key, splits in key_splits(matrix, problem.splitter):
         if splits := [(training, test) for training, test in splits if np.ptp(labels[test])]:
             scores = []
             for training, test in splits:
                 bars = stage_bars(NEW_ROWS_STAGE if log else None, rounds)
                 model = train(params, matrix.slice(training), rounds, callbacks=bars)
-                scores.append(model._scores(matrix.slice(test))[task.metric.name])
+                scores.append(model._scores(matrix.slice(test))[problem.metric.name])
             found[describe(key.kind, key.name, sum(len(test) for _, test in splits))] = float(np.mean(scores))
     return found
 
@@ -142,7 +173,7 @@ def validate(
     return result
 
 
-def read_task(
+def read_problem(
     data: Any,
     target: str,
     metric: str | None,
@@ -155,9 +186,9 @@ def read_task(
     text: Sequence[str] = (),
     keep: Sequence[str] = (),
     **options: Any,
-) -> Task:
+) -> Problem:
     """The column ``group`` is no feature. The column ``time`` is one, unless it is in ``drop``."""
-    values = _read_settled(metric, params)
+    values = _read_fixed_params(metric, params)
     if group is not None and time is not None:
         raise ValueError("folds follow either group or time; give one")
     key = time if group is None else group
@@ -176,10 +207,10 @@ def read_task(
             dataset = _without(dataset, keys.name)
     values = task_parameters(values, dataset.target)
     check_queries(values, dataset)
-    return Task(dataset, splitter, values)
+    return Problem(dataset, splitter, values)
 
 
-def _read_settled(metric: str | None, params: Mapping[str, Any] | None) -> dict[str, Any]:
+def _read_fixed_params(metric: str | None, params: Mapping[str, Any] | None) -> dict[str, Any]:
     values = read_params(params)
     for name in ("num_boost_round", "early_stopping_rounds", "disable_default_eval_metric"):
         if values.get(name):

@@ -21,8 +21,8 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import CrossValidation, cv
 from hornbeam.api.training.folds import Folds
-from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, KeyTest, Tested, validate_keys
 from hornbeam.automl.intervals import store_errors
+from hornbeam.automl.new_rows import NEW_ROWS_STAGE, KeyTest, TestedSplit, validate_keys
 from hornbeam.data.splitting.splitter import Split, Splitter
 from hornbeam.learner.boosting.start import less_offset
 from hornbeam.learner.boosting.tracked import TrackedSet
@@ -42,32 +42,33 @@ _FOLDS = 5
 _LARGE = 100_000  # above so many rows one split is enough, of which a tenth validates
 _MOST_ROUNDS = 3000
 _PATIENCE = 25
-_TRIAL_ROUNDS, _HOPELESS = 100, 0.12  # shallow trees are given up if by then they trail by this share
-_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # of the deep trees; the first of equals wins
-_SPEED_UP = 2  # a model that only stands in for the recipe's learns so much faster, in as many times fewer rounds
-_THINNING = 4  # and in a large table, from only one row in so many
+_TRIAL_ROUNDS = 100
+_MOST_LAG = 0.12  # shallow trees are stopped if, after _TRIAL_ROUNDS, their score trails by this share
+_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # the deep trees' shares to try; the first wins a tie
+_SPEED_UP = 2  # the models that test new rows get this many times fewer rounds, at a higher learning rate
+_THINNING = 4  # in a large table, they are also trained on only one row in this many
 
 Curves = dict[str, list[float]]
 """A score after each round, under names such as "validation, depth 8"."""
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     booster: Booster
     curves: Curves
     key_tests: Sequence[KeyTest] = ()
 
 
 @dataclass(frozen=True)
-class _Member:
-    """One kind of trees, as validation chose it."""
+class _TreeKind:
+    """Deep or shallow trees, with the rounds and the share of the average that validation chose for them."""
 
     parameters: dict[str, Any]
     rounds: int
     share: float
 
 
-class _GiveUp(TrainingCallback):
+class _StopIfFarBehind(TrainingCallback):
     def __init__(self, metric: Metric, to_beat: float) -> None:
         self._metric = metric
         self._to_beat = to_beat
@@ -75,7 +76,7 @@ class _GiveUp(TrainingCallback):
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         lead = evals_log["test"][self._metric.name][-1][0] - self._to_beat
         lag = -lead if self._metric.maximize else lead
-        return bool(epoch == _TRIAL_ROUNDS and lag > _HOPELESS * abs(self._to_beat))
+        return bool(epoch == _TRIAL_ROUNDS and lag > _MOST_LAG * abs(self._to_beat))
 
 
 def stage_bars(stage: str | None, rounds: int | None = None) -> list[TrainingCallback]:
@@ -86,7 +87,7 @@ def stage_bars(stage: str | None, rounds: int | None = None) -> list[TrainingCal
 
 def train_by_recipe(
     parameters: Mapping[str, Any], matrix: DMatrix, stage: str | None = None, test_keys: bool | None = None
-) -> Trained:
+) -> TrainedModel:
     """``parameters`` are among ``LEFT_TO_THE_USER``. A ``stage`` labels the progress bars.
 
     ``test_keys`` is whether to test on new ids and later rows. By default a regression does, for its intervals.
@@ -101,15 +102,15 @@ def train_by_recipe(
     folds = Folds(matrix, folds=_splits(splitter))
 
     def grow(kind: Mapping[str, Any], *callbacks: TrainingCallback) -> CrossValidation:
-        hooks = [*callbacks, *stage_bars(stage and f"{stage}, depth {kind['max_depth']}")]
+        all_callbacks = [*callbacks, *stage_bars(stage and f"{stage}, depth {kind['max_depth']}")]
         result: CrossValidation = cv(
             {**values, **kind}, folds, _MOST_ROUNDS,
-            early_stopping_rounds=_PATIENCE, callbacks=hooks, as_pandas=False, details=True,
+            early_stopping_rounds=_PATIENCE, callbacks=all_callbacks, as_pandas=False, details=True,
         )  # fmt: skip
         return result
 
     deep = grow(DEEP)
-    shallow = grow(SHALLOW, _GiveUp(metric, deep.table[f"test-{metric.name}-mean"][-1]))
+    shallow = grow(SHALLOW, _StopIfFarBehind(metric, deep.table[f"test-{metric.name}-mean"][-1]))
     validated = matrix.slice(np.concatenate([fold.test_rows for fold in folds]))
     share, margins = _choose_share(booster, params, validated, _margins(deep), _margins(shallow))
     chosen = [(kind, run, part) for kind, run, part in ((DEEP, deep, share), (SHALLOW, shallow, 1 - share)) if part]
@@ -118,38 +119,38 @@ def train_by_recipe(
     booster._model.forest = average(forests, shares, booster._model.forest)
     tests = []
     if not is_classes if test_keys is None else test_keys:
-        members = [_Member(values | kind, run.models[0].num_boosted_rounds(), part) for kind, run, part in chosen]
-        predict = partial(_stand_in, members, params, matrix.num_row() > _LARGE, stage)
+        kinds = [_TreeKind(values | kind, run.models[0].num_boosted_rounds(), part) for kind, run, part in chosen]
+        predict = partial(_quick_predictions, kinds, params, matrix.num_row() > _LARGE, stage)
         tests = validate_keys(matrix, splitter, predict, for_intervals=not is_classes)
     if not is_classes:
         ends = np.cumsum([len(fold.test_rows) for fold in folds])
         parts = np.split(_predictions(params, margins), ends[:-1])
-        tested = [Tested(fold.train_rows, fold.test_rows, part) for fold, part in zip(folds, parts, strict=True)]
+        tested = [TestedSplit(fold.train_rows, fold.test_rows, part) for fold, part in zip(folds, parts, strict=True)]
         store_errors(booster._model, matrix.get_label(), tested, splitter.units()[1], tests)
     curves = {
         f"{name}, depth {kind['max_depth']}": run.table[f"{column}-{metric.name}-mean"]
         for kind, run in ((DEEP, deep), (SHALLOW, shallow))
         for name, column in (("training", "train"), ("validation", "test"))
     }
-    return Trained(booster, curves, tests)
+    return TrainedModel(booster, curves, tests)
 
 
-def _stand_in(
-    members: Sequence[_Member], params: Params, is_large: bool, stage: str | None, training: DMatrix, test: DMatrix
+def _quick_predictions(
+    kinds: Sequence[_TreeKind], params: Params, is_large: bool, stage: str | None, training: DMatrix, test: DMatrix
 ) -> NDArray[Any]:
-    """Predictions for ``test`` by a quicker likeness of the recipe's model, which is trained on ``training``."""
+    """Predictions for ``test`` by a cheaper approximation of the recipe's model, trained on ``training``."""
     if is_large:
         draws = np.random.default_rng(abs(params.tree.seed)).permutation(training.num_row())
         kept = np.sort(draws[::_THINNING])
         if np.ptp(training.get_label()[kept]):
             training = training.slice(kept)
     margins = []
-    for member in members:
-        rounds = math.ceil(member.rounds / _SPEED_UP)
-        rate = member.parameters["learning_rate"] * member.rounds / rounds
+    for kind in kinds:
+        rounds = math.ceil(kind.rounds / _SPEED_UP)
+        rate = kind.parameters["learning_rate"] * kind.rounds / rounds
         bars = stage_bars(stage and NEW_ROWS_STAGE, rounds)
-        model = train(member.parameters | {"learning_rate": rate}, training, rounds, callbacks=bars)
-        margins.append(member.share * model.predict(test, output_margin=True, strict_shape=True).T)
+        model = train(kind.parameters | {"learning_rate": rate}, training, rounds, callbacks=bars)
+        margins.append(kind.share * model.predict(test, output_margin=True, strict_shape=True).T)
     return _predictions(params, np.ascontiguousarray(np.sum(margins, axis=0)))
 
 

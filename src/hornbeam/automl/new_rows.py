@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
 from hornbeam.automl.scores import score
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.data.splitting.key_columns import KeyColumn, find_key_columns
 from hornbeam.data.splitting.splitter import Rows, Split, Splitter
 from hornbeam.model.display.words import counted
@@ -29,7 +29,7 @@ Predict = Callable[[DMatrix, DMatrix], NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Tested:
+class TestedSplit:
     """A split, and the predictions for its test rows."""
 
     train_rows: Rows
@@ -40,7 +40,7 @@ class Tested:
 @dataclass(frozen=True)
 class KeyTest:
     key: KeyColumn
-    tested: list[Tested]
+    tested: list[TestedSplit]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def validate_keys(matrix: DMatrix, splitter: Splitter, predict: Predict, for_int
     """A test for each key of the matrix. ``splitter`` is its random one. A score needs fewer splits than intervals."""
     tests = []
     for key, splits in key_splits(matrix, splitter, for_intervals):
-        tested = [Tested(train, test, predict(matrix.slice(train), matrix.slice(test))) for train, test in splits]
+        tested = [TestedSplit(train, test, predict(matrix.slice(train), matrix.slice(test))) for train, test in splits]
         tests.append(KeyTest(key, tested))
     return tests
 
@@ -87,7 +87,7 @@ def key_splits(
             yield key, splits if for_intervals else [splits[number] for number in _scored(key, splits)]
 
 
-def score_key(test: KeyTest, target: Target, labels: NDArray[np.float64]) -> NewRowScores:
+def score_key(test: KeyTest, target: TargetColumn, labels: NDArray[np.float64]) -> NewRowScores:
     numbers = _scored(test.key, [(each.train_rows, each.test_rows) for each in test.tested])
     tested = [test.tested[number] for number in numbers]
     test_rows, predictions = pooled(tested)
@@ -96,7 +96,7 @@ def score_key(test: KeyTest, target: Target, labels: NDArray[np.float64]) -> New
     return NewRowScores(test.key.kind, test.key.name, len(test_rows), *scores)
 
 
-def pooled(tested: Sequence[Tested]) -> tuple[Rows, NDArray[Any]]:
+def pooled(tested: Sequence[TestedSplit]) -> tuple[Rows, NDArray[Any]]:
     """The test rows of all splits, and their predictions."""
     return np.concatenate([each.test_rows for each in tested]), np.concatenate([each.predictions for each in tested])
 

@@ -1,6 +1,6 @@
-"""Trains on a dataset and scores the result honestly.
+"""Trains on a dataset and scores the result on rows that it has not seen.
 
-A fifth of the rows is set aside, and scores a model in which it had no say. The model that is kept
+A fifth of the rows is set aside, and scores a model that was trained without it. The model that is kept
 is then trained in the same way on all rows.
 """
 
@@ -15,12 +15,12 @@ from hornbeam.api.callbacks import EvalsLog
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
 from hornbeam.automl.dataset import Dataset
-from hornbeam.automl.fitting.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
-from hornbeam.automl.fitting.recipe import LEFT_TO_THE_USER, Curves, Trained, stage_bars, train_by_recipe
 from hornbeam.automl.intervals import has_intervals, intervals
 from hornbeam.automl.model import TableModel
+from hornbeam.automl.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
+from hornbeam.automl.recipe import LEFT_TO_THE_USER, Curves, TrainedModel, stage_bars, train_by_recipe
 from hornbeam.automl.scores import score
-from hornbeam.automl.target import Target
+from hornbeam.automl.target import TargetColumn
 from hornbeam.data.splitting.splitter import Rows, Splitter
 from hornbeam.errors import setting
 from hornbeam.learner.metrics.ranking import AveragePrecision, NormalizedGain, Precision
@@ -29,6 +29,8 @@ from hornbeam.learner.objectives.registry import task_of
 from hornbeam.learner.params.parse import build_params, read_params
 
 GROWING, STOPPING, HELD_OUT = range(3)
+"""What a row is used for: growing trees, early stopping, or the final score."""
+
 TESTED_COVERAGE = 0.9
 _PATTERN = np.array([GROWING, GROWING, HELD_OUT, STOPPING, GROWING, GROWING, GROWING, HELD_OUT, GROWING, GROWING])
 _FEWEST_ROWS = 10
@@ -55,7 +57,7 @@ class Fit:
 
     dataset: Dataset = field(repr=False)
     held_out_rows: Rows = field(repr=False)
-    """The positions in ``dataset`` of the rows that had no say in the scored model."""
+    """The positions in ``dataset`` of the rows that the scored model was trained without."""
 
     held_out_predictions: NDArray[Any] = field(repr=False)
     """Values on the target's own scale, or probabilities."""
@@ -94,7 +96,8 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     parts = _parts(splitter, has_classes)
     known = np.flatnonzero(parts != HELD_OUT)
     held_out = np.flatnonzero(parts == HELD_OUT)
-    validating, finishing = (_VALIDATING, _FINISHING) if progress else (None, None)
+    validating = _VALIDATING if progress else None
+    finishing = _FINISHING if progress else None
     train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
     if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
         trial = train_by_recipe(params, everything.slice(known), validating, test_keys=False)
@@ -102,9 +105,9 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
         booster = final.booster
         tests = final.key_tests
     else:
-        params, patience = {"learning_rate": _LEARNING_RATE} | params, params.get("early_stopping_rounds", _PATIENCE)
-        params.pop("early_stopping_rounds", None)
-        trial = _train_as_told(params, everything, parts, rounds, patience, validating)
+        params = {"learning_rate": _LEARNING_RATE} | params
+        patience = params.pop("early_stopping_rounds", _PATIENCE)
+        trial = _train_with_given_params(params, everything, parts, rounds, patience, validating)
         rounds = trial.booster.num_boosted_rounds()
         booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
         tests = validate_keys(everything, splitter, predicting_after(params, rounds, progress))
@@ -141,14 +144,14 @@ def _metric(params: Mapping[str, Any]) -> str:
     return metrics[-1].name
 
 
-def _train_as_told(
+def _train_with_given_params(
     params: dict[str, Any],
     matrix: DMatrix,
     parts: NDArray[np.int64],
     rounds: int | None,
     patience: int,
     stage: str | None,
-) -> Trained:
+) -> TrainedModel:
     """Without ``rounds``, the stopping rows choose them. With it, they grow trees, and the held-out are watched."""
     growing = parts == GROWING if rounds is None else parts != HELD_OUT
     watched = parts == (STOPPING if rounds is None else HELD_OUT)
@@ -165,10 +168,12 @@ def _train_as_told(
         verbose_eval=False,
         callbacks=stage_bars(stage, rounds),
     )
-    return Trained(booster, {name: scores[metric] for name, scores in log.items()})
+    return TrainedModel(booster, {name: scores[metric] for name, scores in log.items()})
 
 
-def _coverage(trial: Trained, scored: DMatrix, predictions: NDArray[Any], labels: NDArray[np.float64]) -> float | None:
+def _coverage(
+    trial: TrainedModel, scored: DMatrix, predictions: NDArray[Any], labels: NDArray[np.float64]
+) -> float | None:
     if not has_intervals(trial.booster._model) or len(labels) < _FEWEST_TO_TEST_COVERAGE:
         return None
     lower, upper = intervals(trial.booster._model, scored._data.table(), predictions, TESTED_COVERAGE).T
@@ -198,7 +203,7 @@ def check_one_output(params: Mapping[str, Any]) -> None:
         )
 
 
-def task_parameters(parameters: Mapping[str, Any], target: Target) -> dict[str, Any]:
+def task_parameters(parameters: Mapping[str, Any], target: TargetColumn) -> dict[str, Any]:
     """The user's parameters, with the task's objective."""
     params = dict(parameters)
     if not target.classes:

@@ -27,7 +27,7 @@ class Distribution:
 
 
 @dataclass(frozen=True, repr=False)
-class Findings:
+class TableSummary:
     rows: int
     columns: pl.DataFrame
     """A row for each column. With a target, those that explain most of it come first."""

@@ -1,1 +1,0 @@
-"""From a dataset to a scored model."""

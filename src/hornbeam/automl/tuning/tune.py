@@ -1,0 +1,228 @@
+"""From a raw table to a tuned model.
+
+A fifth of the rows is set aside. The search cross-validates on the others, the best setting and the
+baseline are scored on that fifth, and the model that is kept is trained on all rows.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.matrix import DMatrix
+from hornbeam.api.training import train
+from hornbeam.api.training.folds import Folds, slice_with_queries
+from hornbeam.automl.dataset import Dataset
+from hornbeam.automl.fitting import check_one_output, predicting_after
+from hornbeam.automl.model import TableModel
+from hornbeam.automl.new_rows import NewRowScores, score_key, validate_keys
+from hornbeam.automl.recipe import stage_bars
+from hornbeam.automl.scores import score
+from hornbeam.automl.tuning.strategies import Grid, baseline, import_optuna, read_grid, search_steps, staged_steps
+from hornbeam.automl.tuning.trials import Step, Trial, TrialRunner, TrialStore
+from hornbeam.automl.validation import Log, Problem, read_problem
+from hornbeam.data.splitting.splitter import Rows
+from hornbeam.learner.params.readers import choice, number, whole
+
+_DEFAULT_TRIALS = 30
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    """How to search. The fields are ``tune``'s arguments."""
+
+    strategy: str = "staged"
+    nfold: int = 3
+    rounds: int | None = None
+    grid: Grid = field(default_factory=dict)
+    trials: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        choice("staged", "search")("strategy", self.strategy)
+        positive = number("above 0", lambda x: x > 0)
+        for name, read in (("nfold", whole(2)), ("rounds", whole(1)), ("trials", whole(1)), ("seconds", positive)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, read(name, getattr(self, name)))
+        if self.strategy == "staged" and (self.trials or self.seconds):
+            raise ValueError("trials and seconds limit the search strategy; the staged one runs its whole grid")
+        if self.strategy == "search":
+            if set(self.grid) - {"eta", "learning_rate"}:
+                raise ValueError("the search strategy takes a grid only for learning_rate; fix others as parameters")
+            import_optuna()
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What ``tune`` returns. The first step is the baseline."""
+
+    model: TableModel
+    """Trained on all rows with ``parameters``, for ``rounds``."""
+
+    parameters: dict[str, Any]
+    rounds: int
+    metric: str
+    maximize: bool
+    steps: list[Step] = field(repr=False)
+    dataset: Dataset = field(repr=False)
+    held_out_rows: NDArray[np.intp] = field(repr=False)
+    """The positions in ``dataset`` of the rows that the search never saw."""
+
+    held_out_predictions: NDArray[Any] = field(repr=False)
+    """Values on the target's own scale, or probabilities, from the best setting trained without those rows."""
+
+    scores: dict[str, float]
+    """On the held-out rows, as are the next two."""
+
+    baseline_scores: dict[str, float]
+    """Of the first step's setting."""
+
+    constant_scores: dict[str, float]
+    """Of a constant prediction."""
+
+    new_row_scores: list[NewRowScores]
+    """Of the best setting on the latest rows and on new ids, unless ``group`` or ``time`` chose the folds."""
+
+
+def tune(
+    data: Any,
+    target: str,
+    *,
+    strategy: str = "staged",
+    metric: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    rounds: int | None = None,
+    grid: Grid | None = None,
+    trials: int | None = None,
+    seconds: float | None = None,
+    nfold: int = 3,
+    group: str | None = None,
+    time: str | None = None,
+    state: str | os.PathLike[str] | None = None,
+    log: Log = print,
+    **reading: Any,
+) -> Tuning:
+    """Find good parameters for a raw table, and train a model with them.
+
+    The search never sees a fifth of the rows, which then score its winner. The model is trained on all rows.
+
+    Parameters
+    ----------
+    data : path or DataFrame
+        A file, or a pandas, polars or Arrow table.
+    target : str
+        The column to predict.
+    strategy : {"staged", "search"}, default="staged"
+        "staged" tries a few small grids in turn. "search" varies all parameters at once, and needs Optuna.
+    metric : str, optional
+        What chooses among settings and rounds, such as "mae" or "auc". By default, the objective's own metric.
+    params : dict, optional
+        Parameters of ``train`` that stay fixed. ``seed`` also chooses the folds.
+    rounds : int, optional
+        The boosting rounds at the first learning rate; a lower rate gets more. By default, early stopping chooses.
+    grid : dict of lists, optional
+        Values to try in place of the usual ones, as in ``{"max_depth": [3, 5]}``. "search" takes only learning rates.
+    trials : int, optional
+        For "search": the most settings to try. It is 30 unless ``seconds`` is given.
+    seconds : float, optional
+        For "search": the time budget, without the final fits.
+    nfold : int, default=3
+        The number of folds on which each setting is scored.
+    group : str, optional
+        A column whose equal values stay in one fold, such as a customer's id. It is not used as a feature.
+    time : str, optional
+        A column of dates or numbers. Each period is then predicted from earlier ones. It excludes ``group``.
+    state : path, optional
+        A file that keeps the finished trials, from which the same call resumes.
+    log : callable or None, default=print
+        It is given each line of progress. None also hides the progress bars.
+    **reading
+        The command line's flags for columns and for reading, such as ``task``, ``drop``, ``text`` and ``encoding``.
+
+    Returns
+    -------
+    Tuning
+        It has ``model``, ``parameters``, ``rounds``, the held-out ``scores`` and ``baseline_scores``, and ``steps``.
+
+    Examples
+    --------
+    >>> result = tune("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
+    >>> result.model.save("claims.json")
+    """
+    plan = SearchPlan(strategy, nfold, rounds, grid or {}, trials, seconds)
+    problem = read_problem(data, target, metric, params, group, time, **reading)
+    if log:
+        log("\n".join(problem.dataset.account(inferred=reading.get("task") is None)))
+    return tune_problem(problem, plan, None if state is None else Path(state).expanduser(), log)
+
+
+def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Log) -> Tuning:
+    check_one_output(problem.params)
+    everything = problem.matrix()
+    searched, held_out = problem.splitter.hold_out_fifth()
+    known, unseen = (
+        slice_with_queries(everything, rows, everything._data.info.group_numbers) for rows in (searched, held_out)
+    )
+    of_constant = train(problem.params, known, 0)._scores(unseen)  # fails now if the metric cannot score these rows
+    steps = _search(problem, plan, known, searched, state, log)
+    first = steps[0].best
+    best = steps[-1].best
+
+    def fit(trial: Trial, matrix: DMatrix) -> Booster:
+        bars = stage_bars("Training" if log else None, trial.rounds)
+        return train(problem.params | trial.parameters, matrix, trial.rounds, callbacks=bars)
+
+    if log:
+        log(f"Scoring on {len(held_out):,} held-out rows, and training on all rows")
+    tuned = fit(best, known)
+    untuned = tuned if best == first else fit(first, known)
+    dataset = problem.dataset
+    metric = problem.metric
+    predictions = tuned.predict(unseen)
+    labels = dataset.labels[held_out]
+    training_labels = dataset.labels[searched]
+    scores, constant_scores = score(dataset.target, labels, predictions, training_labels)
+    baseline_scores, _ = score(dataset.target, labels, untuned.predict(unseen), training_labels)
+    if metric.name not in ("rmse", "mae", "logloss", "mlogloss", "error", "merror"):  # which `score` covers
+        constant_scores[metric.name] = of_constant[metric.name]
+        scores[metric.name] = tuned._scores(unseen)[metric.name]
+        baseline_scores[metric.name] = untuned._scores(unseen)[metric.name]
+    predict = predicting_after(problem.params | best.parameters, best.rounds, progress=bool(log))
+    tests = validate_keys(everything, problem.splitter, predict) if problem.splitter.kind == "random" else []
+    return Tuning(
+        model=TableModel(fit(best, everything), dataset.target),
+        parameters=problem.params | best.parameters,
+        rounds=best.rounds,
+        metric=metric.name,
+        maximize=metric.maximize,
+        steps=steps,
+        dataset=dataset,
+        held_out_rows=held_out,
+        held_out_predictions=predictions,
+        scores=scores,
+        baseline_scores=baseline_scores,
+        constant_scores=constant_scores,
+        new_row_scores=[score_key(test, dataset.target, dataset.labels) for test in tests],
+    )
+
+
+def _search(problem: Problem, plan: SearchPlan, matrix: DMatrix, rows: Rows, path: Path | None, log: Log) -> list[Step]:
+    grid = read_grid(plan.grid, problem.params)
+    rates = grid["learning_rate"]
+    settings = {name: value for name, value in problem.params.items() if name != "nthread"}
+    settings |= {"strategy": plan.strategy, "nfold": plan.nfold, "rounds": plan.rounds, "grid": grid}
+    store = TrialStore(path, problem, settings)
+    folds = Folds(matrix, folds=problem.splitter.take(rows).folds(plan.nfold))
+    runner = TrialRunner(problem, folds, store, plan.rounds, rates[0], log)
+    if log and store.trials:
+        log(f"Resuming from {path}: {len(store.trials):,} trials are done.")
+    first = baseline(runner)
+    if plan.strategy == "staged":
+        return [first, *staged_steps(runner, grid, first.best)]
+    n_trials = plan.trials or (None if plan.seconds else _DEFAULT_TRIALS)
+    return [first, *search_steps(runner, first.best, rates, n_trials, plan.seconds)]
