@@ -71,8 +71,8 @@ def time_steps(problem: Problem, rounds: int) -> Counter[str]:
 
     expected = train().save_raw()
     with (
-        patch.object(driver, "TURN_NANOSECONDS", 0),
-        patch.object(grower, "TURN_NANOSECONDS", 0),
+        patch.object(driver, "SLICE_NANOSECONDS", 0),
+        patch.object(grower, "SLICE_NANOSECONDS", 0),
         patch.object(Team, "run_nested", lead_and_time),
     ):
         start = time.perf_counter()

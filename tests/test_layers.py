@@ -26,10 +26,7 @@ def imported_by(path):
 IMPORTS = {module: imported_by(path) for module, path in FILES.items()}
 
 
-STILL_UPWARD = [
-    r"hornbeam.learner.boosting.custom imports hornbeam.objective",
-    #
-]
+STILL_UPWARD = []
 
 
 def part_of(module):

@@ -1,14 +1,15 @@
 """Base classes for custom objectives that need to know the round."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
 from hornbeam.api.matrix import DMatrix
+from hornbeam.learner.boosting.custom import RoundAwareObjective
 
 
-class Objective(ABC):
+class Objective(RoundAwareObjective):
     """Pass an instance as ``obj``. A plain function of (margins, dtrain) serves as well."""
 
     @abstractmethod

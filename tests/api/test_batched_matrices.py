@@ -301,7 +301,7 @@ def test_a_last_batch_that_returns_false_is_not_dropped_silently():
 def test_what_needs_the_whole_table(table, tmp_path):
     X, y = (array[:500] for array in table)
     source = split((0, 200, 500), tmp_path / "cache", data=X, label=np.column_stack([y, -y]))
-    for params in ({"tree_method": "approx"}, {"multi_strategy": "multi_output_tree"}):
+    for params in ({"tree_method": "approx"}, {"tree_method": "exact"}):
         assert_same(fit(xgb.QuantileDMatrix(source), **params), fit(xgb.DMatrix(X, np.column_stack([y, -y])), **params))
         with pytest.raises(ValueError, match="use a QuantileDMatrix"):
             fit(xgb.DMatrix(source), **params)

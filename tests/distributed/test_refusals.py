@@ -30,10 +30,9 @@ def refused(work, text):
     ("params", "text"),
     [
         ({"objective": "survival:cox"}, "survival:cox across workers"),
-        ({"tree_method": "exact"}, 'tree_method="exact" across workers'),
-        ({"tree_method": "approx"}, 'tree_method="approx" across workers'),
-        ({"multi_strategy": "multi_output_tree"}, 'multi_output_tree" across workers'),
-        ({"device": "cuda"}, 'device="cuda" across workers'),
+        ({"tree_method": "exact"}, "tree_method='exact' across workers"),
+        ({"tree_method": "approx"}, "tree_method='approx' across workers"),
+        ({"device": "cuda"}, "device='cuda' across workers"),
         ({"eval_metric": "cox-nloglik"}, "cox-nloglik across workers"),
         ({"eval_metric": "ams@0.1"}, "ams@0.1 across workers"),
         ({"objective": "rank:ndcg"}, "needs groups"),
@@ -47,28 +46,11 @@ def test_what_needs_one_machine(params, text):
 def test_revising_a_model_needs_one_machine():
     earlier = hornbeam.train({"nthread": 1, "max_depth": 2}, hornbeam.DMatrix(X, BINARY), 2)
     params = {"process_type": "update", "updater": "refresh"}
-    refused(lambda rank: train(rank, params, xgb_model=earlier), 'process_type="update" across workers')
+    refused(lambda rank: train(rank, params, xgb_model=earlier), "process_type='update' across workers")
 
 
 def test_cv_needs_one_machine():
     refused(lambda rank: hornbeam.cv({}, share(BOUNDS, rank, X, label=BINARY)), "cv across workers")
-
-
-def test_pages_need_one_machine(tmp_path):
-    class Once(hornbeam.DataIter):
-        def reset(self):
-            self.is_done = False
-
-        def next(self, input_data):
-            if self.is_done:
-                return False
-            input_data(data=X, label=BINARY)
-            self.is_done = True
-            return True
-
-    refused(
-        lambda rank: hornbeam.train({}, hornbeam.ExtMemQuantileDMatrix(Once(str(tmp_path)))), "on one machine's CPU"
-    )
 
 
 def test_labels():

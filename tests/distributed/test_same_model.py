@@ -7,6 +7,7 @@ from scipy import sparse
 
 import hornbeam
 from hornbeam import collective
+from hornbeam.data.binning import binner
 from tests.distributed.jobs import coarse_table, results, share
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
@@ -144,6 +145,91 @@ def test_a_level_on_one_worker_and_a_float64_column():
     model = compare({}, data=frame(), label=SIGNAL + 3 * (CLASSES == 3) + np.arange(N) / 1000)._model
     assert model.schema.categories[0].labels[0] == "Aachen"
     assert model.forest.precise
+
+
+VECTORS = {"multi_strategy": "multi_output_tree"}
+TALL = 80_000
+PLACES = {  # the workers' rows, and which workers keep theirs on disk. 70,000 rows are three pages
+    "pages": ((0, TALL), {0}),
+    "workers": ((0, 0, 15, 70_015, TALL), set()),
+    "pages on workers": ((0, 0, 70_000, 70_015, 75_000, TALL), {1, 2, 3}),
+}
+
+
+class InBatches(hornbeam.DataIter):
+    def __init__(self, rows, folder, fields):
+        super().__init__(folder)
+        self.batches = [slice(start, min(start + 25_000, rows.stop)) for start in rows[::25_000]]
+        self.fields = fields
+
+    def reset(self):
+        self.waiting = iter(self.batches)
+
+    def next(self, input_data):
+        rows = next(self.waiting, None)
+        if rows is not None:
+            input_data(**{name: values[rows] for name, values in self.fields.items()})
+        return rows is not None
+
+
+def tall_fields(kind):
+    """A table with missing values, and two labels that depend on it. ``kind`` adds to it or changes it."""
+    data, signal = coarse_table(TALL)
+    random = np.random.default_rng(4)
+    town = random.integers(0, 12, TALL)
+    town[-50:] = 12
+    fields = {"data": data, "label": np.column_stack([signal + town % 3, np.exp(signal / 2) - town % 4])}
+    if kind == "levels":
+        fields["data"] = pd.DataFrame(data).add_prefix("x").assign(town=np.array(list("bcdefghijklma"))[town])
+    elif kind == "sparse":
+        is_stored = random.random(data.shape) < [1, 0.5, 0.1, 0.05, 0.01, 0.1]
+        fields["data"] = sparse.csr_array(np.nan_to_num(data) * is_stored)
+    elif kind == "weights":
+        fields["weight"] = random.integers(0, 4, TALL) / 3
+    elif kind == "uneven weights":  # their sums need the unpacked form
+        fields["weight"] = np.where(np.arange(TALL) % 1000, 1.0, 2.0**20)
+    elif kind == "classes":
+        fields["label"] = np.digitize(signal, [-1, 1])
+    return fields
+
+
+@pytest.mark.parametrize(
+    ("place", "leaves"),
+    [("pages", VECTORS), ("workers", VECTORS), ("pages on workers", VECTORS), ("pages on workers", {})],
+    ids=["vectors on pages", "vectors on workers", "vectors on pages on workers", "pages on workers"],
+)
+@pytest.mark.parametrize(
+    ("kind", "params"),
+    [
+        ("classes", {"objective": "multi:softprob", "num_class": 3}),
+        ("weights", {"subsample": 0.5, "colsample_bynode": 0.7}),
+        ("uneven weights", {"monotone_constraints": "(1,0,0,0,0,0)"}),
+        ("levels", {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 12}),
+        ("sparse", {"max_depth": 11}),
+        ("weights", {"objective": "reg:absoluteerror"}),
+    ],
+    ids=["classes", "sampled", "monotone", "levels", "sparse and deep", "refitted"],
+)
+def test_pages_workers_and_vector_leaves_combine(place, leaves, kind, params, tmp_path, monkeypatch):
+    def run(matrix, threads):
+        return hornbeam.train({"max_depth": 4, "nthread": threads} | leaves | params, matrix, 3)
+
+    def work(rank):
+        rows = range(bounds[rank], bounds[rank + 1])
+        on_disk = rank in ranks_on_disk
+        source = InBatches(rows, str(tmp_path), fields)
+        return run(hornbeam.ExtMemQuantileDMatrix(source) if on_disk else share(bounds, rank, **fields), 1 + rank % 2)
+
+    monkeypatch.setattr(binner, "PAGE_BYTES", 1)
+    fields = tall_fields(kind)
+    bounds, ranks_on_disk = PLACES[place]
+    alone = run(hornbeam.DMatrix(**fields), 1)
+    trees = alone._model.forest.trees
+    assert len(trees[-1].nodes) > 15
+    assert (trees[-1].values.shape[1] > 1) == bool(leaves)
+    assert any(tree.nodes["categorical"].any() for tree in trees) == (kind == "levels")
+    for booster in results(len(bounds) - 1, work):
+        assert booster.save_raw("json") == alone.save_raw("json")
 
 
 def test_training_on_meets_new_levels():

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import hornbeam as xgb
-from hornbeam.learner.cpu import rows
+from hornbeam.learner.cpu import workspace
 from hornbeam.learner.growth import state
 from hornbeam.runtime.parallel import interruptible
 
@@ -28,7 +28,7 @@ def peak_bytes(job):
 
 @pytest.mark.parametrize(("params", "n_outputs"), [({}, 1), ({"tree_method": "exact"}, 1), (VECTORS, 10)])
 def test_unlimited_depth_reserves_nothing_for_nodes_that_are_not_grown(params, n_outputs, monkeypatch):
-    monkeypatch.setattr(rows, "HISTOGRAM_BYTES", 1 << 20)
+    monkeypatch.setattr(workspace, "HISTOGRAM_BYTES", 1 << 20)
     features = RANDOM.integers(0, 2, (200_000, 2)).astype(np.float32)
     matrix = xgb.DMatrix(features, np.tile(features[:, :1], n_outputs))
     params = params | {"nthread": 1}  # with more, the peak depends on whether their scratch arrays happen to overlap

@@ -2,13 +2,13 @@ import functools
 
 import pytest
 
-from hornbeam.learner.backends.choice import processor_for
+from hornbeam.learner.backends.choice import backend_for
 
 
 @functools.cache
 def has_gpu():
     try:
-        processor_for("cuda")
+        backend_for("cuda")
     except ValueError:
         return False
     return True
@@ -35,4 +35,4 @@ def cuda(monkeypatch):
         monkeypatch.setattr("hornbeam.learner.backends.gpu.Device", Simulator)
     yield "cuda"
     if not has_gpu():
-        processor_for.cache_clear()
+        backend_for.cache_clear()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api.small_batches import SmallBatches
 from hornbeam.data.table import Table
-from hornbeam.learner.backends.choice import processor_for
+from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.start import base_margins
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
@@ -44,7 +44,7 @@ def predict_table(
             return values
     forest = model.forest
     start = base_margins(model, base_margin)
-    values = predict_margins(forest, table, rounds, start, params.nthread, processor_for(params.device).run_trees)
+    values = predict_margins(forest, table, rounds, start, params.nthread, backend_for(params.device).run_trees)
     if start is not None and forest.offset is not None:
         values = values + forest.offset[:, None]
     if not output_margin:
@@ -56,7 +56,7 @@ def leaf_indices(
     model: Model, params: Params, table: Table, rounds: range | None, strict_shape: bool
 ) -> NDArray[np.float32]:
     """(rows, trees) node numbers or, with ``strict_shape``, (rows, rounds, outputs, parallel trees)."""
-    run_trees = processor_for(params.device).run_trees
+    run_trees = backend_for(params.device).run_trees
     leaves = predict_leaves(model.forest, table, rounds, params.nthread, run_trees).astype(np.float32)
     if not strict_shape:
         return leaves[:, 0] if leaves.shape[1] == 1 else leaves
@@ -81,4 +81,4 @@ def shap_values(
         raise ValueError("there are no approximate interactions; leave out approx_contribs to get exact ones")
     kind: Kind = "interactions" if interactions else "approximate" if approximate else "contributions"
     start = base_margins(model, base_margin)
-    return explain(model.forest, table, kind, rounds, start, params.nthread, processor_for(params.device).fill_shap)
+    return explain(model.forest, table, kind, rounds, start, params.nthread, backend_for(params.device).fill_shap)

@@ -17,9 +17,9 @@ from hornbeam.learner.growth.fixed_point import (
     choose_units,
     is_precise,
 )
-from hornbeam.learner.growth.grower import GradientArrays
 from hornbeam.learner.growth.sampling import draw
 from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.learner.growth.steps import GradientArrays
 from hornbeam.model.tree import right_levels
 from hornbeam.runtime.jit.decorators import kernel
 from hornbeam.runtime.parallel.team import Team
@@ -77,7 +77,7 @@ def test_histograms_are_exact_sums(table, form, n_threads, rate, monkeypatch):
     def keep_root(progress):
         growth = progress.growth
         if progress.step == steps.PARTITION and growth.n_nodes == 3:
-            roots.append((progress, grower._workspace.histograms[:, growth.stats["slot"][0]].copy()))
+            roots.append((progress, grower._store.workspaces[0].histograms[:, growth.stats["slot"][0]].copy()))
 
     (X, binned), units, roots = table, UNITS[form], []
     gradients, integers = gradients_and_integers(units)
@@ -86,7 +86,7 @@ def test_histograms_are_exact_sums(table, form, n_threads, rate, monkeypatch):
     grower, settings = CpuGrower(binned, Team(n_threads)), TreeSettings(subsample=rate, colsample_bytree=rate)
     grower.grow(settings, GradientArrays(*gradients, np.zeros(N_ROWS, np.float32)), 0, 0)
     ((progress, found),) = roots
-    write_draws(progress.row_key, draws := np.empty(N_ROWS, np.int64))
+    write_draws(progress.growth.row_key, draws := np.empty(N_ROWS, np.int64))
     integers *= draws < int(rate * 2**32)
     assert progress.totals[:2].tolist() == integers.sum(axis=1).tolist()
     assert (progress.totals[1] > 2**31) == (form != "packed")
@@ -98,7 +98,7 @@ def test_histograms_are_exact_sums(table, form, n_threads, rate, monkeypatch):
         np.add.at(sums, bins_of(binned, feature["index"], X[present, feature["index"]]), integers.T[present])
         expected = sums if feature["categorical"] else sums.cumsum(axis=0)
         np.testing.assert_array_equal(found[:, feature["cell"] :][:, : len(sums)], expected.T)
-    assert not grower._workspace.raw.any()
+    assert not grower._store.workspaces[0].raw.any()
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])

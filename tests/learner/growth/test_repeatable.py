@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.learner.cpu import grower, rows, workspace
+from hornbeam.learner.cpu import grower, workspace
 from tests.learner.growth.problems import VARIED, make_problem, mixed_table
 
 OPTIONS = {
@@ -71,7 +71,7 @@ def test_growing_trees_one_to_a_thread_changes_no_bit(many_cpus, monkeypatch, ca
 def test_running_out_of_histograms_changes_no_bit(many_cpus, monkeypatch, case):
     matrix = mixed_matrix(9000)
     expected = model_bytes(matrix, nthread=3, **OPTIONS[case])
-    monkeypatch.setattr(rows, "HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(workspace, "HISTOGRAM_BYTES", 0)
     monkeypatch.setattr(workspace, "_PARTIAL_BYTES", 0)
     assert model_bytes(matrix, nthread=3, **OPTIONS[case]) == expected
 
@@ -124,9 +124,9 @@ def test_a_forked_child_trains_the_same_model(many_cpus):
 def test_trees_grow_one_to_a_thread_only_if_each_threads_histograms_fit(
     many_cpus, monkeypatch, n_histograms, n_drivers
 ):
-    made, make = [], grower.CpuGrower._lone_driver
-    monkeypatch.setattr(grower.CpuGrower, "_lone_driver", lambda *given: made.append(1) or make(*given))
-    monkeypatch.setattr(rows, "HISTOGRAM_BYTES", n_histograms * 8 * 3 * 256)
+    made, make = [], grower.CpuGrower._one_thread_driver
+    monkeypatch.setattr(grower.CpuGrower, "_one_thread_driver", lambda *given: made.append(1) or make(*given))
+    monkeypatch.setattr(workspace, "HISTOGRAM_BYTES", n_histograms * 8 * 3 * 256)
     features = np.random.default_rng(0).normal(size=(2000, 3))
     hornbeam.train({"nthread": 2}, hornbeam.DMatrix(features, features[:, :2]), 1)
     assert len(made) == n_drivers

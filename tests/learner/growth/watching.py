@@ -11,10 +11,10 @@ def watch_steps(monkeypatch, watcher):
 
     def run_and_watch(team, work, state, n_items=1):
         run(team, work, state, n_items)
-        if work is steps.advance or work is driver.take_turn:
+        if work is steps.advance or work is driver.run_time_slice:
             watcher(state if work is steps.advance else state.progress)
 
-    monkeypatch.setattr(driver, "TURN_NANOSECONDS", 0)
+    monkeypatch.setattr(driver, "SLICE_NANOSECONDS", 0)
     monkeypatch.setattr(Team, "run", run_and_watch)
 
 
@@ -24,7 +24,7 @@ def force_units(monkeypatch, form, g=None, h=None):
     def impose(progress):
         growth = progress.growth
         if progress.step == steps.QUANTISE:
-            progress.form, growth.gradient_unit, growth.hessian_unit = (
+            growth.form, growth.gradient_unit, growth.hessian_unit = (
                 form,
                 g or growth.gradient_unit,
                 h or growth.hessian_unit,

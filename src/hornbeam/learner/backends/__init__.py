@@ -1,1 +1,1 @@
-"""Where the work on the rows is done: the CPU, a GPU, or the CPU of one worker among several."""
+"""Where the work on the rows is done. ``choice.py`` chooses, and ``combinations.py`` says what is refused."""

@@ -1,21 +1,23 @@
-"""All that the rest of the package asks of a GPU."""
+"""The GPU's back end. It is imported only when ``device`` asks for it."""
 
 from functools import partial
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.backends.cpu import Processor
+from hornbeam.learner.backends.cpu import Backend
 from hornbeam.learner.gpu.binned import DeviceBinner
 from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.gradients import DeviceGradients, HostGradients
-from hornbeam.learner.gpu.grow.rows import GpuRows
+from hornbeam.learner.gpu.grow.rows import GpuRowStore
 from hornbeam.learner.gpu.predictor import DeviceMargins, run_trees
 from hornbeam.learner.gpu.shap import fill_values
 from hornbeam.learner.growth.grower import Grower
+from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
+from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
 
 
-class GpuProcessor(Processor):
+class GpuBackend(Backend):
     """Making one raises a ``ValueError`` if there is no GPU to use."""
 
     def __init__(self) -> None:
@@ -27,8 +29,11 @@ class GpuProcessor(Processor):
         self.copy_in = device.copy_in
         self.on_host = device.download
 
-    def grower(self, binned: Binned, threads: Team) -> Grower:
-        return Grower(binned, threads, partial(GpuRows, device=self._device), self._device)
+    def hist_grower(self, binned: Binned, threads: Team, reducer: Reducer) -> Grower:
+        def make_store(settings: TreeSettings, n_outputs: int) -> GpuRowStore:
+            return GpuRowStore(binned, settings, threads, self._device)
+
+        return Grower(binned, threads, make_store, self._device)
 
     def gradients(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> LossGradients:
         needs_float64 = targets.offset is not None and objective.inverse_link_kernel is not None

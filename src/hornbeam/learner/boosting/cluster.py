@@ -10,7 +10,6 @@ import numpy as np
 from hornbeam.data.info import ROW_FIELDS, Info
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.text.labels import spelled
-from hornbeam.errors import unsupported
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.tree import Tree
@@ -31,20 +30,6 @@ def across(reducer: Reducer, params: Params, values: Mapping[str, Any], model: M
         | {"the model to start from": model and f"{model.forest.n_rounds} rounds, {_digest(model.forest.trees)}"}
     )
     return replace(params, reducer=reducer, objective=params.objective.across(reducer))
-
-
-def check_supported(params: Params) -> None:
-    """Refuse the ways of training that need all rows on one machine."""
-    refused = {
-        params.objective.name: not params.objective.works_across_workers,
-        f'tree_method="{params.tree_method}"': params.tree_method != "hist",
-        f'device="{params.device}"': params.device != "cpu",
-        'multi_strategy="multi_output_tree"': params.tree.multi_strategy == "multi_output_tree",
-        'process_type="update"': params.revisions,
-    }
-    for name, applies in refused.items():
-        if applies and params.reducer.size > 1:
-            raise unsupported(f"{name} across workers; do without it, or train on one machine")
 
 
 def check_same_trees(trees: list[Tree], round_number: int, reducer: Reducer) -> None:

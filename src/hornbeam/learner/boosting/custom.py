@@ -1,6 +1,7 @@
 """Objectives and metrics that the user has written. They see (rows,) or (rows, outputs) arrays, on the host."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -13,18 +14,24 @@ from hornbeam.data.info import Info
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.errors import unsupported
 from hornbeam.learner.boosting.start import base_margins, checked_labels
-from hornbeam.learner.objectives import base
-from hornbeam.learner.objectives.base import Floats
+from hornbeam.learner.objectives.base import Floats, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.forest import Forest
 from hornbeam.model.model import Model
-from hornbeam.objective import Objective, TreeObjective
 from hornbeam.runtime.parallel.reducer import Reducer
 
 UserMatrix = Any
 """The ``DMatrix`` that the user passed in. It is only handed back to the user's functions."""
 
-UserObjective = Callable[[NDArray[Any], UserMatrix], tuple[Any, Any]] | Objective
+
+class RoundAwareObjective(ABC):
+    """The base of ``hornbeam.objective.Objective``. Unlike a plain function, it is also told the round."""
+
+    @abstractmethod
+    def __call__(self, iteration: int, y_pred: NDArray[Any], dtrain: UserMatrix) -> tuple[Any, Any]: ...
+
+
+UserObjective = Callable[[NDArray[Any], UserMatrix], tuple[Any, Any]] | RoundAwareObjective
 UserMetric = Callable[[NDArray[Any], UserMatrix], Any]
 """It returns (name, value), or a list of such pairs."""
 
@@ -81,16 +88,21 @@ class CustomObjective:
     def _call(self, margins: Floats) -> list[NDArray[np.float32]]:
         function = self._function
         arguments = (by_row(margins), self._matrix)
-        pair = function(self._iteration, *arguments) if isinstance(function, Objective) else function(*arguments)
+        if isinstance(function, RoundAwareObjective):
+            pair = function(self._iteration, *arguments)
+            split_grad = getattr(function, "split_grad", None)  # of a ``TreeObjective``
+        else:
+            pair = function(*arguments)
+            split_grad = None
         try:
             gradient, hessian = pair
         except (TypeError, ValueError):
             raise ValueError(f"a custom objective must return (gradient, hessian), not {pair!r:.60}") from None
-        if isinstance(function, TreeObjective) and function.split_grad(self._iteration, gradient, hessian) is not None:
+        if split_grad and split_grad(self._iteration, gradient, hessian) is not None:
             raise unsupported("separate gradients for splits; let split_grad return None")
         return [_by_output("gradient", gradient, margins.shape), _by_output("hessian", hessian, margins.shape)]
 
-    def choose_start(self, model: Model, objective: base.Objective) -> Model:
+    def choose_start(self, model: Model, objective: Objective) -> Model:
         """A new model at its estimated base score, or at XGBoost's 0.5 if this loss is flatter there.
 
         The estimate suits a margin on the scale of the named objective, and the user's may have another.

@@ -193,4 +193,4 @@ class DropoutTrainer(Trainer):
         self._pass_margins_on()
 
     def _pass_margins_on(self) -> None:
-        self._processor.copy_in(self._gradients.margins, self.training_set.margins)
+        self._backend.copy_in(self._gradients.margins, self.training_set.margins)

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.schema import Schema
-from hornbeam.learner.backends.cpu import Processor
+from hornbeam.learner.backends.cpu import Backend
 from hornbeam.learner.growth.gain import child_bounds
-from hornbeam.learner.growth.grower import GradientArrays, Grower
+from hornbeam.learner.growth.grower import Grower
 from hornbeam.learner.growth.settings import TreeSettings, monotone_directions
+from hornbeam.learner.growth.steps import GradientArrays
 from hornbeam.learner.objectives.base import Floats, LossGradients
 from hornbeam.learner.objectives.line_search import LineSearch
 from hornbeam.learner.objectives.outliers import least_evidence
@@ -61,7 +62,7 @@ class Refitter(RowBlocks):
         margins: Floats,
         schema: Schema,
         split_counts: NDArray[np.int64],
-        processor: Processor,
+        backend: Backend,
         threads: Team,
     ) -> None:
         super().__init__(_add_leaves, margins.shape[1])
@@ -71,11 +72,11 @@ class Refitter(RowBlocks):
         self.margins = margins
         self.order = np.empty(0, np.intp)
         self._arrays = GradientArrays(gradients.gradients, gradients.hessians, np.empty_like(gradients.margins))
-        processor.copy_in(self._arrays.margins, np.zeros_like(margins))
+        backend.copy_in(self._arrays.margins, np.zeros_like(margins))
         self._device_margins = gradients.margins
         self._schema = schema
         self._two_valued = tuple(np.flatnonzero(split_counts == 1).tolist())
-        self._processor = processor
+        self._backend = backend
         self._threads = threads
         self._settings: TreeSettings | None = None
 
@@ -83,14 +84,14 @@ class Refitter(RowBlocks):
         """As ``Grower.grow_each``: the trees of all outputs, which are in the margins on return."""
         self._adopt(settings)
         trees = grower.grow_each(self._numbering, self._arrays, round_number, parallel)
-        leaves = self._processor.on_host(self._arrays.margins)
+        leaves = self._backend.on_host(self._arrays.margins)
         for tree in trees:
             for column in range(tree.values.shape[1]):
                 self.refit(tree, leaves[tree.output + column], settings, column)
                 self.run(self._threads)
         if leaves is not self._arrays.margins:  # a copy from another device, which is all zeros again
-            self._processor.copy_in(self._arrays.margins, leaves)
-            self._processor.copy_in(self._device_margins, self.margins)
+            self._backend.copy_in(self._arrays.margins, leaves)
+            self._backend.copy_in(self._device_margins, self.margins)
         return trees
 
     def refit(self, tree: Tree, leaves: NDArray[np.float32], settings: TreeSettings, column: int = 0) -> None:

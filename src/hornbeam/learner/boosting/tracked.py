@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.sources import BatchSource
-from hornbeam.learner.backends.choice import processor_for
+from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.objectives.base import Floats, InverseLink
@@ -37,7 +37,7 @@ class TrackedSet:
         self._objective = params.objective
         self._info = info
         self._schema = matrix.schema
-        self._processor = processor_for(params.device)
+        self._backend = backend_for(params.device)
         self._running: RunningMargins | None = None
         self._link: InverseLink | None = None
         self._scorers: dict[str, Scorer] = {}
@@ -56,7 +56,7 @@ class TrackedSet:
         source = matrix.source
         schema = self._model.schema
         if not isinstance(source, BatchSource):
-            return self._processor.running_margins(conform(source.table(), schema), margins)
+            return self._backend.running_margins(conform(source.table(), schema), margins)
         read = partial(source.conformed_blocks, schema)
         next(read())  # refuses features that do not suit the model
         return StreamedMargins(read, source.new_store, margins)

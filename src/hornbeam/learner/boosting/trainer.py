@@ -8,16 +8,14 @@ import numpy as np
 
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.matrix_data import MatrixData
-from hornbeam.learner.backends.choice import processor_for
-from hornbeam.learner.backends.worker import WorkerProcessor
-from hornbeam.learner.boosting.cluster import check_same_trees, check_supported, match_fields
+from hornbeam.learner.backends.choice import backend_for, check_supported, make_grower
+from hornbeam.learner.boosting.cluster import check_same_trees, match_fields
 from hornbeam.learner.boosting.custom import CustomObjective, stand_in_labels, whole_margins
-from hornbeam.learner.boosting.methods import make_grower
 from hornbeam.learner.boosting.refit import Refitter, count_splits
 from hornbeam.learner.boosting.start import checked_labels, new_model
 from hornbeam.learner.boosting.tracked import TrackedSet
-from hornbeam.learner.growth.grower import GradientArrays
 from hornbeam.learner.growth.settings import TreeSettings
+from hornbeam.learner.growth.steps import GradientArrays
 from hornbeam.learner.objectives.base import TrainingLabels, weighted_mean
 from hornbeam.learner.params.parse import Params, default_metric
 from hornbeam.model.ceilings import note_ceilings
@@ -47,7 +45,7 @@ class Trainer:
         threads: Team | None,
     ) -> None:
         """It borrows a team, unless ``threads`` lends it one."""
-        check_supported(params)
+        check_supported(params, matrix)
         reducer = params.reducer
         match_fields(matrix, reducer)
         n_outputs = model.forest.n_outputs if model else params.num_target
@@ -66,7 +64,7 @@ class Trainer:
                 model = custom.choose_start(model, params.objective)
         self.model, self.training_set, self._params = model, self._set_kind(model, params, matrix, labels), params
         self._tracked = WeakKeyDictionary({matrix: self.training_set})
-        self._processor = processor_for(params.device) if reducer.size == 1 else WorkerProcessor(reducer)
+        self._backend = backend_for(params.device)
         self._borrowed = ExitStack()
         self._threads = threads or self._borrowed.enter_context(team(params.nthread))
         self._bin(matrix)
@@ -77,7 +75,7 @@ class Trainer:
         targets = TrainingLabels(
             truth.labels, truth.weights, *groups, model.objective_block, truth.offset, params.tree.min_child_weight
         )
-        self._gradients = self._processor.gradients(params.objective, margins, targets)
+        self._gradients = self._backend.gradients(params.objective, margins, targets)
         self._arrays = GradientArrays(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
         self._refitter: Refitter | None = None
         if truth.weights is not None and not model.forest.trees and not custom:
@@ -92,7 +90,7 @@ class Trainer:
         model = self.model
         reducer = self._params.reducer
         schema = matrix.extended_schema(model.schema, reducer)
-        self._grower, binned = make_grower(matrix, schema, self._params, self._processor, self._threads)
+        self._grower, binned = make_grower(matrix, schema, self._params, self._threads)
         model.forest.adopt(model.schema, binned.schema)
         model.schema = binned.schema
         self._precise = binned.cuts.precise
@@ -132,7 +130,7 @@ class Trainer:
             margins = self.training_set.margins
             schema = self.model.schema
             self._refitter = Refitter(
-                self._gradients, margins, schema, self._split_counts, self._processor, self._threads
+                self._gradients, margins, schema, self._split_counts, self._backend, self._threads
             )
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
@@ -175,7 +173,7 @@ class Trainer:
         gradients.share_margins()
         given = custom.gradients(whole_margins(self.training_set.margins, forest), forest.n_rounds)
         for target, values in zip((gradients.gradients, gradients.hessians), given, strict=True):
-            self._processor.copy_in(target, values)
+            self._backend.copy_in(target, values)
 
     def _widened(self, trees: list[Tree]) -> list[Tree]:
         """New trees for a forest that compares more features in float64 than these bins do."""

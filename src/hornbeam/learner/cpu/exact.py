@@ -18,23 +18,27 @@ from hornbeam.data.binning.layout import FEATURE, TILE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, Presorted, presort
 from hornbeam.data.partition import partition_rows
 from hornbeam.data.table import Table
-from hornbeam.learner.cpu.histogram import Planes
 from hornbeam.learner.cpu.partition import add_leaf
-from hornbeam.learner.cpu.rows import measure_layer, round_layer
+from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.cpu.scoring import Screen, locate, may_win, score_splits, screen_for, sums_at
 from hornbeam.learner.cpu.search import take_if_better
-from hornbeam.learner.cpu.workspace import WHOLE_TABLE, Workspace
+from hornbeam.learner.cpu.workspace import (
+    Planes,
+    Shards,
+    Workspace,
+    page_fields,
+)
 from hornbeam.learner.growth.fixed_point import (
     LOW_HALF,
     PACKED,
     SPILLED,
     UNPACKED,
     GradientSummary,
-    Units,
     total_summary,
 )
 from hornbeam.learner.growth.settings import TreeSettings
-from hornbeam.learner.growth.state import NONE, Growth, lengthened
+from hornbeam.learner.growth.state import NONE, Growth, NodeStats, SplitCandidate, lengthened
+from hornbeam.learner.growth.steps import GradientArrays, RowStore
 from hornbeam.model.pruning import prune
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
@@ -60,9 +64,9 @@ class SortedEntries(Struct):
     root_entries = Array(np.int64)
     entries = Array(np.int64)  # of all other nodes
     runs = Array(np.int64, 3)  # (nodes, tiles, 2)
-    held = Array(np.int64, 2)  # per worker: a right child's entries, until the left's are counted
+    held = Array(np.int64, 2)  # per thread: a right child's entries, until the left's are counted
 
-    goes_right = Array(np.uint8, 2)  # (workers, rows): a line each, so that no two write to one cache line
+    goes_right = Array(np.uint8, 2)  # (threads, rows): a line each, so that no two write to one cache line
     line_of = Array(np.int64)  # per node: the line that has its rows' sides
     leaves = Array(np.int64)  # of the tree as it was before pruning
 
@@ -71,7 +75,7 @@ class SortedEntries(Struct):
         tiles = workspace.tiles
         n_nodes = len(workspace.growth.nodes)
         runs = np.empty((n_nodes, len(tiles), 2), np.int64)
-        n_workers = len(workspace.scores)
+        n_threads = len(workspace.scores)
         runs[0, :, 0], runs[0, :, 1] = columns["start"][tiles["first"]], columns["stop"][tiles["stop"] - 1]
         super().__init__(
             workspace=workspace,
@@ -81,8 +85,8 @@ class SortedEntries(Struct):
             root_entries=presorted.entries,
             entries=np.empty_like(presorted.entries),
             runs=runs,
-            held=np.empty((n_workers, np.diff(runs[0]).max(initial=0) + 16), np.int64),
-            goes_right=np.empty((n_workers, len(workspace.flags)), np.uint8),
+            held=np.empty((n_threads, np.diff(runs[0]).max(initial=0) + 16), np.int64),
+            goes_right=np.empty((n_threads, len(workspace.flags)), np.uint8),
             line_of=np.empty(n_nodes, np.int64),
             **fields,
         )
@@ -108,11 +112,11 @@ def count_below(entries: Entries, cell: int) -> int:
 
 
 @helper
-def partition_entries(sorted_entries: SortedEntries, node: int, tile: int, worker: int) -> None:
+def partition_entries(sorted_entries: SortedEntries, node: int, tile: int, thread: int) -> None:
     """Divide a split node's entries between its children. Each is written to both sides, and one keeps it."""
     source, start, stop = entries_of(sorted_entries, node, tile)
     target = sorted_entries.entries[start:stop]
-    held = sorted_entries.held[worker]
+    held = sorted_entries.held[thread]
     goes_right = sorted_entries.goes_right[sorted_entries.line_of[node]]
     n_right = 0
     for i in range(len(source)):
@@ -131,7 +135,7 @@ _AHEAD = 64
 
 @helper
 def _accumulate(
-    workspace: Workspace, stats: Any, column: Any, entries: Entries, form: int, sums: Planes, cells: Entries
+    workspace: Workspace, stats: NodeStats, column: Any, entries: Entries, form: int, sums: Planes, cells: Entries
 ) -> tuple[int, int]:
     """Write the running sums of the column that the entries begin with, and the cell that each ends at.
 
@@ -172,7 +176,13 @@ def _accumulate(
 
 @helper
 def _search_sums(
-    sorted_entries: SortedEntries, stats: Any, position: int, last: int, screen: Screen, worker: int, best: Any
+    sorted_entries: SortedEntries,
+    stats: NodeStats,
+    position: int,
+    last: int,
+    screen: Screen,
+    thread: int,
+    best: SplitCandidate,
 ) -> None:
     """Replace ``best`` if a feature has a better split.
 
@@ -181,37 +191,37 @@ def _search_sums(
     """
     workspace = sorted_entries.workspace
     column = sorted_entries.columns[position]
-    cells = workspace.keys[worker]
-    packed = workspace.form == PACKED
+    cells = workspace.keys[thread]
+    packed = workspace.growth.form == PACKED
     count = last + (cells[last] < column.cell + column.n_values)
-    sums = workspace.ordered[0, worker, :count], workspace.ordered[1, worker, :count]
+    sums = workspace.ordered[0, thread, :count], workspace.ordered[1, thread, :count]
     gradient, hessian = sums_at(sums, count - 1, packed)
     missing = (stats.sum_gradient - gradient, stats.sum_hessian - hessian)
     way = sorted_entries.default_direction
     has_missing = missing[0] != 0 or missing[1] != 0
     upward = way == RIGHT or (way == LEARN and column.has_missing and column.n_values > 1)
-    for turn in range(0 if upward else 1, 1 if upward and (way == RIGHT or not has_missing) else 2):
-        extra = missing if turn else (0, 0)
+    for scan in range(0 if upward else 1, 1 if upward and (way == RIGHT or not has_missing) else 2):
+        extra = missing if scan else (0, 0)
         if not may_win(workspace, sums, extra, screen):
             continue
-        scores = workspace.scores[worker, :count]
+        scores = workspace.scores[thread, :count]
         gain = score_splits(workspace, stats, sums, extra, workspace.growth.directions[column.index], scores)
         if gain > 0 and gain >= best.gain / 2:  # else it is not worth locating
-            at = locate(scores, gain, turn == 1)
+            at = locate(scores, gain, scan == 1)
             gradient, hessian = sums_at(sums, at, packed)
             side = (gradient + extra[0], hessian + extra[1])
             highest = cells[at] - column.cell
-            take_if_better(workspace, stats, position, gain, highest, side, turn, has_missing, cells[:0], best)
+            take_if_better(workspace, stats, position, gain, highest, side, scan, has_missing, cells[:0], best)
 
 
 @helper
-def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, worker: int) -> None:
+def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: int) -> None:
     """Write a node's candidate for a tile. It may be left out if another tile has a clearly better one."""
     workspace = sorted_entries.workspace
     entries = entries_of(sorted_entries, node, tile)[0]
     stats = workspace.growth.stats[node]
-    sums = (workspace.ordered[0, worker], workspace.ordered[1, worker])
-    cells = workspace.keys[worker]
+    sums = (workspace.ordered[0, thread], workspace.ordered[1, thread])
+    cells = workspace.keys[thread]
     best = workspace.growth.candidates[stats.search, tile]
     mask = workspace.growth.masks[stats.mask]
     best.gain = 0.0
@@ -224,13 +234,13 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, worker: in
         if not mask[column.index]:
             entries = entries[count_below(entries, column.cell + column.n_values + 1) :]
             continue
-        if workspace.form == PACKED:  # separate calls become separate loops, free of these tests
+        if workspace.growth.form == PACKED:  # separate calls become separate loops, free of these tests
             n_entries, last = _accumulate(workspace, stats, column, entries, PACKED, sums, cells)
-        elif workspace.form == SPILLED:
+        elif workspace.growth.form == SPILLED:
             n_entries, last = _accumulate(workspace, stats, column, entries, SPILLED, sums, cells)
         else:
             n_entries, last = _accumulate(workspace, stats, column, entries, UNPACKED, sums, cells)
-        _search_sums(sorted_entries, stats, position, last, screen, worker, best)
+        _search_sums(sorted_entries, stats, position, last, screen, thread, best)
         entries = entries[n_entries:]
         if best.gain > to_beat:
             to_beat = best.gain
@@ -240,19 +250,19 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, worker: in
 
 
 @task
-def search_children(sorted_entries: SortedEntries, item: int, worker: int) -> None:
+def search_children(sorted_entries: SortedEntries, item: int, thread: int) -> None:
     """An item is (tile, split). Its children are searched while their entries are in cache. At first, the root is."""
     growth = sorted_entries.workspace.growth
     tile, number = divmod(item, max(1, growth.n_splits))
     first = 0
     stop = 1
     if growth.n_splits:
-        partition_entries(sorted_entries, growth.splits[number], tile, worker)
+        partition_entries(sorted_entries, growth.splits[number], tile, thread)
         first = growth.nodes[growth.splits[number]].left
         stop = first + 2
     for node in range(first, stop):
         if growth.stats[node].search != NONE:
-            _search_tile(sorted_entries, node, tile, worker)
+            _search_tile(sorted_entries, node, tile, thread)
 
 
 _CLEARANCE = 1e-6  # XGBoost's, in a threshold that parts all values from the missing
@@ -260,11 +270,11 @@ _CLEARANCE = 1e-6  # XGBoost's, in a threshold that parts all values from the mi
 
 @helper
 def _row_sums(workspace: Workspace, entry: int) -> tuple[int, int]:
-    return sums_at((workspace.integers[0], workspace.integers[1]), entry & LOW_HALF, workspace.form != UNPACKED)
+    return sums_at((workspace.integers[0], workspace.integers[1]), entry & LOW_HALF, workspace.growth.form != UNPACKED)
 
 
 @helper
-def _neighbours(workspace: Workspace, stats: Any, column: Any, entries: Entries) -> tuple[int, int]:
+def _neighbours(workspace: Workspace, stats: NodeStats, column: Any, entries: Entries) -> tuple[int, int]:
     """The nearest cells on each side of a node's split that have rows in the sample, with weight.
 
     Where a side has no value, its cell lies outside the column's values.
@@ -316,7 +326,7 @@ def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
 
 
 @task
-def route_rows(sorted_entries: SortedEntries, item: int, worker: int) -> None:
+def route_rows(sorted_entries: SortedEntries, item: int, thread: int) -> None:
     """Carry out a split of the batch. When there is none the tree is whole: the items are then its nodes."""
     workspace = sorted_entries.workspace
     growth = workspace.growth
@@ -340,7 +350,7 @@ def route_rows(sorted_entries: SortedEntries, item: int, worker: int) -> None:
     missing_right = not record.missing_left
     source = workspace.rows[stats.depth & 1, start:stop]
     target = workspace.rows[1 - (stats.depth & 1), start:stop]
-    goes_right = sorted_entries.goes_right[worker]
+    goes_right = sorted_entries.goes_right[thread]
     usual = _goes_right(values[column.cell + column.common], threshold, missing_right)
     for i in range(len(source)):
         goes_right[source[i]] = usual
@@ -348,13 +358,13 @@ def route_rows(sorted_entries: SortedEntries, item: int, worker: int) -> None:
         value = values[unsigned(entries[i] >> 32)]
         goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
     spans = growth.spans[0, record.left :]
-    sorted_entries.line_of[node] = worker
-    middle = stop - partition_rows(goes_right, (1, 1, workspace.sets[worker]), False, source, target)
+    sorted_entries.line_of[node] = thread
+    middle = stop - partition_rows(goes_right, (1, 1, workspace.sets[thread]), False, source, target)
     spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = start, middle, middle, stop
 
 
 @task
-def add_leaves(sorted_entries: SortedEntries, item: int, worker: int) -> None:
+def add_leaves(sorted_entries: SortedEntries, item: int, thread: int) -> None:
     """Add to each grown leaf's rows its value, or that of the ancestor that pruning left in its place."""
     workspace = sorted_entries.workspace
     growth = workspace.growth
@@ -365,7 +375,6 @@ def add_leaves(sorted_entries: SortedEntries, item: int, worker: int) -> None:
         add_leaf(workspace, leaf, growth.spans, growth.values[node, 0])
 
 
-_Line = NDArray[np.float32]
 _MOST_TILES = 32
 _LEAST_TILE_ENTRIES = 4096
 
@@ -397,51 +406,52 @@ def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
     return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
 
 
-class ExactRows:
+class ExactRowStore(RowStore):
     """See ``grower.Rows``. As in XGBoost, a tree grows without regard to gamma, and is then pruned."""
 
     def __init__(
-        self,
-        presorted: Presorted,
-        default_direction: str,
-        absent_is_zero: bool,
-        binned: Binned,
-        settings: TreeSettings,
-        team: Team,
+        self, binned: Binned, settings: TreeSettings, team: Team, presorted: Presorted, direction: str, has_zeros: bool
     ) -> None:
-        self._team = team
+        """``direction`` is ``default_direction``. ``has_zeros`` says that the table is sparse, and absent means 0."""
         self._n_rows = binned.n_rows
         self._n_tiles = len(binned.layout.tiles)
-        self.growth = Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0)
         self._gamma = settings.gamma
-        self._state = Workspace(binned, self.growth, WHOLE_TABLE, team.size)
-        direction = DIRECTIONS[default_direction]
-        self._lists = SortedEntries(presorted, self._state, default_direction=direction, absent_is_zero=absent_is_zero)
+        super().__init__(Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0), team)
+        one_shard = Shards(1, 1, 1)
+        self._workspace = Workspace(binned, self.growth, one_shard, team.size, binned.n_rows)
+        self._workspace.set_page(page_fields(binned.codes, 0, binned.n_rows, one_shard)[0])
+        self._entries = SortedEntries(
+            presorted, self._workspace, default_direction=DIRECTIONS[direction], absent_is_zero=has_zeros
+        )
 
-    def summarise(self, gradient: _Line, hessian: _Line, margin: _Line) -> GradientSummary:
-        measure_layer(self._state, gradient, hessian, margin, team=self._team)
-        return total_summary(self._n_rows, self._state.summary)
+    def set_arrays(self, arrays: GradientArrays) -> None:
+        self._workspace.set_arrays(*(array[None] for array in arrays))
 
-    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
-        return round_layer(self._state, units, row_key, keep_below, self._team)
+    def summarise(self) -> GradientSummary:
+        self._team.run(summarise_gradients, self._workspace)
+        return total_summary(self._n_rows, self._workspace.summary)
+
+    def quantise_gradients(self) -> list[int]:
+        self._team.run(quantise_gradients, self._workspace)
+        return list(self._workspace.totals[0].tolist())
 
     def find_splits(self) -> None:
-        self._team.run(search_children, self._lists, self._n_tiles * max(1, self.growth.n_splits))
+        self._team.run(search_children, self._entries, self._n_tiles * max(1, self.growth.n_splits))
 
     def partition(self) -> None:
         growth = self.growth
         n_nodes = self.growth.n_nodes
-        sorted_entries = self._lists
+        sorted_entries = self._entries
         if len(sorted_entries.runs) < (size := len(growth.nodes)):
             sorted_entries.runs = lengthened(sorted_entries.runs, size)
             sorted_entries.line_of = lengthened(sorted_entries.line_of, size)
-        self._team.run(route_rows, self._lists, growth.n_splits or n_nodes)
+        self._team.run(route_rows, self._entries, growth.n_splits or n_nodes)
         if growth.n_splits:
             return
-        self._lists.leaves = np.flatnonzero(growth.nodes["left"][:n_nodes] == LEAF)
+        self._entries.leaves = np.flatnonzero(growth.nodes["left"][:n_nodes] == LEAF)
         if self._gamma:
             pruned = prune(growth.tree(0), self._gamma, 0, growth.learning_rate)
             growth.nodes[:n_nodes], growth.values[:n_nodes] = pruned.nodes, pruned.values
             if growth.numbers_leaves:
                 growth.values[:n_nodes, 0] = np.arange(n_nodes)
-        self._team.run(add_leaves, self._lists)
+        self._team.run(add_leaves, self._entries)

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import BYTE_STRIDE, NARROW, SPARSE, TILE_BUNDLES
-from hornbeam.learner.cpu.workspace import LOOK_AHEAD, Workspace
+from hornbeam.learner.cpu.workspace import (
+    LOOK_AHEAD,
+    Cells,
+    Planes,
+    RowNumbers,
+    TileRecord,
+    Workspace,
+)
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED_LIMIT, SPILLED, UNPACKED
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import (
@@ -28,10 +35,8 @@ from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.jit.unrolling import for_counts_up_to
 from hornbeam.runtime.simd.lanes import I64, Lanes
 
-Cells = NDArray[np.int64]
 _Words = NDArray[np.uint32]
-_Rows = NDArray[np.uint32]
-Run = tuple[_Words, _Rows, int, Cells, bool]
+Run = tuple[_Words, RowNumbers, int, Cells, bool]
 """A tile's words; row numbers, and how many to add; all rows' integers; and whether the rows lie far apart."""
 
 _SOON = 6  # rows
@@ -48,14 +53,16 @@ def _fetch_far(n_words: int, words: _Words, row: int, integers: Cells) -> None:
 
 
 @helper
-def fetch_first(n_words: int, words: _Words, rows: _Rows, count: int, integers: Cells) -> None:
+def fetch_first(n_words: int, words: _Words, rows: RowNumbers, count: int, integers: Cells) -> None:
     """Ask for the rows that no earlier row looks ahead to."""
     for i in range(min(count, LOOK_AHEAD)):
         _fetch_far(n_words, words, rows[unsigned(i)], integers)
 
 
 @helper
-def _take_row(n_words: int, words: _Words, rows: _Rows, i: int, integers: Cells, scattered: bool) -> tuple[int, int]:
+def _take_row(
+    n_words: int, words: _Words, rows: RowNumbers, i: int, integers: Cells, scattered: bool
+) -> tuple[int, int]:
     """A row's first word and its integer. Scattered rows are fetched in two stages, which triples the rate."""
     if scattered:
         _fetch_far(n_words, words, rows[unsigned(i + LOOK_AHEAD)], integers)
@@ -131,7 +138,9 @@ def add_chosen(chosen: int, n_words: int, run: Run, raw: Cells) -> None:
 
 
 @subroutine
-def add_sparse(starts: Cells, cells: NDArray[np.int32], rows: _Rows, count: int, integers: Cells, raw: Cells) -> int:
+def add_sparse(
+    starts: Cells, cells: NDArray[np.int32], rows: RowNumbers, count: int, integers: Cells, raw: Cells
+) -> int:
     """Returns the sum of the rows' integers."""
     total = 0
     for i in range(count):
@@ -183,13 +192,12 @@ def move_running_sums(source: Cells, target: Cells) -> None:
         target[unsigned(i)] = running
 
 
-Planes = tuple[Cells, Cells]
 _ALL = -1
 _CACHED_WORDS = 1 << 16  # a table of no more stays near the core
 
 
 @helper
-def _choose_bundles(workspace: Workspace, tile: Any) -> int:
+def _choose_bundles(workspace: Workspace, tile: TileRecord) -> int:
     """A bit for each bundle that the tree may split on; or ``_ALL``, where picking them out would save too little."""
     mask = workspace.growth.tree_mask
     chosen = 0
@@ -204,7 +212,7 @@ def _choose_bundles(workspace: Workspace, tile: Any) -> int:
 @helper
 def _add_rows(
     workspace: Workspace,
-    tile: Any,
+    tile: TileRecord,
     chosen: int,
     rows: NDArray[np.uint32],
     count: int,
@@ -252,7 +260,7 @@ def _take_digit(raw: Cells, place: int, n_codes: int, out: Cells) -> None:
 
 
 @subroutine
-def _fold(workspace: Workspace, tile: Any, chosen: int, total: int, raw: Cells, out: Cells) -> None:
+def _fold(workspace: Workspace, tile: TileRecord, chosen: int, total: int, raw: Cells, out: Cells) -> None:
     """Write the raw cells as the tile's histogram, and clear them. Missing values are what is left of a total."""
     for feature in workspace.features[tile.first : tile.stop]:
         cells = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins]
@@ -294,28 +302,28 @@ def _spill(packed: Cells, out: Planes) -> None:
 @helper
 def _safe_run(workspace: Workspace, shard: int, n_rows: int) -> tuple[int, int]:
     """How many of a shard's rows can be summed in the packed form, and a bound on their sums."""
-    whole = workspace.sizes[shard, 0]
-    largest = workspace.sizes[shard, 1]
+    whole = workspace.bounds[shard, 0]
+    largest = workspace.bounds[shard, 1]
     count = n_rows if whole <= PACKED_LIMIT else min(n_rows, PACKED_LIMIT // largest)
     return count, min(whole, count * largest)
 
 
 @helper
 def build_histogram(
-    workspace: Workspace, tile: Any, node: int, first_shard: int, stop_shard: int, worker: int, out: Planes
+    workspace: Workspace, tile: TileRecord, node: int, first_shard: int, stop_shard: int, thread: int, out: Planes
 ) -> None:
     """Write a tile's histogram of the rows that some shards have in a node."""
     spans = workspace.growth.spans
     rows = workspace.rows[workspace.growth.stats[node].depth & 1]
-    raw = workspace.raw[worker]
-    spills = workspace.form == SPILLED
+    raw = workspace.raw[thread]
+    spills = workspace.growth.form == SPILLED
     chosen = _choose_bundles(workspace, tile)
     scattered = (node > 0 or workspace.spans_per_shard > 1) and len(workspace.words) > _CACHED_WORDS
     if spills:
         out[0].fill(0)
         out[1].fill(0)
-    for plane in range(2 if workspace.form == UNPACKED else 1):
-        target = workspace.unstored[2, worker] if spills else out[plane]
+    for plane in range(2 if workspace.growth.form == UNPACKED else 1):
+        target = workspace.unstored[2, thread] if spills else out[plane]
         total = 0
         load = 0
         for shard in range(first_shard, stop_shard):

@@ -7,13 +7,11 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import SPARSE, WIDE
 from hornbeam.data.partition import SplitRule, categorical_rule, goes_right, partition_many_rows
-from hornbeam.learner.cpu.workspace import Workspace
+from hornbeam.learner.cpu.workspace import FeatureRecord, RowNumbers, Workspace
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
-
-_Rows = NDArray[np.uint32]
 
 
 @helper
@@ -38,7 +36,7 @@ def _follow(
     is_set: bool,
     node: int,
     shard: int,
-    worker: int,
+    thread: int,
     last: bool,
 ) -> None:
     growth = workspace.growth
@@ -57,26 +55,26 @@ def _follow(
                 margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
         else:
             target = workspace.rows[1 - side, start:stop]
-            middle = stop - partition_many_rows(column, rule, is_set, rows, target, workspace.codes[worker], in_order)
+            middle = stop - partition_many_rows(column, rule, is_set, rows, target, workspace.codes[thread], in_order)
             spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, stop
 
 
 @subroutine
 def _follow_range(
-    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, thread: int, last: bool
 ) -> None:
-    _follow(workspace, column, rule, False, node, shard, worker, last)
+    _follow(workspace, column, rule, False, node, shard, thread, last)
 
 
 @subroutine
 def _follow_set(
-    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, thread: int, last: bool
 ) -> None:
-    _follow(workspace, column, rule, True, node, shard, worker, last)
+    _follow(workspace, column, rule, True, node, shard, thread, last)
 
 
 @helper
-def _first_entry_from(rows: _Rows, low: int, high: int, row: int) -> int:
+def _first_entry_from(rows: RowNumbers, low: int, high: int, row: int) -> int:
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if rows[middle] < row else (low, middle)
@@ -85,7 +83,7 @@ def _first_entry_from(rows: _Rows, low: int, high: int, row: int) -> int:
 
 @subroutine
 def _follow_sparse(
-    workspace: Workspace, feature: Any, rule: SplitRule, node: int, shard: int, worker: int, last: bool
+    workspace: Workspace, feature: FeatureRecord, rule: SplitRule, node: int, shard: int, thread: int, last: bool
 ) -> None:
     """Flag the shard's rows that part from the absent entries, follow the flags, and clear them again."""
     rows = workspace.column_rows
@@ -98,26 +96,26 @@ def _follow_sparse(
     usual = goes_right(signed(feature.absent_code), rule, feature.categorical)
     for entry in range(low, high):
         flags[rows[entry]] = goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != usual
-    _follow_range(workspace, flags, (1 - usual, 1, rule[2]), node, shard, worker, last)
+    _follow_range(workspace, flags, (1 - usual, 1, rule[2]), node, shard, thread, last)
     for entry in range(low, high):
         flags[rows[entry]] = 0
 
 
 @helper
-def follow_split(workspace: Workspace, node: int, shard: int, worker: int, last: bool) -> None:
+def follow_split(workspace: Workspace, node: int, shard: int, thread: int, last: bool) -> None:
     """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
     feature = workspace.features[workspace.growth.stats[node].split.position]
-    rule = _rule_of(workspace, node, workspace.sets[worker])
+    rule = _rule_of(workspace, node, workspace.sets[thread])
     if feature.storage == SPARSE:
-        _follow_sparse(workspace, feature, rule, node, shard, worker, last)
+        _follow_sparse(workspace, feature, rule, node, shard, thread, last)
     elif feature.storage == WIDE and feature.categorical:
-        _follow_set(workspace, workspace.wide_columns[feature.column], rule, node, shard, worker, last)
+        _follow_set(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, last)
     elif feature.storage == WIDE:
-        _follow_range(workspace, workspace.wide_columns[feature.column], rule, node, shard, worker, last)
+        _follow_range(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, last)
     elif feature.categorical:
-        _follow_set(workspace, workspace.narrow_columns[feature.column], rule, node, shard, worker, last)
+        _follow_set(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, last)
     else:
-        _follow_range(workspace, workspace.narrow_columns[feature.column], rule, node, shard, worker, last)
+        _follow_range(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, last)
 
 
 @helper
@@ -132,16 +130,16 @@ def add_leaf(workspace: Workspace, node: int, spans: NDArray[np.int64], value: n
 
 
 @task
-def partition_shard(workspace: Workspace, shard: int, worker: int) -> None:
+def partition_shard(workspace: Workspace, shard: int, thread: int) -> None:
     """Partition the batch of splits. When there is none the tree is whole: add it to the margins."""
     growth = workspace.growth
     finished = growth.n_splits == 0
     spans = growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]
-    for turn in range(growth.n_nodes if finished else growth.n_splits):
-        node = turn if finished else growth.splits[turn]
+    for scan in range(growth.n_nodes if finished else growth.n_splits):
+        node = scan if finished else growth.splits[scan]
         stats = growth.stats[node]
         left = growth.nodes[node].left
         if stats.has_span and left == LEAF:
             add_leaf(workspace, node, spans, growth.values[node, 0])
         elif stats.has_span and not growth.stats[left].has_span:
-            follow_split(workspace, node, shard, worker, finished)
+            follow_split(workspace, node, shard, thread, finished)

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.cpu.histogram import Planes
-from hornbeam.learner.cpu.workspace import Workspace
+from hornbeam.learner.cpu.workspace import (
+    Planes,
+    Workspace,
+)
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
 from hornbeam.learner.growth.gain import is_plain, split_score
-from hornbeam.learner.growth.state import rules_of
+from hornbeam.learner.growth.state import NodeStats, rules_of
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import call_llvm, intrinsic, reinterpret, unsigned
 from hornbeam.runtime.jit.lazy_imports import types
@@ -32,7 +34,7 @@ def as_float(whole: int, packed: bool) -> float:
 @helper
 def _score_all(
     workspace: Workspace,
-    stats: Any,
+    stats: NodeStats,
     cells: Planes,
     extra: tuple[int, int],
     scores: NDArray[np.float64],
@@ -64,10 +66,15 @@ def _score_all(
 
 @helper
 def score_splits(
-    workspace: Workspace, stats: Any, cells: Planes, extra: tuple[int, int], direction: int, scores: NDArray[np.float64]
+    workspace: Workspace,
+    stats: NodeStats,
+    cells: Planes,
+    extra: tuple[int, int],
+    direction: int,
+    scores: NDArray[np.float64],
 ) -> float:
     """Write the gain of each cell, with ``extra`` added, as a split's left side. Returns the highest, or 0."""
-    packed = workspace.form == PACKED
+    packed = workspace.growth.form == PACKED
     plain = is_plain(rules_of(workspace.growth, stats), direction)
     if packed and plain:  # separate calls become separate loops, free of these tests
         best = _score_all(workspace, stats, cells, extra, scores, True, True, 0)
@@ -141,7 +148,7 @@ _screen_planes = _screen_lanes(False)
 
 
 @helper
-def screen_for(workspace: Workspace, stats: Any, gain: float) -> Screen:
+def screen_for(workspace: Workspace, stats: NodeStats, gain: float) -> Screen:
     """The test for splits of a node that come near a gain. If any might, it gives NaN or infinity, which pass."""
     growth = workspace.growth
     total = stats.sum_gradient * growth.gradient_unit
@@ -180,6 +187,6 @@ def may_win(workspace: Workspace, cells: Planes, extra: tuple[int, int], screen:
     """Whether any cell, with ``extra`` added, passes as one side of a split."""
     return (
         _any_passes(cells, extra, screen, True)
-        if workspace.form == PACKED
+        if workspace.growth.form == PACKED
         else _any_passes(cells, extra, screen, False)
     )

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.cpu.histogram import Planes, sum_cells
+from hornbeam.learner.cpu.histogram import sum_cells
 from hornbeam.learner.cpu.scoring import Screen, as_float, locate, may_win, score_splits, screen_for, sums_at
-from hornbeam.learner.cpu.workspace import Workspace
+from hornbeam.learner.cpu.workspace import (
+    FeatureRecord,
+    Planes,
+    TileRecord,
+    Workspace,
+)
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
 from hornbeam.learner.growth.gain import EMPTY, is_better, level_evidence, level_key, levels_to_try
-from hornbeam.learner.growth.state import NONE, gain_of, rules_of
+from hornbeam.learner.growth.state import NONE, NodeStats, SplitCandidate, gain_of, rules_of
 from hornbeam.runtime.jit.decorators import helper, summing_helper
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
 from hornbeam.runtime.simd.sorting import sort_parts
@@ -23,13 +28,13 @@ _Keys = NDArray[np.int64]
 
 
 @helper
-def cells_of(feature: Any, tile: Any, cells: Planes) -> Planes:
+def cells_of(feature: FeatureRecord, tile: TileRecord, cells: Planes) -> Planes:
     start = feature.cell - tile.cell
     return cells[0][start : start + feature.n_bins], cells[1][start : start + feature.n_bins]
 
 
 @helper
-def missing_sums(feature: Any, stats: Any, cells: Planes, packed: bool) -> tuple[int, int]:
+def missing_sums(feature: FeatureRecord, stats: NodeStats, cells: Planes, packed: bool) -> tuple[int, int]:
     if feature.n_codes == feature.n_bins:
         return 0, 0
     if feature.categorical:
@@ -43,15 +48,15 @@ def missing_sums(feature: Any, stats: Any, cells: Planes, packed: bool) -> tuple
 @helper
 def take_if_better(
     workspace: Workspace,
-    stats: Any,
+    stats: NodeStats,
     position: int,
     gain: float,
     at: int,
     side: tuple[int, int],
-    turn: int,
+    scan: int,
     has_missing: bool,
     keys: Any,
-    best: Any,
+    best: SplitCandidate,
 ) -> None:
     """Offer the best split of a scan, and the sums of the side that it scored. ``keys`` is empty unless ordered."""
     feature = workspace.features[position]
@@ -62,42 +67,48 @@ def take_if_better(
         rival = NONE if best.position == NONE else workspace.features[best.position].index
         better = is_better(gain, feature.index, best.gain, rival)
     if better:
-        side_is_right = feature.categorical and not (ordered and turn)
+        side_is_right = feature.categorical and not (ordered and scan)
         best.left_gradient, best.left_hessian = (
             (stats.sum_gradient - side[0], stats.sum_hessian - side[1]) if side_is_right else side
         )
         best.gain = gain
         best.position = position
         best.ordered = ordered
-        best.missing_left = (turn == 0 if feature.categorical else turn == 1) if has_missing else NONE
-        best.bin = (keys[len(keys) - 1 - at] - 1 if turn else keys[at]) if ordered else at
+        best.missing_left = (scan == 0 if feature.categorical else scan == 1) if has_missing else NONE
+        best.bin = (keys[len(keys) - 1 - at] - 1 if scan else keys[at]) if ordered else at
 
 
 @helper
 def _search_feature(
-    workspace: Workspace, stats: Any, position: int, cells: Planes, screen: Screen, worker: int, best: Any
+    workspace: Workspace,
+    stats: NodeStats,
+    position: int,
+    cells: Planes,
+    screen: Screen,
+    thread: int,
+    best: SplitCandidate,
 ) -> None:
     """Replace ``best`` if this feature has a better split."""
     feature = workspace.features[position]
-    packed = workspace.form == PACKED
+    packed = workspace.growth.form == PACKED
     missing = missing_sums(feature, stats, cells, packed)
     has_missing = missing[0] != 0 or missing[1] != 0
     direction = workspace.growth.directions[feature.index]
     ordered = feature.categorical and tries_sets(workspace, stats, cells)
     if ordered:
-        write_keys(workspace, stats, cells, workspace.keys[worker, : feature.n_bins])
+        write_keys(workspace, stats, cells, workspace.keys[thread, : feature.n_bins])
     keys, n_low, n_high = (
-        order_keys(workspace, feature.n_bins, worker) if ordered else (workspace.keys[worker, :0], 0, 0)
+        order_keys(workspace, feature.n_bins, thread) if ordered else (workspace.keys[thread, :0], 0, 0)
     )
-    for turn in range(2 if has_missing or (ordered and n_low < len(keys) - 1) else 1):
-        sides = running_sums(workspace, cells, keys, n_high if turn else n_low, turn == 1, worker) if ordered else cells
-        extra = missing if turn and not ordered else (0, 0)
+    for scan in range(2 if has_missing or (ordered and n_low < len(keys) - 1) else 1):
+        sides = running_sums(workspace, cells, keys, n_high if scan else n_low, scan == 1, thread) if ordered else cells
+        extra = missing if scan and not ordered else (0, 0)
         if not may_win(workspace, sides, extra, screen):
             continue
-        scores = workspace.scores[worker, : len(sides[0])]
+        scores = workspace.scores[thread, : len(sides[0])]
         gain = score_splits(workspace, stats, sides, extra, direction, scores)
         if gain > 0 and gain >= best.gain / 2:  # else it is not worth locating
-            at = locate(scores, gain, turn == 1 and not feature.categorical)
+            at = locate(scores, gain, scan == 1 and not feature.categorical)
             gradient, hessian = sums_at(sides, at, packed)
             take_if_better(
                 workspace,
@@ -106,7 +117,7 @@ def _search_feature(
                 gain,
                 at,
                 (gradient + extra[0], hessian + extra[1]),
-                turn,
+                scan,
                 has_missing,
                 keys,
                 best,
@@ -117,7 +128,7 @@ def _search_feature(
 
 
 @helper
-def search_tile(workspace: Workspace, part: int, node: int, cells: Planes, worker: int) -> None:
+def search_tile(workspace: Workspace, part: int, node: int, cells: Planes, thread: int) -> None:
     """Write a node's candidate for a tile. It may be left out if another tile has a clearly better one."""
     growth = workspace.growth
     tile = workspace.tiles[part]
@@ -131,7 +142,7 @@ def search_tile(workspace: Workspace, part: int, node: int, cells: Planes, worke
     for position in range(tile.first, tile.stop):
         feature = workspace.features[position]
         if mask[feature.index]:
-            _search_feature(workspace, stats, position, cells_of(feature, tile, cells), screen, worker, best)
+            _search_feature(workspace, stats, position, cells_of(feature, tile, cells), screen, thread, best)
         if best.gain > to_beat:
             to_beat = best.gain
             screen = screen_for(workspace, stats, best.gain)
@@ -139,19 +150,19 @@ def search_tile(workspace: Workspace, part: int, node: int, cells: Planes, worke
         stats.to_beat = to_beat  # a race can only lose a hint
     if best.position != NONE and workspace.features[best.position].categorical:
         levels = cells_of(workspace.features[best.position], tile, cells)
-        keys = workspace.keys[worker, : len(levels[0])]
+        keys = workspace.keys[thread, : len(levels[0])]
         if best.ordered:
             write_keys(workspace, stats, levels, keys)
         write_set(keys, best, growth.candidate_sets[stats.search, part])
 
 
 @helper
-def write_keys(workspace: Workspace, stats: Any, cells: Planes, keys: _Keys) -> None:
+def write_keys(workspace: Workspace, stats: NodeStats, cells: Planes, keys: _Keys) -> None:
     """Each level's key, or ``EMPTY`` if it has no rows."""
     rules = rules_of(workspace.growth, stats)
     gradient_unit = workspace.growth.gradient_unit
     hessian_unit = workspace.growth.hessian_unit
-    packed = workspace.form == PACKED
+    packed = workspace.growth.form == PACKED
     max_step = workspace.growth.max_step
     for level in range(len(keys)):
         gradient, hessian = sums_at(cells, level, packed)
@@ -162,9 +173,9 @@ def write_keys(workspace: Workspace, stats: Any, cells: Planes, keys: _Keys) -> 
 
 
 @helper
-def order_keys(workspace: Workspace, n_levels: int, worker: int) -> tuple[_Keys, int, int]:
+def order_keys(workspace: Workspace, n_levels: int, thread: int) -> tuple[_Keys, int, int]:
     """Of the keys just written, those of levels with rows, sorted at both ends; and how many to try from each."""
-    keys = workspace.keys[worker, :n_levels]
+    keys = workspace.keys[thread, :n_levels]
     count = 0
     n_negative = 0
     for level in range(n_levels):
@@ -172,15 +183,15 @@ def order_keys(workspace: Workspace, n_levels: int, worker: int) -> tuple[_Keys,
         count += key != EMPTY
         n_negative += key < 0
     n_low, n_high = levels_to_try(n_levels, count, n_negative, workspace.growth.max_cat_threshold)
-    sort_parts(keys[:count], 0, n_low, count - n_high, workspace.sort_scratch[worker])
+    sort_parts(keys[:count], 0, n_low, count - n_high, workspace.sort_scratch[thread])
     return keys[:count], n_low, n_high
 
 
 @helper
-def running_sums(workspace: Workspace, cells: Planes, keys: _Keys, count: int, from_top: bool, worker: int) -> Planes:
+def running_sums(workspace: Workspace, cells: Planes, keys: _Keys, count: int, from_top: bool, thread: int) -> Planes:
     """The sums of the first 1, 2, ... ``count`` levels from one end."""
-    out = workspace.ordered[0, worker, :count], workspace.ordered[1, worker, :count]
-    for plane in range(1 if workspace.form == PACKED else 2):
+    out = workspace.ordered[0, thread, :count], workspace.ordered[1, thread, :count]
+    for plane in range(1 if workspace.growth.form == PACKED else 2):
         source = cells[plane]
         target = out[plane]
         running = 0
@@ -191,9 +202,9 @@ def running_sums(workspace: Workspace, cells: Planes, keys: _Keys, count: int, f
 
 
 @summing_helper
-def evidence(workspace: Workspace, stats: Any, cells: Planes) -> float:
+def evidence(workspace: Workspace, stats: NodeStats, cells: Planes) -> float:
     growth = workspace.growth
-    packed = workspace.form == PACKED
+    packed = workspace.growth.form == PACKED
     total = 0.0
     gradient_unit = growth.gradient_unit
     hessian_unit = growth.hessian_unit
@@ -213,7 +224,7 @@ def evidence(workspace: Workspace, stats: Any, cells: Planes) -> float:
 
 
 @helper
-def tries_sets(workspace: Workspace, stats: Any, cells: Planes) -> bool:
+def tries_sets(workspace: Workspace, stats: NodeStats, cells: Planes) -> bool:
     """Whether a node splits a feature's levels into two sets, rather than one level from the rest."""
     growth = workspace.growth
     return len(cells[0]) >= growth.max_cat_to_onehot and (
@@ -222,7 +233,7 @@ def tries_sets(workspace: Workspace, stats: Any, cells: Planes) -> bool:
 
 
 @helper
-def write_set(keys: _Keys, split: Any, words: NDArray[np.uint32]) -> None:
+def write_set(keys: _Keys, split: SplitCandidate, words: NDArray[np.uint32]) -> None:
     """Set the bits of the levels that go right. The keys matter only if the split is ordered."""
     n_levels = len(keys)
     pivot = split.bin

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.cpu.histogram import Planes
-from hornbeam.learner.cpu.jobs import add_cells, home, join_parts
+from hornbeam.learner.cpu.jobs import add_cells, histogram_of, join_parts
 from hornbeam.learner.cpu.partition import add_leaf, follow_split
 from hornbeam.learner.cpu.scoring import as_float, sums_at
 from hornbeam.learner.cpu.search import (
@@ -21,8 +20,13 @@ from hornbeam.learner.cpu.search import (
     take_if_better,
     write_set,
 )
-from hornbeam.learner.cpu.workspace import Workspace
-from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED, UNPACKED
+from hornbeam.learner.cpu.workspace import (
+    FeatureRecord,
+    Planes,
+    TileRecord,
+    Workspace,
+)
+from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED
 from hornbeam.learner.growth.gain import (
     EMPTY,
     FLOAT_ERROR,
@@ -34,22 +38,40 @@ from hornbeam.learner.growth.gain import (
     split_score,
     weight_key,
 )
-from hornbeam.learner.growth.state import NODE_STATS, NONE, Growth, leaf_value
+from hornbeam.learner.growth.state import NODE_STATS, NONE, Growth, NodeStats, SplitCandidate, leaf_value
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.struct import Array, Ref, Struct, struct_at
 
 
 class VectorWorkspace(Struct):
-    """The layers share the first one's rows and scratch, and have their own gradients and histograms."""
+    """The outputs' workspaces, which share their rows and spans, and what each output has in each node."""
 
     growth = Ref(Growth)
-    first = Ref(Workspace)
-    addresses = Array(np.int64)
+    first = Ref(Workspace)  # the first output's, whose scratch space the searches use
+    addresses = Array(np.int64)  # (outputs,): of all the workspaces
     stats = Array(NODE_STATS, 2)  # (outputs, nodes); only the sums, the bounds and the score are set
-    covers = Array(np.int64, 2)  # from here on by worker: of each split's side, over all outputs
-    projections = Array(np.float64, 2)
-    missing = Array(np.int64, 3)  # (workers, outputs, 2)
+
+    # For the PARTITION step.
+    splits = Array(np.int64)  # the nodes to partition
+    sums = Array(np.int64, 3)  # (outputs, splits, 2): the gradients and hessians of their left children
+
+    # Scratch space for the searches.
+    covers = Array(np.int64, 2)  # (threads, bins): the hessians on one side of each split, over all outputs
+    projections = Array(np.float64, 2)  # (threads, levels): see ``_write_keys``
+    missing = Array(np.int64, 3)  # (threads, outputs, 2): the sums of the rows that lack a feature
+
+    def __init__(self, workspaces: list[Workspace]) -> None:
+        first = workspaces[0]
+        super().__init__(
+            growth=first.growth,
+            first=first,
+            addresses=np.array([workspace.address for workspace in workspaces]),
+            stats=np.empty((len(workspaces), len(first.growth.nodes)), NODE_STATS),
+            covers=np.empty_like(first.keys),
+            projections=np.empty_like(first.scores),
+            missing=np.empty((len(first.keys), len(workspaces), 2), np.int64),
+        )
 
 
 @helper
@@ -58,18 +80,18 @@ def workspace_of(vector: VectorWorkspace, output: int) -> Workspace:
 
 
 @helper
-def output_rules(growth: Growth, stats: Any) -> Rules:
+def output_rules(growth: Growth, stats: NodeStats) -> Rules:
     """No output has a least hessian of its own."""
     return growth.reg_lambda, growth.reg_alpha, -np.inf, stats.lower, stats.upper
 
 
 @helper
-def weight_of(growth: Growth, stats: Any, gradient: int, hessian: int) -> float:
+def weight_of(growth: Growth, stats: NodeStats, gradient: int, hessian: int) -> float:
     return leaf_weight(gradient * growth.gradient_unit, hessian * growth.hessian_unit, output_rules(growth, stats))
 
 
 @helper
-def _set_node(growth: Growth, stats: Any, sums: tuple[int, int], lower: float, upper: float) -> None:
+def _set_node(growth: Growth, stats: NodeStats, sums: tuple[int, int], lower: float, upper: float) -> None:
     (stats.sum_gradient, stats.sum_hessian) = sums
     stats.lower = lower
     stats.upper = upper
@@ -82,100 +104,92 @@ def _set_node(growth: Growth, stats: Any, sums: tuple[int, int], lower: float, u
     )
 
 
-@helper
-def _sum_rows(workspace: Workspace, node: int) -> tuple[int, int]:
-    growth = workspace.growth
-    first = workspace.integers[0]
-    second = workspace.integers[1]
-    wide = workspace.form == UNPACKED
-    gradient = 0
-    hessian = 0
-    for spans in growth.spans:
-        for row in workspace.rows[growth.stats[node].depth & 1, spans[node, 0] : spans[node, 1]]:
-            gradient, hessian = (
-                (gradient + first[row], hessian + second[row])
-                if wide
-                else (gradient + (first[row] >> 32), hessian + (first[row] & LOW_HALF))
-            )
-    return gradient, hessian
-
-
-@helper
-def _divide(vector: VectorWorkspace, output: int, node: int) -> None:
-    """Give a partitioned node's children their sums. Weights in the wrong order both become the node's."""
+@task
+def set_roots(vector: VectorWorkspace, item: int, thread: int) -> None:
+    """Write each output's ``stats`` of the root. ``vector.sums`` is (outputs, 1, 2), and has the sums of all rows."""
     growth = vector.growth
-    node_stats = vector.stats[output]
-    stats = node_stats[node]
-    child = growth.nodes[node].left
-    direction = growth.directions[growth.nodes[node].feature]
-    gradient, hessian = _sum_rows(workspace_of(vector, output), child)
-    left = weight_of(growth, stats, gradient, hessian)
-    right = weight_of(growth, stats, stats.sum_gradient - gradient, stats.sum_hessian - hessian)
-    own = growth.values[node, output] = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
-    bounds = child_bounds(
-        output_rules(growth, stats), (left + right) / 2 if (right - left) * direction >= 0 else own, direction
-    )
-    _set_node(growth, node_stats[child], (gradient, hessian), bounds[0], bounds[1])
-    _set_node(
-        growth,
-        node_stats[child + 1],
-        (stats.sum_gradient - gradient, stats.sum_hessian - hessian),
-        bounds[2],
-        bounds[3],
-    )
-
-
-@helper
-def _is_last_split(growth: Growth, node: int) -> bool:
-    left = growth.nodes[node].left
-    return bool(left != LEAF and not growth.stats[left].has_span)
+    for output in range(len(vector.stats)):
+        sums = vector.sums[output, 0, 0], vector.sums[output, 0, 1]
+        _set_node(growth, vector.stats[output, 0], sums, -growth.max_step, growth.max_step)
 
 
 @task
-def sum_root(vector: VectorWorkspace, output: int, worker: int) -> None:
-    totals = workspace_of(vector, output).totals
-    growth = vector.growth
-    gradient = 0
-    hessian = 0
-    for shard in range(len(totals)):
-        gradient = gradient + totals[shard, 0]
-        hessian = hessian + totals[shard, 1]
-    _set_node(growth, vector.stats[output, 0], (gradient, hessian), -growth.max_step, growth.max_step)
+def partition_splits(vector: VectorWorkspace, shard: int, thread: int) -> None:
+    """Partition a shard's rows in each of ``vector.splits``."""
+    for node in vector.splits:
+        follow_split(vector.first, node, shard, thread, False)
 
 
 @task
-def partition_last(vector: VectorWorkspace, shard: int, worker: int) -> None:
-    """The policy leaves out the splits whose children are leaves, but their rows must be summed too."""
-    for node in range(vector.growth.n_nodes):
-        if _is_last_split(vector.growth, node):
-            follow_split(vector.first, node, shard, worker, False)
-
-
-@task
-def sum_children(vector: VectorWorkspace, output: int, worker: int) -> None:
-    """Divide the batch of splits. When there is none, divide the last ones and add the leaves to the margins."""
+def sum_left_children(vector: VectorWorkspace, output: int, thread: int) -> None:
+    """Add to ``vector.sums`` the integers of the page's rows that went left."""
     growth = vector.growth
     workspace = workspace_of(vector, output)
-    for turn in range(growth.n_splits or growth.n_nodes):
-        node = growth.splits[turn] if growth.n_splits else turn
-        if growth.n_splits or _is_last_split(growth, node):
-            _divide(vector, output, node)
-        elif growth.nodes[node].left == LEAF:
-            stats = vector.stats[output, node]
-            value = growth.values[node, output] = np.float32(
-                leaf_value(growth, node, weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian))
-            )
-            add_leaf(workspace, node, growth.spans, value)
+    integers = workspace.integers[0], workspace.integers[1]
+    packed = growth.form != UNPACKED
+    for number in range(len(vector.splits)):
+        child = growth.nodes[vector.splits[number]].left
+        sum_gradient = 0
+        sum_hessian = 0
+        for spans in growth.spans:
+            for row in workspace.rows[growth.stats[child].depth & 1, spans[child, 0] : spans[child, 1]]:
+                gradient, hessian = sums_at(integers, row, packed)
+                sum_gradient += gradient
+                sum_hessian += hessian
+        vector.sums[output, number, 0] += sum_gradient
+        vector.sums[output, number, 1] += sum_hessian
 
 
 @helper
-def _cells(vector: VectorWorkspace, output: int, tile: Any, feature: Any, node: int, worker: int) -> Planes:
-    return cells_of(feature, tile, home(workspace_of(vector, output), tile, node, worker))
+def _set_children(vector: VectorWorkspace, output: int, number: int) -> None:
+    """If the children's weights would break a monotone constraint, their bounds make both equal the parent's."""
+    growth = vector.growth
+    node = vector.splits[number]
+    stats = vector.stats[output, node]
+    child = growth.nodes[node].left
+    direction = growth.directions[growth.nodes[node].feature]
+    left_sums = vector.sums[output, number, 0], vector.sums[output, number, 1]
+    right_sums = stats.sum_gradient - left_sums[0], stats.sum_hessian - left_sums[1]
+    left = weight_of(growth, stats, left_sums[0], left_sums[1])
+    right = weight_of(growth, stats, right_sums[0], right_sums[1])
+    own = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
+    growth.values[node, output] = own
+    middle = (left + right) / 2 if (right - left) * direction >= 0 else own
+    bounds = child_bounds(output_rules(growth, stats), middle, direction)
+    _set_node(growth, vector.stats[output, child], left_sums, bounds[0], bounds[1])
+    _set_node(growth, vector.stats[output, child + 1], right_sums, bounds[2], bounds[3])
+
+
+@task
+def set_children(vector: VectorWorkspace, item: int, thread: int) -> None:
+    """Write each output's ``stats`` of the children of ``vector.splits``, from ``vector.sums``."""
+    for output in range(len(vector.stats)):
+        for number in range(len(vector.splits)):
+            _set_children(vector, output, number)
+
+
+@task
+def add_leaves(vector: VectorWorkspace, output: int, thread: int) -> None:
+    """Write one output's leaf values to ``growth.values``, and add them to the margins of the page's rows."""
+    growth = vector.growth
+    for node in range(growth.n_nodes):
+        if growth.nodes[node].left == LEAF:
+            stats = vector.stats[output, node]
+            weight = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
+            growth.values[node, output] = leaf_value(growth, node, weight)
+            add_leaf(workspace_of(vector, output), node, growth.spans, growth.values[node, output])
+
+
+@helper
+def _cells(
+    vector: VectorWorkspace, output: int, tile: TileRecord, feature: FeatureRecord, node: int, thread: int
+) -> Planes:
+    return cells_of(feature, tile, histogram_of(workspace_of(vector, output), tile, node, thread))
 
 
 @helper
 def _add_gains(
-    growth: Any, stats: Any, sides: Planes, extra: Any, direction: int, packed: bool, gains: Any, covers: Any
+    growth: Growth, stats: NodeStats, sides: Planes, extra: Any, direction: int, packed: bool, gains: Any, covers: Any
 ) -> None:
     """Add one output's gains, and the hessians of the sides. Where its order is wrong it gains nothing."""
     rules = output_rules(growth, stats)
@@ -207,22 +221,22 @@ def _add_gains(
 
 
 @helper
-def _write_keys(vector: VectorWorkspace, tile: Any, feature: Any, node: int, worker: int) -> bool:
+def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecord, node: int, thread: int) -> bool:
     """Write the keys of a feature's levels, and tell whether to try sets of them."""
     growth = vector.growth
-    packed = vector.first.form == PACKED
+    packed = vector.first.growth.form == PACKED
     n_levels = feature.n_bins
     surplus = 0.0
     leader = 0
-    sums = vector.projections[worker, :n_levels]
-    covers = vector.covers[worker, :n_levels]
-    keys = vector.first.keys[worker]
+    sums = vector.projections[thread, :n_levels]
+    covers = vector.covers[thread, :n_levels]
+    keys = vector.first.keys[thread]
     for projecting in (False, True):
         sums.fill(0)
         covers.fill(0)
         for output in range(len(vector.stats)):
             stats = vector.stats[output, node]
-            cells = _cells(vector, output, tile, feature, node, worker)
+            cells = _cells(vector, output, tile, feature, node, thread)
             own = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
             lead = weight_of(growth, stats, *sums_at(cells, leader, packed)) - own
             surplus += (
@@ -243,7 +257,9 @@ def _write_keys(vector: VectorWorkspace, tile: Any, feature: Any, node: int, wor
 
 
 @helper
-def _best_gain(growth: Any, stats: Any, gains: NDArray[np.float64], covers: NDArray[np.int64]) -> tuple[float, int]:
+def _best_gain(
+    growth: Growth, stats: NodeStats, gains: NDArray[np.float64], covers: NDArray[np.int64]
+) -> tuple[float, int]:
     best = 0.0
     at = 0
     least = growth.least_hessian / growth.hessian_unit
@@ -255,17 +271,19 @@ def _best_gain(growth: Any, stats: Any, gains: NDArray[np.float64], covers: NDAr
 
 
 @helper
-def _search_feature(vector: VectorWorkspace, tile: Any, position: int, node: int, worker: int, best: Any) -> None:
+def _search_feature(
+    vector: VectorWorkspace, tile: TileRecord, position: int, node: int, thread: int, best: SplitCandidate
+) -> None:
     growth = vector.growth
     first = vector.first
-    missing = vector.missing[worker]
+    missing = vector.missing[thread]
     has_missing = False
     feature = first.features[position]
     stats = growth.stats[node]
-    packed = first.form == PACKED
+    packed = first.growth.form == PACKED
     for output in range(len(missing)):
         gradient, hessian = missing_sums(
-            feature, vector.stats[output, node], _cells(vector, output, tile, feature, node, worker), packed
+            feature, vector.stats[output, node], _cells(vector, output, tile, feature, node, thread), packed
         )
         missing[output, 0], missing[output, 1], has_missing = (
             gradient,
@@ -275,19 +293,19 @@ def _search_feature(vector: VectorWorkspace, tile: Any, position: int, node: int
     ordered = (
         feature.categorical
         and feature.n_bins >= growth.max_cat_to_onehot
-        and _write_keys(vector, tile, feature, node, worker)
+        and _write_keys(vector, tile, feature, node, thread)
     )
-    keys, n_low, n_high = order_keys(first, feature.n_bins, worker) if ordered else (first.keys[worker, :0], 0, 0)
-    for turn in range(2 if has_missing or ordered else 1):
-        count = (n_high if turn else n_low) if ordered else feature.n_bins
-        gains = first.scores[worker, :count]
-        covers = vector.covers[worker, :count]
+    keys, n_low, n_high = order_keys(first, feature.n_bins, thread) if ordered else (first.keys[thread, :0], 0, 0)
+    for scan in range(2 if has_missing or ordered else 1):
+        count = (n_high if scan else n_low) if ordered else feature.n_bins
+        gains = first.scores[thread, :count]
+        covers = vector.covers[thread, :count]
         gains.fill(0)
         covers.fill(0)
         for output in range(len(missing)):
-            cells = _cells(vector, output, tile, feature, node, worker)
-            sides = running_sums(first, cells, keys, count, turn == 1, worker) if ordered else cells
-            extra = (missing[output, 0], missing[output, 1]) if turn and not ordered else (0, 0)
+            cells = _cells(vector, output, tile, feature, node, thread)
+            sides = running_sums(first, cells, keys, count, scan == 1, thread) if ordered else cells
+            extra = (missing[output, 0], missing[output, 1]) if scan and not ordered else (0, 0)
             _add_gains(
                 growth,
                 vector.stats[output, node],
@@ -299,11 +317,11 @@ def _search_feature(vector: VectorWorkspace, tile: Any, position: int, node: int
                 covers,
             )
         gain, at = _best_gain(growth, stats, gains, covers)
-        take_if_better(first, stats, position, gain, at, (0, covers[at] if count else 0), turn, has_missing, keys, best)
+        take_if_better(first, stats, position, gain, at, (0, covers[at] if count else 0), scan, has_missing, keys, best)
 
 
 @helper
-def _search_tile(vector: VectorWorkspace, part: int, node: int, worker: int) -> None:
+def _search_tile(vector: VectorWorkspace, part: int, node: int, thread: int) -> None:
     growth = vector.growth
     tile = vector.first.tiles[part]
     features = vector.first.features
@@ -313,25 +331,25 @@ def _search_tile(vector: VectorWorkspace, part: int, node: int, worker: int) -> 
     best.position = NONE
     for position in range(tile.first, tile.stop):
         if growth.masks[stats.mask, features[position].index]:
-            _search_feature(vector, tile, position, node, worker, best)
+            _search_feature(vector, tile, position, node, thread, best)
     if best.position != NONE and features[best.position].categorical:
         feature = features[best.position]
-        _write_keys(vector, tile, feature, node, worker)
-        write_set(vector.first.keys[worker, : feature.n_bins], best, growth.candidate_sets[stats.search, part])
+        _write_keys(vector, tile, feature, node, thread)
+        write_set(vector.first.keys[thread, : feature.n_bins], best, growth.candidate_sets[stats.search, part])
 
 
 @task
-def search_job(vector: VectorWorkspace, item: int, worker: int) -> None:
+def search_job(vector: VectorWorkspace, item: int, thread: int) -> None:
     """An item is (tile, job). Each workspace's shards have built their parts."""
     part, number = divmod(item, vector.growth.n_jobs)
     job = vector.growth.jobs[number]
     tile = vector.first.tiles[part]
     for output in range(len(vector.stats)):
         workspace = workspace_of(vector, output)
-        built = home(workspace, tile, job.built, worker)
+        built = histogram_of(workspace, tile, job.built, thread)
         join_parts(workspace, tile, number, built)
         if job.derived != NONE:
-            add_cells(workspace, home(workspace, tile, job.derived, worker), built, True)
+            add_cells(workspace, histogram_of(workspace, tile, job.derived, thread), built, True)
     for node in (job.built, job.derived):
         if node != NONE and vector.growth.stats[node].search != NONE:
-            _search_tile(vector, part, node, worker)
+            _search_tile(vector, part, node, thread)

@@ -1,26 +1,54 @@
-"""How rows are divided, so that threads can share them and a cache can hold them."""
+"""The arrays that the CPU's kernels share, and how the rows are divided among threads.
 
-from typing import Any, NamedTuple
+A *page* is a run of consecutive rows whose bin codes are kept together; a table in memory is one page. A page is cut
+into *shards*, each small enough for a core's cache. A shard is partitioned by itself: it keeps its row numbers in
+an order that puts each node's rows together, and ``growth.spans`` says where they start and stop.
+
+A histogram has a *cell* for each bin of each feature, and two *planes* of cells: sums of gradients, and of hessians.
+In the packed form (``growth/fixed_point.py``), the first plane holds both. A numeric feature's cells are cumulative:
+each has the sum of its bin and all lower ones, which is the left side of a split there.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
+from hornbeam.data.binning.encode import Codes
 from hornbeam.data.binning.layout import FEATURE, TILE
 from hornbeam.data.partition import GATHER_ROWS
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
-from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
+from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.simd.sorting import SORT_SCRATCH
 
-BLOCK_ROWS = 1024  # statistics are summed per block, and a shard is whole blocks, so threads change no bit
-_LEAST_PART_ROWS = 2 * BLOCK_ROWS  # fewer do not repay a hand-over between threads
+BLOCK_ROWS = 1024  # floats are summed by block, and a shard is whole blocks, so the number of threads changes no bit
+LOOK_AHEAD = 48  # rows between the prefetch of a row and its use
+HISTOGRAM_BYTES = 256 << 20  # for the histograms that are kept, so that a child's can be found by subtraction
+
+_LEAST_PART_ROWS = 2 * BLOCK_ROWS  # with fewer, handing work to another thread costs more than it saves
 _SHARD_ROWS = 64 * BLOCK_ROWS  # their margins stay in the second-level cache while leaf after leaf adds to them
-_LEAF_ROWS = 64  # in a shard, at least: a span costs as much as a few dozen rows
+_LEAF_ROWS = 64  # of a leaf in a shard, on average: visiting a span costs as much as a few dozen rows
+_LEAST_SLOTS = 4
+_LEAST_CELLS = 256  # a smaller histogram counts as this many, for its padding
+_PARTIAL_BYTES = 64 << 20
+_PADDING = 16  # cells that a vector may read past an end; it also keeps threads off each other's cache lines
+
+Cells = NDArray[np.int64]
+Planes = tuple[Cells, Cells]
+"""Some cells of a histogram: those of the first plane and of the second."""
+
+RowNumbers = NDArray[np.uint32]
+FeatureRecord: TypeAlias = Any
+"""One element of an array of ``data.binning.layout.FEATURE``."""
+
+TileRecord: TypeAlias = Any
+"""One element of an array of ``data.binning.layout.TILE``: a group of features whose histogram fits in cache."""
 
 
 class Shards(NamedTuple):
-    """A thread builds a *part* of each histogram, from a run of *shards*. A shard is partitioned by itself."""
+    """How a page is divided. One thread adds up a *part* of a histogram, from the rows of several shards."""
 
     n_parts: int
     n_shards: int
@@ -32,11 +60,9 @@ class Shards(NamedTuple):
         return self.n_shards * self.spans_per_shard
 
     def starts(self, n_rows: int) -> NDArray[np.int64]:
+        """(shards + 1,): each shard's first row, and the end of the last."""
         n_blocks = -(-n_rows // BLOCK_ROWS)
         return np.minimum(np.arange(self.n_shards + 1) * n_blocks // self.n_shards * BLOCK_ROWS, n_rows)
-
-
-WHOLE_TABLE = Shards(1, 1, 1)
 
 
 def plan_shards(n_rows: int, settings: TreeSettings, n_threads: int) -> Shards:
@@ -45,99 +71,138 @@ def plan_shards(n_rows: int, settings: TreeSettings, n_threads: int) -> Shards:
     return Shards(n_parts, n_parts * max(1, round(n_rows / (n_parts * shard_rows))), 1 + (settings.subsample < 1))
 
 
-LOOK_AHEAD = 48  # rows between a prefetch and its use
-_PARTIAL_BYTES = 64 << 20
-_PADDING = 16  # cells that a vector may read past an end; it also keeps workers off each other's cache lines
+def count_slots(binned: Binned, n_sharers: int = 1) -> int:
+    """How many histograms may be kept for subtraction, by each of the trees or outputs that share the memory."""
+    return max(_LEAST_SLOTS, _slots_in_budget(binned) // n_sharers)
+
+
+def most_sharers(binned: Binned) -> int:
+    """How many trees may grow at once, each with its own histograms, within the memory that one may have."""
+    return max(1, _slots_in_budget(binned) // _LEAST_SLOTS)
+
+
+def _slots_in_budget(binned: Binned) -> int:
+    return HISTOGRAM_BYTES // (8 * max(len(binned.thresholds), _LEAST_CELLS))
 
 
 class Workspace(Struct):
-    """The table's codes, one tree's gradients, and working space."""
+    """All that a kernel needs to work on one output of one page. "Rows" in a shape are those of the page."""
 
     growth = Ref(Growth)
-    features = Array(FEATURE)
-    tiles = Array(TILE)
-    words = Array(np.uint32)
-    narrow_columns = Array(np.uint8, 2)
-    wide_columns = Array(np.uint16, 2)
-    row_starts = Array(np.int64, 2)
+    features = Array(FEATURE)  # (features,), in the order of their tiles
+    tiles = Array(TILE)  # (tiles,)
+
+    # The page's bin codes, which are only read. ``data.binning.encode.Codes`` describes them.
+    words = Array(np.uint32)  # dense features by row, for histograms
+    narrow_columns = Array(np.uint8, 2)  # (features, rows): dense features by column, for partitioning
+    wide_columns = Array(np.uint16, 2)  # the same, for features of more than 256 codes
+    row_starts = Array(np.int64, 2)  # sparse features by row
     row_cells = Array(np.int32)
-    column_starts = Array(np.int64)
+    column_starts = Array(np.int64)  # sparse features by column
     column_rows = Array(np.uint32)
     column_cells = Array(np.int32)
 
+    # The order of the page's rows.
+    first_row = Int()  # its number in the whole table, by which rows are sampled
+    shard_starts = Array(np.int64)  # (shards + 1,)
+    spans_per_shard = Int()
+    rows = Array(np.uint32, 2)  # (2, rows): row numbers; a node's are in rows[depth % 2], its children's in the other
+
+    # The gradients as they are given.
     gradients = Array(np.float32, 2)  # (outputs, rows)
     hessians = Array(np.float32, 2)
     margins = Array(np.float32, 2)
     output = Int()  # the one that this tree is for
+
+    # The gradients as integers; ``quantise.py`` writes these.
     summary = Array(np.float64, 2)  # (6, blocks): the last six fields of a GradientSummary
-    form = Int()
-    scale_g = Float()
-    scale_h = Float()
-    row_key = Int()
-    keep_below = Int()  # a row is sampled if its draw is
     integers = Array(np.int64, 2)  # (planes, rows)
-    totals = Array(np.int64, 2)  # (shards, 4): gradient, hessian, blurred rows, faint rows
-    sizes = Array(np.int64, 2)  # (shards, 2): bounds on the sum of the integers' sizes, and on the largest
+    totals = Array(np.int64, 2)  # (shards, 4): see ``RowStore.quantise_gradients``
+    bounds = Array(np.int64, 2)  # (shards, 2): on the sum of the integers' absolute values, and on the largest
 
-    n_parts = Int()
-    spans_per_shard = Int()
-    shard_starts = Array(np.int64)
-    rows = Array(np.uint32, 2)
-    flags = Array(np.uint8)  # per row, zero between uses: stands in for a sparse feature's column
-
-    histograms = Array(np.int64, 3)  # (planes, slots, cells)
-    partials = Array(np.int64, 3)  # (planes, jobs x parts, cells)
+    # Histograms; ``jobs.py`` writes these.
     phase = Int()
+    histograms = Array(np.int64, 3)  # (planes, slots, cells): those that are kept for subtraction
+    n_parts = Int()
+    partials = Array(np.int64, 3)  # (planes, jobs * n_parts, cells): each from some of the page's shards
+    n_summands = Int()
+    summands = Array(np.int64, 3)  # (planes, jobs * n_summands, cells): the partials, or sums over pages and workers
 
-    raw = Array(np.int64, 2)  # from here on, one part per worker; this one is zero between uses
-    unstored = Array(np.int64, 3)  # (3, workers, a tile's cells): two planes, and packed sums about to spill
-    scores = Array(np.float64, 2)
-    keys = Array(np.int64, 2)
-    ordered = Array(np.int64, 3)  # (planes, workers, levels): running sums in the order of the keys
-    sort_scratch = Array(np.int64, 2)
-    codes = Array(np.uint16, 2)  # of a run of rows
-    sets = Array(np.uint32, 2)  # a bit per code: whether it goes right
+    # Scratch space.
+    flags = Array(np.uint8)  # (rows,), zero between uses: stands in for a sparse feature's column
+    raw = Array(np.int64, 2)  # (threads, raw cells), zero between uses: see ``histogram.py``
+    unstored = Array(np.int64, 3)  # (3, threads, a tile's cells): two planes for a node without a slot, and a spare
+    scores = Array(np.float64, 2)  # (threads, bins): the gain of each of a feature's splits
+    keys = Array(np.int64, 2)  # (threads, levels): what a categorical feature's levels are sorted by
+    ordered = Array(np.int64, 3)  # (planes, threads, levels): cumulative sums in the order of those keys
+    sort_scratch = Array(np.int64, 2)  # (threads, SORT_SCRATCH)
+    codes = Array(np.uint16, 2)  # (threads, 2 * GATHER_ROWS): those of the rows being partitioned
+    sets = Array(np.uint32, 2)  # (threads, words): a bit for each level, set if it goes right
 
-    def __init__(self, binned: Binned, growth: Growth, shards: Shards, n_workers: int, partial_jobs: int = 0) -> None:
+    def __init__(
+        self, binned: Binned, growth: Growth, shards: Shards, n_threads: int, page_rows: int, partial_jobs: int = 0
+    ) -> None:
+        """It has no page yet. ``partial_jobs`` is how many jobs need room for parts; 0 is as many as is cheap."""
         features, tiles = binned.layout
-        n_rows = binned.n_rows
         n_parts = shards.n_parts
-        n_cells = len(binned.thresholds)
+        n_cells = len(binned.thresholds) + _PADDING
         n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
-        partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_parts * (n_cells + _PADDING)))
+        partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_parts * n_cells))
+        partials = np.empty((2, partial_jobs * n_parts, n_cells), np.int64)
         super().__init__(
             growth=growth,
             features=features,
             tiles=tiles,
-            **binned.codes._asdict(),
-            **row_fields(n_rows, shards),
-            totals=np.empty((shards.n_shards, 4), np.int64),
-            n_parts=n_parts,
             spans_per_shard=shards.spans_per_shard,
-            flags=np.zeros(n_rows, np.uint8),
-            histograms=np.empty((2, len(growth.free_slots), n_cells + _PADDING), np.int64),
-            partials=np.empty((2, partial_jobs * n_parts, n_cells + _PADDING), np.int64),
-            raw=np.zeros((n_workers, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
-            unstored=np.empty((3, n_workers, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
-            scores=np.empty((n_workers, n_codes)),
-            keys=np.empty((n_workers, n_codes), np.int64),
-            ordered=np.empty((2, n_workers, n_codes), np.int64),
-            sort_scratch=np.empty((n_workers, SORT_SCRATCH), np.int64),
-            codes=np.empty((n_workers, 2 * GATHER_ROWS), np.uint16),
-            sets=np.empty((n_workers, binned.layout.set_words + 2 * _PADDING), np.uint32),
+            totals=np.empty((shards.n_shards, 4), np.int64),
+            histograms=np.empty((2, len(growth.free_slots), n_cells), np.int64),
+            n_parts=n_parts,
+            partials=partials,
+            n_summands=n_parts,
+            summands=partials,
+            flags=np.zeros(page_rows, np.uint8),
+            raw=np.zeros((n_threads, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
+            unstored=np.empty((3, n_threads, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
+            scores=np.empty((n_threads, n_codes)),
+            keys=np.empty((n_threads, n_codes), np.int64),
+            ordered=np.empty((2, n_threads, n_codes), np.int64),
+            sort_scratch=np.empty((n_threads, SORT_SCRATCH), np.int64),
+            codes=np.empty((n_threads, 2 * GATHER_ROWS), np.uint16),
+            sets=np.empty((n_threads, binned.layout.set_words + 2 * _PADDING), np.uint32),
         )
 
-    def take(self, *lines: NDArray[np.float32]) -> None:
-        """Work on these gradients, hessians and margins, of one output or of several."""
-        self.gradients, self.hessians, self.margins = (each if each.ndim == 2 else each[None] for each in lines)
+    def share_scratch(self, other: "Workspace") -> None:
+        """Use the larger scratch arrays of another output's workspace. No two outputs use them at once."""
+        for name in ("flags", "raw", "scores", "keys", "ordered", "sets"):
+            setattr(self, name, getattr(other, name))
+
+    def set_page(self, fields: dict[str, Any]) -> None:
+        """Work on the page that ``page_fields`` gave these for."""
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def set_arrays(
+        self, gradients: NDArray[np.float32], hessians: NDArray[np.float32], margins: NDArray[np.float32]
+    ) -> None:
+        """Each is (outputs, the page's rows)."""
+        self.gradients = gradients
+        self.hessians = hessians
+        self.margins = margins
 
 
-def row_fields(n_rows: int, shards: Shards) -> dict[str, NDArray[Any]]:
-    """The arrays that last through a tree and belong to particular rows."""
-    return {
-        "summary": np.empty((6, -(-n_rows // BLOCK_ROWS))),
-        "integers": np.empty((2, n_rows), np.int64),  # a second plane costs nothing until it is used
-        "sizes": np.empty((shards.n_shards, 2), np.int64),
+def page_fields(codes: Codes, first_row: int, n_rows: int, shards: Shards, n_outputs: int = 1) -> list[dict[str, Any]]:
+    """For each output, the fields of a ``Workspace`` that belong to one page and last through a tree."""
+    shared = codes._asdict() | {
+        "first_row": first_row,
         "shard_starts": shards.starts(n_rows),
         "rows": np.empty((2, n_rows + LOOK_AHEAD), np.uint32),
     }
+    return [
+        shared
+        | {
+            "summary": np.empty((6, -(-n_rows // BLOCK_ROWS))),
+            "integers": np.empty((2, n_rows), np.int64),  # the second plane takes no memory unless it is written
+            "bounds": np.empty((shards.n_shards, 2), np.int64),
+        }
+        for _ in range(n_outputs)
+    ]

@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.decorators import helper, kernel
 from hornbeam.runtime.jit.intrinsics import reinterpret
 
 PACKED, SPILLED, UNPACKED = range(3)
 LOW_HALF = 0xFFFFFFFF
 PACKED_LIMIT = 2**31 - 1  # of either half of a packed sum
-ALL_ROWS = 1 << 32  # every draw is below it
 
 _FEW_ROWS = 1024
 _MOST_SPILLED = 2**22 - 1  # units in the largest row, so that hundreds can be summed between spills
@@ -41,13 +40,27 @@ class GradientSummary(NamedTuple):
     sum_squared_gradient: float
 
 
+@helper
+def add_summaries(parts: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    """Combine the (6, parts) summaries of parts of the rows into ``out``, (6,). Neither has ``n_rows``."""
+    for field in range(len(parts)):
+        is_maximum = 2 <= field <= 3
+        so_far = 0.0
+        for value in parts[field]:
+            so_far = max(so_far, value) if is_maximum else so_far + value
+        out[field] = so_far
+
+
+@kernel
+def _add_summaries(parts: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    add_summaries(parts, out)
+
+
 def total_summary(n_rows: int, parts: NDArray[np.float64]) -> GradientSummary:
-    """The spread of all rows, from a column of the last six fields for each part of them."""
-    sum_gradient, sum_hessian, _, _, n_negative_hessians, sum_squared_gradient = np.add.reduce(parts, 1).tolist()
-    _, _, max_gradient, max_hessian, _, _ = np.maximum.reduce(parts, 1).tolist()
-    return GradientSummary(
-        n_rows, sum_gradient, sum_hessian, max_gradient, max_hessian, n_negative_hessians, sum_squared_gradient
-    )
+    """As ``add_summaries``, from Python."""
+    fields = np.empty(len(parts))
+    _add_summaries(np.ascontiguousarray(parts), fields)
+    return GradientSummary(n_rows, *fields.tolist())
 
 
 class Units(NamedTuple):

@@ -1,172 +1,128 @@
-"""The growth loop. The policy decides what to do next, and the rows, wherever they are, do it."""
+"""Grows a round's trees: draws each one's samples, and has a row store take the steps of ``steps.py``."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.cpu.vector_rows import VectorRows
-from hornbeam.learner.growth.fixed_point import ALL_ROWS, GradientSummary, Units
-from hornbeam.learner.growth.sampling import ColumnSampler, GradientSampler, tree_key
+from hornbeam.learner.growth.sampling import ALL_ROWS, ColumnSampler, GradientSampler, Runner, sample_keys
 from hornbeam.learner.growth.settings import TreeSettings
-from hornbeam.learner.growth.state import Growth
-from hornbeam.learner.growth.steps import (
-    DONE,
-    FIND_SPLITS,
-    NOT_FINITE,
-    PARTITION,
-    QUANTISE,
-    SUMMARISE,
-    TreeProgress,
-    advance,
-)
+from hornbeam.learner.growth.steps import DONE, MAKE_ROOM, NOT_FINITE, SUMMARISE, GradientArrays, RowStore, advance
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 from hornbeam.runtime.parallel.team import Team
 
 
-class GradientArrays(NamedTuple):
-    """Float32 arrays of shape (rows,), or (outputs, rows). A tree is fitted to the first two and added to the last."""
-
-    gradients: Any
-    hessians: Any
-    margins: Any
-
-
-class Rows(Protocol):
-    """The training rows, in whatever shards hold them. Only integer sums leave them."""
-
-    growth: Growth
-
-    def summarise(self, gradient: Any, hessian: Any, margin: Any) -> GradientSummary:
-        """Take the arrays of the next tree, and measure its gradients."""
-
-    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
-        """Give the root the sampled rows' integers. Returns their two sums, then the blurred and faint rows."""
-
-    def find_splits(self) -> None:
-        """Carry out the jobs, and write the candidates of the searches."""
-
-    def partition(self) -> None:
-        """Partition the batch of splits and write their children's spans; with none, update the margins."""
-
-
 class Grower:
-    """Grows trees on one binned table, reusing its buffers while the settings allow."""
+    """Grows trees on one binned table. Its row store serves tree after tree, until the settings change.
+
+    ``make_store(settings, n_outputs)`` makes the store for trees with that many values in a leaf. ``device`` is the
+    GPU, if the gradients lie on one.
+    """
 
     def __init__(
         self,
         binned: Binned,
         team: Team,
-        place_rows: Callable[[Binned, TreeSettings, Team], Rows] | None,
-        device: Any = None,
+        make_store: Callable[[TreeSettings, int], RowStore],
+        device: Runner | None = None,
         reducer: Reducer = ALONE,
     ) -> None:
-        """A subclass may place the rows itself. A ``device`` runs tasks on the rows' arrays in place of the team."""
+        self.feature_weights: NDArray[np.float32] | None = None
         self._binned = binned
         self._team = team
-        self._place_rows = place_rows
+        self._make_store = make_store
         self._runner = device or team
         self._reducer = reducer
-        self.feature_weights: NDArray[np.float32] | None = None
         self._settings: TreeSettings | None = None
-        self._split: tuple[GradientArrays | None, Sequence[GradientArrays]] = None, ()
+        self._arrays: GradientArrays | None = None
+        self._arrays_by_output: Sequence[GradientArrays] = ()
 
     def grow_each(
-        self, settings: TreeSettings, lines: GradientArrays, round_number: int, parallel: int = 0
+        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, parallel: int = 0
     ) -> list[Tree]:
-        """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask."""
-        if settings.multi_strategy == "multi_output_tree" and len(lines.margins) > 1:
-            return [self.grow(settings, lines, round_number, 0, parallel)]
-        if self._split[0] is not lines:
-            self._split = lines, [GradientArrays(*each) for each in zip(*lines, strict=True)]
-        return [self.grow(settings, each, round_number, output, parallel) for output, each in enumerate(self._split[1])]
+        """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask.
+
+        ``parallel`` counts the calls within a round, up to ``num_parallel_tree``. Each draws other samples.
+        """
+        if settings.multi_strategy == "multi_output_tree" and len(arrays.margins) > 1:
+            return [self.grow(settings, arrays, round_number, 0, parallel)]
+        if arrays is not self._arrays:  # they are usually the same in every round, with new contents
+            self._arrays = arrays
+            self._arrays_by_output = [GradientArrays(*own) for own in zip(*arrays, strict=True)]
+        return [
+            self.grow(settings, own, round_number, output, parallel)
+            for output, own in enumerate(self._arrays_by_output)
+        ]
 
     def grow(
-        self, settings: TreeSettings, lines: GradientArrays, round_number: int, output: int, parallel: int = 0
+        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, output: int, parallel: int = 0
     ) -> Tree:
+        """Fit one tree to the gradients and hessians, and add it to the margins."""
         if settings is not self._settings:
-            if not differ_only_in_rate(self._settings, settings):
-                self._prepare(settings, lines.gradients)
-            self._progress.growth.learning_rate, self._settings = settings.learning_rate, settings
-        progress = self._progress
-        progress.row_key, column_key = sample_keys(settings, round_number, output, parallel)
+            self._adopt(settings, arrays)
+        progress = self._store.progress
+        growth = self._store.growth
+        growth.row_key, column_key = sample_keys(settings, round_number, output, parallel)
         if settings.masks_features:
-            progress.sampler.key = column_key
-            progress.sampler.round_number = round_number
-        if self._by_gradient:
-            if not math.isfinite(lines.gradients.sum(dtype=float) + lines.hessians.sum(dtype=float)):
-                raise not_finite(lines, round_number)
-            kept = self._by_gradient.sample(lines.gradients, lines.hessians, settings.subsample, progress.row_key)
-            lines = GradientArrays(*kept, lines.margins)
+            progress.column_sampler.key = column_key
+            progress.column_sampler.round_number = round_number
+        if self._gradient_sampler:
+            gradients, hessians, margins = arrays
+            if not math.isfinite(gradients.sum(dtype=float) + hessians.sum(dtype=float)):
+                raise not_finite(arrays, round_number)
+            sampled = self._gradient_sampler.sample(gradients, hessians, settings.subsample, growth.row_key)
+            arrays = GradientArrays(*sampled, margins)
+        self._set_arrays(arrays)
         progress.step = SUMMARISE
-        self._take_steps(lines)
-        if progress.step == NOT_FINITE:
-            raise not_finite(lines, round_number)
-        return progress.growth.tree(output)
-
-    def _take_steps(self, lines: GradientArrays) -> None:
-        progress = self._progress
-        rows = self._rows
-        growth = self._rows.growth
         while (step := progress.step) < DONE:
-            if step == SUMMARISE:
-                progress.summary[:] = rows.summarise(*lines)
-            elif step == QUANTISE:
-                units = Units(progress.form, growth.gradient_unit, growth.hessian_unit)
-                progress.totals[:] = rows.quantise_gradients(units, progress.row_key, progress.keep_below)
-            elif step == FIND_SPLITS:
-                rows.find_splits()
-            elif step == PARTITION:
-                rows.partition()
-            else:
+            if step == MAKE_ROOM:
                 growth.make_room()
-            self._team.run(advance, progress)
+                self._team.run(advance, progress)
+            else:
+                self._store.take_steps()
+        if step == NOT_FINITE:
+            raise not_finite(arrays, round_number)
+        return growth.tree(output)
 
-    def _prepare(self, settings: TreeSettings, gradient: Any) -> None:
-        self._progress = self._new_progress(self._place(settings, gradient), settings)
-        self._by_gradient = GradientSampler(gradient, self._runner, self._reducer) if settings.by_gradient else None
+    def _set_arrays(self, arrays: GradientArrays) -> None:
+        self._store.set_arrays(arrays)
 
-    def _place(self, settings: TreeSettings, gradient: Any) -> Growth:
-        place = self._place_rows if gradient.ndim == 1 else partial(VectorRows, n_outputs=len(gradient))
-        assert place is not None
-        self._rows = place(self._binned, settings, self._team)
-        return self._rows.growth
+    def _adopt(self, settings: TreeSettings, arrays: GradientArrays) -> None:
+        """Get ready for new settings. A new learning rate alone, as from a schedule, keeps the store."""
+        if not differ_only_in_rate(self._settings, settings):
+            gradients = arrays.gradients
+            self._store = self._make_store(settings, 1 if gradients.ndim == 1 else len(gradients))
+            self._configure(self._store, settings)
+            self._gradient_sampler = (
+                GradientSampler(gradients, self._runner, self._reducer) if settings.by_gradient else None
+            )
+        self._store.growth.learning_rate = settings.learning_rate
+        self._settings = settings
 
-    def _new_progress(self, growth: Growth, settings: TreeSettings) -> TreeProgress:
-        progress = TreeProgress(
-            growth=growth, summary=np.empty(len(GradientSummary._fields)), totals=np.empty(4, np.int64)
-        )
-        progress.keep_below = ALL_ROWS if settings.by_gradient else int(settings.subsample * ALL_ROWS)
-        progress.damping = settings.reg_lambda + settings.min_child_weight
+    def _configure(self, store: RowStore, settings: TreeSettings) -> None:
+        """Tell a new store how rows and columns are sampled."""
+        store.growth.keep_below = ALL_ROWS if settings.by_gradient else int(settings.subsample * ALL_ROWS)
+        store.progress.damping = settings.reg_lambda + settings.min_child_weight
         if settings.masks_features:
-            progress.sampler = ColumnSampler(growth, settings, self._binned.schema, self.feature_weights)
-        return progress
+            schema = self._binned.schema
+            store.progress.column_sampler = ColumnSampler(store.growth, settings, schema, self.feature_weights)
 
 
 def differ_only_in_rate(old: TreeSettings | None, new: TreeSettings) -> bool:
     return old is not None and replace(old, learning_rate=new.learning_rate) == new
 
 
-def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel: int) -> tuple[int, int]:
-    """The keys by which a tree draws its rows and its columns."""
-    identity = (settings.seed, round_number, output) + ((parallel,) if parallel else ())
-    row_key = tree_key("rows", *identity) if settings.subsample < 1 else 0
-    return row_key, tree_key("columns", *identity) if settings.masks_features else 0
-
-
-def not_finite(lines: GradientArrays, round_number: int) -> ValueError:
-    gradient, hessian, _ = lines
-    at = int(np.isfinite(gradient + 0 * hessian).argmin())
-    row = at % gradient.shape[-1]
-    gradient = gradient.ravel()
-    hessian = hessian.ravel()
+def not_finite(arrays: GradientArrays, round_number: int) -> ValueError:
+    """The error that names the first row whose gradient or hessian is NaN or infinite."""
+    at = int(np.isfinite(arrays.gradients + 0 * arrays.hessians).argmin())
+    row = at % arrays.gradients.shape[-1]
+    gradient = float(arrays.gradients.ravel()[at])
+    hessian = float(arrays.hessians.ravel()[at])
     return ValueError(
-        f"round {round_number}: row {row} has the gradient {float(gradient[at])} and the hessian "
-        f"{float(hessian[at])}. The objective must give finite values; if training diverged, lower learning_rate"
+        f"round {round_number}: row {row} has the gradient {gradient} and the hessian {hessian}. "
+        "The objective must give finite values; if training diverged, lower learning_rate"
     )

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from hornbeam.learner.growth.gain import FLOAT_ERROR, child_bounds, is_better, leaf_score, leaf_weight
-from hornbeam.learner.growth.state import NONE, Growth, leaf_value, rules_of
+from hornbeam.learner.growth.state import NONE, Growth, NodeStats, leaf_value, rules_of
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed
@@ -49,7 +49,7 @@ def _may_split(growth: Growth, node: int) -> bool:
 
 
 @helper
-def _release_slot(growth: Growth, stats: Any) -> None:
+def _release_slot(growth: Growth, stats: NodeStats) -> None:
     if stats.slot != NONE:
         growth.free_slots[growth.n_free_slots], stats.slot = stats.slot, NONE
         growth.n_free_slots += 1
@@ -151,7 +151,7 @@ def _choose_split(growth: Growth, node: int) -> bool:
 
 
 @helper
-def _missing_goes_left(growth: Growth, stats: Any) -> bool:
+def _missing_goes_left(growth: Growth, stats: NodeStats) -> bool:
     """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover.
 
     A feature that has both zeros and missing values cannot be scored equally there, so it follows the dense rule.
@@ -222,7 +222,7 @@ def _split(growth: Growth, node: int) -> None:
 
 
 @helper
-def expand(growth: Growth) -> None:
+def choose_splits(growth: Growth) -> None:
     """Queue the searched nodes, then split in order until a batch of them needs its rows partitioned."""
     for node in growth.searches[: growth.n_searches]:
         if _choose_split(growth, node):
@@ -241,7 +241,7 @@ def expand(growth: Growth) -> None:
 
 
 @helper
-def plant_root(growth: Growth, gradient: int, hessian: int) -> None:
+def add_root(growth: Growth, gradient: int, hessian: int) -> None:
     """Begin a tree from the sums of all its rows."""
     growth.n_nodes = growth.n_queued = growth.n_splits = growth.n_set_words = 0
     growth.n_free_slots = len(growth.free_slots)

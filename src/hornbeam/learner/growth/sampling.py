@@ -4,7 +4,7 @@ No stream is kept, so a draw is the same on any thread or machine, and after a s
 """
 
 import hashlib
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from hornbeam.data.schema import Schema
 from hornbeam.learner.growth.fixed_point import LOW_HALF
 from hornbeam.learner.growth.settings import TreeSettings, interaction_groups
 from hornbeam.learner.growth.state import NONE, Growth
-from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.decorators import Task, helper, task
 from hornbeam.runtime.jit.intrinsics import call_llvm, intrinsic, reinterpret
 from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
@@ -22,17 +22,20 @@ from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 from hornbeam.runtime.simd.elementary import log
 from hornbeam.runtime.simd.sorting import SORT_SCRATCH, sort_parts
 
+ALL_ROWS = 1 << 32  # every draw is below it
 _STRIDE = 0x9E3779B1
 
 
-def tree_key(*identity: Any) -> int:
-    """A 32-bit key for one purpose in one tree."""
+def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel: int) -> tuple[int, int]:
+    """The keys by which a tree draws its rows and its columns."""
+    identity = (settings.seed, round_number, output) + ((parallel,) if parallel else ())
+    row_key = _hashed("rows", *identity) if settings.subsample < 1 else 0
+    column_key = _hashed("columns", *identity) if settings.masks_features else 0
+    return row_key, column_key
+
+
+def _hashed(*identity: int | str) -> int:
     return int.from_bytes(hashlib.blake2s(repr(identity).encode(), digest_size=4).digest(), "little")
-
-
-def key_from(key: int, first: int) -> int:
-    """The key under which number ``i`` draws what number ``first + i`` does under this one."""
-    return (key + first * _STRIDE) % 2**32
 
 
 @helper
@@ -158,6 +161,12 @@ _BLOCK_ROWS = 512
 _MOST_STEPS = 30
 
 
+class Runner(Protocol):
+    """What runs tasks on the gradients, where they lie: a ``Team`` of threads, or a GPU."""
+
+    def run(self, work: Task, state: Struct, n_items: int, /) -> None: ...
+
+
 class GradientSampler(Struct):
     """Its arrays lie where the gradients do, and ``runner`` is the team or device that works on them."""
 
@@ -167,21 +176,22 @@ class GradientSampler(Struct):
     kept_hessian = Array(np.float32)
     sums = Array(np.float64, 2)  # (2, blocks): the rows above ``certain``, and the sizes of the others
     certain = Float()
+    first_row = Int()  # this worker's, in the whole table
     key = Int()
 
-    def __init__(self, like: Any, runner: Any, reducer: Reducer = ALONE) -> None:
+    def __init__(self, like: Any, runner: Runner, reducer: Reducer = ALONE) -> None:
         sums = np.empty_like(like, np.float64, shape=(2, -(-len(like) // _BLOCK_ROWS)))
         super().__init__(kept_gradient=np.empty_like(like), kept_hessian=np.empty_like(like), sums=sums)
         self._runner = runner
         self._reducer = reducer
-        self._first_row, self._n_rows = reducer.place(len(like))
+        self.first_row, self._n_rows = reducer.place(len(like))
 
     def sample(self, gradient: Any, hessian: Any, rate: float, key: int) -> tuple[Any, Any]:
         """The sampled gradients and hessians. Each step moves the rows that prove certain out of the rest."""
         self.gradient = gradient
         self.hessian = hessian
         self.certain = np.inf
-        self.key = key_from(key, self._first_row)
+        self.key = key
         wanted = max(1, int(rate * self._n_rows))
         n_blocks = self.sums.shape[1]
         for _ in range(_MOST_STEPS):
@@ -211,7 +221,7 @@ def _size(gradient: float, hessian: float) -> float:
 
 
 @task
-def _sum_sizes(state: GradientSampler, block: int, worker: int) -> None:
+def _sum_sizes(state: GradientSampler, block: int, thread: int) -> None:
     start = block * _BLOCK_ROWS
     certain = state.certain
     n_certain = 0
@@ -226,10 +236,11 @@ def _sum_sizes(state: GradientSampler, block: int, worker: int) -> None:
 
 
 @task
-def _keep_rows(state: GradientSampler, block: int, worker: int) -> None:
+def _keep_rows(state: GradientSampler, block: int, thread: int) -> None:
     start = block * _BLOCK_ROWS
     certain = state.certain
     key = state.key
+    first_row = state.first_row + start
     gradient = state.gradient[start : start + _BLOCK_ROWS]
     hessian = state.hessian[start:]
     kept_gradient = state.kept_gradient[start:]
@@ -237,5 +248,5 @@ def _keep_rows(state: GradientSampler, block: int, worker: int) -> None:
     for i in range(len(gradient)):
         size = _size(gradient[i], hessian[i])
         chance = size / certain if size < certain else 1.0
-        scale = 1 / chance if draw(key, start + i) < chance * 2**32 else 0.0
+        scale = 1 / chance if draw(key, first_row + i) < chance * 2**32 else 0.0
         kept_gradient[i], kept_hessian[i] = gradient[i] * scale, hessian[i] * scale

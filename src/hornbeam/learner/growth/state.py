@@ -18,114 +18,147 @@ from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
 
 NONE = -1
-HISTOGRAM_BYTES = 256 << 20  # kept for subtraction; a node that finds none left builds both its children
-_BATCH_BYTES = 16 << 20
-_MOST_BATCH = 256
-_FIRST_NODES = 1024  # there is room for more once a tree needs it
+MOST_BATCH = 256  # splits in one step
+_BATCH_BYTES = 16 << 20  # for a step's candidates
+_FIRST_NODES = 1024  # the arrays over nodes start this long, and are doubled when a tree needs more
 _LEAST_HESSIAN = 1e-300
 
-CANDIDATE = np.dtype(
-    [
-        ("gain", "f8"),
-        ("position", "i8"),  # in the layout's features, or NONE
-        ("bin", "i8"),  # the highest that goes left, or -1; or the one level, or the highest key, that goes right
-        ("ordered", "i8"),  # whether it is a key
-        ("missing_left", "i8"),  # NONE if the node has no missing value to learn from
-        ("left_gradient", "i8"),
-        ("left_hessian", "i8"),
-    ],
-    align=True,
-)
-NODE_STATS = np.dtype(
-    [
-        ("sum_gradient", "i8"),  # sums, in the tree's units
-        ("sum_hessian", "i8"),
-        ("n_rows", "i8"),
-        ("depth", "i8"),
-        ("parent", "i8"),
-        ("slot", "i8"),  # of its stored histogram, or NONE
-        ("search", "i8"),  # its place in this step's searches, or NONE
-        ("mask", "i8"),  # the line of masks that has its features
-        ("has_span", "i8"),  # whether its rows were gathered
-        ("lower", "f8"),  # bounds on the weights of the leaves below
-        ("upper", "f8"),
-        ("score", "f8"),
-        ("least_gain", "f8"),
-        ("to_beat", "f8"),  # a gain below which no split can be chosen
-        ("set_start", "i8"),
-        ("split", CANDIDATE),
-    ],
-    align=True,
-)
-JOB = np.dtype([("built", "i8"), ("derived", "i8")])  # derived, unless NONE, is its parent less built
+
+class SplitCandidate:
+    """The best split of a node among some features. This class only describes a record of ``CANDIDATE``."""
+
+    gain: float
+    position: int  # of its feature in ``Growth.features``; NONE if no split was found
+    bin: int  # numeric: the highest bin that goes left, or -1 for none. Categorical: see ``ordered``
+    ordered: int  # 0: ``bin`` is the one level that goes right. 1: it is the highest sort key that goes right
+    missing_left: int  # 0 or 1; NONE if the node has no missing value to learn from
+    left_gradient: int  # the left child's sums, as integers
+    left_hessian: int
+
+
+class NodeStats:
+    """What growth knows of a node, beyond what the model keeps. It describes a record of ``NODE_STATS``."""
+
+    sum_gradient: int  # of its rows, as integers
+    sum_hessian: int
+    n_rows: int
+    depth: int
+    parent: int
+    slot: int  # where its histogram is kept for subtraction, or NONE
+    search: int  # its place in this step's ``Growth.searches``, or NONE
+    mask: int  # which of ``Growth.masks`` has the features that it may split on
+    has_span: int  # whether its parent's rows have been partitioned, so that ``Growth.spans`` has its own
+    lower: float  # the bounds on the weights of the leaves below it
+    upper: float
+    score: float  # as a leaf; see ``gain.py``
+    least_gain: float  # a smaller gain could be rounding error
+    to_beat: float  # the best gain found so far, or the least allowed; it only lets searches skip work
+    set_start: int  # where the levels of its categorical split begin in ``Growth.sets``
+    split: SplitCandidate  # the best of its candidates
+
+
+class HistogramJob:
+    """The histograms of two siblings. It describes a record of ``JOB``."""
+
+    built: int  # the node whose histogram is built from its rows
+    derived: int  # the node whose histogram is the parent's less that one, or NONE
+
+
+def _record_dtype(record: type) -> np.dtype[Any]:
+    scalars = {int: np.dtype(np.int64), float: np.dtype(np.float64)}
+    fields = record.__annotations__.items()
+    return np.dtype([(name, scalars[kind] if kind in scalars else _record_dtype(kind)) for name, kind in fields], True)
+
+
+CANDIDATE = _record_dtype(SplitCandidate)
+NODE_STATS = _record_dtype(NodeStats)
+JOB = _record_dtype(HistogramJob)
 
 
 class Growth(Struct):
-    """One tree in the making. Its buffers serve tree after tree."""
+    """The state of the tree being grown. Its arrays are reused for tree after tree.
 
-    features = Array(FEATURE)
-    directions = Array(np.int8)  # of the monotone constraints, by feature of the table
-    thresholds = Array(np.float64)
-    unseen = Array(np.uint32)  # a set per categorical feature, from word (cell // 32 + position)
+    An array with a count beside it, as ``nodes`` has ``n_nodes``, is in use only up to that count.
+    """
 
+    # The table.
+    features = Array(FEATURE)  # those that can split; a feature's place here is its "position"
+    directions = Array(np.int8)  # (the table's features,): 1, -1 or 0, from ``monotone_constraints``
+    thresholds = Array(np.float64)  # (cells,): the upper edge of each bin of each feature
+    unseen = Array(np.uint32)  # a bit for each level without training rows; a feature's begin at cell // 32 + position
+
+    # The settings; see ``TreeSettings``.
     learning_rate = Float()
-    numbers_leaves = Int()  # see leaf_value
+    numbers_leaves = Int()
     gamma = Float()
     reg_lambda = Float()
     reg_alpha = Float()
-    least_hessian = Float()
-    max_step = Float()
+    least_hessian = Float()  # min_child_weight, but above zero
+    max_step = Float()  # max_delta_step, or infinity
     max_depth = Int()
     max_leaves = Int()
-    by_gain = Int()
+    by_gain = Int()  # whether the leaf of highest gain is split first (lossguide), rather than the oldest
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
-    trusts_sets = Int()  # if not, levels are split into sets only where the evidence exceeds the noise
-    noise = Float()
-    gradient_unit = Float()
+    trusts_sets = Int()  # if not, levels are split into sets only where ``gain.level_evidence`` supports it
+
+    # This tree's gradients; see ``fixed_point.py``.
+    form = Int()
+    gradient_unit = Float()  # what the integer 1 stands for
     hessian_unit = Float()
+    noise = Float()  # see ``gain.level_evidence``
 
-    nodes = Array(NODE)
-    values = Array(np.float32, 2)
-    stats = Array(NODE_STATS)
-    n_nodes = Int()
-    sets = Array(np.uint32)
+    # This tree's samples; see ``sampling.py``.
+    row_key = Int()
+    keep_below = Int()  # a row is in the sample if its draw is below this
+    tree_mask = Array(np.uint8)  # (the table's features,): those that this tree may use; empty if it may use all
+    masks = Array(np.uint8, 2)  # (searches or 1, the table's features): those that a node may use
+
+    # The tree so far. The first three become a ``Tree``.
+    nodes = Array(NODE)  # (nodes,)
+    values = Array(np.float32, 2)  # (nodes, outputs)
+    sets = Array(np.uint32)  # for each categorical split, a bit for each level that goes right
     n_set_words = Int()
-    spans = Array(np.int64, 3)  # (shards, nodes, 2): where a shard keeps a node's rows
+    stats = Array(NODE_STATS)  # (nodes,)
+    n_nodes = Int()
 
-    queue = Array(np.int64)  # a heap of the nodes that have a split
+    # The policy's own lists.
+    queue = Array(np.int64)  # a heap of the leaves that have a split and wait for their turn
     n_queued = Int()
-    free_slots = Array(np.int64)
+    free_slots = Array(np.int64)  # a stack of the unused places for histograms
     n_free_slots = Int()
 
-    splits = Array(np.int64)
-    n_splits = Int()
-    jobs = Array(JOB)
+    # What the policy asks of the row store.
+    jobs = Array(JOB)  # the histograms to make
     n_jobs = Int()
-    n_job_rows = Int()
-    searches = Array(np.int64)
+    n_job_rows = Int()  # in all their built nodes
+    searches = Array(np.int64)  # the nodes whose best splits are wanted
     n_searches = Int()
-    candidates = Array(CANDIDATE, 2)  # (searches, parts of the features)
-    candidate_sets = Array(np.uint32, 3)
-    masks = Array(np.uint8, 2)  # (lines, the table's features): those that a node may split on
-    tree_mask = Array(np.uint8)  # those that any node of this tree may; empty if no node is ever denied one
+    splits = Array(np.int64)  # the batch of nodes whose rows are to be partitioned
+    n_splits = Int()
+
+    # What the row store answers.
+    candidates = Array(CANDIDATE, 2)  # (searches, tiles): the best split among each group of features
+    candidate_sets = Array(np.uint32, 3)  # (searches, tiles, words): its levels that go right, if it is categorical
+    spans = Array(np.int64, 3)  # (shards, nodes, 2): where a node's rows start and stop in each shard's list of rows
 
     def __init__(
         self,
         binned: Binned,
         settings: TreeSettings,
         n_spans: int,
-        n_parts: int,
+        n_tiles: int,
         n_slots: int,
-        most_batch: int = _MOST_BATCH,
+        most_batch: int = MOST_BATCH,
+        n_outputs: int = 1,
     ) -> None:
         features = binned.layout.features
         n_features = binned.schema.n_features
         set_words = binned.layout.set_words
-        (max_depth, max_leaves) = settings.limits(binned.n_rows)
+        max_depth, max_leaves = settings.limits(binned.n_rows)
         own_masks = settings.masks_each_node
-        search_bytes = max(1, n_parts) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
-        batch = max(1, min(most_batch, _MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
+        search_bytes = max(1, n_tiles) * (CANDIDATE.itemsize + 4 * set_words) + own_masks * n_features
+        batch = max(1, min(most_batch, MOST_BATCH, max_leaves // 2, _BATCH_BYTES // (2 * search_bytes)))
         batch = 1 if settings.grow_policy == "lossguide" else batch
         n_nodes = min(2 * max_leaves, _FIRST_NODES)
         super().__init__(
@@ -137,7 +170,7 @@ class Growth(Struct):
             gamma=settings.gamma,
             reg_lambda=settings.reg_lambda,
             reg_alpha=settings.reg_alpha,
-            least_hessian=max(settings.min_child_weight, _LEAST_HESSIAN),
+            least_hessian=max(settings.min_child_weight, _LEAST_HESSIAN) * n_outputs,  # it bounds their mean
             max_step=settings.max_delta_step or np.inf,
             max_depth=max_depth,
             max_leaves=max_leaves,
@@ -146,7 +179,7 @@ class Growth(Struct):
             trusts_sets=settings.max_cat_to_onehot is not None,
             max_cat_threshold=settings.max_cat_threshold,
             nodes=np.zeros(n_nodes, NODE),
-            values=np.empty((n_nodes, 1), np.float32),
+            values=np.empty((n_nodes, n_outputs), np.float32),
             stats=np.empty(n_nodes, NODE_STATS),
             sets=np.empty(0, np.uint32),
             spans=np.empty((n_spans, n_nodes, 2), np.int64),
@@ -155,8 +188,8 @@ class Growth(Struct):
             splits=np.empty(batch, np.int64),
             jobs=np.empty(2 * batch, JOB),
             searches=np.empty(2 * batch, np.int64),
-            candidates=np.empty((2 * batch, n_parts), CANDIDATE),
-            candidate_sets=np.empty((2 * batch, n_parts, set_words), np.uint32),
+            candidates=np.empty((2 * batch, n_tiles), CANDIDATE),
+            candidate_sets=np.empty((2 * batch, n_tiles, set_words), np.uint32),
             masks=np.ones((2 * batch if own_masks else 1, n_features), np.uint8),
             tree_mask=np.ones(n_features * settings.masks_features, np.uint8),
         )
@@ -213,12 +246,12 @@ def leaf_value(growth: Growth, node: int, weight: float) -> float:
 
 
 @helper
-def rules_of(growth: Growth, stats: Any) -> Rules:
+def rules_of(growth: Growth, stats: NodeStats) -> Rules:
     return growth.reg_lambda, growth.reg_alpha, growth.least_hessian, stats.lower, stats.upper
 
 
 @helper
-def gain_of(growth: Growth, stats: Any, left_gradient: int, left_hessian: int, direction: int) -> float:
+def gain_of(growth: Growth, stats: NodeStats, left_gradient: int, left_hessian: int, direction: int) -> float:
     """The gain of one split of a node, or -inf if it is not allowed."""
     rules = rules_of(growth, stats)
     gradient_unit = growth.gradient_unit

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from hornbeam.errors import unknown, unsupported
+from hornbeam.errors import unknown
+from hornbeam.learner.backends.combinations import check_combination
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.metrics.base import Metric
 from hornbeam.learner.metrics.registry import make_metric
@@ -21,7 +22,6 @@ from hornbeam.runtime.parallel.reducer import ALONE, Reducer
 
 UserParams = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 _Settings = TypeVar("_Settings")
-_FOR_VECTOR_LEAVES = {"device": ("cpu",), "tree_method": ("auto", "hist"), "sampling_method": ("uniform",)}
 
 
 @dataclass(frozen=True)
@@ -104,10 +104,8 @@ def build_params(values: Mapping[str, Any]) -> Params:
     check_round_size(objective.n_outputs or values.get("num_target", 1), values.get("num_parallel_tree", 1))
     if n_classes > 1 and not objective.n_classes:
         raise ValueError(f"num_class={n_classes} does not suit {objective.name}; drop it, or use multi:softprob")
-    if values.get("multi_strategy") == "multi_output_tree":
-        for name, allowed in _FOR_VECTOR_LEAVES.items():
-            if values.get(name, allowed[0]) not in allowed:
-                raise unsupported(f"multi_strategy='multi_output_tree' with {name}={values[name]!r}")
+    tree = _fill(TreeSettings, values)
+    check_combination(tree, values["tree_method"], values.get("device", "cpu"))
     default_metrics = [] if values.get("disable_default_eval_metric") else [objective.default_metric]
     metric_names = values.get("eval_metric") or default_metrics
     metric_settings = _fill(LossSettings, values)
@@ -119,7 +117,7 @@ def build_params(values: Mapping[str, Any]) -> Params:
                 "aft-nloglik and interval-regression-accuracy are the metrics of survival:aft, and of nothing else"
             )
     objective = _transformed(objective, values, metric_names[-1] if metric_names else "")
-    return _fill(Params, {**values, "tree": _fill(TreeSettings, values), "objective": objective, "metrics": metrics})
+    return _fill(Params, {**values, "tree": tree, "objective": objective, "metrics": metrics})
 
 
 def _transformed(objective: Objective, values: Mapping[str, Any], metric: str) -> Objective:
@@ -157,8 +155,6 @@ def _revisions(values: Mapping[str, Any]) -> tuple[str, ...]:
 def _tree_method(values: Mapping[str, Any]) -> str:
     """The way of finding splits. As in XGBoost, an ``updater`` overrules ``tree_method``."""
     method: str = GROWERS.get(values.get("updater", "").partition(",")[0]) or values.get("tree_method", "auto")
-    if method in ("approx", "exact") and values.get("device", "cpu") != "cpu":
-        raise unsupported(f"tree_method={method!r} on a GPU; use tree_method='hist', or device='cpu'")
     return "hist" if method == "auto" else method
 
 

@@ -1,10 +1,10 @@
-"""The rows of a binned table on a GPU: one more kind of shard under the growth loop."""
+"""The rows of a binned table on a GPU: a ``RowStore`` for the loop of ``growth/steps.py``."""
 
 import numpy as np
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.learner.gpu.binned import TILE_FEATURES
-from hornbeam.learner.gpu.device import Device, DeviceArray
+from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.grow import histogram, partition
 from hornbeam.learner.gpu.grow.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.gpu.grow.search import choose_candidate, search_categorical, search_numeric
@@ -21,6 +21,7 @@ from hornbeam.learner.gpu.grow.workspace import (
 from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED, GradientSummary, Units, total_summary
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import Growth
+from hornbeam.learner.growth.steps import GradientArrays, RowStore
 from hornbeam.runtime.parallel.team import Team
 
 _HISTOGRAM_BYTES = 2 << 30
@@ -28,37 +29,39 @@ _BLOCKS_PER_PROCESSOR = 6  # two waves of the three that its shared memory holds
 _LEAST_CHUNK_ROWS = 2048  # fewer would not repay clearing and passing on a tile's cells
 
 
-class GpuRows:
-    """See ``grower.Rows``."""
+class GpuRowStore(RowStore):
+    """Each step launches kernels, and copies to the host only what the policy reads."""
 
     def __init__(self, binned: Binned, settings: TreeSettings, team: Team, device: Device) -> None:
         self._device = device
-        self._team = team
         self._n_rows = binned.n_rows
         self._n_cells = place_features(binned.layout.features)[1]
         n_slots = max(4, min(_HISTOGRAM_BYTES, device.free_bytes() // 4) // (16 * self._n_cells + 1))
-        self.growth = growth = Growth(binned, settings, 1, 1, n_slots // 2, most_batch=n_slots // 4)
+        growth = Growth(binned, settings, 1, 1, n_slots // 2, most_batch=n_slots // 4)
+        super().__init__(growth, team)
         self._state = DeviceWorkspace(binned, growth, device)
         entries = np.empty(max(2 * growth.max_leaves, 2 * len(growth.searches)), ENTRY)
         self._host = HostEntries(growth=growth, entries=entries, n_sent=np.empty(len(growth.splits), np.int64))
         self._has_masks = settings.masks_features
         growth.spans[0, 0] = 0, binned.n_rows
 
-    def summarise(self, gradient: DeviceArray, hessian: DeviceArray, margin: DeviceArray) -> GradientSummary:
+    def set_arrays(self, arrays: GradientArrays) -> None:
+        self._state.gradient, self._state.hessian, self._state.margin = arrays
+
+    def summarise(self) -> GradientSummary:
         state = self._state
-        state.gradient = gradient
-        state.hessian = hessian
-        state.margin = margin
         self._device.launch(summarise_gradients, state, state.summary.shape[1])
         self._summary = total_summary(self._n_rows, self._device.download(state.summary))
         return self._summary
 
-    def quantise_gradients(self, units: Units, row_key: int, keep_below: int) -> list[int]:
+    def quantise_gradients(self) -> list[int]:
+        growth = self.growth
+        units = Units(growth.form, growth.gradient_unit, growth.hessian_unit)
         state = self._state
         device = self._device
         state.form, state.gradient_unit, state.hessian_unit = units
-        state.row_key = row_key
-        state.keep_below = keep_below
+        state.row_key = growth.row_key
+        state.keep_below = growth.keep_below
         largest = max(self._summary.max_gradient / units.gradient, self._summary.max_hessian / units.hessian) + 1
         safe_rows = self._n_rows if units.form == PACKED else int((2**31 - 1) / largest)
         state.may_overflow = safe_rows < min(self._n_rows, _LEAST_CHUNK_ROWS)
