@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hornbeam.cli.arguments import positive
-from hornbeam.model.display.outline import Entry, heading, outline, tree_at
+from hornbeam.model.display.folding import ShownNode, fold_tree, heading, tree_at
 from hornbeam.model.display.summary import facts, ranking
 from hornbeam.model.display.words import counted, rounded
 from hornbeam.model.formats import files
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
         lines = [*_summary(model), *_importance(model, arguments.importance, arguments.top)]
     else:
         number = arguments.tree or 0
-        entries = outline(model.schema, tree_at(model, number), arguments.node or 0, arguments.depth)
+        entries = fold_tree(model.schema, tree_at(model, number), arguments.node or 0, arguments.depth)
         lines = [heading(model, number), *_branches(entries)]
     print("\n".join(lines))
 
@@ -64,7 +64,7 @@ def _importance(model: Model, kind: str, top: int) -> Iterator[str]:
         yield f"  and {counted(len(ranked) - top, 'other')}; --top {len(ranked)} lists all"
 
 
-def _branches(entries: list[Entry]) -> Iterator[str]:
+def _branches(entries: list[ShownNode]) -> Iterator[str]:
     fork, corner, upright, dash = list(_symbols("├└│─", "|`|-"))
     margins = {entries[0]: ("", "")}  # what precedes an entry's own line, and the lines below it
     for entry in entries:

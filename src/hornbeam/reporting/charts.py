@@ -20,7 +20,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hornbeam.model.display.outline import outline, tree_at
+from hornbeam.model.display.folding import fold_tree, tree_at
 from hornbeam.model.display.words import shortened
 from hornbeam.model.model import Model
 from hornbeam.reporting.plots.drawing import Colors, draw
@@ -247,7 +247,7 @@ def calibration(tenths: pl.DataFrame, x: str, y: str) -> str:
 
 
 def tree(model: Model, number: int) -> str:
-    entries = outline(model.schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=32)
+    entries = fold_tree(model.schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=32)
     layout = lay_out(entries, "LR", with_stats=False)
     ax = Figure(((layout.size[0] + 16) / 72, (layout.size[1] + 16) / 72)).add_axes((0, 0, 1, 1))
     return _svg(draw(layout, ax, "", Colors(BLUE, ORANGE, None, None)))

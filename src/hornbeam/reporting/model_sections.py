@@ -15,7 +15,7 @@ from hornbeam.automl.scores import class_probabilities
 from hornbeam.data.table import Table
 from hornbeam.interpret import shap_values
 from hornbeam.io.columns import as_frame
-from hornbeam.model.display.outline import heading
+from hornbeam.model.display.folding import heading
 from hornbeam.model.display.summary import facts, ranking
 from hornbeam.model.display.words import counted, rounded, shortened
 from hornbeam.reporting import charts

@@ -7,7 +7,7 @@ import pytest
 
 import hornbeam as xgb
 from hornbeam.cli.main import main
-from hornbeam.model.display.outline import outline, tree_at
+from hornbeam.model.display.folding import fold_tree, tree_at
 from hornbeam.model.formats import files
 from hornbeam.model.formats.escapes import visible
 from tests.model.display.models import AWKWARD, awkward, chain, table, trained
@@ -15,7 +15,7 @@ from tests.model.formats.examples import VERSIONS, fixture, fixture_names
 
 
 def entries_of(booster, number=0, **limits):
-    return outline(booster._model.schema, tree_at(booster._model, number), **limits)
+    return fold_tree(booster._model.schema, tree_at(booster._model, number), **limits)
 
 
 def answer(text, row):

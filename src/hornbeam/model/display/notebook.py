@@ -2,7 +2,7 @@
 
 from html import escape
 
-from hornbeam.model.display.outline import heading, outline
+from hornbeam.model.display.folding import fold_tree, heading
 from hornbeam.model.display.summary import facts, ranking
 from hornbeam.model.display.words import counted, rounded
 from hornbeam.model.model import Model
@@ -54,7 +54,7 @@ def _first_tree(model: Model) -> str:
     """Branches that open on a click."""
     if not model.forest.trees:
         return ""
-    entries = outline(model.schema, model.forest.trees[0], max_leaves=_MOST_LEAVES, width=_NAME_WIDTH)
+    entries = fold_tree(model.schema, model.forest.trees[0], max_leaves=_MOST_LEAVES, width=_NAME_WIDTH)
     branches: dict[int, str] = {}
     for entry in reversed(entries):
         text = _text(entry.text)

@@ -10,7 +10,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.patches import FancyBboxPatch
 from matplotlib.text import Text
 
-from hornbeam.model.display.outline import Entry
+from hornbeam.model.display.folding import ShownNode
 from hornbeam.reporting.plots.layout import LINE_HEIGHT, SMALL_FONT_SIZE, Box, TreeLayout, lay_out
 
 _POINTS_PER_INCH = 72
@@ -42,10 +42,10 @@ class _ScaledText(Text):
 
 
 def first_legible(
-    outlines: Iterable[list[Entry]], directions: Sequence[str], with_stats: bool, ax: Axes | None
+    foldings: Iterable[list[ShownNode]], directions: Sequence[str], with_stats: bool, ax: Axes | None
 ) -> TreeLayout:
-    """The first outline that can be read, or else the last. It takes the first direction that has room to spare."""
-    for entries in outlines:
+    """The first folding that can be read, or else the last. It takes the first direction that has room to spare."""
+    for entries in foldings:
         layouts = [lay_out(entries, direction, with_stats) for direction in directions]
         best = max(layouts, key=lambda layout: min(_legibility(layout, ax), 1 / _LEAST_SCALE))
         if _legibility(best, ax) >= 1:

@@ -11,7 +11,7 @@ from itertools import accumulate
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from hornbeam.model.display.outline import Entry
+from hornbeam.model.display.folding import ShownNode
 
 FONT_SIZE = 9.0
 SMALL_FONT_SIZE = 7.0
@@ -22,7 +22,7 @@ _WRAP = 26
 
 @dataclass(eq=False)
 class Box:
-    entry: Entry
+    entry: ShownNode
     lines: list[tuple[str, float]]
     """Each line's text and font size."""
 
@@ -37,7 +37,7 @@ class Box:
 
 @dataclass(frozen=True)
 class TreeLayout:
-    boxes: dict[Entry, Box]
+    boxes: dict[ShownNode, Box]
     direction: str
     length: float
     breadth: float
@@ -59,7 +59,7 @@ class TreeLayout:
         return (along, across) if self.is_sideways else (across, along)
 
 
-def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> TreeLayout:
+def lay_out(entries: list[ShownNode], direction: str, with_stats: bool) -> TreeLayout:
     """Each branch gets a band of its own, so nothing overlaps. A parent lies between its children."""
     sideways = direction in ("LR", "RL")
     approach, gap = (54.0, 4.0) if sideways else (20.0, 8.0)
@@ -68,7 +68,7 @@ def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> TreeLayou
     for entry, box in boxes.items():
         lengths[entry.node.depth] = max(lengths.get(entry.node.depth, 0), box.length)
     starts = list(accumulate((length + approach + 8 for length in lengths.values()), initial=0.0))
-    bands: dict[Entry, float] = {}
+    bands: dict[ShownNode, float] = {}
     for entry in reversed(entries):
         own = max(boxes[entry].breadth, 0 if sideways else _text_width(entry.answer, SMALL_FONT_SIZE)) + gap
         bands[entry] = max(own, sum(bands[child] for child in entry.children))
@@ -88,7 +88,7 @@ def lay_out(entries: list[Entry], direction: str, with_stats: bool) -> TreeLayou
     return TreeLayout(boxes, direction, starts[-1] - approach - 8, bands[entries[0]], approach)
 
 
-def _box(entry: Entry, sideways: bool, with_stats: bool) -> Box:
+def _box(entry: ShownNode, sideways: bool, with_stats: bool) -> Box:
     if entry.is_folded:
         count, values = entry.text.split(", ")
         lines = [(f"node {entry.node.number}: {count}", SMALL_FONT_SIZE), (values, SMALL_FONT_SIZE)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.api.booster import as_booster
-from hornbeam.model.display.outline import heading, outline, tree_at
+from hornbeam.model.display.folding import fold_tree, heading, tree_at
 from hornbeam.model.display.words import condition
 from hornbeam.model.formats.dumps.dot import DotStyle, dump_dot
 from hornbeam.model.formats.dumps.nodes import Nodes
@@ -63,7 +63,7 @@ def plot_tree(
     schema = with_feature_map(model.schema, fmap)
     tree = tree_at(model, number)
     directions = _DIRECTIONS[:2] if rankdir is None else [_direction(rankdir)]
-    part = partial(outline, schema, tree, node, width=_TEXT_WIDTH)
+    part = partial(fold_tree, schema, tree, node, width=_TEXT_WIDTH)
     leaf_limits = _LEAF_LIMITS if max_leaves is None else [max_leaves]
     depths = [None, 6, 3] if max_depth is max_leaves is None else [max_depth]  # one long path can use up the room
     candidates = [

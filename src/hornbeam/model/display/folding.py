@@ -19,7 +19,7 @@ from hornbeam.model.tree import LEAF, Tree
 
 
 @dataclass(eq=False)
-class Entry:
+class ShownNode:
     """A split, a leaf, or a folded branch. Its text is on one line and has no control characters."""
 
     node: Node
@@ -30,7 +30,7 @@ class Entry:
     value: float | None = None
     """What a leaf adds to the margin, if that is one number."""
 
-    children: list["Entry"] = field(default_factory=list)
+    children: list["ShownNode"] = field(default_factory=list)
     """Yes, then no."""
 
     @property
@@ -80,14 +80,14 @@ def heading(model: Model, number: int) -> str:
     return f"Tree {number % len(model.forest.trees)}{output}: {size}"
 
 
-def outline(
+def fold_tree(
     schema: Schema,
     tree: Tree,
     root: int = 0,
     max_depth: int | None = None,
     max_leaves: int | None = None,
     width: int | None = None,
-) -> list[Entry]:
+) -> list[ShownNode]:
     """The entries from ``root`` down, each before its children. A folded branch counts as one of ``max_leaves``."""
     if root not in {node.number for node in walk(tree)}:
         raise ValueError(f"the tree has no node {root!r}")
@@ -98,7 +98,7 @@ def outline(
     branches = _branches(tree, nodes)
     opened = _opened(nodes, branches, root, max_depth, max_leaves)
     entries = []
-    waiting = [Entry(nodes[root], "")]
+    waiting = [ShownNode(nodes[root], "")]
     while waiting:
         entries.append(entry := waiting.pop())
         node = entry.node
@@ -109,7 +109,7 @@ def outline(
         elif node.number in opened:
             entry.text, yes = condition(schema, tree, node, width)
             for child, answer in ((yes, "yes"), (node.left + node.right - yes, "no")):
-                entry.children.append(Entry(nodes[child], answer + ", missing" * (child == node.missing)))
+                entry.children.append(ShownNode(nodes[child], answer + ", missing" * (child == node.missing)))
             waiting += reversed(entry.children)
         else:
             count, least, most, _ = branches[node.number]
