@@ -40,7 +40,7 @@ from hornbeam.learner.params.table import OF_ONE_RUN, OF_THE_LOSS
 from hornbeam.model.display.notebook import model_html
 from hornbeam.model.display.words import counted
 from hornbeam.model.dropout import reweighted
-from hornbeam.model.formats import export, files
+from hornbeam.model.formats import files
 from hornbeam.model.formats.atomic import write_atomically
 from hornbeam.model.formats.dumps.table import trees_table
 from hornbeam.model.formats.dumps.text import dump_trees, join_dumps
@@ -497,7 +497,7 @@ class Booster:
 
     def to_xgboost(self) -> Any:
         """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
-        return export.to_xgboost(self._model_or_start())
+        return files.to_xgboost(self._model_or_start())
 
     def copy(self) -> Self:
         """A booster that trains on independently of this one."""

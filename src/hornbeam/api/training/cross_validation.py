@@ -14,7 +14,14 @@ from hornbeam.api.callbacks import CallbackContainer, EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import shallow_copy
 from hornbeam.api.training.folds import Fold, Folds
-from hornbeam.api.training.loop import DEFAULT_ROUNDS, all_callbacks, count_of, one_metric, prepare, run_rounds
+from hornbeam.api.training.loop import (
+    DEFAULT_ROUNDS,
+    given_custom_metric,
+    run_rounds,
+    start_training,
+    take_count,
+    with_default_callbacks,
+)
 from hornbeam.errors import unsupported
 from hornbeam.learner.boosting.custom import UserMetric, UserObjective
 from hornbeam.learner.params.parse import UserParams, build_params, read_params
@@ -69,7 +76,7 @@ class FoldModels:
 
     def update(self, dtrain: Any, iteration: int, fobj: UserObjective | None) -> None:
         for fold in self.cvfolds:
-            fold.bst._trainer_for(fold.dtrain, fobj, self._threads)  # idle teams would spin on the working one's cores
+            fold.bst._trainer_for(fold.dtrain, fobj, self._threads)  # all folds share one team of threads
             fold.bst.update(fold.dtrain, iteration, fobj)
 
     def set_param(self, params: UserParams | str, value: Any = None) -> None:
@@ -138,33 +145,64 @@ def cv(
     groups: Any = None,
     details: bool = False,
 ) -> Any:
-    """A table with a row for each round, and columns such as ``test-rmse-mean`` and ``test-rmse-std``.
+    """Cross-validate: train a model for each fold, and score them all after every round.
 
-        table = cv({"eta": 0.1}, DMatrix(X, y), 500, nfold=5, early_stopping_rounds=20)
+    Parameters
+    ----------
+    params, num_boost_round, obj, maximize, callbacks, custom_metric, feval
+        As for ``train``.
+    dtrain : DMatrix or Folds
+        ``Folds`` are split already, and keep their bins from one call to the next.
+    nfold : int, default=3
+    stratified : bool, default=False
+        Give each fold the same shares of the classes.
+    folds : scikit-learn splitter, or list of (train rows, test rows), optional
+    metrics : str or list of str, optional
+        They take the place of ``eval_metric``.
+    early_stopping_rounds : int, optional
+        Watch the mean of the last metric, and cut the table at the best round.
+    fpreproc : callable, optional
+        ``fpreproc(train, test, params)`` returns the three as one fold should use them.
+    as_pandas : bool, default=True
+        If False, or without pandas, the table is a dict of lists.
+    verbose_eval : bool or int, optional
+        Print the scores every so many rounds.
+    show_stdv : bool, default=True
+        Print their standard deviations too.
+    seed : int, default=0
+        The seed for shuffling the rows.
+    shuffle : bool, default=True
+    groups : array of shape (n_rows,), optional
+        Rows with the same entry stay in one fold, as those of the matrix's own groups do.
+    details : bool, default=False
+        Return a ``CrossValidation``, which has the models and out-of-fold predictions beside the table.
 
-    ``folds`` is a scikit-learn splitter, or lists (train rows, test rows). Rows with the same entry
-    in ``groups`` stay together, as the matrix's own groups do. ``seed`` shuffles the rows.
-    ``fpreproc(train, test, params)`` returns the three as one fold should use them.
-    Early stopping watches the mean of the last metric, and cuts the table at the best round.
-    With ``details``, the result is a ``CrossValidation``, which has models and predictions too.
+    Returns
+    -------
+    pandas.DataFrame
+        It has a row for each round, and columns such as ``test-rmse-mean`` and ``test-rmse-std``.
+
+    Examples
+    --------
+    >>> table = cv({"eta": 0.1}, DMatrix(X, y), 500, nfold=5, early_stopping_rounds=20)
     """
     if current_reducer().size > 1:
         raise unsupported("cv across workers; call train for each fold")
     values = read_params(params) | read_params({"eval_metric": metrics or None})
-    n_rounds = count_of("num_boost_round", num_boost_round, values, DEFAULT_ROUNDS)
-    patience = count_of("early_stopping_rounds", early_stopping_rounds, values, 0)
-    hooks = all_callbacks(callbacks, verbose_eval, patience, maximize, show_stdv)
-    container = _FoldCallbacks(hooks, one_metric(custom_metric, feval), output_margin=obj is not None)
+    n_rounds = take_count("num_boost_round", num_boost_round, values, DEFAULT_ROUNDS)
+    early_stopping_rounds = take_count("early_stopping_rounds", early_stopping_rounds, values, 0)
+    all_callbacks = with_default_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv)
+    container = _FoldCallbacks(all_callbacks, given_custom_metric(custom_metric, feval), output_margin=obj is not None)
     if not isinstance(dtrain, Folds):
         dtrain = Folds(dtrain, nfold, stratified=stratified, folds=folds, groups=groups, shuffle=shuffle, seed=seed)
     elif stratified or folds is not None or groups is not None or nfold not in (3, len(dtrain)):
         raise ValueError("dtrain is already split; pass nfold, stratified, folds and groups to Folds")
     if fpreproc is None:
-        members = [FoldModel(Booster(values), fold.train, fold.test) for fold in dtrain]
+        fold_models = [FoldModel(Booster(values), fold.train, fold.test) for fold in dtrain]
     else:
-        members = [_preprocessed(fold, fpreproc, params, metrics) for fold in dtrain]
+        fold_models = [_preprocessed(fold, fpreproc, params, metrics) for fold in dtrain]
     with team(values.get("nthread")) as threads:
-        model = _train_folds(members, n_rounds, obj, container, threads)
+        model = _train_folds(fold_models, n_rounds, obj, container, threads)
     n_kept = None if model.attr("best_iteration") is None else model.best_iteration + 1
     table = _table(container.history, [metric.name for metric in build_params(values).metrics], n_kept, as_pandas)
     if not details:
@@ -181,23 +219,23 @@ def _preprocessed(fold: Fold, fpreproc: Preprocess, params: UserParams, metrics:
 
 
 def _train_folds(
-    members: list[FoldModel], n_rounds: int, obj: UserObjective | None, container: CallbackContainer, threads: Team
+    fold_models: list[FoldModel], n_rounds: int, obj: UserObjective | None, container: CallbackContainer, threads: Team
 ) -> FoldModels:
-    model: Any = FoldModels(members, threads)
+    model: Any = FoldModels(fold_models, threads)
     try:
-        for number, fold in enumerate(members):
+        for number, fold in enumerate(fold_models):
             try:
-                prepare(fold.bst, fold.dtrain, obj, fold.sets, threads)
+                start_training(fold.bst, fold.dtrain, obj, fold.sets, threads)
             except ValueError as error:
                 raise ValueError(f"fold {number}: {error}") from error
         model = container.before_training(model, n_rounds)
-        run_rounds(model, members[0].dtrain, n_rounds, obj, None, container)
+        run_rounds(model, fold_models[0].dtrain, n_rounds, obj, None, container)
         for fold in model.cvfolds:
             fold.bst._trainer_for(fold.dtrain, obj, threads).check_not_diverged()
         finished: FoldModels = container.after_training(model)  # type: ignore[assignment]
         return finished
     finally:
-        for fold in members:
+        for fold in fold_models:
             fold.bst.reset()
 
 

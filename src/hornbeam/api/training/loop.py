@@ -31,48 +31,76 @@ def train(
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: UserMetric | None = None,
 ) -> Booster:
-    """Train a model for ``num_boost_round`` rounds (10 by default), or add them to a copy of ``xgb_model``.
+    """Train a model, or add rounds to a copy of one.
 
-        booster = train({"objective": "binary:logistic"}, DMatrix(X, y), 500,
-                        evals=[(DMatrix(X_valid, y_valid), "valid")], early_stopping_rounds=20)
+    Parameters
+    ----------
+    params : dict or list of (name, value) pairs
+        XGBoost's training parameters, such as ``objective`` and ``max_depth``.
+    dtrain : DMatrix
+    num_boost_round : int, default=10
+    evals : list of (DMatrix, str) pairs, optional
+        Evaluation sets and their names. Each is scored after every round.
+    obj : callable, optional
+        A custom objective: ``obj(margins, dtrain)`` returns gradients and hessians.
+    feval : callable, optional
+        The older name of ``custom_metric``.
+    maximize : bool, optional
+        Whether early stopping takes a higher score for a better one. By default that follows from the metric.
+    early_stopping_rounds : int, optional
+        Stop after so many rounds without a better value of the last metric on the last evaluation set, and cut the
+        model at the best round.
+    evals_result : dict, optional
+        It is filled with the scores, as ``evals_result[set name][metric name][round]``.
+    verbose_eval : bool or int, default=True
+        Print the scores every so many rounds.
+    xgb_model : path, bytes, Booster or estimator, optional
+        A model to train on from. It is not changed.
+    callbacks : list of TrainingCallback, optional
+    custom_metric : callable, optional
+        ``custom_metric(predictions, matrix)`` returns (name, value). It is given margins if there is an ``obj``.
 
-    Each pair in ``evals`` is scored after every round. The scores go to ``evals_result``, and are
-    printed every ``verbose_eval`` rounds. ``early_stopping_rounds`` watches the last metric of the
-    last pair, and cuts the model at the best round.
+    Returns
+    -------
+    Booster
+        After Ctrl-C, the ``KeyboardInterrupt`` has the finished rounds as its ``booster``.
 
-    ``obj(margins, dtrain)`` returns gradients and hessians. ``custom_metric(predictions, matrix)``,
-    or ``feval`` by its older name, returns (name, value). It is given margins if there is an ``obj``.
-
-    After Ctrl-C, the ``KeyboardInterrupt`` has the finished rounds as its ``booster``.
+    Examples
+    --------
+    >>> evals = [(DMatrix(X_valid, y_valid), "valid")]
+    >>> booster = train({"objective": "binary:logistic"}, DMatrix(X, y), 500, evals, early_stopping_rounds=20)
     """
     values = read_params(params)
-    n_rounds = count_of("num_boost_round", num_boost_round, values, -1)
-    patience = count_of("early_stopping_rounds", early_stopping_rounds, values, 0)
+    n_rounds = take_count("num_boost_round", num_boost_round, values, -1)
+    early_stopping_rounds = take_count("early_stopping_rounds", early_stopping_rounds, values, 0)
     named = _named_sets(evals)
-    if patience and not named:
+    if early_stopping_rounds and not named:
         raise ValueError("early_stopping_rounds needs an evaluation set; pass evals=[(matrix, 'name')]")
-    hooks = all_callbacks(callbacks, verbose_eval if named else None, patience, maximize)
-    container = CallbackContainer(hooks, one_metric(custom_metric, feval), output_margin=obj is not None)
+    all_callbacks = with_default_callbacks(callbacks, verbose_eval if named else None, early_stopping_rounds, maximize)
+    container = CallbackContainer(
+        all_callbacks, given_custom_metric(custom_metric, feval), output_margin=obj is not None
+    )
     if evals_result is not None:
         evals_result.clear()
         container.history = evals_result
 
     booster = Booster(values, model_file=xgb_model)
-    if n_rounds < 0:
+    if n_rounds < 0:  # none was given
         n_rounds = booster.num_boosted_rounds() if values.get("process_type") == "update" else DEFAULT_ROUNDS
-    reducer = current_reducer()
+    reducer = current_reducer()  # combines values across workers, and does nothing on one machine
     sets = [dtrain, *named.values()]
     try:
         reducer.agree(
             {"the number of rounds": n_rounds, "the names in evals": list(named)}
             | {"which of dtrain and evals are the same matrix": [sets.index(each) for each in sets]}
         )
-        prepare(booster, dtrain, obj, named)
+        start_training(booster, dtrain, obj, named)
         booster = container.before_training(booster, n_rounds)
         run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in named.items()], container)
         booster._trainer_for(dtrain, obj).check_not_diverged()
         booster = container.after_training(booster.reset())
-        reducer.agree({"the rounds that are kept": booster.num_boosted_rounds()})  # none returns unless all can
+        # This also waits for every worker, so that none returns a model while another has failed.
+        reducer.agree({"the rounds that are kept": booster.num_boosted_rounds()})
     except Exception as error:
         reducer.abort(error)
         raise
@@ -92,19 +120,19 @@ def run_rounds(
     n_rounds: int,
     obj: UserObjective | None,
     evals: Evals | None,
-    hooks: CallbackContainer,
+    container: CallbackContainer,
 ) -> None:
     """The loop of both ``train`` and ``cv``. If a callback stops one worker, all stop."""
     reducer = current_reducer()
     for epoch in range(n_rounds):
-        if reducer.any(hooks.before_iteration(model, epoch, dtrain, evals)):
+        if reducer.any(container.before_iteration(model, epoch, dtrain, evals)):
             break
         model.update(dtrain, epoch, obj)
-        if reducer.any(hooks.after_iteration(model, epoch, dtrain, evals)):
+        if reducer.any(container.after_iteration(model, epoch, dtrain, evals)):
             break
 
 
-def prepare(
+def start_training(
     booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix], threads: Team | None = None
 ) -> None:
     """Bin the training set, and find what is wrong with any set before a tree is grown."""
@@ -118,13 +146,13 @@ def prepare(
             raise ValueError(f"evaluation set {name!r}: {error}") from error
 
 
-def one_metric(custom_metric: UserMetric | None, feval: UserMetric | None) -> UserMetric | None:
+def given_custom_metric(custom_metric: UserMetric | None, feval: UserMetric | None) -> UserMetric | None:
     if custom_metric is not None and feval is not None:
         raise ValueError("feval is the older name of custom_metric; give one")
     return feval if custom_metric is None else custom_metric
 
 
-def count_of(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
+def take_count(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
     """A count that may be given as an argument or among the parameters, from which it is taken out."""
     in_params = values.pop(name, None)
     given = read_params({name: argument}).get(name, in_params)
@@ -144,17 +172,17 @@ def _named_sets(evals: Evals | None) -> dict[str, DMatrix]:
     return named
 
 
-def all_callbacks(
+def with_default_callbacks(
     callbacks: Sequence[TrainingCallback] | None,
     period: int | None,
-    patience: int,
+    early_stopping_rounds: int,
     maximize: bool | None,
     show_stdv: bool = False,
 ) -> list[TrainingCallback]:
     """The user's callbacks, then the monitor, then early stopping."""
-    hooks = list(callbacks or ())
+    combined = list(callbacks or ())
     if period:
-        hooks.append(EvaluationMonitor(period=int(period), show_stdv=show_stdv))
-    if patience:
-        hooks.append(EarlyStopping(patience, maximize=maximize))
-    return hooks
+        combined.append(EvaluationMonitor(period=int(period), show_stdv=show_stdv))
+    if early_stopping_rounds:
+        combined.append(EarlyStopping(early_stopping_rounds, maximize=maximize))
+    return combined

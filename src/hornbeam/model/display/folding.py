@@ -55,7 +55,8 @@ class _Branch(NamedTuple):
 def tree_at(model: Model, number: int) -> Tree:
     """A tree by its number, which may count from the end.
 
-    Thresholds on integers are moved to where the integers part, which beyond 2**24 is below the float32 in the file.
+    Thresholds are adjusted for display. That of an integer feature becomes the least integer that goes right, which
+    beyond 2**24 can be lower than the float32 in the file. That of a split on missing values alone becomes infinite.
     """
     trees = model.forest.trees
     if not isinstance(number, Integral) or not -len(trees) <= int(number) < len(trees):
@@ -96,7 +97,7 @@ def fold_tree(
             raise ValueError(f"{name} must be 1 or more, not {limit!r}")
     nodes = {node.number: node for node in walk(tree, root)}
     branches = _branches(tree, nodes)
-    opened = _opened(nodes, branches, root, max_depth, max_leaves)
+    opened = _splits_to_show(nodes, branches, root, max_depth, max_leaves)
     entries = []
     waiting = [ShownNode(nodes[root], "")]
     while waiting:
@@ -117,9 +118,10 @@ def fold_tree(
     return entries
 
 
-def _opened(
+def _splits_to_show(
     nodes: dict[int, Node], branches: dict[int, _Branch], root: int, max_depth: int | None, max_leaves: int | None
 ) -> set[int]:
+    """The splits that are not folded. From the root down, the branch with the most gain below it is opened next."""
     opened: set[int] = set()
     waiting = [(0.0, 0, root)]
     while waiting and (max_leaves is None or len(opened) + 1 < max_leaves):

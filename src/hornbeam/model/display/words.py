@@ -35,7 +35,7 @@ def shortened(text: str, width: int | None) -> str:
 def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) -> tuple[str, int]:
     """What a split asks, and the child for the answer yes. A name, and a list of labels, each fit the width."""
     name = shortened(feature_name(schema, node.feature), width)
-    if _parts_only_missing(schema, tree, node):
+    if _splits_on_missing_alone(schema, tree, node):
         return f"{name} is missing", node.missing
     if node.categorical:
         levels = schema.categories[node.feature]
@@ -58,7 +58,7 @@ def _known_right_levels(schema: Schema, tree: Tree, node: Node) -> list[int]:
     return known
 
 
-def _parts_only_missing(schema: Schema, tree: Tree, node: Node) -> bool:
+def _splits_on_missing_alone(schema: Schema, tree: Tree, node: Node) -> bool:
     """Whether all present values go one way, and missing ones the other."""
     if not node.categorical:
         return node.threshold == (-math.inf if node.missing_left else math.inf)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import NO_RULES, Categories, ReadingRules
 from hornbeam.model.formats import json_text
 from hornbeam.model.formats.document import Document, by_feature, integers, list_of, member, numbers, plain, require
-from hornbeam.model.formats.labels import portable_names, spelled_types
+from hornbeam.model.formats.labels import portable_names, types_stored_as_text
 from hornbeam.model.formats.metadata import write_metadata
 from hornbeam.model.formats.rules import needs_format_2, read_rules, take_rules_of_format_1, write_rules
 from hornbeam.model.model import Model
@@ -71,7 +71,7 @@ def write_additions(
             j: name for j, (name, kept) in enumerate(zip(names, portable_names(names), strict=True)) if name != kept
         },
         "kinds": {int(j): kind for j, kind in schema.kinds.items()},
-        "label_types": {int(j): name for j, name in spelled_types(schema).items()},
+        "label_types": {int(j): name for j, name in types_stored_as_text(schema).items()},
         "extras": extras,
     }
     if rules := write_rules(schema.rules):

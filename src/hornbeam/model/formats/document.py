@@ -77,7 +77,7 @@ def integers(parent: Document, key: str) -> NDArray[np.int64]:
 
 def numbers(parent: Document, key: str) -> NDArray[np.float64]:
     """An array of numbers, or an empty one if it is absent."""
-    return Column.of([parent.get(key, [])], key).values.astype(np.float64)
+    return RaggedArray.of([parent.get(key, [])], key).values.astype(np.float64)
 
 
 def to_float32(values: NDArray[Any]) -> NDArray[np.float32]:
@@ -108,7 +108,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {key: plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item, depth + 1) for item in value]
-    require(not isinstance(value, Records), "it has trees in the wrong place")
+    require(not isinstance(value, ObjectsToRead), "it has trees in the wrong place")
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
@@ -131,18 +131,18 @@ def split_runs(items: Any, lengths: NDArray[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Column:
-    """One array from each of many objects, end to end."""
+class RaggedArray:
+    """Arrays of different lengths, one from each of many objects, laid end to end."""
 
     values: NDArray[Any]
     lengths: NDArray[np.int64]
 
     @staticmethod
-    def of(arrays: list[Any], name: str) -> "Column":
+    def of(arrays: list[Any], name: str) -> "RaggedArray":
         require(set(map(type, arrays)) <= {list, np.ndarray}, f"{name} should be an array")
         lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
         try:
-            return Column(np.fromiter(chain.from_iterable(arrays), np.float64, lengths.sum()), lengths)
+            return RaggedArray(np.fromiter(chain.from_iterable(arrays), np.float64, lengths.sum()), lengths)
         except (TypeError, ValueError, OverflowError):
             raise DamagedModelError(f"{name} should hold only numbers") from None
 
@@ -151,28 +151,28 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Objects:
-    """A list of like objects to be written, given a member at a time."""
+class ObjectsToWrite:
+    """A list of objects with the same keys, such as a file's trees. Each key has the values of all the objects."""
 
     size: int
-    members: dict[str, Column | list[Any]]
+    members: dict[str, RaggedArray | list[Any]]
 
 
 @dataclass(frozen=True)
-class Records:
-    """A list of like objects, read a member at a time, so that checks run on all of them at once."""
+class ObjectsToRead:
+    """A list of objects with the same keys. It is read a key at a time, so that a check covers all of them at once."""
 
     size: int
-    column: Callable[[str], Column]
+    column: Callable[[str], RaggedArray]
     """The arrays under a key. An object that lacks the key has an empty one."""
 
     nested: Callable[[str, str], list[Any]]
     """The values under a key within a key, with None where there is none."""
 
     @staticmethod
-    def of(objects: list[Document]) -> "Records":
-        return Records(
+    def of(objects: list[Document]) -> "ObjectsToRead":
+        return ObjectsToRead(
             len(objects),
-            lambda key: Column.of([item.get(key, []) for item in objects], key),
+            lambda key: RaggedArray.of([item.get(key, []) for item in objects], key),
             lambda outer, key: [member(item, outer, dict).get(key) for item in objects],
         )

@@ -1,9 +1,11 @@
-"""Saving and loading models."""
+"""Saving and loading models, and handing one to XGBoost."""
 
+import math
 import os
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 from hornbeam.errors import ModelNotFoundError
 from hornbeam.model.formats import json_text, ubjson
@@ -12,6 +14,7 @@ from hornbeam.model.formats.document import Document
 from hornbeam.model.formats.reading import InterceptRule, from_document
 from hornbeam.model.formats.writing import differences_in_xgboost, to_document
 from hornbeam.model.model import Model
+from hornbeam.runtime.optional import require
 
 _ENCODERS = {"json": json_text.encode, "ubj": ubjson.encode}
 _EXPECTED = "expected a model in JSON or UBJSON, as save_model writes it"
@@ -43,6 +46,27 @@ def dumps(model: Model, encoding: str, warn: bool = True) -> bytes:
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write JSON if the name ends in .json, and UBJSON otherwise. A failure leaves any old file whole."""
     write_atomically(path, dumps(model, "json" if Path(path).suffix.lower() == ".json" else "ubj"))
+
+
+def to_xgboost(model: Model) -> Any:
+    """An ``xgboost.Booster``, unless it would score the model's own training data differently."""
+    causes = differences_in_xgboost(model)
+    if not math.isnan(missing := model.schema.missing):
+        causes.append(
+            f"its Booster cannot remember missing={missing:g} "
+            "(train with NaN instead, or load the saved file there and pass missing to every call)"
+        )
+    if causes:
+        raise ValueError(f"XGBoost would score this model differently: {'; '.join(causes)}")
+    xgboost = require("xgboost", "to_xgboost")
+    has_labels = any(not levels.coded for levels in model.schema.categories.values())
+    version = [int(part) for part in re.findall(r"\d+", xgboost.__version__)[:2]]
+    if version < [3, 1] and (has_labels or model.forest.n_outputs > 1):
+        raise ValueError(
+            f"XGBoost {xgboost.__version__} would score this model differently: "
+            "category labels and several outputs need version 3.1 or later"
+        )
+    return xgboost.Booster(model_file=bytearray(dumps(model, "ubj")))
 
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, intercept_of: InterceptRule) -> Model:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.model.formats.document import MAX_NESTING, Column, DamagedModelError, Objects
+from hornbeam.model.formats.document import MAX_NESTING, DamagedModelError, ObjectsToWrite, RaggedArray
 
 
 def decode(text: bytes, has_trees: bool = False) -> Any:
@@ -35,7 +35,7 @@ def encode(document: Any) -> bytes:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, Objects):
+    if isinstance(value, ObjectsToWrite):
         return _objects_text(value)
     if isinstance(value, dict):
         return "{" + ",".join(f"{_text(key)}:{_text(value[key])}" for key in sorted(value)) + "}"
@@ -45,13 +45,13 @@ def _text(value: Any) -> str:
     return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))  # XGBoost does not decode \u escapes
 
 
-def _objects_text(objects: Objects) -> str:
+def _objects_text(objects: ObjectsToWrite) -> str:
     import orjson
 
-    def items_of(member: Column | list[Any]) -> list[Any]:
-        if not isinstance(member, Column):
+    def items_of(member: RaggedArray | list[Any]) -> list[Any]:
+        if not isinstance(member, RaggedArray):
             return member
-        arrays = Column(np.ascontiguousarray(member.values), member.lengths).split()
+        arrays = RaggedArray(np.ascontiguousarray(member.values), member.lengths).split()
         if np.isfinite(member.values).all():
             return arrays
         return [array if np.isfinite(array).all() else orjson.Fragment(_text(array)) for array in arrays]

@@ -32,16 +32,18 @@ def portable_names(names: tuple[str, ...]) -> list[str]:
     return portable
 
 
-def _must_spell(labels: NDArray[Any]) -> bool:
+def _is_stored_as_text(labels: NDArray[Any]) -> bool:
+    """XGBoost's labels are strings or integers that fit an int64, so floats and booleans must become strings."""
     return labels.dtype.kind in "fb" or (labels.dtype == np.uint64 and bool((labels >= 2**63).any()))
 
 
-def spelled_types(schema: Schema) -> dict[int, str]:
+def types_stored_as_text(schema: Schema) -> dict[int, str]:
     """The features whose labels a file must hold as text, with the types that they really have."""
-    return {j: levels.labels.dtype.name for j, levels in schema.categories.items() if _must_spell(levels.labels)}
+    return {j: levels.labels.dtype.name for j, levels in schema.categories.items() if _is_stored_as_text(levels.labels)}
 
 
-def unspell(labels: NDArray[Any], type_name: str) -> NDArray[Any]:
+def parse_labels(labels: NDArray[Any], type_name: str) -> NDArray[Any]:
+    """Labels that a file holds as text, in the type that they really have."""
     try:
         with np.errstate(over="ignore"):
             return np.array(list(map(_PARSERS[type_name], labels.tolist())), type_name)
@@ -57,7 +59,7 @@ def write_labels(schema: Schema) -> Document:
     counts = np.zeros(len(columns), np.int64)
     orders = [np.empty(0, np.intp)]
     for j, labels in sorted(labelled.items()):
-        as_integers = labels.dtype.kind in "iu" and not _must_spell(labels)
+        as_integers = labels.dtype.kind in "iu" and not _is_stored_as_text(labels)
         columns[j], order = _integer_column(labels) if as_integers else _text_column(labels)
         counts[j] = len(labels)
         orders.append(order)
@@ -77,7 +79,7 @@ def _text_column(labels: NDArray[Any]) -> tuple[Document, NDArray[np.intp]]:
     data = np.frombuffer(b"".join(texts), np.uint8)
     column = {"offsets": offsets, "values": data.view(np.int8)}
     if all(texts[i] < texts[j] for i, j in pairwise(order.tolist())):
-        column["utf8_bytes"] = data  # 3.5 warns without this key, and with it expects unsigned order
+        column["utf8_bytes"] = data  # XGBoost 3.5 warns without this key, but with it needs the unsigned order
     return column, order
 
 

@@ -23,7 +23,7 @@ from hornbeam.model.formats.additions import (
 from hornbeam.model.formats.document import (
     DamagedModelError,
     Document,
-    Records,
+    ObjectsToRead,
     count,
     integers,
     list_of,
@@ -34,7 +34,7 @@ from hornbeam.model.formats.document import (
     require,
     to_float32,
 )
-from hornbeam.model.formats.labels import portable_names, read_labels, unspell
+from hornbeam.model.formats.labels import parse_labels, portable_names, read_labels
 from hornbeam.model.formats.metadata import read_metadata
 from hornbeam.model.formats.tree_arrays import TreeArrays, read_trees
 from hornbeam.model.formats.trees import precise_splits, to_trees, used_codes
@@ -125,9 +125,9 @@ def _tree_booster(learner: Document) -> Document:
     return member(member(booster, "gbtree", dict), "model", dict) | {"weight_drop": booster.get("weight_drop", [])}
 
 
-def _records(booster: Document) -> Records:
+def _records(booster: Document) -> ObjectsToRead:
     trees = booster.get("trees")
-    records = trees if isinstance(trees, Records) else Records.of(list_of(booster, "trees", dict))
+    records = trees if isinstance(trees, ObjectsToRead) else ObjectsToRead.of(list_of(booster, "trees", dict))
     declared = count(booster["gbtree_model_param"], "num_trees", MAX_NODES)
     require(declared == records.size, f"it declares {declared} trees and holds {records.size}")
     return records
@@ -204,6 +204,6 @@ def _schema(
 
 def _levels(feature: int, labels: NDArray[Any], of_data: DataAdditions) -> Categories:
     if feature in of_data.label_types:
-        labels = unspell(labels, of_data.label_types[feature])
+        labels = parse_labels(labels, of_data.label_types[feature])
     require(len(set(labels.tolist())) == len(labels), f"feature {feature} has the same category label twice")
     return Categories(labels)

@@ -1,7 +1,7 @@
 """A file's trees as one array per field, checked all at once.
 
-This is the meeting point of reading and writing. It speaks the file's language: float32
-thresholds, and category codes in lists.
+Reading and writing both pass through these arrays. They hold what the file holds: float32 thresholds, and lists of
+category codes in place of bit sets.
 """
 
 import hashlib
@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.model.formats.document import (
-    Column,
     DamagedModelError,
-    Objects,
-    Records,
+    ObjectsToRead,
+    ObjectsToWrite,
+    RaggedArray,
     parse_count,
     parsed_to_float32,
     require,
@@ -25,7 +25,7 @@ from hornbeam.model.formats.document import (
 from hornbeam.model.limits import MAX_NODES
 from hornbeam.model.tree import LEAF
 
-_NOBODY = 2**31 - 1  # XGBoost's parent of a root, and feature of a pruned node
+_NO_INDEX = 2**31 - 1  # XGBoost's parent of a root, and feature of a pruned node
 _UNUSED = np.float32(1e-45)  # XGBoost's threshold where there is none
 _COUNTS = ("num_deleted", "num_feature", "num_nodes", "size_leaf_vector")
 
@@ -51,7 +51,7 @@ class TreeArrays:
     values: NDArray[np.float32]
     """``Tree.values``, flattened."""
 
-    codes: Column
+    codes: RaggedArray
     """The codes that go right at each categorical node."""
 
     def leaf_cells(self) -> NDArray[np.bool_]:
@@ -99,10 +99,10 @@ def find_reachable(parents: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDAr
     return np.equal(parents, starts_of(sizes)[:-1].repeat(sizes))
 
 
-class _Reading:
+class _TreeReader:
     """Takes the fields of a file's trees, refusing any of the wrong length or type."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: ObjectsToRead) -> None:
         self.records = records
         self.sizes = self._counts("num_nodes", None)
         self.widths = self._counts("size_leaf_vector", "1").clip(min=1)
@@ -115,24 +115,24 @@ class _Reading:
         parsed = {text: parse_count(default if text is None else text, key, MAX_NODES) for text in set(texts)}
         return np.fromiter(map(parsed.__getitem__, texts), np.int64, len(texts))
 
-    def field(self, key: str, dtype: Any, lengths: NDArray[np.int64] | None, optional: bool = False) -> Column:
+    def field(self, key: str, dtype: Any, lengths: NDArray[np.int64] | None, optional: bool = False) -> RaggedArray:
         """A field of the given lengths, if any. Trees that lack an optional one get zeros."""
         column = self.records.column(key)
         values = parsed_to_float32(column.values) if dtype is np.float32 else _to_int32(column.values, key)
         if lengths is None or np.array_equal(column.lengths, lengths):
-            return Column(values, column.lengths)
+            return RaggedArray(values, column.lengths)
         present = column.lengths == lengths
         for tree in np.flatnonzero(~present & ((column.lengths > 0) | (not optional)))[:1]:
             raise DamagedModelError(f"{key} of tree {tree} has {column.lengths[tree]} items, not {lengths[tree]}")
         filled = np.zeros(lengths.sum(), dtype)
         filled[present.repeat(lengths)] = values
-        return Column(filled, column.lengths)
+        return RaggedArray(filled, column.lengths)
 
     def per_node(self, key: str, dtype: Any, optional: bool = False) -> NDArray[Any]:
         return self.field(key, dtype, self.sizes, optional).values
 
     def check_shape(self, left: NDArray[np.int32], right: NDArray[np.int32], splits: NDArray[np.bool_]) -> None:
-        """Every split must hang from the root by one path. Only leaves may be left over from pruning."""
+        """Every split must be reached from the root by exactly one path. Pruning may leave leaves that are not."""
         sizes = self.sizes
         starts = starts_of(self.sizes)[:-1]
         inner = np.flatnonzero(splits)
@@ -172,7 +172,7 @@ class _Reading:
         values[runs(cells[listed], node_widths[listed])] = weights.values[runs(sources[listed], node_widths[listed])]
         return values
 
-    def codes(self, categorical: NDArray[np.bool_]) -> Column:
+    def codes(self, categorical: NDArray[np.bool_]) -> RaggedArray:
         nodes = self.field("categories_nodes", np.int32, None)
         codes = self.field("categories", np.int32, None)
         segments = self.field("categories_segments", np.int32, nodes.lengths).values.astype(np.int64)
@@ -186,7 +186,7 @@ class _Reading:
         kept = categorical[places]  # a pruned split may keep its list
         require(np.array_equal(places[kept], np.flatnonzero(categorical)), "categories_nodes disagrees with split_type")
         segments += starts_of(codes.lengths)[:-1].repeat(nodes.lengths)
-        return Column(codes.values[runs(segments[kept], lengths[kept])], lengths[kept])
+        return RaggedArray(codes.values[runs(segments[kept], lengths[kept])], lengths[kept])
 
 
 def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
@@ -196,20 +196,20 @@ def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
     return whole
 
 
-def read_trees(records: Records, n_features: int) -> TreeArrays:
+def read_trees(records: ObjectsToRead, n_features: int) -> TreeArrays:
     """The trees of a document, with everything checked that does not depend on the rest of it."""
-    reading = _Reading(records)
-    sizes = reading.sizes
-    per_node = reading.per_node
+    reader = _TreeReader(records)
+    sizes = reader.sizes
+    per_node = reader.per_node
     left = per_node("left_children", np.int32)
     right = per_node("right_children", np.int32)
     splits = left != LEAF
-    reading.check_shape(left, right, splits)
+    reader.check_shape(left, right, splits)
     conditions = per_node("split_conditions", np.float32)
     categorical = (per_node("split_type", np.int32, optional=True) != 0) & splits
     arrays = TreeArrays(
         sizes,
-        reading.widths,
+        reader.widths,
         left,
         right=(right + 1) * splits - 1,
         feature=per_node("split_indices", np.int32) * splits,
@@ -218,8 +218,8 @@ def read_trees(records: Records, n_features: int) -> TreeArrays:
         threshold=(conditions.view(np.int32) * (splits & ~categorical)).view(np.float32),
         gain=per_node("loss_changes", np.float32, optional=True),
         cover=per_node("sum_hessian", np.float32, optional=True),
-        values=reading.values(~splits, conditions, right),
-        codes=reading.codes(categorical),
+        values=reader.values(~splits, conditions, right),
+        codes=reader.codes(categorical),
     )
     outside = splits & ((arrays.feature < 0) | (arrays.feature >= n_features))
     _refuse_first(outside, sizes, f"splits on a feature that is not among the model's {n_features}")
@@ -228,7 +228,7 @@ def read_trees(records: Records, n_features: int) -> TreeArrays:
     return arrays
 
 
-def write_trees(arrays: TreeArrays, n_features: int) -> Objects:
+def write_trees(arrays: TreeArrays, n_features: int) -> ObjectsToWrite:
     """XGBoost's object for each tree."""
     sizes = arrays.sizes
     starts = starts_of(arrays.sizes)[:-1]
@@ -238,7 +238,8 @@ def write_trees(arrays: TreeArrays, n_features: int) -> Objects:
     parents = find_parents(arrays.left, arrays.right, sizes).astype(np.int32) - roots
     vector = (arrays.widths > 1).repeat(sizes)
     pruned = (parents == numbers) & (numbers > 0) & ~vector
-    parents[pruned], parents[starts] = 0, np.where(arrays.widths > 1, -1, _NOBODY)
+    parents[pruned] = 0
+    parents[starts] = np.where(arrays.widths > 1, -1, _NO_INDEX)
     right = arrays.right
     first_values = arrays.values
     columns = _category_columns(arrays, numbers)
@@ -247,39 +248,39 @@ def write_trees(arrays: TreeArrays, n_features: int) -> Objects:
         first_values = first_values[starts_of(arrays.widths.repeat(sizes))[:-1]]
         right = np.where(listed, leaves_before[:-1] - leaves_before[roots], right).astype(np.int32)
         n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
-        columns["leaf_weights"] = Column(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
+        columns["leaf_weights"] = RaggedArray(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
     conditions = np.where(leaves, first_values, arrays.threshold)
     conditions[arrays.categorical | listed] = _UNUSED
     per_node = {
         "left_children": arrays.left,
         "right_children": right,
         "parents": parents,
-        "split_indices": np.where(pruned, _NOBODY, arrays.feature),
+        "split_indices": np.where(pruned, _NO_INDEX, arrays.feature),
         "default_left": (arrays.missing_left | pruned).view(np.uint8),
         "split_type": arrays.categorical.view(np.uint8),
         "split_conditions": conditions,
         "loss_changes": arrays.gain,
         "sum_hessian": arrays.cover,
     }
-    columns |= {key: Column(values, sizes) for key, values in per_node.items()}
-    columns["base_weights"] = Column(arrays.values, sizes * arrays.widths)
+    columns |= {key: RaggedArray(values, sizes) for key, values in per_node.items()}
+    columns["base_weights"] = RaggedArray(arrays.values, sizes * arrays.widths)
     n_pruned = np.add.reduceat(pruned, starts, dtype=np.int64)
     counts = list(
         zip(n_pruned.tolist(), [n_features] * len(sizes), sizes.tolist(), arrays.widths.tolist(), strict=True)
     )
     blocks = {each: dict(zip(_COUNTS, map(str, each), strict=True)) for each in set(counts)}
-    return Objects(
+    return ObjectsToWrite(
         len(sizes), {**columns, "id": list(range(len(sizes))), "tree_param": [blocks[each] for each in counts]}
     )
 
 
-def _category_columns(arrays: TreeArrays, numbers: NDArray[np.int64]) -> dict[str, Column]:
+def _category_columns(arrays: TreeArrays, numbers: NDArray[np.int64]) -> dict[str, RaggedArray]:
     n_sets = np.add.reduceat(arrays.categorical, starts_of(arrays.sizes)[:-1], dtype=np.int64)
     segments = starts_of(arrays.codes.lengths)
     tree_segments = segments[starts_of(n_sets)]
     return {
-        "categories": Column(arrays.codes.values, np.diff(tree_segments)),
-        "categories_nodes": Column(numbers[arrays.categorical].astype(np.int32), n_sets),
-        "categories_segments": Column(segments[:-1] - tree_segments[:-1].repeat(n_sets), n_sets),
-        "categories_sizes": Column(arrays.codes.lengths, n_sets),
+        "categories": RaggedArray(arrays.codes.values, np.diff(tree_segments)),
+        "categories_nodes": RaggedArray(numbers[arrays.categorical].astype(np.int32), n_sets),
+        "categories_segments": RaggedArray(segments[:-1] - tree_segments[:-1].repeat(n_sets), n_sets),
+        "categories_sizes": RaggedArray(arrays.codes.lengths, n_sets),
     }

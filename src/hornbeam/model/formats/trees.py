@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.schema import Categories
-from hornbeam.model.formats.document import Column, require, runs, starts_of, to_float32
+from hornbeam.model.formats.document import RaggedArray, require, runs, starts_of, to_float32
 from hornbeam.model.formats.tree_arrays import TreeArrays, find_parents, find_reachable
 from hornbeam.model.limits import MAX_NODES, MAX_SET_WORDS
 from hornbeam.model.tree import LEAF, NODE, Tree, join_nodes, set_bits
@@ -62,14 +62,14 @@ def to_trees(
             nodes["gain"] = np.ldexp(nodes["gain"], gain_exponent)
     nodes["threshold"][precise[0]] = precise[1]
     sets = _pack_sets(arrays, categories, nodes)
-    flat = Column(arrays.values, arrays.sizes * arrays.widths).split()
+    flat = RaggedArray(arrays.values, arrays.sizes * arrays.widths).split()
     values = [part.reshape(-1, width) for part, width in zip(flat, arrays.widths.tolist(), strict=True)]
     return list(
-        map(Tree, Column(nodes, arrays.sizes).split(), values, sets.split(), outputs.tolist(), weights.tolist())
+        map(Tree, RaggedArray(nodes, arrays.sizes).split(), values, sets.split(), outputs.tolist(), weights.tolist())
     )
 
 
-def _pack_sets(arrays: TreeArrays, categories: dict[int, Categories], nodes: NDArray[Any]) -> Column:
+def _pack_sets(arrays: TreeArrays, categories: dict[int, Categories], nodes: NDArray[Any]) -> RaggedArray:
     """Each tree's ``sets``. Also points the nodes at them."""
     positions = _positions(arrays, categories)
     lengths = arrays.codes.lengths
@@ -85,7 +85,7 @@ def _pack_sets(arrays: TreeArrays, categories: dict[int, Categories], nodes: NDA
     first_sets = places.searchsorted(starts_of(arrays.sizes))
     nodes["set_start"][places] = starts[:-1] - starts[first_sets[:-1]].repeat(np.diff(first_sets))
     nodes["set_words"][places] = n_words
-    return Column(words, np.diff(starts[first_sets]))
+    return RaggedArray(words, np.diff(starts[first_sets]))
 
 
 def _positions(arrays: TreeArrays, categories: dict[int, Categories]) -> NDArray[np.int32]:
@@ -154,10 +154,10 @@ def join_values(trees: list[Tree]) -> NDArray[np.float32]:
 
 def right_codes(
     trees: list[Tree], nodes: NDArray[Any], owners: NDArray[np.intp], categories: dict[int, Categories]
-) -> Column:
+) -> RaggedArray:
     """The codes that go right at each of some categorical nodes, ascending. ``owners`` has each one's tree."""
     if not len(nodes):
-        return Column(np.empty(0, np.int32), np.empty(0, np.int64))
+        return RaggedArray(np.empty(0, np.int32), np.empty(0, np.int64))
     sets = [tree.sets for tree in trees]
     n_words = nodes["set_words"]
     firsts = starts_of(np.array(list(map(len, sets))))[owners] + nodes["set_start"]
@@ -179,4 +179,4 @@ def right_codes(
         labels = [each.labels.astype(np.int64) if each.coded else np.arange(len(each.labels)) for each in levels]
         codes = np.concatenate(labels)[starts_of(n_levels)[feature_of] + codes]
         codes = np.sort(node_of << 32 | codes) & 0xFFFFFFFF
-    return Column(codes.astype(np.int32), np.bincount(node_of, minlength=len(nodes)))
+    return RaggedArray(codes.astype(np.int32), np.bincount(node_of, minlength=len(nodes)))

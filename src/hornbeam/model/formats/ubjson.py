@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from hornbeam.model.formats.document import (
     MAX_NESTING,
-    Column,
     DamagedModelError,
-    Objects,
-    Records,
+    ObjectsToRead,
+    ObjectsToWrite,
+    RaggedArray,
     require,
     split_runs,
 )
-from hornbeam.model.formats.ubjson_frames import Slot, follow_frame
+from hornbeam.model.formats.ubjson_templates import Slot, find_slots
 
 _CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
 _SCALARS = {ord(marker): struct.Struct(">" + code) for marker, code in _CODES.items()}
@@ -42,7 +42,7 @@ def _write(value: Any, parts: list[_Bytes]) -> None:
         parts.append(_INTEGER.pack(b"L", value))
     elif isinstance(value, np.ndarray):
         parts += _array_start(value), _INTEGER.pack(b"L", len(value)), _big_endian(value)
-    elif isinstance(value, Objects):
+    elif isinstance(value, ObjectsToWrite):
         _write_objects(value, parts)
     elif isinstance(value, str):
         parts += b"S", _counted(value)
@@ -62,29 +62,29 @@ def _write(value: Any, parts: list[_Bytes]) -> None:
         parts += b"d", _SCALARS[ord("d")].pack(value)
 
 
-def _write_objects(objects: Objects, parts: list[_Bytes]) -> None:
+def _write_objects(objects: ObjectsToWrite, parts: list[_Bytes]) -> None:
     """As a list of dicts is written, but an array's bytes are swapped for all objects at once."""
-    pieces: list[Iterable[_Bytes]] = []
-    shared = b"{"  # what all objects have in common since the last piece
+    chunks: list[Iterable[_Bytes]] = []
+    shared = b"{"  # what all objects have in common since the last chunk
     for key, member in sorted(objects.members.items()):
         shared += _counted(key)
-        if not isinstance(member, Column):  # an item that many objects share is encoded once
+        if not isinstance(member, RaggedArray):  # an item that many objects share is encoded once
             encoded = {
                 identity: shared + encode(item) for identity, item in {id(each): each for each in member}.items()
             }
-            pieces.append([encoded[id(item)] for item in member])
+            chunks.append([encoded[id(item)] for item in member])
         elif len(member.values):
             start = shared + _array_start(member.values)
             lengths = member.lengths.tolist()
             heads = {length: start + _INTEGER.pack(b"L", length) for length in set(lengths)}
-            pieces.append(map(heads.__getitem__, lengths))
-            pieces.append(split_runs(_big_endian(member.values), member.lengths * member.values.itemsize))
+            chunks.append(map(heads.__getitem__, lengths))
+            chunks.append(split_runs(_big_endian(member.values), member.lengths * member.values.itemsize))
         else:
             shared += _array_start(member.values) + _INTEGER.pack(b"L", 0)
             continue
         shared = b""
     parts += b"[#", _INTEGER.pack(b"L", objects.size)
-    parts += chain.from_iterable(zip(*pieces, [shared + b"}"] * objects.size, strict=True))
+    parts += chain.from_iterable(zip(*chunks, [shared + b"}"] * objects.size, strict=True))
 
 
 def _array_start(array: NDArray[Any]) -> bytes:
@@ -101,7 +101,7 @@ def _counted(text: str) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    """A document, in which a list of like objects under the key "trees" comes as ``Records``."""
+    """A document. If its "trees" all have the same keys, they come as ``ObjectsToRead``."""
     decoder = _Decoder(data)
     try:
         document = decoder.value(())
@@ -180,7 +180,7 @@ class _Decoder:
             members[key] = self.value((*path, key))
         return members
 
-    def _list(self, path: tuple[str, ...]) -> list[Any] | Records:
+    def _list(self, path: tuple[str, ...]) -> list[Any] | ObjectsToRead:
         inner = (*path, "")
         if not self._skip(b"#"):
             items = []
@@ -195,8 +195,8 @@ class _Decoder:
             self.at = start
         return [self.value(inner) for _ in range(length)]
 
-    def _records(self, size: int, path: tuple[str, ...]) -> Records | None:
-        """Read trees that all have the first one's frame, many times faster than one by one."""
+    def _records(self, size: int, path: tuple[str, ...]) -> ObjectsToRead | None:
+        """Read trees that all have the first one's template, many times faster than one by one."""
         start = self.at
         slots = self._slots = []
         first = self.value(path)
@@ -206,17 +206,17 @@ class _Decoder:
         arrays = {key: value for key, value in first.items() if key not in ("id", "tree_param")}
         if not all(isinstance(value, np.ndarray) for value in arrays.values()):
             return None
-        found = follow_frame(self.data, slots, start, self.at, size)
+        found = find_slots(self.data, slots, start, self.at, size)
         if found is None:
             return None
         self.at = found.end
         places = {slot.path[len(path) :]: i for i, slot in enumerate(slots)}
 
-        def column(key: str) -> Column:
+        def column(key: str) -> RaggedArray:
             if key not in arrays:
-                return Column(np.empty(0), np.zeros(size, np.int64))
+                return RaggedArray(np.empty(0), np.zeros(size, np.int64))
             contents = found.contents(places[key,])
-            return Column(contents.values.view(arrays[key].dtype), contents.lengths // arrays[key].itemsize)
+            return RaggedArray(contents.values.view(arrays[key].dtype), contents.lengths // arrays[key].itemsize)
 
         def nested(outer: str, key: str) -> list[Any]:
             if (outer, key) not in places:
@@ -225,4 +225,4 @@ class _Decoder:
             text = contents.values.tobytes().decode("ascii", "replace")
             return split_runs(text, contents.lengths)
 
-        return Records(size, column, nested)
+        return ObjectsToRead(size, column, nested)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.schema import Schema
-from hornbeam.model.formats.document import Column, runs, split_runs, starts_of, to_float32
+from hornbeam.model.formats.document import RaggedArray, runs, split_runs, starts_of, to_float32
 from hornbeam.model.formats.feature_map import feature_name, feature_type
 from hornbeam.model.formats.trees import join_values, right_codes
 from hornbeam.model.nodes import as_saved
@@ -21,7 +21,8 @@ Form = Callable[[str], str]
 class Nodes:
     """The nodes that rows can reach, tree by tree: each before its children, and the left branch first.
 
-    ``leaves`` and ``splits`` are places in that order. What describes a question has an entry for each split.
+    ``leaves`` and ``splits`` are places in that order. Arrays that describe splits, such as ``threshold``,
+    have an entry for each split; the others have one for each node.
     """
 
     def __init__(self, schema: Schema, trees: list[Tree]) -> None:
@@ -103,7 +104,8 @@ class Nodes:
     def by_tree(self, of_leaves: list[str], of_splits: list[str]) -> list[str]:
         """Each tree's text, from those of its nodes."""
         texts = np.empty(len(self.depth), object)
-        texts[self.leaves], texts[self.splits] = of_leaves, of_splits
+        texts[self.leaves] = of_leaves
+        texts[self.splits] = of_splits
         return list(map("".join, split_runs(texts.tolist(), np.bincount(self.tree))))
 
 
@@ -125,30 +127,30 @@ def _thresholds(values: NDArray[np.float64]) -> list[str]:
     return texts
 
 
-def _values(trees: list[Tree], sizes: NDArray[np.int64], owners: NDArray[Any], numbers: NDArray[Any]) -> Column:
+def _values(trees: list[Tree], sizes: NDArray[np.int64], owners: NDArray[Any], numbers: NDArray[Any]) -> RaggedArray:
     widths = np.array([tree.values.shape[1] for tree in trees], np.int64)
     cells = runs(starts_of(sizes * widths)[owners] + numbers * widths[owners], widths[owners])
-    return Column(join_values(trees)[cells], widths[owners])
+    return RaggedArray(join_values(trees)[cells], widths[owners])
 
 
 def _walk(records: NDArray[Any], sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The records in the order of a dump, and their depths. It goes through all trees a level at a time."""
+    """The records in the order of a dump, and their depths. It goes through all trees a depth at a time."""
     roots = starts_of(sizes)[:-1]
     is_split = records["left"] != LEAF
     left, right = (records[side] + roots.repeat(sizes) for side in ("left", "right"))
-    level = roots
+    at_depth = roots
     depths = np.full(len(records), -1)
-    levels = list[NDArray[np.int64]]()
-    while len(level):
-        depths[level] = len(levels)
-        levels.append(splits := level[is_split[level]])
-        level = np.concatenate([left[splits], right[splits]])
+    splits_by_depth = list[NDArray[np.int64]]()
+    while len(at_depth):
+        depths[at_depth] = len(splits_by_depth)
+        splits_by_depth.append(splits := at_depth[is_split[at_depth]])
+        at_depth = np.concatenate([left[splits], right[splits]])
     n_below = np.ones(len(records), np.int64)
     places = np.zeros(len(records), np.int64)
-    for splits in reversed(levels):
+    for splits in reversed(splits_by_depth):
         n_below[splits] += n_below[left[splits]] + n_below[right[splits]]
     places[roots] = starts_of(n_below[roots])[:-1]
-    for splits in levels:
+    for splits in splits_by_depth:
         places[left[splits]] = places[splits] + 1
         places[right[splits]] = places[splits] + 1 + n_below[left[splits]]
     reached = np.flatnonzero(depths >= 0)

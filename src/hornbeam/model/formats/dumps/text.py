@@ -75,7 +75,7 @@ def _closers(nodes: Nodes) -> NDArray[np.object_]:
     """What follows each leaf: the ends of the lists of children that it completes, and a comma if the tree goes on."""
 
     def between(depth: int, following: int) -> str:
-        return "".join("\n" + "  " * level + "]}" for level in range(depth, following, -1)) + ", " * (following > 0)
+        return "".join("\n" + "  " * indent + "]}" for indent in range(depth, following, -1)) + ", " * (following > 0)
 
     base = int(nodes.depth.max()) + 1
     pairs = (nodes.depth * base + np.roll(nodes.depth, -1))[nodes.leaves]

@@ -1,7 +1,7 @@
-"""Reads a UBJSON list of like objects in compiled code.
+"""Reads a UBJSON list of objects with the same keys, such as a model's trees, in compiled code.
 
-The objects of such a list differ only in their slots: numbers, strings and typed arrays. The bytes
-between the slots, which are keys and markers, are the frame that they share.
+Such objects differ only in their values: numbers, strings and typed arrays, whose places are called slots here. The
+bytes between the slots are keys and type markers. The first object's serve as a template, which all others must match.
 """
 
 from dataclasses import dataclass
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.model.formats.document import Column
+from hornbeam.model.formats.document import RaggedArray
 from hornbeam.runtime.jit.decorators import kernel
 from hornbeam.runtime.jit.intrinsics import unsigned
 
-_NUMBER, _NOTHING = 0, -1  # in place of an item size: a marked number follows, or the next object
+# A part of the template gives the size of the items in the slot after it, or one of these.
+_NUMBER = 0  # a single number follows, with its type marker
+_NOTHING = -1  # the object ends
 _NUMBER_SIZES = np.zeros(256, np.int64)
 _NUMBER_SIZES[list(b"iUIlLdD")] = 1, 1, 2, 4, 8, 4, 8
 
@@ -30,7 +32,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Found:
+class SlotSpans:
     """Where the objects' slots lie."""
 
     data: NDArray[np.uint8]
@@ -39,42 +41,50 @@ class Found:
 
     end: int
 
-    def contents(self, slot: int) -> Column:
+    def contents(self, slot: int) -> RaggedArray:
         """One slot's bytes from every object."""
         lengths = self.spans[slot, :, 1]
         joined = np.empty(lengths.sum(), np.uint8)
         _gather(self.data, self.spans[slot], joined)
-        return Column(joined, lengths)
+        return RaggedArray(joined, lengths)
 
 
-def follow_frame(data: bytes, slots: list[Slot], start: int, end: int, n_objects: int) -> Found | None:
-    """Find the slots of all objects, given those of the first, or return None if a frame differs."""
+def find_slots(data: bytes, slots: list[Slot], start: int, end: int, n_objects: int) -> SlotSpans | None:
+    """Find the slots of all objects, given those of the first, or return None if one does not fit the template."""
     if len(slots) * n_objects > len(data):  # a slot takes a byte at least
         return None
-    pieces = []
+    template = []
     at = start
     for slot in slots:
         if isinstance(slot.value, np.ndarray):
-            pieces.append((at, slot.start + len("[$d#"), slot.value.itemsize))
+            template.append((at, slot.start + len("[$d#"), slot.value.itemsize))
         else:
-            pieces.append((at, slot.start + len("S"), 1) if isinstance(slot.value, str) else (at, slot.start, _NUMBER))
+            template.append(
+                (at, slot.start + len("S"), 1) if isinstance(slot.value, str) else (at, slot.start, _NUMBER)
+            )
         at = slot.end
-    pieces.append((at, end, _NOTHING))
+    template.append((at, end, _NOTHING))
     array = np.frombuffer(data, np.uint8)
     spans = np.zeros((len(slots), n_objects, 2), np.int64)
-    end = _follow(array, np.array(pieces, np.int64), spans)
-    return Found(array, spans, end) if end >= 0 else None
+    end = _match_template(array, np.array(template, np.int64), spans)
+    return SlotSpans(array, spans, end) if end >= 0 else None
 
 
 @kernel
-def _follow(data: NDArray[np.uint8], pieces: NDArray[np.int64], spans: NDArray[np.int64]) -> int:
-    """Fill ``spans`` and return the last object's end, or -1. A piece is (start, end, item size)."""
-    at = int(pieces[0, 0])
+def _match_template(data: NDArray[np.uint8], template: NDArray[np.int64], spans: NDArray[np.int64]) -> int:
+    """Check each object against the first, and return where the last one ends, or -1 if one differs or is cut short.
+
+    data : (bytes,) the whole file.
+    template : (slots + 1, 3) the start and the end of the first object's bytes before each slot and after the last,
+        and the size of that slot's items.
+    spans : (slots, objects, 2), written: the start and the length in bytes of each string's or array's contents.
+    """
+    at = int(template[0, 0])
     for item in range(spans.shape[1]):
-        for piece in range(len(pieces)):
-            start = pieces[piece, 0]
-            length = pieces[piece, 1] - pieces[piece, 0]
-            item_size = pieces[piece, 2]
+        for part in range(len(template)):
+            start = template[part, 0]
+            length = template[part, 1] - template[part, 0]
+            item_size = template[part, 2]
             if at + length + (9 if item_size > 0 else 1) > len(data):
                 return -1
             differences = 0
@@ -91,13 +101,15 @@ def _follow(data: NDArray[np.uint8], pieces: NDArray[np.int64], spans: NDArray[n
                     count = count << 8 | np.int64(data[at + i])
                 if data[at] != ord("L") or not 0 <= count <= (len(data) - at - 9) // item_size:
                     return -1
-                spans[piece, item, 0], spans[piece, item, 1] = at + 9, count * item_size
+                spans[part, item, 0] = at + 9  # a length takes 9 bytes: the marker L, and an int64
+                spans[part, item, 1] = count * item_size
                 at += 9 + count * item_size
     return at
 
 
 @kernel
 def _gather(data: NDArray[np.uint8], spans: NDArray[np.int64], joined: NDArray[np.uint8]) -> None:
+    """Write the (objects, 2) spans of ``data``, each a start and a length, end to end into ``joined``."""
     at = 0
     for item in range(len(spans)):
         start = spans[item, 0]
