@@ -104,6 +104,35 @@ def test_a_class_and_a_category_on_one_worker(client):
     np.testing.assert_array_equal(model.apply(spread).compute(), expected.apply(features))
 
 
+def test_rows_on_disk_give_the_same_model(client, tmp_path):
+    def trained(cache_prefix):
+        matrix = on_dask.DaskQuantileDMatrix(client, array(X), array(SIGNAL > 0), cache_prefix=cache_prefix)
+        held = on_dask.DaskDMatrix(
+            client, array(X[:99], (99,)), array(SIGNAL[:99] > 0, (99,)), cache_prefix=cache_prefix
+        )
+        output = on_dask.train(client, PARAMS, matrix, 3, evals=[(held, "held")], verbose_eval=False)
+        return output["booster"].get_dump(with_stats=True), output["history"]["held"]["logloss"]
+
+    (trees, scores), (expected_trees, expected_scores) = trained(tmp_path), trained(None)
+    assert trees == expected_trees
+    assert scores == pytest.approx(expected_scores)
+    with pytest.raises(OSError, match=r"cannot write pages to .*absent"):
+        trained(tmp_path / "absent" / "pages")
+    assert not client.list_datasets()
+
+
+def test_a_classifier_with_rows_on_disk(client, tmp_path):
+    frame = town_frame()
+    spread = dd.from_pandas(frame, 4)
+    expected = hornbeam.XGBClassifier(n_estimators=3).fit(frame.drop(columns="label"), frame["label"])
+    model = clone(on_dask.DaskXGBClassifier(n_estimators=3, cache_prefix=tmp_path))
+    model.fit(spread.drop(columns="label"), spread["label"])
+    np.testing.assert_array_equal(model.predict_proba(spread).compute(), expected.predict_proba(frame))
+    model.save_model(tmp_path / "model.json")
+    with pytest.raises(OSError, match="cannot write pages"):
+        model.set_params(cache_prefix=tmp_path / "absent" / "pages").fit(array(X), array(SIGNAL > 0))
+
+
 def test_early_stopping_on_rows_that_one_worker_has(client):
     options = {"n_estimators": 100, "learning_rate": 0.8, "early_stopping_rounds": 2}
     held, target = coarse_table(200, seed=1)

@@ -75,4 +75,4 @@ def test_scattered_queries_are_set_on_the_matrix_or_come_from_one_table():
     matrix = hb.QuantileDMatrix(Listed([{"data": np.eye(3)}] * 2))
     matrix.set_info(qid=[1, 2, 3, 1, 2, 3])
     assert matrix.get_group().tolist() == [2, 2, 2]
-    assert LocalData(batches([1, 2, 3], [1, 2, 3])).take_matrix().get_group().tolist() == [2, 2, 2]
+    assert LocalData.from_parts(batches([1, 2, 3], [1, 2, 3]), {}).take_matrix().get_group().tolist() == [2, 2, 2]

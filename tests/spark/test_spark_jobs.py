@@ -103,6 +103,17 @@ def test_weights_margins_early_stopping_and_contributions(frame):
     np.testing.assert_allclose(shap.sum(axis=1), predictions, atol=1e-4)
 
 
+def test_rows_on_disk_give_the_same_model(frame, tmp_path):
+    columns = {"features_col": ["a", "b", "town"], "label_col": "kind", "validation_indicator_col": "held"}
+    estimator = SparkXGBClassifier(weight_col="weight", **columns, **SMALL)
+    in_memory = estimator.fit(frame)
+    on_disk = estimator.setParams(cache_prefix=tmp_path).fit(frame)
+    assert dump(on_disk) == dump(in_memory)
+    assert on_disk.training_summary == in_memory.training_summary
+    with pytest.raises(OSError, match=r"cannot write pages to .*absent"):
+        estimator.setParams(cache_prefix=tmp_path / "absent" / "pages").fit(frame)
+
+
 def test_a_class_and_a_category_on_one_worker(frame):
     names = ["a", "b", "town"]
     whole = hornbeam.DMatrix(TABLE[names], TABLE["kind"])

@@ -15,6 +15,7 @@ from hornbeam.dask.partitions import client_or_default
 from hornbeam.dask.predicting import map_rows
 from hornbeam.dask.training import run_job
 from hornbeam.distributed.estimator import DistributedEstimator
+from hornbeam.distributed.local_data import CachePrefix
 from hornbeam.errors import unsupported
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.sklearn.fit_arguments import Fields, FitOptions, is_same
@@ -22,14 +23,19 @@ from hornbeam.sklearn.model import IterationRange
 
 
 class DaskScikitLearnBase(DistributedEstimator):
-    """``fit`` takes Dask collections, and predictions are lazy ones. ``client`` is Dask's default unless it is set."""
+    """``fit`` takes Dask collections, and predictions are lazy ones. ``client`` is Dask's default unless it is set.
+
+    ``coll_cfg`` is a ``collective.Config``, and ``cache_prefix`` is as for ``DaskDMatrix``.
+    """
 
     _local: ClassVar[type[XGBModel]] = XGBModel
     _client: Client | None = None
+    cache_prefix: CachePrefix = None  # for estimators that were pickled without one
 
-    def __init__(self, *, coll_cfg: Config | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, coll_cfg: Config | None = None, cache_prefix: CachePrefix = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.coll_cfg = coll_cfg
+        self.cache_prefix = cache_prefix
 
     @property
     def client(self) -> Any:
@@ -49,7 +55,7 @@ class DaskScikitLearnBase(DistributedEstimator):
         watched = [next(place for place, fields in enumerate(sets) if is_same(fields, other)) for other in evaluation]
         if options.xgb_model is not None:  # a path is the client's, so it is read here
             options = replace(options, xgb_model=as_booster(options.xgb_model))
-        matrices = [DaskDMatrix(self.client, **self._fields(fields)) for fields in sets]
+        matrices = [DaskDMatrix(self.client, **self._fields(fields), cache_prefix=self.cache_prefix) for fields in sets]
         booster, history = run_job(self.client, matrices, partial(self._fit_local, watched, options), self.coll_cfg)
         self._set_booster(booster)
         if history:

@@ -7,7 +7,7 @@ from distributed import Client
 
 from hornbeam.api.matrix.matrix import checked_max_bin
 from hornbeam.dask.partitions import client_or_default, lazy_parts
-from hornbeam.distributed.local_data import count_rows
+from hornbeam.distributed.local_data import CachePrefix, checked_cache_prefix, count_rows
 from hornbeam.errors import unsupported
 
 
@@ -17,7 +17,8 @@ class DaskDMatrix:
         train = DaskDMatrix(client, frame[features], frame["price"])
 
     The arguments are those of ``DMatrix``. Those with an entry for each row are Dask collections too.
-    A query's rows may lie in any partitions.
+    A query's rows may lie in any partitions. ``cache_prefix`` names a folder on the workers: training then writes
+    the partitions there one by one, and works from pages on disk, as with an ``ExtMemQuantileDMatrix``.
     """
 
     def __init__(
@@ -38,9 +39,11 @@ class DaskDMatrix:
         label_upper_bound: Any = None,
         feature_weights: Any = None,
         enable_categorical: bool = True,
+        cache_prefix: CachePrefix = None,
     ) -> None:
         if group is not None:
             raise unsupported("group on Dask; pass qid, with a query's id for each row")
+        self.cache_prefix = checked_cache_prefix(cache_prefix)
         cluster = client_or_default(client)
         bounds = {"label_lower_bound": label_lower_bound, "label_upper_bound": label_upper_bound}
         parts = lazy_parts(data, label=label, weight=weight, base_margin=base_margin, qid=qid, **bounds)

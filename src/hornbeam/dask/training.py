@@ -1,13 +1,13 @@
 """A job of one task on each worker that has rows, with its tracker on the scheduler."""
 
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, TypedDict
 
 from cloudpickle import dumps, loads
-from distributed import Client, get_worker, secede, wait
+from distributed import Client, get_client, get_worker, secede, wait
 from distributed.comm.addressing import get_address_host
 
 from hornbeam import collective
@@ -80,18 +80,41 @@ def run_job(client: Any, matrices: Sequence[DaskDMatrix], work: Work, config: Co
         raise ClusterError("the cluster has no workers; see Client.wait_for_workers")
     placed = [place(client, matrix, threads) for matrix in matrices]
     addresses = list(dict.fromkeys(address for parts in placed for address in parts))
-    packed = dumps((work, [matrix.options for matrix in matrices]))  # workers in one process must not share callbacks
+    # Pickled here, since workers in one process must not share callbacks.
+    packed = dumps((work, [(matrix.options, matrix.cache_prefix) for matrix in matrices]))
     worker_args = WorkerArgs(client.run_on_scheduler(_start_tracker, job, len(addresses), config), config)
-    tasks = {}
-    try:
+    tasks: dict[str, Any] = {}
+    with ExitStack() as cleanup:
+        cleanup.callback(lambda: client.cancel(list(tasks.values())))
+        cleanup.callback(client.run_on_scheduler, _free_tracker, job)
         for number, address in enumerate(addresses):
+            own: list[Iterable[Part]] = []
+            for position, (matrix, parts) in enumerate(zip(matrices, placed, strict=True)):
+                futures = parts.get(address, [])
+                if matrix.cache_prefix is None or not futures:
+                    own.append(futures)
+                else:
+                    name = f"{job}-{number}-{position}"
+                    client.publish_dataset(futures, name=name)
+                    cleanup.callback(client.unpublish_dataset, name)
+                    own.append(_PublishedParts(name))
             task = partial(_run_worker, worker_args, number, threads[address], packed)
-            own = [parts.get(address, []) for parts in placed]
             tasks[address] = client.submit(task, own, key=f"{job}-{number}", workers=[address], retries=0)
         return _outcome(client, tasks)
-    finally:
-        client.run_on_scheduler(_free_tracker, job)
-        client.cancel(list(tasks.values()))
+
+
+class _PublishedParts:
+    """Parts that a task fetches one at a time, by the name under which their futures are published.
+
+    Futures among a task's arguments would all be in memory for as long as it runs. These Dask may keep on disk.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __iter__(self) -> Iterator[Part]:
+        for future in get_client().get_dataset(self._name):
+            yield future.result()
 
 
 def _start_tracker(job: str, n_workers: int, config: Config, dask_scheduler: Any) -> dict[str, Any]:
@@ -106,11 +129,19 @@ def _free_tracker(job: str) -> None:
 
 
 def _run_worker(
-    worker_args: WorkerArgs, number: int, n_threads: int, packed: bytes, parts: list[list[Part]]
+    worker_args: WorkerArgs, number: int, n_threads: int, packed: bytes, parts: list[Iterable[Part]]
 ) -> TrainingOutput | None:
     secede()  # or two jobs could each hold a thread that the other waits for
-    work, options = loads(packed)
-    return worker_args.run(number, n_threads, lambda: work(list(map(LocalData, parts, options))))
+    work, settings = loads(packed)
+
+    def read_and_train() -> TrainingOutput:
+        """Reading is part of the job, so that a full disk on this worker stops the others."""
+        output: TrainingOutput = work(
+            [LocalData.from_parts(own, *each) for own, each in zip(parts, settings, strict=True)]
+        )
+        return output
+
+    return worker_args.run(number, n_threads, read_and_train)
 
 
 def _outcome(client: Any, tasks: dict[str, Any]) -> TrainingOutput:

@@ -41,5 +41,7 @@ class DistributedEstimator(XGBModel):
             return kept, watched
         if not kept.num_row():
             return empty_matrix(), [*watched, empty_matrix()]
-        kept, held = hold_out(kept, self.validation_fraction, values.get("seed", 0), encoded.classes is not None)
+        stratify = encoded.classes is not None
+        take_rows = training["data"].take_rows
+        kept, held = hold_out(kept, self.validation_fraction, values.get("seed", 0), stratify, take_rows)
         return kept, [*watched, held]

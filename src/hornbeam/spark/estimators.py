@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, functions, is_remote
 
 from hornbeam.api.booster import as_booster
 from hornbeam.distributed.job import TrainingOutput, checked_config
+from hornbeam.distributed.local_data import checked_cache_prefix
 from hornbeam.errors import unsupported
 from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import OBJECTIVES
@@ -53,7 +54,8 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
         is_watched = VALIDATION in columns.fields or learner.validation_fraction
         settings: dict[str, Any] = {"xgb_model": None if earlier is None else as_booster(earlier)}
         settings["verbose"] = self._get("verbose") if is_watched else False
-        work = partial(learner.fit_batches, columns, self._get("feature_names"), settings)
+        cache_prefix = checked_cache_prefix(self._get("cache_prefix"))
+        work = partial(learner.fit_batches, columns, self._get("feature_names"), cache_prefix, settings)
         stage = Stage(work, whole(1)("num_workers", self._get("num_workers")), checked_config(self._get("coll_cfg")))
         booster, history = self._run(stage, dataset.select(columns.select(dataset)))
         model = self._model(booster, TrainingSummary(history.get("training", {}), history.get("validation", {})))

@@ -1,6 +1,7 @@
 """Spark's ``save`` and ``load``: a folder with ``metadata``, and models as JSON text. Nothing in it is a pickle."""
 
 import json
+import os
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
@@ -61,6 +62,8 @@ def _plain(value: Any) -> Any:
         return asdict(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     raise TypeError
 
 

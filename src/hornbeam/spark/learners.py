@@ -1,6 +1,7 @@
 """The scikit-learn estimators that the tasks fit."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -22,17 +23,26 @@ _MOST_ABSENT_CLASSES = 100
 
 class Learner(DistributedEstimator):
     def fit_batches(
-        self, columns: Columns, names: list[str] | None, settings: Mapping[str, Any], batches: Iterable[Any]
+        self,
+        columns: Columns,
+        names: list[str] | None,
+        cache_prefix: str | None,
+        settings: Mapping[str, Any],
+        batches: Iterable[Any],
     ) -> TrainingOutput:
         """The scores are those of the training rows, then those of any validation rows."""
-        data_sets = [LocalData([], {"feature_names": names}) for _ in range(1 + (VALIDATION in columns.fields))]
-        for batch in batches:
-            for local, rows in zip(data_sets, columns.split(batch), strict=True):
-                if rows.num_rows:
-                    local.parts.append(columns.read(rows))
-        if len(data_sets) > 1 and not current_reducer().any(data_sets[1].parts):
+        n_sets = 2 if VALIDATION in columns.fields else 1
+        data_sets = [LocalData({"feature_names": names}, cache_prefix) for _ in range(n_sets)]
+        with ExitStack() as stack:
+            for local in data_sets:
+                stack.enter_context(local.filling())
+            for batch in batches:
+                for local, rows in zip(data_sets, columns.split(batch), strict=True):
+                    if rows.num_rows:
+                        local.append(columns.read(rows))
+        if n_sets > 1 and not current_reducer().any(data_sets[1].n_rows):
             raise ValueError(f"the validation column {columns.fields[VALIDATION]!r} is true in no row")
-        return self._fit_local(range(len(data_sets)), FitOptions(**settings), data_sets)
+        return self._fit_local(range(n_sets), FitOptions(**settings), data_sets)
 
     def _name_of_set(self, number: int) -> str:
         return ("training", "validation", "held_out")[number]

@@ -36,6 +36,7 @@ _OWN: dict[str, tuple[Any, str]] = {
     "force_repartition": (False, "whether to shuffle even if there are num_workers partitions"),
     "repartition_random_shuffle": (False, "whether to send rows to random partitions rather than to each in turn"),
     "enable_sparse_data_optim": (False, "whether vectors stay sparse; it needs missing=0.0"),
+    "cache_prefix": (None, "a folder on the executors, to keep the rows in while training, in place of memory"),
     "launch_tracker_on_driver": (True, "whether the tracker is on the driver rather than in the first task"),
     "coll_cfg": (None, "a hornbeam.collective.Config"),
     "arbitrary_params_dict": ({}, "the training parameters that have no Param"),

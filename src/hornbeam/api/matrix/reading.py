@@ -35,7 +35,7 @@ def read_data(
     """Read features of any kind. ``fields`` has labels and the like, and overrides those of a file or an iterator."""
     source: DataSource
     if isinstance(data, DataIter):
-        folder = _folder_for_pages(data) if storage == "disk" else None
+        folder = folder_for_pages(data.cache_prefix) if storage == "disk" else None
         batches = Batches(data, missing, partial(with_titles, names=listed(feature_names), types=listed(feature_types)))
         source = TableSource(batches.gather()) if storage == "copy" else BatchSource(batches, folder)
         return MatrixData(source, batches.info.updated(**fields), nthread)
@@ -51,8 +51,8 @@ def read_data(
     return MatrixData(source, info, nthread)
 
 
-def _folder_for_pages(iterator: DataIter) -> str:
-    prefix = Path(iterator.cache_prefix or tempfile.gettempdir()).resolve()
+def folder_for_pages(cache_prefix: str | None) -> str:
+    prefix = Path(cache_prefix or tempfile.gettempdir()).resolve()
     folder = str(prefix if prefix.is_dir() else prefix.parent)
     DiskSpillStore(folder)  # refuses a folder that cannot be written to, before any data is read
     return folder

@@ -1,6 +1,6 @@
 """A matrix split into folds, or into training and held-out rows. A ``Splitter`` chooses the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,9 @@ from hornbeam.data.info import Info
 from hornbeam.data.splitting.splitter import Rows, Splitter
 from hornbeam.learner.params.readers import number, whole
 from hornbeam.runtime.optional import require
+
+TakeRows = Callable[[DMatrix, Rows], DMatrix]
+"""Makes a matrix, without groups, of some rows of another."""
 
 _FRACTION = number("between 0 and 1", lambda value: 0 < value < 1)
 
@@ -76,7 +79,13 @@ class Folds:
         return len(self._folds)
 
 
-def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tuple[DMatrix, DMatrix]:
+def _slice(matrix: DMatrix, rows: Rows) -> DMatrix:
+    return matrix.slice(rows, allow_groups=True)
+
+
+def hold_out(
+    matrix: DMatrix, fraction: float, seed: int, stratify: bool, take: TakeRows = _slice
+) -> tuple[DMatrix, DMatrix]:
     """The rows to train on, and those that ``validation_fraction`` holds out.
 
     Queries stay whole, as do rows that repeat one another, and every class keeps a training row.
@@ -92,7 +101,7 @@ def hold_out(matrix: DMatrix, fraction: float, seed: int, stratify: bool) -> tup
     kept, held = splitter.hold_out_fraction(fraction)
     if not len(held):
         raise ValueError(f"validation_fraction finds nothing to hold out of these {info.n_rows} rows; use more data")
-    return slice_with_queries(matrix, kept, queries), slice_with_queries(matrix, held, queries)
+    return slice_with_queries(matrix, kept, queries, take), slice_with_queries(matrix, held, queries, take)
 
 
 def _fold(data: DMatrix, split: Any, queries: Rows | None, together: Rows | None) -> Fold:
@@ -108,9 +117,9 @@ def _fold(data: DMatrix, split: Any, queries: Rows | None, together: Rows | None
     return Fold(train, test, train_rows, test_rows)
 
 
-def slice_with_queries(data: DMatrix, rows: Rows, queries: Rows | None) -> DMatrix:
+def slice_with_queries(data: DMatrix, rows: Rows, queries: Rows | None, take: TakeRows = _slice) -> DMatrix:
     """As ``data.slice``, but rows stay in their queries, which are ``data._data.info.group_numbers``."""
-    part = data.slice(rows, allow_groups=True)
+    part = take(data, rows)
     if queries is not None:
         part.set_info(qid=queries[rows])
     return part
