@@ -10,7 +10,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.distributed.local_data import LocalData
-from tests.api.test_batched_matrices import Listed
+from tests.api.matrix.test_from_batches import Listed
 
 STEPS = [0, 0, 2, 1, 1, 2]
 LONG = [2**64 - 9 + step for step in STEPS]

@@ -618,7 +618,7 @@ class Booster:
         own = {}
         if custom is not None:
             predictions = self._running_predictions(data, output_margin)
-            own = shared_scores(custom, predictions, data, data._data.info, data.slice, current_reducer())
+            own = shared_scores(custom, predictions, data, data._data, matrix_of, current_reducer())
         return {each.name: value for each, value in zip(metrics, values, strict=True) if each.name not in own} | own
 
     def _running_predictions(self, data: DMatrix, output_margin: bool) -> Floats:

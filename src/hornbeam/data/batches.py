@@ -43,6 +43,8 @@ class DataIter(ABC):
     arguments have no effect: no batch is ever kept, and pages are never on a GPU.
     """
 
+    __module__ = "hornbeam"  # the name by which pickles find the class
+
     cache_prefix: str | None = None
 
     _is_one_table = False
@@ -78,15 +80,15 @@ class _Batch(NamedTuple):
 class Batches:
     """An iterator that has been run once, to learn its schema and fields. Later runs must match that one."""
 
-    def __init__(self, source: DataIter, missing: float | None, retitle: Callable[[Table], Table]) -> None:
-        """``retitle`` gives each batch the names and types that were set on the whole."""
+    def __init__(self, source: DataIter, missing: float | None, rename: Callable[[Table], Table]) -> None:
+        """``rename`` gives each batch the names and types that were set on the whole."""
         self._source = source
         self._missing = missing
-        self._retitle = retitle
+        self._rename = rename
         self._digests: list[int] = []
         fields: list[dict[str, NDArray[Any]]] = []
 
-        def note(numbered: tuple[int, _Batch]) -> tuple[int, _Batch]:
+        def remember(numbered: tuple[int, _Batch]) -> tuple[int, _Batch]:
             number, batch = numbered
             with _in_batch(number):
                 _check_same_fields(fields[0] if fields else batch.fields, batch.fields)
@@ -94,20 +96,22 @@ class Batches:
             self._digests.append(batch.digest)
             return numbered
 
-        self.partial_schema = _partial_schema(map(note, self._run()))
-        self.schema, self.n_rows, self.is_sparse, *_ = self.partial_schema
+        self.partial_schema = _partial_schema(map(remember, self._run()))
+        self.schema = self.partial_schema.schema
+        self.n_rows = self.partial_schema.n_rows
+        self.is_sparse = self.partial_schema.is_sparse
         query_ids = [own["qid"] for own in fields if "qid" in own]
         self.info = Info(self.n_rows, self.schema.n_features).updated(**_joined_fields(fields))
         if query_ids and not source._is_one_table and (queries := self.info.group_numbers) is not None:
             check_not_reused(query_ids, queries)
 
-    def retitled(self, change: Callable[[Table], Table]) -> "Batches":
+    def renamed(self, change: Callable[[Table], Table]) -> "Batches":
         """The same rows under other names or types."""
-        twin = copy(self)
-        twin._retitle = lambda table: change(self._retitle(table))
-        twin.partial_schema = _partial_schema(twin._run_again())
-        twin.schema = twin.partial_schema.schema
-        return twin
+        result = copy(self)
+        result._rename = lambda table: change(self._rename(table))
+        result.partial_schema = _partial_schema(result._run_again())
+        result.schema = result.partial_schema.schema
+        return result
 
     def blocks(self) -> Iterator[Table]:
         """Run the iterator again. A block is valid until the next is asked for."""
@@ -169,8 +173,9 @@ class Batches:
             table = to_table(data, missing=self._missing, feature_names=feature_names, feature_types=feature_types)
             given = {name: value for name, value in fields.items() if value is not None}
             check_same_order(data, **{name: given[name] for name in given.keys() & _OF_THE_ROWS})
-            table, fields = table.on_host(), _read_fields(given, table.n_rows)
-            return _Batch(self._retitle(table), fields, _digest(table, fields))
+            table = table.on_host()
+            fields = _read_fields(given, table.n_rows)
+            return _Batch(self._rename(table), fields, _digest(table, fields))
 
 
 @contextmanager
@@ -228,7 +233,7 @@ def _check_same_fields(first: dict[str, NDArray[Any]], fields: dict[str, NDArray
 
 
 def _joined_fields(batches: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
-    """The fields of all rows. The batches give theirs up."""
+    """The fields of all rows. They are removed from ``batches``, so that each is freed once it is copied."""
     feature_weights = [fields.pop("feature_weights") for fields in batches if "feature_weights" in fields]
     if not all(np.array_equal(weights, feature_weights[0]) for weights in feature_weights[1:]):
         raise ValueError("feature_weights differs between batches; give it once, or the same each time")

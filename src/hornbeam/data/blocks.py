@@ -1,4 +1,4 @@
-"""Tables of any lengths, cut and joined into the survey's fixed blocks of rows."""
+"""Tables of any lengths, cut and joined into blocks of a fixed number of rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,22 +19,22 @@ def slices_of(count: int, size: int) -> list[slice]:
 
 def in_blocks(tables: Iterable[Table]) -> Iterator[Table]:
     """Blocks of tables that share a schema. Each may be borrowed, and is valid until the next is asked for."""
-    pieces: list[Table] = []
-    n_waiting = 0
+    pending: list[Table] = []
+    n_pending = 0
     for table in tables:
         start = 0
-        while table.n_rows - start >= BLOCK_ROWS - n_waiting:
-            stop = start + BLOCK_ROWS - n_waiting
-            yield join_tables([*pieces, rows_of(table, start, stop)])
-            pieces = []
-            n_waiting = 0
+        while table.n_rows - start >= BLOCK_ROWS - n_pending:
+            stop = start + BLOCK_ROWS - n_pending
+            yield join_tables([*pending, rows_of(table, start, stop)])
+            pending = []
+            n_pending = 0
             start = stop
         if start < table.n_rows:
-            pieces.append(rows_of(table, start, table.n_rows).copy())  # its owner may reuse the memory
-            n_waiting += table.n_rows - start
+            pending.append(rows_of(table, start, table.n_rows).copy())  # its owner may reuse the memory
+            n_pending += table.n_rows - start
         del table  # so that two batches are never held at once
-    if pieces:
-        yield join_tables(pieces)
+    if pending:
+        yield join_tables(pending)
 
 
 def rows_of(table: Table, start: int, stop: int) -> Table:

@@ -1,4 +1,4 @@
-"""Notices, at the speed of memory, that borrowed values have changed. It is not cryptographic."""
+"""A fast checksum, which shows that borrowed values or an iterator's batches have changed. It is not cryptographic."""
 
 from collections.abc import Iterator
 from typing import Any

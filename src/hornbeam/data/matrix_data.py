@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.binner import BatchBinner, Binner, MakeBinner, TableBinner, bin_rows
+from hornbeam.data.blocks import join_tables
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.partial_schema import extend_across_workers, merge_across_workers
@@ -39,6 +40,7 @@ class MatrixData:
         self.max_bin = max_bin
         self._fitted_schema: Schema | None = None
         self._bins: tuple[_BinRequest, Binned] | None = None
+        self._sample: tuple[int, Table] | None = None
 
     @property
     def schema(self) -> Schema:
@@ -56,6 +58,18 @@ class MatrixData:
     def take(self, rows: NDArray[np.intp]) -> "MatrixData":
         """A copy of some rows in memory, without their groups."""
         return MatrixData(TableSource(self.table().take(rows)), self.info.take(rows), self.nthread, self.max_bin)
+
+    def every(self, step: int) -> "MatrixData":
+        """As ``take`` of the rows ``[::step]``, wherever they lie. Their values are kept, so they should be few."""
+        if self._sample is None or self._sample[0] != step:
+            tables = []
+            start = 0
+            for block in self.source.blocks():
+                tables.append(block.take(np.arange(-start % step, block.n_rows, step)))
+                start += block.n_rows
+            self._sample = step, join_tables(tables)
+        info = self.info.take(np.arange(0, self.n_rows, step))
+        return MatrixData(TableSource(self._sample[1]), info, self.nthread, self.max_bin)
 
     def blocks(self) -> Iterator["MatrixData"]:
         """Consecutive rows with their base margins, for prediction. Each is valid until the next is asked for."""
@@ -78,6 +92,7 @@ class MatrixData:
         """Give the features the names or types that ``change`` gives a table."""
         self.source = self.source.renamed(change)
         self._fitted_schema = None
+        self._sample = None
         self._bins = None
 
     def fitted_schema(self, reducer: Reducer = ALONE) -> Schema:

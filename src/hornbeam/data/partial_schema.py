@@ -17,7 +17,7 @@ from hornbeam.runtime.parallel.reducer import Reducer
 
 
 class PartialSchema(NamedTuple):
-    """What some rows tell of a table. ``conform`` puts each part in the terms of the merged ``schema``."""
+    """The schema of some of a table's rows. ``conform`` puts each part in the terms of the merged ``schema``."""
 
     schema: Schema
     n_rows: int
@@ -53,17 +53,21 @@ def merge_partial_schemas(first: PartialSchema, second: PartialSchema) -> Partia
     kinds = {}
     types = list(ours.types or theirs.types or ())
     for j in sorted({*ours.categories, *theirs.categories, *ours.kinds, *theirs.kinds}):
-        told = [part.schema for part in (first, second) if j not in part.blank] or [ours]
-        if _sort_of(told[0], j) != _sort_of(told[-1], j):
+        with_values = [part.schema for part in (first, second) if j not in part.blank] or [ours]
+        if _describe_values(with_values[0], j) != _describe_values(with_values[-1], j):
             raise ValueError(
-                f"{ours.describe(j)} holds {_sort_of(theirs, j)} here, but {_sort_of(ours, j)} in earlier rows; "
-                "give it one type throughout"
+                f"{ours.describe(j)} holds {_describe_values(theirs, j)} here, "
+                f"but {_describe_values(ours, j)} in earlier rows; give it one type throughout"
             )
-        if j in told[0].kinds:
-            kinds[j] = told[0].kinds[j]
-        if j in told[0].categories:
-            alike = [schema.categories[j] for schema in (ours, theirs) if _sort_of(schema, j) == _sort_of(told[0], j)]
-            categories[j] = _united(alike[0], alike[-1])
+        if j in with_values[0].kinds:
+            kinds[j] = with_values[0].kinds[j]
+        if j in with_values[0].categories:
+            alike = [
+                schema.categories[j]
+                for schema in (ours, theirs)
+                if _describe_values(schema, j) == _describe_values(with_values[0], j)
+            ]
+            categories[j] = _union(alike[0], alike[-1])
     if theirs.types and theirs.types != ours.types:
         for j, (our, their) in enumerate(zip(types, theirs.types, strict=True)):
             kept = {our, their} - {"c"}
@@ -97,7 +101,7 @@ def _check_alike(first: PartialSchema, second: PartialSchema) -> None:
         )
 
 
-def _sort_of(schema: Schema, feature: int) -> str:
+def _describe_values(schema: Schema, feature: int) -> str:
     levels = schema.categories.get(feature)
     kind = schema.kinds.get(feature, "number")
     if levels is None:
@@ -105,7 +109,7 @@ def _sort_of(schema: Schema, feature: int) -> str:
     return "text" if levels.is_text else "bare codes" if levels.coded else f"{kind} categories"
 
 
-def _united(first: Categories, second: Categories) -> Categories:
+def _union(first: Categories, second: Categories) -> Categories:
     if first is second or not len(second.labels) or np.array_equal(first.labels, second.labels):
         return first
     if not len(first.labels):

@@ -1,4 +1,8 @@
-"""Deals row numbers to the two ends of a buffer: one at a time, or 16 at once where vectors can be compressed."""
+"""Partitions a node's rows by a split, for training and for updating the margins of an evaluation set.
+
+Row numbers go from ``source`` to ``target``, which is as long. The left child's fill it from the front and the right
+child's from the back, so their counts need not be known first. With AVX-512, 16 rows are moved at once.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,19 +15,26 @@ from hornbeam.runtime.jit.intrinsics import call_llvm, has_wide_vectors, intrins
 from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.simd.lanes import I32, Lanes
 
-GATHER_ROWS = 256
+GATHER_ROWS = 256  # rows whose codes are gathered into a buffer before they are compared in vectors
 _WIDTH = 16
 _Rows = NDArray[np.uint32]
 
 SplitRule = tuple[int, int, NDArray[np.uint32]]
-"""The codes that go right: the first and the length of a range. For a set, it holds all codes, and bits choose."""
+"""Which bin codes go right: ``(first, length, bitset)``.
+
+For a numeric split, those in the range of ``length`` codes from ``first``. For a categorical split, where ``is_set``
+is passed along, those whose bits are set; ``length`` is then the number of codes.
+"""
 
 
 @helper
 def categorical_rule(
     levels: NDArray[np.uint32], n_levels: int, missing_right: bool, words: NDArray[np.uint32]
 ) -> SplitRule:
-    """The rule for the bits of some levels, and for the code after them. ``words`` is written."""
+    """The rule that sends right the levels in the bitset ``levels``. Code ``n_levels`` stands for missing.
+
+    Writes the rule's bitset to ``words``, of shape (at least n_levels // 32 + 1,).
+    """
     last = n_levels >> 5
     bit = n_levels & 31
     for word in range(last + 1):
@@ -42,7 +53,10 @@ def goes_right(code: int, rule: SplitRule, is_set: bool) -> int:
 
 @helper
 def partition_rows(column: NDArray[Any], rule: SplitRule, is_set: bool, source: _Rows, target: _Rows) -> int:
-    """Write each row at both ends of what is free, and keep one: no branch to mispredict. Counts the right."""
+    """Write ``source``'s rows to ``target`` and return how many go right. ``column`` has a code for every row.
+
+    Each row is written at both ends of the free space, and only one end moves on, so no branch can be mispredicted.
+    """
     n_right = 0
     last = len(target) - 1
     for i in range(len(source)):
@@ -57,14 +71,18 @@ def _in_range(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) ->
 
 
 def _in_set(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) -> Lanes:
-    """LLVM has no portable look-up in a vector. Only a processor that has this one reaches it."""
+    """Look each code up in a bitset of at most 512 bits. This needs AVX-512, which the caller checks for."""
     operands = [Lanes.load(builder, words, _WIDTH).value, (keys >> 5).value]
     own = Lanes(builder, call_llvm(builder, "llvm.x86.avx512.permvar.si.512", keys.value.type, operands))
     return ((own >> (keys & 31)) & 1) >= 1
 
 
-def _dealer(choose: Callable[..., Lanes]) -> Any:
-    """As ``partition_rows``, for 16 rows from ``at``. The space from ``front`` to ``back`` is a multiple of 16."""
+def _make_vector_partition(choose: Callable[..., Lanes]) -> Any:
+    """An intrinsic like ``partition_rows`` for ``rows[at : at + 16]``, whose codes are ``codes[at : at + 16]``.
+
+    It writes one vector, with the left rows first and the right rows last, to both ends of the free space
+    ``target[front:back]``, whose length is a multiple of 16. It returns how many rows go right.
+    """
 
     def define(_: Any, rows: Any, codes: Any, at: Any, rule: Any, target: Any, front: Any, back: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -93,12 +111,13 @@ def _dealer(choose: Callable[..., Lanes]) -> Any:
     return intrinsic(define)
 
 
-_deal_by_range = _dealer(_in_range)
-_deal_by_set = _dealer(_in_set)
+_partition_by_range = _make_vector_partition(_in_range)
+_partition_by_set = _make_vector_partition(_in_set)
 
 
 @helper
 def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[Any]) -> None:
+    """Write ``column[rows]`` to the start of ``codes``."""
     if in_order:
         own = column[rows[0] :]
         for i in range(len(rows)):
@@ -112,15 +131,18 @@ def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[An
 def partition_many_rows(
     column: NDArray[Any], rule: SplitRule, is_set: bool, source: _Rows, target: _Rows, codes: Any, in_order: bool
 ) -> int:
-    """As ``partition_rows``, in another order. ``in_order`` says that the rows' numbers follow one another."""
+    """As ``partition_rows``, but faster where there is AVX-512. The order of a child's rows may then differ.
+
+    ``codes`` is scratch space of shape (GATHER_ROWS,). ``in_order`` promises that the rows' numbers are consecutive.
+    """
     if not has_wide_vectors():
         return partition_rows(column, rule, is_set, source, target)
-    n_odd = len(source) % _WIDTH
-    is_large = is_set and rule[1] > 32 * _WIDTH
-    n_right = partition_rows(column, rule, is_set, source[:n_odd], target)
-    for start in range(n_odd, len(source), GATHER_ROWS):
+    n_leftover = len(source) % _WIDTH
+    is_large_set = is_set and rule[1] > 32 * _WIDTH
+    n_right = partition_rows(column, rule, is_set, source[:n_leftover], target)
+    for start in range(n_leftover, len(source), GATHER_ROWS):
         rows = source[start : start + GATHER_ROWS]
-        if is_large:
+        if is_large_set:
             for i in range(len(rows)):
                 codes[unsigned(i)] = goes_right(signed(column[rows[unsigned(i)]]), rule, True)
         else:
@@ -128,8 +150,8 @@ def partition_many_rows(
         for i in range(0, len(rows), _WIDTH):
             front = start + i - n_right
             back = len(source) - n_right
-            if is_set and not is_large:
-                n_right += _deal_by_set(rows, codes, i, rule, target, front, back)
+            if is_set and not is_large_set:
+                n_right += _partition_by_set(rows, codes, i, rule, target, front, back)
             else:
-                n_right += _deal_by_range(rows, codes, i, (1, 1, rule[2]) if is_set else rule, target, front, back)
+                n_right += _partition_by_range(rows, codes, i, (1, 1, rule[2]) if is_set else rule, target, front, back)
     return n_right

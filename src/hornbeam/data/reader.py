@@ -1,21 +1,27 @@
-"""Reads blocks of a table as float32, one feature to a line, whatever its types and layout.
+"""Lets compiled code read a table of any types and memory layout, a block of rows at a time.
 
-Columns are described by address, stride and type, so the user's memory is read in place and one
-compiled form serves every input.
+A block is a float32 array of shape (features, rows), so it is the table transposed. To keep the two apart, the
+block's rows are called *lines*: each holds one feature. Columns are described by address, stride and type, so the
+user's memory is read in place and one compiled form serves every input.
+
+A row-major matrix of floats is read in *strips* of 4 columns and 16 rows, which are transposed in vector registers.
+Reading one column at a time would take a scalar load, and in a wide matrix a cache miss, for every value.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numpy.typing import NDArray
 
-from hornbeam.data.strips import STRIP_ROWS, plan_strips, read_strip, suits_strips
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper
-from hornbeam.runtime.jit.intrinsics import load_at, unsigned
+from hornbeam.runtime.jit.intrinsics import intrinsic, load_at, unsigned
+from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.jit.struct import Array, Float, Int, Struct
 from hornbeam.runtime.jit.subroutines import subroutine
+from hornbeam.runtime.simd.lanes import I64, Lanes
 
 _TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f8", "i1", "i2", "i4", "i8", "u1"))}
 _FLOAT32, _FLOAT64, _INT8, _INT16, _INT32, _INT64, _UINT8, _IN_SPARSE = range(8)
@@ -23,15 +29,19 @@ _SOURCE = np.dtype([("address", "i8"), ("stride", "i8"), ("type", "i8"), ("marke
 _LARGEST = np.finfo(np.float32).max
 READABLE_TYPES = frozenset(_TYPES)
 
+_STRIP_COLUMNS = 4
+_STRIP_ROWS = 16
+_LEAST_ROWS = 128  # for fewer, planning the strips takes longer than it saves
+
 
 class TableReader(Struct):
     """Reads distinct features of a table. Line ``i`` of a block is ``features[i]``."""
 
-    sources = Array(_SOURCE)
+    sources = Array(_SOURCE)  # (lines,): where each line's values are
     n_rows = Int()
-    own_lines = Array(np.intp)  # those that are not in a sparse matrix; the ones in strips come last
+    own_lines = Array(np.intp)  # the lines that are stored densely; the last n_in_strips are read in strips
     n_in_strips = Int()
-    strips = Array(np.int64, 2)
+    strips = Array(np.int64, 2)  # (strips, 5), from _plan_strips
     line_of = Array(np.int32)  # sparse only: each column's line, or -1
     indptr = Array(np.int64)
     indices = Array(np.int32)
@@ -43,7 +53,7 @@ class TableReader(Struct):
     ) -> None:
         """A feature in ``ranks`` is read as the number of its sorted values at or below each row's.
 
-        That is how a column that float32 would blur passes through float32 kernels unharmed.
+        Kernels compare in float32, which would merge such a feature's values, but keeps their ranks apart.
         """
         table = table.on_host()
         sources = np.zeros(len(features), _SOURCE)
@@ -71,7 +81,7 @@ class TableReader(Struct):
             )
             self.absent = table.absent
         self.own_lines = sources["address"].nonzero()[0]
-        if table.dense is not None and suits_strips(table.dense):
+        if table.dense is not None and _suits_strips(table.dense):
             self._use_strips(table.dense, features)
 
     def _use_strips(self, matrix: NDArray[Any], features: NDArray[np.intp]) -> None:
@@ -81,7 +91,7 @@ class TableReader(Struct):
         others = (~in_matrix[features]).nonzero()[0]
         self.own_lines = np.concatenate([others, lines])
         self.n_in_strips = len(lines)
-        self.strips = plan_strips(matrix, features[lines], lines)
+        self.strips = _plan_strips(matrix, features[lines], lines)
         self.entries = np.array([_describe(matrix, self._table.missing_marker(-1, matrix.dtype))], _SOURCE)
 
 
@@ -92,6 +102,69 @@ def _describe(array: NDArray[Any], marker: float) -> tuple[int, int, int, float]
 def _rank(values: NDArray[np.float64], steps: NDArray[np.float64]) -> NDArray[np.float32]:
     ranks = np.searchsorted(steps, np.minimum(values, np.finfo(np.float64).max), "right")
     return np.where(np.isnan(values), np.nan, ranks).astype(np.float32)
+
+
+def _suits_strips(matrix: NDArray[Any]) -> bool:
+    n_rows, n_columns = matrix.shape
+    is_row_major = matrix.strides[1] == matrix.itemsize
+    return is_row_major and matrix.dtype.kind == "f" and n_rows >= _LEAST_ROWS and n_columns >= _STRIP_COLUMNS
+
+
+def _plan_strips(matrix: NDArray[Any], columns: NDArray[np.intp], lines: NDArray[np.intp]) -> NDArray[np.int64]:
+    """For each strip that has a wanted column: its offset in bytes, then each column's line, or -1."""
+    firsts = np.minimum(columns // _STRIP_COLUMNS * _STRIP_COLUMNS, matrix.shape[1] - _STRIP_COLUMNS)
+    distinct = np.flatnonzero(np.bincount(firsts))
+    strips = np.full((len(distinct), 1 + _STRIP_COLUMNS), -1, np.int64)
+    strips[:, 0] = distinct * matrix.itemsize
+    strips[distinct.searchsorted(firsts), 1 + columns - firsts] = lines
+    return strips
+
+
+def _joined(parts: list[Lanes]) -> Lanes:
+    while len(parts) > 1:
+        parts = [
+            left.shuffle(right, range(2 * left.count)) for left, right in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    return parts[0]
+
+
+def _transposed(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> list[Lanes]:
+    """Transpose within each group of four lanes, which every instruction set does cheaply."""
+
+    def mixed(left: Lanes, right: Lanes, *picks: int) -> Lanes:
+        return left.shuffle(right, [group + pick for group in range(0, _STRIP_ROWS, 4) for pick in picks])
+
+    halves = [(mixed(a, b, i, 16 + i, i + 1, 17 + i), mixed(c, d, i, 16 + i, i + 1, 17 + i)) for i in (0, 2)]
+    return [mixed(top, bottom, i, i + 1, 16 + i, 17 + i) for top, bottom in halves for i in (0, 2)]
+
+
+@intrinsic
+def _read_strip(_: Any, address: Any, stride: Any, marker: Any, lines: Any, block: Any, row: Any) -> Any:
+    """Write 16 rows to ``block[lines, row:]``, converted by the rules of ``as_float32``. ``marker`` has their type."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, stride, marker, _, _, row = arguments
+        lines, block = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (3, 4))
+
+        def load_row(i: int) -> Lanes:
+            pointer = builder.inttoptr(builder.add(address, builder.mul(stride, I64(i))), marker.type.as_pointer())
+            return Lanes.load(builder, pointer, _STRIP_COLUMNS)
+
+        def converted(values: Lanes) -> Lanes:
+            is_marked = Lanes(builder, builder.fcmp_ordered("==", values.value, values.like(marker)))
+            if marker.type != ir.FloatType():
+                values = Lanes(builder, builder.fptrunc(values.value, ir.VectorType(ir.FloatType(), _STRIP_ROWS)))
+            largest = Lanes(builder, values.like(float(np.finfo(np.float32).max)))
+            return (~is_marked).select((largest < values).select(largest, values), np.nan)
+
+        rows = [converted(_joined([load_row(i) for i in range(first, _STRIP_ROWS, 4)])) for first in range(4)]
+        for column, values in enumerate(_transposed(*rows)):
+            line = builder.load(builder.gep(lines.data, [I64(column)]))
+            with builder.if_then(builder.icmp_signed(">=", line, I64(0))):
+                place = builder.add(builder.mul(line, builder.extract_value(block.shape, 1)), row)
+                values.store(builder.gep(block.data, [place]))
+
+    return types.void(types.int64, types.int64, marker, lines, block, types.int64), emit
 
 
 @helper
@@ -154,21 +227,21 @@ def _stored_value(reader: TableReader, entry: int) -> np.float32:
 def _read_strips(reader: TableReader, start: int, count: int, block: NDArray[np.float32]) -> None:
     source = reader.entries[0]
     strips = reader.strips
-    for first in range(0, count, STRIP_ROWS):
-        row = min(first, count - STRIP_ROWS)  # the last rows overlap those before
+    for first in range(0, count, _STRIP_ROWS):
+        row = min(first, count - _STRIP_ROWS)  # the last rows overlap those before
         for i in range(len(strips)):
             address = source.address + (start + row) * source.stride + strips[i, 0]
             lines = strips[i, 1:]
             if source.type == _FLOAT32:
-                read_strip(address, source.stride, np.float32(source.marker), lines, block, row)
+                _read_strip(address, source.stride, np.float32(source.marker), lines, block, row)
             else:
-                read_strip(address, source.stride, source.marker, lines, block, row)
+                _read_strip(address, source.stride, source.marker, lines, block, row)
 
 
 @subroutine
 def read_own_lines(reader: TableReader, start: int, count: int, block: NDArray[np.float32]) -> None:
     """As ``read_block``, but leaves alone the lines of a sparse matrix."""
-    n_in_strips = reader.n_in_strips if count >= STRIP_ROWS else 0
+    n_in_strips = reader.n_in_strips if count >= _STRIP_ROWS else 0
     if n_in_strips:
         _read_strips(reader, start, count, block)
     for line in reader.own_lines[: len(reader.own_lines) - n_in_strips]:
@@ -177,7 +250,7 @@ def read_own_lines(reader: TableReader, start: int, count: int, block: NDArray[n
 
 @helper
 def scatter_entries(reader: TableReader, start: int, count: int, block: NDArray[np.float32], erase: bool) -> None:
-    """Write a sparse matrix's entries to a block, or take them out again. The rest is never touched."""
+    """Write the entries that a sparse matrix stores to ``block``, or with ``erase`` set them back to absent."""
     line_of = reader.line_of
     indptr = reader.indptr
     indices = reader.indices

@@ -150,4 +150,4 @@ class BatchSource(DataSource):
         """Binning checks the first block, which saves running the iterator for it."""
 
     def renamed(self, change: TableChange) -> Self:
-        return type(self)(self._batches.retitled(change), self.folder)
+        return type(self)(self._batches.renamed(change), self.folder)

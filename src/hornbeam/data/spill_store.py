@@ -1,4 +1,4 @@
-"""Places to put groups of arrays and get them back: memory, or a private file."""
+"""Stores for arrays that are written once and read many times: in memory, or spilled to a private file."""
 
 import mmap
 import tempfile
@@ -16,7 +16,7 @@ _Place = tuple[int, tuple[int, ...], np.dtype[Any]]  # an array's offset in the 
 
 
 class SpillStore:
-    """Numbered groups of arrays, in memory. They are all put, while it is ``filling``, before any is got."""
+    """Numbered groups of arrays, in memory. ``put`` them all inside ``with store.filling()``, then ``get``."""
 
     def __init__(self) -> None:
         self._groups: list[list[NDArray[Any]]] = []
@@ -103,13 +103,13 @@ class DiskSpillStore(SpillStore):
         self._advise("MADV_HUGEPAGE", 0, len(self._map))
 
     def fetch(self, arrays: Iterable[NDArray[Any]]) -> None:
-        """Bring contiguous parts of the groups into memory. Short ones are asked for at once, and with no excess."""
+        """Read contiguous parts of the groups into memory. Short ones are requested first, so no more is read."""
         parts = [array.reshape(-1).view(np.uint8) for array in arrays]
         first = self._groups[0][0].ctypes.data
         for part in parts:
             if 0 < len(part) < _BULK_BYTES:
                 self._advise("MADV_WILLNEED", start := part.ctypes.data - first, start + len(part))
-        for part in parts:
+        for part in parts:  # touching a byte of each memory page waits until it has been read
             part[:: mmap.PAGESIZE].max(initial=0)
 
     def _advise(self, advice: str, start: int, stop: int) -> None:

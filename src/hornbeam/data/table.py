@@ -94,5 +94,6 @@ class Table:
         return self._apply(self.n_rows, deepcopy)
 
     def _apply(self, n_rows: int, function: Callable[[Any], Any]) -> "Table":
-        dense, sparse = (None if matrix is None else function(matrix) for matrix in (self.dense, self.sparse))
+        dense = None if self.dense is None else function(self.dense)
+        sparse = None if self.sparse is None else function(self.sparse)
         return Table(self.schema, n_rows, {j: function(column) for j, column in self.columns.items()}, dense, sparse)

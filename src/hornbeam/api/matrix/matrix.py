@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix.export import bin_edges, count_present, present_values
+from hornbeam.api.matrix.pickling import pack, take_earlier_form, unpack
 from hornbeam.api.matrix.reading import check_split_mode, listed, read_data
 from hornbeam.data.batches import DataIter
 from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.info import FLOAT_FIELDS
 from hornbeam.data.inputs.tables import with_names, with_titles, with_types
 from hornbeam.data.matrix_data import DEFAULT_MAX_BIN, MatrixData
-from hornbeam.data.sources import BatchSource, BorrowedSource, TableSource
 from hornbeam.model.formats.matrix_files import write_binary
 from hornbeam.runtime.parallel.current import current_reducer
 
@@ -26,7 +26,51 @@ if TYPE_CHECKING:
 
 
 class DMatrix:
-    """A copy of the features, with labels, weights and the like."""
+    """A copy of the features, with labels, weights and the like, to train on or to predict.
+
+    Parameters
+    ----------
+    data : array, sparse matrix, frame, path or DataIter
+        The features, of shape (n_rows, n_features). A frame may be from pandas, polars or Arrow. A path names a
+        file from ``save_binary``, or text, as in ``"train.txt?format=libsvm"`` and
+        ``"train.csv?format=csv&label_column=0"``. A ``DataIter`` is gathered in memory or, if it has a
+        ``cache_prefix``, is held as an ``ExtMemQuantileDMatrix`` holds it.
+    label : array-like of shape (n_rows,) or (n_rows, n_targets), optional
+        What the model is to predict.
+    weight : array-like of shape (n_rows,) or (n_groups,), optional
+        How much each row, or each group of rows, counts.
+    base_margin : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+        The margins that boosting starts from, in place of the model's base score.
+    missing : float, optional
+        A value that means missing. NaN always does.
+    silent : bool, default=False
+        Has no effect.
+    feature_names : list of str, optional
+        By default, a frame's own.
+    feature_types : list of str, optional
+        ``"c"`` makes a feature categorical, and ``"q"``, ``"float"``, ``"int"`` and ``"i"`` are numeric.
+    nthread : int, optional
+        The threads for work on this matrix outside training. By default, all.
+    group : array-like of shape (n_groups,), optional
+        For ranking: the number of consecutive rows in each group.
+    qid : array-like of shape (n_rows,), optional
+        For ranking, in place of ``group``: each row's query. The rows may be in any order.
+    label_lower_bound, label_upper_bound : array-like of shape (n_rows,), optional
+        For ``survival:aft``: the range in which each row's time lies.
+    feature_weights : array-like of shape (n_features,), optional
+        How likely each feature is to be drawn when columns are sampled.
+    enable_categorical : bool, default=True
+        Has no effect: text and categorical columns are always categorical.
+    data_split_mode : int, default=0
+        Must be 0, since workers can share data only by rows.
+
+    Examples
+    --------
+    >>> train = DMatrix(frame.drop(columns="price"), label=frame["price"])
+    >>> booster = hornbeam.train({"max_depth": 4}, train, 100)
+    """
+
+    __module__ = "hornbeam"  # the name by which pickles find the class
 
     def __init__(
         self,
@@ -73,25 +117,11 @@ class DMatrix:
             self._data.bin_at_once()
 
     def __getstate__(self) -> dict[str, Any]:
-        data = self._data
-        if isinstance(data.source, BatchSource):
-            raise TypeError(
-                "a matrix that reads from a DataIter cannot be pickled or copied; make it again where it is used"
-            )
-        state = vars(self) | {"_table": data.table(), "info": data.info, "nthread": data.nthread}
-        del state["_data"]
-        state["max_bin"] = data.max_bin
-        if isinstance(data.source, BorrowedSource):
-            state["_fingerprint"] = None
-        return state
+        return vars(self) | {"_data": pack(self._data)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        table = state.pop("_table")
-        nthread = state.pop("nthread")
-        source = BorrowedSource(table, nthread) if "_fingerprint" in state else TableSource(table)
-        self._data = MatrixData(source, state.pop("info"), nthread, state.pop("max_bin", DEFAULT_MAX_BIN))
         vars(self).update(state)
+        self._data = unpack(state["_data"]) if "_data" in state else take_earlier_form(vars(self))
 
     @property
     def nthread(self) -> int | None:

@@ -12,7 +12,32 @@ from hornbeam.runtime.parallel.current import current_reducer
 
 
 class QuantileDMatrix(DMatrix):
-    """A matrix that is binned at once and makes no copy of the features."""
+    """A matrix that is binned at once and makes no copy of the features.
+
+    It borrows the user's memory, so its predictions are exact. Using values that have changed since is an error.
+    From a ``DataIter`` it keeps only the bins, and runs the iterator again to predict. Binning waits for training
+    across workers, and also where CuPy is installed, since training may then choose a GPU.
+
+    Parameters
+    ----------
+    data, label, weight, base_margin, missing, silent, feature_names, feature_types, nthread
+        As for ``DMatrix``.
+    max_bin : int, optional
+        The most bins for a feature. By default that of ``ref``, or else 256.
+    ref : DMatrix, optional
+        The training matrix. It marks this one as an evaluation set, which needs no bins.
+    group, qid, label_lower_bound, label_upper_bound, feature_weights, enable_categorical, data_split_mode
+        As for ``DMatrix``.
+    max_quantile_batches : int, optional
+        Has no effect.
+
+    Examples
+    --------
+    >>> train = QuantileDMatrix(X, y)
+    >>> valid = QuantileDMatrix(X_valid, y_valid, ref=train)
+    """
+
+    __module__ = "hornbeam"  # the name by which pickles find the class
 
     def __init__(
         self,
@@ -64,7 +89,33 @@ class QuantileDMatrix(DMatrix):
 
 
 class ExtMemQuantileDMatrix(QuantileDMatrix):
-    """A matrix whose bins lie in pages on disk, for tables larger than memory."""
+    """A matrix whose bins lie in pages on disk, for tables larger than memory.
+
+    It gives the model that the same rows give in memory, bit for bit. The pages are in a private file without a
+    name, which is gone once the matrix or the process is.
+
+    Parameters
+    ----------
+    data : DataIter
+        Gives the features and labels in batches. Its ``cache_prefix`` chooses the folder for the pages.
+    missing : float, optional
+        A value that means missing. NaN always does.
+    nthread : int, optional
+        The threads for binning. By default, all.
+    max_bin : int, optional
+        The most bins for a feature. By default that of ``ref``, or else 256.
+    ref : DMatrix, optional
+        The training matrix. It marks this one as an evaluation set, which needs no bins.
+    enable_categorical, max_quantile_batches, cache_host_ratio
+        Have no effect.
+
+    Examples
+    --------
+    >>> train = ExtMemQuantileDMatrix(Files("train", cache_prefix="scratch/pages"))
+    >>> valid = ExtMemQuantileDMatrix(Files("valid", cache_prefix="scratch/pages"), ref=train)
+    """
+
+    __module__ = "hornbeam"  # the name by which pickles find the class
 
     def __init__(
         self,

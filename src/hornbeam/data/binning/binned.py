@@ -56,7 +56,8 @@ def plan_cells(sketch: Sketch, cuts: Cuts) -> tuple[BinLayout, NDArray[np.float6
 def _describe_features(schema: Schema, cuts: Cuts) -> NDArray[Any]:
     """A record for each feature that could split, stored densely."""
     features = np.zeros(schema.n_features, FEATURE)
-    features["index"], features["absent_code"] = np.arange(schema.n_features), -1
+    features["index"] = np.arange(schema.n_features)
+    features["absent_code"] = -1
     features["n_bins"] = np.diff(cuts.starts) + ~np.isnan(cuts.ceilings)
     features["n_bins"][list(schema.categories)] = [len(levels.labels) for levels in schema.categories.values()]
     features["categorical"][list(schema.categories)] = True
@@ -64,7 +65,8 @@ def _describe_features(schema: Schema, cuts: Cuts) -> NDArray[Any]:
     features["storage"] = np.where(features["n_codes"] > 256, WIDE, NARROW)
     if features["n_bins"].max(initial=0) > MAX_LEVELS:
         j = int(features["n_bins"].argmax())
-        what, remedy = ("levels", "drop it or group them") if j in schema.categories else ("bins", "lower max_bin")
+        what = "levels" if j in schema.categories else "bins"
+        remedy = "drop it or group them" if j in schema.categories else "lower max_bin"
         raise ValueError(
             f"{schema.describe(j)} has {features['n_bins'][j]:,} {what}; the limit is {MAX_LEVELS:,}: {remedy}"
         )
@@ -83,7 +85,7 @@ def cell_thresholds(layout: BinLayout, cuts: Cuts) -> NDArray[np.float64]:
 
 
 def _mark_sparse(features: NDArray[Any], sketch: Sketch, cuts: Cuts) -> float:
-    """Note the code of an absent entry, choose the features to keep sparse, and count their entries per row."""
+    """Write each feature's ``absent_code``, and which are stored as ``SPARSE``. Returns their mean entries per row."""
     assert sketch.n_stored is not None
     index = features["index"]
     n_stored = sketch.n_stored[index]

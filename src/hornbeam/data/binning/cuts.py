@@ -23,7 +23,7 @@ class Cuts:
     values: NDArray[np.float64]
     starts: NDArray[np.int64]
     ceilings: NDArray[np.float64]
-    """A threshold above all of a feature's values, which parts them from the missing; NaN if it has none."""
+    """(features,): a threshold above all of a feature's values, to split them from the missing. NaN without values."""
 
     has_missing: NDArray[np.bool_]
     precise: frozenset[int]
@@ -43,7 +43,8 @@ def choose_cuts(sketch: Sketch) -> Cuts:
     with np.errstate(over="ignore", invalid="ignore"):
         for features, summary, missing in sketch.groups:
             has_missing[features] |= missing
-            blurred = precise[features] = is_blurred(summary.values)
+            blurred = is_blurred(summary.values)
+            precise[features] = blurred
             values = np.where(blurred[:, None], finite(summary.values, np.float64), finite(summary.values, np.float32))
             is_cut = values[:, 1:] > values[:, :-1]
             if values.shape[1] == _BYTE:
@@ -65,7 +66,7 @@ def finite(values: NDArray[np.float64], kind: type[np.floating]) -> NDArray[np.f
 
 
 def is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Whether float32 would merge too many of each line's ascending values."""
+    """Whether float32 would merge too many of a feature's values. They are (features, entries), and ascend."""
     rounded = finite(values, np.float32)
     gaps = np.diff(values)
     merged = (rounded[:, 1:] == rounded[:, :-1]) & (gaps > 0)
@@ -79,5 +80,5 @@ def is_blurred(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def _make_room_for_missing(is_cut: NDArray[np.bool_], weights: NDArray[np.float64], crowded: NDArray[np.bool_]) -> None:
     """Join the two lightest neighbours of 256 inexact bins, so that the missing code fits in a byte too."""
-    lines = np.flatnonzero(crowded & is_cut.all(axis=1))
-    is_cut[lines, (weights[lines, 1:] + weights[lines, :-1]).argmin(axis=1)] = False
+    features = np.flatnonzero(crowded & is_cut.all(axis=1))
+    is_cut[features, (weights[features, 1:] + weights[features, :-1]).argmin(axis=1)] = False

@@ -1,6 +1,6 @@
 """Turns values into bin codes, stored twice: by row for histograms, and by column for partitions."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
 _WINDOW = 16  # cuts compared in one vector operation
 _BLOCK_VALUES = 1 << 15
 
@@ -26,7 +29,11 @@ class Codes(NamedTuple):
     """Flat. A dense tile is a (rows, n_words) array that begins at ``rows * tile.word``."""
 
     narrow_columns: NDArray[np.uint8]
+    """(narrow features, rows)."""
+
     wide_columns: NDArray[np.uint16]
+    """(wide features, rows)."""
+
     row_starts: NDArray[np.int64]
     """(sparse tiles, rows + 1): where a row's entries lie in ``row_cells``."""
 
@@ -52,7 +59,7 @@ NO_CODES = Codes(
 )
 
 
-class _Encoder(Struct):
+class _EncodeState(Struct):
     reader = Ref(TableReader)
     first_item = Int()
     features = Array(FEATURE)
@@ -62,15 +69,15 @@ class _Encoder(Struct):
     words = Array(np.uint32)
     narrow_columns = Array(np.uint8, 2)
     wide_columns = Array(np.uint16, 2)
-    level_is_seen = Array(np.uint8, 2)  # from here on, one part per worker
+    level_is_seen = Array(np.uint8, 2)  # (threads, cells); the arrays below also have a part for each thread
     pivots = Array(np.float32, 2)
-    values = Array(np.float32, 3)  # (features, rows of a block)
-    codes = Array(np.uint32, 3)  # (1 + words of a tile, rows of a block)
+    values = Array(np.float32, 3)  # (threads, features, rows of a block)
+    codes = Array(np.uint32, 3)  # (threads, 1 + words of a tile, rows of a block)
 
 
 def encode_table(
     table: Table,
-    by_column: Any,
+    by_column: "csc_array | None",
     weights: NDArray[np.float32] | None,
     cuts: Cuts,
     layout: BinLayout,
@@ -83,7 +90,7 @@ def encode_table(
     dense = layout.features[storage != SPARSE]
     tiles = layout.tiles[layout.tiles["storage"] != SPARSE]
     block_rows = int(np.clip(_BLOCK_VALUES // max(1, len(dense)) // 64 * 64, 64, 1024))
-    encoder = _Encoder(
+    encoder = _EncodeState(
         reader=TableReader(table, dense["index"].astype(np.intp), {j: cuts.of(j) for j in cuts.precise}),
         features=dense,
         tiles=tiles,
@@ -99,9 +106,8 @@ def encode_table(
     )
     run_in_time_slices(team, _encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0, first_share=32)
     sparse = _encode_sparse(table, by_column, layout, encoder.search_cuts, team)
-    return Codes(encoder.words, encoder.narrow_columns, encoder.wide_columns, *sparse), encoder.level_is_seen.max(
-        axis=0
-    )
+    codes = Codes(encoder.words, encoder.narrow_columns, encoder.wide_columns, *sparse)
+    return codes, encoder.level_is_seen.max(axis=0)
 
 
 def _search_cuts(layout: BinLayout, thresholds: NDArray[np.float64], precise: frozenset[int]) -> NDArray[np.float32]:
@@ -127,7 +133,11 @@ def _find_bins(
     pivots: NDArray[np.float32],
     codes: NDArray[np.uint32],
 ) -> None:
-    """Count the cuts at or below each value: 16 pivots at once, then halving if need be, then 16 cuts at once."""
+    """Write each value's bin to ``codes``: the number of cuts at or below it, or ``n_bins`` for NaN.
+
+    This is a binary search whose first and last steps each compare 16 cuts in one vector operation.
+    ``values`` and ``codes`` are (rows,). ``cuts`` is padded with NaN, and ``pivots`` is scratch space for 16.
+    """
     count = len(values)
     length = (n_bins + _WINDOW - 1) // _WINDOW
     if n_bins <= _WINDOW + 1:
@@ -153,6 +163,7 @@ def _find_bins(
 def _find_levels(
     values: NDArray[np.float32], weights: NDArray[np.float32], seen: NDArray[np.uint8], codes: NDArray[np.uint32]
 ) -> None:
+    """Write a categorical feature's ``codes``, and mark in ``seen`` (levels,) the levels of the rows with weight."""
     count = len(values)
     n_levels = len(seen)
     for i in range(count):
@@ -172,7 +183,7 @@ def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
 
 
 @helper
-def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worker: int) -> None:
+def _encode_feature(state: _EncodeState, position: int, start: int, stop: int, worker: int) -> None:
     """Find one feature's codes for a block of rows, and store them in its column too."""
     feature = state.features[position]
     values = state.values[worker, position, : stop - start]
@@ -191,29 +202,30 @@ def _encode_feature(state: _Encoder, position: int, start: int, stop: int, worke
 
 
 @task
-def _encode_block(state: _Encoder, block: int, worker: int) -> None:
+def _encode_block(state: _EncodeState, block: int, worker: int) -> None:
+    """Write a block of rows to ``words``, and to the columns of the features that are stored densely."""
     codes = state.codes[worker, 0]
-    lines = state.codes[worker, 1:]
+    tile_words = state.codes[worker, 1:]
     n_rows = state.reader.n_rows
-    start = (state.first_item + block) * lines.shape[1]
-    stop = min(start + lines.shape[1], n_rows)
+    start = (state.first_item + block) * tile_words.shape[1]
+    stop = min(start + tile_words.shape[1], n_rows)
     read_block(state.reader, start, stop - start, state.values[worker])
     for tile in state.tiles:
         n_words = tile.n_words
         for word in range(n_words):
-            lines[word].fill(0)
+            tile_words[word].fill(0)
         for position in range(tile.first, tile.stop):
             _encode_feature(state, position, start, stop, worker)
             feature = state.features[position]
-            line = lines[feature.word - tile.word]
+            feature_word = tile_words[feature.word - tile.word]
             multiplier = feature.multiplier
             addend = feature.addend
             for i in range(stop - start):
-                line[i] += codes[i] * multiplier + addend
+                feature_word[i] += codes[i] * multiplier + addend
         words = state.words[n_rows * tile.word + start * n_words :]
         for word in range(n_words):
             for i in range(stop - start):
-                words[unsigned(i * n_words + word)] = lines[word, i]
+                words[unsigned(i * n_words + word)] = tile_words[word, i]
 
 
 @kernel
@@ -226,6 +238,10 @@ def _encode_entries(
     pivots: NDArray[np.float32],
     cells: NDArray[np.uint32],
 ) -> None:
+    """Write the raw cell of each entry of a sparse tile to ``cells``, which is as long as ``values``.
+
+    Column ``j`` of the tile is feature ``first + j`` of the layout, and has ``values[starts[j]:starts[j + 1]]``.
+    """
     for column in range(len(features)):
         feature = features[column]
         start = starts[column]
@@ -246,7 +262,9 @@ def _encode_sparse(
     if len(index):
         np.cumsum(np.diff(by_column.indptr)[index], out=starts[1:])
     row_starts = np.empty((len(tiles), table.n_rows + 1), np.int64)
-    row_cells, rows, cells = (np.empty(starts[-1], kind) for kind in (np.int32, np.uint32, np.int32))
+    row_cells = np.empty(starts[-1], np.int32)
+    rows = np.empty(starts[-1], np.uint32)
+    cells = np.empty(starts[-1], np.int32)
 
     def encode_tile(tile: Any) -> None:
         features = layout.features[tile["first"] : tile["stop"]]
@@ -261,7 +279,8 @@ def _encode_sparse(
         pivots = np.empty(_WINDOW, np.float32)
         _encode_entries(features, tile["first"], search_cuts, offsets, values, pivots, part.data.view(np.uint32))
         by_row = part.tocsr()
-        row_cells[entries], row_starts[tile["word"]] = by_row.data, by_row.indptr + entries.start
+        row_cells[entries] = by_row.data
+        row_starts[tile["word"]] = by_row.indptr + entries.start
 
     team.map(encode_tile, list(tiles))
     return row_starts, row_cells, starts, rows, cells

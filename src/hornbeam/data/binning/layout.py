@@ -8,8 +8,9 @@ grouped into *tiles*, each small enough that its histogram stays in cache while 
 - ``WIDE``: the same with 16 bits a bundle, for features of more than 256 codes.
 - ``SPARSE``: only the stored entries of columns that are mostly absent.
 
-Rows are added to a tile's *raw* cells, one per value of a byte or code. These are then folded
-into the histogram proper, which has one *cell* per bin. Features that cannot split are left out.
+A histogram has one *cell* for each bin of each feature. Gradients are first added to a tile's *raw* cells, of which
+there is one for each value that a bundle can take. Those are then summed into the cells of the bundle's features.
+Features that cannot split are left out.
 """
 
 from bisect import bisect_right
@@ -28,16 +29,16 @@ _SPARSE_TILE_ENTRIES = 8  # a tile costs each row a look-up, which this many ent
 
 FEATURE = np.dtype(
     [
-        ("index", "i4"),  # in the table
+        ("index", "i4"),  # the feature's number in the table
         ("n_bins", "i4"),
-        ("n_codes", "i4"),
+        ("n_codes", "i4"),  # one more than n_bins if it has missing values
         ("absent_code", "i4"),  # of an entry that a sparse table does not store; -1 if it is dense
         ("categorical", "?"),
         ("storage", "u1"),  # of its column; a narrow one may lie in a wide tile
         ("column", "i4"),  # among the features of its storage
-        ("cell", "i8"),
-        ("raw", "i4"),  # within its tile
-        ("place", "i4"),  # raw cells per code
+        ("cell", "i8"),  # its first cell in a histogram
+        ("raw", "i4"),  # its bundle's first raw cell, within the tile
+        ("place", "i4"),  # the place value of its digit in the bundle
         ("word", "i4"),  # a row's word holds the sum of (code * multiplier + addend) over its features
         ("multiplier", "u4"),
         ("addend", "u4"),
@@ -47,7 +48,7 @@ FEATURE = np.dtype(
 TILE = np.dtype(
     [
         ("storage", "i8"),
-        ("first", "i8"),  # its features are first to stop
+        ("first", "i8"),  # its features are features[first:stop]
         ("stop", "i8"),
         ("word", "i8"),  # its first word of a row; for a sparse tile, its number among those
         ("n_words", "i8"),
@@ -72,7 +73,10 @@ class BinLayout(NamedTuple):
 
 
 def plan_layout(features: NDArray[Any], entries_per_row: float) -> BinLayout:
-    """Place features that have their fields up to ``storage``. The average is of the sparse ones."""
+    """Group features into tiles, and fill in the fields of ``FEATURE`` that follow ``storage``.
+
+    ``entries_per_row`` is the mean number of entries that a row has in the sparse features.
+    """
     is_sparse = features["storage"] == SPARSE
     parts = [*_dense_tiles(features[~is_sparse]), *_sparse_tiles(features[is_sparse], entries_per_row)]
     placed = np.zeros(len(features), FEATURE)
@@ -86,9 +90,9 @@ def plan_layout(features: NDArray[Any], entries_per_row: float) -> BinLayout:
         first_word = n_sparse if storage == SPARSE else word
         tiles[number] = storage, first, stop, first_word, n_words, n_bundles, n_raw, cell, n_cells
         first = stop
-        word = word + n_words
-        cell = cell + n_cells
-        n_sparse = n_sparse + (storage == SPARSE)
+        word += n_words
+        cell += n_cells
+        n_sparse += storage == SPARSE
     placed["cell"] = _offsets(placed["n_bins"])
     for storage in (NARROW, WIDE, SPARSE):
         alike = placed["storage"] == storage
@@ -108,12 +112,12 @@ _Bundle = list[tuple[int, int]]  # the (position, place) of features that share 
 
 def _bundles(n_codes: list[int]) -> Iterator[_Bundle]:
     """Begin each with the largest feature left, and add the largest that keep it within a byte."""
-    waiting = sorted(range(len(n_codes)), key=n_codes.__getitem__)
-    while waiting:
-        bundle = [(waiting.pop(), 1)]
+    unplaced = sorted(range(len(n_codes)), key=n_codes.__getitem__)
+    while unplaced:
+        bundle = [(unplaced.pop(), 1)]
         place = n_codes[bundle[0][0]]
-        while fitting := bisect_right(waiting, 256 // place, key=n_codes.__getitem__):
-            bundle.append((waiting.pop(fitting - 1), place))
+        while fitting := bisect_right(unplaced, 256 // place, key=n_codes.__getitem__):
+            bundle.append((unplaced.pop(fitting - 1), place))
             place *= n_codes[bundle[-1][0]]
         yield bundle[::-1]
 
@@ -140,13 +144,15 @@ def _dense_tiles(features: NDArray[Any]) -> Iterator[_Tile]:
 
 
 def _dense_tile(features: NDArray[Any], bundles: list[_Bundle], storage: int, raw: NDArray[np.int64]) -> _Tile:
-    """``raw`` has each bundle's first raw cell, and then their end. A wide number includes that offset."""
+    """``raw`` has each bundle's first raw cell, and then their end. A wide bundle is stored with that offset added."""
     number, position, place = np.array([(i, *digit) for i, bundle in enumerate(bundles) for digit in bundle]).T
     members = features[position]
     per_word = 4 if storage == NARROW else 2
     shift = 32 // per_word * (number % per_word)
-    members["raw"], members["place"] = raw[number], place
-    members["word"], members["multiplier"] = number // per_word, place << shift
+    members["raw"] = raw[number]
+    members["place"] = place
+    members["word"] = number // per_word
+    members["multiplier"] = place << shift
     members["addend"] = np.where((place == 1) & (storage == WIDE), raw[number] << shift, 0)
     return members, storage, -(-len(bundles) // per_word), len(bundles), raw[-1]
 
@@ -155,5 +161,6 @@ def _sparse_tiles(features: NDArray[Any], entries_per_row: float) -> Iterator[_T
     n_tiles = max(1, round(entries_per_row / _SPARSE_TILE_ENTRIES))
     tile = _offsets(features["n_codes"]) // max(_SPARSE_TILE_CELLS, -(-int(features["n_codes"].sum()) // n_tiles))
     for members in np.split(features, np.flatnonzero(np.diff(tile)) + 1) if len(features) else ():
-        members["raw"], members["place"] = _offsets(members["n_codes"]), 1
+        members["raw"] = _offsets(members["n_codes"])
+        members["place"] = 1
         yield members, SPARSE, 0, 0, members["n_codes"].sum()

@@ -24,10 +24,13 @@ class Pages:
         self.codes = [Codes(*store.get(number)) for number in range(len(rows))]
 
     def visit(self, needed: Callable[[Codes], Iterable[NDArray[Any]]], backwards: bool) -> Iterator[int]:
-        """Each page's number. Meanwhile a thread lets the page before go, and reads what is needed of the next."""
+        """Yield each page's number. While the caller works on one, a thread frees the last and reads the next.
+
+        ``needed`` picks the arrays of a page that are worth reading ahead.
+        """
         order = range(len(self.rows))[:: -1 if backwards else 1]
 
-        def turn_page(place: int) -> None:
+        def read_ahead(place: int) -> None:
             if place:
                 self._store.release(order[place - 1])
             if place + 1 < len(order):
@@ -38,6 +41,6 @@ class Pages:
             yield 0
             return
         for place, number in enumerate(order):
-            with background_thread(partial(turn_page, place)):
+            with background_thread(partial(read_ahead, place)):
                 yield number
         self._store.release(order[-1])

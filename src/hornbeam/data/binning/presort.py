@@ -1,4 +1,4 @@
-"""Numeric columns sorted once, for the methods that look at every value.
+"""Numeric columns sorted once, for the tree methods "exact" and "approx".
 
 Each column has a *cell* for each of its distinct values, ascending, and then one for missing. An
 *entry* is ``(cell << 32) + row``, so ascending entries run by column, then value, then row. The
@@ -25,8 +25,8 @@ _MOST_CELLS = 2**31 - 1
 
 COLUMN = np.dtype(
     [
-        ("index", "i8"),  # in the table
-        ("cell", "i8"),  # its first
+        ("index", "i8"),  # the feature's number in the table
+        ("cell", "i8"),  # its first cell
         ("n_values", "i8"),
         ("common", "i8"),  # counted from its first cell
         ("start", "i8"),  # of its entries
@@ -46,7 +46,7 @@ class Presorted(NamedTuple):
     entries: _Integers
 
 
-class _Stored(NamedTuple):
+class _StoredColumns(NamedTuple):
     """Some columns' stored values, end to end."""
 
     index: NDArray[np.intp]  # type: ignore[assignment]
@@ -76,17 +76,17 @@ def presort(table: Table, features: NDArray[np.intp], precise: frozenset[int] | 
     return _join(team.map(sort_group, groups))
 
 
-def _read(table: Table, index: NDArray[np.intp], by_column: Any) -> _Stored:
+def _read(table: Table, index: NDArray[np.intp], by_column: Any) -> _StoredColumns:
     if by_column is None:
         starts = np.arange(len(index) + 1) * table.n_rows
         rows = np.tile(np.arange(table.n_rows), len(index))
-        return _Stored(index, starts, rows, np.concatenate([table.values(j) for j in index.tolist()]))
+        return _StoredColumns(index, starts, rows, np.concatenate([table.values(j) for j in index.tolist()]))
     part = by_column[:, index]
     values = np.where(part.data == table.missing_marker(-1, part.dtype), np.nan, part.data).astype(np.float64)
-    return _Stored(index, part.indptr.astype(np.int64), part.indices.astype(np.int64), values)
+    return _StoredColumns(index, part.indptr.astype(np.int64), part.indices.astype(np.int64), values)
 
 
-def _find_blurred(table: Table, stored: _Stored) -> NDArray[np.bool_]:
+def _find_blurred(table: Table, stored: _StoredColumns) -> NDArray[np.bool_]:
     """Which columns float32 would blur."""
     blurred = np.zeros(len(stored.index), bool)
     if (np.abs(stored.values - stored.values.astype(np.float32)) > 0).any():
@@ -98,17 +98,18 @@ def _find_blurred(table: Table, stored: _Stored) -> NDArray[np.bool_]:
     return blurred
 
 
-def _sort(table: Table, stored: _Stored, precise: NDArray[np.bool_]) -> Presorted:
+def _sort(table: Table, stored: _StoredColumns, precise: NDArray[np.bool_]) -> Presorted:
     values = finite(stored.values, np.float32)
     lengths = np.diff(stored.starts)
     if precise.any():
         values = np.where(np.repeat(precise, lengths), finite(stored.values, np.float64), values)
     columns = np.zeros(len(lengths), COLUMN)
-    columns["index"], columns["precise"] = stored.index, precise
+    columns["index"] = stored.index
+    columns["precise"] = precise
     cells = np.empty(len(values) + 2 * len(columns))
     entries = np.empty(len(values), np.int64)
-    keys, loads = np.empty((2, 2, lengths.max() + 1), np.int64)
-    scratch = keys, loads, np.empty(RADIX_COUNTS, np.uint32)
+    keys, key_rows = np.empty((2, 2, lengths.max() + 1), np.int64)
+    scratch = keys, key_rows, np.empty(RADIX_COUNTS, np.uint32)
     _sort_columns(stored.starts, stored.rows, values, table.n_rows, table.absent, *scratch, columns, cells, entries)
     last = columns[-1]
     return Presorted(columns, cells[: last["cell"] + last["n_values"] + 1].copy(), entries[: last["stop"]])
@@ -127,7 +128,8 @@ def _join(parts: list[Presorted]) -> Presorted:
         entry = entry - len(entries)
         for name, offset in (("cell", cell), ("start", entry), ("stop", entry)):
             columns[name] += offset
-        whole.columns[column:][: len(columns)], whole.values[cell:][: len(values)] = columns, values
+        whole.columns[column:][: len(columns)] = columns
+        whole.values[cell:][: len(values)] = values
         np.add(entries, cell << 32, out=whole.entries[entry:][: len(entries)])
     return whole
 
@@ -149,7 +151,8 @@ def _number_values(keys: _Integers, values: _Floats) -> tuple[int, int, int, int
         rank = rank + is_new
         run = 1 if is_new else run + 1
         previous = keys[i]
-        keys[i], values[rank] = rank, key_float(previous)
+        keys[i] = rank
+        values[rank] = key_float(previous)
         commonest = rank if run > longest else commonest
         longest = max(run, longest)
         zero = rank if previous == 0 else zero
@@ -164,12 +167,17 @@ def _sort_columns(
     n_rows: int,
     absent: float,
     keys: _Integers,
-    loads: _Integers,
+    key_rows: _Integers,
     counts: NDArray[np.uint32],
     columns: NDArray[Any],
     cells: _Floats,
     entries: _Integers,
 ) -> None:
+    """Write the arrays of a ``Presorted``: ``columns``, ``cells`` (its values) and ``entries``.
+
+    The first three arguments are those of a ``_StoredColumns``. ``keys`` and ``key_rows``, of shape
+    (2, longest column + 1), and ``counts`` are scratch space for the radix sort.
+    """
     cell = at = 0
     for number in range(len(columns)):
         column = columns[number]
@@ -177,14 +185,16 @@ def _sort_columns(
         stop = starts[number + 1]
         count = 0
         for i in range(start, stop):
-            keys[0, count], loads[0, count] = float_key(values[i]), rows[i]
+            keys[0, count] = float_key(values[i])
+            key_rows[0, count] = rows[i]
             count += values[i] == values[i]
         n_missing = stop - start - count
         any_absent = stop - start < n_rows
-        if any_absent and absent == 0:  # a stand-in, so that zero has a cell
-            keys[0, count], count = 0, count + 1
-        side = radix_sort(keys, loads, count, counts)
-        n_values, common, longest, zero = _number_values(keys[side, :count], cells[cell:])
+        if any_absent and absent == 0:  # one made-up entry, so that the absent entries' zero gets a cell
+            keys[0, count] = 0
+            count += 1
+        sorted_buffer = radix_sort(keys, key_rows, count, counts)
+        n_values, common, longest, zero = _number_values(keys[sorted_buffer, :count], cells[cell:])
         if any_absent:
             common = zero if absent == 0 else n_values
         elif n_missing > longest:
@@ -194,11 +204,13 @@ def _sort_columns(
         column.common = common
         column.start = at
         for i in range(count):
-            if keys[side, i] != common:
-                entries[at], at = ((cell + keys[side, i]) << 32) + loads[side, i], at + 1
+            if keys[sorted_buffer, i] != common:
+                entries[at] = ((cell + keys[sorted_buffer, i]) << 32) + key_rows[sorted_buffer, i]
+                at += 1
         for i in range(start, stop if n_missing and common != n_values else start):
             if values[i] != values[i]:
-                entries[at], at = ((cell + n_values) << 32) + rows[i], at + 1
+                entries[at] = ((cell + n_values) << 32) + rows[i]
+                at += 1
         column.stop = at
         column.has_missing = n_missing > 0 or common == n_values
         cells[cell + n_values] = np.nan

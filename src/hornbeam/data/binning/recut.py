@@ -1,4 +1,4 @@
-"""Moves a binned table's cuts to the quantiles of new weights, without sorting again.
+"""For ``tree_method="approx"``: moves the cuts to the quantiles of new weights, without sorting again.
 
 Only features with more values than bins take part, and each keeps its number of bins, so the
 layout stands. With ``B`` bins, the value at each ``k / B`` of the weight begins a bin. So a bin,
@@ -28,7 +28,7 @@ _ROW = 0xFFFFFFFF
 _Integers = NDArray[np.int64]
 
 
-class _Recutter(Struct):
+class _RecutState(Struct):
     columns = Array(COLUMN)
     positions = Array(np.int64)  # of each column, among the features
     values = Array(np.float64)
@@ -48,14 +48,14 @@ class _Recutter(Struct):
     column_rows = Array(np.uint32)
     column_cells = Array(np.int32)
 
-    running = Array(np.float64, 2)  # from here on, one part per worker
-    firsts = Array(np.int64, 2)  # per code: its lowest value's rank
-    row_codes = Array(np.uint16, 2)  # stands in for a sparse feature's column
-    lines = Array(np.uint32, 2)
+    cumulative = Array(np.float64, 2)  # (threads, entries): a column's cumulative weights; all below are by thread too
+    first_ranks = Array(np.int64, 2)  # (threads, codes): the rank of each bin's lowest value
+    row_codes = Array(np.uint16, 2)  # (threads, rows): stands in for a sparse feature's column
+    tile_words = Array(np.uint32, 2)  # (threads, words of a tile * rows of a block)
 
 
 class Recutter:
-    """Holds ``binned``, a copy whose thresholds and codes ``recut`` rewrites in place. Its ``cuts`` stay the first."""
+    """Holds ``binned``, a copy whose thresholds and codes ``recut`` rewrites in place. Its ``cuts`` do not change."""
 
     def __init__(self, table: Table, binned: Binned, max_bin: int, team: Team) -> None:
         layout = BinLayout(binned.layout.features.copy(), binned.layout.tiles)
@@ -67,12 +67,12 @@ class Recutter:
         self._sources: list[tuple[_Integers, NDArray[np.int32]]] = []
 
     @cached_property
-    def _state(self) -> _Recutter:
-        """Sorts the columns, which is spared where the weights never change."""
+    def _state(self) -> _RecutState:
+        """Sorting the columns waits for the first ``recut``, which never comes if the weights do not change."""
         table = self._table
         team = self._team
         codes = self.binned.codes
-        (features, tiles) = self.binned.layout
+        features, tiles = self.binned.layout
         positions = np.zeros(table.schema.n_features, np.int64)
         positions[features["index"]] = np.arange(len(features))
         may_be_thinned = ~features["categorical"] & (features["n_bins"] > max(1, self._max_bin // 4))
@@ -82,7 +82,7 @@ class Recutter:
         positions = positions[columns["index"]]
         changed = tiles[np.unique(np.searchsorted(tiles["stop"], positions, "right"))]
         self._sources = _entry_sources(self.binned, changed[changed["storage"] == SPARSE])
-        return _Recutter(
+        return _RecutState(
             columns=columns,
             positions=positions,
             values=values,
@@ -93,10 +93,10 @@ class Recutter:
             thresholds=self.binned.thresholds,
             n_rows=table.n_rows,
             **{name: array for name, array in codes._asdict().items() if not name.startswith("row_")},
-            running=np.empty((team.size, (columns["stop"] - columns["start"]).max(initial=0) + 16)),
-            firsts=np.empty((team.size, features["n_bins"].max(initial=0) + 16), np.int64),
+            cumulative=np.empty((team.size, (columns["stop"] - columns["start"]).max(initial=0) + 16)),
+            first_ranks=np.empty((team.size, features["n_bins"].max(initial=0) + 16), np.int64),
             row_codes=np.empty((team.size, table.n_rows), np.uint16),
-            lines=np.empty((team.size, _BLOCK_ROWS * changed["n_words"].max(initial=0)), np.uint32),
+            tile_words=np.empty((team.size, _BLOCK_ROWS * changed["n_words"].max(initial=0)), np.uint32),
         )
 
     def recut(self, weights: NDArray[np.float32]) -> None:
@@ -137,66 +137,70 @@ def _entry_sources(binned: Binned, tiles: NDArray[Any]) -> list[tuple[_Integers,
 
 
 @helper
-def _choose_firsts(state: _Recutter, column: Any, n_bins: int, running: NDArray[np.float64], firsts: _Integers) -> None:
+def _choose_first_ranks(
+    state: _RecutState, column: Any, n_bins: int, cumulative: NDArray[np.float64], first_ranks: _Integers
+) -> None:
     """Write the rank of each bin's lowest value. Where quantiles coincide, the bins take the values next to them."""
     entries = state.entries[column.start : column.stop]
     weights = state.weights
     total = 0.0
-    running[0] = 0.0
+    cumulative[0] = 0.0
     for i in range(len(entries)):
         total += weights[unsigned(entries[i] & _ROW)]
-        running[unsigned(i + 1)] = total
+        cumulative[unsigned(i + 1)] = total
     starts = state.cell_starts[column.cell :]
     offset = column.start
     n_values = column.n_values
     common = column.common
     rest = max(state.total - total, 0.0)
-    step = (running[starts[n_values] - offset] + rest * (common < n_values)) / n_bins
-    firsts[:n_bins].fill(0)
+    step = (cumulative[starts[n_values] - offset] + rest * (common < n_values)) / n_bins
+    first_ranks[:n_bins].fill(0)
     length = n_values
     while length > 1:  # all the binary searches advance together, so that none waits for memory
         half = length >> 1
         for code in range(1, n_bins):
-            rank = firsts[code] + half
-            below = running[unsigned(starts[unsigned(rank)] - offset)] + rest * (rank > common)
-            firsts[code] += half * (below <= code * step)
+            rank = first_ranks[code] + half
+            below = cumulative[unsigned(starts[unsigned(rank)] - offset)] + rest * (rank > common)
+            first_ranks[code] += half * (below <= code * step)
         length -= half
     for code in range(1, n_bins):
-        firsts[code] = min(max(firsts[code], firsts[code - 1] + 1), n_values - n_bins + code)
-    firsts[n_bins], firsts[n_bins + 1] = n_values, n_values + 1
+        first_ranks[code] = min(max(first_ranks[code], first_ranks[code - 1] + 1), n_values - n_bins + code)
+    first_ranks[n_bins] = n_values  # the cell for missing
+    first_ranks[n_bins + 1] = n_values + 1
 
 
 @helper
-def _write_codes(state: _Recutter, column: Any, firsts: _Integers, codes: NDArray[Any]) -> None:
-    """Give each row with an entry its code."""
+def _write_codes(state: _RecutState, column: Any, first_ranks: _Integers, codes: NDArray[Any]) -> None:
+    """Write to ``codes`` (rows,) the bin of each row that has an entry in this column."""
     starts = state.cell_starts[column.cell :]
     entries = state.entries
-    for code in range(len(firsts) - 1):
-        for entry in range(starts[firsts[code]], starts[firsts[code + 1]]):
+    for code in range(len(first_ranks) - 1):
+        for entry in range(starts[first_ranks[code]], starts[first_ranks[code + 1]]):
             codes[unsigned(entries[unsigned(entry)] & _ROW)] = code
 
 
 @task
-def _recut_column(state: _Recutter, item: int, worker: int) -> None:
+def _recut_column(state: _RecutState, item: int, worker: int) -> None:
+    """Write one feature's new ``thresholds``, and its codes by column."""
     column = state.columns[item]
     feature = state.features[state.positions[item]]
     n_bins = feature.n_bins
-    firsts = state.firsts[worker, : feature.n_bins + 2]
-    _choose_firsts(state, column, n_bins, state.running[worker], firsts)
+    first_ranks = state.first_ranks[worker, : feature.n_bins + 2]
+    _choose_first_ranks(state, column, n_bins, state.cumulative[worker], first_ranks)
     common = np.int64(column.common == column.n_values)
     zero = 0
     for code in range(1, n_bins):
-        cut = state.thresholds[feature.cell + code - 1] = state.values[column.cell + firsts[code]]
-        common = common + (firsts[code] <= column.common)
+        cut = state.thresholds[feature.cell + code - 1] = state.values[column.cell + first_ranks[code]]
+        common = common + (first_ranks[code] <= column.common)
         zero = zero + (cut <= 0)
     if 0 <= feature.absent_code < n_bins:
         feature.absent_code = zero
     if feature.storage == NARROW:
         state.narrow_columns[feature.column].fill(common)
-        _write_codes(state, column, firsts, state.narrow_columns[feature.column])
+        _write_codes(state, column, first_ranks, state.narrow_columns[feature.column])
     elif feature.storage == WIDE:
         state.wide_columns[feature.column].fill(common)
-        _write_codes(state, column, firsts, state.wide_columns[feature.column])
+        _write_codes(state, column, first_ranks, state.wide_columns[feature.column])
     else:
         start = state.column_starts[feature.column]
         stop = state.column_starts[feature.column + 1]
@@ -205,37 +209,37 @@ def _recut_column(state: _Recutter, item: int, worker: int) -> None:
         codes = state.row_codes[worker]
         for i in range(len(rows)):
             codes[rows[i]] = common
-        _write_codes(state, column, firsts, codes)
+        _write_codes(state, column, first_ranks, codes)
         raw = feature.raw
         for i in range(len(rows)):
             cells[i] = raw + codes[rows[i]]
 
 
 @helper
-def _add_codes(codes: NDArray[Any], feature: Any, line: NDArray[np.uint32]) -> None:
+def _add_codes(codes: NDArray[Any], feature: Any, feature_word: NDArray[np.uint32]) -> None:
     multiplier = feature.multiplier
     addend = feature.addend
     for i in range(len(codes)):
-        line[i] += codes[i] * multiplier + addend
+        feature_word[i] += codes[i] * multiplier + addend
 
 
 @task
-def _pack_block(state: _Recutter, block: int, worker: int) -> None:
+def _pack_block(state: _RecutState, block: int, worker: int) -> None:
     """Write a block's rows of codes from the columns."""
     start = block * _BLOCK_ROWS
-    lines = state.lines[worker]
+    tile_words = state.tile_words[worker]
     stop = min(start + _BLOCK_ROWS, state.n_rows)
     for tile in state.tiles:
         n_words = tile.n_words
-        lines[: n_words * _BLOCK_ROWS].fill(0)
+        tile_words[: n_words * _BLOCK_ROWS].fill(0)
         for feature in state.features[tile.first : tile.stop]:
-            line = lines[(feature.word - tile.word) * _BLOCK_ROWS :]
+            feature_word = tile_words[(feature.word - tile.word) * _BLOCK_ROWS :]
             if feature.storage == NARROW:
-                _add_codes(state.narrow_columns[feature.column, start:stop], feature, line)
+                _add_codes(state.narrow_columns[feature.column, start:stop], feature, feature_word)
             else:
-                _add_codes(state.wide_columns[feature.column, start:stop], feature, line)
+                _add_codes(state.wide_columns[feature.column, start:stop], feature, feature_word)
         words = state.words[state.n_rows * tile.word + start * n_words :]
         for word in range(n_words):
-            line = lines[word * _BLOCK_ROWS :]
+            feature_word = tile_words[word * _BLOCK_ROWS :]
             for i in range(stop - start):
-                words[unsigned(i * n_words + word)] = line[i]
+                words[unsigned(i * n_words + word)] = feature_word[i]

@@ -20,15 +20,15 @@ from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, ra
 _Floats = NDArray[np.float64]
 _Keys = NDArray[np.int64]
 _NO_KEY = np.iinfo(np.int64).min
-_LEVELLING_STEPS = 16
+_MOST_REFINEMENTS = 16
 _SLOT_BITS = 12
 _FEW_VALUES = 1024
-_LEAST_TALLIED = 1 << _SLOT_BITS  # fewer values do not repay clearing the table
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_LEAST_COUNTED = 1 << _SLOT_BITS  # fewer values do not repay clearing the table
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
 
 
 class QuantileSummary(NamedTuple):
-    """One line per column. Entries past a line's end are NaN, with no weight."""
+    """``values`` and ``weights`` have the shape (columns, entries). A short summary is padded with weightless NaN."""
 
     values: _Floats
     weights: _Floats
@@ -37,13 +37,16 @@ class QuantileSummary(NamedTuple):
 
 
 def summarise(values: _Floats, weights: _Floats | None, limit: int) -> QuantileSummary:
-    """Summarise each line of ``values``, but for NaN and weightless entries. One line of weights may serve all."""
-    n_lines, length = values.shape
-    weights = np.empty((n_lines, 0)) if weights is None else weights
-    shape = n_lines, min(limit, length)
-    summary = QuantileSummary(np.full(shape, np.nan), np.zeros(shape), np.full(n_lines, np.nan))
+    """Summarise each column in at most ``limit`` entries, leaving out NaN and whatever has no weight.
+
+    ``values`` has the shape (columns, rows), and ``weights`` either that or (1, rows).
+    """
+    n_columns, length = values.shape
+    weights = np.empty((n_columns, 0)) if weights is None else weights
+    shape = n_columns, min(limit, length)
+    summary = QuantileSummary(np.full(shape, np.nan), np.zeros(shape), np.full(n_columns, np.nan))
     scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
-    _summarise_lines(values, weights, *scratch, np.empty((2, 1 << _SLOT_BITS), np.int64), *summary)
+    _summarise_columns(values, weights, *scratch, np.empty((2, 1 << _SLOT_BITS), np.int64), *summary)
     return summary
 
 
@@ -54,19 +57,24 @@ def merge(parts: Sequence[QuantileSummary], limit: int) -> QuantileSummary:
 
 
 @helper
-def _gather(values: _Floats, weights: _Floats, keys: _Keys, loads: _Floats) -> int:
-    """Write the keys and weights of the entries that count, and count them."""
+def _gather(values: _Floats, weights: _Floats, keys: _Keys, key_weights: _Floats) -> int:
+    """Write the sort keys and the weights of the values that are present and have weight. Returns their number.
+
+    A key is an integer that sorts as its float does. ``weights`` is empty if all are 1.
+    """
     count = 0
     for i in range(len(values)):
-        keys[unsigned(count)], counts = float_key(values[i]), values[i] == values[i]
+        keys[unsigned(count)] = float_key(values[i])
+        is_kept = values[i] == values[i]
         if len(weights):
-            loads[unsigned(count)], counts = weights[i], counts & (weights[i] > 0)
-        count += counts
+            key_weights[unsigned(count)] = weights[i]
+            is_kept = is_kept & (weights[i] > 0)
+        count += is_kept
     return count
 
 
 @helper
-def _tally(values: _Floats, table: _Keys, keys: _Keys, loads: _Floats) -> int:
+def _count_distinct(values: _Floats, table: _Keys, keys: _Keys, key_weights: _Floats) -> int:
     """As ``_gather``, with each distinct value once and its count as its weight; or -1 if there are many.
 
     Most columns of real tables have few values, and a hash table counts those in a quarter of a sort's time.
@@ -82,14 +90,17 @@ def _tally(values: _Floats, table: _Keys, keys: _Keys, loads: _Floats) -> int:
             if slots[slot] == _NO_KEY:
                 if n_distinct == _FEW_VALUES:
                     return -1
-                slots[slot], counts[slot], n_distinct = bits, 0, n_distinct + 1
+                slots[slot] = bits
+                counts[slot] = 0
+                n_distinct += 1
                 break
             slot = (slot + unsigned(1)) & unsigned(len(slots) - 1)
         counts[slot] += 1
     count = 0
     for at in range(len(slots)):
         value = reinterpret(slots[at], np.float64)
-        keys[unsigned(count)], loads[unsigned(count)] = float_key(value), counts[at]
+        keys[unsigned(count)] = float_key(value)
+        key_weights[unsigned(count)] = counts[at]
         count += (slots[at] != _NO_KEY) & (value == value)
     return count
 
@@ -106,23 +117,26 @@ def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> int:
         if len(weights):
             total = total * (key == previous) + weights[i]
             sums[unsigned(count - 1)] = total
-        else:  # where each run ends, which needs no chain of additions
+        else:  # note where each run of equal keys ends, which is faster than adding up ones
             sums[unsigned(count - 1)] = i + 1
         keys[unsigned(count - 1)] = previous = key
     below = 0.0
     for i in range(0 if len(weights) else count):
-        sums[i], below = sums[i] - below, sums[i]
+        run_end = sums[i]
+        sums[i] = run_end - below
+        below = run_end
     return count
 
 
 @helper
-def _step(sums: _Floats, count: int, limit: int) -> float:
-    """The weight of an entry, when a heavy value counts as two entries however heavy it is.
+def _weight_per_entry(sums: _Floats, count: int, limit: int) -> float:
+    """The weight that each of ``limit`` entries should stand for, given the weights of ``count`` distinct values.
 
-    This spends the entries that a common value, such as zero, would have wasted on the others.
+    A very common value, such as zero, needs only one entry. So its weight counts as two steps at most, and the
+    step is shrunk until the other values share the rest of the entries.
     """
     step = np.inf
-    for _ in range(_LEVELLING_STEPS):
+    for _ in range(_MOST_REFINEMENTS):
         light = 0.0
         heavy = 0
         largest = 0.0
@@ -143,8 +157,11 @@ def _step(sums: _Floats, count: int, limit: int) -> float:
 
 @helper
 def thin(keys: _Keys, sums: _Floats, count: int, kept: _Floats, kept_weights: _Floats) -> None:
-    """Fill a summary from distinct keys and their weights: an entry begins where a weight's middle passes a step."""
-    step = _step(sums, count, len(kept)) if count > len(kept) else 0.0
+    """Write a summary to ``kept`` and ``kept_weights``, from ``count`` ascending distinct keys and their weights.
+
+    A value begins a new entry if the cumulative weight at its middle has passed the next multiple of the step.
+    """
+    step = _weight_per_entry(sums, count, len(kept)) if count > len(kept) else 0.0
     at = -1
     below = 0.0
     boundary = 0.0
@@ -164,25 +181,33 @@ def thin(keys: _Keys, sums: _Floats, count: int, kept: _Floats, kept_weights: _F
 
 
 @kernel
-def _summarise_lines(
+def _summarise_columns(
     values: _Floats,
     weights: _Floats,
     keys: _Keys,
-    loads: _Floats,
+    key_weights: _Floats,
     counts: NDArray[np.uint32],
     table: _Keys,
     kept: _Floats,
     kept_weights: _Floats,
     highest: _Floats,
 ) -> None:
-    for line in range(len(values)):
-        may_tally = weights.shape[1] == 0 and values.shape[1] >= _LEAST_TALLIED
-        count = n_loads = _tally(values[line], table, keys[0], loads[0]) if may_tally else -1
+    """Write the three arrays of a ``QuantileSummary``: ``kept``, ``kept_weights`` and ``highest``.
+
+    ``values`` is (columns, rows). ``weights`` is the same, or (1, rows), or has no rows. The rest is scratch space:
+    ``keys`` and ``key_weights`` (2, rows) are the radix sort's two buffers, ``counts`` is its digit counts, and
+    ``table`` (2, slots) is the hash table.
+    """
+    for column in range(len(values)):
+        may_count = weights.shape[1] == 0 and values.shape[1] >= _LEAST_COUNTED
+        count = n_weights = _count_distinct(values[column], table, keys[0], key_weights[0]) if may_count else -1
         if count < 0:
-            count = _gather(values[line], weights[line % len(weights)], keys[0], loads[0])
-            n_loads = weights.shape[1]
-        side = radix_sort(keys, loads[:, :n_loads], count, counts)
-        count = collapse(keys[side, :count], loads[side, :n_loads], loads[1 - side])
-        thin(keys[side], loads[1 - side], count, kept[line], kept_weights[line])
+            count = _gather(values[column], weights[column % len(weights)], keys[0], key_weights[0])
+            n_weights = weights.shape[1]
+        sorted_buffer = radix_sort(keys, key_weights[:, :n_weights], count, counts)
+        count = collapse(
+            keys[sorted_buffer, :count], key_weights[sorted_buffer, :n_weights], key_weights[1 - sorted_buffer]
+        )
+        thin(keys[sorted_buffer], key_weights[1 - sorted_buffer], count, kept[column], kept_weights[column])
         if count:
-            highest[line] = key_float(keys[side, count - 1])
+            highest[column] = key_float(keys[sorted_buffer, count - 1])

@@ -65,7 +65,8 @@ def position_type(n_levels: int) -> np.dtype[Any]:
 def recode(positions: NDArray[Any], new_positions: NDArray[Any]) -> NDArray[Any]:
     """Replace each position ``i`` by ``new_positions[i]``. Missing stays missing."""
     lookup = np.empty(len(new_positions) + 1, position_type(int(new_positions.max(initial=0))))
-    lookup[:-1], lookup[-1] = new_positions, -1
+    lookup[:-1] = new_positions
+    lookup[-1] = -1
     return lookup.take(positions)
 
 

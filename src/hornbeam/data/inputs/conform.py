@@ -34,7 +34,8 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True, reading: Read
     if not table.n_rows:  # that of a worker without rows, which knows no columns
         columns: dict[int, NDArray[Any]] = dict.fromkeys(schema.categories, np.empty(0, np.int8))
         return Table(schema, 0, columns, np.empty((0, schema.n_features), np.float32))
-    schema, rules = _with_missing(schema, table.schema.missing), schema.rules
+    rules = schema.rules
+    schema = _with_missing(schema, table.schema.missing)
     has_fractions = bool(table.schema.rules.percentages)  # it has been read before
     table = _without_unknown_types(_aligned(table, schema, by_name), rules.empty)
     _check_kinds(table, schema)

@@ -57,7 +57,8 @@ _SPAN = re.compile(r"(?:(-?[0-9]+) days?,? ?\+?)?(?:([0-9]+):([0-5][0-9])(?::([0
 _DAY = 86_400
 
 _CLEAR_YEARS = (1969, 2039)  # without a notation, other years of two digits could be in either century
-_NEAR_FUTURE, _FAR_FUTURE = 20, 50  # years
+_NEAR_FUTURE = 20  # years
+_FAR_FUTURE = 50
 
 
 @dataclass(frozen=True)

@@ -9,21 +9,26 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.data.info import Info
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.learner.boosting.custom import UserMatrix, UserMetric, custom_scores
 from hornbeam.learner.objectives.base import Floats
 from hornbeam.runtime.parallel.reducer import Reducer
 
 _TRIED_ROWS = 256
 
-TakeRows = Callable[[NDArray[np.intp]], UserMatrix]
-"""Makes a matrix of some rows of the user's."""
+MakeMatrix = Callable[[MatrixData], UserMatrix]
+"""Puts some rows into the kind of matrix that the user's metric takes."""
 
 
 def shared_scores(
-    metric: UserMetric, predictions: Floats, matrix: UserMatrix, info: Info, take: TakeRows, reducer: Reducer
+    metric: UserMetric,
+    predictions: Floats,
+    matrix: UserMatrix,
+    data: MatrixData,
+    as_matrix: MakeMatrix,
+    reducer: Reducer,
 ) -> dict[str, float]:
     """As ``custom_scores``. A metric that gives one value everywhere, as by ``allreduce``, is taken at its word."""
     if reducer.size == 1:
@@ -34,13 +39,13 @@ def shared_scores(
     else:  # it may take part in an exchange, or fail for want of rows
         with suppress(ValueError, ArithmeticError, LookupError), warnings.catch_warnings(action="ignore"):
             metric(predictions, matrix)
-    found = [(scores, masses) for scores, masses in reducer.gather((own, _masses(info))) if masses[1]]
+    found = [(scores, masses) for scores, masses in reducer.gather((own, _masses(data.info))) if masses[1]]
     if all(repr(scores) == repr(found[0][0]) for scores, _ in found):
         return found[0][0]
     reducer.agree({"the custom metric's names": list(own)} if own else {})
     result = {}
     masses = np.array([masses for _, masses in found])
-    fitting = _fitting_masses(metric, predictions, info, take)
+    fitting = _fitting_masses(metric, predictions, data, as_matrix)
     for name in found[0][0]:
         fits = reducer.total(np.array(fitting.get(name, [True, True])), np.logical_and)
         if not fits.any():
@@ -60,18 +65,22 @@ def _masses(info: Info) -> list[float]:
     return [count if weights is None or len(weights) != count else float(weights.sum(dtype=np.float64)), count]
 
 
-def _fitting_masses(metric: UserMetric, predictions: Floats, info: Info, take: TakeRows) -> dict[str, list[bool]]:
+def _fitting_masses(
+    metric: UserMetric, predictions: Floats, data: MatrixData, as_matrix: MakeMatrix
+) -> dict[str, list[bool]]:
     """For each score that can be tried, whether each of the masses averages it rightly."""
-    if info.group_starts is not None or len(predictions) < 3:
+    if data.info.group_starts is not None or len(predictions) < 3:
         return {}
-    rows = np.arange(0, len(predictions), -(-len(predictions) // _TRIED_ROWS))
-    rows = rows[np.argsort(predictions[rows].reshape(len(rows), -1)[:, 0])]  # unlike parts show more
+    step = -(-len(predictions) // _TRIED_ROWS)
+    sample = data.every(step)
+    predictions = predictions[::step]
+    rows = np.argsort(predictions.reshape(len(predictions), -1)[:, 0])  # unlike parts show more
     parts = np.split(rows, [len(rows) // 3])
-    matrices = [take(part) for part in parts]
-    masses = np.array([_masses(info.take(part)) for part in parts]).T
+    matrices = [as_matrix(sample.take(part)) for part in parts]
+    masses = np.array([_masses(sample.info.take(part)) for part in parts]).T
     try:
         with warnings.catch_warnings(action="ignore"):
-            expected = custom_scores(metric, predictions[rows], take(rows))
+            expected = custom_scores(metric, predictions[rows], as_matrix(sample.take(rows)))
             scores = [custom_scores(metric, predictions[parts[i]], matrices[i]) for i in range(2)]
     except ValueError as error:
         raise ValueError(f"across workers a custom metric must suit any rows, but on a few: {error}") from error

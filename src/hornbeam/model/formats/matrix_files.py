@@ -32,8 +32,8 @@ _VERSION = 1
 _FIELDS = (*FLOAT_FIELDS, "qid")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 _OPTIONS = {None: (), "libsvm": ("indexing_mode",), "csv": ("label_column", "weight_column", "delimiter")}
-_OF_AN_ARCHIVE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, SyntaxError, TokenError)
-_OF_A_HEADER = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, SyntaxError, TokenError)
+_HEADER_ERRORS = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 Fields = dict[str, Any]
 """Labels and the like, unchecked, under the names of ``Info.updated``."""
@@ -62,7 +62,7 @@ def read_libsvm(path: Path, zero_based: bool | str = True, offset: int = 0, leng
     require("sklearn", "reading LIBSVM", "scikit-learn")
     from sklearn.datasets import load_svmlight_file
 
-    # It asks for a width with a range of bytes, and then allocates nothing for it.
+    # To read a range of bytes, scikit-learn must be told the width. Any will do, since a sparse matrix is made.
     width = 2**31 - 1 if length > 0 else None
     features, label, qid = load_svmlight_file(
         path, n_features=width, zero_based=zero_based, query_id=True, offset=offset, length=length
@@ -98,8 +98,9 @@ def _read_csv(path: Path, options: Mapping[str, str], missing: float | None) -> 
 
 
 def write_binary(path: str | os.PathLike[str], table: Table, info: Info) -> None:
-    """A failure keeps any old file."""
-    table, schema = table.on_host(), table.schema
+    """Write the binary form. If that fails, a file that was already at ``path`` stays as it was."""
+    table = table.on_host()
+    schema = table.schema
     levels = {j: [each.labels.tolist(), each.coded] for j, each in schema.categories.items()}
     header = vars(schema) | {"version": _VERSION, "n_rows": table.n_rows, "categories": levels}
     header["plain_text"] = [j for j, each in schema.categories.items() if not each.declared]
@@ -125,7 +126,7 @@ def _read_binary(path: Path) -> tuple[Table, Fields]:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
             table = _checked_table(json.loads(arrays["header"].tobytes()), arrays)
-        except _OF_AN_ARCHIVE + _OF_A_HEADER as error:
+        except _ARCHIVE_ERRORS + _HEADER_ERRORS as error:
             raise ValueError(
                 f"{path} is not a file from Hornbeam's save_binary ({error}); "
                 "for text, add ?format=libsvm or ?format=csv to its name"
@@ -134,7 +135,7 @@ def _read_binary(path: Path) -> tuple[Table, Fields]:
 
 
 def _declared_bytes(archive: zipfile.ZipFile, name: str) -> int:
-    """NumPy allocates an array before it reads one."""
+    """The size that an array's header claims. NumPy would allocate that much before finding the file too short."""
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)

@@ -46,7 +46,10 @@ class RunningMargins:
 
 
 class StreamedMargins(RunningMargins):
-    """For a table that is read in blocks. A second ``add`` stores them on disk, and later ones read them there."""
+    """The second ``add`` copies the blocks to a store, so that later rounds need not run the user's iterator.
+
+    The first does not, because a training set needs only one, to catch up with an earlier model.
+    """
 
     def __init__(
         self, read: Callable[[], Iterator[Table]], new_store: Callable[[], SpillStore], margins: NDArray[np.float32]
@@ -88,10 +91,10 @@ def _spill(blocks: Iterator[Table], store: SpillStore) -> tuple[SpillStore, list
                 matrix = [block.sparse.data, block.sparse.indices, block.sparse.indptr]
             store.put([*block.columns.values(), *matrix])
             forms.append((Table(block.schema, block.n_rows), list(block.columns)))
-    return store, [_table_on(store.get(number), *form) for number, form in enumerate(forms)]
+    return store, [_stored_table(store.get(number), *form) for number, form in enumerate(forms)]
 
 
-def _table_on(arrays: list[NDArray[Any]], empty: Table, features: list[int]) -> Table:
+def _stored_table(arrays: list[NDArray[Any]], empty: Table, features: list[int]) -> Table:
     schema = empty.schema
     n_rows = empty.n_rows
     columns = dict(zip(features, arrays, strict=False))

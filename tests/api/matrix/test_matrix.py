@@ -1,5 +1,7 @@
 import inspect
 import pickle
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.data.fingerprint import fingerprint
 from hornbeam.data.inputs.conform import extend
 from hornbeam.data.inputs.tables import to_table
+from hornbeam.data.schema import Notation, ReadingRules
 from hornbeam.runtime.parallel.team import team
 
 X = np.array([[1, 0], [np.nan, 5], [3, 6], [4, 5]], np.float32)
@@ -203,3 +206,20 @@ def test_both_kinds_pickle(kind, threads):
     assert_array_equal(restored.get_data().toarray(), matrix.get_data().toarray())
     assert_array_equal(restored.get_label(), Y)
     assert restored._data.binned(256, threads).cuts.of(0).tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("kind", [DMatrix, QuantileDMatrix])
+def test_a_pickle_keeps_everything_and_names_only_the_public_class(kind):
+    table = to_table(pd.DataFrame({"share": X[:, 0], "town": [*"uvuw"]}))
+    rules = ReadingRules({0: Notation(unit="%", largest=4.0)}, markers=("?",))
+    matrix = kind(replace(table, schema=replace(table.schema, rules=rules)), Y, qid=[*"abab"], nthread=1)
+    matrix.max_bin = 7
+    matrix.note = "mine"
+    pickled = pickle.dumps(matrix, protocol=2)
+    assert re.findall(rb"chornbeam[\w.]*\n\w+", pickled) == [f"chornbeam\n{kind.__name__}".encode()]
+    restored = pickle.loads(pickled)
+    assert (restored.max_bin, restored.nthread, restored.note) == (7, 1, "mine")
+    assert restored._data.schema.rules == rules
+    assert restored._data.schema.categories[1].labels.tolist() == [*"uvw"]
+    assert restored._data.info.group_ids.tolist() == ["a", "b"]
+    assert type(restored._data.source) is type(matrix._data.source)
