@@ -16,7 +16,7 @@ from hornbeam.data.binning.sketch import Sketch, Weights, categorical_has_missin
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device, DeviceArray
 from hornbeam.learner.gpu.sketch import sketch_features
-from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
+from hornbeam.learner.gpu.table import DeviceReader, DeviceTable, compared_value
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import signed
 from hornbeam.runtime.jit.struct import Array
@@ -37,7 +37,7 @@ class DeviceCodes(NamedTuple):
     """(wide features, rows) of uint16."""
 
 
-class _DeviceEncoder(TableReader):
+class _DeviceEncoder(DeviceReader):
     narrow = Array(FEATURE)
     wide = Array(FEATURE)
     thresholds = Array(np.float64)  # (cells,)

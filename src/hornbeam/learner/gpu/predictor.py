@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device
-from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
+from hornbeam.learner.gpu.table import DeviceReader, DeviceTable, compared_value
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.ranks import check_precision, distinct_thresholds
 from hornbeam.model.prediction.running_margins import RunningMargins
@@ -19,7 +19,7 @@ from hornbeam.runtime.parallel.team import Team, team
 _TREE = np.dtype([(name, "i8") for name in ("root", "first_value", "first_word", "width", "output")], align=True)
 
 
-class _Walk(TableReader):
+class _Walk(DeviceReader):
     trees = Array(_TREE)  # (trees,): where each starts in the next three
     nodes = Array(NODE)
     values = Array(np.float32)

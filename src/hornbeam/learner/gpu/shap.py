@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.learner.gpu.device import Device
-from hornbeam.learner.gpu.table import DeviceTable, TableReader, compared_value
+from hornbeam.learner.gpu.table import DeviceReader, DeviceTable, compared_value
 from hornbeam.model.shap.approximate import approximate_row
 from hornbeam.model.shap.block import ShapTreeFields
 from hornbeam.model.shap.exact import PATH_NODE, PathBlock, integrate_terms
@@ -27,7 +27,7 @@ _Block = namedtuple("_Block", (*ShapTreeFields._fields, *_OWN))  # type: ignore[
 _ROWS_PER_PROCESSOR = 1024
 
 
-class _DeviceShapJob(TableReader, ShapTreeFields):
+class _DeviceShapJob(DeviceReader, ShapTreeFields):
     features = Array(np.intp)
     rank_starts = Array(np.int64)  # by feature: a precise feature is read as its rank among these steps
     rank_steps = Array(np.float64)

@@ -14,7 +14,7 @@ from hornbeam.data.binning.summary import QuantileSummary, collapse, merge, thin
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
 from hornbeam.learner.gpu.block import ThreadBlock, add_to, device_kernel, sync
 from hornbeam.learner.gpu.device import Device, DeviceArray
-from hornbeam.learner.gpu.table import DeviceTable, TableReader, stored_value
+from hornbeam.learner.gpu.table import DeviceReader, DeviceTable, stored_value
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.struct import Array, Int
 from hornbeam.runtime.parallel.team import Team
@@ -25,7 +25,7 @@ _LAST = np.iinfo(np.int64).max  # the key of padding, missing values and rows wi
 _MOST_BYTES = 16 << 30  # of the segments that are on the device at once
 
 
-class _Segments(TableReader):
+class _Segments(DeviceReader):
     features = Array(np.intp)
     n_blocks = Int()
     weights = Array(np.float32)  # empty without weights

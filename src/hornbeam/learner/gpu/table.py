@@ -47,7 +47,7 @@ class DeviceTable:
         return array
 
     def columns(self, precise: frozenset[int]) -> DeviceArray:
-        """The columns of a ``TableReader``, which reads the features that are not ``precise`` as float32 would."""
+        """The columns of a ``DeviceReader``, which reads the features that are not ``precise`` as float32 would."""
         self._columns["precise"] = np.isin(np.arange(len(self._columns)), list(precise))
         return self._device.upload(self._columns)
 
@@ -56,7 +56,7 @@ def _describe(array: DeviceArray, marker: float) -> tuple[int, int, int, float, 
     return address_of(array), array.strides[0], _TYPES.index(array.dtype), marker, 0
 
 
-class TableReader(Struct):
+class DeviceReader(Struct):
     """Base class for the state of a kernel that reads a table."""
 
     columns = Array(_COLUMN)
@@ -68,7 +68,7 @@ class TableReader(Struct):
 
 
 @helper
-def stored_value(state: TableReader, feature: int, row: int) -> float:
+def stored_value(state: DeviceReader, feature: int, row: int) -> float:
     """A value at full precision, with NaN for missing."""
     column = state.columns[feature]
     address = column.address + row * column.stride
@@ -91,7 +91,7 @@ def stored_value(state: TableReader, feature: int, row: int) -> float:
 
 
 @helper
-def compared_value(state: TableReader, feature: int, row: int) -> float:
+def compared_value(state: DeviceReader, feature: int, row: int) -> float:
     """A value as it is compared with thresholds: rounded and capped as the CPU's reader does."""
     value = stored_value(state, feature, row)
     largest = _LARGEST64
