@@ -232,6 +232,29 @@ def test_pages_workers_and_vector_leaves_combine(place, leaves, kind, params, tm
         assert booster.save_raw("json") == alone.save_raw("json")
 
 
+def test_pages_on_workers_train_on_with_new_levels_and_a_custom_metric(tmp_path):
+    def distance(predictions, matrix):
+        return "distance", np.abs(predictions - matrix.get_label()).mean()
+
+    def run(matrix):
+        log = {}
+        options = {"xgb_model": earlier, "custom_metric": distance, "evals_result": log, "verbose_eval": False}
+        return hornbeam.train({}, matrix, 2, [(matrix, "own")], **options).save_raw("json"), log["own"]["distance"]
+
+    def work(rank):
+        rows = range(bounds[rank], bounds[rank + 1])
+        return run(hornbeam.ExtMemQuantileDMatrix(InBatches(rows, str(tmp_path), fields)))
+
+    fields = tall_fields("levels")
+    bounds = (0, 70_000, TALL)
+    earlier = hornbeam.train({}, hornbeam.DMatrix(fields["data"][:1000], fields["label"][:1000]), 2)
+    assert "a" not in earlier._model.schema.categories[6].labels
+    model, distances = run(hornbeam.DMatrix(**fields))
+    for shared_model, shared_distances in results(2, work):
+        assert shared_model == model
+        assert shared_distances == pytest.approx(distances, rel=1e-5)
+
+
 def test_training_on_meets_new_levels():
     data = frame()
     first = hornbeam.train({}, hornbeam.DMatrix(data[:3000], SIGNAL[:3000]), 2)
