@@ -39,12 +39,12 @@ LEFT_TO_THE_USER = frozenset({
 DEEP = {"max_depth": 8, "learning_rate": 0.1, "colsample_bynode": 0.6, "min_child_weight": 3}
 SHALLOW = {"max_depth": 3, "learning_rate": 0.12, "colsample_bynode": 0.5, "subsample": 0.6, "min_child_weight": 0.1}
 _FOLDS = 5
-_LARGE = 100_000  # above so many rows one split is enough, of which a tenth validates
+_LARGE = 100_000  # with more rows than this, one split is enough, and it validates on a tenth
 _MOST_ROUNDS = 3000
 _PATIENCE = 25
 _TRIAL_ROUNDS = 100
 _MOST_LAG = 0.12  # shallow trees are stopped if, after _TRIAL_ROUNDS, their score trails by this share
-_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # the deep trees' shares to try; the first wins a tie
+_DEEP_SHARES = (0.5, 0.25, 0.75, 0.0, 1.0)  # the deep trees' shares to try; the first wins a tie
 _SPEED_UP = 2  # the models that test new rows get this many times fewer rounds, at a higher learning rate
 _THINNING = 4  # in a large table, they are also trained on only one row in this many
 
@@ -212,5 +212,5 @@ def _choose_share(
         return tracked.score((metric,), threads)[0] * (-1 if metric.maximize else 1)
 
     with team(params.nthread) as threads:
-        best = min(_SHARES, key=loss)
+        best = min(_DEEP_SHARES, key=loss)
     return best, blend(best)

@@ -49,7 +49,8 @@ def balance(sizes: Sequence[int], holders: Sequence[Sequence[str]], threads: Map
 
 def _split_by_query(part: Part, n_workers: int) -> list[Part]:
     ids = np.asarray(part["qid"]).ravel()
-    alike = ids.astype(np.float64) + 0.0 if ids.dtype.kind in "biuf" else ids.astype(object)  # whatever a part's type
+    # Equal ids must hash alike although partitions differ in dtype. Adding 0.0 turns -0.0 into 0.0.
+    alike = ids.astype(np.float64) + 0.0 if ids.dtype.kind in "biuf" else ids.astype(object)
     owners = hash_array(alike) % np.uint64(n_workers)
     chosen = [np.flatnonzero(owners == number) for number in range(n_workers)]
     by_position = {name: values.iloc if hasattr(values, "iloc") else values for name, values in part.items()}

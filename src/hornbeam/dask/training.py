@@ -27,7 +27,7 @@ Work = Callable[[list[LocalData]], TrainingOutput]
 
 _POLL_SECONDS = 1
 _CAUSE_SECONDS = 5  # after one task has failed, the others have this long to report
-_COLLECTING_SECONDS = 50  # the first worker may be lost after it has finished
+_COLLECTING_SECONDS = 50  # a limit on fetching the model, since its worker may be lost after finishing
 _trackers: dict[str, RabitTracker] = {}  # on the scheduler
 
 
@@ -131,7 +131,7 @@ def _free_tracker(job: str) -> None:
 def _run_worker(
     worker_args: WorkerArgs, number: int, n_threads: int, packed: bytes, parts: list[Iterable[Part]]
 ) -> TrainingOutput | None:
-    secede()  # or two jobs could each hold a thread that the other waits for
+    secede()  # frees Dask's thread, or two jobs could each hold one that the other waits for
     work, settings = loads(packed)
 
     def read_and_train() -> TrainingOutput:

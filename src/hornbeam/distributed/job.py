@@ -30,7 +30,7 @@ def checked_config(config: Config | None) -> Config:
 
 
 def start_tracker(n_workers: int, host: str, config: Config, timeout: int = 0) -> RabitTracker:
-    """At the engine's own address ``host``, unless the user has chosen another."""
+    """Start a tracker at the engine's own address ``host``, unless ``config`` names another."""
     host = config.tracker_host_ip or host
     port = config.tracker_port or 0
     tracker = RabitTracker(n_workers, host, port, sortby="task", timeout=config.tracker_timeout or timeout)

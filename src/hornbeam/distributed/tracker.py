@@ -20,7 +20,7 @@ class _Worker(NamedTuple):
 
 
 class RabitTracker:
-    """The meeting point of one job.
+    """Introduces the workers of one job to each other, and gives each its rank.
 
         tracker = RabitTracker(n_workers=4, host_ip="10.0.0.1")
         tracker.start()

@@ -27,7 +27,9 @@ from hornbeam.reporting.plots.drawing import Colors, draw
 from hornbeam.reporting.plots.layout import lay_out
 from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
 
-BLUE, ORANGE, GREY = "#2b6ca3", "#c8642c", "#9aa5b1"
+BLUE = "#2b6ca3"
+ORANGE = "#c8642c"
+GREY = "#9aa5b1"
 _SMALL = (2.7, 1.6)
 _THIRD = (3.7, 2.6)
 _HALF = (5.6, 3.3)

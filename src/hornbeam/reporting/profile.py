@@ -70,7 +70,7 @@ def moments(numbers: Floats) -> dict[str, float | None]:
 
 
 def explained_share(values: pl.Series, outcome: NDArray[Any]) -> float:
-    """The share of the outcome's variance that a column's levels, or tenths, account for beyond chance.
+    """The share of the outcome's variance that a column's levels, or deciles, account for beyond chance.
 
     An outcome of integers holds classes, whose variance is their Gini impurity.
     """

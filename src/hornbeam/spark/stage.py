@@ -23,7 +23,7 @@ _PIECE_BYTES = 1 << 24
 
 
 class PartitionsError(ClusterError):
-    """The partitions as they are cannot make a job. A shuffle mends that."""
+    """The partitions as they are cannot run as one barrier stage, so the caller must shuffle them first."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Stage:
     def run(self, frame: DataFrame, tracker_on_driver: bool) -> TrainingOutput:
         """The secret travels with the tasks' code, or in the barrier's messages, and nowhere else."""
         context = frame.sparkSession.sparkContext
-        if str(context.master).startswith("local"):  # a cluster may yet grow, and Spark gives it ten minutes to
+        # A real cluster is not checked: it may still gain executors, for which Spark waits ten minutes.
+        if str(context.master).startswith("local"):
             self._check_slots(context._jsc.sc())
         if not tracker_on_driver:
             return self._collect(frame, None)
@@ -74,7 +75,7 @@ class Stage:
         return trained
 
     def _task(self, worker_args: WorkerArgs | None, batches: Iterable[Any]) -> Iterator[Any]:
-        """An error is handed over like a model, so that the driver can raise it as it was."""
+        """Yield the pickled model, in pieces. An error is returned in the same way, so the driver can raise it."""
         context = BarrierTaskContext.get()
         try:
             outcome: object = self._run_worker(context, worker_args, batches)
