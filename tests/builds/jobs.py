@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 import hornbeam
 from hornbeam.cli import warmup
 from hornbeam.cli.main import main
-from hornbeam.runtime.jit.decorators import Kernel
+from hornbeam.runtime.jit.decorators import Kernel, Task
 from tests.learner.objectives.cases import CASES, labels_for
 
 METHODS = {
@@ -30,7 +30,7 @@ METHODS = {
 
 
 def kernels():
-    return {entry.cache.name: entry for entry in warmup.own_entries() if isinstance(entry, Kernel)}
+    return {entry.cache.name: entry for entry in warmup.cpu_entry_points() if isinstance(entry, Kernel)}
 
 
 def save_signatures(path):
@@ -48,7 +48,11 @@ def compile_everything(path):
             for signature in signatures[name]:
                 entry.address_of(signature, "kernel", signature)
 
-    with mock.patch.object(warmup, "rehearse", compile_kernels):
+    with (
+        mock.patch.object(warmup, "rehearse", compile_kernels),
+        mock.patch.object(Kernel, "__call__", None),  # this machine may be unable to run the code
+        mock.patch.object(Task, "call", None),
+    ):
         assert main(["warmup"]) == 0
 
 

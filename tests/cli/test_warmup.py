@@ -62,15 +62,16 @@ def use_widely(folder):
 
 
 def loaded_forms():
-    return {(entry.cache.name, form) for entry in warmup.own_entries() for form in entry.addresses}
+    return {(entry.cache.name, form) for entry in warmup.cpu_entry_points() for form in entry.addresses}
 
 
 def warm_up_and_use(folder):
     warnings.simplefilter("ignore")
     assert main(["warmup"]) == 0
-    ready, names = loaded_forms(), [entry.cache.name for entry in warmup.own_entries()]
+    ready, names = loaded_forms(), [entry.cache.name for entry in warmup.cpu_entry_points()]
     assert len(set(names)) == len(names), "a factory's products need a variant each"
-    idle = [entry.cache.name for entry in warmup.own_entries() if isinstance(entry, Kernel) and not entry.addresses]
+    kernels = [entry for entry in warmup.cpu_entry_points() if isinstance(entry, Kernel)]
+    idle = [entry.cache.name for entry in kernels if not entry.addresses]
     assert not idle, f"cli/rehearsal.py does not call {idle}"
     use_widely(folder)
     assert loaded_forms() == ready, f"the warm-up misses {loaded_forms() - ready}"

@@ -1,4 +1,7 @@
-"""Small jobs that call every ``@kernel``, in each of the forms that real jobs do."""
+"""Small jobs that call every ``@kernel``, with each set of argument types that real jobs pass.
+
+A task declares its types, so the warm-up can compile it without running it. A kernel's types come only from a call.
+"""
 
 import warnings
 from typing import Any

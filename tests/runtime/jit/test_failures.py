@@ -14,6 +14,7 @@ from hornbeam.runtime.parallel.team import Team
 class Cells(Struct):
     values = Array(np.int64, 2)
     column = Int()
+    by_slice = Int()
 
 
 def place_of(function, text):
@@ -65,19 +66,28 @@ def write_cell(values, column):
     values[1, column] = 1
 
 
+@helper
+def write_slice(values, column):
+    values[1:2, column] = 1
+
+
 @task
 def overrun(cells: Cells, item, worker):
-    write_cell(cells.values, cells.column)
+    if cells.by_slice:
+        write_slice(cells.values, cells.column)
+    else:
+        write_cell(cells.values, cells.column)
 
 
+@pytest.mark.parametrize("write", [write_cell, write_slice], ids=["a cell", "a slice"])
 @pytest.mark.parametrize("column", [3, -4])
-def test_a_bounds_check_gives_the_index_and_the_size(column):
+def test_a_bounds_check_gives_the_index_and_the_size(column, write):
     """The checks are off unless NUMBA_BOUNDSCHECK is set, as tests/builds/test_bounds.py does."""
     memory = np.zeros((3, 3), np.int64)
-    cells = Cells(values=memory, column=column)
+    cells = Cells(values=memory, column=column, by_slice=write is write_slice)
     if machine.target().checks_bounds:
         assert message_of(Team(1).run, overrun, cells) == (
-            f"the kernel overrun failed in {place_of(write_cell.py_func, '= 1')}: "
+            f"the kernel overrun failed in {place_of(write.py_func, '= 1')}: "
             f"IndexError: index {column} is out of bounds for axis 1 with size 3"
         )
     else:

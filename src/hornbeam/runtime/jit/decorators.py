@@ -57,15 +57,15 @@ class Code(NamedTuple):
     """Names the subroutines that it may call, with their argument types: see ``Subroutine.request``."""
 
 
-class Entry:
-    """An entry point: a function with machine code of its own, compiled once for each set of argument types."""
+class EntryPoint:
+    """A function with machine code of its own, compiled once for each set of argument types."""
 
     def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
         self.function = function
         self.cache = KernelCache(function, variant)
         self.addresses: dict[Any, int] = {}
         self.requests: list[bytes] = []
-        all_entries.append(self)
+        all_entry_points.append(self)
 
     def address_of(self, signature: Any, role: str, arguments: Any) -> int:
         """Load the code for the argument types that ``signature`` names, and compile it first if need be.
@@ -81,11 +81,11 @@ class Entry:
             return self.addresses[signature]
 
 
-all_entries: list[Entry] = []
+all_entry_points: list[EntryPoint] = []
 """The kernels, tasks and subroutines of every module that has been imported."""
 
 
-class Kernel(Entry):
+class Kernel(EntryPoint):
     """Takes arrays, numbers and tuples of numbers of one type, and returns nothing or the number that is annotated."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -116,7 +116,7 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, Kernel(function))
 
 
-class Task(Entry):
+class Task(EntryPoint):
     """A compiled function of a ``Struct`` and some integers, called through its address.
 
     The first parameter's annotation names the ``Struct``. A task made by a factory passes a

@@ -26,7 +26,7 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 
-from hornbeam.runtime.jit.decorators import Entry, Helper
+from hornbeam.runtime.jit.decorators import EntryPoint, Helper
 from hornbeam.runtime.parallel import interrupts
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -38,7 +38,7 @@ class Subroutine(Helper):
 
     def __init__(self, function: Callable[..., Any], variant: str) -> None:
         super().__init__(function)
-        self.entry = Entry(function, variant)
+        self.entry = EntryPoint(function, variant)
         _subroutines[self.entry.cache.name] = self
 
     def request(self, argument_types: Any) -> bytes:

@@ -74,13 +74,12 @@ class _ArrayValue:
 
     def locate(self, index_type: Any, index: Any) -> tuple[Any, dict[int, Any]]:
         """A pointer to the first element that is picked, and the length of each axis that is left."""
-        is_tuple = isinstance(index_type, types.BaseTuple)
-        parts = cgutils.unpack_tuple(self.builder, index, len(index_type)) if is_tuple else [index]
+        parts = _unpack(self.builder, index_type, index)
         positions = []
         lengths = dict(enumerate(self.shape))
         for axis, (kind, part) in enumerate(zip(_parts(index_type), parts, strict=True)):
             if isinstance(kind, types.Integer):
-                positions.append(self._position(kind, part, axis, lengths.pop(axis)))
+                positions.append(self.position_of(kind, part, axis, lengths.pop(axis)))
             else:
                 start, stop = (self._bound(self.builder.extract_value(part, i), lengths[axis]) for i in range(2))
                 positions.append(start)
@@ -91,7 +90,8 @@ class _ArrayValue:
         builder = self.builder
         return builder.select(builder.icmp_signed("<", position, I64(0)), builder.add(position, length), position)
 
-    def _position(self, kind: Any, index: Any, axis: int, length: Any) -> Any:
+    def position_of(self, kind: Any, index: Any, axis: int, length: Any) -> Any:
+        """An index counted from the start of its axis, and checked if bounds checks are on."""
         builder = self.builder
         index = self.context.cast(builder, index, kind, types.int64 if kind.signed else types.uint64)
         position = self._from_start(index, length) if kind.signed else index
@@ -117,6 +117,11 @@ def _parts(index_type: Any) -> list[Any]:
     return list(getattr(index_type, "types", [index_type]))
 
 
+def _unpack(builder: Any, index_type: Any, index: Any) -> Any:
+    """The values of an index's parts, one for each axis."""
+    return cgutils.unpack_tuple(builder, index, len(index_type)) if isinstance(index_type, types.BaseTuple) else [index]
+
+
 def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = _ArrayValue(context, builder, signature.args[0], arguments[0])
     pointer, lengths = array.locate(signature.args[1], arguments[1])
@@ -136,6 +141,17 @@ def _fill(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     array = _ArrayValue(context, builder, signature.args[0], arguments[0])
     with cgutils.loop_nest(builder, array.shape, I64) as positions:
         array.store(array.pointer(list(positions)), signature.args[1], arguments[1])
+
+
+def check_integer_indices(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    """For a ``getitem`` or ``setitem`` that is left to Numba, whose own check gives neither the index nor the size."""
+    array_type, index_type = signature.args[:2]
+    kinds = _parts(index_type)
+    if isinstance(array_type, types.Array) and all(isinstance(kind, types.Integer | types.SliceType) for kind in kinds):
+        array = _ArrayValue(context, builder, array_type, arguments[0])
+        for axis, (kind, part) in enumerate(zip(kinds, _unpack(builder, index_type, arguments[1]), strict=True)):
+            if isinstance(kind, types.Integer):
+                array.position_of(kind, part, axis, array.shape[axis])
 
 
 def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

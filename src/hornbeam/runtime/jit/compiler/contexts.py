@@ -104,6 +104,14 @@ class _TypingContext(BaseTypingContext):
         return self._attribute_types[kind, name]
 
 
+def _with_bounds_checks(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def check_and_emit(*arguments: Any) -> Any:
+        arrays.check_integer_indices(*arguments)
+        return emit(*arguments)
+
+    return check_and_emit
+
+
 class _TargetContext(BaseTargetContext):
     allow_dynamic_globals = False
     call_conv = Convention()
@@ -141,7 +149,9 @@ class _TargetContext(BaseTargetContext):
             return emit
         for name in (key, type(function)):
             with suppress(errors.NumbaNotImplementedError):
-                return self.find_implementation(name, signature.args)
+                emit = self.find_implementation(name, signature.args)
+                is_indexing = key is operator.getitem or key is operator.setitem
+                return _with_bounds_checks(emit) if is_indexing and self.enable_boundscheck else emit
         raise NotImplementedError(f"{key} cannot be compiled for {signature}")
 
     def add_linking_libs(self, libraries: Any) -> None:
