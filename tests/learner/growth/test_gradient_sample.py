@@ -15,7 +15,7 @@ def test_the_sample_has_the_size_asked_for_and_unbiased_sums(rate):
     assert np.count_nonzero(kept_hessian) == pytest.approx(rate * len(gradient), rel=0.04)
     assert kept.sum() == pytest.approx(gradient.sum(), rel=0.02)
     assert kept_hessian.sum() == pytest.approx(len(gradient), rel=0.15)
-    large = gradient > sampler.certain
+    large = gradient > sampler.threshold
     np.testing.assert_array_equal(kept[large], gradient[large])
 
 

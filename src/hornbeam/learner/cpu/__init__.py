@@ -1,1 +1,1 @@
-"""The rows' side of growth, on the threads of one process."""
+"""The work on the rows, on the threads of one process. Start at ``row_store.py``; ``workspace.py`` has the terms."""

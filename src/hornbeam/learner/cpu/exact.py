@@ -1,12 +1,18 @@
-"""Each node's sorted entries (see ``data.binning.presort``), kept in order from parent to children.
+"""``tree_method="exact"``: every gap between two values of a node's rows is tried as a split.
 
-The features are divided into *tiles* of about equally many entries. A node has one run of entries
-in each tile, which a stable partition divides between its children. So a node costs time only for
-its own entries, however deep the tree or sparse the table.
+The table is sorted once into *entries* (``data/binning/presort.py``). An entry is an int64, with a cell in its high
+half and a row number in its low half. Each distinct value of each feature has a cell. The rows with a feature's
+commonest value have no entries.
+
+The features are divided into tiles of about equally many entries. A node has one range of entries in each tile, which a
+stable partition divides between its children. So a node costs time only for its own entries, however deep the tree or
+sparse the table.
+
+A feature's entries in a node are added up into a histogram with a bin for each value, which ``scoring.py`` then scores.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,20 +28,8 @@ from hornbeam.learner.cpu.partition import add_leaf
 from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.cpu.scoring import Screen, locate, may_win, score_splits, screen_for, sums_at
 from hornbeam.learner.cpu.search import take_if_better
-from hornbeam.learner.cpu.workspace import (
-    Planes,
-    Shards,
-    Workspace,
-    page_fields,
-)
-from hornbeam.learner.growth.fixed_point import (
-    LOW_HALF,
-    PACKED,
-    SPILLED,
-    UNPACKED,
-    GradientSummary,
-    total_summary,
-)
+from hornbeam.learner.cpu.workspace import Planes, Shards, Workspace, page_fields
+from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED, SPILLED, UNPACKED, GradientSummary, total_summary
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import NONE, Growth, NodeStats, SplitCandidate, lengthened
 from hornbeam.learner.growth.steps import GradientArrays, RowStore
@@ -47,36 +41,134 @@ from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.parallel.team import Team
 
 Entries = NDArray[np.int64]
+ColumnRecord: TypeAlias = Any
+"""One element of an array of ``data.binning.presort.COLUMN``."""
+
 LEARN, LEFT, RIGHT = range(3)
 DIRECTIONS = {"learn": LEARN, "left": LEFT, "right": RIGHT}
+
+_AHEAD = 64  # entries between the prefetch of a row's integer and its use
+_CLEARANCE = 1e-6  # XGBoost's, in a threshold that parts all values from the missing ones
+_MOST_TILES = 32
+_LEAST_TILE_ENTRIES = 4096
+
+
+def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
+    """A table's entries, and the table as the policy sees it: a bin for each value, with no cuts and no codes."""
+    schema = table.schema
+    check_row_count(table.n_rows)
+    if schema.categories:
+        raise ValueError(
+            f"{schema.describe(min(schema.categories))} is categorical, and tree_method='exact' splits only "
+            "numbers; use tree_method='hist' or 'approx', or encode the column as numbers"
+        )
+    presorted = presort(table, np.arange(schema.n_features), None, team)
+    columns = presorted.columns
+    features = np.zeros(schema.n_features, FEATURE)
+    features["index"] = columns["index"]
+    features["cell"] = columns["cell"]
+    features["absent_code"] = -1
+    features["n_bins"] = columns["n_values"]
+    features["n_codes"] = columns["n_values"] + columns["has_missing"]
+    tile = columns["start"] // max(_LEAST_TILE_ENTRIES, len(presorted.entries) // _MOST_TILES)
+    firsts = np.flatnonzero(np.diff(tile, prepend=-1))
+    tiles = np.zeros(len(firsts), TILE)
+    tiles["first"], tiles["stop"] = firsts, np.append(firsts, len(columns))[1:]
+    has_missing = np.zeros(len(columns), bool)
+    starts = np.zeros(len(columns) + 1, np.int64)
+    has_missing[columns["index"]] = columns["has_missing"]
+    precise = columns["index"][columns["precise"]]
+    cuts = Cuts(np.empty(0), starts, np.full(len(columns), np.nan), has_missing, frozenset(precise.tolist()))
+    layout = BinLayout(features, tiles)
+    no_levels = np.empty(0, np.uint8)
+    return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
+
+
+class ExactRowStore(RowStore):
+    """As in XGBoost, a tree grows without regard to ``gamma``, and is then pruned."""
+
+    def __init__(
+        self,
+        binned: Binned,
+        settings: TreeSettings,
+        team: Team,
+        presorted: Presorted,
+        direction: str,
+        absent_is_zero: bool,
+    ) -> None:
+        """``direction`` is the parameter ``default_direction``. ``absent_is_zero`` holds only for a sparse table."""
+        self._n_rows = binned.n_rows
+        self._n_tiles = len(binned.layout.tiles)
+        self._gamma = settings.gamma
+        super().__init__(Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0), team)
+        one_shard = Shards(1, 1, 1)
+        self._workspace = Workspace(binned, self.growth, one_shard, team.size, binned.n_rows)
+        self._workspace.set_page(page_fields(binned.codes, 0, binned.n_rows, one_shard)[0])
+        self._entries = SortedEntries(
+            presorted, self._workspace, default_direction=DIRECTIONS[direction], absent_is_zero=absent_is_zero
+        )
+
+    def set_arrays(self, arrays: GradientArrays) -> None:
+        self._workspace.set_arrays(*(array[None] for array in arrays))
+
+    def summarise(self) -> GradientSummary:
+        self._team.run(summarise_gradients, self._workspace)
+        return total_summary(self._n_rows, self._workspace.summary)
+
+    def quantise_gradients(self) -> list[int]:
+        self._team.run(quantise_gradients, self._workspace)
+        return list(self._workspace.totals[0].tolist())
+
+    def find_splits(self) -> None:
+        self._team.run(search_children, self._entries, self._n_tiles * max(1, self.growth.n_splits))
+
+    def partition(self) -> None:
+        growth = self.growth
+        n_nodes = self.growth.n_nodes
+        sorted_entries = self._entries
+        if len(sorted_entries.ranges) < (size := len(growth.nodes)):
+            sorted_entries.ranges = lengthened(sorted_entries.ranges, size)
+            sorted_entries.thread_of = lengthened(sorted_entries.thread_of, size)
+        self._team.run(route_rows, self._entries, growth.n_splits or n_nodes)
+        if growth.n_splits:
+            return
+        self._entries.leaves = np.flatnonzero(growth.nodes["left"][:n_nodes] == LEAF)
+        if self._gamma:
+            pruned = prune(growth.tree(0), self._gamma, 0, growth.learning_rate)
+            growth.nodes[:n_nodes] = pruned.nodes
+            growth.values[:n_nodes] = pruned.values
+            if growth.numbers_leaves:
+                growth.values[:n_nodes, 0] = np.arange(n_nodes)
+        self._team.run(add_leaves, self._entries)
 
 
 class SortedEntries(Struct):
     """The entries, and where each node's are."""
 
     workspace = Ref(Workspace)
-    columns = Array(COLUMN)  # in the order of the layout's features
-    position_of = Array(np.int32)  # each cell's place among the columns
-    tile_of = Array(np.int64)  # of each column
+    columns = Array(COLUMN)  # (features,), in the order of the layout's
+    position_of = Array(np.int32)  # (cells,): the column that each belongs to
+    tile_of = Array(np.int64)  # (features,)
     default_direction = Int()
     absent_is_zero = Int()
 
-    root_entries = Array(np.int64)
-    entries = Array(np.int64)  # of all other nodes
-    runs = Array(np.int64, 3)  # (nodes, tiles, 2)
-    held = Array(np.int64, 2)  # per thread: a right child's entries, until the left's are counted
+    root_entries = Array(np.int64)  # (entries,): never written, so the next tree finds them sorted
+    entries = Array(np.int64)  # (entries,): those of all other nodes
+    ranges = Array(np.int64, 3)  # (nodes, tiles, 2): where a node's entries start and stop
+    held = Array(np.int64, 2)  # (threads, entries): a right child's, until the left child's are counted
 
-    goes_right = Array(np.uint8, 2)  # (threads, rows): a line each, so that no two write to one cache line
-    line_of = Array(np.int64)  # per node: the line that has its rows' sides
+    goes_right = Array(np.uint8, 2)  # (threads, rows): each thread has its own, so no two write to one cache line
+    thread_of = Array(np.int64)  # (nodes,): the thread whose ``goes_right`` has that node's rows
     leaves = Array(np.int64)  # of the tree as it was before pruning
 
     def __init__(self, presorted: Presorted, workspace: Workspace, **fields: Any) -> None:
         columns = presorted.columns
         tiles = workspace.tiles
         n_nodes = len(workspace.growth.nodes)
-        runs = np.empty((n_nodes, len(tiles), 2), np.int64)
+        ranges = np.empty((n_nodes, len(tiles), 2), np.int64)
         n_threads = len(workspace.scores)
-        runs[0, :, 0], runs[0, :, 1] = columns["start"][tiles["first"]], columns["stop"][tiles["stop"] - 1]
+        ranges[0, :, 0] = columns["start"][tiles["first"]]
+        ranges[0, :, 1] = columns["stop"][tiles["stop"] - 1]
         super().__init__(
             workspace=workspace,
             columns=columns,
@@ -84,10 +176,10 @@ class SortedEntries(Struct):
             tile_of=np.repeat(np.arange(len(tiles)), tiles["stop"] - tiles["first"]),
             root_entries=presorted.entries,
             entries=np.empty_like(presorted.entries),
-            runs=runs,
-            held=np.empty((n_threads, np.diff(runs[0]).max(initial=0) + 16), np.int64),
+            ranges=ranges,
+            held=np.empty((n_threads, np.diff(ranges[0]).max(initial=0) + 16), np.int64),
             goes_right=np.empty((n_threads, len(workspace.flags)), np.uint8),
-            line_of=np.empty(n_nodes, np.int64),
+            thread_of=np.empty(n_nodes, np.int64),
             **fields,
         )
 
@@ -95,8 +187,8 @@ class SortedEntries(Struct):
 @helper
 def entries_of(sorted_entries: SortedEntries, node: int, tile: int) -> tuple[Entries, int, int]:
     """A node's entries in a tile, and where they start and stop."""
-    start = sorted_entries.runs[node, tile, 0]
-    stop = sorted_entries.runs[node, tile, 1]
+    start = sorted_entries.ranges[node, tile, 0]
+    stop = sorted_entries.ranges[node, tile, 1]
     return (sorted_entries.entries if node else sorted_entries.root_entries)[start:stop], start, stop
 
 
@@ -113,11 +205,14 @@ def count_below(entries: Entries, cell: int) -> int:
 
 @helper
 def partition_entries(sorted_entries: SortedEntries, node: int, tile: int, thread: int) -> None:
-    """Divide a split node's entries between its children. Each is written to both sides, and one keeps it."""
+    """Write the children's ``entries`` and ``ranges`` in a tile, keeping their order.
+
+    Each entry is written to both sides, and one keeps it, so there is no branch to mispredict.
+    """
     source, start, stop = entries_of(sorted_entries, node, tile)
     target = sorted_entries.entries[start:stop]
     held = sorted_entries.held[thread]
-    goes_right = sorted_entries.goes_right[sorted_entries.line_of[node]]
+    goes_right = sorted_entries.goes_right[sorted_entries.thread_of[node]]
     n_right = 0
     for i in range(len(source)):
         entry = source[i]
@@ -126,42 +221,55 @@ def partition_entries(sorted_entries: SortedEntries, node: int, tile: int, threa
     right = target[len(target) - n_right :]
     for i in range(n_right):
         right[i] = held[i]
-    runs = sorted_entries.runs[sorted_entries.workspace.growth.nodes[node].left :]
-    runs[0, tile, 0], runs[0, tile, 1], runs[1, tile, 0], runs[1, tile, 1] = start, stop - n_right, stop - n_right, stop
-
-
-_AHEAD = 64
+    ranges = sorted_entries.ranges[sorted_entries.workspace.growth.nodes[node].left :]
+    ranges[0, tile, 0], ranges[0, tile, 1] = start, stop - n_right
+    ranges[1, tile, 0], ranges[1, tile, 1] = stop - n_right, stop
 
 
 @helper
 def _accumulate(
-    workspace: Workspace, stats: NodeStats, column: Any, entries: Entries, form: int, sums: Planes, cells: Entries
+    workspace: Workspace,
+    stats: NodeStats,
+    column: ColumnRecord,
+    entries: Entries,
+    form: int,
+    sums: Planes,
+    cells: Entries,
 ) -> tuple[int, int]:
-    """Write the running sums of the column that the entries begin with, and the cell that each ends at.
+    """Make the histogram of the column that ``entries`` begins with.
 
-    Returns the number of the column's entries, and the place of the last sum.
+    ``sums`` gets a zero, and then a cumulative sum for each value in the node. ``cells`` gets the cell of each. The
+    commonest value's share is what the entries leave of the node's sums. Returns the number of the column's entries,
+    and the place of the last sum.
     """
     integers = (workspace.integers[0], workspace.integers[1])
     common = column.cell + column.common
-    at = last = first = second = place = 0
-    sums[0][0], sums[1][0], cells[0], previous, limit = 0, 0, column.cell - 1, NONE, common
+    at = last = place = 0
+    first = second = 0  # the sums so far, in each plane
+    sums[0][0] = sums[1][0] = 0
+    cells[0] = column.cell - 1
+    previous = NONE
+    limit = common
     for above_common in range(2):
         while at < len(entries) and entries[unsigned(at)] >> 32 < limit:
             cell = entries[unsigned(at)] >> 32
-            if form != PACKED:  # so many rows do not fit in the second-level cache
+            if form != PACKED:  # there may be more rows than fit in the second-level cache
                 prefetch(integers[0], entries[unsigned(min(at + _AHEAD, len(entries) - 1))] & LOW_HALF)
             gradient, hessian = sums_at(integers, entries[unsigned(at)] & LOW_HALF, form == SPILLED)
             last = last + (cell != previous)
             previous = cell
             at = at + 1
             first = first + gradient
-            sums[0][unsigned(last)], cells[unsigned(last)] = first, cell
+            sums[0][unsigned(last)] = first
+            cells[unsigned(last)] = cell
             if form != PACKED:
                 second += hessian
                 sums[1][unsigned(last)] = second
         if not above_common:
             place = last = last + 1
-            sums[0][last], sums[1][last], cells[last], limit = first, second, common, column.cell + column.n_values + 1
+            sums[0][last], sums[1][last] = first, second
+            cells[last] = common
+            limit = column.cell + column.n_values + 1
     rest = (
         ((stats.sum_gradient << 32) + stats.sum_hessian if form == PACKED else stats.sum_gradient) - first,
         stats.sum_hessian - second,
@@ -197,16 +305,16 @@ def _search_sums(
     sums = workspace.ordered[0, thread, :count], workspace.ordered[1, thread, :count]
     gradient, hessian = sums_at(sums, count - 1, packed)
     missing = (stats.sum_gradient - gradient, stats.sum_hessian - hessian)
-    way = sorted_entries.default_direction
+    direction = sorted_entries.default_direction
     has_missing = missing[0] != 0 or missing[1] != 0
-    upward = way == RIGHT or (way == LEARN and column.has_missing and column.n_values > 1)
-    for scan in range(0 if upward else 1, 1 if upward and (way == RIGHT or not has_missing) else 2):
+    upward = direction == RIGHT or (direction == LEARN and column.has_missing and column.n_values > 1)
+    for scan in range(0 if upward else 1, 1 if upward and (direction == RIGHT or not has_missing) else 2):
         extra = missing if scan else (0, 0)
         if not may_win(workspace, sums, extra, screen):
             continue
         scores = workspace.scores[thread, :count]
         gain = score_splits(workspace, stats, sums, extra, workspace.growth.directions[column.index], scores)
-        if gain > 0 and gain >= best.gain / 2:  # else it is not worth locating
+        if gain > 0 and gain >= best.gain / 2:  # a lower gain cannot win or tie, so its place is not needed
             at = locate(scores, gain, scan == 1)
             gradient, hessian = sums_at(sums, at, packed)
             side = (gradient + extra[0], hessian + extra[1])
@@ -216,7 +324,7 @@ def _search_sums(
 
 @helper
 def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: int) -> None:
-    """Write a node's candidate for a tile. It may be left out if another tile has a clearly better one."""
+    """As ``search.search_tile``, from the entries."""
     workspace = sorted_entries.workspace
     entries = entries_of(sorted_entries, node, tile)[0]
     stats = workspace.growth.stats[node]
@@ -234,7 +342,7 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: in
         if not mask[column.index]:
             entries = entries[count_below(entries, column.cell + column.n_values + 1) :]
             continue
-        if workspace.growth.form == PACKED:  # separate calls become separate loops, free of these tests
+        if workspace.growth.form == PACKED:  # a constant argument gives each form a loop of its own
             n_entries, last = _accumulate(workspace, stats, column, entries, PACKED, sums, cells)
         elif workspace.growth.form == SPILLED:
             n_entries, last = _accumulate(workspace, stats, column, entries, SPILLED, sums, cells)
@@ -246,12 +354,15 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: in
             to_beat = best.gain
             screen = screen_for(workspace, stats, best.gain)
     if to_beat > stats.to_beat:
-        stats.to_beat = to_beat  # a race can only lose a hint
+        stats.to_beat = to_beat  # other threads may write this too, but any of their values is valid
 
 
 @task
 def search_children(sorted_entries: SortedEntries, item: int, thread: int) -> None:
-    """An item is (tile, split). Its children are searched while their entries are in cache. At first, the root is."""
+    """Partition one split's entries in one tile, and search its children while those are in cache.
+
+    Items are numbered by (tile, split). Before the first split, the root is searched.
+    """
     growth = sorted_entries.workspace.growth
     tile, number = divmod(item, max(1, growth.n_splits))
     first = 0
@@ -265,16 +376,13 @@ def search_children(sorted_entries: SortedEntries, item: int, thread: int) -> No
             _search_tile(sorted_entries, node, tile, thread)
 
 
-_CLEARANCE = 1e-6  # XGBoost's, in a threshold that parts all values from the missing
-
-
 @helper
 def _row_sums(workspace: Workspace, entry: int) -> tuple[int, int]:
     return sums_at((workspace.integers[0], workspace.integers[1]), entry & LOW_HALF, workspace.growth.form != UNPACKED)
 
 
 @helper
-def _neighbours(workspace: Workspace, stats: NodeStats, column: Any, entries: Entries) -> tuple[int, int]:
+def _neighbours(workspace: Workspace, stats: NodeStats, column: ColumnRecord, entries: Entries) -> tuple[int, int]:
     """The nearest cells on each side of a node's split that have rows in the sample, with weight.
 
     Where a side has no value, its cell lies outside the column's values.
@@ -301,13 +409,13 @@ def _neighbours(workspace: Workspace, stats: NodeStats, column: Any, entries: En
 
 
 @helper
-def _rounded(value: float, column: Any) -> float:
+def _rounded(value: float, column: ColumnRecord) -> float:
     return value if column.precise else np.float64(np.float32(value))
 
 
 @helper
-def _threshold(values: Any, column: Any, low: int, high: int) -> float:
-    """Midway between two cells' values, or well clear of the only one; above the lower in any case."""
+def _threshold(values: NDArray[np.float64], column: ColumnRecord, low: int, high: int) -> float:
+    """Midway between the values of two cells. If only one cell has a value, the threshold lies well beyond it."""
     has_low = low >= column.cell
     has_high = high < column.cell + column.n_values
     lower = values[low] if has_low else np.nan
@@ -327,7 +435,11 @@ def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
 
 @task
 def route_rows(sorted_entries: SortedEntries, item: int, thread: int) -> None:
-    """Carry out a split of the batch. When there is none the tree is whole: the items are then its nodes."""
+    """Write a split's threshold and its direction for missing values, and partition its rows.
+
+    An item is a place in ``growth.splits``. Once the tree is finished, it is a node, whose split is done now if it was
+    not before.
+    """
     workspace = sorted_entries.workspace
     growth = workspace.growth
     node = growth.splits[item] if growth.n_splits else item
@@ -351,16 +463,17 @@ def route_rows(sorted_entries: SortedEntries, item: int, thread: int) -> None:
     source = workspace.rows[stats.depth & 1, start:stop]
     target = workspace.rows[1 - (stats.depth & 1), start:stop]
     goes_right = sorted_entries.goes_right[thread]
-    usual = _goes_right(values[column.cell + column.common], threshold, missing_right)
+    common_goes_right = _goes_right(values[column.cell + column.common], threshold, missing_right)
     for i in range(len(source)):
-        goes_right[source[i]] = usual
+        goes_right[source[i]] = common_goes_right
     for i in range(len(entries)):
         value = values[unsigned(entries[i] >> 32)]
         goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
     spans = growth.spans[0, record.left :]
-    sorted_entries.line_of[node] = thread
+    sorted_entries.thread_of[node] = thread
     middle = stop - partition_rows(goes_right, (1, 1, workspace.sets[thread]), False, source, target)
-    spans[0, 0], spans[0, 1], spans[1, 0], spans[1, 1] = start, middle, middle, stop
+    spans[0, 0], spans[0, 1] = start, middle
+    spans[1, 0], spans[1, 1] = middle, stop
 
 
 @task
@@ -373,85 +486,3 @@ def add_leaves(sorted_entries: SortedEntries, item: int, thread: int) -> None:
         while node and growth.nodes[growth.stats[node].parent].left == LEAF:
             node = growth.stats[node].parent
         add_leaf(workspace, leaf, growth.spans, growth.values[node, 0])
-
-
-_MOST_TILES = 32
-_LEAST_TILE_ENTRIES = 4096
-
-
-def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
-    """A table's entries, and the table as the policy sees it: a bin for each value, with no cuts and no codes."""
-    schema = table.schema
-    check_row_count(table.n_rows)
-    if schema.categories:
-        raise ValueError(
-            f"{schema.describe(min(schema.categories))} is categorical, and tree_method='exact' splits only "
-            "numbers; use tree_method='hist' or 'approx', or encode the column as numbers"
-        )
-    presorted = presort(table, np.arange(schema.n_features), None, team)
-    columns = presorted.columns
-    features = np.zeros(schema.n_features, FEATURE)
-    features["index"], features["cell"], features["absent_code"] = columns["index"], columns["cell"], -1
-    features["n_bins"], features["n_codes"] = columns["n_values"], columns["n_values"] + columns["has_missing"]
-    tile = columns["start"] // max(_LEAST_TILE_ENTRIES, len(presorted.entries) // _MOST_TILES)
-    firsts = np.flatnonzero(np.diff(tile, prepend=-1))
-    tiles = np.zeros(len(firsts), TILE)
-    tiles["first"], tiles["stop"] = firsts, np.append(firsts, len(columns))[1:]
-    has_missing = np.zeros(len(columns), bool)
-    starts = np.zeros(len(columns) + 1, np.int64)
-    has_missing[columns["index"]], precise = columns["has_missing"], columns["index"][columns["precise"]]
-    cuts = Cuts(np.empty(0), starts, np.full(len(columns), np.nan), has_missing, frozenset(precise.tolist()))
-    layout = BinLayout(features, tiles)
-    no_levels = np.empty(0, np.uint8)
-    return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
-
-
-class ExactRowStore(RowStore):
-    """See ``grower.Rows``. As in XGBoost, a tree grows without regard to gamma, and is then pruned."""
-
-    def __init__(
-        self, binned: Binned, settings: TreeSettings, team: Team, presorted: Presorted, direction: str, has_zeros: bool
-    ) -> None:
-        """``direction`` is ``default_direction``. ``has_zeros`` says that the table is sparse, and absent means 0."""
-        self._n_rows = binned.n_rows
-        self._n_tiles = len(binned.layout.tiles)
-        self._gamma = settings.gamma
-        super().__init__(Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0), team)
-        one_shard = Shards(1, 1, 1)
-        self._workspace = Workspace(binned, self.growth, one_shard, team.size, binned.n_rows)
-        self._workspace.set_page(page_fields(binned.codes, 0, binned.n_rows, one_shard)[0])
-        self._entries = SortedEntries(
-            presorted, self._workspace, default_direction=DIRECTIONS[direction], absent_is_zero=has_zeros
-        )
-
-    def set_arrays(self, arrays: GradientArrays) -> None:
-        self._workspace.set_arrays(*(array[None] for array in arrays))
-
-    def summarise(self) -> GradientSummary:
-        self._team.run(summarise_gradients, self._workspace)
-        return total_summary(self._n_rows, self._workspace.summary)
-
-    def quantise_gradients(self) -> list[int]:
-        self._team.run(quantise_gradients, self._workspace)
-        return list(self._workspace.totals[0].tolist())
-
-    def find_splits(self) -> None:
-        self._team.run(search_children, self._entries, self._n_tiles * max(1, self.growth.n_splits))
-
-    def partition(self) -> None:
-        growth = self.growth
-        n_nodes = self.growth.n_nodes
-        sorted_entries = self._entries
-        if len(sorted_entries.runs) < (size := len(growth.nodes)):
-            sorted_entries.runs = lengthened(sorted_entries.runs, size)
-            sorted_entries.line_of = lengthened(sorted_entries.line_of, size)
-        self._team.run(route_rows, self._entries, growth.n_splits or n_nodes)
-        if growth.n_splits:
-            return
-        self._entries.leaves = np.flatnonzero(growth.nodes["left"][:n_nodes] == LEAF)
-        if self._gamma:
-            pruned = prune(growth.tree(0), self._gamma, 0, growth.learning_rate)
-            growth.nodes[:n_nodes], growth.values[:n_nodes] = pruned.nodes, pruned.values
-            if growth.numbers_leaves:
-                growth.values[:n_nodes, 0] = np.arange(n_nodes)
-        self._team.run(add_leaves, self._entries)

@@ -1,4 +1,8 @@
-"""Sends a shard's rows to their children, and at last adds the leaves to their margins."""
+"""The PARTITION step: send a shard's rows to their nodes' children, or add the finished tree to their margins.
+
+The rows of a split whose children are both leaves are never partitioned. When the tree is finished, each such row is
+tested and given its leaf's value in one pass.
+"""
 
 from typing import Any
 
@@ -14,9 +18,45 @@ from hornbeam.runtime.jit.intrinsics import signed, unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
 
 
+@task
+def partition_shard(workspace: Workspace, shard: int, thread: int) -> None:
+    """Partition the shard's rows in each of ``growth.splits``. If there are none, add the tree to their margins."""
+    growth = workspace.growth
+    finished = growth.n_splits == 0
+    spans = growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]
+    for i in range(growth.n_nodes if finished else growth.n_splits):
+        node = i if finished else growth.splits[i]
+        stats = growth.stats[node]
+        left = growth.nodes[node].left
+        if stats.has_span and left == LEAF:
+            add_leaf(workspace, node, spans, growth.values[node, 0])
+        elif stats.has_span and not growth.stats[left].has_span:
+            follow_split(workspace, node, shard, thread, finished)
+
+
+@helper
+def follow_split(workspace: Workspace, node: int, shard: int, thread: int, adds_leaves: bool) -> None:
+    """Apply a node's split to the rows that a shard has in it.
+
+    This writes the children's ``workspace.rows`` and ``growth.spans``; or with ``adds_leaves``, ``workspace.margins``.
+    """
+    feature = workspace.features[workspace.growth.stats[node].split.position]
+    rule = _rule_of(workspace, node, workspace.sets[thread])
+    if feature.storage == SPARSE:
+        _follow_sparse(workspace, feature, rule, node, shard, thread, adds_leaves)
+    elif feature.storage == WIDE and feature.categorical:
+        _follow_categorical(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, adds_leaves)
+    elif feature.storage == WIDE:
+        _follow_numeric(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, adds_leaves)
+    elif feature.categorical:
+        _follow_categorical(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, adds_leaves)
+    else:
+        _follow_numeric(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, adds_leaves)
+
+
 @helper
 def _rule_of(workspace: Workspace, node: int, words: NDArray[np.uint32]) -> SplitRule:
-    """A missing value's code is the one after the bins."""
+    """Which codes go right at a node. A missing value's code is the one after the bins. ``words`` is scratch space."""
     record = workspace.growth.nodes[node]
     split = workspace.growth.stats[node].split
     n_bins = signed(workspace.features[split.position].n_bins)
@@ -33,48 +73,53 @@ def _follow(
     workspace: Workspace,
     column: NDArray[Any],
     rule: SplitRule,
-    is_set: bool,
+    is_categorical: bool,
     node: int,
     shard: int,
     thread: int,
-    last: bool,
+    adds_leaves: bool,
 ) -> None:
+    """As ``follow_split``, given the feature's (rows,) codes."""
     growth = workspace.growth
     side = growth.stats[node].depth & 1
     left = growth.nodes[node].left
-    in_order = node == 0 and workspace.spans_per_shard == 1
+    in_order = node == 0 and workspace.spans_per_shard == 1  # the root's row numbers are then consecutive
     for spans in growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]:
         start = spans[node, 0]
         stop = spans[node, 1]
         rows = workspace.rows[side, start:stop]
-        if last:
-            margin = workspace.margins[workspace.output]
-            pair = growth.values[left:]
+        if adds_leaves:
+            margins = workspace.margins[workspace.output]
+            leaf_values = growth.values[left:]
             for i in range(len(rows)):
                 row = rows[unsigned(i)]
-                margin[row] += pair[unsigned(goes_right(signed(column[row]), rule, is_set)), 0]
+                margins[row] += leaf_values[unsigned(goes_right(signed(column[row]), rule, is_categorical)), 0]
         else:
             target = workspace.rows[1 - side, start:stop]
-            middle = stop - partition_many_rows(column, rule, is_set, rows, target, workspace.codes[thread], in_order)
-            spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, stop
+            middle = stop - partition_many_rows(
+                column, rule, is_categorical, rows, target, workspace.codes[thread], in_order
+            )
+            spans[left, 0], spans[left, 1] = start, middle
+            spans[left + 1, 0], spans[left + 1, 1] = middle, stop
 
 
 @subroutine
-def _follow_range(
-    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, thread: int, last: bool
+def _follow_numeric(
+    workspace: Workspace, column: NDArray[Any], rule: SplitRule, node: int, shard: int, thread: int, adds_leaves: bool
 ) -> None:
-    _follow(workspace, column, rule, False, node, shard, thread, last)
+    _follow(workspace, column, rule, False, node, shard, thread, adds_leaves)
 
 
 @subroutine
-def _follow_set(
-    workspace: Workspace, column: Any, rule: SplitRule, node: int, shard: int, thread: int, last: bool
+def _follow_categorical(
+    workspace: Workspace, column: NDArray[Any], rule: SplitRule, node: int, shard: int, thread: int, adds_leaves: bool
 ) -> None:
-    _follow(workspace, column, rule, True, node, shard, thread, last)
+    _follow(workspace, column, rule, True, node, shard, thread, adds_leaves)
 
 
 @helper
 def _first_entry_from(rows: RowNumbers, low: int, high: int, row: int) -> int:
+    """The first place from ``low`` up to ``high`` whose row number is at least ``row``, by bisection."""
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if rows[middle] < row else (low, middle)
@@ -83,9 +128,12 @@ def _first_entry_from(rows: RowNumbers, low: int, high: int, row: int) -> int:
 
 @subroutine
 def _follow_sparse(
-    workspace: Workspace, feature: FeatureRecord, rule: SplitRule, node: int, shard: int, thread: int, last: bool
+    workspace: Workspace, feature: FeatureRecord, rule: SplitRule, node: int, shard: int, thread: int, adds_leaves: bool
 ) -> None:
-    """Flag the shard's rows that part from the absent entries, follow the flags, and clear them again."""
+    """A sparse feature has no column of codes, so ``workspace.flags`` stands in for one.
+
+    It marks the shard's rows that go the other way from the rows without an entry, and is cleared afterwards.
+    """
     rows = workspace.column_rows
     cells = workspace.column_cells
     flags = workspace.flags
@@ -93,53 +141,22 @@ def _follow_sparse(
     high = workspace.column_starts[feature.column + 1]
     low = _first_entry_from(rows, low, high, workspace.shard_starts[shard])
     high = _first_entry_from(rows, low, high, workspace.shard_starts[shard + 1])
-    usual = goes_right(signed(feature.absent_code), rule, feature.categorical)
+    absent_goes_right = goes_right(signed(feature.absent_code), rule, feature.categorical)
     for entry in range(low, high):
-        flags[rows[entry]] = goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != usual
-    _follow_range(workspace, flags, (1 - usual, 1, rule[2]), node, shard, thread, last)
+        flags[rows[entry]] = (
+            goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != absent_goes_right
+        )
+    _follow_numeric(workspace, flags, (1 - absent_goes_right, 1, rule[2]), node, shard, thread, adds_leaves)
     for entry in range(low, high):
         flags[rows[entry]] = 0
 
 
 @helper
-def follow_split(workspace: Workspace, node: int, shard: int, thread: int, last: bool) -> None:
-    """Partition a node's rows; or, if it is the ``last`` on their way, add its children's values."""
-    feature = workspace.features[workspace.growth.stats[node].split.position]
-    rule = _rule_of(workspace, node, workspace.sets[thread])
-    if feature.storage == SPARSE:
-        _follow_sparse(workspace, feature, rule, node, shard, thread, last)
-    elif feature.storage == WIDE and feature.categorical:
-        _follow_set(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, last)
-    elif feature.storage == WIDE:
-        _follow_range(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, last)
-    elif feature.categorical:
-        _follow_set(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, last)
-    else:
-        _follow_range(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, last)
-
-
-@helper
 def add_leaf(workspace: Workspace, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
-    """Add a value to the margins of the rows that some lines of spans have in a node."""
-    margin = workspace.margins[workspace.output]
+    """Add a value to ``workspace.margins`` of a node's rows. ``spans`` is (shards, nodes, 2)."""
+    margins = workspace.margins[workspace.output]
     side = workspace.growth.stats[node].depth & 1
-    for line in range(len(spans)):
-        rows = workspace.rows[side, spans[line, node, 0] : spans[line, node, 1]]
+    for shard in range(len(spans)):
+        rows = workspace.rows[side, spans[shard, node, 0] : spans[shard, node, 1]]
         for i in range(len(rows)):
-            margin[rows[unsigned(i)]] += value
-
-
-@task
-def partition_shard(workspace: Workspace, shard: int, thread: int) -> None:
-    """Partition the batch of splits. When there is none the tree is whole: add it to the margins."""
-    growth = workspace.growth
-    finished = growth.n_splits == 0
-    spans = growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]
-    for scan in range(growth.n_nodes if finished else growth.n_splits):
-        node = scan if finished else growth.splits[scan]
-        stats = growth.stats[node]
-        left = growth.nodes[node].left
-        if stats.has_span and left == LEAF:
-            add_leaf(workspace, node, spans, growth.values[node, 0])
-        elif stats.has_span and not growth.stats[left].has_span:
-            follow_split(workspace, node, shard, thread, finished)
+            margins[rows[unsigned(i)]] += value

@@ -1,9 +1,9 @@
-"""Each output's sums and weights in each node.
+"""The kernels for trees whose leaves are vectors (``multi_output_tree``). ``row_store.VectorRowStore`` runs them.
 
-The policy sees a node's cover, summed over the outputs, and the gains. The rest is kept here.
+Each output has its own ``Workspace``, with its own integers and histograms, over the same rows. A split's gain is the
+sum of the outputs' gains. The policy sees only that, and a node's hessians summed over the outputs. Each output's own
+sums, bounds and leaf values are kept here.
 """
-
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,11 @@ from hornbeam.learner.cpu.search import (
     evidence,
     missing_sums,
     order_keys,
-    running_sums,
+    ordered_sums,
     take_if_better,
     write_set,
 )
-from hornbeam.learner.cpu.workspace import (
-    FeatureRecord,
-    Planes,
-    TileRecord,
-    Workspace,
-)
+from hornbeam.learner.cpu.workspace import FeatureRecord, Planes, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED
 from hornbeam.learner.growth.gain import (
     EMPTY,
@@ -81,18 +76,20 @@ def workspace_of(vector: VectorWorkspace, output: int) -> Workspace:
 
 @helper
 def output_rules(growth: Growth, stats: NodeStats) -> Rules:
-    """No output has a least hessian of its own."""
+    """As ``rules_of``, for one output. ``min_child_weight`` applies only to all outputs together."""
     return growth.reg_lambda, growth.reg_alpha, -np.inf, stats.lower, stats.upper
 
 
 @helper
 def weight_of(growth: Growth, stats: NodeStats, gradient: int, hessian: int) -> float:
+    """One output's leaf weight for some integer sums."""
     return leaf_weight(gradient * growth.gradient_unit, hessian * growth.hessian_unit, output_rules(growth, stats))
 
 
 @helper
 def _set_node(growth: Growth, stats: NodeStats, sums: tuple[int, int], lower: float, upper: float) -> None:
-    (stats.sum_gradient, stats.sum_hessian) = sums
+    """Write one output's ``stats`` of a node."""
+    stats.sum_gradient, stats.sum_hessian = sums
     stats.lower = lower
     stats.upper = upper
     weight = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
@@ -184,14 +181,25 @@ def add_leaves(vector: VectorWorkspace, output: int, thread: int) -> None:
 def _cells(
     vector: VectorWorkspace, output: int, tile: TileRecord, feature: FeatureRecord, node: int, thread: int
 ) -> Planes:
+    """One output's histogram of one feature in a node."""
     return cells_of(feature, tile, histogram_of(workspace_of(vector, output), tile, node, thread))
 
 
 @helper
 def _add_gains(
-    growth: Growth, stats: NodeStats, sides: Planes, extra: Any, direction: int, packed: bool, gains: Any, covers: Any
+    growth: Growth,
+    stats: NodeStats,
+    sides: Planes,
+    missing: tuple[int, int],
+    direction: int,
+    packed: bool,
+    gains: NDArray[np.float64],
+    covers: NDArray[np.int64],
 ) -> None:
-    """Add one output's gains, and the hessians of the sides. Where its order is wrong it gains nothing."""
+    """Add one output's gain at each split to ``gains``, and the hessians of the scanned side to ``covers``.
+
+    Both are (splits,). Where the output's weights would break a monotone constraint, it gains nothing.
+    """
     rules = output_rules(growth, stats)
     gradient_unit = growth.gradient_unit
     hessian_unit = growth.hessian_unit
@@ -199,35 +207,34 @@ def _add_gains(
     total_hessian = stats.sum_hessian
     own = stats.score
     plain = is_plain(rules, direction) and rules[0] > 0
-    extra_gradient = extra[0]
-    extra_hessian = extra[1]
+    missing_gradient = missing[0]
+    missing_hessian = missing[1]
     for i in range(len(gains)):
         gradient, hessian = sums_at(sides, i, packed)
-        gradient = gradient + extra_gradient
-        hessian = hessian + extra_hessian
+        gradient = gradient + missing_gradient
+        hessian = hessian + missing_hessian
         left_gradient = as_float(gradient, packed) * gradient_unit
         right_gradient = as_float(total_gradient - gradient, packed) * gradient_unit
-        score = split_score(
-            left_gradient,
-            as_float(hessian, packed) * hessian_unit,
-            right_gradient,
-            as_float(total_hessian - hessian, packed) * hessian_unit,
-            rules,
-            plain,
-            direction,
-        )
+        left_hessian = as_float(hessian, packed) * hessian_unit
+        right_hessian = as_float(total_hessian - hessian, packed) * hessian_unit
+        score = split_score(left_gradient, left_hessian, right_gradient, right_hessian, rules, plain, direction)
         gains[i] += score - own - FLOAT_ERROR * abs(own) if score > -np.inf else 0.0
         covers[i] += hessian
 
 
 @helper
 def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecord, node: int, thread: int) -> bool:
-    """Write the keys of a feature's levels, and tell whether to try sets of them."""
+    """Write the sort keys of a feature's levels to the first workspace's ``keys``. Returns whether to try sets of
+    them.
+
+    Vectors have no order of their own. The first pass finds the level whose weights lie farthest from the node's. The
+    second projects every level's weights on that direction.
+    """
     growth = vector.growth
-    packed = vector.first.growth.form == PACKED
+    packed = growth.form == PACKED
     n_levels = feature.n_bins
-    surplus = 0.0
-    leader = 0
+    total_evidence = 0.0
+    farthest = 0
     sums = vector.projections[thread, :n_levels]
     covers = vector.covers[thread, :n_levels]
     keys = vector.first.keys[thread]
@@ -238,28 +245,26 @@ def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecor
             stats = vector.stats[output, node]
             cells = _cells(vector, output, tile, feature, node, thread)
             own = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
-            lead = weight_of(growth, stats, *sums_at(cells, leader, packed)) - own
-            surplus += (
-                0.0 if projecting or stats.sum_hessian <= 0 else evidence(workspace_of(vector, output), stats, cells)
-            )
+            farthest_gap = weight_of(growth, stats, *sums_at(cells, farthest, packed)) - own
+            if not projecting and stats.sum_hessian > 0:
+                total_evidence += evidence(workspace_of(vector, output), stats, cells)
             for level in range(n_levels):
                 gradient, hessian = sums_at(cells, level, packed)
                 gap = weight_of(growth, stats, gradient, hessian) - own
-                sums[level], covers[level] = (
-                    sums[level] + gap * (lead if projecting else gap * hessian),
-                    covers[level] | gradient | hessian,
-                )
+                sums[level] += gap * (farthest_gap if projecting else gap * hessian)
+                covers[level] |= gradient | hessian  # stays 0 for a level without rows
         for level in range(0 if projecting else n_levels):
-            leader = level if sums[level] > sums[leader] else leader
+            farthest = level if sums[level] > sums[farthest] else farthest
     for level in range(n_levels):
-        keys[level] = weight_key(sums[level] / (abs(sums[leader]) or 1.0), level) if covers[level] else EMPTY
-    return bool(growth.trusts_sets != 0 or surplus > 0)
+        keys[level] = weight_key(sums[level] / (abs(sums[farthest]) or 1.0), level) if covers[level] else EMPTY
+    return bool(growth.trusts_sets != 0 or total_evidence > 0)
 
 
 @helper
 def _best_gain(
     growth: Growth, stats: NodeStats, gains: NDArray[np.float64], covers: NDArray[np.int64]
 ) -> tuple[float, int]:
+    """The highest gain among the splits that satisfy ``min_child_weight``, or 0, and its place."""
     best = 0.0
     at = 0
     least = growth.least_hessian / growth.hessian_unit
@@ -274,22 +279,20 @@ def _best_gain(
 def _search_feature(
     vector: VectorWorkspace, tile: TileRecord, position: int, node: int, thread: int, best: SplitCandidate
 ) -> None:
+    """Replace ``best`` if this feature has a better split. The scans are those of ``search.py``."""
     growth = vector.growth
     first = vector.first
     missing = vector.missing[thread]
     has_missing = False
     feature = first.features[position]
     stats = growth.stats[node]
-    packed = first.growth.form == PACKED
+    packed = growth.form == PACKED
     for output in range(len(missing)):
         gradient, hessian = missing_sums(
             feature, vector.stats[output, node], _cells(vector, output, tile, feature, node, thread), packed
         )
-        missing[output, 0], missing[output, 1], has_missing = (
-            gradient,
-            hessian,
-            has_missing or gradient != 0 or hessian != 0,
-        )
+        missing[output, 0], missing[output, 1] = gradient, hessian
+        has_missing = has_missing or gradient != 0 or hessian != 0
     ordered = (
         feature.categorical
         and feature.n_bins >= growth.max_cat_to_onehot
@@ -304,29 +307,22 @@ def _search_feature(
         covers.fill(0)
         for output in range(len(missing)):
             cells = _cells(vector, output, tile, feature, node, thread)
-            sides = running_sums(first, cells, keys, count, scan == 1, thread) if ordered else cells
-            extra = (missing[output, 0], missing[output, 1]) if scan and not ordered else (0, 0)
-            _add_gains(
-                growth,
-                vector.stats[output, node],
-                sides,
-                extra,
-                growth.directions[feature.index],
-                packed,
-                gains,
-                covers,
-            )
+            sides = ordered_sums(first, cells, keys, count, scan == 1, thread) if ordered else cells
+            missing_added = (missing[output, 0], missing[output, 1]) if scan and not ordered else (0, 0)
+            direction = growth.directions[feature.index]
+            _add_gains(growth, vector.stats[output, node], sides, missing_added, direction, packed, gains, covers)
         gain, at = _best_gain(growth, stats, gains, covers)
         take_if_better(first, stats, position, gain, at, (0, covers[at] if count else 0), scan, has_missing, keys, best)
 
 
 @helper
-def _search_tile(vector: VectorWorkspace, part: int, node: int, thread: int) -> None:
+def _search_tile(vector: VectorWorkspace, tile_number: int, node: int, thread: int) -> None:
+    """As ``search.search_tile``, for all outputs together."""
     growth = vector.growth
-    tile = vector.first.tiles[part]
+    tile = vector.first.tiles[tile_number]
     features = vector.first.features
     stats = growth.stats[node]
-    best = growth.candidates[stats.search, part]
+    best = growth.candidates[stats.search, tile_number]
     best.gain = 0.0
     best.position = NONE
     for position in range(tile.first, tile.stop):
@@ -335,15 +331,15 @@ def _search_tile(vector: VectorWorkspace, part: int, node: int, thread: int) -> 
     if best.position != NONE and features[best.position].categorical:
         feature = features[best.position]
         _write_keys(vector, tile, feature, node, thread)
-        write_set(vector.first.keys[thread, : feature.n_bins], best, growth.candidate_sets[stats.search, part])
+        write_set(vector.first.keys[thread, : feature.n_bins], best, growth.candidate_sets[stats.search, tile_number])
 
 
 @task
 def search_job(vector: VectorWorkspace, item: int, thread: int) -> None:
-    """An item is (tile, job). Each workspace's shards have built their parts."""
-    part, number = divmod(item, vector.growth.n_jobs)
+    """As ``jobs.run_job`` in the phase ``JOIN_PARTS``, for all outputs together. Items are numbered by (tile, job)."""
+    tile_number, number = divmod(item, vector.growth.n_jobs)
     job = vector.growth.jobs[number]
-    tile = vector.first.tiles[part]
+    tile = vector.first.tiles[tile_number]
     for output in range(len(vector.stats)):
         workspace = workspace_of(vector, output)
         built = histogram_of(workspace, tile, job.built, thread)
@@ -352,4 +348,4 @@ def search_job(vector: VectorWorkspace, item: int, thread: int) -> None:
             add_cells(workspace, histogram_of(workspace, tile, job.derived, thread), built, True)
     for node in (job.built, job.derived):
         if node != NONE and vector.growth.stats[node].search != NONE:
-            _search_tile(vector, part, node, thread)
+            _search_tile(vector, tile_number, node, thread)

@@ -1,1 +1,1 @@
-"""One tree from gradients: histograms, splits, partitions and the order of growth."""
+"""One tree from gradients: all that the CPU and the GPU share. Start at ``grower.py``, then ``steps.py``."""

@@ -4,7 +4,7 @@ Each tree chooses its own power-of-two units, and the fastest of three forms tha
 
 - ``PACKED``: a row's gradient and hessian are the halves of one int64, and no sum can overflow them.
 - ``SPILLED``: the same for more rows than that allows; sums move to two int64s before they overflow.
-- ``UNPACKED``: an int64 each, for few rows, or where outliers or weights would blur the other rows.
+- ``UNPACKED``: an int64 each, for few rows, or where outliers or weights would leave the other rows too few bits.
 """
 
 from typing import NamedTuple
@@ -19,13 +19,13 @@ PACKED, SPILLED, UNPACKED = range(3)
 LOW_HALF = 0xFFFFFFFF
 PACKED_LIMIT = 2**31 - 1  # of either half of a packed sum
 
-_FEW_ROWS = 1024
-_MOST_SPILLED = 2**22 - 1  # units in the largest row, so that hundreds can be summed between spills
-_LEAST_MEAN = 1 << 12  # units in the average row, at least
-_LEAST_SQUEEZED_MEAN = 1 << 9  # the same, where the largest row dictates the units
-_COARSE = np.float32(8)  # units; a value below this is known to less than 6%
-_BLURRED_SHARE = 1 / 32
-_OUTLIER = 1024
+_FEW_ROWS = 1024  # fewer rows are always unpacked, which costs them little
+_MOST_SPILLED = 2**22 - 1  # the largest row's integer, so that hundreds of rows can be summed between spills
+_LEAST_MEAN = 1 << 12  # the average row's integer is at least this
+_LEAST_SQUEEZED_MEAN = 1 << 9  # or this, where the largest row forces coarser units
+_COARSE = np.float32(8)  # rounding can change a smaller value by more than 6%
+_BLURRED_SHARE = 1 / 32  # of the rows; with more, the tree is unpacked
+_OUTLIER = 1024  # so it is if the largest gradient stands out this many times more than the largest hessian does
 
 
 class GradientSummary(NamedTuple):
@@ -79,36 +79,35 @@ def power_above(bound: float) -> float:
 
 @helper
 def unpacked_units(summary: GradientSummary) -> Units:
+    """The finest units in which no sum can overflow an int64."""
     return Units(UNPACKED, power_above(summary.sum_gradient / 2**62), power_above(summary.sum_hessian / 2**62))
 
 
 @helper
 def choose_units(summary: GradientSummary) -> Units:
-    """The units to try first; ``is_precise`` has the last word."""
+    """The fastest form that is likely to be precise enough, and its units. ``is_precise`` checks the result."""
     n_rows, sum_gradient, sum_hessian, max_gradient, max_hessian, n_negative_hessians, _ = summary
     if n_rows < _FEW_ROWS or n_negative_hessians or max_gradient * sum_hessian > _OUTLIER * max_hessian * sum_gradient:
         return unpacked_units(summary)
     room = 2**31 - n_rows  # rounding may add half a unit to each row
     if room >= 2 * _LEAST_MEAN * n_rows:
         return Units(PACKED, power_above(sum_gradient / room), power_above(sum_hessian / room))
-    gradient = power_above(max(sum_gradient / (2 * _LEAST_MEAN * n_rows), max_gradient / _MOST_SPILLED))
-    hessian = power_above(max(sum_hessian / (2 * _LEAST_MEAN * n_rows), max_hessian / _MOST_SPILLED))
-    if (
-        min(sum_gradient / gradient, sum_hessian / hessian) < _LEAST_SQUEEZED_MEAN * n_rows
-    ):  # rows of a common class would all round one way
-        return unpacked_units(summary)
-    return Units(SPILLED, gradient, hessian)
+    gradient_unit = power_above(max(sum_gradient / (2 * _LEAST_MEAN * n_rows), max_gradient / _MOST_SPILLED))
+    hessian_unit = power_above(max(sum_hessian / (2 * _LEAST_MEAN * n_rows), max_hessian / _MOST_SPILLED))
+    if min(sum_gradient / gradient_unit, sum_hessian / hessian_unit) < _LEAST_SQUEEZED_MEAN * n_rows:
+        return unpacked_units(summary)  # the rows of a common class would all be rounded the same way
+    return Units(SPILLED, gradient_unit, hessian_unit)
 
 
 @helper
 def is_precise(units: Units, n_rows: int, n_blurred: int, n_faint: int, damping: float) -> bool:
-    """Whether few rows lost their gradients, and what the hessians lost is nothing beside ``damping``."""
+    """Whether few rows are ``is_blurred``, and the error of the ``is_faint`` hessians is far below ``damping``."""
     return units.form == UNPACKED or (n_blurred <= _BLURRED_SHARE * n_rows and n_faint * units.hessian <= damping / 8)
 
 
 @helper
 def is_blurred(gradient: float, hessian: float) -> bool:
-    """Whether a row, in units, matters by its hessian but has a gradient too small to be told well."""
+    """Whether rounding would lose much of a row's gradient, though its hessian counts. Both are in units."""
     return bool(
         (abs(gradient) > np.float32(0)) & (abs(gradient) < _COARSE) & (np.float32(16) * abs(gradient) < hessian)
     )
@@ -116,4 +115,5 @@ def is_blurred(gradient: float, hessian: float) -> bool:
 
 @helper
 def is_faint(hessian: float) -> bool:
+    """Whether rounding would lose much of a row's hessian, which is in units."""
     return bool((hessian > np.float32(0)) & (hessian < _COARSE))

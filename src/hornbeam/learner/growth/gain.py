@@ -1,7 +1,7 @@
-"""The method's formulas, for every device and every way of finding splits.
+"""The method's formulas, for every device and every ``tree_method``.
 
-``g`` and ``h`` are sums of gradients and hessians. A leaf of weight ``w`` changes the loss by
-``g w + (h + lambda) w^2 / 2 + alpha |w|``. A *score* is twice the fall in that loss, as in XGBoost,
+``gradient`` and ``hessian`` are sums over a node's rows, written ``g`` and ``h`` in formulas. A leaf of weight ``w``
+changes the loss by ``g w + (h + lambda) w^2 / 2 + alpha |w|``. A *score* is twice the fall in that loss, as in XGBoost,
 and a split's gain is its children's scores less its parent's.
 """
 
@@ -13,7 +13,7 @@ from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.simd.sorting import float32_key
 
 Rules = tuple[float, float, float, float, float]
-"""lambda, alpha, the least hessian of a child (above zero), and the bounds on a leaf's weight."""
+"""(reg_lambda, reg_alpha, a child's least sum of hessians, the lowest leaf weight, the highest leaf weight)."""
 
 EMPTY = np.iinfo(np.int64).max
 """The key of a level that has no rows in a node."""
@@ -38,7 +38,7 @@ def leaf_score(gradient: float, hessian: float, weight: float, rules: Rules) -> 
 
 @helper
 def is_plain(rules: Rules, direction: int) -> bool:
-    """Whether leaf weights are neither shrunk, bounded nor ordered."""
+    """Whether no ``reg_alpha``, bound or monotone constraint applies, so that the simple formula for a score holds."""
     return direction == 0 and rules[1] == 0 and rules[3] == -math.inf and rules[4] == math.inf
 
 
@@ -95,13 +95,17 @@ def weight_key(weight: float, level: int) -> int:
 
 @helper
 def level_key(gradient: float, hessian: float, level: int, rules: Rules, max_step: float) -> int:
-    """A level's key. The bounds of monotone constraints are left out: they would make unlike levels tie."""
+    """What a level is sorted by. Monotone constraints' bounds are ignored, as they would make unlike levels tie."""
     return weight_key(leaf_weight(gradient, hessian, (rules[0], rules[1], rules[2], -max_step, max_step)), level)
 
 
 @helper
 def levels_to_try(n_levels: int, n_present: int, n_negative: int, max_cat_threshold: int) -> tuple[int, int]:
-    """How many levels with rows may form a side, from each end of their order. Empty ones lie at weight zero."""
+    """How many of the levels that have rows may form a set, from the low end of their order and from the high end.
+
+    Levels without rows count towards ``max_cat_threshold`` too. They lie at weight zero, after the ``n_negative``
+    lowest.
+    """
     reach = min(max_cat_threshold, n_levels) - 1
     n_empty = n_levels - n_present
     n_low = min(n_present, max(min(reach, n_negative), reach - n_empty))

@@ -1,7 +1,10 @@
-"""Decides which nodes to search and to split. It sees sums and candidates, never rows."""
+"""The policy: decides which histograms are needed and which nodes to split. It sees sums, never rows.
+
+Every device and every ``tree_method`` shares it. Leaves that have a split wait in a queue. Depthwise growth takes the
+oldest first, many at a time; lossguide growth takes the one of highest gain.
+"""
 
 import math
-from typing import Any
 
 from hornbeam.learner.growth.gain import FLOAT_ERROR, child_bounds, is_better, leaf_score, leaf_weight
 from hornbeam.learner.growth.state import NONE, Growth, NodeStats, leaf_value, rules_of
@@ -11,7 +14,70 @@ from hornbeam.runtime.jit.intrinsics import signed
 
 
 @helper
+def add_root(growth: Growth, gradient: int, hessian: int) -> None:
+    """Begin a new tree from the integer sums of all its rows."""
+    growth.n_nodes = growth.n_queued = growth.n_splits = growth.n_set_words = 0
+    growth.n_free_slots = len(growth.free_slots)
+    for slot in range(growth.n_free_slots):
+        growth.free_slots[growth.n_free_slots - 1 - slot] = slot
+    _add_leaf(growth, NONE, gradient, hessian, -growth.max_step, growth.max_step)
+
+
+@helper
+def plan_jobs(growth: Growth) -> None:
+    """Write ``growth.searches`` and ``growth.jobs`` for the root, or for the children of the batch just partitioned.
+
+    Only the child with fewer rows has its histogram built. The other's is the parent's less that one, and takes over
+    the parent's slot. If the parent had no slot, both are built.
+    """
+    growth.n_jobs = growth.n_searches = growth.n_job_rows = 0
+    if growth.n_nodes == 1:
+        _count_rows(growth, 0)
+        _add_search(growth, 0)
+        _add_job(growth, 0, NONE)
+    for parent in growth.splits[: growth.n_splits]:
+        small = signed(growth.nodes[parent].left)
+        large = signed(growth.nodes[parent].right)
+        for child in (small, large):
+            _count_rows(growth, child)
+            _add_search(growth, child)
+        if growth.stats[small].n_rows > growth.stats[large].n_rows:
+            small, large = large, small
+        derive = growth.stats[large].search != NONE and growth.stats[parent].slot != NONE
+        if derive:
+            growth.stats[large].slot = growth.stats[parent].slot
+            growth.stats[parent].slot = NONE
+        else:
+            _release_slot(growth, growth.stats[parent])
+            _add_job(growth, large, NONE)
+        _add_job(growth, small, large if derive else NONE)
+
+
+@helper
+def choose_splits(growth: Growth) -> None:
+    """Queue the nodes whose search found a split. Then split from the queue until ``growth.splits`` is a full batch.
+
+    A split whose children cannot be split again is left out of the batch, since its rows need no partitioning.
+    """
+    for node in growth.searches[: growth.n_searches]:
+        if _choose_split(growth, node):
+            _push(growth, node)
+        else:
+            _release_slot(growth, growth.stats[node])
+    growth.n_splits = 0
+    while growth.n_queued and growth.n_splits < len(growth.splits) and growth.n_nodes < 2 * growth.max_leaves - 1:
+        node = _pop(growth)
+        _split(growth, node)
+        if _may_split(growth, growth.n_nodes - 2) or _may_split(growth, growth.n_nodes - 1):
+            growth.splits[growth.n_splits] = node
+            growth.n_splits += 1
+        else:
+            _release_slot(growth, growth.stats[node])
+
+
+@helper
 def _add_leaf(growth: Growth, parent: int, gradient: int, hessian: int, lower: float, upper: float) -> None:
+    """Append a leaf with these integer sums, and these bounds on its weight."""
     node = growth.n_nodes
     growth.n_nodes += 1
     stats = growth.stats[node]
@@ -50,8 +116,10 @@ def _may_split(growth: Growth, node: int) -> bool:
 
 @helper
 def _release_slot(growth: Growth, stats: NodeStats) -> None:
+    """Give up the place where a node's histogram is kept."""
     if stats.slot != NONE:
-        growth.free_slots[growth.n_free_slots], stats.slot = stats.slot, NONE
+        growth.free_slots[growth.n_free_slots] = stats.slot
+        stats.slot = NONE
         growth.n_free_slots += 1
 
 
@@ -71,9 +139,9 @@ def _add_search(growth: Growth, node: int) -> None:
         stats = growth.stats[node]
         cover = growth.nodes[node].cover
         weight = leaf_weight(stats.sum_gradient * growth.gradient_unit, cover, rules_of(growth, stats))
-        row_error = (
-            growth.gradient_unit * growth.gradient_unit + weight * growth.hessian_unit * weight * growth.hessian_unit
-        )
+        gradient_unit = growth.gradient_unit
+        hessian_unit = growth.hessian_unit
+        row_error = gradient_unit * gradient_unit + weight * hessian_unit * weight * hessian_unit  # squared
         stats.least_gain = 4 * row_error * stats.n_rows / cover + FLOAT_ERROR * abs(stats.score)
         stats.to_beat = max(stats.least_gain, growth.gamma)
         stats.search = growth.n_searches
@@ -83,6 +151,9 @@ def _add_search(growth: Growth, node: int) -> None:
 
 @helper
 def _add_job(growth: Growth, built: int, derived: int) -> None:
+    """Ask for a histogram, unless no search needs it. It gets a slot if its children may be searched, and one is
+    free.
+    """
     stats = growth.stats[built]
     job = growth.jobs[growth.n_jobs]
     if stats.search == NONE and derived == NONE:
@@ -97,47 +168,19 @@ def _add_job(growth: Growth, built: int, derived: int) -> None:
 
 
 @helper
-def plan_jobs(growth: Growth) -> None:
-    """List the histograms that the root, or the batch just partitioned, needs.
-
-    Only the child with fewer rows is built. The other is its parent's less that, in its parent's slot.
-    """
-    growth.n_jobs = growth.n_searches = growth.n_job_rows = 0
-    if growth.n_nodes == 1:
-        _count_rows(growth, 0)
-        _add_search(growth, 0)
-        _add_job(growth, 0, NONE)
-    for parent in growth.splits[: growth.n_splits]:
-        small = signed(growth.nodes[parent].left)
-        large = signed(growth.nodes[parent].right)
-        for child in (small, large):
-            _count_rows(growth, child)
-            _add_search(growth, child)
-        if growth.stats[small].n_rows > growth.stats[large].n_rows:
-            small, large = large, small
-        derive = growth.stats[large].search != NONE and growth.stats[parent].slot != NONE
-        if derive:
-            growth.stats[large].slot, growth.stats[parent].slot = growth.stats[parent].slot, NONE
-        else:
-            _release_slot(growth, growth.stats[parent])
-            _add_job(growth, large, NONE)
-        _add_job(growth, small, large if derive else NONE)
-
-
-@helper
 def _choose_split(growth: Growth, node: int) -> bool:
-    """Keep the best of a node's candidates, and tell whether it is worth its leaf."""
+    """Copy a node's best candidate to its ``stats``. Returns False if none gains enough."""
     stats = growth.stats[node]
     candidates = growth.candidates[stats.search]
     best = NONE
     best_gain = 0.0
     best_feature = NONE
-    for part in range(len(candidates)):
-        if candidates[part].position != NONE:
-            feature = signed(growth.features[candidates[part].position].index)
-            if is_better(candidates[part].gain, feature, best_gain, best_feature):
-                best = part
-                best_gain = candidates[part].gain
+    for tile in range(len(candidates)):
+        if candidates[tile].position != NONE:
+            feature = signed(growth.features[candidates[tile].position].index)
+            if is_better(candidates[tile].gain, feature, best_gain, best_feature):
+                best = tile
+                best_gain = candidates[tile].gain
                 best_feature = feature
     if best_gain <= stats.least_gain or best_gain < growth.gamma:
         return False
@@ -152,10 +195,14 @@ def _choose_split(growth: Growth, node: int) -> bool:
 
 @helper
 def _missing_goes_left(growth: Growth, stats: NodeStats) -> bool:
-    """As learned; else with a sparse table's zeros, so that XGBoost scores it equally; else with most cover.
+    """Where a split sends missing values.
 
-    A feature that has both zeros and missing values cannot be scored equally there, so it follows the dense rule.
-    So does one with levels that have no weight, since their rows go where missing values go.
+    1. If the node had any, as the search found best.
+    2. Else, in a sparse table, where the zeros go. XGBoost takes those for missing, so it then predicts the same.
+    3. Else to the child with the larger sum of hessians.
+
+    Rule 2 cannot help a feature that has missing values in other nodes, or levels without weight, which count as
+    missing.
     """
     split = stats.split
     feature = growth.features[split.position]
@@ -172,8 +219,9 @@ def _missing_goes_left(growth: Growth, stats: NodeStats) -> bool:
 
 
 @helper
-def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
+def _route_unseen_levels(growth: Growth, position: int, node: int) -> None:
     """Levels without training rows go where missing values go."""
+    record = growth.nodes[node]
     right = growth.sets[record.set_start :]
     unseen = growth.unseen[(growth.features[position].cell >> 5) + position :]
     for word in range(record.set_words):
@@ -182,6 +230,7 @@ def _route_unseen_levels(growth: Growth, position: int, record: Any) -> None:
 
 @helper
 def _add_children(growth: Growth, node: int) -> None:
+    """Append the two leaves of a node's split. The node's own value becomes its weight, without the learning rate."""
     stats = growth.stats[node]
     gradient_unit = growth.gradient_unit
     hessian_unit = growth.hessian_unit
@@ -190,10 +239,9 @@ def _add_children(growth: Growth, node: int) -> None:
     left_hessian = stats.split.left_hessian
     right_gradient = stats.sum_gradient - left_gradient
     right_hessian = stats.sum_hessian - left_hessian
-    both = leaf_weight(left_gradient * gradient_unit, left_hessian * hessian_unit, rules) + leaf_weight(
-        right_gradient * gradient_unit, right_hessian * hessian_unit, rules
-    )
-    bounds = child_bounds(rules, both / 2, growth.directions[growth.nodes[node].feature])
+    left_weight = leaf_weight(left_gradient * gradient_unit, left_hessian * hessian_unit, rules)
+    right_weight = leaf_weight(right_gradient * gradient_unit, right_hessian * hessian_unit, rules)
+    bounds = child_bounds(rules, (left_weight + right_weight) / 2, growth.directions[growth.nodes[node].feature])
     growth.values[node, 0] = leaf_weight(stats.sum_gradient * gradient_unit, stats.sum_hessian * hessian_unit, rules)
     _add_leaf(growth, node, left_gradient, left_hessian, bounds[0], bounds[1])
     _add_leaf(growth, node, right_gradient, right_hessian, bounds[2], bounds[3])
@@ -215,39 +263,10 @@ def _split(growth: Growth, node: int) -> None:
     if feature.categorical:
         record.set_start = stats.set_start
         record.set_words = (feature.n_bins + 31) >> 5
-        _route_unseen_levels(growth, split.position, record)
+        _route_unseen_levels(growth, split.position, node)
     else:
         record.threshold = growth.thresholds[feature.cell + split.bin] if split.bin >= 0 else -math.inf
     _add_children(growth, node)
-
-
-@helper
-def choose_splits(growth: Growth) -> None:
-    """Queue the searched nodes, then split in order until a batch of them needs its rows partitioned."""
-    for node in growth.searches[: growth.n_searches]:
-        if _choose_split(growth, node):
-            push(growth, node)
-        else:
-            _release_slot(growth, growth.stats[node])
-    growth.n_splits = 0
-    while growth.n_queued and growth.n_splits < len(growth.splits) and growth.n_nodes < 2 * growth.max_leaves - 1:
-        node = pop(growth)
-        _split(growth, node)
-        if _may_split(growth, growth.n_nodes - 2) or _may_split(growth, growth.n_nodes - 1):
-            growth.splits[growth.n_splits] = node
-            growth.n_splits += 1
-        else:
-            _release_slot(growth, growth.stats[node])
-
-
-@helper
-def add_root(growth: Growth, gradient: int, hessian: int) -> None:
-    """Begin a tree from the sums of all its rows."""
-    growth.n_nodes = growth.n_queued = growth.n_splits = growth.n_set_words = 0
-    growth.n_free_slots = len(growth.free_slots)
-    for slot in range(growth.n_free_slots):
-        growth.free_slots[growth.n_free_slots - 1 - slot] = slot
-    _add_leaf(growth, NONE, gradient, hessian, -growth.max_step, growth.max_step)
 
 
 @helper
@@ -258,7 +277,8 @@ def _comes_first(growth: Growth, node: int, other: int) -> bool:
 
 
 @helper
-def push(growth: Growth, node: int) -> None:
+def _push(growth: Growth, node: int) -> None:
+    """Add a leaf to the binary heap ``growth.queue``."""
     heap = growth.queue
     at = growth.n_queued
     growth.n_queued += 1
@@ -269,7 +289,8 @@ def push(growth: Growth, node: int) -> None:
 
 
 @helper
-def pop(growth: Growth) -> int:
+def _pop(growth: Growth) -> int:
+    """Remove the leaf that is to be split next from the heap, and return it."""
     growth.n_queued -= 1
     heap = growth.queue
     size = growth.n_queued
@@ -280,6 +301,7 @@ def pop(growth: Growth) -> int:
         child += child + 1 < size and _comes_first(growth, heap[child + 1], heap[child])
         if _comes_first(growth, heap[size], heap[child]):
             break
-        heap[at], at = heap[child], child
+        heap[at] = heap[child]
+        at = child
     heap[at] = heap[size]
     return first

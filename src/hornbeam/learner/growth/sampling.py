@@ -1,6 +1,8 @@
-"""Random draws as hashes of (seed, round, output, number).
+"""Which rows and columns a tree may use.
 
-No stream is kept, so a draw is the same on any thread or machine, and after a save and a load.
+A random draw is a hash of a tree's *key* and a row's or feature's number, and the key is a hash of the seed, round and
+output. There is no random state, so a draw is the same on any thread or machine, and after a save and a load. Uniform
+``subsample`` needs only ``draw``, which the row stores call as they quantise.
 """
 
 import hashlib
@@ -47,7 +49,8 @@ def draw(key: int, number: int) -> Any:
     return np.int64(np.uint32(bits ^ (bits >> np.uint32(16))))
 
 
-_ON_PATH = 2
+_BY_TREE, _BY_DEPTH, _BY_NODE = 1, 2, 3  # the stages of column sampling; stage 0 has all features
+_ON_PATH = 2  # this and the next are bits that a mask has while interaction constraints are applied
 _ALLOWED = 4
 _LEAST_WEIGHT = 1e-30  # a feature of no weight is drawn only when the others run out
 _ROTATED_SHARES = np.array([1, 1, 1 / 4, 1, 1, 1 / 4, 1, 1, 1 / 16])  # of the rotated features, by round, in a cycle
@@ -55,20 +58,26 @@ _FIRST_ROTATION = 24  # before this round, few groups are at their minimum, so t
 
 
 class ColumnSampler(Struct):
-    """Writes the masks of a step's searches."""
+    """Chooses the features that each node may split on.
+
+    ``colsample_bytree``, ``colsample_bylevel`` and ``colsample_bynode`` are three stages, each a sample of the one
+    before. Interaction constraints then leave the features on the node's path, and those of each group that holds them
+    all.
+    """
 
     growth = Ref(Growth)
-    key = Int()
+    key = Int()  # this tree's
     round_number = Int()
     rotated = Array(np.int64)  # see TreeSettings.rotated_features
     rotated_shares = Array(np.float64)
-    sizes = Array(np.int64)  # of the table, and of the three nested samples
-    samples = Array(np.int64, 2)  # their features, in the low halves
-    level = Int()  # the depth that the level's sample was drawn for
-    scratch = Array(np.int64)
-    weights = Array(np.float32)  # empty if all features are equally likely
-    group_starts = Array(np.int64)
+    weights = Array(np.float32)  # (features,); empty if all are equally likely
+    group_starts = Array(np.int64)  # the interaction constraints; see ``interaction_groups``
     members = Array(np.int64)
+
+    sizes = Array(np.int64)  # (4,): how many features each stage keeps
+    samples = Array(np.int64, 2)  # (4, features): a draw in each high half, and its feature in the low half
+    depth = Int()  # that the stage _BY_DEPTH was last drawn for
+    scratch = Array(np.int64)
 
     def __init__(
         self, growth: Growth, settings: TreeSettings, schema: Schema, weights: NDArray[np.float32] | None
@@ -89,7 +98,7 @@ class ColumnSampler(Struct):
 
 @helper
 def _sample(sampler: ColumnSampler, stage: int, number: int) -> None:
-    """Keep the features of the stage before whose draws are lowest."""
+    """Write ``sampler.samples[stage]``: the features of the stage before, with those of the lowest draws first."""
     key = draw(sampler.key + stage, number)
     size = sampler.sizes[stage]
     source = sampler.samples[stage - 1]
@@ -97,9 +106,9 @@ def _sample(sampler: ColumnSampler, stage: int, number: int) -> None:
     for i in range(len(keys)):
         feature = source[i] & LOW_HALF
         rank = draw(key, feature) >> 1
-        if len(sampler.weights):  # the first to ring among clocks that run at the weights' rates
-            waited = abs(log(np.float32((rank + 1) / 2**31))) / sampler.weights[feature]
-            rank = reinterpret(waited, np.int32)
+        if len(sampler.weights):  # weighted sampling without replacement, after Efraimidis and Spirakis
+            exponential = abs(log(np.float32((rank + 1) / 2**31))) / sampler.weights[feature]
+            rank = reinterpret(exponential, np.int32)
         keys[i] = (rank << 32) + feature
     if size < len(keys):
         sort_parts(keys, size - 1, size, len(keys), sampler.scratch)
@@ -107,6 +116,7 @@ def _sample(sampler: ColumnSampler, stage: int, number: int) -> None:
 
 @helper
 def _write_mask(sampler: ColumnSampler, stage: int, mask: NDArray[np.uint8]) -> None:
+    """Write to ``mask``, (features,), a 1 for each feature that a stage keeps, unless this round rotates it out."""
     mask.fill(0)
     for key in sampler.samples[stage, : sampler.sizes[stage]]:
         mask[key & LOW_HALF] = 1
@@ -119,7 +129,7 @@ def _write_mask(sampler: ColumnSampler, stage: int, mask: NDArray[np.uint8]) -> 
 
 @helper
 def _keep_interacting(sampler: ColumnSampler, node: int, mask: NDArray[np.uint8]) -> None:
-    """Clear the features that may not join a node's path. The mask's higher bits serve as marks."""
+    """Clear in ``mask`` the features that the interaction constraints forbid below the node's ancestors."""
     growth = sampler.growth
     members = sampler.members
     starts = sampler.group_starts
@@ -141,24 +151,25 @@ def _keep_interacting(sampler: ColumnSampler, node: int, mask: NDArray[np.uint8]
 
 @subroutine
 def sample_columns(sampler: ColumnSampler) -> None:
+    """Write ``growth.masks`` for each node in ``growth.searches``, and at the root, ``growth.tree_mask``."""
     growth = sampler.growth
     for node in growth.searches[: growth.n_searches]:
         stats = growth.stats[node]
-        first_stage = 1 if node == 0 else 2 if stats.depth != sampler.level else 3
-        sampler.level = stats.depth
+        first_stage = _BY_TREE if node == 0 else _BY_DEPTH if stats.depth != sampler.depth else _BY_NODE
+        sampler.depth = stats.depth
         stats.mask = stats.search if len(growth.masks) > 1 else 0
-        for stage in range(first_stage, 4):
-            _sample(sampler, stage, NONE if stage == 1 else stats.depth if stage == 2 else node)
+        for stage in range(first_stage, _BY_NODE + 1):
+            _sample(sampler, stage, NONE if stage == _BY_TREE else stats.depth if stage == _BY_DEPTH else node)
         mask = growth.masks[stats.mask]
-        _write_mask(sampler, 3, mask)
+        _write_mask(sampler, _BY_NODE, mask)
         if node == 0:
-            _write_mask(sampler, 1, growth.tree_mask)
+            _write_mask(sampler, _BY_TREE, growth.tree_mask)
         if len(sampler.group_starts) > 1 and node:
             _keep_interacting(sampler, node, mask)
 
 
 _BLOCK_ROWS = 512
-_MOST_STEPS = 30
+_MOST_PASSES = 30
 
 
 class Runner(Protocol):
@@ -168,18 +179,24 @@ class Runner(Protocol):
 
 
 class GradientSampler(Struct):
-    """Its arrays lie where the gradients do, and ``runner`` is the team or device that works on them."""
+    """``sampling_method="gradient_based"``: keeps a row with a probability in proportion to its size.
 
-    gradient = Array(np.float32)
+    A row's size is ``sqrt(gradient^2 + 0.1 hessian^2)``. Rows of at least ``threshold`` are always kept, and that is
+    set so that the probabilities add up to the wanted number of rows. A kept row is divided by its probability, so sums
+    stay unbiased.
+    """
+
+    gradient = Array(np.float32)  # (rows,)
     hessian = Array(np.float32)
-    kept_gradient = Array(np.float32)
+    kept_gradient = Array(np.float32)  # (rows,): scaled up, or zero for a row that is left out
     kept_hessian = Array(np.float32)
-    sums = Array(np.float64, 2)  # (2, blocks): the rows above ``certain``, and the sizes of the others
-    certain = Float()
+    sums = Array(np.float64, 2)  # (2, blocks): the count of rows above ``threshold``, and the sum of the others' sizes
+    threshold = Float()
     first_row = Int()  # this worker's, in the whole table
     key = Int()
 
     def __init__(self, like: Any, runner: Runner, reducer: Reducer = ALONE) -> None:
+        """Its arrays have the length of ``like``, and lie on the same device."""
         sums = np.empty_like(like, np.float64, shape=(2, -(-len(like) // _BLOCK_ROWS)))
         super().__init__(kept_gradient=np.empty_like(like), kept_hessian=np.empty_like(like), sums=sums)
         self._runner = runner
@@ -187,19 +204,21 @@ class GradientSampler(Struct):
         self.first_row, self._n_rows = reducer.place(len(like))
 
     def sample(self, gradient: Any, hessian: Any, rate: float, key: int) -> tuple[Any, Any]:
-        """The sampled gradients and hessians. Each step moves the rows that prove certain out of the rest."""
+        """The sampled gradients and hessians. The threshold falls with each pass, as more rows prove to lie above
+        it.
+        """
         self.gradient = gradient
         self.hessian = hessian
-        self.certain = np.inf
+        self.threshold = np.inf
         self.key = key
         wanted = max(1, int(rate * self._n_rows))
         n_blocks = self.sums.shape[1]
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_PASSES):
             self._runner.run(_sum_sizes, self, n_blocks)
             n_certain, rest = self._reducer.total(self.sums.sum(axis=1).tolist()).tolist()
-            before = self.certain
-            self.certain = float(np.float32(rest / max(wanted - n_certain, 1)))
-            if not self.certain < 0.999 * before:
+            before = self.threshold
+            self.threshold = float(np.float32(rest / max(wanted - n_certain, 1)))
+            if not self.threshold < 0.999 * before:
                 break
         self._runner.run(_keep_rows, self, n_blocks)
         return self.kept_gradient, self.kept_hessian
@@ -221,32 +240,35 @@ def _size(gradient: float, hessian: float) -> float:
 
 
 @task
-def _sum_sizes(state: GradientSampler, block: int, thread: int) -> None:
+def _sum_sizes(sampler: GradientSampler, block: int, thread: int) -> None:
+    """Write ``sampler.sums`` for one block of rows."""
     start = block * _BLOCK_ROWS
-    certain = state.certain
+    threshold = sampler.threshold
     n_certain = 0
     rest = 0.0
-    gradient = state.gradient[start : start + _BLOCK_ROWS]
-    hessian = state.hessian[start:]
+    gradient = sampler.gradient[start : start + _BLOCK_ROWS]
+    hessian = sampler.hessian[start:]
     for i in range(len(gradient)):
         size = _size(gradient[i], hessian[i])
-        n_certain = n_certain + (size > certain)
-        rest = rest + (0.0 if size > certain else size)
-    state.sums[0, block], state.sums[1, block] = n_certain, rest
+        n_certain = n_certain + (size > threshold)
+        rest = rest + (0.0 if size > threshold else size)
+    sampler.sums[0, block] = n_certain
+    sampler.sums[1, block] = rest
 
 
 @task
-def _keep_rows(state: GradientSampler, block: int, thread: int) -> None:
+def _keep_rows(sampler: GradientSampler, block: int, thread: int) -> None:
+    """Write ``sampler.kept_gradient`` and ``sampler.kept_hessian`` for one block of rows."""
     start = block * _BLOCK_ROWS
-    certain = state.certain
-    key = state.key
-    first_row = state.first_row + start
-    gradient = state.gradient[start : start + _BLOCK_ROWS]
-    hessian = state.hessian[start:]
-    kept_gradient = state.kept_gradient[start:]
-    kept_hessian = state.kept_hessian[start:]
+    threshold = sampler.threshold
+    key = sampler.key
+    first_row = sampler.first_row + start
+    gradient = sampler.gradient[start : start + _BLOCK_ROWS]
+    hessian = sampler.hessian[start:]
+    kept_gradient = sampler.kept_gradient[start:]
+    kept_hessian = sampler.kept_hessian[start:]
     for i in range(len(gradient)):
         size = _size(gradient[i], hessian[i])
-        chance = size / certain if size < certain else 1.0
-        scale = 1 / chance if draw(key, first_row + i) < chance * 2**32 else 0.0
+        probability = size / threshold if size < threshold else 1.0
+        scale = 1 / probability if draw(key, first_row + i) < probability * 2**32 else 0.0
         kept_gradient[i], kept_hessian[i] = gradient[i] * scale, hessian[i] * scale

@@ -1,4 +1,4 @@
-"""What decides the shape of a tree."""
+"""The parameters that decide the shape of a tree, and its constraints as arrays over a table's features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -99,6 +99,6 @@ def monotone_directions(constraints: Sequence[int] | Mapping[str, int], schema: 
 def interaction_groups(
     groups: Sequence[Sequence[int | str]], schema: Schema
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Where each group starts among the members, and the members."""
+    """(groups + 1,) starts, and all groups' features in one array, of which the starts delimit each group's."""
     members = [sorted(set(_features("interaction_constraints", group, schema))) for group in groups]
     return np.cumsum([0, *map(len, members)]), np.array([j for group in members for j in group], np.int64)

@@ -1,7 +1,7 @@
-"""The tree being grown, and the step in hand: all that the policy and the rows tell each other.
+"""The state of the tree being grown. It holds all that the policy and the row store tell each other.
 
-A step takes a batch of ``splits``. The rows partition them and report ``spans``. The policy then
-lists ``jobs``, and the rows answer with ``candidates`` for each node in ``searches``.
+The policy lists a batch of ``splits``. The store partitions their rows, and answers with ``spans``. The policy then
+lists ``jobs`` and ``searches`` for the children, and the store answers with ``candidates``. ``steps.py`` has the order.
 """
 
 from typing import Any
@@ -152,6 +152,7 @@ class Growth(Struct):
         most_batch: int = MOST_BATCH,
         n_outputs: int = 1,
     ) -> None:
+        """The row store chooses the sizes: of ``spans``, of ``candidates``, of the histograms kept, and of a batch."""
         features = binned.layout.features
         n_features = binned.schema.n_features
         set_words = binned.layout.set_words
@@ -195,7 +196,9 @@ class Growth(Struct):
         )
 
     def make_room(self, whole_tree: bool = False) -> None:
-        """Supply what ``lacks_room`` asks for, or what the largest tree would."""
+        """Lengthen the arrays until ``lacks_room`` is false, or with ``whole_tree``, until the largest tree would
+        fit.
+        """
         n_searches, _, set_words = self.candidate_sets.shape
         most_nodes = 2 * self.max_leaves
         if whole_tree or 2 * self.n_nodes >= len(self.nodes):
@@ -222,6 +225,7 @@ def lengthened(array: NDArray[Any], size: int, axis: int = 0) -> NDArray[Any]:
 
 
 def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
+    """The bits of ``Growth.unseen``."""
     features = binned.layout.features
     positions = np.flatnonzero(features["categorical"])
     unseen = np.zeros(32 * (len(binned.thresholds) // 32 + len(features) + 1) if len(positions) else 0, bool)
@@ -234,7 +238,9 @@ def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
 
 @helper
 def lacks_room(growth: Growth) -> bool:
-    """Whether a step that splits every leaf, and ends every search in a categorical split, would overflow."""
+    """Whether the arrays would overflow if the next step split every leaf, and every search found a categorical
+    split.
+    """
     n_words = growth.n_set_words + len(growth.candidate_sets) * growth.candidate_sets.shape[2]
     return len(growth.nodes) < min(2 * growth.n_nodes + 1, 2 * growth.max_leaves) or len(growth.sets) < n_words
 
@@ -252,22 +258,12 @@ def rules_of(growth: Growth, stats: NodeStats) -> Rules:
 
 @helper
 def gain_of(growth: Growth, stats: NodeStats, left_gradient: int, left_hessian: int, direction: int) -> float:
-    """The gain of one split of a node, or -inf if it is not allowed."""
+    """The gain of a node's split, from its left child's integer sums, or -inf if it is not allowed."""
     rules = rules_of(growth, stats)
     gradient_unit = growth.gradient_unit
     hessian_unit = growth.hessian_unit
     right_gradient = (stats.sum_gradient - left_gradient) * gradient_unit
     right_hessian = (stats.sum_hessian - left_hessian) * hessian_unit
     plain = is_plain(rules, direction)
-    return float(
-        split_score(
-            left_gradient * gradient_unit,
-            left_hessian * hessian_unit,
-            right_gradient,
-            right_hessian,
-            rules,
-            plain,
-            direction,
-        )
-        - stats.score
-    )
+    left = left_gradient * gradient_unit, left_hessian * hessian_unit
+    return float(split_score(left[0], left[1], right_gradient, right_hessian, rules, plain, direction) - stats.score)
