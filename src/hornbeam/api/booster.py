@@ -25,13 +25,11 @@ from hornbeam.data.inputs.tables import to_model_table, with_names, with_types
 from hornbeam.data.sources import BatchSource
 from hornbeam.data.table import Table
 from hornbeam.errors import unknown
-from hornbeam.learner.boosting.cluster import across, match_fields
-from hornbeam.learner.boosting.config import read_config, write_config
+from hornbeam.learner.boosting.cluster import match_fields, shared_params, shared_scores
 from hornbeam.learner.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, whole_margins
 from hornbeam.learner.boosting.dropout import DropoutTrainer
 from hornbeam.learner.boosting.revising import RevisingTrainer, check_revision, without_revision
-from hornbeam.learner.boosting.shared_scores import shared_scores
-from hornbeam.learner.boosting.stored import intercept_of, store_params, stored_params
+from hornbeam.learner.boosting.stored import intercept_of, read_config, store_params, stored_params, write_config
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.boosting.trainer import Trainer
 from hornbeam.learner.objectives.base import Floats
@@ -577,7 +575,7 @@ class Booster:
 
     def _new_trainer(self, dtrain: DMatrix, custom: CustomObjective | None, threads: Team | None) -> Trainer:
         check_revision(self._values, self._params, self._model_or_none)
-        params = across(current_reducer(), self._params, self._values, self._model_or_none)
+        params = shared_params(current_reducer(), self._params, self._values, self._model_or_none)
         if not params.revisions:
             kind = DropoutTrainer if params.dropout.is_active else Trainer
             return kind(self._model_or_none, params, dtrain._data, custom, threads)
@@ -609,7 +607,7 @@ class Booster:
         if self._trainer is not None:
             values = self._trainer.score(data._data)
         else:
-            params = across(current_reducer(), self._params, self._values, self._model_or_start())
+            params = shared_params(current_reducer(), self._params, self._values, self._model_or_start())
             match_fields(data._data, params.reducer)
             tracked = TrackedSet(self._model_or_start(), params, data._data)
             with team(self._params.nthread) as threads:

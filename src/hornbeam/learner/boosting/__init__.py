@@ -1,1 +1,1 @@
-"""The rounds of boosting: what joins data, an objective, the grower and the forest."""
+"""The boosting round, and its variants. Start at ``trainer.py``."""

@@ -24,11 +24,11 @@ from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 
 _MOST_KEPT_BYTES = 1 << 30  # past this, a set walks its later trees again whenever their weights change
-_GRID_BITS = 36  # below the first tree's largest leaf. That leaves float64 17 bits above it
+_GRID_BITS = 36  # the grid is this many bits finer than the first tree's largest leaf, so sums may be 2^17 times it
 _BLOCK_ROWS = 4096  # their sums stay in the first cache while every changed tree is added
-_LOOKUPS_IN_A_TURN = 1 << 26
+_LOOKUPS_IN_A_SLICE = 1 << 26
 
-_SHOWN_TREE = np.dtype(
+_TREE_RECORD = np.dtype(
     [
         ("leaves", "i8"),  # the address of each row's leaf, counted among the leaves; 0 if they are not kept
         ("leaf_bytes", "i8"),  # 1, 2 or 4
@@ -44,11 +44,11 @@ _SHOWN_TREE = np.dtype(
 class _Reweighting(Struct):
     """Brings some trees to new weights in ``sums``. An item is a block of rows."""
 
-    trees = Array(_SHOWN_TREE)
+    trees = Array(_TREE_RECORD)
     new_weights = Array(np.float64)
     unit = Float()  # of the grid
     first_item = Int()
-    changes = Array(np.float64, 2)  # (workers, leaves), for the task's own use
+    changes = Array(np.float64, 2)  # (threads, leaves), for the task's own use
     sums = Array(np.float64, 2)  # (outputs, rows), written
 
 
@@ -60,19 +60,20 @@ def _add_by_leaf(address: int, kind: Any, size: int, changes: NDArray[np.float64
 
 
 @task
-def _reweight(state: _Reweighting, item: int, worker: int) -> None:
+def _reweight(state: _Reweighting, item: int, thread: int) -> None:
+    """Add to ``state.sums``, for one block of rows, the change that each tree's new weight makes."""
     start = (state.first_item + item) * _BLOCK_ROWS
-    changes = state.changes[worker]
+    changes = state.changes[thread]
     for position in range(len(state.trees)):
         tree = state.trees[position]
         old = tree.weight / state.unit
         new = state.new_weights[position] / state.unit
         leaves = tree.leaves + tree.leaf_bytes * start
-        for line in range(tree.width):
+        for column in range(tree.width):
             for leaf in range(tree.n_leaves):
-                value = np.float64(load_at(tree.values, 4 * (line * tree.n_leaves + leaf), np.float32))
+                value = np.float64(load_at(tree.values, 4 * (column * tree.n_leaves + leaf), np.float32))
                 changes[unsigned(leaf)] = (np.rint(value * new) - np.rint(value * old)) * state.unit
-            sums = state.sums[tree.output + line, start : start + _BLOCK_ROWS]
+            sums = state.sums[tree.output + column, start : start + _BLOCK_ROWS]
             if tree.leaf_bytes == 1:
                 _add_by_leaf(leaves, np.uint8, 1, changes, sums)
             elif tree.leaf_bytes == 2:
@@ -93,8 +94,8 @@ class ReweightedSet(TrackedSet):
         self._start = self.margins.copy()
         self._reweighting = _Reweighting(sums=np.zeros(self.margins.shape))
         self._numbers = np.empty_like(self.margins[:1])
-        self._shown: list[Tree] = []
-        self._records = np.zeros(0, _SHOWN_TREE)  # one for each shown tree, and then spare ones
+        self._trees: list[Tree] = []  # those in the margins
+        self._records = np.zeros(0, _TREE_RECORD)  # one for each of those, and then spare ones
         self._kept: list[NDArray[Any]] = []  # the arrays whose addresses the records hold
         self._kept_bytes = 0
         self._unit = 0.0
@@ -107,24 +108,24 @@ class ReweightedSet(TrackedSet):
     def catch_up(self, matrix: MatrixData, threads: Team) -> None:
         self.follow(matrix)
         trees = self._model.forest.trees
-        self.show(trees, list(compress(count(), map(is_not, trees, self._shown))), threads)
+        self.set_trees(trees, list(compress(count(), map(is_not, trees, self._trees))), threads)
 
-    def show(self, trees: list[Tree], changed: list[int], threads: Team) -> None:
-        """Make the margins those of ``trees``: the trees shown last, some with other weights, and any later ones."""
-        added = range(len(self._shown), len(trees))
-        self._shown = trees[:]
+    def set_trees(self, trees: list[Tree], changed: list[int], threads: Team) -> None:
+        """Make the margins those of ``trees``: the trees set last, some with other weights, and any later ones."""
+        added = range(len(self._trees), len(trees))
+        self._trees = trees[:]
         for position in added:
             self._add_record(position, threads)
         positions = [*changed, *added]
         self.reweight(positions, weights_of([trees[i] for i in positions]), threads)
 
     def reweight(self, positions: list[int], weights: NDArray[np.float64], threads: Team) -> None:
-        """Put some of the shown trees into the margins at other weights."""
+        """Put some of the set's trees into the margins at other weights."""
         records = self._records.take(positions)
         is_kept = records["leaves"] != 0
         self._apply(records.compress(is_kept), weights[is_kept], threads)
         for i in np.flatnonzero(~is_kept).tolist():
-            leaves = self._find_leaves(self._shown[positions[i]], threads)
+            leaves = self._find_leaves(self._trees[positions[i]], threads)
             records["leaves"][i] = address_of(leaves)
             self._apply(records[i : i + 1], weights[i : i + 1], threads)
         self._records["weight"][positions] = weights
@@ -132,7 +133,7 @@ class ReweightedSet(TrackedSet):
 
     def _add_record(self, position: int, threads: Team) -> None:
         """Describe a new tree, which is not yet in the sums."""
-        tree = self._shown[position]
+        tree = self._trees[position]
         values = np.ascontiguousarray(tree.values[tree.nodes["left"] == LEAF].T, np.float32)
         self._kept.append(values)
         if not self._unit and values.any():
@@ -145,7 +146,7 @@ class ReweightedSet(TrackedSet):
             self._kept_bytes += leaves.nbytes
             leaves_address = address_of(leaves)
         if position == len(self._records):
-            self._records = np.concatenate([self._records, np.zeros(position + 1, _SHOWN_TREE)])
+            self._records = np.concatenate([self._records, np.zeros(position + 1, _TREE_RECORD)])
         self._records[position] = leaves_address, leaf_bytes, address_of(values), n_leaves, width, tree.output, 0.0
 
     def _find_leaves(self, tree: Tree, threads: Team) -> NDArray[Any]:
@@ -165,14 +166,14 @@ class ReweightedSet(TrackedSet):
         state.new_weights = weights
         state.unit = self._unit
         state.changes = np.empty((threads.size, records["n_leaves"].max()))
-        first_share = max(_LOOKUPS_IN_A_TURN // (_BLOCK_ROWS * int(records["width"].sum())), 1)
+        first_share = max(_LOOKUPS_IN_A_SLICE // (_BLOCK_ROWS * int(records["width"].sum())), 1)
         run_in_time_slices(threads, _reweight, state, -(-self._numbers.size // _BLOCK_ROWS), first_share)
 
 
 class DropoutTrainer(Trainer):
     """Fits each round to the margins of the trees that are not dropped."""
 
-    _set_kind = ReweightedSet
+    _tracked_class = ReweightedSet
     training_set: ReweightedSet
 
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
@@ -180,17 +181,17 @@ class DropoutTrainer(Trainer):
         self._dropped = self._params.dropout.choose(forest, settings.seed)
         if self._dropped:
             self.training_set.reweight(self._dropped, np.zeros(len(self._dropped)), self._threads)
-            self._pass_margins_on()
+            self._copy_margins_to_backend()
         super().add_round(settings, custom)
 
-    def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
+    def _add_to_model(self, trees: list[Tree], settings: TreeSettings) -> None:
         forest = self.model.forest
         of_old, of_new = self._params.dropout.factors(len(self._dropped), settings.learning_rate)
         trees = reweighted(trees, range(len(trees)), of_new)
         forest.trees = reweighted(forest.trees, self._dropped, of_old)
         forest.add_round(trees)
-        self.training_set.show(forest.trees, self._dropped, self._threads)
-        self._pass_margins_on()
+        self.training_set.set_trees(forest.trees, self._dropped, self._threads)
+        self._copy_margins_to_backend()
 
-    def _pass_margins_on(self) -> None:
+    def _copy_margins_to_backend(self) -> None:
         self._backend.copy_in(self._gradients.margins, self.training_set.margins)

@@ -40,17 +40,18 @@ def count_splits(binned: Binned) -> NDArray[np.int64]:
 
 
 class Refitter(RowBlocks):
-    """``margins`` are those on the host. ``gradients`` may have a copy of them on another device.
+    """Grows trees and refits their leaves. A *step* is a leaf's value before the learning rate.
 
-    ``split_counts`` are those of ``count_splits``.
+    ``margins`` are those on the host, and ``gradients`` may have a copy of them on another device. ``split_counts`` are
+    those of ``count_splits``.
     """
 
     search = Ref(LineSearch)  # it has the tree's nodes, each row's leaf, and each leaf's step
-    margins = Array(np.float32, 2)
+    margins = Array(np.float32, 2)  # (outputs, rows)
     directions = Array(np.int8)  # of the monotone constraints, by feature
     learning_rate = Float()
     max_step = Float()
-    values = Array(np.float32, 2)  # the tree's
+    values = Array(np.float32, 2)  # (nodes, width): the tree's
     column = Int()  # of those values
     order = Array(np.intp)  # the nodes, parents first
     ranges = Array(np.float64, 2)  # (nodes, 2): the lowest and the highest step below a node
@@ -143,6 +144,7 @@ def list_from_root(nodes: NDArray[Any], order: NDArray[np.intp]) -> int:
 
 @helper
 def _find_ranges(state: Refitter, order: NDArray[np.intp]) -> None:
+    """Write ``state.ranges``, from the leaves upward."""
     steps = state.search.steps
     ranges = state.ranges
     for place in range(len(order) - 1, -1, -1):
@@ -187,7 +189,7 @@ def _bound_steps(state: Refitter, order: NDArray[np.intp]) -> None:
 
 
 @task
-def _set_values(state: Refitter, item: int, worker: int) -> None:
+def _set_values(state: Refitter, item: int, thread: int) -> None:
     """A split's value, which pruning would give it as a leaf, is the mean of its children's steps by their covers."""
     nodes = state.search.nodes
     steps = state.search.steps
@@ -205,7 +207,7 @@ def _set_values(state: Refitter, item: int, worker: int) -> None:
 
 
 @task
-def _add_leaves(state: Refitter, block: int, worker: int) -> None:
+def _add_leaves(state: Refitter, block: int, thread: int) -> None:
     """Add each row's leaf to its margin, and leave a zero for the next tree's number."""
     start, count, _ = block_of(state, block)
     margins = state.margins[state.search.output, start:]

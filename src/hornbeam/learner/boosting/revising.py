@@ -25,9 +25,9 @@ from hornbeam.runtime.jit.decorators import kernel
 
 
 def without_revision(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that outlast an update."""
-    passing = ("process_type", "refresh_leaf", "updater") if values.get("updater") in REVISERS else ()
-    return {name: value for name, value in values.items() if name not in passing}
+    """The parameters without those that only ask for an update, and so must not outlast it."""
+    of_the_update = ("process_type", "refresh_leaf", "updater") if values.get("updater") in REVISERS else ()
+    return {name: value for name, value in values.items() if name not in of_the_update}
 
 
 def check_revision(values: Mapping[str, Any], params: Params, model: Model | None) -> None:
@@ -73,15 +73,17 @@ class RevisingTrainer(Trainer):
             raise unsupported("refreshing trees whose leaves are vectors")
         leaves = np.empty((self._table.n_rows, 1), np.int32)
         Predictor([tree], self._precise).run(self._table, self._threads, leaves=leaves)
-        lines = self._gradients.gradients[tree.output], self._gradients.hessians[tree.output]
-        sums_g, sums_h = (np.bincount(leaves[:, 0], line, len(tree.nodes)) for line in lines)
-        if not math.isfinite(sums_g.sum() + sums_h.sum()):
+        per_row = self._gradients.gradients[tree.output], self._gradients.hessians[tree.output]
+        sum_gradients, sum_hessians = (np.bincount(leaves[:, 0], values, len(tree.nodes)) for values in per_row)
+        if not math.isfinite(sum_gradients.sum() + sum_hessians.sum()):
             raise ValueError(f"round {self.model.forest.n_rounds}: the gradients are not finite; lower learning_rate")
         nodes = tree.nodes.copy()
         weights = np.zeros(len(tree.nodes))
         bound = settings.max_delta_step or math.inf
         rules = float(settings.reg_lambda), float(settings.reg_alpha), 0.0, -bound, bound
-        _refresh(nodes, sums_g, sums_h, rules, np.zeros(len(nodes), np.intp), np.zeros(len(nodes)), weights)
+        _refresh(
+            nodes, sum_gradients, sum_hessians, rules, np.zeros(len(nodes), np.intp), np.zeros(len(nodes)), weights
+        )
         is_leaf = nodes["left"] == LEAF
         values = np.where(is_leaf, weights * step, weights).astype(np.float32)
         refreshed = replace(tree, nodes=nodes, values=values[:, None])
@@ -96,21 +98,25 @@ class RevisingTrainer(Trainer):
 @kernel
 def _refresh(
     nodes: NDArray[Any],
-    sums_g: NDArray[np.float64],
-    sums_h: NDArray[np.float64],
+    sum_gradients: NDArray[np.float64],
+    sum_hessians: NDArray[np.float64],
     rules: Rules,
     order: NDArray[np.intp],
     scores: NDArray[np.float64],
     weights: NDArray[np.float64],
 ) -> None:
-    """Carry the leaves' sums up to the root, and write each node's cover, gain and weight."""
+    """Add the leaves' sums up to the root, and write each node's cover and gain, and ``weights``.
+
+    All arrays are (nodes,). ``order`` and ``scores`` are scratch space.
+    """
     for place in range(list_from_root(nodes, order) - 1, -1, -1):
         i = order[place]
         node = nodes[i]
         if node.left != LEAF:
-            sums_g[i], sums_h[i] = sums_g[node.left] + sums_g[node.right], sums_h[node.left] + sums_h[node.right]
-        node.cover = sums_h[i]
-        weights[i] = leaf_weight(sums_g[i], sums_h[i], rules)
-        scores[i] = leaf_score(sums_g[i], sums_h[i], weights[i], rules)
+            sum_gradients[i] = sum_gradients[node.left] + sum_gradients[node.right]
+            sum_hessians[i] = sum_hessians[node.left] + sum_hessians[node.right]
+        node.cover = sum_hessians[i]
+        weights[i] = leaf_weight(sum_gradients[i], sum_hessians[i], rules)
+        scores[i] = leaf_score(sum_gradients[i], sum_hessians[i], weights[i], rules)
         if node.left != LEAF:
             node.gain = scores[node.left] + scores[node.right] - scores[i]

@@ -48,7 +48,7 @@ def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Pa
 
 
 def less_offset(values: Floats, offset: NDArray[np.float64] | None) -> NDArray[np.float32]:
-    """(outputs, rows) values as the float32 that kernels work on."""
+    """(outputs, rows) values less the forest's float64 offset, as the float32 that kernels work on."""
     return np.ascontiguousarray(values if offset is None else values - offset[:, None], np.float32)
 
 

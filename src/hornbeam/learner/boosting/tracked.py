@@ -1,4 +1,4 @@
-"""A labelled matrix whose margins follow a growing forest."""
+"""A training or evaluation set during boosting: its labels, and margins that are kept up to date."""
 
 from functools import partial
 
@@ -18,7 +18,10 @@ from hornbeam.runtime.parallel.team import Team
 
 
 class TrackedSet:
-    """``margins`` holds the sum of the forest's first ``n_trees`` trees. It keeps no hold on the matrix."""
+    """``margins``, (outputs, rows), holds the sum of the forest's first ``n_trees`` trees.
+
+    It has no reference to the matrix, so that the user can free one that is no longer scored.
+    """
 
     def __init__(self, model: Model, params: Params, matrix: MatrixData, labels: Floats | None = None) -> None:
         """``labels`` saves checking them again, if the caller has."""
@@ -47,7 +50,7 @@ class TrackedSet:
         return matrix.info is self._info and matrix.schema is self._schema
 
     def follow(self, matrix: MatrixData) -> RunningMargins:
-        """Get ready to walk trees over the features, which must suit the model."""
+        """What adds trees to the margins. Making it checks that the matrix's features suit the model."""
         if self._running is None:
             self._running = self._running_margins(matrix, self.margins)
         return self._running

@@ -1,4 +1,7 @@
-"""All that one round of boosting hands to the next."""
+"""The boosting round: compute the gradients of the margins, grow a tree for each output, and add it to the model.
+
+``Trainer.add_round`` is the round. The rest prepares for it, and scores the evaluation sets.
+"""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,6 +11,7 @@ import numpy as np
 
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.matrix_data import MatrixData
+from hornbeam.data.schema import Schema
 from hornbeam.learner.backends.choice import backend_for, check_supported, make_grower
 from hornbeam.learner.boosting.cluster import check_same_trees, match_fields
 from hornbeam.learner.boosting.custom import CustomObjective, stand_in_labels, whole_margins
@@ -16,7 +20,7 @@ from hornbeam.learner.boosting.start import checked_labels, new_model
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.steps import GradientArrays
-from hornbeam.learner.objectives.base import TrainingLabels, weighted_mean
+from hornbeam.learner.objectives.base import Floats, LossGradients, TrainingLabels, weighted_mean
 from hornbeam.learner.params.parse import Params, default_metric
 from hornbeam.model.ceilings import note_ceilings
 from hornbeam.model.forest import Forest
@@ -29,12 +33,12 @@ _DIVERGED = "training has diverged; lower learning_rate, or raise reg_lambda or 
 
 
 class Trainer:
-    """Adds rounds to ``model``, which it makes if it is given none. It has a team until it is closed.
+    """Adds rounds to ``model``, which it makes if it is given none. It holds a team of threads until it is closed.
 
     Only the tree settings may change from round to round: other parameters need a new trainer.
     """
 
-    _set_kind: type[TrackedSet] = TrackedSet
+    _tracked_class: type[TrackedSet] = TrackedSet
 
     def __init__(
         self,
@@ -44,49 +48,64 @@ class Trainer:
         custom: CustomObjective | None,
         threads: Team | None,
     ) -> None:
-        """It borrows a team, unless ``threads`` lends it one."""
+        """Check the matrix and bin it, and compute its margins. Without ``threads``, it borrows a team."""
         check_supported(params, matrix)
-        reducer = params.reducer
-        match_fields(matrix, reducer)
-        n_outputs = model.forest.n_outputs if model else params.num_target
-        labels = stand_in_labels(matrix, params, n_outputs) if custom else None
-        self._ignores_labels = labels is not None
-        if labels is not None:
-            params = replace(params, boost_from_average=False)
-        else:
-            labels = checked_labels(matrix.info, params.objective, n_outputs)
-        check_round_size(n_outputs or params.objective.n_outputs or len(labels), params.num_parallel_tree or 1)
-        if model is None:
-            if not self._ignores_labels:
-                params.objective.check_learnable(labels)
-            model = new_model(matrix.fitted_schema(reducer), labels, matrix.info.row_weights, params)
-            if custom and params.base_score is None and params.boost_from_average:
-                model = custom.choose_start(model, params.objective)
-        self.model, self.training_set, self._params = model, self._set_kind(model, params, matrix, labels), params
+        match_fields(matrix, params.reducer)
+        self._params = params
+        labels = self._training_labels(matrix, model, custom)
+        self.model = model or self._first_model(matrix, labels, custom)
+        self.training_set = self._tracked_class(self.model, self._params, matrix, labels)
         self._tracked = WeakKeyDictionary({matrix: self.training_set})
         self._backend = backend_for(params.device)
         self._borrowed = ExitStack()
         self._threads = threads or self._borrowed.enter_context(team(params.nthread))
         self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
-        margins = self.training_set.margins
-        truth = self.training_set.truth
-        groups = matrix.info.group_starts, matrix.info.group_order
-        targets = TrainingLabels(
-            truth.labels, truth.weights, *groups, model.objective_block, truth.offset, params.tree.min_child_weight
-        )
-        self._gradients = self._backend.gradients(params.objective, margins, targets)
+        self._gradients = self._bind_objective(matrix)
         self._arrays = GradientArrays(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
         self._refitter: Refitter | None = None
-        if truth.weights is not None and not model.forest.trees and not custom:
-            self._check_weights(weighted_mean(truth.weights[None], None, reducer).item(), params.tree.min_child_weight)
+        if not self.model.forest.trees and not custom:
+            self._check_weights()
         if matrix.info.base_margin is not None:
-            model.metadata.needs_base_margin = True
+            self.model.metadata.needs_base_margin = True
         may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
         self._first_loss = self._loss() if may_overshoot else None
 
+    def _training_labels(self, matrix: MatrixData, model: Model | None, custom: CustomObjective | None) -> Floats:
+        """The checked (columns, rows) labels; or zeros, if they suit only a custom objective."""
+        params = self._params
+        n_outputs = model.forest.n_outputs if model else params.num_target
+        labels = stand_in_labels(matrix, params, n_outputs) if custom else None
+        self._ignores_labels = labels is not None
+        if labels is None:
+            labels = checked_labels(matrix.info, params.objective, n_outputs)
+        else:
+            self._params = replace(params, boost_from_average=False)
+        check_round_size(n_outputs or params.objective.n_outputs or len(labels), params.num_parallel_tree or 1)
+        return labels
+
+    def _first_model(self, matrix: MatrixData, labels: Floats, custom: CustomObjective | None) -> Model:
+        """A model without trees, which predicts the base score."""
+        params = self._params
+        if not self._ignores_labels:
+            params.objective.check_learnable(labels)
+        model = new_model(matrix.fitted_schema(params.reducer), labels, matrix.info.row_weights, params)
+        if custom and params.base_score is None and params.boost_from_average:
+            model = custom.choose_start(model, params.objective)
+        return model
+
+    def _bind_objective(self, matrix: MatrixData) -> LossGradients:
+        """What computes the gradients from the training set's margins."""
+        truth = self.training_set.truth
+        groups = matrix.info.group_starts, matrix.info.group_order
+        min_child_weight = self._params.tree.min_child_weight
+        labels = TrainingLabels(
+            truth.labels, truth.weights, *groups, self.model.objective_block, truth.offset, min_child_weight
+        )
+        return self._backend.gradients(self._params.objective, self.training_set.margins, labels)
+
     def _bin(self, matrix: MatrixData) -> None:
-        """Bin the features, and bring the model to the levels and the precision that they need."""
+        """Bin the features and make the grower. The model takes on any new levels, and any float64 features."""
         model = self.model
         reducer = self._params.reducer
         schema = matrix.extended_schema(model.schema, reducer)
@@ -97,20 +116,28 @@ class Trainer:
         model.forest.make_precise(self._precise)
         note_ceilings(model, binned.cuts)
         self._split_counts = count_splits(binned)
-        is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
+        forces_direction = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix.source.is_sparse and not schema.absent_is_missing and schema.missing != 0
-        if reducer.any(has_zeros) and (is_forced or binned.has_missing):
+        if reducer.any(has_zeros) and (forces_direction or binned.has_missing):
             model.metadata.sparse_zeros_differ = True
+        self._grower.feature_weights = self._feature_weights(matrix, schema)
+
+    def _feature_weights(self, matrix: MatrixData, schema: Schema) -> Floats | None:
+        """The matrix's ``feature_weights``, in the order of the schema's columns."""
+        reducer = self._params.reducer
         weights = matrix.info.feature_weights
         names = matrix.schema.names
         if weights is not None and names and schema.names:  # the model may have its columns in another order
             weights = weights[find_columns(names, schema.names)]
         if weights is not None and reducer.size > 1:  # a worker without rows does not know that order
             weights = next(each for n_rows, each in reducer.gather((matrix.n_rows, weights)) if n_rows)
-        self._grower.feature_weights = weights
+        return weights
 
-    def _check_weights(self, mean_weight: float, min_child_weight: float) -> None:
+    def _check_weights(self) -> None:
         """Refuse weights whose scale alone rules out every split."""
+        weights = self.training_set.truth.weights
+        min_child_weight = self._params.tree.min_child_weight
+        mean_weight = 1.0 if weights is None else weighted_mean(weights[None], None, self._params.reducer).item()
         if mean_weight < 1:
             self._gradients.compute(self._threads, 0, self._params.tree.seed)
             cover = float(self._params.reducer.total(self._gradients.hessians.sum(axis=1, dtype=np.float64)).max())
@@ -122,7 +149,7 @@ class Trainer:
                 )
 
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
-        """Grow the trees of each output. After an error the model is whole, but this trainer is spent."""
+        """Grow the trees of each output. After an error the model is still valid, but this trainer must be dropped."""
         self._find_gradients(custom, settings.seed)
         if custom is not None:
             self._refitter = None  # its leaves are Newton steps, whatever objective the parameters name
@@ -135,11 +162,14 @@ class Trainer:
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
             check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)
-        self._keep(trees, settings)
+        self._add_to_model(trees, settings)
         self.model.objective_block = self.model.objective_block | self._gradients.learned()
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
-        """A round's trees, already in the margins. Parallel trees share the gradients and the learning rate."""
+        """A round's trees, which growing has added to the margins.
+
+        The ``num_parallel_tree`` trees of an output are fitted to the same gradients, and divide the learning rate.
+        """
         model = self.model
         model.n_parallel_trees = count = self._params.num_parallel_tree or model.n_parallel_trees
         if count > 1:
@@ -148,7 +178,7 @@ class Trainer:
             trees = [tree for own in by_output for tree in own]
         else:
             trees = self._grow_each(settings, 0)
-        return trees if len(model.forest.precise) == len(self._precise) else self._widened(trees)
+        return trees if len(model.forest.precise) == len(self._precise) else self._with_forest_precision(trees)
 
     def _grow_each(self, settings: TreeSettings, parallel: int) -> list[Tree]:
         round_number = self.model.forest.n_rounds
@@ -156,11 +186,12 @@ class Trainer:
             return self._refitter.grow_each(self._grower, settings, round_number, parallel)
         return self._grower.grow_each(settings, self._arrays, round_number, parallel)
 
-    def _keep(self, trees: list[Tree], settings: TreeSettings) -> None:
+    def _add_to_model(self, trees: list[Tree], settings: TreeSettings) -> None:
         self.model.forest.add_round(trees)
         self.training_set.n_trees = len(self.model.forest.trees)
 
     def _find_gradients(self, custom: CustomObjective | None, seed: int) -> None:
+        """Fill the arrays of gradients and hessians, from the objective or from the user's function."""
         gradients = self._gradients
         forest = self.model.forest
         if custom is None and self._ignores_labels:
@@ -175,8 +206,8 @@ class Trainer:
         for target, values in zip((gradients.gradients, gradients.hessians), given, strict=True):
             self._backend.copy_in(target, values)
 
-    def _widened(self, trees: list[Tree]) -> list[Tree]:
-        """New trees for a forest that compares more features in float64 than these bins do."""
+    def _with_forest_precision(self, trees: list[Tree]) -> list[Tree]:
+        """The new trees, for an older forest that compares more features in float64 than these bins do."""
         part = Forest(self.model.forest.intercept, precise=self._precise, trees=trees)
         part.make_precise(self.model.forest.precise)
         return part.trees
@@ -189,7 +220,7 @@ class Trainer:
             labels = (
                 stand_in_labels(matrix, self._params, self.model.forest.n_outputs) if self._ignores_labels else None
             )
-            tracked = self._set_kind(self.model, self._params, matrix, labels)
+            tracked = self._tracked_class(self.model, self._params, matrix, labels)
             tracked.follow(matrix)
             self._tracked[matrix] = tracked
         return tracked
@@ -215,7 +246,7 @@ class Trainer:
         return self.training_set.score((metric,), self._threads)[0]
 
     def check_not_diverged(self) -> None:
-        """Refuse margins that overflowed, or a loss that steps longer than Newton's have driven up."""
+        """Refuse margins that overflowed, or a training loss that a ``learning_rate`` above 1 has doubled."""
         self._gradients.share_margins()
         finite = np.isfinite(self.training_set.margins)
         if not finite.all():

@@ -106,9 +106,7 @@ def _add_rows(
     plane: int,
     raw: Cells,
 ) -> int:
-    """Add the first ``count`` of ``rows`` to ``raw``. Returns the sum of their integers if the tile is sparse, else
-    0.
-    """
+    """Add the first ``count`` of ``rows`` to ``raw``. For a sparse tile, returns the sum of their integers."""
     integers = workspace.integers[plane]
     if tile.storage == SPARSE:
         return _add_sparse(workspace.row_starts[tile.word], workspace.row_cells, rows, count, integers, raw)
@@ -127,9 +125,7 @@ def _add_rows(
 
 @subroutine
 def _add_narrow(n_bundles: int, to_add: _RowsToAdd, raw: Cells) -> None:
-    """Add rows to ``raw``, for a tile of one byte a bundle. It picks the copy of ``_add_bytes`` for the tile's
-    width.
-    """
+    """Add rows to ``raw``, for a tile of one byte a bundle, by the copy of ``_add_bytes`` for its width."""
     _unrolled_bytes((n_bundles + 3) >> 2, (n_bundles & 3, to_add, raw))
 
 

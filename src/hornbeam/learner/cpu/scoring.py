@@ -121,9 +121,7 @@ _ERROR = 2.0**-21  # of a few float32 operations on numbers up to 1
 
 
 def _screen_lanes(packed: bool) -> Any:
-    """Makes the screen's vector code. That tests up to 16 cells from ``start``, and returns a bit for each that
-    passes.
-    """
+    """Makes the screen's vector code, which tests up to 16 cells and returns a bit for each that passes."""
 
     def define(_: Any, cells: Any, start: Any, count: Any, missing: Any, screen: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -165,9 +163,7 @@ _screen_planes = _screen_lanes(False)
 
 @helper
 def screen_for(workspace: Workspace, stats: NodeStats, gain: float) -> Screen:
-    """The screen for a node's splits that could reach ``gain``. If all could, it has NaN or infinity, and passes
-    all.
-    """
+    """The screen for splits that could reach ``gain``. If all could, it has NaN or infinity, and passes all."""
     growth = workspace.growth
     total = stats.sum_gradient * growth.gradient_unit
     whole = stats.sum_hessian * growth.hessian_unit + 2 * growth.reg_lambda

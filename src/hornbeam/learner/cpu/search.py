@@ -31,11 +31,10 @@ _Keys = NDArray[np.int64]
 
 @helper
 def search_tile(workspace: Workspace, tile_number: int, node: int, cells: Planes, thread: int) -> None:
-    """Write a node's entry of ``growth.candidates`` for a tile, and of ``growth.candidate_sets`` if it is
-    categorical.
+    """Write a node's entry of ``growth.candidates`` for a tile, and if categorical, of ``growth.candidate_sets``.
 
-    ``cells`` is the node's histogram of the tile. No split may be given if another tile already has a clearly better
-    one.
+    ``cells`` is the node's histogram of the tile. The entry may be left empty if another tile has a clearly better
+    split.
     """
     growth = workspace.growth
     tile = workspace.tiles[tile_number]
@@ -177,8 +176,7 @@ def write_keys(workspace: Workspace, stats: NodeStats, cells: Planes, keys: _Key
 
 @helper
 def order_keys(workspace: Workspace, n_levels: int, thread: int) -> tuple[_Keys, int, int]:
-    """Drop the empty levels from ``workspace.keys``, and sort the others, though only at the two ends that are
-    tried.
+    """Drop the empty levels from ``workspace.keys``, and sort the two ends of the others that are tried.
 
     Returns those keys, and how many levels to try from the low end and from the high end.
     """

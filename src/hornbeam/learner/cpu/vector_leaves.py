@@ -224,8 +224,7 @@ def _add_gains(
 
 @helper
 def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecord, node: int, thread: int) -> bool:
-    """Write the sort keys of a feature's levels to the first workspace's ``keys``. Returns whether to try sets of
-    them.
+    """Write the sort keys of a feature's levels to ``vector.first.keys``. Returns whether to try sets of them.
 
     Vectors have no order of their own. The first pass finds the level whose weights lie farthest from the node's. The
     second projects every level's weights on that direction.

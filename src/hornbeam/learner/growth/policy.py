@@ -151,9 +151,7 @@ def _add_search(growth: Growth, node: int) -> None:
 
 @helper
 def _add_job(growth: Growth, built: int, derived: int) -> None:
-    """Ask for a histogram, unless no search needs it. It gets a slot if its children may be searched, and one is
-    free.
-    """
+    """Ask for a histogram that a search needs. It gets a free slot if its children may be searched too."""
     stats = growth.stats[built]
     job = growth.jobs[growth.n_jobs]
     if stats.search == NONE and derived == NONE:

@@ -204,9 +204,7 @@ class GradientSampler(Struct):
         self.first_row, self._n_rows = reducer.place(len(like))
 
     def sample(self, gradient: Any, hessian: Any, rate: float, key: int) -> tuple[Any, Any]:
-        """The sampled gradients and hessians. The threshold falls with each pass, as more rows prove to lie above
-        it.
-        """
+        """The sampled gradients and hessians. The threshold falls with each pass, as more rows exceed it."""
         self.gradient = gradient
         self.hessian = hessian
         self.threshold = np.inf

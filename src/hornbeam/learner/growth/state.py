@@ -196,9 +196,7 @@ class Growth(Struct):
         )
 
     def make_room(self, whole_tree: bool = False) -> None:
-        """Lengthen the arrays until ``lacks_room`` is false, or with ``whole_tree``, until the largest tree would
-        fit.
-        """
+        """Lengthen the arrays for the next step, or with ``whole_tree``, for the largest possible tree."""
         n_searches, _, set_words = self.candidate_sets.shape
         most_nodes = 2 * self.max_leaves
         if whole_tree or 2 * self.n_nodes >= len(self.nodes):
@@ -238,9 +236,7 @@ def _unseen_levels(binned: Binned) -> NDArray[np.uint32]:
 
 @helper
 def lacks_room(growth: Growth) -> bool:
-    """Whether the arrays would overflow if the next step split every leaf, and every search found a categorical
-    split.
-    """
+    """Whether the arrays would overflow if the next step split every leaf, each by a categorical feature."""
     n_words = growth.n_set_words + len(growth.candidate_sets) * growth.candidate_sets.shape[2]
     return len(growth.nodes) < min(2 * growth.n_nodes + 1, 2 * growth.max_leaves) or len(growth.sets) < n_words
 
