@@ -282,7 +282,8 @@ class VectorRowStore(CpuRowStore):
         """A candidate does not hold each output's sums, so those of the left children are added up from their rows."""
         vector = self._vector
         n_outputs = len(self.workspaces)
-        vector.stats = lengthened(vector.stats, len(self.growth.nodes), axis=1)
+        if vector.stats.shape[1] < len(self.growth.nodes):
+            vector.stats = lengthened(vector.stats, len(self.growth.nodes), axis=1)
         vector.splits = self._splits_to_follow()
         vector.sums = np.zeros((n_outputs, len(vector.splits), 2), np.int64)
         for _ in self._visit(partial(self._codes_by_column, vector.splits)):

@@ -9,9 +9,9 @@ from hornbeam.data.binning.encode import encode_table
 from hornbeam.data.binning.layout import NARROW, SPARSE, WIDE
 from hornbeam.data.binning.recut import Recutter
 from hornbeam.runtime.parallel.team import Team
+from tests.learner.cpu.test_exact import training_margins
 from tests.learner.growth.plain import count_same_trees, saved_trees
 from tests.learner.growth.problems import make_problem, mixed_table
-from tests.learner.growth.test_exact import training_margins
 
 N_ROWS = 20_000
 WEIGHTS = {

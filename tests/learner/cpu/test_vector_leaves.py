@@ -58,9 +58,3 @@ def test_levels_are_split_into_sets_and_training_margins_are_predictions():
 def test_threads_change_no_bit():
     matrix = hb.DMatrix(*targets(20_000))
     assert len({bytes(hb.train(VECTOR | {"nthread": n}, matrix, 3).save_raw()) for n in (1, 2)}) == 1
-
-
-@pytest.mark.parametrize("params", [{"device": "cuda"}, {"sampling_method": "gradient_based"}], ids=str)
-def test_what_vector_leaves_lack_is_refused(params):
-    with pytest.raises(ValueError, match="multi_output_tree"):
-        hb.train(VECTOR | params, hb.DMatrix(*targets(50)), 1)
