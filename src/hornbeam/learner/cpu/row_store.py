@@ -11,7 +11,6 @@ and ``driver.py`` takes the steps without returning to Python.
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -138,7 +137,7 @@ class CpuRowStore(RowStore):
             self._slice_arrays(self._arrays)
 
     def _visit(self, needed: _Needed | None = None) -> Iterator[int]:
-        """Point the workspaces at each page in turn. ``needed`` is None for a step that reads no bin codes.
+        """Point the workspaces at each page in turn. ``needed`` is None if nothing is to be fetched from disk.
 
         During a visit, ``growth.spans`` are those of the page's shards. Between visits, the policy finds a single
         span there for each node, as long as the node's rows on all pages and workers.
@@ -220,7 +219,7 @@ class CpuRowStore(RowStore):
         self._team.run(run_job, self.workspaces[0], n_items)
 
     def partition(self) -> None:
-        for _ in self._visit(partial(self._codes_by_column, self._splits_to_follow())):
+        for _ in self._visit(self._codes_by_column(self._splits_to_follow())):
             self._team.run(partition_shard, self.workspaces[0], self._shards.n_shards)
         self._count_children()
 
@@ -232,12 +231,14 @@ class CpuRowStore(RowStore):
         left = growth.nodes["left"][: growth.n_nodes]
         return np.flatnonzero((left != LEAF) & (growth.stats["has_span"][left] == 0))
 
-    def _codes_by_column(self, splits: NDArray[np.int64], codes: Codes) -> list[NDArray[Any]]:
-        """The dense columns of a page that some splits test."""
-        used = self.growth.features[np.unique(self.growth.stats["split"]["position"][splits])]
+    def _codes_by_column(self, splits: NDArray[np.int64]) -> _Needed | None:
+        """What partitioning reads of a page on disk: the dense columns that some splits test."""
+        if isinstance(self._pages, OnePage):
+            return None
+        used = self.growth.features[list(set(self.growth.stats["split"]["position"][splits].tolist()))]
         narrow = used["column"][used["storage"] == NARROW].tolist()
         wide = used["column"][used["storage"] == WIDE].tolist()
-        return [codes.narrow_columns[j] for j in narrow] + [codes.wide_columns[j] for j in wide]
+        return lambda codes: [codes.narrow_columns[j] for j in narrow] + [codes.wide_columns[j] for j in wide]
 
     def _count_children(self) -> None:
         """Tell the policy how many rows the batch's children have on all pages and workers."""
@@ -286,7 +287,7 @@ class VectorRowStore(CpuRowStore):
             vector.stats = lengthened(vector.stats, len(self.growth.nodes), axis=1)
         vector.splits = self._splits_to_follow()
         vector.sums = np.zeros((n_outputs, len(vector.splits), 2), np.int64)
-        for _ in self._visit(partial(self._codes_by_column, vector.splits)):
+        for _ in self._visit(self._codes_by_column(vector.splits)):
             self._team.run(vector_leaves.partition_splits, vector, self._shards.n_shards)
             self._team.run(vector_leaves.sum_left_children, vector, n_outputs)
         self._reducer.reduce(vector.sums)
