@@ -64,7 +64,7 @@ class LinkFunction(Enum):
     """That of the labels, or a score that has no unit. Several quantiles or expectiles are also kept from crossing."""
 
     LOG = auto()
-    """The logarithm of the prediction, plus the objective's ``log_shift`` if it has one."""
+    """log(prediction), or log(prediction + ``log_shift``) if the objective has that."""
 
     LOGIT = auto()
     """The log odds."""
@@ -120,7 +120,7 @@ class TrainingLabels:
     """The objective's entry in the model, with whatever ``LossGradients.learned`` has put there."""
 
     offset: NDArray[np.float64] | None = None
-    """(outputs,): a constant already subtracted from the labels, and its link from the margins. See ``offset``."""
+    """(outputs,): already subtracted from the labels, as its link is from the margins. See ``Objective.offset``."""
 
     min_child_weight: float = 1.0
     """The sum of hessians that a leaf needs."""

@@ -25,7 +25,7 @@ from hornbeam.runtime.simd.elementary import ONE, TWO, ZERO, clip
 
 LOSS = np.dtype(
     [
-        ("level", "f4"),  # the quantile, or 0.5
+        ("alpha", "f4"),  # the quantile, or 0.5
         ("width", "f4"),  # over which the kink at zero is rounded off
         ("unit", "f4"),  # a factor on the loss, which gives gradients the labels' unit
         ("first_bucket", "i4"),  # residuals in this bucket or below count as zero
@@ -34,7 +34,7 @@ LOSS = np.dtype(
     ],
     align=True,
 )
-"""One output's loss. For a residual r, it is unit x sqrt(r^2 + width^2), tilted by the level."""
+"""One output's loss. For a residual r, it is unit x sqrt(r^2 + width^2), with the two signs of r weighted by alpha."""
 
 _FAR = np.float32(1e18)  # in widths; its square fits float32
 _WEIGHT_BITS = 61 - PLACE_BITS  # all the weights add up to less than 2 to this power, so that no sum overflows
@@ -44,14 +44,14 @@ _NODES_AN_ITEM = 8
 
 _Unsigned = NDArray[np.uint32]
 _Means = NDArray[np.float32]
-_Masses = NDArray[np.float64]
+_Weights = NDArray[np.float64]
 
 
 @helper
-def row_slope(excess: np.float32, width: np.float32, level: np.float32) -> np.float32:
+def row_slope(excess: np.float32, width: np.float32, alpha: np.float32) -> np.float32:
     """The derivative of a row's loss, in units, where its margin lies ``excess`` above its label."""
     widths = clip(excess * (ONE / width), -_FAR, _FAR)
-    return widths / np.float32(math.sqrt(ONE + widths * widths)) * TWO * (ONE - level if excess > ZERO else level)
+    return widths / np.float32(math.sqrt(ONE + widths * widths)) * TWO * (ONE - alpha if excess > ZERO else alpha)
 
 
 class LineSearch(RowBlocks):
@@ -67,24 +67,24 @@ class LineSearch(RowBlocks):
     total_weight = Float()  # of all workers' rows
     least_evidence = Float()  # see outliers.py
     weight_scale = Float()  # a power of two, by which weights become integers
-    row_masses = Array(np.int64)  # those integers, laid out as the weights are
+    integer_weights = Array(np.int64)  # those integers, laid out as the weights are
 
-    nodes = Array(NODE)  # from here on, of the tree in hand
+    nodes = Array(NODE)  # this and the next five describe the current tree
     leaves = Array(np.float32)  # each row's node
     output = Int()
     reg_lambda = Float()
     reg_alpha = Float()
     steps = Array(np.float64)  # for each node
 
-    first_node = Int()  # from here on, of the pass in hand
+    first_node = Int()  # this and the rest describe the current pass, which covers a range of nodes
     n_nodes = Int()
     node_size = Int()  # the numbers in one histogram. A cell has two: its weight, and its sum of weight x place
     n_parts = Int()
     histograms = Array(np.int64, 2)  # (parts, nodes x node_size), zero between passes
-    cells = Array(np.uint32, 2)  # (workers, block_rows): where each row's cell is in those
-    places = Array(np.uint32, 2)  # (workers, block_rows): each row's place in its bucket
-    means = Array(np.float32, 2)  # (workers, cells): of those cells of one leaf that have rows, ascending in size
-    masses = Array(np.float64, 2)  # (workers, cells): their weights
+    cells = Array(np.uint32, 2)  # (threads, block_rows): where each row's cell is in those
+    places = Array(np.uint32, 2)  # (threads, block_rows): each row's place in its bucket
+    means = Array(np.float32, 2)  # (threads, cells): of those cells of one leaf that have rows, ascending in size
+    cell_weights = Array(np.float64, 2)  # (threads, cells): their weights
 
     def __init__(
         self, losses: NDArray[Any], n_rows: int, weights: NDArray[Any] | None, total_weight: float, reducer: Reducer
@@ -95,7 +95,7 @@ class LineSearch(RowBlocks):
         self.last_buckets = np.zeros(len(losses), np.int64)
         self.total_weight = total_weight
         self.weight_scale = math.ldexp(1, _WEIGHT_BITS - math.frexp(total_weight)[1])
-        self.row_masses = np.ceil(self.weights * np.float64(self.weight_scale)).astype(np.int64)
+        self.integer_weights = np.ceil(self.weights * np.float64(self.weight_scale)).astype(np.int64)
         self.histograms = np.zeros((0, 0), np.int64)
         self.means = np.empty((0, 0), np.float32)
         self._first_buckets: list[int] = losses["first_bucket"].tolist()
@@ -131,7 +131,7 @@ class LineSearch(RowBlocks):
         if len(self.means) < n_threads:
             self.cells, self.places = np.empty((2, n_threads, self.block_rows), np.uint32)
             self.means = np.empty((n_threads, 2 * N_BUCKETS), np.float32)
-            self.masses = np.empty((n_threads, 2 * N_BUCKETS))
+            self.cell_weights = np.empty((n_threads, 2 * N_BUCKETS))
 
     def _sum_over_workers(self) -> None:
         """Leave the sum of all workers' parts in the first part."""
@@ -163,30 +163,31 @@ def _find_cells(search: LineSearch, start: int, count: int, cells: _Unsigned, pl
 
 @task
 def _fill_histograms(search: LineSearch, part: int, worker: int) -> None:
+    """Add one range of row blocks to ``histograms[part]``."""
     histograms = search.histograms[part]
     cells = search.cells[worker]
     places = search.places[worker]
-    masses_of_cells = histograms
+    weights_of_cells = histograms
     places_of_cells = histograms[1:]
     n_blocks = -(-search.n_rows // search.block_rows)
     for block in range(part * n_blocks // search.n_parts, (part + 1) * n_blocks // search.n_parts):
         start, count, _ = block_of(search, block)
-        masses = search.row_masses[block * search.weight_step :]
+        integer_weights = search.integer_weights[block * search.weight_step :]
         _find_cells(search, start, count, cells, places)
         for row in range(count):
             i = unsigned(row)
             cell = cells[i]
-            mass = masses[i]
+            weight = integer_weights[i]
             place = places[i]
-            masses_of_cells[cell] += mass
-            places_of_cells[cell] += mass * place
+            weights_of_cells[cell] += weight
+            places_of_cells[cell] += weight * place
     unread = search.n_nodes * search.node_size
     histograms[unread : unread + search.node_size].fill(0)
 
 
 @helper
-def _take_cells(search: LineSearch, node: int, filled: _Unsigned, means: _Means, masses: _Masses) -> int:
-    """Write the ``means`` and ``masses`` of a leaf's cells that have rows, count them, and clear its histograms.
+def _take_cells(search: LineSearch, node: int, filled: _Unsigned, means: _Means, weights: _Weights) -> int:
+    """Write the ``means`` and ``weights`` of a leaf's cells that have rows, count them, and clear its histograms.
 
     ``filled`` is scratch space, for those cells' numbers.
     """
@@ -205,41 +206,41 @@ def _take_cells(search: LineSearch, node: int, filled: _Unsigned, means: _Means,
     weight_unit = 1 / search.weight_scale
     for i in range(count):
         cell = signed(filled[unsigned(i)])
-        mass = np.float64(histogram[unsigned(2 * cell)])
-        bits = ((first_bucket + (cell >> 1)) << PLACE_BITS) + signed(histogram[unsigned(2 * cell + 1)] / mass)
+        weight = np.float64(histogram[unsigned(2 * cell)])
+        bits = ((first_bucket + (cell >> 1)) << PLACE_BITS) + signed(histogram[unsigned(2 * cell + 1)] / weight)
         sign = np.float32((cell > 1) * (1 - 2 * (cell & 1)))
         means[unsigned(i)] = sign * size_of_bits(bits)
-        masses[unsigned(i)] = mass * weight_unit
+        weights[unsigned(i)] = weight * weight_unit
     histogram.fill(0)
     return count
 
 
 @summing_helper
-def _slope_at(step: np.float32, loss: Any, means: _Means, masses: _Masses) -> float:
+def _slope_at(step: np.float32, loss: Any, means: _Means, weights: _Weights) -> float:
     """The derivative of a leaf's loss after a step, in units."""
     width = loss.width
-    level = loss.level
+    alpha = loss.alpha
     total = 0.0
     for i in range(len(means)):
-        total += masses[unsigned(i)] * row_slope(step - means[unsigned(i)], width, level)
+        total += weights[unsigned(i)] * row_slope(step - means[unsigned(i)], width, alpha)
     return total
 
 
 @helper
-def _pull_of_ties(slope: float, level: np.float32, means: _Means, masses: _Masses) -> float:
-    """How hard the rows with a residual of zero resist a step down a ``slope``, if the loss has no width."""
+def _slope_of_ties(slope: float, alpha: np.float32, means: _Means, weights: _Weights) -> float:
+    """What the rows with a residual of zero take off a ``slope`` once a step begins, if the loss has no width."""
     tied = 0.0
     for cell in range(min(2, len(means))):
-        tied += masses[cell] if means[cell] == 0 else 0.0
-    return float(2 * tied * (1 - level if slope < 0 else level))
+        tied += weights[cell] if means[cell] == 0 else 0.0
+    return float(2 * tied * (1 - alpha if slope < 0 else alpha))
 
 
 @helper
-def _step_at_kink(sign: np.float32, fall: float, means: _Means, masses: _Masses) -> int:
+def _step_at_kink(sign: np.float32, fall: float, means: _Means, weights: _Weights) -> int:
     """The bits of the best step if the loss has no width: each row that a step passes takes 2 off its ``fall``."""
     cell = 0
     while cell < len(means) - 1:
-        fall -= 2 * masses[unsigned(cell)] * (sign * means[unsigned(cell)] > 0)
+        fall -= 2 * weights[unsigned(cell)] * (sign * means[unsigned(cell)] > 0)
         if fall <= 0:
             break
         cell += 1
@@ -247,7 +248,7 @@ def _step_at_kink(sign: np.float32, fall: float, means: _Means, masses: _Masses)
 
 
 @helper
-def _bisect(sign: np.float32, guess: int, least_fall: float, loss: Any, means: _Means, masses: _Masses) -> int:
+def _bisect(sign: np.float32, guess: int, least_fall: float, loss: Any, means: _Means, weights: _Weights) -> int:
     """The bits of the longest step in one direction at which the loss still falls faster than ``least_fall``.
 
     Trials keep near the ``guess`` until it proves wrong, so two of them mostly suffice.
@@ -258,7 +259,7 @@ def _bisect(sign: np.float32, guess: int, least_fall: float, loss: Any, means: _
     reach = _STEP_TOLERANCE // 2
     while high - low > _STEP_TOLERANCE:
         trial = min(max((low + high) >> 1, guess - reach), guess + reach)
-        falls = -sign * _slope_at(sign * size_of_bits(trial), loss, means, masses) > least_fall
+        falls = -sign * _slope_at(sign * size_of_bits(trial), loss, means, weights) > least_fall
         low, high = (trial, high) if falls else (low, trial)
         if not low <= guess <= high:
             reach = min(8 * reach, 1 << 31)
@@ -266,33 +267,36 @@ def _bisect(sign: np.float32, guess: int, least_fall: float, loss: Any, means: _
 
 
 @helper
-def _best_step(search: LineSearch, means: _Means, masses: _Masses) -> float:
+def _best_step(search: LineSearch, means: _Means, weights: _Weights) -> float:
     """As for a Newton step, alpha is taken off the slope, and lambda shrinks the step by total / (total + lambda)."""
     loss = search.losses[search.output]
-    slope = _slope_at(ZERO, loss, means, masses)
+    slope = _slope_at(ZERO, loss, means, weights)
     least_fall = search.reg_alpha / loss.unit
-    held = _pull_of_ties(slope, loss.level, means, masses) if search.keeps_ties else 0.0
-    if abs(slope) <= least_fall + held:
+    slope_of_ties = _slope_of_ties(slope, loss.alpha, means, weights) if search.keeps_ties else 0.0
+    if abs(slope) <= least_fall + slope_of_ties:
         return 0.0
     sign = ONE if slope < 0 else -ONE
-    bits = _bisect(sign, _step_at_kink(sign, abs(slope) - least_fall, means, masses), least_fall, loss, means, masses)
+    bits = _bisect(sign, _step_at_kink(sign, abs(slope) - least_fall, means, weights), least_fall, loss, means, weights)
     if bits >> PLACE_BITS <= loss.first_bucket:
         return 0.0
     total = 0.0
-    for mass in masses:
-        total += mass
+    for weight in weights:
+        total += weight
     step = sign * size_of_bits(bits)
     if search.reg_lambda:
-        step = supported_step(step, min(search.reg_lambda, 1.0), search.least_evidence, total, loss, means, masses)
+        step = supported_step(step, min(search.reg_lambda, 1.0), search.least_evidence, total, loss, means, weights)
     return float(step * (total / (total + search.reg_lambda)))
 
 
 @task
 def _find_steps(search: LineSearch, item: int, worker: int) -> None:
+    """Write ``steps`` for the leaves among a few nodes, and clear their histograms."""
     means = search.means[worker]
-    masses = search.masses[worker]
+    weights = search.cell_weights[worker]
     start = search.first_node + item * _NODES_AN_ITEM
     for node in range(start, min(start + _NODES_AN_ITEM, search.first_node + search.n_nodes)):
-        count = _take_cells(search, node, search.cells[worker], means, masses) if search.nodes[node].left == LEAF else 0
+        count = (
+            _take_cells(search, node, search.cells[worker], means, weights) if search.nodes[node].left == LEAF else 0
+        )
         if count:
-            search.steps[node] = _best_step(search, means[:count], masses[:count])
+            search.steps[node] = _best_step(search, means[:count], weights[:count])

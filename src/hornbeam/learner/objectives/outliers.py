@@ -32,7 +32,7 @@ _BANDS_BELOW = BUCKETS_A_DOUBLING, 4 * BUCKETS_A_DOUBLING
 _BAND_ABOVE = 2 * BUCKETS_A_DOUBLING
 
 _Means = NDArray[np.float32]
-_Masses = NDArray[np.float64]
+_Weights = NDArray[np.float64]
 
 
 def least_support(deviations: NDArray[np.float64], unit: float) -> NDArray[np.float64]:
@@ -86,7 +86,7 @@ def _log_likelihood_ratio(found: float, total: float, share: float) -> float:
 
 
 @helper
-def _evidence(step: np.float32, total: float, loss: Any, means: _Means, masses: _Masses) -> float:
+def _evidence(step: np.float32, total: float, loss: Any, means: _Means, weights: _Weights) -> float:
     """The evidence that a leaf has more rows than chance gives, in a band around the residuals that a step leads to.
 
     A step can end in a gap between residuals, so the band is around the first that lies about as far or further.
@@ -99,18 +99,24 @@ def _evidence(step: np.float32, total: float, loss: Any, means: _Means, masses: 
     for band in range(len(_BANDS_BELOW)):
         found = 0.0
         for cell in range(len(means)):
-            found += masses[cell] * (-_BANDS_BELOW[band] <= _bucket(means[cell]) - bucket < _BAND_ABOVE)
+            found += weights[cell] * (-_BANDS_BELOW[band] <= _bucket(means[cell]) - bucket < _BAND_ABOVE)
         evidence = max(evidence, _log_likelihood_ratio(found, total, np.float64(loss.band_shares[band, bucket])))
     return evidence
 
 
 @helper
 def supported_step(
-    step: np.float32, strictness: float, enough_evidence: float, total: float, loss: Any, means: _Means, masses: _Masses
+    step: np.float32,
+    strictness: float,
+    enough_evidence: float,
+    total: float,
+    loss: Any,
+    means: _Means,
+    weights: _Weights,
 ) -> np.float32:
     """The whole step, or as much of it as has support.
 
-    ``means`` and ``masses`` are a leaf's cells, ascending in size, and ``total`` is their weight. ``strictness`` is a
+    ``means`` and ``weights`` are a leaf's cells, ascending in size, and ``total`` is their weight. ``strictness`` is a
     factor on the support and the evidence that are needed.
     """
     is_short = abs(step) <= _SHORT * np.float64(loss.unit)
@@ -119,7 +125,7 @@ def supported_step(
     cell = len(means) - 1
     for bucket in range(_bucket(step), loss.first_bucket, -1):
         while cell >= 0 and _bucket(means[cell]) >= bucket:
-            support += masses[cell]
+            support += weights[cell]
             cell -= 1
         if support >= strictness * loss.least_support[0 if is_short else 1, bucket]:
             break
@@ -127,6 +133,6 @@ def supported_step(
             break
         size = size_of_bits(bucket << PLACE_BITS)
     is_in_doubt = size < abs(step) and not is_short
-    if is_in_doubt and _evidence(step, total, loss, means, masses) >= strictness * enough_evidence:
+    if is_in_doubt and _evidence(step, total, loss, means, weights) >= strictness * enough_evidence:
         return step
     return size if step > 0 else -size
