@@ -26,9 +26,6 @@ def imported_by(path):
 IMPORTS = {module: imported_by(path) for module, path in FILES.items()}
 
 
-STILL_UPWARD = []
-
-
 def part_of(module):
     """The folder or top-level file that a module is in."""
     return f"{module}.__init__".split(".")[1]
@@ -52,7 +49,7 @@ def test_a_part_imports_only_those_listed_before_it():
         for other in others
         if place[part_of(other)] > place[part_of(module)]
     ]
-    assert not [line for line in upward if not re.match("|".join(STILL_UPWARD), line)]
+    assert not upward
 
 
 def test_no_modules_import_each_other():
