@@ -623,7 +623,7 @@ class Booster:
         """As ``predict`` gives for an evaluation set. During training they need only the newest trees."""
         if self._trainer is None:
             return self.predict(data, output_margin=output_margin)
-        margins = whole_margins(self._trainer.current(data._data).margins, self._model.forest)
+        margins = whole_margins(self._trainer.up_to_date(data._data).margins, self._model.forest)
         return by_row(margins if output_margin else self._params.objective.predict(margins, self._params.nthread))
 
 

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The training loop. Each round is one ``Booster.update``, which calls ``Trainer.add_round`` to do the work."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -70,13 +70,15 @@ def train(
     >>> evals = [(DMatrix(X_valid, y_valid), "valid")]
     >>> booster = train({"objective": "binary:logistic"}, DMatrix(X, y), 500, evals, early_stopping_rounds=20)
     """
-    values = read_params(params)
-    n_rounds = take_count("num_boost_round", num_boost_round, values, -1)
-    early_stopping_rounds = take_count("early_stopping_rounds", early_stopping_rounds, values, 0)
-    named = _named_sets(evals)
-    if early_stopping_rounds and not named:
+    param_values = read_params(params)
+    n_rounds = take_count("num_boost_round", num_boost_round, param_values, -1)
+    early_stopping_rounds = take_count("early_stopping_rounds", early_stopping_rounds, param_values, 0)
+    eval_sets = _named_sets(evals)
+    if early_stopping_rounds and not eval_sets:
         raise ValueError("early_stopping_rounds needs an evaluation set; pass evals=[(matrix, 'name')]")
-    all_callbacks = with_default_callbacks(callbacks, verbose_eval if named else None, early_stopping_rounds, maximize)
+    all_callbacks = with_default_callbacks(
+        callbacks, verbose_eval if eval_sets else None, early_stopping_rounds, maximize
+    )
     container = CallbackContainer(
         all_callbacks, given_custom_metric(custom_metric, feval), output_margin=obj is not None
     )
@@ -84,21 +86,22 @@ def train(
         evals_result.clear()
         container.history = evals_result
 
-    booster = Booster(values, model_file=xgb_model)
+    booster = Booster(param_values, model_file=xgb_model)
     if n_rounds < 0:  # none was given
-        n_rounds = booster.num_boosted_rounds() if values.get("process_type") == "update" else DEFAULT_ROUNDS
+        n_rounds = booster.num_boosted_rounds() if param_values.get("process_type") == "update" else DEFAULT_ROUNDS
     reducer = current_reducer()  # combines values across workers, and does nothing on one machine
-    sets = [dtrain, *named.values()]
+    matrices = [dtrain, *eval_sets.values()]
     try:
+        # Workers that differ in any of these would fall out of step, so they all raise an error now.
         reducer.agree(
-            {"the number of rounds": n_rounds, "the names in evals": list(named)}
-            | {"which of dtrain and evals are the same matrix": [sets.index(each) for each in sets]}
+            {"the number of rounds": n_rounds, "the names in evals": list(eval_sets)}
+            | {"which of dtrain and evals are the same matrix": [matrices.index(each) for each in matrices]}
         )
-        start_training(booster, dtrain, obj, named)
+        start_training(booster, dtrain, obj, eval_sets)
         booster = container.before_training(booster, n_rounds)
-        run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in named.items()], container)
+        run_rounds(booster, dtrain, n_rounds, obj, [(data, name) for name, data in eval_sets.items()], container)
         booster._trainer_for(dtrain, obj).check_not_diverged()
-        booster = container.after_training(booster.reset())
+        booster = container.after_training(booster.reset())  # reset frees the trainer, and keeps the trees
         # This also waits for every worker, so that none returns a model while another has failed.
         reducer.agree({"the rounds that are kept": booster.num_boosted_rounds()})
     except Exception as error:
@@ -110,7 +113,7 @@ def train(
         interrupt.add_note(f"{booster.num_boosted_rounds()} finished rounds are in this exception's `booster`")
         raise
     finally:
-        booster.reset()._end_revision()
+        booster.reset()._end_revision()  # process_type="update" holds for this call only
     return booster
 
 
@@ -124,20 +127,24 @@ def run_rounds(
 ) -> None:
     """The loop of both ``train`` and ``cv``. If a callback stops one worker, all stop."""
     reducer = current_reducer()
-    for epoch in range(n_rounds):
-        if reducer.any(container.before_iteration(model, epoch, dtrain, evals)):
+    for iteration in range(n_rounds):
+        if reducer.any(container.before_iteration(model, iteration, dtrain, evals)):
             break
-        model.update(dtrain, epoch, obj)
-        if reducer.any(container.after_iteration(model, epoch, dtrain, evals)):
+        model.update(dtrain, iteration, obj)
+        if reducer.any(container.after_iteration(model, iteration, dtrain, evals)):
             break
 
 
 def start_training(
-    booster: Booster, dtrain: DMatrix, obj: UserObjective | None, named: dict[str, DMatrix], threads: Team | None = None
+    booster: Booster,
+    dtrain: DMatrix,
+    obj: UserObjective | None,
+    eval_sets: dict[str, DMatrix],
+    threads: Team | None = None,
 ) -> None:
-    """Bin the training set, and find what is wrong with any set before a tree is grown."""
+    """Make the booster's trainer, which bins the training set. Check each evaluation set before a tree is grown."""
     booster._trainer_for(dtrain, obj, threads)
-    for name, matrix in named.items():
+    for name, matrix in eval_sets.items():
         try:
             booster._check_scorable(matrix)
         except ClusterError:
@@ -152,9 +159,9 @@ def given_custom_metric(custom_metric: UserMetric | None, feval: UserMetric | No
     return feval if custom_metric is None else custom_metric
 
 
-def take_count(name: str, argument: int | None, values: dict[str, Any], default: int) -> int:
-    """A count that may be given as an argument or among the parameters, from which it is taken out."""
-    in_params = values.pop(name, None)
+def take_count(name: str, argument: int | None, param_values: dict[str, Any], default: int) -> int:
+    """A count that may be given as an argument or as a parameter. It is removed from ``param_values``."""
+    in_params = param_values.pop(name, None)
     given = read_params({name: argument}).get(name, in_params)
     if in_params not in (None, given):
         raise ValueError(f"{name} is {given}, but params asks for {in_params}; give one")
@@ -162,14 +169,14 @@ def take_count(name: str, argument: int | None, values: dict[str, Any], default:
 
 
 def _named_sets(evals: Evals | None) -> dict[str, DMatrix]:
-    named = {}
+    eval_sets = {}
     for pair in [evals] if isinstance(evals, DMatrix) else evals or ():
         match pair:
-            case (DMatrix() as matrix, str() as name) if name not in named:
-                named[name] = matrix
+            case (DMatrix() as matrix, str() as name) if name not in eval_sets:
+                eval_sets[name] = matrix
             case _:
                 raise ValueError(f"evals must list (DMatrix, name) pairs with distinct names, not {pair!r:.120}")
-    return named
+    return eval_sets
 
 
 def with_default_callbacks(

@@ -100,13 +100,13 @@ class ReweightedSet(TrackedSet):
         self._kept_bytes = 0
         self._unit = 0.0
 
-    def follow(self, matrix: MatrixData) -> RunningMargins:
+    def margin_updater(self, matrix: MatrixData) -> RunningMargins:
         if self._running is None:
             self._running = self._running_margins(matrix, self._numbers)
         return self._running
 
     def catch_up(self, matrix: MatrixData, threads: Team) -> None:
-        self.follow(matrix)
+        self.margin_updater(matrix)
         trees = self._model.forest.trees
         self.set_trees(trees, list(compress(count(), map(is_not, trees, self._trees))), threads)
 
@@ -194,4 +194,4 @@ class DropoutTrainer(Trainer):
         self._copy_margins_to_backend()
 
     def _copy_margins_to_backend(self) -> None:
-        self._backend.copy_in(self._gradients.margins, self.training_set.margins)
+        self._backend.copy_in(self._bound_objective.margins, self.training_set.margins)

@@ -81,10 +81,10 @@ class Refitter(RowBlocks):
         self._threads = threads
         self._settings: TreeSettings | None = None
 
-    def grow_each(self, grower: Grower, settings: TreeSettings, round_number: int, parallel: int) -> list[Tree]:
-        """As ``Grower.grow_each``: the trees of all outputs, which are in the margins on return."""
+    def grow_trees(self, grower: Grower, settings: TreeSettings, round_number: int, parallel: int) -> list[Tree]:
+        """As ``Grower.grow_trees``: the trees of all outputs, which are in the margins on return."""
         self._adopt(settings)
-        trees = grower.grow_each(self._numbering, self._arrays, round_number, parallel)
+        trees = grower.grow_trees(self._numbering, self._arrays, round_number, parallel)
         leaves = self._backend.on_host(self._arrays.margins)
         for tree in trees:
             for column in range(tree.values.shape[1]):

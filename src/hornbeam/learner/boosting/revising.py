@@ -50,7 +50,7 @@ class RevisingTrainer(Trainer):
     def _bin(self, matrix: MatrixData) -> None:
         self._table = conform(matrix.table(), self.model.schema).on_host()
         self._precise = self.model.forest.precise
-        self._running = self.training_set.follow(matrix)
+        self._running = self.training_set.margin_updater(matrix)
         self._split_counts = np.full(self.model.schema.n_features, matrix.max_bin)  # unknown, so assume the most
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
@@ -73,7 +73,7 @@ class RevisingTrainer(Trainer):
             raise unsupported("refreshing trees whose leaves are vectors")
         leaves = np.empty((self._table.n_rows, 1), np.int32)
         Predictor([tree], self._precise).run(self._table, self._threads, leaves=leaves)
-        per_row = self._gradients.gradients[tree.output], self._gradients.hessians[tree.output]
+        per_row = self._bound_objective.gradients[tree.output], self._bound_objective.hessians[tree.output]
         sum_gradients, sum_hessians = (np.bincount(leaves[:, 0], values, len(tree.nodes)) for values in per_row)
         if not math.isfinite(sum_gradients.sum() + sum_hessians.sum()):
             raise ValueError(f"round {self.model.forest.n_rounds}: the gradients are not finite; lower learning_rate")

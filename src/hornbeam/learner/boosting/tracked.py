@@ -31,7 +31,7 @@ class TrackedSet:
             labels = checked_labels(info, params.objective, forest.n_outputs)
         groups = info.group_starts, info.group_order
         offset = params.objective.label_offset(forest.offset)
-        self.truth = EvaluationLabels(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
+        self.targets = EvaluationLabels(less_offset(labels, offset), info.row_weights, offset, *groups, params.reducer)
         self.margins = np.empty((forest.n_outputs, info.n_rows), np.float32)
         given = base_margins(model, info.base_margin)
         self.margins[:] = forest.intercept[:, None] if given is None else given
@@ -49,7 +49,7 @@ class TrackedSet:
         """Whether this was made from the matrix, and nothing has been set on it since."""
         return matrix.info is self._info and matrix.schema is self._schema
 
-    def follow(self, matrix: MatrixData) -> RunningMargins:
+    def margin_updater(self, matrix: MatrixData) -> RunningMargins:
         """What adds trees to the margins. Making it checks that the matrix's features suit the model."""
         if self._running is None:
             self._running = self._running_margins(matrix, self.margins)
@@ -68,14 +68,14 @@ class TrackedSet:
         """Add the trees that are not yet in the margins."""
         forest = self._model.forest
         if self.n_trees < len(forest.trees):
-            self.follow(matrix).add(forest.trees[self.n_trees :], forest.precise, threads)
+            self.margin_updater(matrix).add(forest.trees[self.n_trees :], forest.precise, threads)
             self.n_trees = len(forest.trees)
 
     def bind(self, metrics: tuple[Metric, ...]) -> list[Scorer]:
         """Get ready to score, which fails if the labels do not suit a metric."""
         for metric in metrics:
             if metric.name not in self._scorers:
-                self._scorers[metric.name] = metric.bind(self._predictions_for(metric), self.truth)
+                self._scorers[metric.name] = metric.bind(self._predictions_for(metric), self.targets)
         return [self._scorers[metric.name] for metric in metrics]
 
     def _predictions_for(self, metric: Metric) -> Floats:
@@ -83,7 +83,7 @@ class TrackedSet:
         if objective.inverse_link_kernel is None or (objective.predicts_margins and not metric.needs_probabilities):
             return self.margins
         self._link = self._link or objective.bind_inverse_link(
-            objective.inverse_link_kernel, self.margins, self.truth.offset
+            objective.inverse_link_kernel, self.margins, self.targets.offset
         )
         return self._link.outputs
 

@@ -1,6 +1,10 @@
 """The boosting round: compute the gradients of the margins, grow a tree for each output, and add it to the model.
 
 ``Trainer.add_round`` is the round. The rest prepares for it, and scores the evaluation sets.
+
+A *margin* is a row's raw prediction, before the inverse link. The training set owns the margins, and the bound
+objective owns the gradients and hessians. All three are (outputs, rows) float32 arrays that each round updates in
+place. The grower adds each tree to the margins as it finishes it, so no round has to predict the training set.
 """
 
 from contextlib import ExitStack
@@ -61,8 +65,9 @@ class Trainer:
         self._threads = threads or self._borrowed.enter_context(team(params.nthread))
         self._bin(matrix)
         self.training_set.catch_up(matrix, self._threads)
-        self._gradients = self._bind_objective(matrix)
-        self._arrays = GradientArrays(self._gradients.gradients, self._gradients.hessians, self._gradients.margins)
+        self._bound_objective = self._bind_objective(matrix)
+        bound = self._bound_objective
+        self._arrays = GradientArrays(bound.gradients, bound.hessians, bound.margins)  # shared, not copied
         self._refitter: Refitter | None = None
         if not self.model.forest.trees and not custom:
             self._check_weights()
@@ -95,17 +100,21 @@ class Trainer:
         return model
 
     def _bind_objective(self, matrix: MatrixData) -> LossGradients:
-        """What computes the gradients from the training set's margins."""
-        truth = self.training_set.truth
+        """The objective, bound to the training set's labels and margins, with arrays for the gradients and hessians."""
+        targets = self.training_set.targets
         groups = matrix.info.group_starts, matrix.info.group_order
         min_child_weight = self._params.tree.min_child_weight
         labels = TrainingLabels(
-            truth.labels, truth.weights, *groups, self.model.objective_block, truth.offset, min_child_weight
+            targets.labels, targets.weights, *groups, self.model.objective_block, targets.offset, min_child_weight
         )
         return self._backend.gradients(self._params.objective, self.training_set.margins, labels)
 
     def _bin(self, matrix: MatrixData) -> None:
-        """Bin the features and make the grower. The model takes on any new levels, and any float64 features."""
+        """Bin the features and make the grower.
+
+        The model takes on any categories that are new to it. It also learns which features are *precise*: those whose
+        thresholds must be compared in float64.
+        """
         model = self.model
         reducer = self._params.reducer
         schema = matrix.extended_schema(model.schema, reducer)
@@ -135,12 +144,13 @@ class Trainer:
 
     def _check_weights(self) -> None:
         """Refuse weights whose scale alone rules out every split."""
-        weights = self.training_set.truth.weights
+        weights = self.training_set.targets.weights
         min_child_weight = self._params.tree.min_child_weight
         mean_weight = 1.0 if weights is None else weighted_mean(weights[None], None, self._params.reducer).item()
         if mean_weight < 1:
-            self._gradients.compute(self._threads, 0, self._params.tree.seed)
-            cover = float(self._params.reducer.total(self._gradients.hessians.sum(axis=1, dtype=np.float64)).max())
+            self._bound_objective.compute(self._threads, 0, self._params.tree.seed)
+            hessians = self._bound_objective.hessians
+            cover = float(self._params.reducer.total(hessians.sum(axis=1, dtype=np.float64)).max())
             if cover < 2 * min_child_weight <= cover / mean_weight:
                 raise ValueError(
                     f"the weights are too small for min_child_weight={min_child_weight:g}: the hessians add up "
@@ -150,60 +160,60 @@ class Trainer:
 
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
         """Grow the trees of each output. After an error the model is still valid, but this trainer must be dropped."""
-        self._find_gradients(custom, settings.seed)
+        self._compute_gradients(custom, settings.seed)
         if custom is not None:
-            self._refitter = None  # its leaves are Newton steps, whatever objective the parameters name
-        elif self._gradients.line_search and not self._refitter:
+            self._refitter = None  # a custom objective has no line search, even if the parameters name one that has
+        elif self._bound_objective.line_search and not self._refitter:  # a loss such as the absolute error
             margins = self.training_set.margins
             schema = self.model.schema
             self._refitter = Refitter(
-                self._gradients, margins, schema, self._split_counts, self._backend, self._threads
+                self._bound_objective, margins, schema, self._split_counts, self._backend, self._threads
             )
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
             check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)
         self._add_to_model(trees, settings)
-        self.model.objective_block = self.model.objective_block | self._gradients.learned()
+        self.model.objective_block = self.model.objective_block | self._bound_objective.learned()
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
-        """A round's trees, which growing has added to the margins.
+        """Grow a round's trees. They are in the training set's margins on return, but not yet in the model.
 
         The ``num_parallel_tree`` trees of an output are fitted to the same gradients, and divide the learning rate.
         """
         model = self.model
-        model.n_parallel_trees = count = self._params.num_parallel_tree or model.n_parallel_trees
-        if count > 1:
-            settings = replace(settings, learning_rate=settings.learning_rate / count)
-            by_output = zip(*(self._grow_each(settings, i) for i in range(count)), strict=True)
+        model.n_parallel_trees = n_parallel = self._params.num_parallel_tree or model.n_parallel_trees
+        if n_parallel > 1:
+            settings = replace(settings, learning_rate=settings.learning_rate / n_parallel)
+            by_output = zip(*(self._grow_trees(settings, i) for i in range(n_parallel)), strict=True)
             trees = [tree for own in by_output for tree in own]
         else:
-            trees = self._grow_each(settings, 0)
+            trees = self._grow_trees(settings, 0)
         return trees if len(model.forest.precise) == len(self._precise) else self._with_forest_precision(trees)
 
-    def _grow_each(self, settings: TreeSettings, parallel: int) -> list[Tree]:
+    def _grow_trees(self, settings: TreeSettings, parallel_tree: int) -> list[Tree]:
         round_number = self.model.forest.n_rounds
         if self._refitter:
-            return self._refitter.grow_each(self._grower, settings, round_number, parallel)
-        return self._grower.grow_each(settings, self._arrays, round_number, parallel)
+            return self._refitter.grow_trees(self._grower, settings, round_number, parallel_tree)
+        return self._grower.grow_trees(settings, self._arrays, round_number, parallel_tree)
 
     def _add_to_model(self, trees: list[Tree], settings: TreeSettings) -> None:
         self.model.forest.add_round(trees)
-        self.training_set.n_trees = len(self.model.forest.trees)
+        self.training_set.n_trees = len(self.model.forest.trees)  # the grower has added them to the margins
 
-    def _find_gradients(self, custom: CustomObjective | None, seed: int) -> None:
+    def _compute_gradients(self, custom: CustomObjective | None, seed: int) -> None:
         """Fill the arrays of gradients and hessians, from the objective or from the user's function."""
-        gradients = self._gradients
+        bound = self._bound_objective
         forest = self.model.forest
         if custom is None and self._ignores_labels:
             raise ValueError(f"the labels suit only the custom objective, not {self.model.objective}; pass it as fobj")
         if custom is None:
-            gradients.compute(self._threads, forest.n_rounds, seed)
+            bound.compute(self._threads, forest.n_rounds, seed)
             return
         if self._params.objective.log_shift is not None:
             raise ValueError("a custom objective reads the labels itself, so target_transform cannot apply; drop one")
-        gradients.share_margins()
+        bound.share_margins()
         given = custom.gradients(whole_margins(self.training_set.margins, forest), forest.n_rounds)
-        for target, values in zip((gradients.gradients, gradients.hessians), given, strict=True):
+        for target, values in zip((bound.gradients, bound.hessians), given, strict=True):
             self._backend.copy_in(target, values)
 
     def _with_forest_precision(self, trees: list[Tree]) -> list[Tree]:
@@ -221,15 +231,15 @@ class Trainer:
                 stand_in_labels(matrix, self._params, self.model.forest.n_outputs) if self._ignores_labels else None
             )
             tracked = self._tracked_class(self.model, self._params, matrix, labels)
-            tracked.follow(matrix)
+            tracked.margin_updater(matrix)
             self._tracked[matrix] = tracked
         return tracked
 
-    def current(self, matrix: MatrixData) -> TrackedSet:
+    def up_to_date(self, matrix: MatrixData) -> TrackedSet:
         """An evaluation set, with all trees so far in its margins."""
         tracked = self.track(matrix)
         if tracked is self.training_set:
-            self._gradients.share_margins()
+            self._bound_objective.share_margins()
         try:
             tracked.catch_up(matrix, self._threads)
         except BaseException:  # after Ctrl-C, nothing says which trees the margins have
@@ -239,7 +249,7 @@ class Trainer:
 
     def score(self, matrix: MatrixData) -> list[float]:
         """Each metric's value on an evaluation set."""
-        return self.current(matrix).score(self._params.metrics, self._threads)
+        return self.up_to_date(matrix).score(self._params.metrics, self._threads)
 
     def _loss(self) -> float:
         metric = default_metric(self._params.objective)
@@ -247,7 +257,7 @@ class Trainer:
 
     def check_not_diverged(self) -> None:
         """Refuse margins that overflowed, or a training loss that a ``learning_rate`` above 1 has doubled."""
-        self._gradients.share_margins()
+        self._bound_objective.share_margins()
         finite = np.isfinite(self.training_set.margins)
         if not finite.all():
             raise ValueError(f"the margin of row {np.argmin(finite.all(axis=0))} is not finite: {_DIVERGED}")
@@ -256,5 +266,5 @@ class Trainer:
             raise ValueError(f"the training {metric} rose from {self._first_loss:.3g} to {loss:.3g}: {_DIVERGED}")
 
     def close(self) -> None:
-        """Give the team back."""
+        """Give back the team of threads, if it was borrowed."""
         self._borrowed.close()

@@ -2,12 +2,20 @@
 
 Each step shares out the same tasks as ``CpuRowStore`` does. Returning to Python between the steps would double the
 time of a small tree.
+
+The tasks are called by address, so a search for their callers does not lead here. They are:
+
+- SUMMARISE: ``summarise_gradients`` in ``quantise.py``, for each shard.
+- QUANTISE: ``quantise_gradients`` in ``quantise.py``, for each shard.
+- FIND_SPLITS: ``run_job`` in ``jobs.py``, for each job and tile.
+- PARTITION: ``partition_shard`` in ``partition.py``, for each shard.
+- After each of those: ``advance`` in ``growth/steps.py``, once.
 """
 
 import numpy as np
 
 from hornbeam.data.binning.binned import Binned
-from hornbeam.learner.cpu.jobs import BUILD_PARTS, JOIN_PARTS, WHOLE, run_job
+from hornbeam.learner.cpu.jobs import BUILD_PARTS, BUILD_WHOLE, JOIN_PARTS, run_job
 from hornbeam.learner.cpu.partition import partition_shard
 from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.cpu.workspace import Workspace
@@ -27,7 +35,7 @@ _WORD_COST = 1.1  # to add one 32-bit word of its codes
 _ENTRY_COST = 1.5  # to add one of its sparse entries
 _PART_CELL_COST = 2.0  # to finish one cell of a part, and pass it to another core
 _OTHER_CORES_ROWS = 1.3  # how much slower it is to read rows that other threads partitioned
-_LONGEST_JOB = 2.5  # its rows, over those of the average job
+_LONGEST_JOB = 2.5  # a step's longest job has about this many times the rows of its average job
 
 
 def row_nanoseconds(binned: Binned) -> float:
@@ -42,20 +50,20 @@ class Driver(Struct):
 
     progress = Ref(TreeProgress)
     workspace = Ref(Workspace)
-    queue = Ref(WorkQueue)  # where the team's threads look for work
+    work_queue = Ref(WorkQueue)  # where the team's threads look for work
     progress_address = Int()
     workspace_address = Int()
     step_tasks = Array(np.int64)  # (4,): the address of each step's task
     advance_task = Int()
     row_time = Float()  # see ``row_nanoseconds``
-    slice_time = Float()
+    slice_time = Float()  # the estimated nanoseconds of work between returns to Python; no clock is read
     time_left = Float()  # of this time slice
 
     def __init__(self, binned: Binned, progress: TreeProgress, workspace: Workspace, team: Team) -> None:
         super().__init__(
             progress=progress,
             workspace=workspace,
-            queue=team.queue,
+            work_queue=team.queue,
             progress_address=progress.address,
             workspace_address=workspace.address,
             step_tasks=np.array([each.address for each in _STEP_TASKS]),
@@ -68,14 +76,15 @@ class Driver(Struct):
 @helper
 def _run_step_task(driver: Driver, n_items: int) -> None:
     """Have the team run the current step's task for each of ``n_items``."""
-    parallel_for(driver.queue, driver.step_tasks[driver.progress.step], driver.workspace_address, n_items)
+    parallel_for(driver.work_queue, driver.step_tasks[driver.progress.step], driver.workspace_address, n_items)
 
 
 @helper
 def _summarise(driver: Driver) -> None:
     workspace = driver.workspace
-    _run_step_task(driver, len(workspace.totals))
-    driver.progress.summary[0] = workspace.gradients.shape[1]
+    n_shards = len(workspace.totals)
+    _run_step_task(driver, n_shards)
+    driver.progress.summary[0] = workspace.gradients.shape[1]  # the summary's n_rows
     add_summaries(workspace.summary, driver.progress.summary[1:])
 
 
@@ -92,9 +101,10 @@ def _quantise(driver: Driver) -> None:
 
 @helper
 def _find_splits(driver: Driver) -> None:
-    """Give each thread whole jobs, or a part of the rows of every job, whichever looks faster.
+    """Run ``run_job`` for each job and tile, to build and search the histograms.
 
-    Parts keep a thread to its own rows and share the work evenly, but each part costs a pass over all cells.
+    A thread gets whole jobs, or a part of the rows of every job, whichever looks faster. Parts keep a thread to its
+    own rows and share the work evenly, but each part costs a pass over all cells.
     """
     workspace = driver.workspace
     growth = driver.progress.growth
@@ -103,10 +113,10 @@ def _find_splits(driver: Driver) -> None:
     n_items = n_jobs * len(workspace.tiles)
     rows_time = growth.n_job_rows * driver.row_time
     cells_time = n_jobs * _PART_CELL_COST * len(growth.thresholds)
-    workspace.phase = WHOLE
+    workspace.phase = BUILD_WHOLE
     if n_items and n_parts > 1 and n_jobs * n_parts <= workspace.partials.shape[1]:
         longest_item = rows_time * min(1.0, _LONGEST_JOB / n_jobs) / len(workspace.tiles)
-        time_if_whole = _OTHER_CORES_ROWS * max(rows_time / driver.queue.n_threads, longest_item)
+        time_if_whole = _OTHER_CORES_ROWS * max(rows_time / driver.work_queue.n_threads, longest_item)
         if rows_time / n_parts + cells_time < time_if_whole:
             workspace.phase = BUILD_PARTS
             _run_step_task(driver, n_items * n_parts)
@@ -118,13 +128,15 @@ def _find_splits(driver: Driver) -> None:
 @helper
 def _partition(driver: Driver) -> None:
     growth = driver.progress.growth
-    _run_step_task(driver, len(driver.workspace.totals))
+    n_shards = len(driver.workspace.totals)
+    _run_step_task(driver, n_shards)
     for node in growth.splits[: growth.n_splits]:  # in a lopsided tree, this step takes most of the time
         driver.time_left -= _ROW_COST * growth.stats[node].n_rows
 
 
 @helper
 def _next_step(driver: Driver) -> bool:
+    """Run ``advance``, and return whether the time slice goes on. ``call_task`` returns nonzero if its task failed."""
     if call_task(driver.advance_task, driver.progress_address, 0, 0):
         raise RuntimeError
     return driver.time_left > 0

@@ -24,7 +24,7 @@ from hornbeam.data.binning.layout import FEATURE, TILE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, Presorted, presort
 from hornbeam.data.partition import partition_rows
 from hornbeam.data.table import Table
-from hornbeam.learner.cpu.partition import add_leaf
+from hornbeam.learner.cpu.partition import add_to_margins
 from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.cpu.scoring import Screen, locate, may_win, score_splits, screen_for, sums_at
 from hornbeam.learner.cpu.search import take_if_better
@@ -166,7 +166,7 @@ class SortedEntries(Struct):
         tiles = workspace.tiles
         n_nodes = len(workspace.growth.nodes)
         ranges = np.empty((n_nodes, len(tiles), 2), np.int64)
-        n_threads = len(workspace.scores)
+        n_threads = len(workspace.gains)
         ranges[0, :, 0] = columns["start"][tiles["first"]]
         ranges[0, :, 1] = columns["stop"][tiles["stop"] - 1]
         super().__init__(
@@ -312,7 +312,7 @@ def _search_sums(
         extra = missing if scan else (0, 0)
         if not may_win(workspace, sums, extra, screen):
             continue
-        scores = workspace.scores[thread, :count]
+        scores = workspace.gains[thread, :count]
         gain = score_splits(workspace, stats, sums, extra, workspace.growth.directions[column.index], scores)
         if gain > 0 and gain >= best.gain / 2:  # a lower gain cannot win or tie, so its place is not needed
             at = locate(scores, gain, scan == 1)
@@ -485,4 +485,4 @@ def add_leaves(sorted_entries: SortedEntries, item: int, thread: int) -> None:
         node = leaf
         while node and growth.nodes[growth.stats[node].parent].left == LEAF:
             node = growth.stats[node].parent
-        add_leaf(workspace, leaf, growth.spans, growth.values[node, 0])
+        add_to_margins(workspace, leaf, growth.spans, growth.values[node, 0])

@@ -36,16 +36,18 @@ class CpuGrower(Grower):
         self._planned: TreeSettings | None = None
         self._per_thread: TreePerThread | None = None
 
-    def grow_each(
-        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, parallel: int = 0
+    def grow_trees(
+        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, parallel_tree: int = 0
     ) -> list[Tree]:
         if settings is not self._planned:
             self._plan(settings, arrays)
         if self._per_thread is None:
-            return super().grow_each(settings, arrays, round_number, parallel)
+            return super().grow_trees(settings, arrays, round_number, parallel_tree)
         outputs = range(len(arrays.margins))
         if settings.subsample < 1 or settings.masks_features:
-            self._per_thread.keys[:] = [sample_keys(settings, round_number, output, parallel) for output in outputs]
+            self._per_thread.keys[:] = [
+                sample_keys(settings, round_number, output, parallel_tree) for output in outputs
+            ]
             self._per_thread.round_number = round_number
         trees = self._per_thread.grow(self._team)
         if len(trees) < len(outputs):
@@ -67,7 +69,7 @@ class CpuGrower(Grower):
         """Whether threads would be busier with a tree each than with a share of every tree."""
         binned = self._binned
         n_threads = self._team.size
-        if n_outputs == 1 or settings.by_gradient or settings.multi_strategy == "multi_output_tree":
+        if n_outputs == 1 or settings.samples_by_gradient or settings.multi_strategy == "multi_output_tree":
             return False
         if not is_all_in_memory(binned, self._reducer) or n_threads > most_sharers(binned):
             return False

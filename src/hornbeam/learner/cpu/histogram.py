@@ -6,8 +6,9 @@ In essence:
         for feature in the tile:
             histogram[feature, code[row, feature]] += integers[row]
 
-In the packed form, ``integers[row]`` holds both the gradient and the hessian, so one addition serves both. The addition
-itself is in ``_add_bytes``. The rest makes it fast:
+A *code* is a row's bin in a feature. ``integers[row]`` is the row's quantised gradient and hessian, usually packed into
+one int64 so that one addition serves both. That addition is in ``_add_bytes``, which ``build_histogram`` reaches
+through ``_add_rows`` and ``_add_narrow``. The rest makes it fast:
 
 - Features with few bins share a byte, a *bundle* (``data/binning/layout.py``). So rows are first added to *raw* cells,
   one for each value of each byte, and ``_raw_to_bins`` then works out every feature's own bins.
@@ -63,13 +64,18 @@ def build_histogram(
 ) -> None:
     """Write to ``out`` the histogram of a node's rows in the shards from ``first_shard`` up to ``stop_shard``.
 
-    ``out`` has the tile's cells. Unpacked integers take a pass over the rows for each plane.
+    ``out`` has the tile's cells, which are cumulative for a numeric feature. The work depends on the tree's form:
+
+    - Packed: one pass adds the rows to the raw cells, and ``_raw_to_bins`` moves the sums to the first plane.
+    - Unpacked: the same is done twice, for the gradients and then for the hessians.
+    - Spilled: as for packed, but the sums are unpacked into both planes before they can overflow, and at the end.
     """
     spans = workspace.growth.spans
     rows = workspace.rows[workspace.growth.stats[node].depth & 1]
     raw = workspace.raw[thread]
     spills = workspace.growth.form == SPILLED
     chosen = _choose_bundles(workspace, tile)
+    # Only the root of a tree that samples no rows reads them in order.
     scattered = (node > 0 or workspace.spans_per_shard > 1) and len(workspace.words) > _CACHED_WORDS
     if spills:
         out[0].fill(0)
@@ -110,7 +116,8 @@ def _add_rows(
     integers = workspace.integers[plane]
     if tile.storage == SPARSE:
         return _add_sparse(workspace.row_starts[tile.word], workspace.row_cells, rows, count, integers, raw)
-    words = workspace.words[len(integers) * tile.word :]
+    n_page_rows = len(integers)
+    words = workspace.words[n_page_rows * tile.word :]  # the tiles' codes lie one after another
     to_add = words, rows, count, integers, scattered
     if scattered:
         _prefetch_first(tile.n_words, words, rows, count, integers)
@@ -126,7 +133,9 @@ def _add_rows(
 @subroutine
 def _add_narrow(n_bundles: int, to_add: _RowsToAdd, raw: Cells) -> None:
     """Add rows to ``raw``, for a tile of one byte a bundle, by the copy of ``_add_bytes`` for its width."""
-    _unrolled_bytes((n_bundles + 3) >> 2, (n_bundles & 3, to_add, raw))
+    n_words = (n_bundles + 3) >> 2
+    n_last = n_bundles & 3
+    _unrolled_bytes(n_words, (n_last, to_add, raw))  # calls _add_bytes(n_words, n_last, to_add, raw)
 
 
 @helper
@@ -143,7 +152,7 @@ def _add_bytes(n_words: int, n_last: int, to_add: _RowsToAdd, raw: Cells) -> Non
             for byte in range(4):
                 bundle = 4 * at + byte
                 code = (word >> 8 * byte) & 0xFF
-                raw[unsigned(bundle * BYTE_STRIDE + code)] += value
+                raw[unsigned(bundle * BYTE_STRIDE + code)] += value  # the row's gradient and hessian reach their bin
                 if at + 1 == n_words and byte + 1 == n_last:
                     break
 
@@ -328,7 +337,8 @@ def _take_digit(raw: Cells, place: int, n_codes: int, out: Cells) -> None:
 def _raw_to_bins(workspace: Workspace, tile: TileRecord, chosen: int, total: int, raw: Cells, out: Cells) -> None:
     """Write one plane of the tile's histogram to ``out``, from ``raw``, and set ``raw`` to zero again.
 
-    Missing values get no cell: the search finds their sums as the node's less those of all bins.
+    Each bundle is separated into its features, and a numeric feature's bins are turned into cumulative sums. Missing
+    values get no cell: the search finds their sums as the node's less those of all bins.
     """
     for feature in workspace.features[tile.first : tile.stop]:
         cells = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins]

@@ -10,10 +10,10 @@ from hornbeam.learner.growth.fixed_point import PACKED
 from hornbeam.learner.growth.state import NONE
 from hornbeam.runtime.jit.decorators import helper, task
 
-WHOLE, BUILD_PARTS, JOIN_PARTS = range(3)
+BUILD_WHOLE, BUILD_PARTS, JOIN_PARTS = range(3)
 """The values of ``workspace.phase``, which say what ``run_job`` does.
 
-- ``WHOLE``: build the histogram from all rows, and search it.
+- ``BUILD_WHOLE``: build the histogram from all rows, and search it.
 - ``BUILD_PARTS``: build it from one part of the rows, into ``workspace.partials``.
 - ``JOIN_PARTS``: add up ``workspace.summands``, and search the sum.
 """
@@ -47,7 +47,7 @@ def run_job(workspace: Workspace, item: int, thread: int) -> None:
     for node in (job.built, job.derived):
         if phase == BUILD_PARTS or node == NONE or growth.stats[node].search == NONE:
             continue
-        if node == job.derived:  # its slot holds the parent's histogram
+        if node == job.derived:  # its slot holds the parent's histogram, so subtracting the sibling's leaves its own
             sibling = cells
             cells = histogram_of(workspace, tile, node, thread)
             add_cells(workspace, cells, sibling, True)
@@ -56,7 +56,10 @@ def run_job(workspace: Workspace, item: int, thread: int) -> None:
 
 @helper
 def _planes(histograms: Cells, number: int, start: int, count: int) -> Planes:
-    """Some cells of one of (planes, histograms, cells). Packed sums may have one plane, which is given twice."""
+    """``count`` cells from ``start`` of the histogram ``number``, in an array of shape (planes, histograms, cells).
+
+    An array of packed sums may have only one plane, which is then returned twice.
+    """
     last_plane = len(histograms) - 1
     return histograms[0, number, start : start + count], histograms[last_plane, number, start : start + count]
 

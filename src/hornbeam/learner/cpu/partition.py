@@ -2,6 +2,9 @@
 
 The rows of a split whose children are both leaves are never partitioned. When the tree is finished, each such row is
 tested and given its leaf's value in one pass.
+
+Partitioning moves only row numbers. It reads a node's from ``workspace.rows[parity]``, where ``parity`` is that of its
+depth, and writes the children's to the same range of ``workspace.rows[1 - parity]``.
 """
 
 from typing import Any
@@ -28,30 +31,31 @@ def partition_shard(workspace: Workspace, shard: int, thread: int) -> None:
         node = i if finished else growth.splits[i]
         stats = growth.stats[node]
         left = growth.nodes[node].left
-        if stats.has_span and left == LEAF:
-            add_leaf(workspace, node, spans, growth.values[node, 0])
-        elif stats.has_span and not growth.stats[left].has_span:
-            follow_split(workspace, node, shard, thread, finished)
+        if stats.has_span and left == LEAF:  # only in a finished tree, since a batch holds no leaves
+            add_to_margins(workspace, node, spans, growth.values[node, 0])
+        elif stats.has_span and not growth.stats[left].has_span:  # a split whose rows have not been partitioned
+            apply_split(workspace, node, shard, thread, finished)
 
 
 @helper
-def follow_split(workspace: Workspace, node: int, shard: int, thread: int, adds_leaves: bool) -> None:
+def apply_split(workspace: Workspace, node: int, shard: int, thread: int, to_margins: bool) -> None:
     """Apply a node's split to the rows that a shard has in it.
 
-    This writes the children's ``workspace.rows`` and ``growth.spans``; or with ``adds_leaves``, ``workspace.margins``.
+    This writes the children's ``workspace.rows`` and ``growth.spans``. With ``to_margins``, both children are leaves,
+    and it instead adds each row's leaf value to ``workspace.margins``.
     """
     feature = workspace.features[workspace.growth.stats[node].split.position]
     rule = _rule_of(workspace, node, workspace.sets[thread])
     if feature.storage == SPARSE:
-        _follow_sparse(workspace, feature, rule, node, shard, thread, adds_leaves)
+        _apply_sparse(workspace, feature, rule, node, shard, thread, to_margins)
     elif feature.storage == WIDE and feature.categorical:
-        _follow_categorical(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, adds_leaves)
+        _apply_categorical(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, to_margins)
     elif feature.storage == WIDE:
-        _follow_numeric(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, adds_leaves)
+        _apply_numeric(workspace, workspace.wide_columns[feature.column], rule, node, shard, thread, to_margins)
     elif feature.categorical:
-        _follow_categorical(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, adds_leaves)
+        _apply_categorical(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, to_margins)
     else:
-        _follow_numeric(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, adds_leaves)
+        _apply_numeric(workspace, workspace.narrow_columns[feature.column], rule, node, shard, thread, to_margins)
 
 
 @helper
@@ -69,7 +73,7 @@ def _rule_of(workspace: Workspace, node: int, words: NDArray[np.uint32]) -> Spli
 
 
 @helper
-def _follow(
+def _apply_to_column(
     workspace: Workspace,
     column: NDArray[Any],
     rule: SplitRule,
@@ -77,44 +81,44 @@ def _follow(
     node: int,
     shard: int,
     thread: int,
-    adds_leaves: bool,
+    to_margins: bool,
 ) -> None:
-    """As ``follow_split``, given the feature's (rows,) codes."""
+    """As ``apply_split``, given the feature's (rows,) codes."""
     growth = workspace.growth
-    side = growth.stats[node].depth & 1
+    parity = growth.stats[node].depth & 1
     left = growth.nodes[node].left
     in_order = node == 0 and workspace.spans_per_shard == 1  # the root's row numbers are then consecutive
     for spans in growth.spans[shard * workspace.spans_per_shard :][: workspace.spans_per_shard]:
         start = spans[node, 0]
         stop = spans[node, 1]
-        rows = workspace.rows[side, start:stop]
-        if adds_leaves:
+        rows = workspace.rows[parity, start:stop]
+        if to_margins:
             margins = workspace.margins[workspace.output]
-            leaf_values = growth.values[left:]
+            leaf_values = growth.values[left:]  # the right child is always node left + 1
             for i in range(len(rows)):
                 row = rows[unsigned(i)]
                 margins[row] += leaf_values[unsigned(goes_right(signed(column[row]), rule, is_categorical)), 0]
         else:
-            target = workspace.rows[1 - side, start:stop]
+            target = workspace.rows[1 - parity, start:stop]
             middle = stop - partition_many_rows(
-                column, rule, is_categorical, rows, target, workspace.codes[thread], in_order
+                column, rule, is_categorical, rows, target, workspace.gathered_codes[thread], in_order
             )
             spans[left, 0], spans[left, 1] = start, middle
             spans[left + 1, 0], spans[left + 1, 1] = middle, stop
 
 
 @subroutine
-def _follow_numeric(
-    workspace: Workspace, column: NDArray[Any], rule: SplitRule, node: int, shard: int, thread: int, adds_leaves: bool
+def _apply_numeric(
+    workspace: Workspace, column: NDArray[Any], rule: SplitRule, node: int, shard: int, thread: int, to_margins: bool
 ) -> None:
-    _follow(workspace, column, rule, False, node, shard, thread, adds_leaves)
+    _apply_to_column(workspace, column, rule, False, node, shard, thread, to_margins)
 
 
 @subroutine
-def _follow_categorical(
-    workspace: Workspace, column: NDArray[Any], rule: SplitRule, node: int, shard: int, thread: int, adds_leaves: bool
+def _apply_categorical(
+    workspace: Workspace, column: NDArray[Any], rule: SplitRule, node: int, shard: int, thread: int, to_margins: bool
 ) -> None:
-    _follow(workspace, column, rule, True, node, shard, thread, adds_leaves)
+    _apply_to_column(workspace, column, rule, True, node, shard, thread, to_margins)
 
 
 @helper
@@ -127,8 +131,8 @@ def _first_entry_from(rows: RowNumbers, low: int, high: int, row: int) -> int:
 
 
 @subroutine
-def _follow_sparse(
-    workspace: Workspace, feature: FeatureRecord, rule: SplitRule, node: int, shard: int, thread: int, adds_leaves: bool
+def _apply_sparse(
+    workspace: Workspace, feature: FeatureRecord, rule: SplitRule, node: int, shard: int, thread: int, to_margins: bool
 ) -> None:
     """A sparse feature has no column of codes, so ``workspace.flags`` stands in for one.
 
@@ -146,17 +150,17 @@ def _follow_sparse(
         flags[rows[entry]] = (
             goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != absent_goes_right
         )
-    _follow_numeric(workspace, flags, (1 - absent_goes_right, 1, rule[2]), node, shard, thread, adds_leaves)
+    _apply_numeric(workspace, flags, (1 - absent_goes_right, 1, rule[2]), node, shard, thread, to_margins)
     for entry in range(low, high):
         flags[rows[entry]] = 0
 
 
 @helper
-def add_leaf(workspace: Workspace, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
+def add_to_margins(workspace: Workspace, node: int, spans: NDArray[np.int64], value: np.float32) -> None:
     """Add a value to ``workspace.margins`` of a node's rows. ``spans`` is (shards, nodes, 2)."""
     margins = workspace.margins[workspace.output]
-    side = workspace.growth.stats[node].depth & 1
+    parity = workspace.growth.stats[node].depth & 1
     for shard in range(len(spans)):
-        rows = workspace.rows[side, spans[shard, node, 0] : spans[shard, node, 1]]
+        rows = workspace.rows[parity, spans[shard, node, 0] : spans[shard, node, 1]]
         for i in range(len(rows)):
             margins[rows[unsigned(i)]] += value

@@ -55,7 +55,10 @@ def is_all_in_memory(binned: Binned, reducer: Reducer) -> bool:
 
 
 class CpuRowStore(RowStore):
-    """Only the bin codes of a page lie on disk. Its integers, row numbers and spans stay in memory.
+    """Owns the ``Growth`` and the workspaces, and runs each step's tasks on them.
+
+    If it has a ``driver``, that runs the tasks, and the methods for the four steps here are never called. If pages are
+    on disk, only their bin codes lie there. Their quantised gradients, row numbers and spans stay in memory.
 
     ``n_outputs`` is the number of values in a leaf; see ``VectorRowStore``. ``n_sharers`` is the number of stores that
     divide the memory for histograms among them.
@@ -219,11 +222,11 @@ class CpuRowStore(RowStore):
         self._team.run(run_job, self.workspaces[0], n_items)
 
     def partition(self) -> None:
-        for _ in self._visit(self._codes_by_column(self._splits_to_follow())):
+        for _ in self._visit(self._codes_by_column(self._splits_to_apply())):
             self._team.run(partition_shard, self.workspaces[0], self._shards.n_shards)
         self._count_children()
 
-    def _splits_to_follow(self) -> NDArray[np.int64]:
+    def _splits_to_apply(self) -> NDArray[np.int64]:
         """The batch of splits; or in a finished tree, the splits whose rows were never partitioned."""
         growth = self.growth
         if growth.n_splits:
@@ -285,7 +288,7 @@ class VectorRowStore(CpuRowStore):
         n_outputs = len(self.workspaces)
         if vector.stats.shape[1] < len(self.growth.nodes):
             vector.stats = lengthened(vector.stats, len(self.growth.nodes), axis=1)
-        vector.splits = self._splits_to_follow()
+        vector.splits = self._splits_to_apply()
         vector.sums = np.zeros((n_outputs, len(vector.splits), 2), np.int64)
         for _ in self._visit(self._codes_by_column(vector.splits)):
             self._team.run(vector_leaves.partition_splits, vector, self._shards.n_shards)

@@ -45,9 +45,9 @@ def score_splits(
     cells: Planes,
     missing: tuple[int, int],
     direction: int,
-    scores: NDArray[np.float64],
+    gains: NDArray[np.float64],
 ) -> float:
-    """Write to ``scores``, (cells,), the gain of each split. Returns the highest, or 0.
+    """Write to ``gains``, (cells,), the gain of each split. Returns the highest, or 0.
 
     A split's left side is a cell plus ``missing``: the sums of the missing values if they go left, else zeros.
     ``direction`` is that of the feature's monotone constraint.
@@ -55,11 +55,11 @@ def score_splits(
     packed = workspace.growth.form == PACKED
     plain = is_plain(rules_of(workspace.growth, stats), direction)
     if packed and plain:  # constant arguments give each case a loop of its own, without these tests inside
-        best = _score_all(workspace, stats, cells, missing, scores, True, True, 0)
+        best = _score_all(workspace, stats, cells, missing, gains, True, True, 0)
     elif plain:
-        best = _score_all(workspace, stats, cells, missing, scores, False, True, 0)
+        best = _score_all(workspace, stats, cells, missing, gains, False, True, 0)
     else:
-        best = _score_all(workspace, stats, cells, missing, scores, packed, False, direction)
+        best = _score_all(workspace, stats, cells, missing, gains, packed, False, direction)
     return best
 
 
@@ -69,7 +69,7 @@ def _score_all(
     stats: NodeStats,
     cells: Planes,
     missing: tuple[int, int],
-    scores: NDArray[np.float64],
+    gains: NDArray[np.float64],
     packed: bool,
     plain: bool,
     direction: int,
@@ -81,7 +81,7 @@ def _score_all(
     total_hessian = stats.sum_hessian
     parent_score = stats.score
     best = 0
-    for i in range(len(scores)):
+    for i in range(len(gains)):
         gradient, hessian = sums_at(cells, i, packed)
         gradient = gradient + missing[0]
         hessian = hessian + missing[1]
@@ -91,19 +91,19 @@ def _score_all(
         right_hessian = as_float(total_hessian - hessian, packed) * hessian_unit
         score = split_score(left_gradient, left_hessian, right_gradient, right_hessian, rules, plain, direction)
         gain = score - parent_score
-        scores[i] = gain
+        gains[i] = gain
         best = max(best, reinterpret(gain, np.int64))  # as integers, since a float maximum does not vectorise
     return float(reinterpret(best, np.float64))
 
 
 @helper
-def locate(scores: NDArray[np.float64], gain: float, last: bool) -> int:
-    """The first or the last place at which ``scores`` equals ``gain``."""
-    low = len(scores)
+def locate(gains: NDArray[np.float64], gain: float, last: bool) -> int:
+    """The first or the last place at which ``gains`` equals ``gain``."""
+    low = len(gains)
     high = 0
-    for i in range(len(scores)):
-        found = scores[i] == gain
-        low = min(low, i if found else len(scores))
+    for i in range(len(gains)):
+        found = gains[i] == gain
+        low = min(low, i if found else len(gains))
         high = max(high, i if found else 0)
     return high if last else low
 

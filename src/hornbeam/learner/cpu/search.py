@@ -1,5 +1,8 @@
 """Finds a node's best split among one tile's features, from its histogram.
 
+A numeric feature's cells are cumulative, so each already holds the left side of a split, and no loop here sums them.
+``scoring.py`` computes the gains.
+
 A feature has up to two *scans* over its splits, whose order and ties are XGBoost's:
 
 - Numeric: scan 0 sends missing values right, and scan 1 sends them left.
@@ -85,14 +88,15 @@ def _search_feature(
         order_keys(workspace, feature.n_bins, thread) if ordered else (workspace.keys[thread, :0], 0, 0)
     )
     for scan in range(2 if has_missing or (ordered and n_low < len(keys) - 1) else 1):
+        # Entry i has the sums of one side of the scan's split i. For a numeric feature, these are its cells.
         sides = ordered_sums(workspace, cells, keys, n_high if scan else n_low, scan == 1, thread) if ordered else cells
         missing_added = missing if scan and not ordered else (0, 0)
         if not may_win(workspace, sides, missing_added, screen):
             continue
-        scores = workspace.scores[thread, : len(sides[0])]
-        gain = score_splits(workspace, stats, sides, missing_added, direction, scores)
+        gains = workspace.gains[thread, : len(sides[0])]
+        gain = score_splits(workspace, stats, sides, missing_added, direction, gains)
         if gain > 0 and gain >= best.gain / 2:  # a lower gain cannot win or tie, so its place is not needed
-            at = locate(scores, gain, scan == 1 and not feature.categorical)
+            at = locate(gains, gain, scan == 1 and not feature.categorical)
             gradient, hessian = sums_at(sides, at, packed)
             side = gradient + missing_added[0], hessian + missing_added[1]
             take_if_better(workspace, stats, position, gain, at, side, scan, has_missing, keys, best)

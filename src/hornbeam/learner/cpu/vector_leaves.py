@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.learner.cpu.jobs import add_cells, histogram_of, join_parts
-from hornbeam.learner.cpu.partition import add_leaf, follow_split
+from hornbeam.learner.cpu.partition import add_to_margins, apply_split
 from hornbeam.learner.cpu.scoring import as_float, sums_at
 from hornbeam.learner.cpu.search import (
     cells_of,
@@ -64,7 +64,7 @@ class VectorWorkspace(Struct):
             addresses=np.array([workspace.address for workspace in workspaces]),
             stats=np.empty((len(workspaces), len(first.growth.nodes)), NODE_STATS),
             covers=np.empty_like(first.keys),
-            projections=np.empty_like(first.scores),
+            projections=np.empty_like(first.gains),
             missing=np.empty((len(first.keys), len(workspaces), 2), np.int64),
         )
 
@@ -114,7 +114,7 @@ def set_roots(vector: VectorWorkspace, item: int, thread: int) -> None:
 def partition_splits(vector: VectorWorkspace, shard: int, thread: int) -> None:
     """Partition a shard's rows in each of ``vector.splits``."""
     for node in vector.splits:
-        follow_split(vector.first, node, shard, thread, False)
+        apply_split(vector.first, node, shard, thread, False)
 
 
 @task
@@ -174,7 +174,7 @@ def add_leaves(vector: VectorWorkspace, output: int, thread: int) -> None:
             stats = vector.stats[output, node]
             weight = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
             growth.values[node, output] = leaf_value(growth, node, weight)
-            add_leaf(workspace_of(vector, output), node, growth.spans, growth.values[node, output])
+            add_to_margins(workspace_of(vector, output), node, growth.spans, growth.values[node, output])
 
 
 @helper
@@ -300,7 +300,7 @@ def _search_feature(
     keys, n_low, n_high = order_keys(first, feature.n_bins, thread) if ordered else (first.keys[thread, :0], 0, 0)
     for scan in range(2 if has_missing or ordered else 1):
         count = (n_high if scan else n_low) if ordered else feature.n_bins
-        gains = first.scores[thread, :count]
+        gains = first.gains[thread, :count]
         covers = vector.covers[thread, :count]
         gains.fill(0)
         covers.fill(0)

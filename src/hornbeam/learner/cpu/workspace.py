@@ -2,7 +2,10 @@
 
 A *page* is a run of consecutive rows whose bin codes are kept together; a table in memory is one page. A page is cut
 into *shards*, each small enough for a core's cache. A shard is partitioned by itself: it keeps its row numbers in
-an order that puts each node's rows together, and ``growth.spans`` says where they start and stop.
+an order that puts each node's rows together, and ``growth.spans`` says where they start and stop. A *part* is the
+shards that one thread adds up, when several threads build one histogram.
+
+A row's *code* in a feature is its bin. A *tile* is a group of features whose histogram fits in cache.
 
 A histogram has a *cell* for each bin of each feature, and two *planes* of cells: sums of gradients, and of hessians.
 In the packed form (``growth/fixed_point.py``), the first plane holds both. A numeric feature's cells are cumulative:
@@ -108,20 +111,20 @@ class Workspace(Struct):
     spans_per_shard = Int()
     rows = Array(np.uint32, 2)  # (2, rows): row numbers; a node's are in rows[depth % 2], its children's in the other
 
-    # The gradients as they are given.
-    gradients = Array(np.float32, 2)  # (outputs, rows)
+    # Views of the trainer's arrays. They usually have just this tree's output, but ``TreePerThread`` gives all outputs.
+    gradients = Array(np.float32, 2)  # (1 or outputs, rows)
     hessians = Array(np.float32, 2)
     margins = Array(np.float32, 2)
-    output = Int()  # the one that this tree is for
+    output = Int()  # this tree's index on their first axis
 
     # The gradients as integers; ``quantise.py`` writes these.
     summary = Array(np.float64, 2)  # (6, blocks): the last six fields of a GradientSummary
-    integers = Array(np.int64, 2)  # (planes, rows)
-    totals = Array(np.int64, 2)  # (shards, 4): see ``RowStore.quantise_gradients``
-    bounds = Array(np.int64, 2)  # (shards, 2): on the sum of the integers' absolute values, and on the largest
+    integers = Array(np.int64, 2)  # (planes, rows): gradient << 32 | hessian in plane 0, or if unpacked, a plane each
+    totals = Array(np.int64, 2)  # (shards, 4): see ``RowStore.quantise_gradients``; kernels count the shards by it
+    bounds = Array(np.int64, 2)  # (shards, 2): upper bounds on the sum and the maximum of the integers' absolute values
 
     # Histograms; ``jobs.py`` writes these.
-    phase = Int()
+    phase = Int()  # BUILD_WHOLE, BUILD_PARTS or JOIN_PARTS
     histograms = Array(np.int64, 3)  # (planes, slots, cells): those that are kept for subtraction
     n_parts = Int()
     partials = Array(np.int64, 3)  # (planes, jobs * n_parts, cells): each from some of the page's shards
@@ -131,12 +134,12 @@ class Workspace(Struct):
     # Scratch space.
     flags = Array(np.uint8)  # (rows,), zero between uses: stands in for a sparse feature's column
     raw = Array(np.int64, 2)  # (threads, raw cells), zero between uses: see ``histogram.py``
-    unstored = Array(np.int64, 3)  # (3, threads, a tile's cells): two planes for a node without a slot, and a spare
-    scores = Array(np.float64, 2)  # (threads, bins): the gain of each of a feature's splits
+    unstored = Array(np.int64, 3)  # (3, threads, a tile's cells): two planes for a slotless node, one to spill from
+    gains = Array(np.float64, 2)  # (threads, bins): the gain of each of a feature's splits
     keys = Array(np.int64, 2)  # (threads, levels): what a categorical feature's levels are sorted by
     ordered = Array(np.int64, 3)  # (planes, threads, levels): cumulative sums in the order of those keys
     sort_scratch = Array(np.int64, 2)  # (threads, SORT_SCRATCH)
-    codes = Array(np.uint16, 2)  # (threads, 2 * GATHER_ROWS): those of the rows being partitioned
+    gathered_codes = Array(np.uint16, 2)  # (threads, 2 * GATHER_ROWS): those of the rows being partitioned
     sets = Array(np.uint32, 2)  # (threads, words): a bit for each level, set if it goes right
 
     def __init__(
@@ -163,17 +166,17 @@ class Workspace(Struct):
             flags=np.zeros(page_rows, np.uint8),
             raw=np.zeros((n_threads, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
             unstored=np.empty((3, n_threads, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
-            scores=np.empty((n_threads, n_codes)),
+            gains=np.empty((n_threads, n_codes)),
             keys=np.empty((n_threads, n_codes), np.int64),
             ordered=np.empty((2, n_threads, n_codes), np.int64),
             sort_scratch=np.empty((n_threads, SORT_SCRATCH), np.int64),
-            codes=np.empty((n_threads, 2 * GATHER_ROWS), np.uint16),
+            gathered_codes=np.empty((n_threads, 2 * GATHER_ROWS), np.uint16),
             sets=np.empty((n_threads, binned.layout.set_words + 2 * _PADDING), np.uint32),
         )
 
     def share_scratch(self, other: "Workspace") -> None:
         """Use the larger scratch arrays of another output's workspace. No two outputs use them at once."""
-        for name in ("flags", "raw", "scores", "keys", "ordered", "sets"):
+        for name in ("flags", "raw", "gains", "keys", "ordered", "sets"):
             setattr(self, name, getattr(other, name))
 
     def set_page(self, fields: dict[str, Any]) -> None:

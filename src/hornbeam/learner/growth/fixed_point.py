@@ -22,10 +22,10 @@ PACKED_LIMIT = 2**31 - 1  # of either half of a packed sum
 _FEW_ROWS = 1024  # fewer rows are always unpacked, which costs them little
 _MOST_SPILLED = 2**22 - 1  # the largest row's integer, so that hundreds of rows can be summed between spills
 _LEAST_MEAN = 1 << 12  # the average row's integer is at least this
-_LEAST_SQUEEZED_MEAN = 1 << 9  # or this, where the largest row forces coarser units
+_LEAST_SQUEEZED_MEAN = 1 << 9  # the average may fall to this where the largest row forces coarser units
 _COARSE = np.float32(8)  # rounding can change a smaller value by more than 6%
 _BLURRED_SHARE = 1 / 32  # of the rows; with more, the tree is unpacked
-_OUTLIER = 1024  # so it is if the largest gradient stands out this many times more than the largest hessian does
+_OUTLIER = 1024  # a tree is unpacked if max / sum of the gradients is over this many times that of the hessians
 
 
 class GradientSummary(NamedTuple):
@@ -44,7 +44,7 @@ class GradientSummary(NamedTuple):
 def add_summaries(parts: NDArray[np.float64], out: NDArray[np.float64]) -> None:
     """Combine the (6, parts) summaries of parts of the rows into ``out``, (6,). Neither has ``n_rows``."""
     for field in range(len(parts)):
-        is_maximum = 2 <= field <= 3
+        is_maximum = 2 <= field <= 3  # max_gradient and max_hessian
         so_far = 0.0
         for value in parts[field]:
             so_far = max(so_far, value) if is_maximum else so_far + value

@@ -1,4 +1,7 @@
-"""Grows a round's trees: draws each one's samples, and has a row store take the steps of ``steps.py``."""
+"""Grows a round's trees: draws each one's samples, and has a row store take the steps of ``steps.py``.
+
+A *row store* holds the binned rows and does all the work on them. The CPU's is in ``cpu/row_store.py``.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -41,32 +44,36 @@ class Grower:
         self._arrays: GradientArrays | None = None
         self._arrays_by_output: Sequence[GradientArrays] = ()
 
-    def grow_each(
-        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, parallel: int = 0
+    def grow_trees(
+        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, parallel_tree: int = 0
     ) -> list[Tree]:
-        """A tree for each output of (outputs, rows) arrays, or one whose leaves are vectors if the settings ask.
+        """Grow a tree for each output, or a single one whose leaves are vectors if the settings ask.
 
-        ``parallel`` counts the calls within a round, up to ``num_parallel_tree``. Each draws other samples.
+        The arrays are (outputs, rows). ``parallel_tree`` says which of the round's ``num_parallel_tree`` calls this is,
+        so that each draws different samples.
         """
         if settings.multi_strategy == "multi_output_tree" and len(arrays.margins) > 1:
-            return [self.grow(settings, arrays, round_number, 0, parallel)]
+            return [self.grow(settings, arrays, round_number, 0, parallel_tree)]
         if arrays is not self._arrays:  # they are usually the same in every round, with new contents
             self._arrays = arrays
             self._arrays_by_output = [GradientArrays(*own) for own in zip(*arrays, strict=True)]
         return [
-            self.grow(settings, own, round_number, output, parallel)
+            self.grow(settings, own, round_number, output, parallel_tree)
             for output, own in enumerate(self._arrays_by_output)
         ]
 
     def grow(
-        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, output: int, parallel: int = 0
+        self, settings: TreeSettings, arrays: GradientArrays, round_number: int, output: int, parallel_tree: int = 0
     ) -> Tree:
-        """Fit one tree to the gradients and hessians, and add it to the margins."""
+        """Fit one tree to the gradients and hessians, and add its leaf values to ``arrays.margins`` in place.
+
+        The arrays are (rows,), or (outputs, rows) for a tree whose leaves are vectors.
+        """
         if settings is not self._settings:
-            self._adopt(settings, arrays)
+            self._apply_settings(settings, arrays)
         progress = self._store.progress
         growth = self._store.growth
-        growth.row_key, column_key = sample_keys(settings, round_number, output, parallel)
+        growth.row_key, column_key = sample_keys(settings, round_number, output, parallel_tree)
         if settings.masks_features:
             progress.column_sampler.key = column_key
             progress.column_sampler.round_number = round_number
@@ -78,6 +85,7 @@ class Grower:
             arrays = GradientArrays(*sampled, margins)
         self._set_arrays(arrays)
         progress.step = SUMMARISE
+        # ``take_steps`` grows the tree. It returns early only to ask for longer arrays, or to let Python see Ctrl-C.
         while (step := progress.step) < DONE:
             if step == MAKE_ROOM:
                 growth.make_room()
@@ -89,23 +97,24 @@ class Grower:
         return growth.tree(output)
 
     def _set_arrays(self, arrays: GradientArrays) -> None:
+        """A subclass may override this to prepare for each tree, as ``ApproxGrower`` does."""
         self._store.set_arrays(arrays)
 
-    def _adopt(self, settings: TreeSettings, arrays: GradientArrays) -> None:
-        """Get ready for new settings. A new learning rate alone, as from a schedule, keeps the store."""
+    def _apply_settings(self, settings: TreeSettings, arrays: GradientArrays) -> None:
+        """Make the row store for new settings. A new learning rate alone, as from a schedule, keeps the store."""
         if not differ_only_in_rate(self._settings, settings):
             gradients = arrays.gradients
             self._store = self._make_store(settings, 1 if gradients.ndim == 1 else len(gradients))
             self._configure(self._store, settings)
             self._gradient_sampler = (
-                GradientSampler(gradients, self._runner, self._reducer) if settings.by_gradient else None
+                GradientSampler(gradients, self._runner, self._reducer) if settings.samples_by_gradient else None
             )
         self._store.growth.learning_rate = settings.learning_rate
         self._settings = settings
 
     def _configure(self, store: RowStore, settings: TreeSettings) -> None:
         """Tell a new store how rows and columns are sampled."""
-        store.growth.keep_below = ALL_ROWS if settings.by_gradient else int(settings.subsample * ALL_ROWS)
+        store.growth.keep_below = ALL_ROWS if settings.samples_by_gradient else int(settings.subsample * ALL_ROWS)
         store.progress.damping = settings.reg_lambda + settings.min_child_weight
         if settings.masks_features:
             schema = self._binned.schema
@@ -118,7 +127,7 @@ def differ_only_in_rate(old: TreeSettings | None, new: TreeSettings) -> bool:
 
 def not_finite(arrays: GradientArrays, round_number: int) -> ValueError:
     """The error that names the first row whose gradient or hessian is NaN or infinite."""
-    at = int(np.isfinite(arrays.gradients + 0 * arrays.hessians).argmin())
+    at = int(np.isfinite(arrays.gradients + 0 * arrays.hessians).argmin())  # 0 times an infinity is NaN
     row = at % arrays.gradients.shape[-1]
     gradient = float(arrays.gradients.ravel()[at])
     hessian = float(arrays.hessians.ravel()[at])

@@ -2,6 +2,9 @@
 
 Every device and every ``tree_method`` shares it. Leaves that have a split wait in a queue. Depthwise growth takes the
 oldest first, many at a time; lossguide growth takes the one of highest gain.
+
+A node's histogram is kept in a *slot* of a fixed pool until its children's are made. The policy hands out the slots'
+numbers, and the row store owns their memory.
 """
 
 import math
@@ -60,7 +63,7 @@ def choose_splits(growth: Growth) -> None:
     A split whose children cannot be split again is left out of the batch, since its rows need no partitioning.
     """
     for node in growth.searches[: growth.n_searches]:
-        if _choose_split(growth, node):
+        if _take_best_candidate(growth, node):
             _push(growth, node)
         else:
             _release_slot(growth, growth.stats[node])
@@ -125,6 +128,7 @@ def _release_slot(growth: Growth, stats: NodeStats) -> None:
 
 @helper
 def _count_rows(growth: Growth, node: int) -> None:
+    """Count a node's rows from the spans that the store has just written, and record that it has them."""
     stats = growth.stats[node]
     stats.n_rows = 0
     stats.has_span = True
@@ -166,7 +170,7 @@ def _add_job(growth: Growth, built: int, derived: int) -> None:
 
 
 @helper
-def _choose_split(growth: Growth, node: int) -> bool:
+def _take_best_candidate(growth: Growth, node: int) -> bool:
     """Copy a node's best candidate to its ``stats``. Returns False if none gains enough."""
     stats = growth.stats[node]
     candidates = growth.candidates[stats.search]
@@ -271,7 +275,7 @@ def _split(growth: Growth, node: int) -> None:
 def _comes_first(growth: Growth, node: int, other: int) -> bool:
     gain = growth.stats[node].split.gain
     other_gain = growth.stats[other].split.gain
-    return bool(gain > other_gain) if growth.by_gain and gain != other_gain else node < other
+    return bool(gain > other_gain) if growth.is_lossguide and gain != other_gain else node < other
 
 
 @helper

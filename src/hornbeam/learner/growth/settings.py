@@ -49,7 +49,7 @@ class TreeSettings:
         return depth, min(self.max_leaves or n_rows, n_rows, 2 ** min(depth, 30))
 
     @property
-    def by_gradient(self) -> bool:
+    def samples_by_gradient(self) -> bool:
         """Whether rows are sampled by the size of their gradients."""
         return self.sampling_method == "gradient_based" and self.subsample < 1
 

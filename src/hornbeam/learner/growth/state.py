@@ -25,7 +25,11 @@ _LEAST_HESSIAN = 1e-300
 
 
 class SplitCandidate:
-    """The best split of a node among some features. This class only describes a record of ``CANDIDATE``."""
+    """The best split of a node among some features.
+
+    This class and the next two are never instantiated. Each lists the fields of a NumPy record type, here
+    ``CANDIDATE``, and serves as the type hint for such a record.
+    """
 
     gain: float
     position: int  # of its feature in ``Growth.features``; NONE if no split was found
@@ -47,10 +51,10 @@ class NodeStats:
     slot: int  # where its histogram is kept for subtraction, or NONE
     search: int  # its place in this step's ``Growth.searches``, or NONE
     mask: int  # which of ``Growth.masks`` has the features that it may split on
-    has_span: int  # whether its parent's rows have been partitioned, so that ``Growth.spans`` has its own
-    lower: float  # the bounds on the weights of the leaves below it
+    has_span: int  # whether ``Growth.spans`` locates its rows: true of the root, and once its parent is partitioned
+    lower: float  # bounds on the leaf weights below it, from max_delta_step and monotone constraints
     upper: float
-    score: float  # as a leaf; see ``gain.py``
+    score: float  # its ``gain.leaf_score``, which a split's gain is measured from
     least_gain: float  # a smaller gain could be rounding error
     to_beat: float  # the best gain found so far, or the least allowed; it only lets searches skip work
     set_start: int  # where the levels of its categorical split begin in ``Growth.sets``
@@ -89,7 +93,7 @@ class Growth(Struct):
 
     # The settings; see ``TreeSettings``.
     learning_rate = Float()
-    numbers_leaves = Int()
+    numbers_leaves = Int()  # whether a leaf's value is its node number; see ``leaf_value``
     gamma = Float()
     reg_lambda = Float()
     reg_alpha = Float()
@@ -97,26 +101,26 @@ class Growth(Struct):
     max_step = Float()  # max_delta_step, or infinity
     max_depth = Int()
     max_leaves = Int()
-    by_gain = Int()  # whether the leaf of highest gain is split first (lossguide), rather than the oldest
+    is_lossguide = Int()  # whether the leaf of highest gain is split first, rather than the oldest
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
     trusts_sets = Int()  # if not, levels are split into sets only where ``gain.level_evidence`` supports it
 
     # This tree's gradients; see ``fixed_point.py``.
-    form = Int()
+    form = Int()  # PACKED, SPILLED or UNPACKED
     gradient_unit = Float()  # what the integer 1 stands for
     hessian_unit = Float()
     noise = Float()  # see ``gain.level_evidence``
 
     # This tree's samples; see ``sampling.py``.
-    row_key = Int()
+    row_key = Int()  # the seed of the rows' draws
     keep_below = Int()  # a row is in the sample if its draw is below this
     tree_mask = Array(np.uint8)  # (the table's features,): those that this tree may use; empty if it may use all
     masks = Array(np.uint8, 2)  # (searches or 1, the table's features): those that a node may use
 
     # The tree so far. The first three become a ``Tree``.
     nodes = Array(NODE)  # (nodes,)
-    values = Array(np.float32, 2)  # (nodes, outputs)
+    values = Array(np.float32, 2)  # (nodes, outputs): for a leaf, its weight times the learning rate
     sets = Array(np.uint32)  # for each categorical split, a bit for each level that goes right
     n_set_words = Int()
     stats = Array(NODE_STATS)  # (nodes,)
@@ -140,7 +144,9 @@ class Growth(Struct):
     # What the row store answers.
     candidates = Array(CANDIDATE, 2)  # (searches, tiles): the best split among each group of features
     candidate_sets = Array(np.uint32, 3)  # (searches, tiles, words): its levels that go right, if it is categorical
-    spans = Array(np.int64, 3)  # (shards, nodes, 2): where a node's rows start and stop in each shard's list of rows
+    # (shards * spans per shard, nodes, 2): where a node's rows start and stop in the store's list of row numbers.
+    # ``cpu/workspace.py`` explains shards. The policy reads only the lengths.
+    spans = Array(np.int64, 3)
 
     def __init__(
         self,
@@ -175,7 +181,7 @@ class Growth(Struct):
             max_step=settings.max_delta_step or np.inf,
             max_depth=max_depth,
             max_leaves=max_leaves,
-            by_gain=settings.grow_policy == "lossguide",
+            is_lossguide=settings.grow_policy == "lossguide",
             max_cat_to_onehot=settings.max_cat_to_onehot or 4,
             trusts_sets=settings.max_cat_to_onehot is not None,
             max_cat_threshold=settings.max_cat_threshold,
@@ -249,6 +255,7 @@ def leaf_value(growth: Growth, node: int, weight: float) -> float:
 
 @helper
 def rules_of(growth: Growth, stats: NodeStats) -> Rules:
+    """The regularisation and the bounds that apply at a node, as the formulas of ``gain.py`` take them."""
     return growth.reg_lambda, growth.reg_alpha, growth.least_hessian, stats.lower, stats.upper
 
 

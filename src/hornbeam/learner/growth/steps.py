@@ -9,6 +9,8 @@ nodes to split, from sums alone. They take turns, and talk through a ``Growth`` 
    a batch of nodes to split.
 4. ``PARTITION``: the store sends the batch's rows to their children, and step 3 follows. If the batch is empty,
    the tree is finished, and the store adds its leaf values to the rows' margins.
+
+``step_loop`` calls the store's half of each step, and ``advance`` is the policy's half.
 """
 
 import math
@@ -27,7 +29,10 @@ from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
 from hornbeam.runtime.parallel.team import Team
 
 SUMMARISE, QUANTISE, FIND_SPLITS, PARTITION, MAKE_ROOM, DONE, NOT_FINITE = range(7)
-"""The last three stop the loop. ``MAKE_ROOM`` asks Python for longer arrays, which compiled code cannot allocate."""
+"""The values of ``TreeProgress.step``. Code compares them by order, and the last three stop the loop.
+
+``MAKE_ROOM`` asks Python for longer arrays, which compiled code cannot allocate.
+"""
 
 _NOISE_FACTOR = 2.0  # see ``gain.level_evidence``; 1.5 and 4 give much the same loss
 _Store = TypeVar("_Store")
@@ -65,9 +70,10 @@ def step_loop(
     partition: Callable[[_Store], None],
     next_step: Callable[[_Store], bool],
 ) -> Callable[[_Store, TreeProgress], None]:
-    """The loop over a tree's steps. ``next_step`` runs ``advance``, and returns False to pause the loop.
+    """Make the loop over a tree's steps. ``next_step`` runs ``advance``, and returns False to pause the loop.
 
-    It is made twice: from the methods of a ``RowStore``, and from compiled functions in ``cpu/driver.py``.
+    It is made twice. A table in memory on the CPU uses the compiled loop, whose functions are in ``cpu/driver.py``.
+    Everything else uses ``_take_steps_in_python``, which calls the methods of a ``RowStore``.
     """
 
     def take_steps(store: _Store, progress: TreeProgress) -> None:
@@ -106,7 +112,8 @@ class RowStore(ABC):
     def quantise_gradients(self) -> Sequence[int]:
         """Turn the sampled rows' gradients and hessians into integers, in the form and units that ``growth`` has.
 
-        Returns the sums of both, and the counts of the rows that are ``is_blurred`` and ``is_faint``.
+        Returns four integers: the sum of the gradients, the sum of the hessians, and the two counts of rows that
+        rounding harms (``is_blurred`` and ``is_faint`` in ``fixed_point.py``).
         """
 
     @abstractmethod
@@ -146,7 +153,10 @@ _take_steps_in_python = step_loop(
 
 @task
 def advance(progress: TreeProgress, item: int, thread: int) -> None:
-    """Do the policy's part after a step, and write the next one to ``progress.step``."""
+    """Do the policy's half of the step in ``progress.step``, and write the next step there.
+
+    It is a task so that it can be called by its address. It runs once, and ignores ``item`` and ``thread``.
+    """
     growth = progress.growth
     if progress.step <= QUANTISE:
         progress.step = _settle_units(progress)
@@ -154,18 +164,19 @@ def advance(progress: TreeProgress, item: int, thread: int) -> None:
         progress.step = FIND_SPLITS if growth.n_splits else DONE
     elif lacks_room(growth):
         progress.step = MAKE_ROOM
-    else:
+    else:  # after FIND_SPLITS, or after the MAKE_ROOM that interrupted it
         choose_splits(growth)
         progress.step = PARTITION
     if progress.step == FIND_SPLITS:
         plan_jobs(growth)
+        # Columns are sampled at the root, and again at each step if every node has a mask of its own.
         if len(growth.tree_mask) and (len(growth.masks) > 1 or growth.n_nodes == 1):
             sample_columns(progress.column_sampler)
 
 
 @helper
 def _settle_units(progress: TreeProgress) -> int:
-    """Returns the step after SUMMARISE or QUANTISE.
+    """After SUMMARISE, choose the units. After QUANTISE, check them and add the root. Returns the next step.
 
     The fastest form of integers is tried first. If it loses too much, QUANTISE is repeated in the unpacked form.
     """
