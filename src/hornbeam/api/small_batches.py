@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.inputs.matching import labels_overlap_positions, takes_positions
-from hornbeam.data.schema import Categories
+from hornbeam.data.schema import NO_RULES, Categories
 from hornbeam.learner.objectives.base import InverseLink, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
@@ -116,7 +116,7 @@ class SmallBatches:
             return None
         if forest.precise or forest.offset is not None or schema.kinds:
             return None
-        if schema.rules.numeric_markers or schema.rules.percentages:
+        if schema.rules is not NO_RULES and (schema.rules.numeric_markers or schema.rules.percentages):
             return None
         predictor = predictor_for(forest, rounds)
         try:

@@ -68,10 +68,10 @@ class TableModel:
         predictions = self.values(features)
         if not classes:
             return pl.DataFrame({"prediction": predictions})
-        chances = class_probabilities(predictions)
-        columns = {"prediction": pl.Series(classes).gather(chances.argmax(axis=1))}
+        by_class = class_probabilities(predictions)
+        columns = {"prediction": pl.Series(classes).gather(by_class.argmax(axis=1))}
         if probabilities:
-            columns |= {f"probability_{label}": pl.Series(chances[:, i]) for i, label in enumerate(classes)}
+            columns |= {f"probability_{label}": pl.Series(by_class[:, i]) for i, label in enumerate(classes)}
         return pl.DataFrame(columns)
 
 

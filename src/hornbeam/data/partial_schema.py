@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.inputs.fitting import fit_schema
 from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import count_positions
@@ -30,6 +29,10 @@ class PartialSchema(NamedTuple):
 
     def fitted_schema(self) -> Schema:
         """The schema of a model that is first trained on these rows."""
+        if not self.counts and not self.blank:
+            return self.schema
+        from hornbeam.data.inputs.fitting import fit_schema
+
         return fit_schema(self.schema, self.counts, self.blank)
 
 

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 MAX_LEVELS = 65_000
 """The most levels that a feature may have in training. Input for prediction may have more."""
 
+DATE_ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
+"""Where the year, the month and the day stand among a date's three numbers."""
+
 
 @dataclass(frozen=True, eq=False)
 class Categories:

@@ -9,9 +9,8 @@ from typing import Literal
 
 import polars as pl
 
-from hornbeam.data.schema import ReadingRules, Schema
+from hornbeam.data.schema import DATE_ORDERS, ReadingRules, Schema
 from hornbeam.data.text.column import USUAL_MARKERS
-from hornbeam.data.text.dates import ORDERS
 from hornbeam.data.text.labels import fold
 from hornbeam.data.text.notes import Notes
 from hornbeam.errors import listing
@@ -39,7 +38,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name in ("missing", "not_missing"):
             object.__setattr__(self, name, tuple(map(str, one_or_several(getattr(self, name)))))
-        choices = {"decimal": ("point", "comma"), "date_order": tuple(ORDERS), "case": ("fold", "keep")}
+        choices = {"decimal": ("point", "comma"), "date_order": tuple(DATE_ORDERS), "case": ("fold", "keep")}
         choices["totals"] = ("drop", "keep")
         for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):

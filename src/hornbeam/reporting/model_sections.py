@@ -209,13 +209,13 @@ def _by_tenth(predicted: Floats, actual: NDArray[Any]) -> pl.DataFrame:
 
 
 def _calibration(names: list[str], labels: NDArray[np.intp], predictions: Floats) -> Cards:
-    chances = class_probabilities(predictions)
-    chosen = chances.argmax(axis=1)
+    probabilities = class_probabilities(predictions)
+    chosen = probabilities.argmax(axis=1)
     if len(names) == 2:
-        points = _by_tenth(chances[:, 1], labels)
+        points = _by_tenth(probabilities[:, 1], labels)
         chart = charts.calibration(points, f"Predicted probability of {names[1]}", "Observed share")
     else:
-        points = _by_tenth(chances.max(axis=1), chosen == labels)
+        points = _by_tenth(probabilities.max(axis=1), chosen == labels)
         chart = charts.calibration(points, "Probability of the predicted class", "Share that is right")
     counts = np.bincount(labels * len(names) + chosen, minlength=len(names) ** 2).reshape(len(names), -1)
     kept = sorted(np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES].tolist())

@@ -62,8 +62,8 @@ class _Predictor:
             return {"predictionCol": values}
         margins = values.astype(np.float64)
         raw = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
-        chances = expit(raw) if margins.ndim == 1 else softmax(raw, axis=1)
-        return {"rawPredictionCol": raw, "predictionCol": raw.argmax(axis=1), "probabilityCol": chances}
+        probabilities = expit(raw) if margins.ndim == 1 else softmax(raw, axis=1)
+        return {"rawPredictionCol": raw, "predictionCol": raw.argmax(axis=1), "probabilityCol": probabilities}
 
 
 def _nested(values: NDArray[Any]) -> Any:

@@ -13,9 +13,7 @@ from hornbeam.data.inputs.long_integers import EXACT_INTEGERS
 from hornbeam.data.schema import Categories, ReadingRules, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn
-from hornbeam.data.text.numbers import check_fractions
 from hornbeam.data.text.reading import Reading
-from hornbeam.data.text.values import read_values
 
 
 def parse_text(table: Table, schema: Schema, features: Iterable[int], reading: Reading) -> Table:
@@ -28,6 +26,8 @@ def parse_text(table: Table, schema: Schema, features: Iterable[int], reading: R
     }
     if not texts:
         return table
+    from hornbeam.data.text.values import read_values
+
     columns = dict(table.columns)
     categories = dict(own.categories)
     for j, values in read_values(texts, schema, reading).items():
@@ -93,6 +93,8 @@ def _blanked(values: Any, markers: Sequence[float]) -> Any:
 
 def check_percentages(table: Table, rules: ReadingRules) -> None:
     """Where the model was trained on percentages, numbers that are not text must be fractions."""
+    from hornbeam.data.text.numbers import check_fractions
+
     for j in rules.percentages:
         levels = table.schema.categories.get(j)
         if levels is None or not levels.is_text:

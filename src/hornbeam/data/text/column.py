@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+TRUTHS = {"true": 1.0, "false": 0.0}
+
 USUAL_MARKERS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 """What means missing in any column of a raw table, unless the user says otherwise."""
 

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.schema import DATE_ORDERS
 from hornbeam.data.text.column import TextColumn, find_shapes
 from hornbeam.data.text.reading import Parsed
-
-ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
-"""Where the year, the month and the day stand among a date's three numbers."""
 
 POSIX_LAST_YEAR = 2068
 
@@ -116,7 +114,7 @@ class _Fields:
             order = "year-first"
         elif second.isalpha():
             order = "day-first"
-        year_name, month_name, day_name = (names[place] for place in ORDERS[order])
+        year_name, month_name, day_name = (names[place] for place in DATE_ORDERS[order])
         if len(self._stamp[year_name]) not in (2, 4) or len(self._stamp[day_name]) > 2 or first == "111":
             return np.full(len(self._characters), np.nan)
         year, month, day = map(self._number, (year_name, month_name, day_name))

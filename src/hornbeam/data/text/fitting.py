@@ -8,11 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.schema import PLAIN, Notation
+from hornbeam.data.schema import DATE_ORDERS, PLAIN, Notation
 from hornbeam.data.text.codes import are_codes, are_names
-from hornbeam.data.text.column import TextColumn
+from hornbeam.data.text.column import TRUTHS, TextColumn
 from hornbeam.data.text.dates import (
-    ORDERS,
     POSIX_LAST_YEAR,
     ParsedDates,
     fit_last_year,
@@ -21,7 +20,6 @@ from hornbeam.data.text.dates import (
     parse_span,
 )
 from hornbeam.data.text.numbers import (
-    TRUTHS,
     ParsedNumbers,
     commonest_unit,
     in_unit,
@@ -61,7 +59,7 @@ def find_kind(column: TextColumn, reading: Reading) -> TextKind:
     parsed: Parsed = numbers
     finding = TextKind("number", numbers)
     if not _is_most(values, numbers.looks_numeric):
-        parsed = parse_dates(values, list(ORDERS), POSIX_LAST_YEAR)
+        parsed = parse_dates(values, list(DATE_ORDERS), POSIX_LAST_YEAR)
         finding = TextKind("datetime", parsed)
         if 2 * values.counts[parsed.is_readable].sum() <= values.n_values:
             return _find_spans(values)

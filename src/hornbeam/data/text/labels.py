@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.schema import Categories
-from hornbeam.data.text.column import TextColumn
-from hornbeam.data.text.dates import POSIX_LAST_YEAR, parse_dates, parse_span
-from hornbeam.data.text.numbers import TRUTHS
+from hornbeam.data.text.column import TRUTHS, TextColumn
 from hornbeam.errors import setting
 
 SEVERAL = -2
@@ -135,6 +133,8 @@ def positions_by_value(levels: Categories, kind: str | None = None) -> dict[Any,
     lookups = _lookups_of(levels)
     if kind is None:
         return lookups.by(_as_number)
+    from hornbeam.data.text.dates import parse_span
+
     if kind != "datetime":
         return lookups.by(parse_span)
     return lookups.made(kind, lambda: _as_datetimes(levels.labels.tolist()).tolist())
@@ -150,6 +150,8 @@ def _as_number(label: str) -> float | None:
 
 def _as_datetimes(labels: list[str]) -> NDArray[np.float64]:
     """A month, as pandas writes a period, is its first day."""
+    from hornbeam.data.text.dates import POSIX_LAST_YEAR, parse_dates
+
     dates = [f"{label}-01" if _PERIOD.fullmatch(label) else label for label in labels]
     column = TextColumn.of_labels("", dates)
     return parse_dates(column, ["year-first"], POSIX_LAST_YEAR).ways["year-first"]

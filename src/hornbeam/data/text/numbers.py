@@ -14,8 +14,6 @@ from hornbeam.data.schema import Notation
 from hornbeam.data.text.column import TextColumn, find_shapes
 from hornbeam.data.text.reading import Parsed
 
-TRUTHS = {"true": 1.0, "false": 0.0}
-
 # The patterns are matched against shapes, in which 0 stays and 1 stands for any other digit.
 _DIGITS = str.maketrans("23456789", "1" * 8)
 _EXPONENT = r"(?:[eE](?:[+-][01]{1,3}|[01]{1,2}))?"  # 6E2001 is a flight

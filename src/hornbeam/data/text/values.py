@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.schema import Notation, ReadingRules, Schema
-from hornbeam.data.text.column import TextColumn
-from hornbeam.data.text.dates import ORDERS, POSIX_LAST_YEAR, ParsedDates, check_centuries, parse_dates, parse_span
+from hornbeam.data.schema import DATE_ORDERS, Notation, ReadingRules, Schema
+from hornbeam.data.text.column import TRUTHS, TextColumn
+from hornbeam.data.text.dates import POSIX_LAST_YEAR, ParsedDates, check_centuries, parse_dates, parse_span
 from hornbeam.data.text.numbers import (
-    TRUTHS,
     ParsedNumbers,
     commonest_unit,
     in_unit,
@@ -68,7 +67,7 @@ def _parse(column: TextColumn, schema: Schema, feature: int, reading: Reading) -
     notation = schema.rules.notation(feature)
     known = reading.date_order or notation.date_order
     may_start_with_year = known == "year-first" or not (known or schema.rules.lacks_notations)
-    orders = [order for order in ORDERS if order != "year-first" or may_start_with_year]
+    orders = [order for order in DATE_ORDERS if order != "year-first" or may_start_with_year]
     return parse_dates(column, orders, notation.last_year or POSIX_LAST_YEAR)
 
 

@@ -124,7 +124,7 @@ class LineSearch(RowBlocks):
     def _make_room(self, n_threads: int) -> None:
         """A thread gets histograms of its own only if it has enough rows to repay adding them to the others'."""
         size = (self.n_nodes + 1) * self.node_size
-        self.n_parts = min(n_threads, 1 + 2 * self.n_rows // size)
+        self.n_parts = min(n_threads, 1 + self.n_rows // (2 * size))
         n_parts, room = self.histograms.shape
         if n_parts < self.n_parts or room < size:
             self.histograms = np.zeros((self.n_parts, 2 * size), np.int64)

@@ -3,9 +3,8 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from hornbeam.data.schema import NO_RULES, Notation, ReadingRules
+from hornbeam.data.schema import DATE_ORDERS, NO_RULES, Notation, ReadingRules
 from hornbeam.data.text.column import USUAL_MARKERS
-from hornbeam.data.text.dates import ORDERS
 from hornbeam.model.formats.document import Document, by_feature, list_of, member, require
 
 _NOTATION_TYPES = {"decimal": str, "unit": str, "largest": float, "date_order": str, "last_year": int}
@@ -32,6 +31,8 @@ def _without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_rules(document: Document, n_features: int) -> ReadingRules:
+    if not document:
+        return NO_RULES
     empty = list_of(document, "empty", int)
     require(all(0 <= j < n_features for j in empty), "an empty feature is not among its features")
     notations = by_feature(document, "notations", dict, n_features) if "notations" in document else {}
@@ -49,7 +50,7 @@ def read_notation(fields: Document) -> Notation:
     }
     notation = Notation(**given)
     require(notation.decimal in (None, "point", "comma"), "a feature has an unknown decimal mark")
-    require(notation.date_order in (None, *ORDERS), "a feature has an unknown order of dates")
+    require(notation.date_order in (None, *DATE_ORDERS), "a feature has an unknown order of dates")
     require(abs(notation.last_year or 0) < 20_000, "a feature's last year is out of range")
     require(notation.unit != "%" or notation.largest is not None, "a feature of percentages lacks their size")
     return notation
