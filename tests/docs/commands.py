@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 import re
 import runpy
 import shlex
@@ -60,7 +61,10 @@ def check_install(arguments):
 
 
 def _check_make(arguments):
-    plan = subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True, text=True)
+    # Only the path is passed on, or the variables of a `make test` around these tests would reach this make.
+    environment = {"PATH": os.environ["PATH"]}
+    command = ["make", "--dry-run", *arguments]
+    plan = subprocess.run(command, cwd=ROOT, env=environment, check=True, capture_output=True, text=True)
     for line in plan.stdout.splitlines():
         if " -m benchmarks" in line:
             follow(shlex.split(line))
