@@ -74,6 +74,10 @@ def test_leaves_are_refitted_to_a_distant_minority_on_one_worker(way):
     assert np.median(booster.inplace_predict(data[flag])) > 800
 
 
+def test_two_valued_features_are_rotated_alike():
+    compare({"objective": "reg:absoluteerror", "max_depth": 2}, data=1.0 * (X > 0), rounds=30, label=SIGNAL)
+
+
 def test_labels_far_from_zero_share_one_offset():
     assert compare({}, label=1e5 + SIGNAL).model.forest.offset is not None
 

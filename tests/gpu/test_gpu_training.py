@@ -96,6 +96,12 @@ def test_refitted_leaves(cuda, way):
     assert_same_model(cuda, {"objective": "reg:absoluteerror", "max_depth": 3} | way, *numbers(1500), rounds=4)
 
 
+def test_rotated_features(cuda):
+    X, y = numbers(200)
+    flags = 1.0 * np.hstack([X > -0.5, X > 0.5])
+    assert_same_model(cuda, {"objective": "reg:absoluteerror", "max_depth": 2}, flags, y, rounds=27)
+
+
 def test_scores_and_training_on(cuda):
     (X, y), held_out = numbers(), hb.DMatrix(*numbers(500, seed=1))
     histories = []

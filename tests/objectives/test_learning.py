@@ -111,10 +111,14 @@ def test_outliers_do_not_widen_the_huber_slope():
     assert r_squared(booster.inplace_predict(X), y) > 0.95
 
 
-def test_quantiles_cover_their_share_and_never_cross():
-    (X, y), (X_new, y_new), levels = table(5000), table(5000, seed=1), [0.1, 0.5, 0.6, 0.9]
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_quantiles_cover_their_share_and_never_cross(seed):
+    """There are so many new rows that their sampling error, of 0.002, is small beside the tolerance."""
+    (X, y), (X_new, y_new), levels = table(5000, seed), table(50_000, seed=1), [0.1, 0.5, 0.6, 0.9]
     params = {"objective": "reg:quantileerror", "quantile_alpha": np.array(levels), "max_depth": 3}
-    quantiles = hb.train(params, hb.DMatrix(X, y), 100).inplace_predict(X_new)
+    booster = hb.train(params, hb.DMatrix(X, y), 100)
+    margins, quantiles = booster.inplace_predict(X, predict_type="margin"), booster.inplace_predict(X_new)
+    np.testing.assert_allclose((y[:, None] <= margins).mean(axis=0), levels, atol=0.005)
     np.testing.assert_allclose((y_new[:, None] <= quantiles).mean(axis=0), levels, atol=0.03)
     assert (np.diff(quantiles) >= 0).all()
 

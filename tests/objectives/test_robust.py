@@ -118,6 +118,23 @@ def test_groups_that_rest_on_ties_leave_the_splits_to_the_others():
     np.testing.assert_allclose(found, list(map(np.median, groups)), atol=0.1)
 
 
+@pytest.mark.parametrize("way", [{}, {"tree_method": "exact"}, {"grow_policy": "lossguide", "max_leaves": 6}], ids=str)
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_more_one_hot_groups_than_a_tree_has_splits_each_get_their_quantiles(way, spread):
+    random = np.random.default_rng(0)
+    groups = random.uniform(0, 900, (20, 1)) * random.lognormal(0, spread, (20, 51))
+    found = fitted(QUANTILES | way, np.eye(20).repeat(51, axis=0), groups.ravel(), 600)[::51]
+    np.testing.assert_allclose(found, [quantile(y, [0.1, 0.5, 0.9]) for y in groups], atol=0.5)
+
+
+def test_neither_threads_nor_a_save_nor_the_seed_change_the_rotation_of_features():
+    X, y = smooth_table()
+    matrix = hb.DMatrix(np.column_stack([column > cut for column in X.T for cut in (-1, 0, 0.5, 1)]), y)
+    resumed = hb.train({"nthread": 2}, matrix, 8, xgb_model=hb.train(QUANTILES | {"nthread": 3}, matrix, 28).save_raw())
+    whole = hb.train(QUANTILES | {"nthread": 1, "seed": 5}, matrix, 36)
+    np.testing.assert_array_equal(resumed.predict(matrix), whole.predict(matrix))
+
+
 WAYS_OF_GROWING = [
     {"subsample": 0.5},
     {"subsample": 0.3, "sampling_method": "gradient_based"},
@@ -221,6 +238,32 @@ def test_scattered_outliers_are_not_chased(loss, outlier):
     errors = hb.train(loss, hb.DMatrix(X, y), 100).inplace_predict(X_new) - (2 * X_new[:, 0] + X_new[:, 1])
     assert np.quantile(abs(errors), 0.99) < 2
     assert abs(errors).max() < 1e4
+
+
+@pytest.mark.parametrize("loss", [ABSOLUTE, HUBER, MEDIAN], ids=["absolute", "huber", "median"])
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(("share", "mean_error"), [(0.03, 0.25), (0.1, 0.4), (0.2, 0.9)])
+def test_heavy_contamination_moves_no_prediction_far(loss, seed, share, mean_error):
+    random = np.random.default_rng(seed)
+    X, X_new = random.normal(size=(2, 4000, 4))
+    y = np.where(random.random(4000) < share, 1e6, 2 * X[:, 0] + X[:, 1] + random.normal(0, 0.3, 4000))
+    errors = abs(hb.train(loss, hb.DMatrix(X, y), 100).inplace_predict(X_new) - (2 * X_new[:, 0] + X_new[:, 1]))
+    assert errors.mean() < mean_error
+    assert errors.max() < 50
+
+
+@pytest.mark.parametrize("loss", [ABSOLUTE, HUBER], ids=["absolute", "huber"])
+def test_a_distant_group_is_reached_among_scattered_outliers(loss):
+    flag, y = flagged(0.03, n_rows=2000)
+    y = np.where(flag | (np.random.default_rng(3).random(2000) < 0.15), y + 1e6, y)
+    found = fitted(loss, with_noise_columns(flag), y)[:, 0]
+    np.testing.assert_allclose([np.median(found[flag]), np.median(found[~flag])], [1e6 + 1000, 0], atol=10)
+
+
+def test_a_group_of_mostly_distant_labels_gets_its_median():
+    group = np.arange(3).repeat(101)
+    y = 1e6 * (np.tile(np.arange(101), 3) < np.array([20, 30, 70])[group]) + np.random.default_rng(0).normal(size=303)
+    np.testing.assert_allclose(fitted(ABSOLUTE, group, y)[::101, 0], np.median(y.reshape(3, -1), axis=1), atol=0.2)
 
 
 def test_a_tree_too_large_for_one_pass_gets_the_same_leaves(monkeypatch):

@@ -26,7 +26,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
     """The value in force of every parameter, and the size of the model."""
     params = build_params(values)
     tree = vars(params.tree) | {"max_bin": params.max_bin or 256}
-    del tree["numbers_leaves"]
+    del tree["numbers_leaves"], tree["rotated_features"]
     directions, groups = params.tree.monotone_constraints, params.tree.interaction_constraints
     tree["monotone_constraints"] = (
         directions if isinstance(directions, Mapping) else f"({','.join(map(str, directions))})"

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.binning.binned import Binned
 from hornbeam.data.schema import Schema
 from hornbeam.forest.tree import LEAF, Tree
 from hornbeam.grow.constraints import monotone_directions
@@ -19,6 +20,7 @@ from hornbeam.grow.grower import Grower, Lines
 from hornbeam.grow.settings import TreeSettings
 from hornbeam.objectives.base import Floats, Gradients
 from hornbeam.objectives.line_search import LineSearch
+from hornbeam.objectives.outliers import least_evidence
 from hornbeam.processors.cpu import Processor
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, task
@@ -29,8 +31,18 @@ from hornbeam.runtime.team import Team
 _MOST_LEAVES = 1 << 23  # so that a float32 holds every node's number
 
 
+def count_splits(binned: Binned) -> NDArray[np.int64]:
+    """For each feature, one less than its bins or levels. Missing values count as a bin."""
+    features, n_bins = binned.layout.features, np.zeros(binned.schema.n_features, np.int64)
+    n_bins[features["index"]] = features["n_bins"]
+    return np.maximum(n_bins + binned.cuts.has_missing - 1, 0)
+
+
 class Refitter(Rows):
-    """``margins`` are those on the host. ``gradients`` may have a copy of them on another device."""
+    """``margins`` are those on the host. ``gradients`` may have a copy of them on another device.
+
+    ``split_counts`` are those of ``count_splits``.
+    """
 
     search = Ref(LineSearch)  # it has the tree's nodes, each row's leaf, and each leaf's step
     margins = Array(np.float32, 2)
@@ -44,17 +56,25 @@ class Refitter(Rows):
     bounds = Array(np.float64, 2)  # (nodes, 2): those that the constraints allow there
 
     def __init__(
-        self, gradients: Gradients, margins: Floats, schema: Schema, processor: Processor, threads: Team
+        self,
+        gradients: Gradients,
+        margins: Floats,
+        schema: Schema,
+        split_counts: NDArray[np.int64],
+        processor: Processor,
+        threads: Team,
     ) -> None:
         super().__init__(_add_leaves, margins.shape[1])
         assert gradients.line_search is not None
         self.search = gradients.line_search
+        self.search.least_evidence = least_evidence(split_counts, self.search.total_weight)
         self.margins = margins
         self.order = np.empty(0, np.intp)
         self._lines = Lines(gradients.gradients, gradients.hessians, np.empty_like(gradients.margins))
         processor.copy_in(self._lines.margin, np.zeros_like(margins))
         self._device_margins = gradients.margins
         self._schema = schema
+        self._two_valued = tuple(np.flatnonzero(split_counts == 1).tolist())
         self._processor = processor
         self._threads = threads
         self._settings: TreeSettings | None = None
@@ -89,10 +109,20 @@ class Refitter(Rows):
         if settings is not self._settings:
             self._settings = settings
             max_leaves = min(settings.max_leaves or _MOST_LEAVES, _MOST_LEAVES)
-            self._numbering = replace(settings, numbers_leaves=True, max_leaves=max_leaves)
+            rotated = self._features_to_rotate(settings)
+            self._numbering = replace(settings, numbers_leaves=True, max_leaves=max_leaves, rotated_features=rotated)
             self.directions = monotone_directions(settings.monotone_constraints, self._schema)
             self.learning_rate = settings.learning_rate
             self.max_step = settings.max_delta_step or math.inf
+
+    def _features_to_rotate(self, settings: TreeSettings) -> tuple[int, ...]:
+        """The two-valued features, if there are too many for one tree to split off a group with each.
+
+        Groups at their minimum can then take all of the splits in every round. The other groups share one leaf, which
+        has no step that suits them all. Leaving out most of those features at times gives every group its turn.
+        """
+        most_depth, most_leaves = settings.limits(_MOST_LEAVES)
+        return self._two_valued if len(self._two_valued) > min(most_depth, most_leaves - 1) else ()
 
 
 @helper

@@ -50,6 +50,7 @@ class RevisingTrainer(Trainer):
     def _bin(self, matrix: DMatrix) -> None:
         self._table = conform(matrix.table, self.model.schema).on_host()
         self._precise, self._running = self.model.forest.precise, self.training_set.follow(matrix)
+        self._split_counts = np.full(self.model.schema.n_features, matrix.max_bin)  # unknown, so assume the most
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
         if not self.unvisited:

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.boosting.cluster import check_same_trees, check_supported, match_fields
 from hornbeam.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.boosting.methods import make_grower
-from hornbeam.boosting.refit import Refitter
+from hornbeam.boosting.refit import Refitter, count_splits
 from hornbeam.boosting.start import NEEDS_BASE_MARGIN, checked_labels, new_model
 from hornbeam.boosting.tracked import TrackedSet
 from hornbeam.data.inputs.conform import find_columns
@@ -97,6 +97,7 @@ class Trainer:
         model.schema, self._precise = binned.schema, binned.cuts.precise
         model.forest.make_precise(self._precise)
         note_ceilings(model, binned.cuts)
+        self._split_counts = count_splits(binned)
         is_forced = self._params.tree_method == "exact" and self._params.default_direction != "learn"
         has_zeros = matrix._table.sparse is not None and not schema.absent_is_missing and schema.missing != 0
         if reducer.any(has_zeros) and (is_forced or binned.has_missing):
@@ -127,7 +128,9 @@ class Trainer:
             self._refitter = None  # its leaves are Newton steps, whatever objective the parameters name
         elif self._gradients.line_search and not self._refitter:
             margins, schema = self.training_set.margins, self.model.schema
-            self._refitter = Refitter(self._gradients, margins, schema, self._processor, self._threads)
+            self._refitter = Refitter(
+                self._gradients, margins, schema, self._split_counts, self._processor, self._threads
+            )
         trees = self._new_trees(settings)
         if self._params.reducer.size > 1:
             check_same_trees(trees, self.model.forest.n_rounds, self._params.reducer)

@@ -1,6 +1,7 @@
 """Chooses the features that a node may split on: a sample per tree, of that per level, and of that per node.
 
 Interaction constraints then leave the features of the node's path, and of each group that holds them all.
+Rotated features, which refitted leaves ask for, are left out in some rounds.
 """
 
 import numpy as np
@@ -21,6 +22,8 @@ from hornbeam.runtime.struct import Array, Int, Ref, Struct
 
 _ON_PATH, _ALLOWED = 2, 4
 _LEAST_WEIGHT = 1e-30  # a feature of no weight is drawn only when the others run out
+_ROTATED_SHARES = np.array([1, 1, 1 / 4, 1, 1, 1 / 4, 1, 1, 1 / 16])  # of the rotated features, by round, in a cycle
+_FIRST_ROTATION = 24  # before this round, few groups are at their minimum, so the best features are the useful ones
 
 
 class ColumnSampler(Struct):
@@ -28,6 +31,9 @@ class ColumnSampler(Struct):
 
     growth = Ref(Growth)
     key = Int()
+    round_number = Int()
+    rotated = Array(np.int64)  # see TreeSettings.rotated_features
+    rotated_shares = Array(np.float64)
     sizes = Array(np.int64)  # of the table, and of the three nested samples
     samples = Array(np.int64, 2)  # their features, in the low halves
     level = Int()  # the depth that the level's sample was drawn for
@@ -46,6 +52,8 @@ class ColumnSampler(Struct):
         super().__init__(
             growth=growth, sizes=np.array(sizes), samples=samples, scratch=np.empty(SORT_SCRATCH, np.int64)
         )
+        self.rotated = np.array(settings.rotated_features, np.int64)
+        self.rotated_shares = _ROTATED_SHARES
         self.group_starts, self.members = interaction_groups(settings.interaction_constraints, schema)
         if weights is not None:
             self.weights = np.maximum(weights / (weights.max() or 1), _LEAST_WEIGHT, dtype=np.float32)
@@ -72,6 +80,11 @@ def _write_mask(sampler: ColumnSampler, stage: int, mask: NDArray[np.uint8]) -> 
     mask.fill(0)
     for key in sampler.samples[stage, : sampler.sizes[stage]]:
         mask[key & LOW_HALF] = 1
+    share = sampler.rotated_shares[sampler.round_number % len(sampler.rotated_shares)]
+    if share < 1 and sampler.round_number >= _FIRST_ROTATION:
+        round_key = draw(0, sampler.round_number)  # without the seed, since the user asked for no sampling
+        for feature in sampler.rotated:
+            mask[feature] &= draw(round_key, feature) < share * 2**32
 
 
 @helper

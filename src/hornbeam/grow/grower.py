@@ -84,6 +84,7 @@ class Grower:
         course.row_key, column_key = sample_keys(settings, round_number, output, parallel)
         if settings.masks_features:
             course.sampler.key = column_key
+            course.sampler.round_number = round_number
         if self._by_gradient:
             if not math.isfinite(lines.gradient.sum(dtype=float) + lines.hessian.sum(dtype=float)):
                 raise not_finite(lines, round_number)

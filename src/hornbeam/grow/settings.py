@@ -34,6 +34,9 @@ class TreeSettings:
     numbers_leaves: bool = False
     """Not a parameter. Each leaf's value is then its node number, so margins of zero come back as the rows' leaves."""
 
+    rotated_features: tuple[int, ...] = ()
+    """Not a parameter. Some rounds may use only a part of these features, and a different part each time."""
+
     def limits(self, n_rows: int) -> tuple[int, int]:
         """The greatest depth and the most leaves that a tree can have."""
         depth = min(self.max_depth or n_rows, n_rows)
@@ -52,4 +55,4 @@ class TreeSettings:
     @property
     def masks_features(self) -> bool:
         """Whether any node may be denied a feature."""
-        return self.masks_each_node or self.colsample_bytree < 1
+        return self.masks_each_node or self.colsample_bytree < 1 or bool(self.rotated_features)

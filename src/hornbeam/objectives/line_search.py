@@ -29,8 +29,8 @@ LOSS = np.dtype(
         ("width", "f4"),  # over which the kink at zero is rounded off
         ("unit", "f4"),  # a factor on the loss, which gives gradients the labels' unit
         ("first_bucket", "i4"),  # residuals in this bucket or below count as zero
-        ("least_support", "f4", (N_BUCKETS,)),  # see outliers.py
-        ("least_majority", "f4", (N_BUCKETS,)),
+        ("least_support", "f4", (2, N_BUCKETS)),  # see outliers.py
+        ("band_shares", "f4", (2, N_BUCKETS)),  # likewise
     ],
     align=True,
 )
@@ -55,12 +55,17 @@ def row_slope(excess: np.float32, width: np.float32, level: np.float32) -> np.fl
 
 
 class LineSearch(Rows):
-    """The owner fills ``residuals``, ``last_buckets`` and ``keeps_ties`` before each round."""
+    """The objective fills ``residuals``, ``last_buckets`` and ``keeps_ties`` before each round.
+
+    The caller of ``find_steps``, who knows the features, sets ``least_evidence``.
+    """
 
     losses = Array(LOSS)  # for each output
     residuals = Array(np.float32, 2)  # (outputs, rows): the labels less the margins
     last_buckets = Array(np.int64)  # for each output, that of the largest residual on any worker
     keeps_ties = Int()  # whether a leaf whose minimum lies exactly on tied labels stays there, despite the width
+    total_weight = Float()  # of all workers' rows
+    least_evidence = Float()  # see outliers.py
     weight_scale = Float()  # a power of two, by which weights become integers
     row_masses = Array(np.int64)  # those integers, laid out as the weights are
 
@@ -88,6 +93,7 @@ class LineSearch(Rows):
         self.losses = losses
         self.residuals = np.empty((len(losses), n_rows), np.float32)
         self.last_buckets = np.zeros(len(losses), np.int64)
+        self.total_weight = total_weight
         self.weight_scale = math.ldexp(1, _WEIGHT_BITS - math.frexp(total_weight)[1])
         self.row_masses = np.ceil(self.weights * np.float64(self.weight_scale)).astype(np.int64)
         self.histograms = np.zeros((0, 0), np.int64)
@@ -262,9 +268,10 @@ def _best_step(search: LineSearch, means: _Means, masses: _Masses) -> float:
     total = 0.0
     for mass in masses:
         total += mass
+    step = sign * size_of_bits(bits)
     if search.reg_lambda:
-        bits = supported_step(bits, min(search.reg_lambda, 1.0), total, loss, means, masses)
-    return float(sign * size_of_bits(bits) * (total / (total + search.reg_lambda)))
+        step = supported_step(step, min(search.reg_lambda, 1.0), search.least_evidence, total, loss, means, masses)
+    return float(step * (total / (total + search.reg_lambda)))
 
 
 @task

@@ -14,36 +14,36 @@ from hornbeam.objectives.base import Floats, Gradients, Objective, Targets
 from hornbeam.objectives.buckets import EDGES, PLACE_BITS, bits_of_size, bucket_of, size_of_bits, weight_by_bucket
 from hornbeam.objectives.line_search import LOSS, LineSearch, row_slope
 from hornbeam.objectives.order import weighted_quantiles
-from hornbeam.objectives.outliers import least_support
+from hornbeam.objectives.outliers import band_shares, least_support
 from hornbeam.runtime.elementary import HALF
 from hornbeam.runtime.intrinsics import unsigned
 from hornbeam.runtime.jit import helper, summing_helper, task
 from hornbeam.runtime.reducer import Reducer
 from hornbeam.runtime.rows import block_of
-from hornbeam.runtime.struct import Array, Float, Int, Ref
+from hornbeam.runtime.struct import Array, Int, Ref
 from hornbeam.runtime.team import Team
 
 _KINK = 2.0**-12  # the width of an absolute loss, as a share of the smallest label, or of the unit if that is less
 _KINK_AT_ZERO = 2.0**-18  # the same where the median is 0, near which float32 margins are finer
-_EXACT_ROUNDS = 10  # leave ties as they are, so that a model that has nothing to learn stops early exactly on them
+_EXACT_ROUNDS = 10  # in the first rounds a leaf stays exactly on tied labels, so a model that stops early predicts them
 _RESOLUTION = 2.0**-10  # the least residual that counts, as a share of that width
 _MOST_RANGE = 2.0**40  # from the smallest label that counts up to the unit. Histograms grow with its logarithm
 _LEAST, _LARGEST = 1e-38, 1e37  # of a width or a unit, so that its reciprocal and its multiples fit float32
 
 
 _TURN = np.dtype([("of_mean", "f8"), ("of_geometric_mean", "f8"), ("is_tilted", "?")], align=True)
-"""How one round smooths the loss. Its width is the sum of two means of the residuals' sizes, with these factors. If
-it is tilted, a quantile's rows pull harder from one side, as they do in the true loss."""
+"""How one round smooths the loss. The width is the mean of the residuals' sizes times one factor, plus their geometric
+mean times the other. A *tilted* round weighs the two signs of a residual by the quantile, as the true loss does."""
 
 _TURNS = np.array(
     [
         (0, 0, True),  # the true gradient, which shows a gain wherever the loss can still fall
         (0, 2, True),  # uses the sizes of ordinary residuals, and outliers do not sway it
-        (0.02, 0, False),  # gives little say to rows that have nearly arrived
-        (16, 0, True),  # tells distant rows from more distant ones
+        (4, 0, True),  # also uses the sizes of large residuals
+        (16, 0, True),  # nearly the residual itself, which tells distant rows from more distant ones
         (0, 0, True),
         (0, 2, True),
-        (0.1, 0, True),
+        (16, 0, True),
         (2, 0, False),  # finds distant rows, on whichever side they are
     ],
     _TURN,
@@ -66,7 +66,8 @@ def _describe_loss(
     kink = (_KINK if median else _KINK_AT_ZERO) * max(sizes.min(initial=unit), unit / _MOST_RANGE)
     width = kink if width is None else width
     width, unit = np.clip([width, max(unit, width)], _LEAST, _LARGEST)
-    return level, width, unit, bucket_of(_RESOLUTION * min(width, kink)), *least_support(deviations, unit)
+    first_bucket = bucket_of(_RESOLUTION * min(width, kink))
+    return level, width, unit, first_bucket, least_support(deviations, unit), band_shares(deviations)
 
 
 class SmoothedGradients(Gradients):
@@ -75,7 +76,6 @@ class SmoothedGradients(Gradients):
     line_search = Ref(LineSearch)
     turns = Array(_TURN)
     turn = Int()
-    total_weight = Float()
     block_sums = Array(np.float64, 3)  # (blocks, outputs, 2): weighted, of the residuals' sizes and of their bits
     block_buckets = Array(np.int64, 2)  # (blocks, outputs): that of the largest residual
     sums = Array(np.float64, 2)  # (outputs, 2): over all workers' blocks
@@ -88,8 +88,8 @@ class SmoothedGradients(Gradients):
         losses = np.empty(len(margins), LOSS)
         for output, level in enumerate(levels):
             losses[output] = _describe_loss(targets.labels[output], weights, level, width, reducer)
-        self.total_weight = reducer.sum(self.n_rows if weights is None else weights.sum(dtype=np.float64))
-        self.line_search = LineSearch(losses, self.n_rows, weights, self.total_weight, reducer)
+        total_weight = reducer.sum(self.n_rows if weights is None else weights.sum(dtype=np.float64))
+        self.line_search = LineSearch(losses, self.n_rows, weights, total_weight, reducer)
         self.turns = _TURNS
         self.block_sums = np.empty((self.n_blocks, len(margins), 2))
         self.block_buckets = np.empty((self.n_blocks, len(margins)), np.int64)
@@ -153,8 +153,9 @@ def _width_of_round(state: SmoothedGradients, output: int) -> np.float32:
     Both means end as float32, which hides the rounding that depends on how workers share the rows.
     """
     turn = state.turns[state.turn]
-    mean = min(state.sums[output, 0] / state.total_weight, _LARGEST)
-    geometric_mean = min(size_of_bits(int(np.float32(state.sums[output, 1] / state.total_weight))), _LARGEST)
+    total_weight = state.line_search.total_weight
+    mean = min(state.sums[output, 0] / total_weight, _LARGEST)
+    geometric_mean = min(size_of_bits(int(np.float32(state.sums[output, 1] / total_weight))), _LARGEST)
     width = np.float32(turn.of_mean * mean + turn.of_geometric_mean * geometric_mean)
     return np.float32(max(width, state.line_search.losses[output].width))
 

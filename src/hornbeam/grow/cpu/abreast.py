@@ -23,6 +23,7 @@ class Abreast(Struct):
     addresses = Array(np.int64)
     take_turn = Int()
     first_item = Int()
+    round_number = Int()
     keys = Array(np.int64, 2)  # (outputs, 2): of the rows' sample and the columns'
     sizes = Array(np.int64, 2)  # (outputs, 2): nodes, which are none if a gradient is not finite, and words of sets
     nodes = Array(NODE, 2)
@@ -70,6 +71,7 @@ def _grow_tree(state: Abreast, item: int, worker: int) -> None:
     driver.buffers.output, course.step, course.row_key = output, MEASURE, state.keys[output, 0]
     if len(growth.tree_mask):
         course.sampler.key = state.keys[output, 1]
+        course.sampler.round_number = state.round_number
     if call_task(state.take_turn, state.addresses[worker], 0, 0):
         raise RuntimeError
     n_nodes, n_words = (growth.n_nodes, growth.n_set_words) if course.step == DONE else (0, 0)

@@ -32,6 +32,7 @@ class CpuGrower(Grower):
         outputs = range(len(lines.margin))
         if settings.subsample < 1 or settings.masks_features:
             self._abreast.keys[:] = [sample_keys(settings, round_number, output, parallel) for output in outputs]
+            self._abreast.round_number = round_number
         trees = self._abreast.grow(self._team)
         if len(trees) < len(outputs):
             raise not_finite(lines, round_number)
