@@ -123,8 +123,8 @@ def test_groups_that_rest_on_ties_leave_the_splits_to_the_others():
 def test_more_one_hot_groups_than_a_tree_has_splits_each_get_their_quantiles(way, spread):
     random = np.random.default_rng(0)
     groups = random.uniform(0, 900, (20, 1)) * random.lognormal(0, spread, (20, 51))
-    found = fitted(QUANTILES | way, np.eye(20).repeat(51, axis=0), groups.ravel(), 600)[::51]
-    np.testing.assert_allclose(found, [quantile(y, [0.1, 0.5, 0.9]) for y in groups], atol=0.5)
+    found = fitted(QUANTILES | way, np.eye(20).repeat(51, axis=0), groups.ravel(), 1500)[::51]
+    np.testing.assert_allclose(found, [quantile(y, [0.1, 0.5, 0.9]) for y in groups], atol=0.05)
 
 
 def test_neither_threads_nor_a_save_nor_the_seed_change_the_rotation_of_features():

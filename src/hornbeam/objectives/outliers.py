@@ -106,8 +106,6 @@ def supported_step(
     factor on the support and the evidence that are needed.
     """
     is_short = abs(step) <= _SHORT * np.float64(loss.unit)
-    if not is_short and _evidence(step, total, loss, means, masses) >= strictness * enough_evidence:
-        return step
     size, support, cell = abs(step), 0.0, len(means) - 1
     for bucket in range(_bucket(step), loss.first_bucket, -1):
         while cell >= 0 and _bucket(means[cell]) >= bucket:
@@ -118,4 +116,7 @@ def supported_step(
         if is_short and support - (total - support) >= strictness * _FEWEST_ROWS:
             break
         size = size_of_bits(bucket << PLACE_BITS)
+    is_in_doubt = size < abs(step) and not is_short
+    if is_in_doubt and _evidence(step, total, loss, means, masses) >= strictness * enough_evidence:
+        return step
     return size if step > 0 else -size

@@ -39,8 +39,8 @@ _TURNS = np.array(
     [
         (0, 0, True),  # the true gradient, which shows a gain wherever the loss can still fall
         (0, 2, True),  # uses the sizes of ordinary residuals, and outliers do not sway it
-        (4, 0, True),  # also uses the sizes of large residuals
         (16, 0, True),  # nearly the residual itself, which tells distant rows from more distant ones
+        (0.02, 0, False),  # gives little say to rows that have nearly arrived
         (0, 0, True),
         (0, 2, True),
         (16, 0, True),
