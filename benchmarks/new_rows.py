@@ -40,8 +40,8 @@ def demand(n_rows: int) -> Tables:
 
 def _disguised(frame: pd.DataFrame) -> pd.DataFrame:
     if "time" in frame:
-        return frame.assign(time=(frame["time"] - pd.Timestamp(0)).dt.total_seconds())
-    return frame.rename(columns={"customer_id": "number"})
+        frame = frame.assign(time=(frame["time"] - pd.Timestamp(0)).dt.total_seconds())
+    return frame.rename(columns={"customer_id": "number", "time": "number"})
 
 
 def _measure(known: pd.DataFrame, new: pd.DataFrame) -> tuple[float, float]:
