@@ -42,6 +42,11 @@ def refuse_labels(user: str, labels: NDArray[Any], bad: NDArray[np.bool_], wante
         )
 
 
+def refuse_non_binary(user: str, labels: NDArray[Any]) -> None:
+    """Raise an error unless all of the (columns, rows) labels are 0 or 1."""
+    refuse_labels(user, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+
+
 def listing(values: Sequence[object], limit: int = 8) -> str:
     """The first few values, quoted, so that control characters do not reach the terminal."""
     more = f" and {len(values) - limit:,} more" if len(values) > limit else ""

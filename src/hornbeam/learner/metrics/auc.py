@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.errors import refuse_labels
+from hornbeam.errors import refuse_non_binary
 from hornbeam.learner.metrics.auc_sorting import SortedPredictions, class_weights_of
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.objectives.quantiles import ascending_order, values_at_weights
@@ -147,7 +147,7 @@ class _Area(Metric):
         multiclass = len(evaluation.labels) != n_outputs
         labels = evaluation.original_labels()
         if not multiclass:
-            refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+            refuse_non_binary(self.name, labels)
         is_positive = labels == (np.arange(n_outputs)[:, None] if multiclass else 1)
         weights = np.float32(1) if evaluation.weights is None else evaluation.weights
         signed_weights = np.where(is_positive, weights, -weights)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.errors import refuse_labels
+from hornbeam.errors import refuse_labels, refuse_non_binary
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.metrics.elementwise import ElementwiseMetric, TermSums, add_terms, elementwise_sum
 from hornbeam.learner.objectives.base import LossSettings
@@ -138,9 +138,7 @@ class MedianSignificance(Metric):
         evaluation.require_one_machine(self.name)
         if len(predictions) != 1:
             raise ValueError(f"{self.name} needs a model with one output, not {len(predictions)}")
-        refuse_labels(
-            self.name, evaluation.labels, (evaluation.labels != 0) & (evaluation.labels != 1), "that are 0 or 1"
-        )
+        refuse_non_binary(self.name, evaluation.labels)
         n_rows = predictions.size
         weights = 1 if evaluation.weights is None else evaluation.weights
         class_weights = np.array([evaluation.labels[0] * weights, (1 - evaluation.labels[0]) * weights], np.float64)

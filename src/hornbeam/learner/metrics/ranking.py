@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.errors import refuse_labels
+from hornbeam.errors import refuse_non_binary
 from hornbeam.learner.metrics.auc import UngroupedPrecisionRecallArea, UngroupedRocArea, precision_integral
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.objectives.base import LossSettings
@@ -115,7 +115,7 @@ def _new_sums(
         raise ValueError(f"{name} ranks the rows of a group by one score, but the model has {len(predictions)} outputs")
     labels = evaluation.original_labels().astype(np.float32, copy=False)
     if binary:
-        refuse_labels(name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+        refuse_non_binary(name, labels)
     require_groups(name, evaluation.group_starts, evaluation.reducer)
     groups = QueryGroups(labels[0], evaluation.weights, evaluation.group_starts, evaluation.group_order)
     return _GroupSums(groups=groups, top_k=top_k, sums=np.empty(len(groups.sizes)))

@@ -7,7 +7,7 @@ out of the loss, and trees are spent on following them.
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.errors import refuse_labels
+from hornbeam.errors import refuse_non_binary
 from hornbeam.learner.objectives.base import (
     Floats,
     LearningTask,
@@ -42,7 +42,7 @@ class Hinge(Objective):
     inverse_link_kernel = elementwise_inverse_link(_is_positive)
 
     def check_labels(self, labels: Floats) -> None:
-        refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+        refuse_non_binary(self.name, labels)
 
     def check_learnable(self, labels: Floats) -> None:
         self.refuse_one_class(labels)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.errors import refuse_labels
+from hornbeam.errors import refuse_non_binary
 from hornbeam.learner.objectives import lambdarank
 from hornbeam.learner.objectives.base import (
     UNSET_PAIR_COUNT,
@@ -182,7 +182,7 @@ class MapRanking(PairwiseRanking):
     metric = lambdarank.MAP
 
     def check_labels(self, labels: Floats) -> None:
-        refuse_labels(self.name, labels, (labels != 0) & (labels != 1), "that are 0 or 1")
+        refuse_non_binary(self.name, labels)
 
     def terms(self, groups: QueryGroups) -> tuple[Floats, Floats, Floats]:
         return groups.labels, np.empty(0), groups.total(groups.labels)
