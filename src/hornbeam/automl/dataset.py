@@ -75,7 +75,7 @@ def read_dataset(
     categorical = set(map(source.find, one_or_several(text)))
     described, labels = read_labels(source, target, task, target in categorical, options, reading)
     keep_labelled(source, labels)
-    features = fit_and_read(source, options, reading, [target, *one_or_several(drop)], text, options.keep)
+    features = fit_and_read(source, options, reading, [target, *one_or_several(drop)], text)
     check_has_features(features.schema, source.notes)
     return Dataset(features, labels[~np.isnan(labels)], described, list(source.notes))
 

@@ -77,10 +77,9 @@ def fit_and_read(
     reading: Reading,
     drop: Sequence[str],
     text: Sequence[str],
-    keep: Sequence[str],
 ) -> Table:
-    """All columns but those in ``drop``, empty ones, and identifiers that are in neither ``keep`` nor ``text``."""
-    survey = new_survey(source, options, reading, drop, text, keep)
+    """All columns but those in ``drop``, empty ones, and identifiers in neither ``options.keep`` nor ``text``."""
+    survey = new_survey(source, options, reading, drop, text, options.keep)
     cells = survey.add(source)
     schema = survey.fit(source.notes)
     survey.check_learnable(schema)

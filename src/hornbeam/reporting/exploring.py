@@ -82,7 +82,7 @@ def explore(
         understood = dataset.account(inferred=task is None)
         return describe(dataset.features, dataset.columns, dataset.target, dataset.labels, understood, as_path(table))
     source = read_source(table, reading)
-    read = fit_and_read(source, reading, new_reading(reading), drop, text, reading.keep)
+    read = fit_and_read(source, reading, new_reading(reading), drop, text)
     frame = as_frame(read)
     columns = describe_columns(read.schema)
     if not columns:

@@ -74,7 +74,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
             source = read_source(X, options)
             drop = chosen.get("drop", ())
             text = chosen.get("text", ())
-            features = fit_and_read(source, options, new_reading(options), drop, text, options.keep)
+            features = fit_and_read(source, options, new_reading(options), drop, text)
         self.notes_ = list(source.notes)
         if not features.schema.n_features:
             raise ValueError(" ".join(["X has no column to learn from.", *self.notes_]))
