@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from hornbeam import callback, collective, core, interop, interpret, moved, objective, plotting, training
 from hornbeam.api.booster import Booster
 from hornbeam.api.matrix import DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
+from hornbeam.api.patching.patch import load_ipython_extension as load_ipython_extension
+from hornbeam.api.patching.patch import patch_xgboost
 from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import cv
 from hornbeam.api.training.folds import Folds
@@ -70,6 +72,7 @@ __all__ = [
     "interop",
     "interpret",
     "objective",
+    "patch_xgboost",
     "plot_importance",
     "plot_tree",
     "plotting",

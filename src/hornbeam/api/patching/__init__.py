@@ -1,0 +1,1 @@
+"""Standing in for XGBoost, so that programs and tools that import ``xgboost`` get Hornbeam."""
