@@ -1,8 +1,10 @@
+import importlib.metadata
 import re
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from hornbeam.runtime.jit import notice
 
@@ -24,6 +26,32 @@ UNAVOIDABLE_SKIPS = [
 
 def pytest_addoption(parser):
     parser.addoption("--strict-skips", action="store_true", help="fail tests that lack something that can be installed")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "newest_xgboost: needs XGBoost 3.5, and is left out where an older one is installed"
+    )
+
+
+def has_old_xgboost():
+    installed = next(importlib.metadata.distributions(name="xgboost"), None)  # 3.5 has no package xgboost-cpu
+    return installed is None or Version(installed.version) < Version("3.5")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the markers
+def pytest_collection_modifyitems(config, items):
+    """Mark the tests that compare with XGBoost. Those that need 3.5 run in `make test-newest-xgboost`.
+
+    A run that asks for the marked tests keeps those too, so it fails if it has been given an older XGBoost.
+    """
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if "xgboost" in item.fixturenames or any(isinstance(each, str) and each == "xgboost" for each in parameters):
+            item.add_marker("xgboost")
+    if has_old_xgboost() and config.getoption("markexpr") != "xgboost":
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("newest_xgboost")])
+        items[:] = [item for item in items if not item.get_closest_marker("newest_xgboost")]
 
 
 def fail_if_avoidably_skipped(report, config):

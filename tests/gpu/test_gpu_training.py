@@ -82,7 +82,9 @@ def test_objectives(cuda, params, classes):
     assert_same_model(cuda, params, X, np.digitize(y, classes), weight=np.linspace(1, 2, len(y)))
 
 
-@pytest.mark.parametrize("case", ["quantiles", "cox", "expectiles", "squared_log", "poisson", "aft"])
+@pytest.mark.parametrize(
+    "case", ["quantiles", "cox", "expectiles", "squared_log", "squared_log1p", "normal", "poisson", "aft"]
+)
 def test_objectives_that_need_the_host_or_constants(cuda, case):
     X, y = numbers()
     labels = {"label": None} | labels_for(case, np.exp(y / 4))
@@ -141,7 +143,7 @@ def test_the_manuals_example(cuda, tmp_path):
     np.testing.assert_array_equal(names["predictions"], on_the_cpu.inplace_predict(names["X_new"]))
 
 
-@pytest.mark.parametrize("objective", ["count:poisson", "binary:logistic"])
+@pytest.mark.parametrize("objective", ["count:poisson", "reg:squaredlog1perror", "reg:normal", "binary:logistic"])
 def test_amounts_far_from_zero_and_a_scarce_class_give_the_cpus_model(cuda, objective):
     X, y = numbers()
     labels = y >= np.sort(y)[-12] if objective == "binary:logistic" else 1.7e9 + 1000 * y.astype(float)

@@ -48,6 +48,8 @@ def shap_scale(model: TableModel) -> str:
         return "each class's score, of which the softmax is its probability"
     if objective.log_shift:
         return f"the logarithm of (the prediction + {objective.log_shift:g})"
+    if objective.link is LinkFunction.LOG1P:
+        return "the logarithm of (the prediction + 1)"
     if objective.link is LinkFunction.LOG:
         return "the logarithm of the prediction"
     return "the log odds" if objective.link is LinkFunction.LOGIT else "the prediction"

@@ -26,7 +26,6 @@ class OneBatch(hornbeam.DataIter):
     [
         (VECTORS | {"tree_method": "exact"}, "tree_method='exact' with multi_strategy='multi_output_tree'"),
         (VECTORS | {"updater": "grow_histmaker"}, "tree_method='approx' with multi_strategy='multi_output_tree'"),
-        (VECTORS | {"sampling_method": "gradient_based"}, "'gradient_based' with multi_strategy='multi_output_tree'"),
         (VECTORS | {"device": "cuda"}, "multi_strategy='multi_output_tree' on a GPU"),
     ],
 )

@@ -10,6 +10,8 @@ CASES = {
     "expectile": {"objective": "reg:expectileerror", "expectile_alpha": 0.6},
     "expectiles": {"objective": "reg:expectileerror", "expectile_alpha": [0.4, 0.5, 0.6]},
     "squared_log": {"objective": "reg:squaredlogerror"},
+    "squared_log1p": {"objective": "reg:squaredlog1perror"},
+    "normal": {"objective": "reg:normal"},
     "poisson": {"objective": "count:poisson"},
     "gamma": {"objective": "reg:gamma"},
     "tweedie": {"objective": "reg:tweedie"},
@@ -17,6 +19,7 @@ CASES = {
     "cox": {"objective": "survival:cox"},
     "aft": {"objective": "survival:aft", "aft_loss_distribution": "logistic", "aft_loss_distribution_scale": 1.2},
 }
+NEW_IN_XGBOOST_3_5 = ("squared_log1p", "normal")
 
 
 def labels_for(case, amounts):

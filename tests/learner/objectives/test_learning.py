@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import hornbeam as hb
-from tests.learner.objectives.cases import CASES, labels_for
+from tests.learner.objectives.cases import CASES, NEW_IN_XGBOOST_3_5, labels_for
 from tests.model.formats.examples import VERSIONS, fixture
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
@@ -27,7 +27,13 @@ def r_squared(predictions, y):
     return 1 - np.mean((predictions.T.astype("f8") - y) ** 2) / y.var()
 
 
-@pytest.mark.parametrize("case", CASES)
+def oracle_cases(*cases):
+    return [
+        pytest.param(case, marks=pytest.mark.newest_xgboost if case in NEW_IN_XGBOOST_3_5 else ()) for case in cases
+    ]
+
+
+@pytest.mark.parametrize("case", oracle_cases(*CASES))
 def test_xgboost_scores_our_model_equally_and_we_score_its(xgboost, case, tmp_path):
     (X, y), weights = table(), np.linspace(0.5, 2, 2000)
     ours, theirs = (module.DMatrix(X, weight=weights, **labels_for(case, y)) for module in (hb, xgboost))
@@ -46,7 +52,7 @@ def test_xgboost_scores_our_model_equally_and_we_score_its(xgboost, case, tmp_pa
     assert last_score(here, ours) == pytest.approx(*[scores[-1] for scores in history["all"].values()], rel=1e-5)
 
 
-@pytest.mark.parametrize("case", ["tweedie", "expectile"])
+@pytest.mark.parametrize("case", oracle_cases("tweedie", "expectile", "squared_log1p"))
 def test_the_trees_are_those_of_xgboost(xgboost, case):
     (X, y), weights = table(), np.linspace(0.5, 2, 2000)
     margins = []
@@ -65,7 +71,7 @@ def test_neither_threads_nor_a_save_change_the_model(case):
     assert resumed.save_raw() == hb.train(params | {"nthread": 1}, matrix, 4).save_raw()
 
 
-ADDITIVE = ["absolute", "huber", "quantile", "quantiles", "expectile", "squared_log"]
+ADDITIVE = ["absolute", "huber", "quantile", "quantiles", "expectile", "squared_log", "squared_log1p"]
 UNITS = [(case, factor, 0) for case in [*ADDITIVE, "poisson", "gamma", "tweedie", "aft"] for factor in (1e-5, 1e25)]
 UNITS += [(case, 1, 1e9) for case in ADDITIVE] + [("expectiles", 1e25, 0), ("expectiles", 1e-5, 0)]
 UNITS += [("huber", 1, 5000), ("huber", 2000, 0), ("squared_log", 1, 1e5), ("squared_log", 1e4, 0)]
@@ -123,7 +129,7 @@ def test_quantiles_cover_their_share_and_never_cross(seed):
     assert (np.diff(quantiles) >= 0).all()
 
 
-@pytest.mark.parametrize("case", ["absolute", "huber", "squared_log", "poisson", "hinge"])
+@pytest.mark.parametrize("case", ["absolute", "huber", "squared_log", "squared_log1p", "poisson", "hinge"])
 def test_each_column_of_labels_gets_the_model_it_would_get_alone(case):
     X, y = table()
     labels = np.column_stack([labels_for(case, amounts)["label"] for amounts in (y, 1000 / y)])
@@ -157,6 +163,10 @@ def test_a_poisson_file_of_any_version_loads_and_goes_back(xgboost, version):
         (CASES["tweedie"], {"label": [0, 0, 0]}, "a label above 0"),
         (CASES["gamma"], {"label": [1, 2, 0]}, "above 0.* row 2"),
         (CASES["squared_log"], {"label": [-1, 2, 0]}, "above -1.* row 0"),
+        (CASES["squared_log1p"], {"label": [-1, 2, 0]}, "above -1.* row 0"),
+        (CASES["squared_log1p"] | {"base_score": -1}, {"label": [1, 2, 0]}, "base_score must be above -1"),
+        (CASES["normal"], {"label": np.eye(3)}, "3 columns.* takes 1"),
+        ({"eval_metric": "normal-nloglik"}, {"label": [1, 2, 0]}, "needs the objective reg:normal"),
         (CASES["hinge"], {"label": [-1, 1, 1]}, "0 or 1.* row 0"),
         (CASES["hinge"], {"label": [1, 1, 1]}, "more than one class"),
         (CASES["cox"], {"label": [-1, -2, 0]}, "all 3 rows are censored"),

@@ -138,6 +138,10 @@ def softmax_probabilities(labels):
     return special.softmax(found.x)
 
 
+def mean_and_deviation(predictions):
+    return np.column_stack([predictions[:, 0], np.exp(predictions[:, 1] / 2)])
+
+
 @dataclass
 class Case:
     objective: str
@@ -177,11 +181,15 @@ def multiclass(objective, minimiser, **options):
 
 
 LOG_TARGET = {"target_transform": "log", "eval_metric": "mae"}
+VECTOR_LEAVES = {"multi_strategy": "multi_output_tree"}
 IN_UNITS_NEAR_ONE = ("skewed", "zero-heavy", "huge", "rare and high", "rare and low")  # the others are refused
 CASES = {
     "squared": Case("reg:squarederror", scalar_minima(squared)),
     "linear": Case("reg:linear", scalar_minima(squared), ("skewed",)),
     "squared log": Case("reg:squaredlogerror", scalar_minima(squared_log)),
+    "squared log1p": Case("reg:squaredlog1perror", scalar_minima(squared_log)),
+    "normal": Case("reg:normal", stats.norm.fit, to_prediction=mean_and_deviation),
+    "normal, vector leaves": Case("reg:normal", stats.norm.fit, params=VECTOR_LEAVES, to_prediction=mean_and_deviation),
     "log target": Case("reg:squarederror", scalar_minima(on_logarithms(squared)), POSITIVE, params=LOG_TARGET),
     "absolute": Case("reg:absoluteerror", scalar_minima(absolute)),
     "pseudo-Huber": Case("reg:pseudohubererror", scalar_minima(pseudo_huber)),

@@ -25,6 +25,7 @@ TASKS = {
 INVERSE_LINKS = {
     LinkFunction.IDENTITY: lambda margins: margins,
     LinkFunction.LOG: np.exp,
+    LinkFunction.LOG1P: np.expm1,
     LinkFunction.LOGIT: lambda margins: 1 / (1 + np.exp(-margins)),
     LinkFunction.MULTINOMIAL_LOGIT: lambda margins: np.exp(margins) / np.exp(margins).sum(axis=0),
 }

@@ -33,6 +33,8 @@ def check_supported(params: Params, matrix: MatrixData) -> None:
     n_workers = params.reducer.size
     if n_workers > 1 and not params.objective.works_across_workers:
         raise unsupported(f"{params.objective.name} across workers; do without it, or train on one machine")
+    if params.tree.multi_projection_ratio < 1 and params.tree.multi_strategy != "multi_output_tree":
+        raise ValueError("multi_projection_ratio needs multi_strategy='multi_output_tree'; set that, or drop the ratio")
     on_disk = isinstance(matrix.source, BatchSource) and matrix.source.folder is not None
     check_combination(params.tree, params.tree_method, params.device, bool(params.revisions), on_disk, n_workers)
 

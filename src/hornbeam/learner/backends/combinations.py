@@ -12,7 +12,6 @@ _APPROX = "tree_method='approx'"
 _UPDATE = "process_type='update'"
 _GPU = "device='cuda'"
 _VECTOR_LEAVES = "multi_strategy='multi_output_tree'"
-_GRADIENT_SAMPLING = "sampling_method='gradient_based'"
 _WORKERS = "workers"
 _DISK = "pages on disk"
 
@@ -24,7 +23,7 @@ _REFUSED = {
         "on pages on disk; use a QuantileDMatrix, or a DMatrix without a cache_prefix",
     ),
     _GPU: ((_EXACT, _APPROX, _VECTOR_LEAVES), "on a GPU; do without it, or use device='cpu'"),
-    _VECTOR_LEAVES: ((_EXACT, _APPROX, _GRADIENT_SAMPLING), f"with {_VECTOR_LEAVES}; do without one of them"),
+    _VECTOR_LEAVES: ((_EXACT, _APPROX), f"with {_VECTOR_LEAVES}; do without one of them"),
 }
 
 
@@ -38,7 +37,6 @@ def check_combination(
         _UPDATE: updates,
         _GPU: device != "cpu",
         _VECTOR_LEAVES: tree.multi_strategy == "multi_output_tree",
-        _GRADIENT_SAMPLING: tree.sampling_method == "gradient_based",
         _WORKERS: n_workers > 1,
         _DISK: on_disk,
     }

@@ -1,5 +1,6 @@
 """Objectives and metrics that the user has written. They see (rows,) or (rows, outputs) arrays, on the host."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.info import Info
 from hornbeam.data.matrix_data import MatrixData
-from hornbeam.errors import unsupported
+from hornbeam.learner.boosting.split_gradients import SplitGradients
 from hornbeam.learner.boosting.start import base_margins, checked_labels
 from hornbeam.learner.objectives.base import Floats, Objective
 from hornbeam.learner.params.parse import Params
@@ -73,9 +74,10 @@ class CustomObjective:
         self._info = info
         self._iteration = iteration
 
-    def gradients(self, margins: Floats, round_number: int) -> list[NDArray[np.float32]]:
-        """Finite gradients and hessians, for margins of the same (outputs, rows) shape."""
-        results = self._call(margins)
+    def gradients(self, margins: Floats, round_number: int) -> tuple[tuple[Floats, Floats], SplitGradients | None]:
+        """Finite gradients and hessians in the margins' (outputs, rows) shape, and any that choose the splits."""
+        pair = self._call(margins)
+        results = _by_output("gradient", pair[0], margins.shape), _by_output("hessian", pair[1], margins.shape)
         for kind, values in zip(("gradient", "hessian"), results, strict=True):
             if not (finite := np.isfinite(values)).all():
                 row, output = np.argwhere(~finite.T)[0]
@@ -83,24 +85,17 @@ class CustomObjective:
                     f"round {round_number}: the custom objective gave the {kind} {values[output, row]} for row {row}, "
                     f"whose margin is {margins[output, row]:g}; it must give values that are finite in float32"
                 )
-        return results
+        split_grad = getattr(self._function, "split_grad", None)  # of a ``TreeObjective``
+        reduced = split_grad(self._iteration, *pair) if split_grad else None
+        return results, None if reduced is None else _checked_split_gradients(reduced, margins.shape[1])
 
-    def _call(self, margins: Floats) -> list[NDArray[np.float32]]:
+    def _call(self, margins: Floats) -> tuple[Any, Any]:
         function = self._function
-        arguments = (by_row(margins), self._matrix)
         if isinstance(function, RoundAwareObjective):
-            pair = function(self._iteration, *arguments)
-            split_grad = getattr(function, "split_grad", None)  # of a ``TreeObjective``
+            pair = function(self._iteration, by_row(margins), self._matrix)
         else:
-            pair = function(*arguments)
-            split_grad = None
-        try:
-            gradient, hessian = pair
-        except (TypeError, ValueError):
-            raise ValueError(f"a custom objective must return (gradient, hessian), not {pair!r:.60}") from None
-        if split_grad and split_grad(self._iteration, gradient, hessian) is not None:
-            raise unsupported("separate gradients for splits; let split_grad return None")
-        return [_by_output("gradient", gradient, margins.shape), _by_output("hessian", hessian, margins.shape)]
+            pair = function(by_row(margins), self._matrix)
+        return _as_pair("a custom objective", pair)
 
     def choose_start(self, model: Model, objective: Objective) -> Model:
         """A new model at its estimated base score, or at XGBoost's 0.5 if this loss is flatter there.
@@ -117,8 +112,29 @@ class CustomObjective:
         forest = model.forest
         margins = whole_margins(np.repeat(forest.intercept[:, None], self._info.n_rows, axis=1), forest)
         with np.errstate(all="ignore"):
-            slope = np.abs(reducer.total(self._call(margins)[0].sum(axis=1, dtype=np.float64))).sum()
+            gradients = _by_output("gradient", self._call(margins)[0], margins.shape)
+            slope = np.abs(reducer.total(gradients.sum(axis=1, dtype=np.float64))).sum()
         return float(slope) if np.isfinite(slope) else np.inf
+
+
+def _as_pair(source: str, pair: Any) -> tuple[Any, Any]:
+    try:
+        gradient, hessian = pair
+    except (TypeError, ValueError):
+        raise ValueError(f"{source} must return (gradient, hessian), not {pair!r:.60}") from None
+    return gradient, hessian
+
+
+def _checked_split_gradients(pair: Any, n_rows: int) -> SplitGradients:
+    gradient, hessian = _as_pair("split_grad", pair)
+    shape = np.shape(gradient)
+    if shape != np.shape(hessian) or shape[:1] != (n_rows,) or len(shape) > 2 or 0 in shape[1:]:
+        raise ValueError(
+            f"split_grad must return two arrays of one shape, ({n_rows},) or ({n_rows}, k), "
+            f"not {shape} and {np.shape(hessian)}"
+        )
+    by_component = math.prod(shape[1:]), n_rows
+    return _by_output("gradient", gradient, by_component), _by_output("hessian", hessian, by_component)
 
 
 def _by_output(kind: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:

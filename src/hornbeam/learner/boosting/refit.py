@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.binned import Binned
 from hornbeam.data.schema import Schema
 from hornbeam.learner.backends.cpu import Backend
-from hornbeam.learner.growth.gain import child_bounds
+from hornbeam.learner.growth.gain import Rules, child_bounds, leaf_score, leaf_weight
 from hornbeam.learner.growth.grower import Grower
 from hornbeam.learner.growth.settings import TreeSettings, monotone_directions
 from hornbeam.learner.growth.steps import GradientArrays
@@ -22,13 +22,13 @@ from hornbeam.learner.objectives.base import Floats, LossGradients
 from hornbeam.learner.objectives.line_search import LineSearch
 from hornbeam.learner.objectives.outliers import least_evidence
 from hornbeam.model.tree import LEAF, Tree
-from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.decorators import helper, kernel, task
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref
 from hornbeam.runtime.parallel.row_blocks import RowBlocks, block_of
 from hornbeam.runtime.parallel.team import Team
 
-_MOST_LEAVES = 1 << 23  # so that a float32 holds every node's number
+MOST_LEAVES = 1 << 23  # so that a float32 holds every node's number
 
 
 def count_splits(binned: Binned) -> NDArray[np.int64]:
@@ -110,7 +110,7 @@ class Refitter(RowBlocks):
     def _adopt(self, settings: TreeSettings) -> None:
         if settings is not self._settings:
             self._settings = settings
-            max_leaves = min(settings.max_leaves or _MOST_LEAVES, _MOST_LEAVES)
+            max_leaves = min(settings.max_leaves or MOST_LEAVES, MOST_LEAVES)
             rotated = self._features_to_rotate(settings)
             self._numbering = replace(settings, numbers_leaves=True, max_leaves=max_leaves, rotated_features=rotated)
             self.directions = monotone_directions(settings.monotone_constraints, self._schema)
@@ -123,7 +123,7 @@ class Refitter(RowBlocks):
         Groups at their minimum can then take all of the splits in every round. The other groups share one leaf, which
         has no step that suits them all. Leaving out most of those features at times gives every group its turn.
         """
-        most_depth, most_leaves = settings.limits(_MOST_LEAVES)
+        most_depth, most_leaves = settings.limits(MOST_LEAVES)
         return self._two_valued if len(self._two_valued) > min(most_depth, most_leaves - 1) else ()
 
 
@@ -217,3 +217,44 @@ def _add_leaves(state: Refitter, block: int, thread: int) -> None:
         i = unsigned(row)
         margins[i] += values[unsigned(np.int32(leaves[i]))]
     leaves[:count].fill(0)
+
+
+def newton_steps(
+    nodes: NDArray[Any], sum_gradients: NDArray[Any], sum_hessians: NDArray[Any], settings: TreeSettings
+) -> NDArray[np.float64]:
+    """Each node's best weight, from the (nodes,) float64 sums of the leaves.
+
+    It writes the sums of the splits too, and each node's cover and gain.
+    """
+    bound = settings.max_delta_step or math.inf
+    rules = float(settings.reg_lambda), float(settings.reg_alpha), 0.0, -bound, bound
+    weights = np.zeros(len(nodes))
+    _refresh(nodes, sum_gradients, sum_hessians, rules, np.zeros(len(nodes), np.intp), np.zeros(len(nodes)), weights)
+    return weights
+
+
+@kernel
+def _refresh(
+    nodes: NDArray[Any],
+    sum_gradients: NDArray[np.float64],
+    sum_hessians: NDArray[np.float64],
+    rules: Rules,
+    order: NDArray[np.intp],
+    scores: NDArray[np.float64],
+    weights: NDArray[np.float64],
+) -> None:
+    """Add the leaves' sums up to the root, and write each node's cover and gain, and ``weights``.
+
+    All arrays are (nodes,). ``order`` and ``scores`` are scratch space.
+    """
+    for place in range(list_from_root(nodes, order) - 1, -1, -1):
+        i = order[place]
+        node = nodes[i]
+        if node.left != LEAF:
+            sum_gradients[i] = sum_gradients[node.left] + sum_gradients[node.right]
+            sum_hessians[i] = sum_hessians[node.left] + sum_hessians[node.right]
+        node.cover = sum_hessians[i]
+        weights[i] = leaf_weight(sum_gradients[i], sum_hessians[i], rules)
+        scores[i] = leaf_score(sum_gradients[i], sum_hessians[i], weights[i], rules)
+        if node.left != LEAF:
+            node.gain = scores[node.left] + scores[node.right] - scores[i]

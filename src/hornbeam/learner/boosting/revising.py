@@ -6,14 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.errors import unsupported
-from hornbeam.learner.boosting.refit import list_from_root
+from hornbeam.learner.boosting.refit import newton_steps
 from hornbeam.learner.boosting.trainer import Trainer
-from hornbeam.learner.growth.gain import Rules, leaf_score, leaf_weight
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.params.parse import Params
 from hornbeam.learner.params.table import REVISERS
@@ -21,7 +19,6 @@ from hornbeam.model.model import Model
 from hornbeam.model.prediction.predictor import Predictor
 from hornbeam.model.pruning import prune
 from hornbeam.model.tree import LEAF, Tree
-from hornbeam.runtime.jit.decorators import kernel
 
 
 def without_revision(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,12 +75,7 @@ class RevisingTrainer(Trainer):
         if not math.isfinite(sum_gradients.sum() + sum_hessians.sum()):
             raise ValueError(f"round {self.model.forest.n_rounds}: the gradients are not finite; lower learning_rate")
         nodes = tree.nodes.copy()
-        weights = np.zeros(len(tree.nodes))
-        bound = settings.max_delta_step or math.inf
-        rules = float(settings.reg_lambda), float(settings.reg_alpha), 0.0, -bound, bound
-        _refresh(
-            nodes, sum_gradients, sum_hessians, rules, np.zeros(len(nodes), np.intp), np.zeros(len(nodes)), weights
-        )
+        weights = newton_steps(nodes, sum_gradients, sum_hessians, settings)
         is_leaf = nodes["left"] == LEAF
         values = np.where(is_leaf, weights * step, weights).astype(np.float32)
         refreshed = replace(tree, nodes=nodes, values=values[:, None])
@@ -93,30 +85,3 @@ class RevisingTrainer(Trainer):
         if not self._params.refresh_leaf:
             refreshed.values[is_leaf] = tree.values[is_leaf]
         return refreshed
-
-
-@kernel
-def _refresh(
-    nodes: NDArray[Any],
-    sum_gradients: NDArray[np.float64],
-    sum_hessians: NDArray[np.float64],
-    rules: Rules,
-    order: NDArray[np.intp],
-    scores: NDArray[np.float64],
-    weights: NDArray[np.float64],
-) -> None:
-    """Add the leaves' sums up to the root, and write each node's cover and gain, and ``weights``.
-
-    All arrays are (nodes,). ``order`` and ``scores`` are scratch space.
-    """
-    for place in range(list_from_root(nodes, order) - 1, -1, -1):
-        i = order[place]
-        node = nodes[i]
-        if node.left != LEAF:
-            sum_gradients[i] = sum_gradients[node.left] + sum_gradients[node.right]
-            sum_hessians[i] = sum_hessians[node.left] + sum_hessians[node.right]
-        node.cover = sum_hessians[i]
-        weights[i] = leaf_weight(sum_gradients[i], sum_hessians[i], rules)
-        scores[i] = leaf_score(sum_gradients[i], sum_hessians[i], weights[i], rules)
-        if node.left != LEAF:
-            node.gain = scores[node.left] + scores[node.right] - scores[i]

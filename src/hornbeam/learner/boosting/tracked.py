@@ -1,5 +1,6 @@
 """A training or evaluation set during boosting: its labels, and margins that are kept up to date."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -75,8 +76,16 @@ class TrackedSet:
         """Get ready to score, which fails if the labels do not suit a metric."""
         for metric in metrics:
             if metric.name not in self._scorers:
-                self._scorers[metric.name] = metric.bind(self._predictions_for(metric), self.targets)
+                self._scorers[metric.name] = self._bind(metric)
         return [self._scorers[metric.name] for metric in metrics]
+
+    def _bind(self, metric: Metric) -> Scorer:
+        targets = self.targets
+        if not self._objective.predicts_variance:
+            return metric.bind(self._predictions_for(metric), targets)
+        offset = None if targets.offset is None else targets.offset[:1]
+        of_mean = replace(targets, labels=targets.labels[:1], offset=offset)
+        return metric.bind(self.margins if metric.takes_variance else self.margins[:1], of_mean)
 
     def _predictions_for(self, metric: Metric) -> Floats:
         objective = self._objective

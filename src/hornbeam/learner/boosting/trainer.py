@@ -20,6 +20,7 @@ from hornbeam.learner.backends.choice import backend_for, check_supported, make_
 from hornbeam.learner.boosting.cluster import check_same_trees, match_fields
 from hornbeam.learner.boosting.custom import CustomObjective, stand_in_labels, whole_margins
 from hornbeam.learner.boosting.refit import Refitter, count_splits
+from hornbeam.learner.boosting.split_gradients import SplitGradients, grow_by_split_gradients, split_gradients
 from hornbeam.learner.boosting.start import checked_labels, new_model
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.growth.settings import TreeSettings
@@ -69,6 +70,7 @@ class Trainer:
         bound = self._bound_objective
         self._arrays = GradientArrays(bound.gradients, bound.hessians, bound.margins)  # shared, not copied
         self._refitter: Refitter | None = None
+        self._splitting: SplitGradients | None = None  # this round's, if the gradients do not choose the splits
         if not self.model.forest.trees and not custom:
             self._check_weights()
         if matrix.info.base_margin is not None:
@@ -160,7 +162,7 @@ class Trainer:
 
     def add_round(self, settings: TreeSettings, custom: CustomObjective | None) -> None:
         """Grow the trees of each output. After an error the model is still valid, but this trainer must be dropped."""
-        self._compute_gradients(custom, settings.seed)
+        self._compute_gradients(custom, settings)
         if custom is not None:
             self._refitter = None  # a custom objective has no line search, even if the parameters name one that has
         elif self._bound_objective.line_search and not self._refitter:  # a loss such as the absolute error
@@ -192,6 +194,9 @@ class Trainer:
 
     def _grow_trees(self, settings: TreeSettings, parallel_tree: int) -> list[Tree]:
         round_number = self.model.forest.n_rounds
+        if self._splitting:
+            fitting = self._splitting, self._arrays, self._refitter, self._params.reducer
+            return [grow_by_split_gradients(self._grower, settings, *fitting, round_number, parallel_tree)]
         if self._refitter:
             return self._refitter.grow_trees(self._grower, settings, round_number, parallel_tree)
         return self._grower.grow_trees(settings, self._arrays, round_number, parallel_tree)
@@ -200,21 +205,27 @@ class Trainer:
         self.model.forest.add_round(trees)
         self.training_set.n_trees = len(self.model.forest.trees)  # the grower has added them to the margins
 
-    def _compute_gradients(self, custom: CustomObjective | None, seed: int) -> None:
+    def _compute_gradients(self, custom: CustomObjective | None, settings: TreeSettings) -> None:
         """Fill the arrays of gradients and hessians, from the objective or from the user's function."""
         bound = self._bound_objective
         forest = self.model.forest
         if custom is None and self._ignores_labels:
             raise ValueError(f"the labels suit only the custom objective, not {self.model.objective}; pass it as fobj")
         if custom is None:
-            bound.compute(self._threads, forest.n_rounds, seed)
+            bound.compute(self._threads, forest.n_rounds, settings.seed)
+            self._splitting = split_gradients(bound, settings, forest.n_rounds, bound.units)
             return
         if self._params.objective.log_shift is not None:
             raise ValueError("a custom objective reads the labels itself, so target_transform cannot apply; drop one")
         bound.share_margins()
-        given = custom.gradients(whole_margins(self.training_set.margins, forest), forest.n_rounds)
+        given, splitting = custom.gradients(whole_margins(self.training_set.margins, forest), forest.n_rounds)
         for target, values in zip((bound.gradients, bound.hessians), given, strict=True):
             self._backend.copy_in(target, values)
+        if splitting and settings.multi_strategy != "multi_output_tree":
+            raise ValueError("split_grad needs multi_strategy='multi_output_tree'; set that, or let it return None")
+        if splitting and settings.multi_projection_ratio < 1:
+            raise ValueError("split_grad and multi_projection_ratio both reduce the gradients; use one of them")
+        self._splitting = splitting or split_gradients(bound, settings, forest.n_rounds)
 
     def _with_forest_precision(self, trees: list[Tree]) -> list[Tree]:
         """The new trees, for an older forest that compares more features in float64 than these bins do."""

@@ -41,6 +41,7 @@ class Grower:
         self._runner = device or team
         self._reducer = reducer
         self._settings: TreeSettings | None = None
+        self._shape: tuple[int, ...] = ()
         self._arrays: GradientArrays | None = None
         self._arrays_by_output: Sequence[GradientArrays] = ()
 
@@ -69,6 +70,9 @@ class Grower:
 
         The arrays are (rows,), or (outputs, rows) for a tree whose leaves are vectors.
         """
+        if arrays.gradients.shape != self._shape:  # split gradients may have another number of outputs in any round
+            self._shape = arrays.gradients.shape
+            self._settings = None
         if settings is not self._settings:
             self._apply_settings(settings, arrays)
         progress = self._store.progress

@@ -16,7 +16,7 @@ from hornbeam.learner.growth.fixed_point import LOW_HALF
 from hornbeam.learner.growth.settings import TreeSettings, interaction_groups
 from hornbeam.learner.growth.state import NONE, Growth
 from hornbeam.runtime.jit.decorators import Task, helper, task
-from hornbeam.runtime.jit.intrinsics import call_llvm, intrinsic, reinterpret
+from hornbeam.runtime.jit.intrinsics import call_llvm, intrinsic, reinterpret, unsigned
 from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
 from hornbeam.runtime.jit.subroutines import subroutine
@@ -181,36 +181,45 @@ class Runner(Protocol):
 class GradientSampler(Struct):
     """``sampling_method="gradient_based"``: keeps a row with a probability in proportion to its size.
 
-    A row's size is ``sqrt(gradient^2 + 0.1 hessian^2)``. Rows of at least ``threshold`` are always kept, and that is
-    set so that the probabilities add up to the wanted number of rows. A kept row is divided by its probability, so sums
-    stay unbiased.
+    A row's size is ``sqrt(gradient^2 + 0.1 hessian^2)``, with the squares summed over a vector leaf's outputs. Rows
+    of at least ``threshold`` are always kept, and that is set so that the probabilities add up to the wanted number of
+    rows. A kept row is divided by its probability, so sums stay unbiased.
     """
 
-    gradient = Array(np.float32)  # (rows,)
-    hessian = Array(np.float32)
-    kept_gradient = Array(np.float32)  # (rows,): scaled up, or zero for a row that is left out
-    kept_hessian = Array(np.float32)
+    gradient = Array(np.float32, 2)  # (outputs, rows)
+    hessian = Array(np.float32, 2)
+    kept_gradient = Array(np.float32, 2)  # (outputs, rows): scaled up, or zero for a row that is left out
+    kept_hessian = Array(np.float32, 2)
+    sizes = Array(np.float64)  # (rows,)
     sums = Array(np.float64, 2)  # (2, blocks): the count of rows above ``threshold``, and the sum of the others' sizes
     threshold = Float()
     first_row = Int()  # this worker's, in the whole table
     key = Int()
 
     def __init__(self, like: Any, runner: Runner, reducer: Reducer = ALONE) -> None:
-        """Its arrays have the length of ``like``, and lie on the same device."""
-        sums = np.empty_like(like, np.float64, shape=(2, -(-len(like) // _BLOCK_ROWS)))
-        super().__init__(kept_gradient=np.empty_like(like), kept_hessian=np.empty_like(like), sums=sums)
+        """``like`` is (rows,), or (outputs, rows) for vector leaves. The samples have its shape and its device."""
+        n_rows = like.shape[-1]
+        self._shape = (len(like) if like.ndim > 1 else 1), n_rows
+        self._kept = np.empty_like(like), np.empty_like(like)
+        super().__init__(
+            kept_gradient=self._kept[0].reshape(self._shape),
+            kept_hessian=self._kept[1].reshape(self._shape),
+            sizes=np.empty_like(like, np.float64, shape=(n_rows,)),
+            sums=np.empty_like(like, np.float64, shape=(2, -(-n_rows // _BLOCK_ROWS))),
+        )
         self._runner = runner
         self._reducer = reducer
-        self.first_row, self._n_rows = reducer.place(len(like))
+        self.first_row, self._n_rows = reducer.place(n_rows)
 
     def sample(self, gradient: Any, hessian: Any, rate: float, key: int) -> tuple[Any, Any]:
         """The sampled gradients and hessians. The threshold falls with each pass, as more rows exceed it."""
-        self.gradient = gradient
-        self.hessian = hessian
+        self.gradient = gradient.reshape(self._shape)
+        self.hessian = hessian.reshape(self._shape)
         self.threshold = np.inf
         self.key = key
         wanted = max(1, int(rate * self._n_rows))
         n_blocks = self.sums.shape[1]
+        self._runner.run(_measure_rows, self, n_blocks)
         for _ in range(_MOST_PASSES):
             self._runner.run(_sum_sizes, self, n_blocks)
             n_certain, rest = self._reducer.total(self.sums.sum(axis=1).tolist()).tolist()
@@ -219,7 +228,7 @@ class GradientSampler(Struct):
             if not self.threshold < 0.999 * before:
                 break
         self._runner.run(_keep_rows, self, n_blocks)
-        return self.kept_gradient, self.kept_hessian
+        return self._kept
 
 
 @intrinsic
@@ -233,21 +242,37 @@ def _square_root(_: Any, value: Any) -> Any:
 
 
 @helper
-def _size(gradient: float, hessian: float) -> float:
-    return float(_square_root(np.float64(gradient) * gradient + 0.1 * hessian * hessian))
+def _size(sampler: GradientSampler, row: int) -> float:
+    square = 0.0
+    for output in range(len(sampler.gradient)):
+        gradient = sampler.gradient[output, unsigned(row)]
+        hessian = sampler.hessian[output, unsigned(row)]
+        square += np.float64(gradient) * gradient + 0.1 * hessian * hessian
+    return float(_square_root(square))
+
+
+@helper
+def _rows_of(sampler: GradientSampler, block: int) -> tuple[int, int]:
+    start = block * _BLOCK_ROWS
+    return start, min(start + _BLOCK_ROWS, sampler.gradient.shape[1])
+
+
+@task
+def _measure_rows(sampler: GradientSampler, block: int, thread: int) -> None:
+    """Write ``sampler.sizes`` for one block of rows."""
+    start, stop = _rows_of(sampler, block)
+    for row in range(start, stop):
+        sampler.sizes[unsigned(row)] = _size(sampler, row)
 
 
 @task
 def _sum_sizes(sampler: GradientSampler, block: int, thread: int) -> None:
     """Write ``sampler.sums`` for one block of rows."""
-    start = block * _BLOCK_ROWS
+    start, stop = _rows_of(sampler, block)
     threshold = sampler.threshold
     n_certain = 0
     rest = 0.0
-    gradient = sampler.gradient[start : start + _BLOCK_ROWS]
-    hessian = sampler.hessian[start:]
-    for i in range(len(gradient)):
-        size = _size(gradient[i], hessian[i])
+    for size in sampler.sizes[start:stop]:
         n_certain = n_certain + (size > threshold)
         rest = rest + (0.0 if size > threshold else size)
     sampler.sums[0, block] = n_certain
@@ -257,16 +282,17 @@ def _sum_sizes(sampler: GradientSampler, block: int, thread: int) -> None:
 @task
 def _keep_rows(sampler: GradientSampler, block: int, thread: int) -> None:
     """Write ``sampler.kept_gradient`` and ``sampler.kept_hessian`` for one block of rows."""
-    start = block * _BLOCK_ROWS
+    start, stop = _rows_of(sampler, block)
     threshold = sampler.threshold
     key = sampler.key
     first_row = sampler.first_row + start
-    gradient = sampler.gradient[start : start + _BLOCK_ROWS]
-    hessian = sampler.hessian[start:]
-    kept_gradient = sampler.kept_gradient[start:]
-    kept_hessian = sampler.kept_hessian[start:]
-    for i in range(len(gradient)):
-        size = _size(gradient[i], hessian[i])
-        probability = size / threshold if size < threshold else 1.0
-        scale = 1 / probability if draw(key, first_row + i) < probability * 2**32 else 0.0
-        kept_gradient[i], kept_hessian[i] = gradient[i] * scale, hessian[i] * scale
+    sizes = sampler.sizes[start:stop]
+    for output in range(len(sampler.gradient)):
+        gradient = sampler.gradient[output, start:]
+        hessian = sampler.hessian[output, start:]
+        kept_gradient = sampler.kept_gradient[output, start:]
+        kept_hessian = sampler.kept_hessian[output, start:]
+        for i in range(len(sizes)):
+            probability = sizes[i] / threshold if sizes[i] < threshold else 1.0
+            scale = 1 / probability if draw(key, first_row + i) < probability * 2**32 else 0.0
+            kept_gradient[i], kept_hessian[i] = gradient[i] * scale, hessian[i] * scale

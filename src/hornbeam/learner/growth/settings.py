@@ -34,6 +34,7 @@ class TreeSettings:
     seed: int = 0
     sampling_method: str = "uniform"
     multi_strategy: str = "one_output_per_tree"
+    multi_projection_ratio: float = 1.0
     monotone_constraints: Sequence[int] | Mapping[str, int] = ()
     interaction_constraints: Sequence[Sequence[int | str]] = ()
 

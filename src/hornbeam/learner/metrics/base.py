@@ -63,6 +63,9 @@ class Metric:
     takes_bounds: ClassVar[bool] = False
     """Its labels are the logarithms of lower and upper bounds, as those of survival:aft are."""
 
+    takes_variance: ClassVar[bool] = False
+    """It scores both outputs of reg:normal. The other metrics score the mean."""
+
     def __init__(self, name: str, argument: float | None, settings: LossSettings) -> None:
         self.name = name
         self.argument = argument

@@ -15,6 +15,7 @@ METRICS: dict[str, type[Metric]] = {
     "mphe": regression.MeanPseudoHuberError,
     "quantile": regression.PinballLoss,
     "expectile": regression.ExpectileLoss,
+    "normal-nloglik": regression.NormalLikelihood,
     "poisson-nloglik": regression.PoissonLikelihood,
     "gamma-nloglik": regression.GammaLikelihood,
     "gamma-deviance": regression.GammaDeviance,

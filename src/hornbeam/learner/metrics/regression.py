@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import refuse_labels
 from hornbeam.learner.metrics.base import EvaluationLabels, Scorer
-from hornbeam.learner.metrics.elementwise import ElementwiseMetric, elementwise_sum
+from hornbeam.learner.metrics.elementwise import ElementwiseMetric, TermSums, add_terms, elementwise_sum
 from hornbeam.learner.objectives.base import LossSettings, weighted_mean
-from hornbeam.runtime.jit.decorators import helper
+from hornbeam.learner.objectives.normal import inverse_deviation
+from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import unsigned
+from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.simd.elementary import exp, log, log1p
 
 _ABOVE_MINUS_ONE = -1 + 1e-6
@@ -123,6 +126,37 @@ class PinballLoss(_AsymmetricLoss):
 class ExpectileLoss(_AsymmetricLoss):
     kernel = elementwise_sum(_expectile_loss)
     setting_name = "expectile_alpha"
+
+
+@helper
+def _squared_residual_plus(residual: float, log_variance: float, parameter: float) -> float:
+    return residual * residual + log_variance
+
+
+@task
+def _sum_normal_terms(state: TermSums, item: int, worker: int) -> None:
+    """Each row adds its log variance, and the square of its residual in standard deviations."""
+    start, count, _ = block_of(state, item)
+    labels = state.labels[0, start:]
+    means = state.predictions[0, start:]
+    log_variances = state.predictions[1, start:]
+    residuals = state.scratch[worker, 0]
+    for row in range(count):
+        i = unsigned(row)
+        residuals[i] = (labels[i] - means[i]) * inverse_deviation(log_variances[i])
+    state.sums[item] = 0
+    add_terms(_squared_residual_plus, residuals, log_variances, 0.0, 0.0, state, item)
+
+
+class NormalLikelihood(ElementwiseMetric):
+    kernel = _sum_normal_terms
+    takes_variance = True
+
+    def check(self, labels: NDArray[np.floating[Any]], n_outputs: int) -> None:
+        """Any labels suit, and the parameters allow this metric only for a mean and a log variance."""
+
+    def finish(self, mean: float) -> float:
+        return (mean + math.log(2 * math.pi)) / 2
 
 
 _LEAST_MEAN = 1e-16

@@ -66,6 +66,9 @@ class LinkFunction(Enum):
     LOG = auto()
     """log(prediction), or log(prediction + ``log_shift``) if the objective has that."""
 
+    LOG1P = auto()
+    """log(1 + prediction)."""
+
     LOGIT = auto()
     """The log odds."""
 
@@ -131,6 +134,9 @@ class LossGradients(RowBlocks):
 
     line_search: LineSearch | None = None
     """Set if the gradients choose only a tree's splits. ``compute`` then prepares it to find the leaves' values."""
+
+    units: Floats | None = None
+    """(outputs,): set if the gradients are in different units, which a tree with vector leaves must not add up."""
 
     margins = Array(np.float32, 2)  # (outputs, rows), which the trainer updates in place
     labels = Array(np.float32, 2)  # (columns, rows)
@@ -199,6 +205,9 @@ class Objective:
 
     predicts_classes: ClassVar[bool] = False
     """A prediction is the number of the likeliest class."""
+
+    predicts_variance: ClassVar[bool] = False
+    """Its two outputs are a mean and the logarithm of a variance."""
 
     saved_settings: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The settings that a model file lists with the objective, by section."""

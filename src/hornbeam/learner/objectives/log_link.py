@@ -42,7 +42,7 @@ _LEAST_SHARE = 1 / 1024  # of a centre. A smaller label would lose most of its d
 
 
 @helper
-def _finite_exp(margin: np.float32) -> np.float32:
+def finite_exp(margin: np.float32) -> np.float32:
     """Never 0 and never infinite, however far the trees' leaves add up for an unusual row."""
     return exp(clip(margin, _LEAST_MARGIN, _MOST_MARGIN))
 
@@ -59,7 +59,7 @@ class LogLink(Objective):
     """Margins are the logarithms of predictions."""
 
     link = LinkFunction.LOG
-    inverse_link_kernel = elementwise_inverse_link(_finite_exp)
+    inverse_link_kernel = elementwise_inverse_link(finite_exp)
 
     def to_margin(self, base_score: Floats) -> Floats:
         if not (base_score > 0).all():

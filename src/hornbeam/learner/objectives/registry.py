@@ -13,8 +13,10 @@ from hornbeam.learner.objectives.base import LearningTask, Objective
 from hornbeam.learner.objectives.cox import Cox
 from hornbeam.learner.objectives.expectile import ExpectileError
 from hornbeam.learner.objectives.hinge import Hinge
+from hornbeam.learner.objectives.log1p import SquaredLog1pError
 from hornbeam.learner.objectives.log_link import Gamma, Poisson, Tweedie
 from hornbeam.learner.objectives.logistic import BinaryLogistic, LogisticRegression, LogitRaw
+from hornbeam.learner.objectives.normal import Normal
 from hornbeam.learner.objectives.ranking import MapRanking, NdcgRanking, PairwiseRanking
 from hornbeam.learner.objectives.regression import SquaredError, SquaredLogError
 from hornbeam.learner.objectives.robust import AbsoluteError, PseudoHuberError, QuantileError
@@ -24,7 +26,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     kind.name: kind
     for kind in (
         *(SquaredError, SquaredLogError, AbsoluteError, PseudoHuberError, QuantileError, ExpectileError),
-        *(Poisson, Gamma, Tweedie, Cox, AcceleratedFailureTime),
+        *(SquaredLog1pError, Normal, Poisson, Gamma, Tweedie, Cox, AcceleratedFailureTime),
         *(LogisticRegression, BinaryLogistic, LogitRaw, Hinge, SoftProbability, Softmax),
         *(NdcgRanking, PairwiseRanking, MapRanking),
     )

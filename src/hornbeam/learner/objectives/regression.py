@@ -49,12 +49,16 @@ def squared_log_error(margin: np.float32, label: np.float32, shift: np.float32, 
     return (size if residual > ZERO else -size) * factor * scale, secant * factor * factor
 
 
+def refuse_huge_labels(objective: str, labels: Floats) -> None:
+    if max(labels.max(initial=0), -labels.min(initial=0)) > _LARGEST:
+        refuse_labels(objective, labels, abs(labels) > _LARGEST, f"of at most {_LARGEST:g} in size")
+
+
 class Regression(Objective):
     """A loss whose margin is on the scale of the labels."""
 
     def check_labels(self, labels: Floats) -> None:
-        if max(labels.max(initial=0), -labels.min(initial=0)) > _LARGEST:
-            refuse_labels(self.name, labels, abs(labels) > _LARGEST, f"of at most {_LARGEST:g} in size")
+        refuse_huge_labels(self.name, labels)
 
     def check_learnable(self, labels: Floats) -> None:
         lowest, highest = self.extremes(labels)

@@ -116,6 +116,8 @@ def build_params(values: Mapping[str, Any]) -> Params:
                 f"the metric {metric.name} does not suit {objective.name}: "
                 "aft-nloglik and interval-regression-accuracy are the metrics of survival:aft, and of nothing else"
             )
+        if metric.takes_variance and not objective.predicts_variance:
+            raise ValueError(f"the metric {metric.name} needs the objective reg:normal, not {objective.name}")
     objective = _transformed(objective, values, metric_names[-1] if metric_names else "")
     return _fill(Params, {**values, "tree": tree, "objective": objective, "metrics": metrics})
 

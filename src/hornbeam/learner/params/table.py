@@ -36,6 +36,7 @@ READERS: dict[str, ParameterReader] = {
     "colsample_bynode": _FRACTION,
     "sampling_method": choice("uniform", "gradient_based"),
     "multi_strategy": choice("one_output_per_tree", "multi_output_tree"),
+    "multi_projection_ratio": _FRACTION,
     "monotone_constraints": readers.monotone_constraints,
     "interaction_constraints": readers.interaction_constraints,
     "max_cat_to_onehot": whole(1),
