@@ -154,3 +154,34 @@ def test_the_cache_starts_a_model_only_for_a_method_that_needs_one():
     with pytest.raises(ValueError, match="no model yet"):
         _ = booster._model
     np.testing.assert_allclose(booster.predict(matrix), target.mean(), rtol=1e-6)
+
+
+def test_an_ellipsis_stands_for_all_rounds_or_for_an_end():
+    booster = trained()
+    booster.best_iteration = 0
+    assert booster[...].get_dump() == booster.get_dump()
+    assert booster[...].attributes() == {}
+    assert booster[1:...].get_dump() == booster[1:].get_dump()
+    assert booster[...:2].get_dump() == booster[:2].get_dump()
+
+
+def test_a_configuration_carries_position_biases():
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    clicks = xgb.DMatrix(rows, rows[:, 0] + rows[::-1, 1] > 1, qid=np.arange(200) // 10)
+    params = {"objective": "rank:ndcg", "lambdarank_unbiased": True, "lambdarank_num_pair_per_sample": 4}
+
+    def biases(booster):
+        return json.loads(booster.save_config())["learner"]["objective"]["ti+"]
+
+    first, second = xgb.train(params, clicks, 3), xgb.train(params, clicks, 1)
+    assert biases(first) == json.loads(first.save_raw("json"))["learner"]["objective"]["ti+"]
+    assert len(biases(first)) == 4
+    assert biases(first) != biases(second)
+    second.load_config(first.save_config())
+    assert biases(second) == biases(first)
+
+    unstarted = xgb.Booster()
+    unstarted.load_config(first.save_config())
+    assert biases(unstarted) == biases(first)
+    unstarted.update(clicks)
+    assert unstarted.get_dump() != first[:1].get_dump()

@@ -108,3 +108,15 @@ def test_a_checkpoint_has_the_classifiers_labels(tmp_path):
     xgb.XGBClassifier(n_estimators=5, callbacks=[saver]).fit(X, THIRDS + 1)
     resumed.load_model(saver.latest())
     assert set(resumed.predict(X)) == {1, 2, 3}
+
+
+def test_set_params_reaches_the_booster_but_leaves_the_meaning_of_its_trees():
+    rows = np.random.default_rng(0).normal(size=(50, 2))
+    model = xgb.XGBRegressor(n_estimators=2).fit(rows, np.exp(rows[:, 0]))
+    before = model.predict(rows)
+    model.set_params(max_depth=3, eta=0.5, eval_metric=["mae", len], objective="count:poisson", base_score=9.0)
+    assert model.get_booster()._values.items() >= {"max_depth": 3, "learning_rate": 0.5, "eval_metric": ["mae"]}.items()
+    np.testing.assert_array_equal(model.predict(rows), before)
+    model.set_params(max_depth=-1)
+    with pytest.raises(ValueError, match="max_depth"):
+        model.fit(rows, np.exp(rows[:, 0]))

@@ -1,12 +1,15 @@
 """XGBoost's ``Booster``: a model, its parameters and, while it trains, a trainer."""
 
 import copy
+import json
 import math
 import os
+import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from types import EllipsisType
 from typing import Any, Protocol, Self, TextIO
 
 import numpy as np
@@ -14,14 +17,13 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import matrix_of, require_matrix
-from hornbeam.api.prediction import leaf_indices, predict_table, rounds_in, shap_values
+from hornbeam.api.prediction import FRAME_CODES, leaf_indices, model_table, predict_table, rounds_in, shap_values
 from hornbeam.api.small_batches import SmallBatches
 from hornbeam.data.categories import FeatureCategories
 from hornbeam.data.gpu_arrays import to_gpu
 from hornbeam.data.info import Info
-from hornbeam.data.inputs.conform import conform
 from hornbeam.data.inputs.frames import check_same_order
-from hornbeam.data.inputs.tables import to_model_table, with_names, with_types
+from hornbeam.data.inputs.tables import with_names, with_types
 from hornbeam.data.sources import BatchSource
 from hornbeam.data.table import Table
 from hornbeam.errors import unknown
@@ -29,7 +31,14 @@ from hornbeam.learner.boosting.cluster import match_fields, shared_params, share
 from hornbeam.learner.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, whole_margins
 from hornbeam.learner.boosting.dropout import DropoutTrainer
 from hornbeam.learner.boosting.revising import RevisingTrainer, check_revision, without_revision
-from hornbeam.learner.boosting.stored import intercept_of, read_config, store_params, stored_params, write_config
+from hornbeam.learner.boosting.stored import (
+    intercept_of,
+    read_config,
+    read_learned,
+    store_params,
+    stored_params,
+    write_config,
+)
 from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.boosting.trainer import Trainer
 from hornbeam.learner.objectives.base import Floats
@@ -97,6 +106,7 @@ class Booster:
         self._attributes: dict[str, str] = {}  # the model shares this dict
         self._values: dict[str, Any] = {}  # the parameters that were given, checked and under their main names
         self._unvisited: list[list[Tree]] | None = None  # the old rounds that process_type="update" has yet to revise
+        self._learned: dict[str, list[float]] = {}  # position biases from load_config, until there is a model for them
         self._small_batches = SmallBatches()
         if model_file is not None:
             self.load_model(model_file)
@@ -219,7 +229,7 @@ class Booster:
             return np.concatenate([self.predict(matrix_of(block), *kind, *rest) for block in data._data.blocks()])
         model = self._model_or_start()
         params = self._params
-        table = conform(data._data.table(), model.schema, by_name=validate_features)
+        table = model_table(model, data._data.table(), math.nan, validate_features)
         rounds = rounds_in(model, iteration_range)
         base_margin = data._data.info.base_margin
         if pred_leaf:
@@ -272,7 +282,7 @@ class Booster:
                 return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
         if isinstance(data, DMatrix):
             raise ValueError("inplace_predict takes arrays and frames; pass a DMatrix to predict")
-        table = to_model_table(data, model.schema, missing=missing, by_name=validate_features)
+        table = model_table(model, data, missing, validate_features)
         if base_margin is not None:
             check_same_order(data, base_margin=base_margin)
             base_margin = Info(table.n_rows, table.schema.n_features).updated(base_margin=base_margin).base_margin
@@ -300,12 +310,23 @@ class Booster:
 
     def save_config(self) -> str:
         """All parameters, defaults included, in XGBoost's nested JSON."""
-        return write_config(self._values, self._model_or_none)
+        model = self._model_or_none
+        return write_config(self._values, model, self._learned if model is None else model.objective_block)
 
     def load_config(self, config: str) -> None:
-        """Set the parameters from either library's ``save_config``."""
+        """Set the parameters from either library's ``save_config``, and any position biases of a ranker."""
         wanted, present = (read_config(text, self._model_or_none is not None) for text in (config, self.save_config()))
+        learned = read_learned(config)
         self.set_param({name: value for name, value in wanted.items() if value != present.get(name)})
+        self._learned = learned
+        self._store_learned()
+
+    def _store_learned(self) -> None:
+        """Hand what ``load_config`` found to the model, if there is one. The next trainer starts from it."""
+        if self._learned and self._model_or_none is not None:
+            self._model_or_none.objective_block = self._model_or_none.objective_block | self._learned
+            self._learned = {}
+            self.reset()
 
     def attr(self, key: str) -> str | None:
         """An attribute, or None."""
@@ -501,9 +522,14 @@ class Booster:
         """A booster that trains on independently of this one."""
         return copy.copy(self)
 
-    def __getitem__(self, rounds: int | slice) -> Self:
-        """A booster of some of the rounds, with the same intercept."""
+    def __getitem__(self, rounds: int | slice | EllipsisType) -> Self:
+        """A booster of some of the rounds, with the same intercept. ``...`` stands for all, or for a slice's end."""
         n_rounds = self.num_boosted_rounds()
+        if isinstance(rounds, EllipsisType):
+            rounds = slice(None)
+        elif isinstance(rounds, slice):
+            start, stop = (None if end is ... else end for end in (rounds.start, rounds.stop))
+            rounds = slice(start, stop, rounds.step)
         if isinstance(rounds, slice) and (rounds.stop or 0) > n_rounds:
             raise IndexError(f"rounds up to {rounds.stop} were asked for, but the model has {n_rounds}")
         chosen = range(n_rounds)[rounds]
@@ -535,8 +561,31 @@ class Booster:
         return {"file": file, "attributes": self._attributes, "values": values, "added": self._added_by_user()}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if "handle" in state:
+            self._set_xgboost_state(state)
+            return
         self._take(state["file"] and files.load(state["file"], intercept_of), state["attributes"], state["values"])
         vars(self).update(state["added"])
+
+    def _set_xgboost_state(self, state: Mapping[str, Any]) -> None:
+        """XGBoost pickles the object's attributes, with the model and its configuration under "handle"."""
+        self._take_from_xgboost(state["handle"])
+        for name in state.keys() - {"handle"}:
+            setattr(self, name, state[name])
+        if any(not levels.unknown_is_missing for levels in self._model.schema.categories.values()):  # its bare codes
+            self.set_attr(**{FRAME_CODES: True})
+
+    def _take_from_xgboost(self, serialised: bytearray) -> None:
+        model, config = files.load_pickled(serialised, intercept_of)
+        self._take(model, model.attributes, stored_params(model))
+        if config is None:
+            return
+        config["learner"]["generic_param"] |= {"device": "cpu", "gpu_id": "-1"}  # the reader may have no GPU
+        try:
+            self.load_config(json.dumps(config))
+        except ValueError as error:
+            message = f"XGBoost's model predicts as it did, but would train on with default parameters: {error}"
+            warnings.warn(message, stacklevel=3)
 
     def _take(self, model: Model | None, attributes: Mapping[str, str], values: Mapping[str, Any]) -> None:
         """Replace the whole state. No other booster may hold ``model``; the other arguments are copied."""
@@ -547,6 +596,7 @@ class Booster:
         self._trainer = None
         self._model_or_none = model
         self._cached_matrix = None
+        self._learned = {}
         self._small_batches = SmallBatches()
         if model is not None:
             model.attributes = self._attributes
@@ -571,6 +621,9 @@ class Booster:
             self._model_or_none.attributes = self._attributes
             store_params(self._model_or_none, without_revision(self._values), self._params, set())
             self.set_attr(best_iteration=None, best_score=None)  # or predictions would stop at the old best round
+            if self._learned:
+                self._store_learned()
+                return self._trainer_for(dtrain, fobj, threads)
         return self._trainer
 
     def _new_trainer(self, dtrain: DMatrix, custom: CustomObjective | None, threads: Team | None) -> Trainer:
@@ -643,6 +696,10 @@ def as_booster(model: Any) -> Booster:
         raise ValueError(f"expected a trained model, but found the class {model.__name__}")
     if hasattr(model, "get_booster"):
         return _of_estimator(model)
+    if hasattr(model, "save_raw") and hasattr(model, "handle"):  # XGBoost's, whose state has its configuration too
+        booster = Booster()
+        booster._take_from_xgboost(model.__getstate__()["handle"])
+        return booster
     if hasattr(model, "save_raw"):
         return Booster(model_file=model.save_raw(raw_format="ubj"))
     raise ValueError(
@@ -652,10 +709,10 @@ def as_booster(model: Any) -> Booster:
 
 
 def _of_estimator(estimator: Any) -> Booster:
-    inner = estimator.get_booster()
-    booster = as_booster(inner)
+    booster = as_booster(estimator.get_booster())
     missing = getattr(estimator, "missing", None)
-    if booster is not inner and missing is not None and not math.isnan(missing):
+    if missing is not None and not math.isnan(missing) and missing != booster._model.schema.missing:
+        booster = booster.copy()
         booster._model.schema = replace(booster._model.schema, missing=float(missing))  # XGBoost's file lacks it
     if not (stop := up_to_best(booster)[1]):
         return booster

@@ -1,12 +1,17 @@
-"""The steps between a ``Booster``'s prediction methods and the kernels. Tables have the model's columns already."""
+"""The steps between a ``Booster``'s prediction methods and the kernels."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.small_batches import SmallBatches
+from hornbeam.data.inputs.conform import conform, find_columns
+from hornbeam.data.inputs.frames import open_frame
+from hornbeam.data.inputs.tables import to_model_table, to_table
+from hornbeam.data.schema import Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.start import base_margins
@@ -14,6 +19,46 @@ from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.predictor import predict_leaves, predict_margins
 from hornbeam.model.shap.explain import Kind, explain
+
+FRAME_CODES = "reads_frame_codes"
+"""An attribute of a model from XGBoost's pickle that has no category labels, as all before version 3.1.
+
+XGBoost gives such a model each categorical column's codes, whatever the labels are, so Hornbeam does too.
+"""
+
+
+def model_table(model: Model, data: Any, missing: float | None, by_name: bool) -> Table:
+    """An array, a sparse matrix, a frame or a table, as the model reads it. It may have no rows."""
+    if has_no_rows(data):
+        return _without_rows(model.schema, data, by_name)
+    if FRAME_CODES in model.attributes:
+        data = _with_frame_codes(to_table(data, missing=missing))
+    return to_model_table(data, model.schema, missing=missing, by_name=by_name)
+
+
+def has_no_rows(data: Any) -> bool:
+    shape: tuple[Any, ...] = getattr(data, "shape", ())
+    return len(shape) == 2 and isinstance(shape[0], int) and shape[0] == 0
+
+
+def _without_rows(schema: Schema, data: Any, by_name: bool) -> Table:
+    """The columns are checked all the same, so that a mistake shows before the first row comes."""
+    frame = open_frame(data)
+    if by_name and schema.names and frame is not None and frame.names:
+        find_columns(frame.names, schema.names, schema.rules.merges_names)
+    elif data.shape[1] != schema.n_features:
+        raise ValueError(f"the data has {data.shape[1]} columns, but the model has {schema.n_features}")
+    return conform(Table(Schema(schema.n_features), 0), schema)
+
+
+def _with_frame_codes(table: Table) -> Table:
+    """Each column of a categorical type as its codes. Plain text has none, so it stays and is refused later."""
+    codes = {
+        j: Categories(np.arange(len(levels.labels)), coded=True)
+        for j, levels in table.schema.categories.items()
+        if levels.declared and not levels.coded
+    }
+    return replace(table, schema=replace(table.schema, categories=table.schema.categories | codes))
 
 
 def rounds_in(model: Model, iteration_range: tuple[int, int] | None) -> range | None:

@@ -30,6 +30,7 @@ class DaskScikitLearnBase(DistributedEstimator):
 
     _local: ClassVar[type[XGBModel]] = XGBModel
     _client: Client | None = None
+    coll_cfg: Config | None = None  # XGBoost's estimators had none before version 3.0
     cache_prefix: CachePrefix = None  # for estimators that were pickled without one
 
     def __init__(self, *, coll_cfg: Config | None = None, cache_prefix: CachePrefix = None, **kwargs: Any) -> None:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam.api.booster import Booster, ModelSource
 from hornbeam.api.matrix import DMatrix
+from hornbeam.api.prediction import has_no_rows, model_table
 from hornbeam.automl.any_model import as_table_model
 from hornbeam.automl.fitting import task_parameters
 from hornbeam.automl.intervals import intervals
@@ -56,7 +57,8 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = inputs.string = inputs.categorical = True
         return tags
 
     def _fit(self, X: Any, labels: NDArray[Any], target: TargetColumn, sample_weight: Any) -> Booster:
@@ -118,7 +120,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
     def _as_array(self, X: Any) -> Any:
         """An array has all the columns that ``fit`` was given, of which the model may use only some."""
         used = self.get_booster().feature_names
-        array = validate_data(self, X, reset=False, **_ARRAYS)
+        array = validate_data(self, X, reset=False, ensure_min_samples=0, **_ARRAYS)
         if used is None or len(used) == self.n_features_in_:
             return array
         return array[:, find_columns(self.feature_names_in_.tolist(), used)]
@@ -128,8 +130,8 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         schema = self.get_booster()._model.schema
         if open_frame(X) is None or schema.names is None:
             return self._as_array(X)
-        if not self.reading:
-            return to_model_table(X, schema)
+        if not self.reading or has_no_rows(X):
+            return model_table(self.booster_._model, X, None, by_name=True)
         options = self._options()
         with settings_as("reading"):
             table = to_model_table(X, options.applied_to(schema), reading=new_reading(options))

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -17,6 +18,7 @@ from sklearn.utils import check_array
 from hornbeam.api.booster import Booster, ModelSource, as_booster, up_to_best
 from hornbeam.api.callbacks import EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
+from hornbeam.api.prediction import leaf_indices, model_table, rounds_in
 from hornbeam.api.training import train
 from hornbeam.api.training.folds import hold_out
 from hornbeam.data.gpu_arrays import to_host
@@ -30,8 +32,15 @@ from hornbeam.runtime.optional import require
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.docstrings import with_parameters
 from hornbeam.sklearn.fit_arguments import Fields, FitOptions, data_set, evaluation_sets, is_same
+from hornbeam.sklearn.from_xgboost import own_params, own_state
 from hornbeam.sklearn.labels import StoreClasses
-from hornbeam.sklearn.parameters import OF_THE_ESTIMATOR, ROUND_COUNTS, one_of, with_inherited_arguments
+from hornbeam.sklearn.parameters import (
+    OF_THE_ESTIMATOR,
+    ROUND_COUNTS,
+    for_fitted_booster,
+    one_of,
+    with_inherited_arguments,
+)
 
 IterationRange = tuple[int, int] | None
 
@@ -175,11 +184,22 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
-        inputs.allow_nan = inputs.sparse = inputs.string = tags.target_tags.required = True
+        inputs.allow_nan = inputs.sparse = inputs.string = inputs.categorical = tags.target_tags.required = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_booster" in vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Take a pickle's state, which may be that of XGBoost's estimator of this name."""
+        if "validation_fraction" in state:  # XGBoost has no such parameter
+            super().__setstate__(state)
+            return
+        self.__dict__.update(dict.fromkeys(_NAMED) | own_state(state))
+        if (booster := state.get("_Booster")) is not None:
+            self._set_booster(booster)
+        if "evals_result_" in state:
+            self.evals_result_: EvalsLog = state["evals_result_"]
 
     # Parameters
 
@@ -188,18 +208,24 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         return dict(super().get_params(deep)) | self._unnamed_params()
 
     def set_params(self, **params: Any) -> Self:
-        """Change parameters for the next ``fit``. ``n_jobs`` and ``device`` also hold for prediction at once.
+        """Change parameters for the next ``fit``, and in a fitted estimator's booster.
 
-        Any that the constructor does not name go to ``train``, which checks them.
+        The booster keeps its objective and base score, which give its trees their meaning. Values that it cannot take,
+        and names that the constructor lacks, are left for ``fit`` to check.
         """
+        self._set_own_params(params)
+        if self.__sklearn_is_fitted__():
+            self._booster.set_param({name: params.get(name) for name in ("n_jobs", "nthread", "device")})
+            with suppress(ValueError):
+                self._booster.set_param(for_fitted_booster(params))
+        return self
+
+    def _set_own_params(self, params: Mapping[str, Any]) -> None:
         named = self._get_param_names()
         further = {name: value for name, value in params.items() if name.partition("__")[0] not in named}
         super().set_params(**{name: value for name, value in params.items() if name not in further})
         if further:
             self.kwargs = self._unnamed_params() | further
-        if self.__sklearn_is_fitted__():
-            self._booster.set_param({name: params.get(name) for name in ("n_jobs", "nthread", "device")})
-        return self
 
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters for ``train``, but for the number of rounds and any functions."""
@@ -241,7 +267,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         named = {ALIASES.get(name, name): name for name in _NAMED}
         if self._unnamed_params():
             self.kwargs = {name: value for name, value in self.kwargs.items() if ALIASES.get(name, name) not in values}
-        self.set_params(**{named.get(name, name): value for name, value in values.items()})
+        self._set_own_params({named.get(name, name): value for name, value in values.items()})
 
     # Training
 
@@ -418,10 +444,11 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
     def apply(self, X: Any, iteration_range: IterationRange = None) -> NDArray[Any]:
         """The leaf that each row reaches in each tree."""
-        matrix = DMatrix(self._features(X), missing=self.missing)
-        return self.get_booster().predict(
-            matrix, pred_leaf=True, iteration_range=self._iteration_range(iteration_range)
-        )
+        booster = self.get_booster()
+        model = booster._model
+        table = model_table(model, self._features(X), self.missing, by_name=True)
+        rounds = rounds_in(model, self._iteration_range(iteration_range))
+        return leaf_indices(model, booster._params, table, rounds, strict_shape=False)
 
     def _predict_values(
         self, X: Any, output_margin: bool, by_name: bool, base_margin: Any, rounds: IterationRange
@@ -448,7 +475,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         """After a failure: if an array's shape or type is the cause, say so in scikit-learn's usual words."""
         if not isinstance(X, np.ndarray):
             return
-        if X.ndim != 2 or not X.size or X.dtype.kind == "c":
+        if X.ndim != 2 or not (X.size if n_features is None else X.shape[1]) or X.dtype.kind == "c":
             check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         if n_features not in (None, X.shape[1]):
             raise ValueError(
@@ -536,6 +563,8 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         saved = booster._model.metadata.estimator_settings
         booster._model.metadata.estimator_settings = {}
         values = stored_params(booster._model) | {name: saved[name] for name in _SAVED if name in saved}
+        if hasattr(fname, "get_xgb_params"):
+            values = _params_of(fname, values)
         if self._kind == "classifier" or not values["num_class"]:
             del values["num_class"]
         if not math.isnan(booster._model.schema.missing):
@@ -561,6 +590,21 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
 
 _NAMED: list[str] = XGBModel._get_param_names()
+
+
+def _params_of(estimator: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters of either library's estimator, by their main names. ``stored`` has those of its model."""
+    further = getattr(estimator, "kwargs", None) or {}
+    given = {name: getattr(estimator, name, None) for name in _NAMED} | further
+    if not isinstance(estimator, XGBModel):
+        given = own_params(given)
+    values = dict.fromkeys(ALIASES.get(name, name) for name in given)
+    values |= {ALIASES.get(name, name): value for name, value in given.items() if value is not None}
+    values["num_boost_round"] = estimator.get_num_boosting_rounds()
+    if values["num_parallel_tree"] is None:  # as in a random forest
+        values["num_parallel_tree"] = stored.get("num_parallel_tree")
+    of_loss = {name: value for name, value in stored.items() if name in OF_THE_LOSS}
+    return values | of_loss | ({"objective": values["objective"]} if callable(values["objective"]) else {})
 
 
 @with_parameters("reg:squarederror")

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.learner.params.table import ALIASES
+from hornbeam.learner.params.table import ALIASES, READERS
+from hornbeam.sklearn.custom import split_metrics
 
 OF_THE_ESTIMATOR = frozenset({
     "n_estimators", "early_stopping_rounds", "validation_fraction", "callbacks", "importance_type",
@@ -16,6 +17,18 @@ OF_THE_ESTIMATOR = frozenset({
 
 ROUND_COUNTS = ("num_boost_round", *(alias for alias, name in ALIASES.items() if name == "num_boost_round"))
 """The names of the number of rounds."""
+
+_FIXED_BY_A_FIT = {"objective", "num_class", "num_target", "base_score", "target_transform", "target_shift"}
+
+
+def for_fitted_booster(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an estimator's parameters that its booster can be given after the fit."""
+    wanted = READERS.keys() - _FIXED_BY_A_FIT - OF_THE_ESTIMATOR - {*ROUND_COUNTS}
+    return {
+        name: split_metrics(value)[0] if name == "eval_metric" else value
+        for name, value in params.items()
+        if ALIASES.get(name, name) in wanted and not isinstance(value, np.random.RandomState | np.random.Generator)
+    }
 
 
 def one_of(settings: Mapping[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """Parameters that are stored: in a model, so that its file trains on as it would have, and by ``save_config``."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 from hornbeam.learner.objectives.aft import AcceleratedFailureTime
 from hornbeam.learner.objectives.base import Objective, ObjectiveSettings
 from hornbeam.learner.objectives.expectile import ExpectileError
+from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.objectives.robust import PseudoHuberError, QuantileError
 from hornbeam.learner.params.parse import Params, build_params, read_params
-from hornbeam.learner.params.table import ALIASES, OF_ONE_RUN, READERS
+from hornbeam.learner.params.readers import numbers
+from hornbeam.learner.params.table import ALIASES, GROWERS, OF_ONE_RUN, READERS
 from hornbeam.model.formats.writing import XGBOOST_VERSION
 from hornbeam.model.model import Model
 
@@ -23,6 +26,9 @@ _OF_THE_MODEL = (
     "gbtree_model_param",
     "poisson_regression_param",
 )  # sections that training does not read
+_OF_THE_START = ("base_score", "boost_from_average", "num_target")  # XGBoost 3.5 repeats them outside the model
+_GROWERS = GROWERS | {"grow_gpu_hist": "hist", "grow_gpu_approx": "approx"}
+_NO_LIMIT = str(2**32 - 1)  # XGBoost 3.5's default max_cat_to_onehot
 _OF_METRICS: dict[str, type[Objective]] = {
     "huber_slope": PseudoHuberError,
     "quantile_alpha": QuantileError,
@@ -77,11 +83,16 @@ def intercept_of(model: Model) -> NDArray[np.float32]:
     return objective_of(model).to_margin(model.base_score).astype(np.float32)
 
 
-def write_config(values: Mapping[str, Any], model: Model | None) -> str:
-    """The value in force of every parameter, and the size of the model, as XGBoost's nested JSON of strings."""
+def write_config(values: Mapping[str, Any], model: Model | None, objective_block: Mapping[str, Any]) -> str:
+    """The value in force of every parameter, and the size of the model, as XGBoost's nested JSON of strings.
+
+    ``objective_block`` supplies what the objective has learned, such as the position biases of unbiased LambdaMART.
+    """
     params = build_params(values)
+    learned = {key: objective_block[key] for key in params.objective.learned_keys if key in objective_block}
     tree = vars(params.tree) | {"max_bin": params.max_bin or 256}
     del tree["numbers_leaves"], tree["rotated_features"]
+    tree |= {"refresh_leaf": params.refresh_leaf, "default_direction": params.default_direction}
     directions = params.tree.monotone_constraints
     groups = params.tree.interaction_constraints
     tree["monotone_constraints"] = (
@@ -105,7 +116,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         "process_type": values.get("process_type", "default"),
         "tree_method": params.tree_method if "updater" in values else values.get("tree_method", "auto"),
     }
-    revising = {"updater": values["updater"], "refresh_leaf": params.refresh_leaf} if params.revisions else {}
+    revising = {"updater": values["updater"]} if params.revisions else {}
     training = {
         "booster": "gbtree",
         "disable_default_eval_metric": values.get("disable_default_eval_metric", False),
@@ -132,7 +143,7 @@ def write_config(values: Mapping[str, Any], model: Model | None) -> str:
         "learner_model_param": _section(of_model),
         "learner_train_param": _section(training),
         "metrics": [{"name": metric.name} | blocks for metric in params.metrics],
-        "objective": params.objective.file_block() | {"name": params.objective.name},
+        "objective": params.objective.file_block() | learned | {"name": params.objective.name},
     }
     return json.dumps({"learner": learner, "version": XGBOOST_VERSION}, separators=(",", ":"), sort_keys=True)
 
@@ -147,16 +158,59 @@ def read_config(config: str | bytes, has_model: bool) -> dict[str, Any]:
     """The checked parameters in either library's configuration. A model keeps its own base score."""
     try:
         learner = json.loads(config)["learner"]
-        given = dict(_settings(learner)) | {"objective": learner["learner_train_param"]["objective"]}
+        given = {name: _shortest(value) for name, value in _settings(learner) if name not in _OF_THE_START}
+        given["objective"] = learner["learner_train_param"]["objective"]
         given["eval_metric"] = [metric if isinstance(metric, str) else metric["name"] for metric in learner["metrics"]]
         booster = learner["gradient_booster"]
-        sizes = booster.get("gbtree", booster).get("gbtree_model_param", {})  # an old dart booster wraps a gbtree
-        given["num_parallel_tree"] = sizes.get("num_parallel_tree")
-        if not has_model and learner["learner_model_param"].get("boost_from_average") == "0":
-            given["base_score"] = learner["learner_model_param"]["base_score"]
+        booster = booster.get("gbtree", booster)  # an old dart booster wraps a gbtree
+        given["num_parallel_tree"] = booster.get("gbtree_model_param", {}).get("num_parallel_tree")
+        of_model = learner["learner_model_param"]
+        given["num_class"] = of_model["num_class"]
+        if not has_model and of_model.get("boost_from_average") == "0":
+            given["base_score"] = of_model["base_score"]
+        given = with_present_gpu_settings(_without_derived_updater(given, booster.get("specified_updater")))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise ValueError(f"expected the JSON text that save_config returns, but found {config!r:.60}") from None
-    return {"num_class": 0} | read_params(given)
+    if given.get("max_cat_to_onehot") == _NO_LIMIT:
+        given["max_cat_to_onehot"] = 2**31 - 1
+    return read_params(given)
+
+
+def read_learned(config: str | bytes) -> dict[str, list[float]]:
+    """What the objective had learned, from a configuration that ``read_config`` takes."""
+    learner = json.loads(config)["learner"]
+    block = learner.get("objective", {})
+    keys = OBJECTIVES[learner["learner_train_param"]["objective"]].learned_keys
+    return {key: numbers(key, block[key]) for key in keys if block.get(key)}
+
+
+def with_present_gpu_settings(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters in which ``device`` has replaced ``gpu_id``, ``predictor`` and ``gpu_hist``, as in XGBoost 2.0."""
+    result = {name: value for name, value in params.items() if name not in ("gpu_id", "predictor")}
+    if params.get("tree_method") == "gpu_hist":
+        result |= {"tree_method": "hist", "device": params.get("device") or "cuda"}
+    if str(params.get("updater")).startswith("grow_gpu_"):
+        result["tree_method"] = _GROWERS.get(result.pop("updater").partition(",")[0])
+    if params.get("gpu_id") is not None and (number := int(params["gpu_id"])) >= 0:
+        result["device"] = f"cuda:{number}"
+    return result
+
+
+def _without_derived_updater(given: dict[str, Any], is_specified: bool) -> dict[str, Any]:
+    """XGBoost lists the updater that it chose itself. As a parameter, that would overrule any later ``tree_method``."""
+    method = _GROWERS.get(given.get("updater", "").partition(",")[0])
+    if is_specified or method is None:
+        return given
+    if given.get("tree_method") == "auto" and method != "hist":  # as before XGBoost 2.0
+        given = given | {"tree_method": method}
+    return given | {"updater": None}
+
+
+def _shortest(value: Any) -> Any:
+    """XGBoost prints a float32 with nine digits. This gives the number that was meant, such as 0.3 for 0.300000012."""
+    if isinstance(value, str) and re.fullmatch(r"-?\d+\.\d+(e-\d+)?", value) and f"{np.float32(value):.9g}" == value:
+        return str(np.float32(value))
+    return value
 
 
 def _settings(part: Any) -> Iterator[tuple[str, Any]]:

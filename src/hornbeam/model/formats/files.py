@@ -9,8 +9,9 @@ from typing import Any
 
 from hornbeam.errors import ModelNotFoundError
 from hornbeam.model.formats import json_text, ubjson
+from hornbeam.model.formats.additions import ATTRIBUTE
 from hornbeam.model.formats.atomic import write_atomically
-from hornbeam.model.formats.document import Document
+from hornbeam.model.formats.document import Document, member, plain
 from hornbeam.model.formats.reading import InterceptRule, from_document
 from hornbeam.model.formats.writing import differences_in_xgboost, to_document
 from hornbeam.model.model import Model
@@ -78,6 +79,21 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, interc
     """
     data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
     return from_document(_decode(data), intercept_of)
+
+
+def load_pickled(data: bytes | bytearray, intercept_of: InterceptRule) -> tuple[Model, Document | None]:
+    """The model and the configuration, from the bytes that a pickle of XGBoost's ``Booster`` holds.
+
+    The configuration is None for a model that came from Hornbeam: XGBoost never read that model's parameters.
+    """
+    if not data.startswith(b"{L"):
+        raise ValueError(
+            "this pickle is from XGBoost 1.5 or earlier; open it with that version, and call save_model('model.json')"
+        )
+    document = ubjson.decode(bytes(data))
+    model = from_document(member(document, "Model", dict), intercept_of)
+    is_ours = ATTRIBUTE in document["Model"]["learner"].get("attributes", {})
+    return model, None if is_ours else plain(member(document, "Config", dict))
 
 
 def _read(path: Path) -> bytes:
