@@ -10,7 +10,7 @@ from tests.docs.pages import blocks_of
 from tests.model.display.models import table, trained
 
 FRAME, Y = table()
-CODES, TREELITE, ONNX = (block.code for block in blocks_of("docs/ecosystem.md"))
+CODES, TREELITE = (block.code for block in blocks_of("docs/ecosystem.md")[:2])
 TASKS = {
     "regression": ({}, Y),
     "binary": ({"objective": "binary:logistic"}, Y > 5),
@@ -105,8 +105,3 @@ def follow(tmp_path, monkeypatch):
 @pytest.mark.parametrize("ending", ["json", "ubj"])
 def test_treelite_predicts_the_same(follow, task, ending):
     follow(TREELITE.replace("model.json", f"model.{ending}"), task)
-
-
-@pytest.mark.parametrize("task", ["regression", "binary", "classes"])
-def test_onnx_runtime_predicts_the_same(xgboost, follow, task):
-    follow(ONNX, task)

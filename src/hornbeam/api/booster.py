@@ -518,6 +518,25 @@ class Booster:
         """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
         return files.to_xgboost(self._model_or_start())
 
+    def to_onnx(self) -> Any:
+        """The model as an ``onnx.ModelProto``, which ONNX Runtime scores without Hornbeam.
+
+        It needs the extra ``onnx``. What ONNX cannot express is refused, with the cause.
+
+        Returns
+        -------
+        onnx.ModelProto
+            A model trained on a frame has an input of shape (rows, 1) for each column, under its name.
+            The output is what ``predict`` gives with ``strict_shape``.
+
+        Examples
+        --------
+        >>> onnx.save(booster.to_onnx(), "model.onnx")
+        """
+        from hornbeam.api.onnx.export import to_onnx
+
+        return to_onnx(self._model_or_start())
+
     def copy(self) -> Self:
         """A booster that trains on independently of this one."""
         return copy.copy(self)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hornbeam
-from hornbeam.cli import cv, explore, inspect, predict, report, train, tune, warmup
+from hornbeam.cli import cv, explore, export, inspect, predict, report, train, tune, warmup
 from hornbeam.errors import settings_as
 
 _COMMANDS = {
@@ -22,6 +22,7 @@ _COMMANDS = {
     "predict": predict,
     "report": report,
     "inspect": inspect,
+    "export": export,
     "warmup": warmup,
 }
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam.api.booster import Booster, ModelSource
 from hornbeam.api.matrix import DMatrix
+from hornbeam.api.onnx.export import to_onnx
 from hornbeam.api.prediction import has_no_rows, model_table
 from hornbeam.automl.any_model import as_table_model
 from hornbeam.automl.fitting import task_parameters
@@ -152,6 +153,10 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write one file in XGBoost's format, which ``hornbeam predict`` takes too."""
         self.get_booster().save_model(fname)
+
+    def to_onnx(self) -> Any:
+        """The model as an ``onnx.ModelProto``. A classifier's gives labels, and then probabilities."""
+        return to_onnx(self.get_booster()._model, is_classifier(self))
 
     def load_model(self, fname: ModelSource) -> Self:
         """Take the model that ``save_model`` or ``hornbeam train`` wrote."""

@@ -18,6 +18,7 @@ from sklearn.utils import check_array
 from hornbeam.api.booster import Booster, ModelSource, as_booster, up_to_best
 from hornbeam.api.callbacks import EvalsLog, TrainingCallback
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
+from hornbeam.api.onnx.export import to_onnx
 from hornbeam.api.prediction import leaf_indices, model_table, rounds_in
 from hornbeam.api.training import train
 from hornbeam.api.training.folds import hold_out
@@ -572,6 +573,13 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         if booster.feature_names is None and booster._model.schema.categories:
             values["feature_types"] = booster.feature_types
         self._restore(values, kept)
+
+    def to_onnx(self) -> Any:
+        """The rounds that ``predict`` uses, as an ``onnx.ModelProto``. See ``Booster.to_onnx``.
+
+        A classifier's outputs are what ``predict`` and ``predict_proba`` give.
+        """
+        return to_onnx(as_booster(self)._model, self._kind == "classifier", self.missing)
 
     def to_xgboost(self) -> Any:
         """XGBoost's estimator of this class, with this model. One that would predict differently is refused."""
