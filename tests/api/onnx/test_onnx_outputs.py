@@ -66,6 +66,8 @@ def test_transformed_and_several_targets_agree(params, labels):
     "params",
     [
         {"objective": "reg:gamma"},
+        {"objective": "reg:normal"},
+        {"objective": "reg:squaredlog1perror"},
         {"target_transform": "log", "target_shift": 5},
         {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]},
     ],
@@ -76,7 +78,7 @@ def test_distant_targets_keep_their_digits(params):
     np.testing.assert_allclose(*outputs_of(booster.to_onnx(), X), expected, rtol=1e-13, strict=True)
 
 
-@pytest.mark.parametrize("objective", ["count:poisson", "binary:logistic"])
+@pytest.mark.parametrize("objective", ["count:poisson", "binary:logistic", "reg:squaredlog1perror"])
 def test_a_base_margin_is_an_input_and_may_be_extreme(objective):
     booster = xgb.train({"objective": objective}, xgb.DMatrix(X, Y > 0, base_margin=Y / 3), 5)
     assert_agrees(booster, X, base_margin=np.linspace(-1000, 1000, 400))
@@ -90,6 +92,11 @@ def test_a_base_margin_of_distant_targets_keeps_its_digits():
     booster = xgb.train({}, xgb.DMatrix(X, 1.7e9 + np.c_[Y, -Y], base_margin=margins), 5)
     (found,) = outputs_of(booster.to_onnx(), X, base_margin=margins)
     np.testing.assert_array_equal(found, booster.inplace_predict(X, base_margin=margins))
+
+
+def test_tiny_predictions_of_the_log1p_link_keep_their_digits():
+    booster = xgb.train({"objective": "reg:squaredlog1perror"}, xgb.DMatrix(X, 1e-13 * AMOUNTS), 5)
+    np.testing.assert_allclose(outputs_of(booster.to_onnx(), X)[0][:, 0], booster.inplace_predict(X), rtol=1e-6)
 
 
 def test_a_custom_objective_agrees():

@@ -9,6 +9,8 @@ from hornbeam.learner.objectives.hinge import Hinge
 from hornbeam.learner.objectives.log_link import _LEAST_MARGIN, _MOST_MARGIN
 from hornbeam.learner.objectives.robust import QuantileError
 
+_TINY = 1e-8  # a smaller x is nearer to exp(x) - 1 than that subtraction comes in float64
+
 
 def predictions(graph: Graph, objective: Objective, margins: str) -> str:
     """What ``Objective.predict`` gives."""
@@ -17,8 +19,10 @@ def predictions(graph: Graph, objective: Objective, margins: str) -> str:
     if objective.link is LinkFunction.LOGIT:
         return _sigmoid(graph, margins)
     if objective.link is LinkFunction.LOG:
-        bounded = graph.apply("Clip", margins, float(_LEAST_MARGIN), float(_MOST_MARGIN))
-        return graph.apply("Sub", graph.apply("Exp", bounded), float(objective.log_shift or 0))
+        return graph.apply("Sub", _finite_exp(graph, margins), float(objective.log_shift or 0))
+    if objective.link is LinkFunction.LOG1P:
+        is_tiny = graph.apply("Less", graph.apply("Abs", margins), _TINY)
+        return graph.apply("Where", is_tiny, margins, graph.apply("Sub", _finite_exp(graph, margins), 1.0))
     if objective.link is LinkFunction.MULTINOMIAL_LOGIT and objective.predicts_classes:
         return graph.cast(graph.apply("ArgMax", margins, axis=1), np.float64)
     if objective.link is LinkFunction.MULTINOMIAL_LOGIT:
@@ -29,7 +33,7 @@ def predictions(graph: Graph, objective: Objective, margins: str) -> str:
         return graph.apply("TopK", margins, np.array([objective.n_outputs]), n_results=2, axis=1, largest=0)
     if isinstance(objective, ExpectileError):
         return _stacked_expectiles(graph, margins, objective.n_outputs)
-    raise ValueError(f"the objective {objective.name} cannot be exported to ONNX, which lacks its inverse link")
+    raise ValueError(f"the objective {objective.name} cannot be exported to ONNX, since its inverse link has no graph")
 
 
 def probabilities(graph: Graph, objective: Objective, margins: str) -> str:
@@ -38,6 +42,10 @@ def probabilities(graph: Graph, objective: Objective, margins: str) -> str:
         return graph.apply("Softmax", margins, axis=1)
     values = predictions(graph, objective, margins)
     return _sigmoid(graph, values) if objective.predicts_scores() else graph.apply("Clip", values, 0.0, 1.0)
+
+
+def _finite_exp(graph: Graph, margins: str) -> str:
+    return graph.apply("Exp", graph.apply("Clip", margins, float(_LEAST_MARGIN), float(_MOST_MARGIN)))
 
 
 def _sigmoid(graph: Graph, margins: str) -> str:

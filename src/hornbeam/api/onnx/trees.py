@@ -22,6 +22,7 @@ _AT_MOST = 0  # TreeEnsemble's modes
 _BELOW = 1
 _MEMBER = 6
 _NO_LEVEL = -1.0
+"""A member of every set. No set is then empty, and ONNX Runtime never rewrites one as a chain of splits."""
 
 
 @dataclass(frozen=True)
@@ -50,21 +51,22 @@ def used_features(forest: Forest) -> list[int]:
 
 def add_trees(graph: Graph, forest: Forest, matrix: FeatureMatrix, start: str | NDArray[np.float32]) -> str:
     """The (rows, outputs) float32 margins, without the offset. ``start`` is such a tensor, or one row for all."""
-    margins = start
+    n_outputs = forest.n_outputs
+    shape = graph.apply("Concat", graph.apply("Shape", matrix.tensor, end=1), np.array([n_outputs]), axis=0)
+    margins = graph.apply("Expand", start, shape)
     for batch in _batches(forest, int(matrix.features[0])):
-        leaves = graph.apply("TreeEnsemble", matrix.tensor, **_ensemble(batch, forest.precise, matrix))
-        steps = graph.apply("Reshape", leaves, np.array([-1, len(batch) // forest.n_outputs, forest.n_outputs]))
-        margins = _add_in_order(graph, margins, graph.cast(steps, np.float32))
-    assert isinstance(margins, str)
+        rows = _after(graph, margins, matrix.tensor)  # or a runtime may find all batches' leaves before it adds any
+        leaves = graph.apply("TreeEnsemble", rows, **_ensemble(batch, forest.precise, matrix))
+        terms = graph.apply("Concat", margins, graph.cast(leaves, np.float32), axis=1)
+        steps = graph.apply("Reshape", terms, np.array([-1, 1 + len(batch) // n_outputs, n_outputs]))
+        margins = graph.apply("Gather", graph.apply("CumSum", steps, 1), -1, axis=1)
     return margins
 
 
-def _add_in_order(graph: Graph, start: str | NDArray[np.float32], steps: str) -> str:
-    """``steps`` is (rows, steps, outputs)."""
-    first = graph.apply("Add", graph.apply("Gather", steps, 0, axis=1), start)
-    rest = graph.apply("Slice", steps, np.array([1]), np.array([_TREES_AT_ONCE]), np.array([1]))
-    terms = graph.apply("Concat", graph.apply("Unsqueeze", first, np.array([1])), rest, axis=1)
-    return graph.apply("Gather", graph.apply("CumSum", terms, 1), -1, axis=1)
+def _after(graph: Graph, earlier: str, matrix: str) -> str:
+    """The same matrix, neither changed nor copied, but not ready until the ``earlier`` matrix is."""
+    zeros = graph.apply("Mul", graph.apply("Shape", earlier), 0)
+    return graph.apply("Reshape", matrix, graph.apply("Add", graph.apply("Shape", matrix), zeros))
 
 
 def _batches(forest: Forest, any_feature: int) -> Iterator[list[Tree]]:
@@ -164,7 +166,7 @@ def _members(
     positions = 32 * places[filled[word_numbers]] + bits
     is_level = positions < n_levels[owners]
     ends = np.bincount(owners[is_level], minlength=len(splits)).cumsum()
-    endings = np.tile([_NO_LEVEL, np.nan], len(splits))  # a set may not be empty
+    endings = np.tile([_NO_LEVEL, np.nan], len(splits))
     return np.insert(positions[is_level].astype(np.float64), ends.repeat(2), endings), lists_left
 
 
