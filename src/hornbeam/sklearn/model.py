@@ -579,7 +579,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
         A classifier's outputs are what ``predict`` and ``predict_proba`` give.
         """
-        return to_onnx(as_booster(self)._model, self._kind == "classifier", self.missing)
+        return to_onnx(as_booster(self)._model, self._kind == "classifier")
 
     def to_xgboost(self) -> Any:
         """XGBoost's estimator of this class, with this model. One that would predict differently is refused."""

@@ -1,6 +1,5 @@
 """A model as an ONNX graph: its inputs, the matrix of features, the trees, and then the inverse link."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,8 @@ from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.model.model import Model
 
 
-def to_onnx(model: Model, is_classifier: bool = False, missing: float | None = None) -> Any:
-    """An ``onnx.ModelProto`` that gives a Booster's predictions, or a classifier's labels and probabilities.
-
-    A ``missing`` other than NaN takes the place of the model's own, as it does in prediction.
-    """
-    if missing is not None and not np.isnan(missing):
-        model = replace(model, schema=replace(model.schema, missing=missing))
+def to_onnx(model: Model, is_classifier: bool = False) -> Any:
+    """An ``onnx.ModelProto`` that gives a Booster's predictions, or a classifier's labels and probabilities."""
     objective = objective_of(model)
     names = column_names(model.schema)
     graph = Graph(reserved=names)
