@@ -49,10 +49,16 @@ class Info:
     """For each group, its ``qid`` as the user gave it."""
 
     @property
+    def awaits_groups(self) -> bool:
+        """Whether there are fewer weights than rows, and as yet no groups that they could belong to."""
+        return self.weight is not None and len(self.weight) < self.n_rows and self.group_starts is None
+
+    @property
     def row_weights(self) -> NDArray[np.float32] | None:
         """One weight for each row, also where they were given by group."""
         if self.weight is None or len(self.weight) == self.n_rows:
             return self.weight
+        self._check_weight_count()
         return self.weight[self.group_numbers]
 
     @property
@@ -80,7 +86,8 @@ class Info:
                 values = read_floats(name, value)
                 changes[name] = self._checked(name, values) if values.size else None
         info = replace(self, **changes)
-        info._check_weight_count()
+        if not info.awaits_groups:
+            info._check_weight_count()
         return info
 
     def take(self, rows: NDArray[np.intp]) -> "Info":
@@ -135,7 +142,7 @@ class Info:
             return
         sizes = f"weight has {len(self.weight)} entries, but the data has {self.n_rows} rows"
         if self.group_starts is None:
-            raise ValueError(f"{sizes}; for one weight per group, set the groups first")
+            raise ValueError(f"{sizes} and no groups; give a weight for each row, or set the groups")
         if len(self.weight) != len(self.group_starts) - 1:
             raise ValueError(f"{sizes} in {len(self.group_starts) - 1} groups")
 

@@ -84,7 +84,8 @@ class MatrixData:
             start = stop
 
     def set_info(self, info: Info) -> None:
-        if info.row_weights is not self.info.row_weights:
+        by_group = info.weight is not None and len(info.weight) != info.n_rows
+        if by_group or info.weight is not self.info.weight:
             self._bins = None  # the cuts are weighted quantiles
         self.info = info
 
@@ -137,6 +138,8 @@ class MatrixData:
 
     def bin_at_once(self) -> None:
         """Make the bins that training is likely to ask for. This is for a matrix that has only just been made."""
+        if self.info.awaits_groups:  # the cuts depend on each row's weight
+            return
         source = self.source.unchecked() if isinstance(self.source, BorrowedSource) else self.source
         with team(self.nthread) as threads:
             self._bin_and_keep(source, _BinRequest(self.max_bin, self.fitted_schema(), TableBinner), threads)

@@ -82,7 +82,7 @@ def test_unsorted_queries_are_grouped(qid):
         ({"weight": [1, 1, -2, 1]}, "negative.*-2.0, at row 2"),
         ({"weight": [1, 1, 1e300, 1]}, "row 2"),
         ({"weight": [0, 0, 0, 0]}, "zero throughout"),
-        ({"weight": [1, 1]}, "2 entries.*4 rows"),
+        ({"weight": [1] * 5}, "5 entries.*4 rows"),
         ({"weight": [1, 1, 1], "group": [2, 2]}, "3 entries.*2 groups"),
         ({"base_margin": [1, 2, 3]}, "3 entries"),
         ({"group": [1, 2]}, "add up to 3"),
