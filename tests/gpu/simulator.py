@@ -56,7 +56,7 @@ def launcher(kernel, state_type):
 class Simulator(Device):
     n_processors = 2
 
-    def __init__(self):
+    def __init__(self, name="cuda"):
         self._pool = ThreadPoolExecutor(N_THREADS)
 
     def empty(self, shape, dtype):

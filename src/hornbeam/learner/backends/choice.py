@@ -25,7 +25,7 @@ def backend_for(device: str) -> Backend:
         return CPU
     from hornbeam.learner.backends.gpu import GpuBackend
 
-    return GpuBackend()
+    return GpuBackend(device)
 
 
 def check_supported(params: Params, matrix: MatrixData) -> None:

@@ -20,8 +20,8 @@ from hornbeam.runtime.parallel.team import Team
 class GpuBackend(Backend):
     """Making one raises a ``ValueError`` if there is no GPU to use."""
 
-    def __init__(self) -> None:
-        self._device = device = Device()
+    def __init__(self, name: str) -> None:
+        self._device = device = Device(name)
         self.binner = partial(DeviceBinner, device=device)
         self.run_trees = partial(run_trees, device=device)
         self.fill_shap = partial(fill_values, device=device)

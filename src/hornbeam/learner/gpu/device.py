@@ -24,26 +24,40 @@ _MOST_COPIERS = 12
 
 
 class Device:
-    """The current CUDA device."""
+    """One GPU. CUDA works on each thread's current device, so every method first makes this one current."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        """``name`` is a checked ``device`` parameter. Without a number, it means the device that is now current."""
         try:
             import cupy
         except ImportError as error:
-            raise ValueError("device='cuda' needs CuPy: install Hornbeam's 'cuda13' or 'cuda12' extra") from error
+            raise ValueError(f"device={name!r} needs CuPy: install Hornbeam's 'cuda13' or 'cuda12' extra") from error
+        _, _, number = name.partition(":")
         try:
-            capability = int(cupy.cuda.Device().compute_capability)
+            n_gpus = cupy.cuda.runtime.getDeviceCount()
+            if number and int(number) >= n_gpus:
+                raise ValueError(f"device={name!r} was asked for, but the visible GPUs are numbered 0 to {n_gpus - 1}")
+            self._gpu = cupy.cuda.Device(int(number) if number else None)
+            capability = int(self._gpu.compute_capability)
         except RuntimeError as error:
-            raise ValueError(f"device='cuda' was asked for, but no GPU can be used: {error}") from error
+            raise ValueError(f"device={name!r} was asked for, but no GPU can be used: {error}") from error
         if capability < LEAST_CAPABILITY:
             raise ValueError(f"the GPU has compute capability {capability / 10}; {LEAST_CAPABILITY / 10} is needed")
         self._cupy = cupy
         self._loaded: dict[tuple[DeviceKernel, type], Any] = {}
-        self.n_processors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
+        self.n_processors: int = self._gpu.attributes["MultiProcessorCount"]
+
+    def check_holds(self, array: DeviceArray) -> None:
+        """Refuse a user's array that lies on another GPU."""
+        if (other := array.device.id) != self._gpu.id:
+            raise ValueError(
+                f"the data is on GPU {other}, but device='cuda:{self._gpu.id}'; move it, or use device='cuda:{other}'"
+            )
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         shape = shape if isinstance(shape, tuple) else (shape,)
         dtype = np.dtype(dtype)
+        self._gpu.use()
         try:
             return self._cupy.empty(*(((*shape, dtype.itemsize), np.uint8) if dtype.names else (shape, dtype)))
         except MemoryError:
@@ -54,25 +68,30 @@ class Device:
 
     def free_bytes(self) -> int:
         """What can still be allocated, within the limit of CuPy's pool if it has one."""
+        self._gpu.use()
         pool = self._cupy.get_default_memory_pool()
-        free = self._cupy.cuda.Device().mem_info[0] + pool.free_bytes()
+        free = self._gpu.mem_info[0] + pool.free_bytes()
         return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
     def clear(self, array: DeviceArray) -> None:
+        self._gpu.use()
         array.data.memset_async(0, array.nbytes)
 
     def copy_in(self, target: DeviceArray, source: NDArray[Any]) -> None:
         """Write a contiguous array to the start of one on the device. The source is free again on return."""
+        self._gpu.use()
         target.data.copy_from_host_async(source.ctypes.data, source.nbytes)
 
     def copy_out(self, target: NDArray[Any], source: DeviceArray) -> None:
         """Fill a contiguous array from the start of one on the device, once all work so far is done."""
+        self._gpu.use()
         source.data.copy_to_host_async(target.ctypes.data, target.nbytes)
         self._cupy.cuda.get_current_stream().synchronize()
 
     def launch(self, kernel: DeviceKernel, state: Struct, n_blocks: int, n_threads: int = 0, n_items: int = 0) -> None:
         """Start a kernel on the state as it now is."""
         if n_blocks:
+            self._gpu.use()
             function = self._loaded.get((kernel, type(state))) or self._load(kernel, type(state))
             size = n_threads or kernel.n_threads
             function((n_blocks,), (size,), (state.record, n_items, size), shared_mem=kernel.shared_bytes)
@@ -119,6 +138,7 @@ class Device:
         cuda = self._cupy.cuda
         memory = array.reshape(-1).view(np.uint8)
         n_threads = min(team.size, _MOST_COPIERS)
+        self._gpu.use()
         cuda.get_current_stream().synchronize()
 
         def copy_pieces(thread: int) -> None:

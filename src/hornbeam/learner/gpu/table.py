@@ -43,6 +43,8 @@ class DeviceTable:
             array = (
                 self._device.upload(array.T, team).T if array.flags.f_contiguous else self._device.upload(array, team)
             )
+        else:
+            self._device.check_holds(array)
         self._arrays.append(array)
         return array
 

@@ -70,6 +70,16 @@ def choice(*known: str, lacking: Collection[str] = ()) -> ParameterReader:
     return read
 
 
+def device(name: str, value: Any) -> str:
+    """The CPU, or a GPU with or without its number."""
+    text = str(value)
+    if text.partition(":")[0] == "sycl":
+        raise unsupported(f"{name}={text!r}; it has cpu and cuda")
+    if not re.fullmatch("cpu|(cuda|gpu)(:[0-9]{1,9})?", text):
+        raise ValueError(f"{name} must be cpu, cuda, or cuda with a GPU's number, such as cuda:1, not {value!r}")
+    return text
+
+
 def only(neutral: float, feature: str) -> ParameterReader:
     """The one number that leaves a feature switched off."""
 

@@ -81,8 +81,8 @@ READERS: dict[str, ParameterReader] = {
     "num_boost_round": whole(0),
     "early_stopping_rounds": whole(0),
     "nthread": whole(-(2**31)),
-    # Accepted only at the values that say what Hornbeam does
-    "device": choice("cpu", "cuda", "cuda:0", "gpu", lacking=("sycl",)),
+    "device": readers.device,
+    # Accepted only at the value that says what Hornbeam does
     "gpu_id": only(-1, "gpu_id, which device='cuda' replaces"),
 }
 
