@@ -122,6 +122,12 @@ def test_ways_of_growing(params):
     compare(params, label=SIGNAL, base_margin=WEIGHT)
 
 
+@pytest.mark.parametrize("way", [{"multi_projection_ratio": 0.7}, {"sampling_method": "gradient_based"}], ids=str)
+def test_ways_of_growing_vector_leaves(way):
+    params = {"multi_strategy": "multi_output_tree", "subsample": 0.5} | way
+    compare(params, label=np.column_stack([SIGNAL, POSITIVE, BINARY]))
+
+
 def test_a_tree_of_thousands_of_nodes():
     assert len(compare({"max_depth": 0, "reg_lambda": 0}, rounds=2, label=SIGNAL)._model.forest.trees[0].nodes) > 5000
 

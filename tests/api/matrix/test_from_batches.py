@@ -21,6 +21,7 @@ from hornbeam.data.binning import binner
 
 N_ROWS = 70_000  # two blocks and a bit, and as many pages
 ENDS = (0, 1, 1, 900, 32_768, 40_001, N_ROWS)
+VECTOR_LEAVES = {"multi_strategy": "multi_output_tree"}
 KINDS = pytest.mark.parametrize("kind", [xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix])
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -100,6 +101,9 @@ def test_tables_of_about_one_block(n_rows, table):
         {"max_depth": 12, "max_bin": 700, "monotone_constraints": (0, 0, 1) + (0,) * 17},
         {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]},
         {"rate_drop": 0.5, "one_drop": 1},
+        {"objective": "reg:normal"},
+        {"objective": "reg:normal", "subsample": 0.5, "sampling_method": "gradient_based", **VECTOR_LEAVES},
+        {"objective": "reg:normal", **VECTOR_LEAVES, "multi_projection_ratio": 0.5},
     ],
     ids=lambda params: list(params)[-1],
 )

@@ -31,3 +31,14 @@ def test_it_learns_as_well_as_xgboost(xgboost):
         for m in (hb, xgboost)
     )
     assert ours < 1.02 * theirs
+
+
+def test_a_vector_leafs_outputs_keep_the_same_rows_by_their_joint_size():
+    gradient = np.random.default_rng(2).normal(size=(2, 100_000)).astype(np.float32)
+    gradient[0, :50] = gradient[1, 50:100] = 1000
+    with team(2) as threads:
+        kept, kept_hessian = GradientSampler(gradient, threads).sample(gradient, np.ones_like(gradient), 0.2, 7)
+    np.testing.assert_array_equal(*kept_hessian)
+    np.testing.assert_array_equal(kept[:, :100], gradient[:, :100])
+    assert np.count_nonzero(kept_hessian[0]) == pytest.approx(20_000, rel=0.04)
+    np.testing.assert_allclose(abs(kept).sum(axis=1), abs(gradient).sum(axis=1), rtol=0.02)
