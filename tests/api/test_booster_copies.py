@@ -8,6 +8,7 @@ import pickletools
 import numpy as np
 import pandas as pd
 import pytest
+from packaging.version import Version
 
 import hornbeam as xgb
 from hornbeam.model.formats import files
@@ -141,9 +142,11 @@ def test_a_configuration_trains_the_same_model_in_either_library(xgboost, params
     features = np.random.default_rng(0).integers(0, 30, (300, 3)) / 10
     labels, params = features[:, :2] * features[:, 1:], params | {"max_depth": 3}
     expected = xgb.train(params, xgb.DMatrix(features, labels), 1)
+    configuration = json.loads(expected.save_config())
+    configuration["version"] = Version(xgboost.__version__).release  # XGBoost skips any other version's
     for lib in xgb, xgboost:
         booster = lib.Booster(cache=[matrix := lib.DMatrix(features, labels)])
-        booster.load_config(expected.save_config())
+        booster.load_config(json.dumps(configuration))
         booster.update(matrix, 0)
         np.testing.assert_allclose(booster.inplace_predict(features), expected.inplace_predict(features), atol=1e-4)
 

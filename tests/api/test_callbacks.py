@@ -7,6 +7,7 @@ import pytest
 import hornbeam as xgb
 from hornbeam import callback
 from hornbeam.runtime.parallel.cpus import thread_count
+from tests.oracle import rates_for
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 20, (300, 3))
@@ -14,10 +15,11 @@ Y = X[:, 0] + RNG.normal(size=300)
 
 
 def test_a_schedule_acts_as_in_xgboost(xgboost):
-    ours, theirs = (
-        lib.train({"max_depth": 2}, lib.DMatrix(X, Y), 3, callbacks=[lib.callback.LearningRateScheduler([0.9, 0.1, 0])])
-        for lib in (xgb, xgboost)
-    )
+    def train(lib):
+        schedule = lib.callback.LearningRateScheduler(rates_for(lib, [0.3, 0.9, 0.1, 0]))
+        return lib.train({"max_depth": 2}, lib.DMatrix(X, Y), 3, callbacks=[schedule])
+
+    ours, theirs = train(xgb), train(xgboost)
     np.testing.assert_allclose(ours.inplace_predict(X), theirs.inplace_predict(X), atol=1e-4)
     with pytest.raises(ValueError, match="1 entries"):
         xgb.train({}, xgb.DMatrix(X, Y), 3, callbacks=[callback.LearningRateScheduler([0.1])])

@@ -123,7 +123,7 @@ def test_xgboost_scores_the_file_equally(xgboost, seed):
 
 def share_of_xgboosts_trees(xgboost, seed):
     """Trees may part only at a near-tie: anything else fails."""
-    problem = random_case(seed)
+    problem = random_case(seed).comparable_with(xgboost)
     ours, theirs = (saved_trees(problem.train(library, nthread=1)) for library in (hornbeam, xgboost))
     return count_same_trees(ours, theirs, problem.X, problem.params.get("gamma", 0)) / len(ours)
 

@@ -7,6 +7,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesS
 
 import hornbeam as xgb
 from hornbeam.data.binning.binner import TableBinner
+from tests.oracle import rates_for
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 8, (500, 3)).astype(float)
@@ -17,6 +18,9 @@ GROUPS = RNG.integers(0, 25, 500)
 def reweigh(train, test, params):
     train.set_weight(1 + train.get_label())
     return train, test, params | {"eta": params["eta"] / 2}
+
+
+RATES = [0.5 / (1 + i) for i in range(11)]
 
 
 def squared(margins, matrix):
@@ -37,7 +41,7 @@ def worst(predictions, matrix):
         {"folds": KFold(2, shuffle=True, random_state=1), "custom_metric": worst},
         {"folds": [(range(300), range(300, 500))], "obj": squared},
         {"early_stopping_rounds": 3, "num_boost_round": 100},
-        {"callbacks": lambda lib: [lib.callback.LearningRateScheduler(lambda i: 0.5 / (1 + i))]},
+        {"callbacks": lambda lib: [lib.callback.LearningRateScheduler(rates_for(lib, RATES).__getitem__)]},
     ],
 )
 def test_the_table_is_xgboosts(xgboost, options):

@@ -91,7 +91,7 @@ def test_constant_hessians_keep_the_first_cuts(seed):
 def test_trees_are_xgboosts_where_bins_coincide(xgboost):
     same = 0
     for seed in range(8):
-        problem = make_problem(seed, levels=(3, 9), tree_method="approx")
+        problem = make_problem(seed, levels=(3, 9), tree_method="approx").comparable_with(xgboost)
         same += count_same_trees(*(saved_trees(problem.train(library)) for library in (hornbeam, xgboost)), problem.X)
     assert same >= 22
 

@@ -1,9 +1,11 @@
 """Seeded random problems whose features have few enough values that every library's bins coincide."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse
+
+from tests.oracle import is_3_5
 
 
 @dataclass
@@ -25,6 +27,13 @@ class Problem:
         types = ["c" if j in self.levels else "q" for j in range(self.X.shape[1])]
         missing = 0.0 if self.sparse else np.nan
         return library.DMatrix(self.data(), self.y, weight=self.weights, feature_types=types, missing=missing)
+
+    def comparable_with(self, xgboost):
+        """XGBoost 3.5 sorts levels by weights without penalties or bounds, so its sets agree only if there are none."""
+        if not is_3_5(xgboost) or max(self.levels.values(), default=0) < self.params["max_cat_to_onehot"]:
+            return self
+        params = {"max_cat_threshold": 1000} | self.params  # rare levels then tie, and a limit would fall among them
+        return replace(self, params=params | {"reg_lambda": 0, "reg_alpha": 0, "max_delta_step": 0})
 
     def train(self, library, rounds=3, **params):
         return library.train(self.params | params, self.matrix(library), rounds)

@@ -10,10 +10,11 @@ from tests.learner.growth.problems import VARIED, make_problem
 ROUNDS = 3
 
 
-def share_of_same_trees(options, seeds, expected_trees):
+def share_of_same_trees(options, seeds, expected_trees, xgboost=None):
     same = 0
     for seed in seeds:
         problem = make_problem(seed, **options)
+        problem = problem.comparable_with(xgboost) if xgboost else problem
         trees = saved_trees(problem.train(hornbeam, ROUNDS))
         assert len(trees[0]) > 3
         same += count_same_trees(trees, expected_trees(problem), problem.X, options.get("gamma", 0))
@@ -25,7 +26,7 @@ def test_trees_are_xgboosts(xgboost, case):
     def expected(problem):
         return saved_trees(problem.train(xgboost, ROUNDS, nthread=1))
 
-    assert share_of_same_trees(VARIED[case], range(12), expected) >= 0.9
+    assert share_of_same_trees(VARIED[case], range(12), expected, xgboost) >= 0.9
 
 
 @pytest.mark.parametrize("case", VARIED)

@@ -74,7 +74,7 @@ def test_areas_match_xgboost_on_margins_of_either_sign(xgboost, weights, decimal
     margins = (rng.normal(size=N_ROWS) + labels).round(decimals)  # rounding gives both zeros
     matrix = xgboost.DMatrix(np.zeros((N_ROWS, 1)), labels, weight=weights, base_margin=margins)
     for name in ("auc", "aucpr"):
-        wanted = float(xgboost.Booster({"eval_metric": name}, [matrix]).eval(matrix).rpartition(":")[2])
+        wanted = float(xgboost.train({"eval_metric": name}, matrix, 0).eval(matrix).rpartition(":")[2])
         assert score(name, margins, labels, weights) == pytest.approx(wanted, rel=1e-6)
 
 
@@ -120,7 +120,7 @@ def test_likelihoods_and_significance_match_xgboost(xgboost, weights, name):
     predictions, labels = np.random.default_rng(5).uniform(0.1, 9, (2, N_ROWS))
     labels = labels < predictions if name.startswith("ams") else labels
     matrix = xgboost.DMatrix(np.zeros((N_ROWS, 1)), labels, weight=weights, base_margin=predictions)
-    wanted = float(xgboost.Booster({"eval_metric": name}, [matrix]).eval(matrix).rpartition(":")[2])
+    wanted = float(xgboost.train({"eval_metric": name}, matrix, 0).eval(matrix).rpartition(":")[2])
     assert score(name, predictions, labels, weights) == pytest.approx(wanted, rel=1e-5)
 
 

@@ -19,7 +19,7 @@ WEIGHTS = RANDOM.uniform(1, 5, len(SIZES))
 
 def score(metric, labels, scores=SCORES, library=xgb, params=None, **fields):
     matrix = library.DMatrix(np.zeros((len(labels), 1)), labels, base_margin=scores, **fields)
-    booster = library.train({"eval_metric": metric, **(params or {})}, matrix, 0)
+    booster = library.train({"eval_metric": metric, "base_score": 0.5, **(params or {})}, matrix, 0)
     return float(booster.eval(matrix).partition(":")[2])
 
 

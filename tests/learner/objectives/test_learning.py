@@ -39,6 +39,8 @@ def test_xgboost_scores_our_model_equally_and_we_score_its(xgboost, case, tmp_pa
     ours, theirs = (module.DMatrix(X, weight=weights, **labels_for(case, y)) for module in (hb, xgboost))
     history, metric = {}, "aft-nloglik" if case == "aft" else None  # as the default there, it ignores its parameters
     params = CASES[case] | {"eval_metric": metric}
+    if case == "squared_log":  # from its own start, XGBoost 3.5 predicts below -1 and scores NaN
+        params["base_score"] = 0.5
     watched = {"evals": [(theirs, "all")], "evals_result": history, "verbose_eval": False}
     for trained in (hb.train(CASES[case], ours, 5), xgboost.train(params, theirs, 5, **watched)):
         trained.save_model(tmp_path / "model.json")
