@@ -138,7 +138,7 @@ class MatrixData:
 
     def bin_at_once(self) -> None:
         """Make the bins that training is likely to ask for. This is for a matrix that has only just been made."""
-        if self.info.awaits_groups:  # the cuts depend on each row's weight
+        if self.info.awaits_groups or not self.n_rows:  # the cuts depend on the rows and their weights
             return
         source = self.source.unchecked() if isinstance(self.source, BorrowedSource) else self.source
         with team(self.nthread) as threads:

@@ -7,13 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
+from hornbeam.api.prediction import has_no_rows
 from hornbeam.data.batches import Batches, DataIter
 from hornbeam.data.info import Info
-from hornbeam.data.inputs.frames import check_same_order
+from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_table, with_titles
 from hornbeam.data.matrix_data import MatrixData
+from hornbeam.data.schema import Schema
 from hornbeam.data.sources import BatchSource, BorrowedSource, DataSource, TableSource
 from hornbeam.data.spill_store import DiskSpillStore
+from hornbeam.data.table import Table
 from hornbeam.model.formats.matrix_files import read_matrix
 
 _INDEXED_FIELDS = ("label", "weight", "base_margin", "qid", "label_lower_bound", "label_upper_bound")
@@ -43,12 +48,21 @@ def read_data(
     if isinstance(data, str | os.PathLike):
         table, fields_in_file = read_matrix(data, missing)
         table = with_titles(table, feature_names, feature_types)
+    elif has_no_rows(data):
+        table = with_titles(_without_rows(data), feature_names, feature_types)
     else:
         table = to_table(data, missing=missing, feature_names=feature_names, feature_types=feature_types)
     check_same_order(data, **{name: fields.get(name) for name in _INDEXED_FIELDS})
     info = Info(table.n_rows, table.schema.n_features).updated(**fields_in_file).updated(**fields)
     source = TableSource(table.copy()) if storage == "copy" else BorrowedSource(table, nthread)
     return MatrixData(source, info, nthread)
+
+
+def _without_rows(data: Any) -> Table:
+    """Only the number and the names of the columns, since their types cannot be told without values."""
+    frame = open_frame(data)
+    names = tuple(frame.names) if frame is not None and frame.names else None
+    return Table(Schema(data.shape[1], names), 0, dense=np.empty(data.shape, np.float32))
 
 
 def folder_for_pages(cache_prefix: str | None) -> str:
