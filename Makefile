@@ -1,5 +1,6 @@
-# Every target sets up what it needs, in .venv or .venv-bench. PYTHON=/path/to/python picks the interpreter.
-.PHONY: demo test test-builds lint bench check-release
+# Every target sets up what it needs, in .venv, .venv-tools or .venv-bench.
+# PYTHON=/path/to/python picks the interpreter.
+.PHONY: demo test test-builds test-newest-xgboost test-tools lint bench check-release
 
 demo: .venv/.demo
 	.venv/bin/python -m examples.flights build/demo
@@ -10,6 +11,12 @@ test: .venv/.test
 
 test-builds: .venv/.test
 	.venv/bin/python -m pytest -m slow tests/builds $(ARGS)
+
+test-newest-xgboost: .venv/.test .venv/.newest-xgboost
+	PYTHONPATH="$(CURDIR)/.venv/newest-xgboost" .venv/bin/python -m pytest -m xgboost $(ARGS)
+
+test-tools: .venv-tools/.tools .venv-tools/.newest-xgboost
+	.venv-tools/bin/python -m pytest tests/tools $(ARGS)
 
 lint: .venv/.test
 	.venv/bin/python -m ruff check
@@ -22,7 +29,7 @@ bench: .venv-bench/.bench
 check-release: .venv/.release
 	.venv/bin/python -m scripts.check_release $(ARGS)
 
-.venv/.installed .venv-bench/.installed: pyproject.toml
+.venv/.installed .venv-bench/.installed .venv-tools/.installed: pyproject.toml
 	python3 scripts/install.py $(@D) $(PYTHON)
 	@touch $@
 
@@ -42,7 +49,16 @@ check-release: .venv/.release
 	.venv/bin/python -m pip install --quiet --editable ".[all,dask,spark]" --group test
 	@touch $@
 
+# It goes into a folder that Python does not search unless it is told to.
+%/.newest-xgboost: %/.installed
+	$*/bin/python -m pip install --quiet --upgrade --no-deps --target $*/newest-xgboost --group newest-xgboost
+	@touch $@
+
+.venv-tools/.tools: .venv-tools/.installed
+	.venv-tools/bin/python -m pip install --quiet --no-compile --editable ".[arrow,pandas,plot,shap,sklearn,tune]" --group tools
+	@touch $@
+
 .venv-bench/.bench: .venv-bench/.installed
 	.venv-bench/bin/python -m pip install --quiet --editable ".[all]" --group bench
-	.venv-bench/bin/python -m pip install --quiet --no-deps --group bench-xgboost
+	.venv-bench/bin/python -m pip install --quiet --no-deps --group newest-xgboost
 	@touch $@

@@ -92,3 +92,11 @@ def test_a_second_stopper_does_not_mark_a_round_that_the_first_cut_off(save_best
     hooks = [callback.EarlyStopping(3), callback.EarlyStopping(3, data_name="known", save_best=save_best)]
     booster = xgb.train({}, known, 99, [(known, "known"), (unseen, "unseen")], callbacks=hooks, verbose_eval=False)
     assert booster.best_iteration == booster.num_boosted_rounds() - 1 < 90
+
+
+def test_checkpoints_follow_default_format(tmp_path):
+    saver = callback.TrainingCheckPoint(tmp_path, interval=2)
+    saver.default_format = "json"
+    xgb.train({}, xgb.DMatrix([[0.0], [1.0]], [0, 1]), 3, callbacks=[saver])
+    assert saver.latest().name == "model_2.json"
+    assert saver.latest().read_bytes().startswith(b'{"')

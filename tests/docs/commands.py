@@ -31,6 +31,8 @@ def commands_in(code):
 
 def follow(words):
     match [Path(words[0]).name, *words[1:]]:
+        case ["hornbeam", "run", *arguments]:  # it takes over its process
+            subprocess.run([sys.executable, "-m", "hornbeam", "run", *arguments], check=True)
         case ["hornbeam", *arguments] | ["python", "-m", "hornbeam", *arguments]:
             _run_hornbeam(arguments)
         case ["pip", "install", *arguments] | ["python", "-m", "pip", "install", *arguments]:

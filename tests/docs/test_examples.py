@@ -6,11 +6,12 @@ from tests.docs import pages
 from tests.docs.pages import PAGES, blocks_of, text_of
 from tests.docs.reader import follow_page
 
-# These are followed where their session or device is set up.
+# These are followed where their session, device or packages are set up.
 ELSEWHERE = {
     "docs/dask.md": "tests/dask/test_dask_jobs.py",
     "docs/gpu.md": "tests/gpu/test_gpu_training.py",
     "docs/spark.md": "tests/spark/test_spark_jobs.py",
+    "docs/switching.md": "tests/tools/test_switching_page.py",
 }
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from hornbeam.api.booster import Booster, Evals
 from hornbeam.api.matrix import DMatrix
+from hornbeam.data.inputs.xgboost_objects import refuse_xgboost_object
 from hornbeam.learner.boosting.custom import UserMetric, find_directions
 from hornbeam.learner.metrics.registry import METRICS
 from hornbeam.learner.params.readers import number, whole
@@ -266,9 +267,16 @@ class TrainingCheckPoint(TrainingCallback):
         Write pickles, whose names end in ``.pkl``, in place of model files.
     interval : int, default=100
         The number of rounds between files.
+
+    Attributes
+    ----------
+    default_format : {"ubj", "json"}
+        The model files' encoding and the end of their names. Set it on the class or on an instance.
     """
 
     __module__ = _PUBLIC_MODULE
+
+    default_format = "ubj"
 
     def __init__(
         self, directory: str | os.PathLike[str], name: str = "model", as_pickle: bool = False, interval: int = 100
@@ -276,7 +284,15 @@ class TrainingCheckPoint(TrainingCallback):
         self.directory = Path(directory).expanduser()
         self.name = name
         self.interval = whole(1)("interval", interval)
-        self._suffix = ".pkl" if as_pickle else ".ubj"
+        self._as_pickle = as_pickle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles from 0.2.0 hold the suffix in place of ``_as_pickle``."""
+        vars(self).update({"_as_pickle": state.pop("_suffix", None) == ".pkl"} | state)
+
+    @property
+    def _suffix(self) -> str:
+        return ".pkl" if self._as_pickle else f".{self.default_format}"
 
     def latest(self) -> Path | None:
         """The file with the most rounds, or None if there is none. Unless it is a pickle, it suits ``xgb_model``."""
@@ -293,7 +309,7 @@ class TrainingCheckPoint(TrainingCallback):
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         number = model.num_boosted_rounds() - 1
         if number and number % self.interval == 0 and current_reducer().rank == 0:
-            content = pickle.dumps(model) if self._suffix == ".pkl" else bytes(model.save_raw())
+            content = pickle.dumps(model) if self._as_pickle else bytes(model.save_raw(self.default_format))
             write_atomically(self.directory / f"{self.name}_{number}{self._suffix}", content)
         return False
 
@@ -311,6 +327,8 @@ class CallbackContainer:
     ) -> None:
         for callback in callbacks:
             if not isinstance(callback, TrainingCallback):
+                # It could be called, but one that tests for xgboost.Booster, as Optuna's does, would go wrong.
+                refuse_xgboost_object(callback, "callback.TrainingCallback")
                 raise ValueError(f"callbacks must be instances of hornbeam.callback.TrainingCallback, not {callback!r}")
         if metric is not None and not callable(metric):
             raise ValueError(f"a custom metric must be a function, not {metric!r}; names go in params' eval_metric")

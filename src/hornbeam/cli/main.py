@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import hornbeam
-from hornbeam.cli import cv, explore, export, inspect, predict, report, train, tune, warmup
+from hornbeam.cli import cv, explore, export, inspect, predict, report, run, train, tune, warmup
 from hornbeam.errors import settings_as
 
 _COMMANDS = {
@@ -24,6 +24,7 @@ _COMMANDS = {
     "inspect": inspect,
     "export": export,
     "warmup": warmup,
+    "run": run,
 }
 
 
@@ -43,10 +44,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    arguments = _parser().parse_args(argv)
+    if arguments.command == "run":  # the user's program must not meet the settings below
+        run.run(arguments)
+        return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # names may not fit the locale
     atexit.register(gc.freeze)  # the collections at exit would take a tenth of a second, to free nothing that matters
-    arguments = _parser().parse_args(argv)
     try:
         with warnings.catch_warnings(), settings_as("flags"):
             warnings.showwarning = _show_warning

@@ -17,9 +17,10 @@ class PatchXGBoost(WorkerPlugin):
         patch_xgboost()
 
 
-def dask_setup(client: Client) -> object:
-    """Dask calls this as each client starts, and awaits the result."""
-    return client.register_plugin(PatchXGBoost())
+async def dask_setup(client: Client) -> None:
+    """Dask calls this as each client starts. The scheduler needs the patch too, since it unpickles the tasks."""
+    await client.register_plugin(PatchXGBoost())
+    await client.run_on_scheduler(patch_xgboost)
 
 
 def patch_all_clients() -> None:
@@ -31,9 +32,9 @@ def patch_all_clients() -> None:
         arguments = [*arguments, []]
     dask.config.set({"distributed.client.preload": [*preloads, __name__], "distributed.client.preload-argv": arguments})
     for client in list(Client._instances):
-        if client.status != "running":
+        if client.status != "running" or client.loop is None:
             continue
         if client.asynchronous:
             client.loop.add_callback(dask_setup, client)
         else:
-            dask_setup(client)
+            client.sync(dask_setup, client)

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 XGBOOST_VERSION = "3.5.0"  # the metadata in the folder ``path`` repeats it
 
@@ -36,6 +36,18 @@ _RENAMED = {
 }
 """The classes that give XGBoost's module as theirs, since many tools know a model by the text of its class's name."""
 
+_TRAIN_USERS = {"xgboost": "hornbeam", "xgboost.sklearn": "hornbeam.sklearn.model"}
+"""The stand-ins whose ``train`` MLflow replaces to record training, and where Hornbeam's users and ``fit`` find it."""
+
+
+class _TrainingModule(ModuleType):
+    """Replacing its ``train`` replaces Hornbeam's too."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "train":
+            setattr(sys.modules[_TRAIN_USERS[self.__name__]], name, value)
+
 
 class StandInImporter:
     """Finds and makes the stand-ins. Any other submodule of ``xgboost`` is not found, even if XGBoost is installed."""
@@ -49,8 +61,8 @@ class StandInImporter:
         spec.has_location = True
         return spec
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        """An ordinary module serves."""
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _TrainingModule(spec.name) if spec.name in _TRAIN_USERS else ModuleType(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
         source = import_module(_SOURCES[module.__name__])
@@ -68,8 +80,11 @@ class StandInImporter:
             renamed.__module__ = _ModuleName(module.__name__)
         if module.__name__ == "xgboost":
             _complete_package(module, source)
+        if module.__name__ == "xgboost.core":
+            vars(module)["__getattr__"] = _refuse_c_library
         if module.__name__ == "xgboost.sklearn":
-            _complete_sklearn(module)
+            estimators = vars(sys.modules[_TRAIN_USERS[module.__name__]])
+            vars(module).update({name: estimators[name] for name in ("Booster", "DMatrix", "QuantileDMatrix", "train")})
 
 
 class _ModuleName(str):
@@ -95,21 +110,26 @@ def _complete_package(package: ModuleType, hornbeam: ModuleType) -> None:
     import_module("xgboost.core")
 
 
+def _refuse_c_library(name: str) -> NoReturn:
+    """onnxmltools imports ``_LIB``. Python would replace the message of an ``AttributeError``."""
+    if name == "_LIB":
+        raise ImportError(
+            "Hornbeam is standing in for XGBoost, and has no C library for this package to call. "
+            "To export a model to ONNX, call its to_onnx()"
+        )
+    raise _absent("xgboost.core", name)
+
+
+def _absent(module: str, name: str) -> AttributeError:
+    return AttributeError(f"module {module!r} has no attribute {name!r} (Hornbeam is standing in for XGBoost)")
+
+
 def _lazy_name(hornbeam: ModuleType, name: str) -> Any:
     """A submodule, or one of the names that Hornbeam imports at first use."""
     if f"xgboost.{name}" in _SOURCES:
         return import_module(f"xgboost.{name}")
     if name.startswith("_") or not hasattr(hornbeam, name):
-        raise AttributeError(f"module 'xgboost' has no attribute {name!r} (Hornbeam is standing in for XGBoost)")
+        raise _absent("xgboost", name)
     value = getattr(hornbeam, name)
     setattr(sys.modules["xgboost"], name, value)
     return value
-
-
-def _complete_sklearn(module: ModuleType) -> None:
-    """Make ``fit`` call whatever ``xgboost.sklearn.train`` is at the time. MLflow replaces it, to record training."""
-    estimators = import_module("hornbeam.sklearn.model")
-    vars(module).update(
-        {name: getattr(estimators, name) for name in ("Booster", "DMatrix", "QuantileDMatrix", "train")}
-    )
-    vars(estimators)["train"] = lambda *arguments, **options: module.train(*arguments, **options)

@@ -6,6 +6,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from hornbeam.api.patching.hooks import after_import, install_finder
+from hornbeam.api.patching.mlflow_requirements import name_hornbeam_by_url
 from hornbeam.api.patching.modules import StandInImporter
 
 _FOLDER = str(Path(__file__).with_name("path"))
@@ -40,12 +41,19 @@ def patch_xgboost() -> None:
     sys.modules.pop("xgboost", None)  # None there forbids the import
     install_finder(StandInImporter())
     import_module("xgboost")
-    after_import("hornbeam.sklearn", lambda: import_module("xgboost.sklearn"))  # shap looks for it in sys.modules
+    after_import("hornbeam.sklearn", _stand_in_for_estimators)
+    after_import("mlflow.models", name_hornbeam_by_url)
     if _FOLDER not in sys.path:  # otherwise this process is a worker, and its parent has done the rest
         # New workers inherit sys.path. Its first entry stays the script's folder, unless that would hide ours.
         sys.path.insert(0 if PathFinder.find_spec("xgboost", sys.path[:1]) else 1, _FOLDER)
         _restart_joblib_workers()
         after_import("distributed", lambda: import_module("hornbeam.api.patching.dask_workers").patch_all_clients())
+
+
+def _stand_in_for_estimators() -> None:
+    """Tools such as shap look for this module in ``sys.modules``, even if the estimator came from ``hornbeam``."""
+    if "xgboost.sklearn" not in sys.modules:  # to wait for another thread that is importing it could deadlock
+        import_module("xgboost.sklearn")
 
 
 def _restart_joblib_workers() -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import require_matrix
 from hornbeam.data.info import Info
+from hornbeam.data.inputs.xgboost_objects import refuse_xgboost_object
 from hornbeam.data.splitting.splitter import Rows, Splitter
 from hornbeam.learner.params.readers import number, whole
 from hornbeam.runtime.optional import require
@@ -47,6 +48,7 @@ class Folds:
         shuffle: bool = True,
         seed: int = 0,
     ) -> None:
+        refuse_xgboost_object(data, "DMatrix")
         require_matrix(data, "dtrain")
         self.n_rows = data.num_row()
         queries = data._data.info.group_numbers

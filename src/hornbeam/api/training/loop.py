@@ -6,6 +6,7 @@ from typing import Any
 from hornbeam.api.booster import Booster, Evals, ModelSource
 from hornbeam.api.callbacks import CallbackContainer, EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from hornbeam.api.matrix import DMatrix
+from hornbeam.data.inputs.xgboost_objects import refuse_xgboost_object
 from hornbeam.errors import ClusterError
 from hornbeam.learner.boosting.custom import UserMetric, UserObjective
 from hornbeam.learner.params.parse import UserParams, read_params
@@ -70,6 +71,7 @@ def train(
     >>> evals = [(DMatrix(X_valid, y_valid), "valid")]
     >>> booster = train({"objective": "binary:logistic"}, DMatrix(X, y), 500, evals, early_stopping_rounds=20)
     """
+    refuse_xgboost_object(dtrain, "DMatrix")
     param_values = read_params(params)
     n_rounds = take_count("num_boost_round", num_boost_round, param_values, -1)
     early_stopping_rounds = take_count("early_stopping_rounds", early_stopping_rounds, param_values, 0)
@@ -175,6 +177,7 @@ def _named_sets(evals: Evals | None) -> dict[str, DMatrix]:
             case (DMatrix() as matrix, str() as name) if name not in eval_sets:
                 eval_sets[name] = matrix
             case _:
+                refuse_xgboost_object(pair[0] if isinstance(pair, tuple | list) and pair else pair, "DMatrix")
                 raise ValueError(f"evals must list (DMatrix, name) pairs with distinct names, not {pair!r:.120}")
     return eval_sets
 

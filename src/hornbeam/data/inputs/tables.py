@@ -19,6 +19,7 @@ from hornbeam.data.inputs.conform import conform, find_columns
 from hornbeam.data.inputs.frames import Frame, open_frame
 from hornbeam.data.inputs.levels import as_codes, as_numbers, label_values
 from hornbeam.data.inputs.long_integers import check_matrix, check_told_apart
+from hornbeam.data.inputs.xgboost_objects import refuse_xgboost_object
 from hornbeam.data.reader import READABLE_TYPES
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
@@ -174,6 +175,7 @@ def _read(data: Any, missing: float, model: Schema | None, by_name: bool) -> Tab
     if frame is None:
         array = as_array(data)
         if array.ndim == 0:
+            refuse_xgboost_object(data, "DMatrix")
             raise ValueError(f"the data must be an array, a sparse matrix or a frame, not {type(data).__name__}")
         _check_shape(array.shape)
         if array.dtype.kind not in "OUST":

@@ -1,0 +1,118 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pytest
+import xgboost
+from sklearn.pipeline import make_pipeline
+
+import hornbeam
+
+REAL_XGBOOST = Path(sys.prefix) / "newest-xgboost"
+SERVER = """
+import json, sys, mlflow.pyfunc, pandas
+predictions = mlflow.pyfunc.load_model(sys.argv[1]).predict(pandas.DataFrame(json.load(sys.stdin)))
+print(json.dumps([predictions.tolist(), "hornbeam" in sys.modules]))
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _local_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mlflow")
+    mlflow.set_tracking_uri(f"sqlite:///{folder}/runs.db")
+    mlflow.set_experiment(experiment_id=mlflow.create_experiment("tests", artifact_location=str(folder)))
+
+
+@pytest.fixture
+def autolog():
+    yield mlflow.xgboost.autolog
+    mlflow.xgboost.autolog(disable=True)
+
+
+def last_run():
+    return mlflow.get_run(mlflow.last_active_run().info.run_id)
+
+
+def serve(folder, X, search_path=""):
+    """The predictions of a new process, which is not patched, and whether Hornbeam made them."""
+    done = subprocess.run(
+        [sys.executable, "-c", SERVER, folder],
+        input=json.dumps(X.to_dict("list")),
+        env=os.environ | {"PYTHONPATH": str(search_path)},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    return json.loads(done.stdout)
+
+
+def check_logged_model(X, expected, kind):
+    logged = mlflow.last_logged_model()
+    assert type(mlflow.xgboost.load_model(logged.model_uri)) is kind
+    np.testing.assert_array_equal(mlflow.pyfunc.load_model(logged.model_uri).predict(X), expected)
+    requirements = (Path(logged.artifact_location) / "requirements.txt").read_text()
+    assert "xgboost==3.5.0" in requirements.split()
+    assert "hornbeam" not in requirements
+    if not (REAL_XGBOOST / "xgboost").is_dir():
+        pytest.skip("XGBoost 3.5.0 needs Python 3.12")
+    predictions, used_hornbeam = serve(logged.artifact_location, X, REAL_XGBOOST)
+    assert not used_hornbeam
+    np.testing.assert_allclose(predictions, expected, atol=1e-5)
+
+
+def test_autolog_records_train(autolog, table):
+    X, y = table
+    autolog()
+    scores = {}
+    evals = [(xgboost.DMatrix(X[300:], y[300:]), "valid")]
+    matrix = xgboost.DMatrix(X[:300], y[:300])
+    booster = xgboost.train({"max_depth": 3}, matrix, 200, evals=evals, early_stopping_rounds=2, evals_result=scores)
+    run = last_run()
+    assert {"max_depth": "3", "num_boost_round": "200"}.items() <= run.data.params.items()
+    assert run.data.metrics["best_iteration"] == booster.best_iteration
+    history = mlflow.MlflowClient().get_metric_history(run.info.run_id, "valid-rmse")
+    assert [metric.value for metric in history] == [*scores["valid"]["rmse"], booster.best_score]
+    assert len(run.inputs.dataset_inputs) == 2
+    assert mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/feature_importance_weight.json") == booster.get_score()
+    check_logged_model(X, booster.predict(xgboost.DMatrix(X)), hornbeam.Booster)
+
+
+def test_autolog_records_fit(autolog, table):
+    X, y = table
+    autolog()
+    labels = np.digitize(y, [-1, 1])
+    model = xgboost.XGBClassifier(n_estimators=5, learning_rate=0.2).fit(X, labels, eval_set=[(X, labels)])
+    run = last_run()
+    assert {"learning_rate": "0.2", "num_boost_round": "5"}.items() <= run.data.params.items()
+    assert run.data.metrics["validation_0-mlogloss"] == model.evals_result()["validation_0"]["mlogloss"][-1]
+    check_logged_model(X, model.predict(X), hornbeam.XGBClassifier)
+
+
+def test_autolog_records_hornbeams_own_train_until_it_is_disabled(autolog, table):
+    autolog(log_models=False)
+    hornbeam.train({"max_depth": 5}, hornbeam.DMatrix(*table))
+    autolog(disable=True)
+    hornbeam.train({"max_depth": 4}, hornbeam.DMatrix(*table))
+    assert last_run().data.params["max_depth"] == "5"
+
+
+def test_a_logged_patch_has_hornbeam_serve_the_model(table):
+    X, y = table
+    model = xgboost.XGBClassifier(n_estimators=5).fit(X, np.where(y > 0, "yes", "no"))
+    mlflow.xgboost.log_model(model, name="model", code_paths=[xgboost.__file__], pip_requirements=[])
+    assert serve(mlflow.last_logged_model().artifact_location, X) == [model.predict(X).tolist(), True]
+
+
+def test_a_pickled_pipeline_requires_hornbeam_by_its_address(table, tmp_path, monkeypatch):
+    # MLflow can tell which package a module is from only if the install is not editable, as this one is.
+    mlflow.utils.requirements_utils._init_modules_to_packages_map()
+    monkeypatch.setitem(mlflow.utils.requirements_utils._MODULES_TO_PACKAGES, "hornbeam", ["hornbeam"])
+    pipeline = make_pipeline(xgboost.XGBRegressor(n_estimators=5)).fit(*table)
+    mlflow.sklearn.save_model(pipeline, tmp_path / "model", serialization_format="cloudpickle")
+    requirements = (tmp_path / "model" / "requirements.txt").read_text().splitlines()
+    address = Path(hornbeam.__file__).parents[2].as_uri()
+    assert [line for line in requirements if "hornbeam" in line] == [f"hornbeam @ {address}"]
