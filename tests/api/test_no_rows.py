@@ -33,7 +33,7 @@ def test_a_booster(params, strict_shape):
     booster = hb.train(params, matrix, 2)
     for options in [*({mode: True} for mode in MODES), {"pred_contribs": True, "approx_contribs": True}]:
         options["strict_shape"] = strict_shape
-        assert_empty_like(booster.predict(hb.collective.empty_matrix(), **options), booster.predict(matrix, **options))
+        assert_empty_like(booster.predict(hb.DMatrix(X[:0]), **options), booster.predict(matrix, **options))
     usual = booster.inplace_predict(X, strict_shape=strict_shape)
     for rows in (X[:0], csr_array(X[:0]), pd.DataFrame(X[:0]), pl.DataFrame(X)[:0]):
         assert_empty_like(booster.inplace_predict(rows, strict_shape=strict_shape), usual)
@@ -69,4 +69,4 @@ def test_the_columns_are_checked_all_the_same():
     with pytest.raises(ValueError, match="has 2 columns, but the model has 3"):
         booster.inplace_predict(X[:0, :2])
     with pytest.raises(ValueError, match="empty"):
-        hb.train({}, hb.collective.empty_matrix(), 1)
+        hb.train({}, hb.DMatrix(FRAME[:0], CLASSES[:0]), 1)
