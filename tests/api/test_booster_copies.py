@@ -89,7 +89,8 @@ def test_configurations_pass_both_ways(xgboost):
     ours, theirs = trained(**PARAMS), xgboost.train(PARAMS, xgboost.DMatrix(*table()), 3)
     loaded_here, loaded_there = xgb.Booster(model_file=theirs), ours.to_xgboost()
     loaded_here.load_config(theirs.save_config())
-    loaded_there.load_config(ours.save_config())
+    version = json.loads(theirs.save_config())["version"]  # XGBoost ignores a configuration of any other version
+    loaded_there.load_config(json.dumps(json.loads(ours.save_config()) | {"version": version}))
     for booster in (ours, theirs, loaded_here, loaded_there):
         learner = json.loads(booster.save_config())["learner"]
         tree = learner["gradient_booster"]["tree_train_param"]

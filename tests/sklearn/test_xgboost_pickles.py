@@ -277,3 +277,8 @@ def test_loading_a_live_booster_keeps_its_configuration(xgboost):
     assert tree_params(hb.Booster(model_file=theirs)).items() >= {"eta": "0.1", "max_depth": "3"}.items()
     ours = hb.train({"eta": 0.2}, hb.DMatrix(X, Y), 2)
     assert tree_params(hb.Booster(model_file=ours.to_xgboost()))["eta"] == "0.2"
+
+
+def test_predicting_a_matrix_of_the_real_xgboost_names_the_patch(xgboost):
+    with pytest.raises(ValueError, match="patch_xgboost"):
+        opened("3.5.0", "booster").predict(xgboost.DMatrix(X))

@@ -24,6 +24,7 @@ from hornbeam.data.gpu_arrays import to_gpu
 from hornbeam.data.info import Info
 from hornbeam.data.inputs.frames import check_same_order
 from hornbeam.data.inputs.tables import with_names, with_types
+from hornbeam.data.inputs.xgboost_objects import refuse_xgboost_object
 from hornbeam.data.sources import BatchSource
 from hornbeam.data.table import Table
 from hornbeam.errors import unknown
@@ -222,6 +223,7 @@ class Booster:
         ndarray
             Its first axis is the rows.
         """
+        refuse_xgboost_object(data, "DMatrix")
         require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
         if isinstance(data._data.source, BatchSource):
             kind = output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions

@@ -60,6 +60,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
             known = labels.classes_of(earlier._model)
             if earlier._model.metadata.classes is not None or len(classes) != len(known):
                 classes = known
+        if not len(classes):
+            raise ValueError("the data is empty: y has no rows")
         if len(classes) == 1:
             raise ValueError(
                 f"a classifier needs more than one class, but all {len(given)} rows, "
