@@ -1,5 +1,7 @@
 """What tests need to know about the XGBoost that they compare with."""
 
+import json
+
 from packaging.version import Version
 
 
@@ -14,3 +16,8 @@ def rates_for(library, rates):
     ``rates[0]`` must be the parameter ``eta``, and ``rates[i]`` is the rate of round ``i``.
     """
     return rates if is_3_5(library) else rates[1:]
+
+
+def as_written_by(xgboost, configuration):
+    """The text of ``save_config`` under this XGBoost's version, since it skips that of any other."""
+    return json.dumps(json.loads(configuration) | {"version": Version(xgboost.__version__).release})

@@ -8,13 +8,13 @@ import pickletools
 import numpy as np
 import pandas as pd
 import pytest
-from packaging.version import Version
 
 import hornbeam as xgb
 from hornbeam.model.formats import files
 from tests.model.display.models import table, trained
 from tests.model.formats.examples import FIXTURES, VERSIONS, facts, fixture, fixture_names, model_with_every_addition
 from tests.model.formats.fixtures import write_xgboost
+from tests.oracle import as_written_by
 
 PARAMS = {"eta": 0.125, "max_depth": 3, "subsample": 0.5, "seed": 7, "eval_metric": ["mae", "rmse"]}
 COPIERS = [copy.copy, copy.deepcopy, xgb.Booster.copy, lambda booster: pickle.loads(pickle.dumps(booster))]
@@ -89,8 +89,7 @@ def test_configurations_pass_both_ways(xgboost):
     ours, theirs = trained(**PARAMS), xgboost.train(PARAMS, xgboost.DMatrix(*table()), 3)
     loaded_here, loaded_there = xgb.Booster(model_file=theirs), ours.to_xgboost()
     loaded_here.load_config(theirs.save_config())
-    version = json.loads(theirs.save_config())["version"]  # XGBoost ignores a configuration of any other version
-    loaded_there.load_config(json.dumps(json.loads(ours.save_config()) | {"version": version}))
+    loaded_there.load_config(as_written_by(xgboost, ours.save_config()))
     for booster in (ours, theirs, loaded_here, loaded_there):
         learner = json.loads(booster.save_config())["learner"]
         tree = learner["gradient_booster"]["tree_train_param"]
@@ -143,11 +142,9 @@ def test_a_configuration_trains_the_same_model_in_either_library(xgboost, params
     features = np.random.default_rng(0).integers(0, 30, (300, 3)) / 10
     labels, params = features[:, :2] * features[:, 1:], params | {"max_depth": 3}
     expected = xgb.train(params, xgb.DMatrix(features, labels), 1)
-    configuration = json.loads(expected.save_config())
-    configuration["version"] = Version(xgboost.__version__).release  # XGBoost skips any other version's
     for lib in xgb, xgboost:
         booster = lib.Booster(cache=[matrix := lib.DMatrix(features, labels)])
-        booster.load_config(json.dumps(configuration))
+        booster.load_config(as_written_by(xgboost, expected.save_config()))
         booster.update(matrix, 0)
         np.testing.assert_allclose(booster.inplace_predict(features), expected.inplace_predict(features), atol=1e-4)
 

@@ -9,6 +9,7 @@ from scipy import stats
 import hornbeam as hb
 from tests.learner.objectives.cases import CASES, NEW_IN_XGBOOST_3_5, labels_for
 from tests.model.formats.examples import VERSIONS, fixture
+from tests.oracle import as_written_by
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
 
@@ -50,7 +51,7 @@ def test_xgboost_scores_our_model_equally_and_we_score_its(xgboost, case, tmp_pa
         )
         np.testing.assert_allclose(here.predict(ours), there.predict(theirs), rtol=1e-5)
         np.testing.assert_array_equal(here.inplace_predict(X[:1]), here.predict(ours)[:1])
-        there.load_config(here.save_config())
+        there.load_config(as_written_by(xgboost, here.save_config()))
     assert last_score(here, ours) == pytest.approx(*[scores[-1] for scores in history["all"].values()], rel=1e-5)
 
 
