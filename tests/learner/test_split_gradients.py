@@ -93,6 +93,17 @@ def test_xgboost_loads_a_projected_model(xgboost):
     np.testing.assert_allclose(there.inplace_predict(X), booster.inplace_predict(X), atol=1e-5)
 
 
+@pytest.mark.newest_xgboost
+@pytest.mark.parametrize("ratio", [0.125, 0.5])
+@pytest.mark.parametrize("form", ["json", "ubj"])
+def test_a_projected_model_of_xgboost_loads_and_goes_back(xgboost, ratio, form):
+    theirs = xgboost.train(VECTORS | {"multi_projection_ratio": ratio}, xgboost.DMatrix(X, Y), 30)
+    here = hb.Booster(model_file=theirs.save_raw(form))
+    for booster in (here, xgboost.Booster(model_file=here.save_raw(form))):
+        np.testing.assert_allclose(booster.inplace_predict(X), theirs.inplace_predict(X), atol=1e-5)
+    assert error(train({"multi_projection_ratio": ratio}, 30)) < 1.1 * error(here)
+
+
 @pytest.mark.parametrize(
     ("params", "objective", "message"),
     [

@@ -157,19 +157,35 @@ class _TreeReader:
         """A scalar leaf is a split condition. A vector leaf is a row of leaf_weights, or else a base weight."""
         sizes = self.sizes
         widths = self.widths
-        values = self.field("base_weights", np.float32, sizes * widths).values
         if (widths == 1).all():
-            return np.where(leaves, conditions, values)
+            return np.where(leaves, conditions, self.per_node("base_weights", np.float32))
+        weights = self.field("leaf_weights", np.float32, None)
+        values = self._base_weights(weights.lengths > 0)
         node_widths = widths.repeat(sizes)
         cells = starts_of(node_widths)[:-1]
         scalar = leaves & (node_widths == 1)
         values[cells[scalar]] = conditions[scalar]
-        weights = self.field("leaf_weights", np.float32, None)
         listed = leaves & ((weights.lengths > 0) & (widths > 1)).repeat(sizes)
         outside = (rows < 0) | (rows >= (weights.lengths // widths).repeat(sizes))
         _refuse_first(listed & outside, sizes, "refers to a leaf weight that is not there")
         sources = starts_of(weights.lengths)[:-1].repeat(sizes) + rows * node_widths
         values[runs(cells[listed], node_widths[listed])] = weights.values[runs(sources[listed], node_widths[listed])]
+        return values
+
+    def _base_weights(self, lists_leaves: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """A weight for each node and output, or zeros for a tree that XGBoost grew on fewer split gradients.
+
+        Such a tree's base weights are those of the split gradients, and only its leaf_weights are of the outputs.
+        """
+        full_lengths = self.sizes * self.widths
+        given = self.field("base_weights", np.float32, None).lengths
+        is_reduced = lists_leaves & (self.widths > 1) & (given != full_lengths) & (given % self.sizes == 0)
+        lengths = np.where(is_reduced, given, full_lengths)
+        stored = self.field("base_weights", np.float32, lengths).values
+        if not is_reduced.any():
+            return stored
+        values = np.zeros(full_lengths.sum(), np.float32)
+        values[(~is_reduced).repeat(full_lengths)] = stored[(~is_reduced).repeat(lengths)]
         return values
 
     def codes(self, categorical: NDArray[np.bool_]) -> RaggedArray:
