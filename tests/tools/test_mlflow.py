@@ -8,6 +8,7 @@ import mlflow
 import numpy as np
 import pytest
 import xgboost
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 import hornbeam
@@ -37,12 +38,12 @@ def last_run():
     return mlflow.get_run(mlflow.last_active_run().info.run_id)
 
 
-def serve(folder, X, search_path=""):
-    """The predictions of a new process, which is not patched, and whether Hornbeam made them."""
+def serve(folder, X):
+    """The predictions of a new process, which has the real XGBoost and no patch, and whether Hornbeam made them."""
     done = subprocess.run(
         [sys.executable, "-c", SERVER, folder],
         input=json.dumps(X.to_dict("list")),
-        env=os.environ | {"PYTHONPATH": str(search_path)},
+        env=os.environ | {"PYTHONPATH": str(REAL_XGBOOST)},
         stdout=subprocess.PIPE,
         text=True,
         check=True,
@@ -59,7 +60,7 @@ def check_logged_model(X, expected, kind):
     assert "hornbeam" not in requirements
     if not (REAL_XGBOOST / "xgboost").is_dir():
         pytest.skip("XGBoost 3.5.0 needs Python 3.12")
-    predictions, used_hornbeam = serve(logged.artifact_location, X, REAL_XGBOOST)
+    predictions, used_hornbeam = serve(logged.artifact_location, X)
     assert not used_hornbeam
     np.testing.assert_allclose(predictions, expected, atol=1e-5)
 
@@ -100,19 +101,42 @@ def test_autolog_records_hornbeams_own_train_until_it_is_disabled(autolog, table
     assert last_run().data.params["max_depth"] == "5"
 
 
-def test_a_logged_patch_has_hornbeam_serve_the_model(table):
+def check_served_by_hornbeam(folder, X, expected):
+    requirements = (Path(folder) / "requirements.txt").read_text().splitlines()
+    address = Path(hornbeam.__file__).parents[2].as_uri()
+    assert [line.replace(" ", "") for line in requirements if "hornbeam" in line] == [f"hornbeam@{address}"]
+    assert serve(folder, X) == [expected.tolist(), True]
+
+
+def test_a_model_that_xgboost_would_score_differently_brings_hornbeam(table):
     X, y = table
     model = xgboost.XGBClassifier(n_estimators=5).fit(X, np.where(y > 0, "yes", "no"))
-    mlflow.xgboost.log_model(model, name="model", code_paths=[xgboost.__file__], pip_requirements=[])
-    assert serve(mlflow.last_logged_model().artifact_location, X) == [model.predict(X).tolist(), True]
+    mlflow.xgboost.log_model(model, name="model")
+    check_served_by_hornbeam(mlflow.last_logged_model().artifact_location, X, model.predict(X))
 
 
-def test_a_pickled_pipeline_requires_hornbeam_by_its_address(table, tmp_path, monkeypatch):
-    # MLflow can tell which package a module is from only if the install is not editable, as this one is.
-    mlflow.utils.requirements_utils._init_modules_to_packages_map()
-    monkeypatch.setitem(mlflow.utils.requirements_utils._MODULES_TO_PACKAGES, "hornbeam", ["hornbeam"])
-    pipeline = make_pipeline(xgboost.XGBRegressor(n_estimators=5)).fit(*table)
-    mlflow.sklearn.save_model(pipeline, tmp_path / "model", serialization_format="cloudpickle")
-    requirements = (tmp_path / "model" / "requirements.txt").read_text().splitlines()
+def test_a_pipeline_brings_hornbeam(table, tmp_path):
+    X, y = table
+    pipeline = make_pipeline(xgboost.XGBRegressor(n_estimators=5)).fit(X, y)
+    trusted = ["xgboost.core.Booster", "xgboost.sklearn.XGBRegressor"]
+    mlflow.sklearn.save_model(pipeline, tmp_path / "model", serialization_format="skops", skops_trusted_types=trusted)
+    check_served_by_hornbeam(tmp_path / "model", X, pipeline.predict(X))
+
+
+def test_other_estimators_are_logged_as_before(table, tmp_path):
+    mlflow.sklearn.save_model(Ridge().fit(*table), tmp_path / "model", pip_requirements=[])
+    assert not (tmp_path / "model" / "code").exists()
+
+
+def test_hornbeam_is_never_inferred_by_its_bare_name(monkeypatch):
+    # MLflow finds Hornbeam among a pickle's imports only if the install is not editable, and this one is.
+    monkeypatch.setattr(mlflow.utils.environment, "_infer_requirements", lambda *_, **__: ["hornbeam==0.2.0", "numpy"])
     address = Path(hornbeam.__file__).parents[2].as_uri()
-    assert [line for line in requirements if "hornbeam" in line] == [f"hornbeam @ {address}"]
+    assert mlflow.models.infer_pip_requirements("model", "sklearn") == [f"hornbeam @ {address}", "numpy"]
+
+
+@pytest.mark.parametrize(("missing", "has_patch"), [(np.nan, False), (-1.0, True)])
+def test_a_value_that_means_missing_needs_hornbeam(missing, has_patch, table, tmp_path):
+    model = xgboost.XGBRegressor(n_estimators=2, missing=missing).fit(*table)
+    mlflow.xgboost.save_model(model, tmp_path / "model", pip_requirements=[])
+    assert (tmp_path / "model" / "code" / "xgboost.py").exists() == has_patch

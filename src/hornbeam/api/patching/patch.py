@@ -6,7 +6,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from hornbeam.api.patching.hooks import after_import, install_finder
-from hornbeam.api.patching.mlflow_requirements import name_hornbeam_by_url
+from hornbeam.api.patching.mlflow_models import adapt_mlflow
 from hornbeam.api.patching.modules import StandInImporter
 
 _FOLDER = str(Path(__file__).with_name("path"))
@@ -42,7 +42,7 @@ def patch_xgboost() -> None:
     install_finder(StandInImporter())
     import_module("xgboost")
     after_import("hornbeam.sklearn", _stand_in_for_estimators)
-    after_import("mlflow.models", name_hornbeam_by_url)
+    adapt_mlflow()
     if _FOLDER not in sys.path:  # otherwise this process is a worker, and its parent has done the rest
         # New workers inherit sys.path. Its first entry stays the script's folder, unless that would hide ours.
         sys.path.insert(0 if PathFinder.find_spec("xgboost", sys.path[:1]) else 1, _FOLDER)
