@@ -171,6 +171,7 @@ def test_the_real_xgboosts_objects_get_an_error_that_names_the_patch(xgboost):
         lambda: hornbeam.cv({}, theirs),
         lambda: hornbeam.XGBRegressor().fit(theirs, y),
         lambda: model.predict(theirs),
+        lambda: model.get_booster().predict(theirs),
         lambda: hornbeam.train({}, ours, callbacks=[Watcher()]),
         lambda: hornbeam.cv({}, ours, callbacks=[Watcher()]),
         lambda: hornbeam.XGBRegressor(callbacks=[Watcher()]).fit(X, y),
