@@ -44,7 +44,7 @@ class CpuGrower(Grower):
         if self._per_thread is None:
             return super().grow_trees(settings, arrays, round_number, parallel_tree)
         outputs = range(len(arrays.margins))
-        if settings.subsample < 1 or settings.masks_features:
+        if settings.subsample < 1 or settings.masks_features or settings.extra_trees:
             self._per_thread.keys[:] = [
                 sample_keys(settings, round_number, output, parallel_tree) for output in outputs
             ]
@@ -133,7 +133,7 @@ class TreePerThread(Struct):
     run_time_slice = Int()  # that task's address
     first_item = Int()  # the output that this time slice starts at; ``run_in_time_slices`` sets it
     round_number = Int()
-    keys = Array(np.int64, 2)  # (outputs, 2): for the sample of rows, and of columns
+    keys = Array(np.int64, 2)  # (outputs, 3): those of ``sample_keys``
 
     # The finished trees, which ``_grow_tree`` writes.
     sizes = Array(np.int64, 2)  # (outputs, 2): the nodes, or 0 if a gradient is not finite; and the words of sets
@@ -154,7 +154,7 @@ class TreePerThread(Struct):
             first_driver=drivers[0],
             driver_addresses=np.array([driver.address for driver in drivers]),
             run_time_slice=run_time_slice.address,
-            keys=np.zeros((n_outputs, 2), np.int64),
+            keys=np.zeros((n_outputs, 3), np.int64),
             sizes=np.empty((n_outputs, 2), np.int64),
             nodes=np.zeros((n_outputs, len(growth.nodes)), NODE),
             values=np.empty((n_outputs, *growth.values.shape), np.float32),
@@ -187,6 +187,7 @@ def _grow_tree(trees: TreePerThread, item: int, thread: int) -> None:
     driver.workspace.output = output
     progress.step = SUMMARISE
     growth.row_key = trees.keys[output, 0]
+    growth.threshold_key = trees.keys[output, 2]
     if len(growth.tree_mask):
         progress.column_sampler.key = trees.keys[output, 1]
         progress.column_sampler.round_number = trees.round_number

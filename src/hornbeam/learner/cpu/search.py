@@ -13,6 +13,8 @@ A feature has up to two *scans* over its splits, whose order and ties are XGBoos
 As in XGBoost, an ordered set has fewer than ``max_cat_threshold`` levels, and levels without rows in the node count
 among them at weight zero. XGBoost mixes those with other levels of weight zero by position, but here they count as the
 lower.
+
+Under ``extra_trees``, a numeric feature's scans each have just one split, at the bin that ``sampling.draw_bin`` gives.
 """
 
 import numpy as np
@@ -23,9 +25,11 @@ from hornbeam.learner.cpu.scoring import Screen, as_float, locate, may_win, scor
 from hornbeam.learner.cpu.workspace import FeatureRecord, Planes, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
 from hornbeam.learner.growth.gain import EMPTY, is_better, level_evidence, level_key, levels_to_try
+from hornbeam.learner.growth.sampling import draw_bin
 from hornbeam.learner.growth.state import NONE, NodeStats, SplitCandidate, gain_of, rules_of
 from hornbeam.runtime.jit.decorators import helper, summing_helper
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
+from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.simd.sorting import sort_parts
 
 _Keys = NDArray[np.int64]
@@ -46,11 +50,14 @@ def search_tile(workspace: Workspace, tile_number: int, node: int, cells: Planes
     mask = growth.masks[stats.mask]
     best.gain = 0.0
     best.position = NONE
+    extra_trees = growth.extra_trees != 0
+    if extra_trees:
+        _search_at_random(workspace, tile_number, node, cells)
     to_beat = stats.to_beat
     screen = screen_for(workspace, stats, to_beat)
     for position in range(tile.first, tile.stop):
         feature = workspace.features[position]
-        if mask[feature.index]:
+        if mask[feature.index] and (feature.categorical or not extra_trees):
             _search_feature(workspace, stats, position, cells_of(feature, tile, cells), screen, thread, best)
         if best.gain > to_beat:
             to_beat = best.gain
@@ -104,6 +111,53 @@ def _search_feature(
     if has_missing and direction:
         gain = gain_of(workspace.growth, stats, missing[0], missing[1], direction)
         take_if_better(workspace, stats, position, gain, -1, missing, 1, has_missing, keys, best)
+
+
+@subroutine
+def _search_at_random(workspace: Workspace, tile_number: int, node: int, cells: Planes) -> None:
+    """Replace a node's candidate for a tile if the drawn split of one of its numeric features is better."""
+    growth = workspace.growth
+    tile = workspace.tiles[tile_number]
+    stats = growth.stats[node]
+    best = growth.candidates[stats.search, tile_number]
+    mask = growth.masks[stats.mask]
+    packed = growth.form == PACKED
+    no_keys = workspace.keys[0, :0]
+    for position in range(tile.first, tile.stop):
+        feature = workspace.features[position]
+        if feature.categorical or not mask[feature.index]:
+            continue
+        own = cells_of(feature, tile, cells)
+        missing = missing_sums(feature, stats, own, packed)
+        has_missing = missing[0] != 0 or missing[1] != 0
+        lowest, highest = occupied_bins(own, packed)
+        at = draw_bin(growth.threshold_key, node, feature.index, lowest, highest, has_missing)
+        if at == NONE:
+            continue
+        direction = growth.directions[feature.index]
+        left = sums_at(own, at, packed)
+        for scan in range(2 if has_missing else 1):
+            if scan:  # above the highest bin, the missing values can go left only by themselves
+                at, left = (-1, missing) if at == highest else (at, (left[0] + missing[0], left[1] + missing[1]))
+            gain = gain_of(growth, stats, left[0], left[1], direction)
+            take_if_better(workspace, stats, position, gain, at, left, scan, has_missing, no_keys, best)
+
+
+@helper
+def occupied_bins(cells: Planes, packed: bool) -> tuple[int, int]:
+    """The first and the last of a numeric feature's bins whose sum of hessians is not zero; see ``draw_bin``.
+
+    Hessians may be negative, so the cumulative sums need not rise, and a binary search would not do.
+    """
+    n_bins = len(cells[0])
+    total = sums_at(cells, n_bins - 1, packed)[1]
+    lowest = 0
+    while lowest < n_bins and sums_at(cells, lowest, packed)[1] == 0:
+        lowest += 1
+    highest = n_bins - 1
+    while highest > 0 and sums_at(cells, highest - 1, packed)[1] == total:
+        highest -= 1
+    return lowest, highest
 
 
 @helper

@@ -77,7 +77,7 @@ class Grower:
             self._apply_settings(settings, arrays)
         progress = self._store.progress
         growth = self._store.growth
-        growth.row_key, column_key = sample_keys(settings, round_number, output, parallel_tree)
+        growth.row_key, column_key, growth.threshold_key = sample_keys(settings, round_number, output, parallel_tree)
         if settings.masks_features:
             progress.column_sampler.key = column_key
             progress.column_sampler.round_number = round_number

@@ -1,4 +1,4 @@
-"""Which rows and columns a tree may use.
+"""Which rows, columns and thresholds a tree may use.
 
 A random draw is a hash of a tree's *key* and a row's or feature's number, and the key is a hash of the seed, round and
 output. There is no random state, so a draw is the same on any thread or machine, and after a save and a load. Uniform
@@ -28,12 +28,13 @@ ALL_ROWS = 1 << 32  # every draw is below it
 _STRIDE = 0x9E3779B1
 
 
-def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel: int) -> tuple[int, int]:
-    """The keys by which a tree draws its rows and its columns."""
+def sample_keys(settings: TreeSettings, round_number: int, output: int, parallel: int) -> tuple[int, int, int]:
+    """The keys by which a tree draws its rows, its columns and its thresholds."""
     identity = (settings.seed, round_number, output) + ((parallel,) if parallel else ())
     row_key = _hashed("rows", *identity) if settings.subsample < 1 else 0
     column_key = _hashed("columns", *identity) if settings.masks_features else 0
-    return row_key, column_key
+    threshold_key = _hashed("thresholds", *identity) if settings.extra_trees else 0
+    return row_key, column_key, threshold_key
 
 
 def _hashed(*identity: int | str) -> int:
@@ -47,6 +48,18 @@ def draw(key: int, number: int) -> Any:
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
     return np.int64(np.uint32(bits ^ (bits >> np.uint32(16))))
+
+
+@helper
+def draw_bin(key: int, node: int, feature: int, lowest: int, highest: int, has_missing: bool) -> int:
+    """The highest bin that goes left in the one split that ``extra_trees`` tries, or NONE if there is no split.
+
+    ``lowest`` and ``highest`` are the first and the last bin whose integer sum of hessians in the node is not zero. If
+    there is none, ``lowest`` is the greater. Each boundary between them is equally likely. So is the one above
+    ``highest`` if the node has missing values, since it parts those from all the others.
+    """
+    n_choices = highest - lowest + has_missing
+    return lowest + (draw(draw(key, node), feature) * n_choices >> 32) if n_choices > 0 else NONE
 
 
 _BY_TREE, _BY_DEPTH, _BY_NODE = 1, 2, 3  # the stages of column sampling; stage 0 has all features

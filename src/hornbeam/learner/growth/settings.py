@@ -27,6 +27,7 @@ class TreeSettings:
     colsample_bytree: float = 1.0
     colsample_bylevel: float = 1.0
     colsample_bynode: float = 1.0
+    extra_trees: bool = False
     max_cat_to_onehot: int | None = None
     """None is 4, and also splits off one level at a time wherever the levels look like noise."""
 

@@ -102,6 +102,7 @@ class Growth(Struct):
     max_depth = Int()
     max_leaves = Int()
     is_lossguide = Int()  # whether the leaf of highest gain is split first, rather than the oldest
+    extra_trees = Int()  # whether a node tries only one threshold of each numeric feature, drawn at random
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
     trusts_sets = Int()  # if not, levels are split into sets only where ``gain.level_evidence`` supports it
@@ -115,6 +116,7 @@ class Growth(Struct):
     # This tree's samples; see ``sampling.py``.
     row_key = Int()  # the seed of the rows' draws
     keep_below = Int()  # a row is in the sample if its draw is below this
+    threshold_key = Int()  # the seed of the thresholds' draws, under ``extra_trees``
     tree_mask = Array(np.uint8)  # (the table's features,): those that this tree may use; empty if it may use all
     masks = Array(np.uint8, 2)  # (searches or 1, the table's features): those that a node may use
 
@@ -182,6 +184,7 @@ class Growth(Struct):
             max_depth=max_depth,
             max_leaves=max_leaves,
             is_lossguide=settings.grow_policy == "lossguide",
+            extra_trees=settings.extra_trees,
             max_cat_to_onehot=settings.max_cat_to_onehot or 4,
             trusts_sets=settings.max_cat_to_onehot is not None,
             max_cat_threshold=settings.max_cat_threshold,

@@ -34,6 +34,7 @@ READERS: dict[str, ParameterReader] = {
     "colsample_bytree": _FRACTION,
     "colsample_bylevel": _FRACTION,
     "colsample_bynode": _FRACTION,
+    "extra_trees": flag,
     "sampling_method": choice("uniform", "gradient_based"),
     "multi_strategy": choice("one_output_per_tree", "multi_output_tree"),
     "multi_projection_ratio": _FRACTION,
