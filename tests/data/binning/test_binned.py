@@ -7,6 +7,7 @@ import scipy.sparse
 
 import hornbeam
 from hornbeam.data.binning.layout import NARROW, SPARSE, WIDE
+from hornbeam.data.binning.summary import summarise
 from hornbeam.runtime.parallel.team import Team
 
 
@@ -47,7 +48,7 @@ def test_a_code_counts_the_cuts_at_or_below_a_value(max_bin, container):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_bins_of_a_tall_table_are_even_in_any_order(weighted):
+def test_bins_of_a_tall_table_are_those_of_one_sort_in_any_order(weighted):
     random, n_rows = np.random.default_rng(0), 300_000
     rising = np.arange(n_rows)
     X = np.column_stack([random.lognormal(size=n_rows), rising, rising % 32768, rising * 7919 % 50_000])
@@ -56,7 +57,10 @@ def test_bins_of_a_tall_table_are_even_in_any_order(weighted):
     for index in range(4):
         held = np.bincount(codes_of(binned, index), weights)
         assert len(held) == 256
-        assert np.abs(held.cumsum() / held.sum() * 256 - np.arange(1, 257)).max() < 0.25
+        column = X[None, :, index].astype(np.float32).astype(float)
+        unmerged = summarise(column, None if weights is None else weights[None].astype(float), 256).weights[0]
+        errors_in_bins = np.abs(held.cumsum() - unmerged.cumsum()) / unmerged
+        assert errors_in_bins[1:-1].max() < 0.4  # in the narrow bins of the tails too
 
 
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
@@ -70,6 +74,24 @@ def test_every_value_has_a_bin_when_there_are_at_most_max_bin(container):
 def test_only_inexact_bins_give_way_to_the_missing_code(n_values, n_bins, storage):
     (feature,) = binned_of(np.append(np.arange(n_values), np.nan)[:, None]).layout.features
     assert (feature["n_bins"], feature["storage"]) == (n_bins, storage)
+
+
+@pytest.mark.parametrize("n_rows", [3000, 100_000])
+def test_the_missing_code_fits_in_a_byte_at_no_cost_to_the_tails(n_rows):
+    values = np.minimum(np.random.default_rng(0).normal(size=n_rows), 2)  # the last bin holds one value
+    cuts = binned_of(values[:, None]).cuts.of(0)
+    with_missing = binned_of(np.append(values, np.nan)[:, None])
+    assert with_missing.layout.features["storage"] == NARROW
+    (dropped,) = np.setdiff1d(cuts, with_missing.cuts.of(0))
+    assert abs(dropped) < 1.5
+
+
+def test_a_chance_pair_in_a_tail_does_not_make_a_column_precise():
+    seconds = 1.7e9 + 6400.0 * np.arange(1000)  # float32 has steps of 128 here
+    pair = np.append(seconds, seconds[-1] + 1)
+    cluster = np.append(seconds, seconds[-1] + np.arange(1, 20))
+    assert not binned_of(pair[:, None]).cuts.precise
+    assert binned_of(cluster[:, None]).cuts.precise == {0}
 
 
 def test_only_columns_that_float32_would_blur_are_precise():

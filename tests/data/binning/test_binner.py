@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hornbeam
@@ -13,6 +13,7 @@ from hornbeam.data.binning import binner
 from hornbeam.data.binning.pages import Pages
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.runtime.parallel.team import Team
+from tests.data.binning.columns import delays
 from tests.distributed.jobs import results
 
 N_ROWS = 80_000
@@ -45,6 +46,31 @@ class InBatches(hornbeam.DataIter):
         if start is not None:
             input_data(data=self.data[start : start + 25_000], weight=self.weight[start : start + 25_000])
         return start is not None
+
+
+@pytest.mark.parametrize("n_rows", [20_000, N_ROWS])
+def test_long_tails_get_the_same_cuts_on_every_route(n_rows, tmp_path):
+    random = np.random.default_rng(0)
+    X = np.column_stack([delays(random, n_rows), np.minimum(random.lognormal(size=n_rows), 50)])
+    X[::100, 1] = np.nan
+    weight = random.integers(1, 4, n_rows)
+    expected = hornbeam.DMatrix(X, weight=weight)._data.binned(256, Team(1)).cuts
+    assert np.diff(expected.starts).tolist() == [255, 254]
+    for matrix in (
+        hornbeam.DMatrix(sparse.csr_array(X), weight=weight),
+        hornbeam.QuantileDMatrix(InBatches(X, weight, None)),
+        hornbeam.ExtMemQuantileDMatrix(InBatches(X, weight, str(tmp_path))),
+    ):
+        assert_array_equal(matrix._data.binned(256, Team(3)).cuts.values, expected.values)
+
+    def work(rank):
+        matrix = hornbeam.DMatrix(X[rank::3], weight=weight[rank::3])
+        return matrix._data.binned(256, Team(1), reducer=current_reducer()).cuts
+
+    for cuts in results(3, work):
+        assert_array_equal(cuts.of(0), expected.of(0))  # its values all fit in the workers' summaries
+        assert len(cuts.of(1)) == 254
+        assert_allclose(cuts.of(1)[-20:], expected.of(1)[-20:], rtol=0.05)
 
 
 @pytest.mark.parametrize("make_data", [frame, sparse_matrix])

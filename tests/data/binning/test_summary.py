@@ -43,9 +43,10 @@ def test_no_entry_of_several_values_is_heavy(shape, weighting, limit):
     held, above = true_weights(values, weights, kept)
     assert (kept[0], summary.highest[0]) == (values.min(), values.max())
     assert np.isin(kept, values).all()
-    assert limit / 2 <= len(kept) <= limit
+    assert len(kept) == limit
+    assert summary.is_thinned[0]
     np.testing.assert_allclose(kept_weights, held, rtol=1e-9)
-    assert held[above > 0].max() <= 2 / limit * held.sum() * (1 + 1e-9)
+    assert held[above > 0].max() <= 3.2 / (limit - 1) * held.sum()
 
 
 @pytest.mark.parametrize("weighting", WEIGHTS)
@@ -58,8 +59,9 @@ def test_merging_adds_only_the_parts_own_error(shape, weighting):
     kept, kept_weights = line_of(merged)
     held, above = true_weights(values, weights, kept)
     assert merged.highest[0] == values.max()
-    assert np.abs(kept_weights.cumsum() - held.cumsum()).max() <= 2 / 512 * held.sum()
-    assert above.max() <= (2 / 64 + 2 / 512) * held.sum()
+    assert np.abs(kept_weights.cumsum() - held.cumsum()).max() <= 3.2 / 511 * held.sum()
+    assert above.max() <= (3.2 / 63 + 3.2 / 511) * held.sum()
+    assert len(kept) == 64
 
 
 @pytest.mark.parametrize("count", [1, 2, 255, 256])
@@ -71,6 +73,7 @@ def test_few_values_are_all_kept_however_light(count):
     parts = [summarise(values[:, start::7].copy(), weights[:, start::7].copy(), 256) for start in range(7)]
     for summary in summarise(values, weights, 256), merge(parts, 256):
         np.testing.assert_array_equal(line_of(summary)[0], distinct)
+        assert not summary.is_thinned[0]
 
 
 def test_missing_and_weightless_entries_are_left_out():

@@ -200,6 +200,7 @@ class BlockSketcher:
         self._store = store
         self._n_entries = np.zeros(n_features, np.int64)  # in all blocks' summaries
         self._highest = np.full(n_features, np.nan)
+        self._is_thinned = np.zeros(n_features, bool)
         self._has_missing = np.zeros(n_features, bool)
         self._categorical_has_missing = np.zeros(n_features, bool)
         self._n_stored: NDArray[np.int64] | None = None
@@ -220,6 +221,7 @@ class BlockSketcher:
         for features, summary, has_missing in sketch.groups:
             self._has_missing[features] |= has_missing
             self._highest[features] = np.fmax(self._highest[features], summary.highest)
+            self._is_thinned[features] |= summary.is_thinned
             is_used = ~np.isnan(summary.values)
             counts = is_used.sum(axis=1)
             lengths[features] = counts
@@ -258,7 +260,9 @@ class BlockSketcher:
                 flat[1, targets] = entries[1, sources]
             ends += counts
             self._store.release(block)
-        summary = summarise(joined[0], joined[1], self._size)._replace(highest=self._highest[features])
+        summary = summarise(joined[0], joined[1], self._size)
+        is_thinned = summary.is_thinned | self._is_thinned[features]
+        summary = summary._replace(highest=self._highest[features], is_thinned=is_thinned)
         return FeatureSummaries(features, summary, self._has_missing[features])
 
 
@@ -300,8 +304,7 @@ def _merge_sent_summaries(left: tuple[Any, ...], right: tuple[Any, ...]) -> tupl
 
 def _summary_of(sketch: Sketch, wanted: NDArray[np.intp], width: int) -> QuantileSummary:
     """The summaries of some ascending features, padded to ``width`` entries."""
-    shape = len(wanted), width
-    result = QuantileSummary(np.full(shape, np.nan), np.zeros(shape), np.full(len(wanted), np.nan))
+    result = QuantileSummary.empty(len(wanted), width)
     for features, summary, _ in sketch.groups:
         places = np.minimum(wanted.searchsorted(features), len(wanted) - 1)
         sources = np.flatnonzero(wanted[places] == features)
@@ -310,4 +313,5 @@ def _summary_of(sketch: Sketch, wanted: NDArray[np.intp], width: int) -> Quantil
         result.values[targets, used] = summary.values[sources, used]
         result.weights[targets, used] = summary.weights[sources, used]
         result.highest[targets] = summary.highest[sources]
+        result.is_thinned[targets] = summary.is_thinned[sources]
     return result

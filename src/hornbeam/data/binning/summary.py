@@ -2,9 +2,9 @@
 
 A summary holds ascending values, each with the weight of the rows from it up to the next. One
 operation, ``summarise``, makes the summary of a block of rows, merges summaries, and chooses the
-final bins. It keeps every distinct value if there are at most ``limit``. Otherwise no entry that
-stands for several values holds more than ``2 / limit`` of the weight, which bounds the error in
-any rank, and a value that holds more than that has an entry to itself.
+final bins. It keeps every distinct value if there are at most ``limit``. Otherwise it has exactly
+``limit`` entries, chosen by ``thinning.py``. No entry that stands for several values then holds more
+than about ``3 / limit`` of the weight, which bounds the error in any rank, and far less in the tails.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.binning.thinning import thin
 from hornbeam.runtime.jit.decorators import helper, kernel
 from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
@@ -20,7 +21,6 @@ from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, ra
 _Floats = NDArray[np.float64]
 _Keys = NDArray[np.int64]
 _NO_KEY = np.iinfo(np.int64).min
-_MOST_REFINEMENTS = 16
 _SLOT_BITS = 12
 _FEW_VALUES = 1024
 _LEAST_COUNTED = 1 << _SLOT_BITS  # fewer values do not repay clearing the table
@@ -35,6 +35,14 @@ class QuantileSummary(NamedTuple):
     highest: _Floats
     """(columns,), NaN where a column has no values."""
 
+    is_thinned: NDArray[np.bool_]
+    """(columns,), true where some entry stands for several values."""
+
+    @classmethod
+    def empty(cls, n_columns: int, n_entries: int) -> "QuantileSummary":
+        shape = n_columns, n_entries
+        return cls(np.full(shape, np.nan), np.zeros(shape), np.full(n_columns, np.nan), np.zeros(n_columns, bool))
+
 
 def summarise(values: _Floats, weights: _Floats | None, limit: int) -> QuantileSummary:
     """Summarise each column in at most ``limit`` entries, leaving out NaN and whatever has no weight.
@@ -43,8 +51,7 @@ def summarise(values: _Floats, weights: _Floats | None, limit: int) -> QuantileS
     """
     n_columns, length = values.shape
     weights = np.empty((n_columns, 0)) if weights is None else weights
-    shape = n_columns, min(limit, length)
-    summary = QuantileSummary(np.full(shape, np.nan), np.zeros(shape), np.full(n_columns, np.nan))
+    summary = QuantileSummary.empty(n_columns, min(limit, length))
     scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
     _summarise_columns(values, weights, *scratch, np.empty((2, 1 << _SLOT_BITS), np.int64), *summary)
     return summary
@@ -53,7 +60,10 @@ def summarise(values: _Floats, weights: _Floats | None, limit: int) -> QuantileS
 def merge(parts: Sequence[QuantileSummary], limit: int) -> QuantileSummary:
     """One summary of the rows behind all the parts."""
     merged = summarise(np.hstack([part.values for part in parts]), np.hstack([part.weights for part in parts]), limit)
-    return merged._replace(highest=np.fmax.reduce([part.highest for part in parts]))
+    return merged._replace(
+        highest=np.fmax.reduce([part.highest for part in parts]),
+        is_thinned=np.logical_or.reduce([part.is_thinned for part in (merged, *parts)]),
+    )
 
 
 @helper
@@ -106,17 +116,22 @@ def _count_distinct(values: _Floats, table: _Keys, keys: _Keys, key_weights: _Fl
 
 
 @helper
-def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> int:
-    """Move the distinct ones of sorted keys to the front, write their weights to ``sums``, and count them."""
+def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> tuple[int, float]:
+    """Move the distinct ones of sorted keys to the front, and write their weights to ``sums``.
+
+    Returns their number and their total weight. ``weights`` is empty if all are 1.
+    """
     count = 0
     previous = _NO_KEY
-    total = 0.0
+    run_weight = 0.0
+    total = 0.0 if len(weights) else float(len(keys))
     for i in range(len(keys)):
         key = keys[i]
         count += key != previous
         if len(weights):
-            total = total * (key == previous) + weights[i]
-            sums[unsigned(count - 1)] = total
+            total += weights[i]
+            run_weight = run_weight * (key == previous) + weights[i]
+            sums[unsigned(count - 1)] = run_weight
         else:  # note where each run of equal keys ends, which is faster than adding up ones
             sums[unsigned(count - 1)] = i + 1
         keys[unsigned(count - 1)] = previous = key
@@ -125,59 +140,7 @@ def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> int:
         run_end = sums[i]
         sums[i] = run_end - below
         below = run_end
-    return count
-
-
-@helper
-def _weight_per_entry(sums: _Floats, count: int, limit: int) -> float:
-    """The weight that each of ``limit`` entries should stand for, given the weights of ``count`` distinct values.
-
-    A very common value, such as zero, needs only one entry. So its weight counts as two steps at most, and the
-    step is shrunk until the other values share the rest of the entries.
-    """
-    step = np.inf
-    for _ in range(_MOST_REFINEMENTS):
-        light = 0.0
-        heavy = 0
-        largest = 0.0
-        for i in range(count):
-            weight = sums[unsigned(i)]
-            if weight > 2 * step:
-                heavy += 1
-            else:
-                light += weight
-                largest = max(largest, weight)
-        if 2 * heavy >= limit:
-            break
-        step = light / (limit - 2 * heavy)
-        if largest <= 2 * step:
-            break
-    return step
-
-
-@helper
-def thin(keys: _Keys, sums: _Floats, count: int, kept: _Floats, kept_weights: _Floats) -> None:
-    """Write a summary to ``kept`` and ``kept_weights``, from ``count`` ascending distinct keys and their weights.
-
-    A value begins a new entry if the cumulative weight at its middle has passed the next multiple of the step.
-    """
-    step = _weight_per_entry(sums, count, len(kept)) if count > len(kept) else 0.0
-    at = -1
-    below = 0.0
-    boundary = 0.0
-    total = 0.0
-    for i in range(count):
-        share = min(sums[i], 2 * step)
-        middle = below + share / 2
-        if middle >= boundary and at + 1 < len(kept):
-            at = at + 1
-            total = 0.0
-            kept[at] = key_float(keys[i])
-            if step > 0:
-                boundary = (np.floor(middle / step) + 1) * step
-        below += share
-        total += sums[i]
-        kept_weights[unsigned(at)] = total
+    return count, total
 
 
 @kernel
@@ -191,8 +154,9 @@ def _summarise_columns(
     kept: _Floats,
     kept_weights: _Floats,
     highest: _Floats,
+    is_thinned: NDArray[np.bool_],
 ) -> None:
-    """Write the three arrays of a ``QuantileSummary``: ``kept``, ``kept_weights`` and ``highest``.
+    """Write the arrays of a ``QuantileSummary``: ``kept``, ``kept_weights``, ``highest`` and ``is_thinned``.
 
     ``values`` is (columns, rows). ``weights`` is the same, or (1, rows), or has no rows. The rest is scratch space:
     ``keys`` and ``key_weights`` (2, rows) are the radix sort's two buffers, ``counts`` is its digit counts, and
@@ -205,9 +169,9 @@ def _summarise_columns(
             count = _gather(values[column], weights[column % len(weights)], keys[0], key_weights[0])
             n_weights = weights.shape[1]
         sorted_buffer = radix_sort(keys, key_weights[:, :n_weights], count, counts)
-        count = collapse(
-            keys[sorted_buffer, :count], key_weights[sorted_buffer, :n_weights], key_weights[1 - sorted_buffer]
-        )
-        thin(keys[sorted_buffer], key_weights[1 - sorted_buffer], count, kept[column], kept_weights[column])
+        spare = 1 - sorted_buffer
+        count, total = collapse(keys[sorted_buffer, :count], key_weights[sorted_buffer, :n_weights], key_weights[spare])
+        thin(keys[sorted_buffer, :count], key_weights[spare], total, keys[spare], kept[column], kept_weights[column])
+        is_thinned[column] = count > kept.shape[1]
         if count:
             highest[column] = key_float(keys[sorted_buffer, count - 1])

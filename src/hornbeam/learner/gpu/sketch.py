@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.sketch import FeatureSummaries, partial_summary_size
-from hornbeam.data.binning.summary import QuantileSummary, collapse, merge, thin
+from hornbeam.data.binning.summary import QuantileSummary, collapse, merge
+from hornbeam.data.binning.thinning import thin
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
 from hornbeam.learner.gpu.block import ThreadBlock, add_to, device_kernel, sync
 from hornbeam.learner.gpu.device import Device, DeviceArray
@@ -31,10 +32,12 @@ class _Segments(DeviceReader):
     weights = Array(np.float32)  # empty without weights
     keys = Array(np.int64, 2)  # (segments, rows of a block): the values as integers that sort alike
     key_weights = Array(np.float64, 2)  # (segments, rows of a block): their weights
+    gaps = Array(np.int64, 2)  # (segments, rows of a block): scratch space for ``thin``
     counts = Array(np.int64, 2)  # (segments, 2): the entries that count, and the missing ones
     kept = Array(np.float64, 2)  # (segments, entries of a summary)
     kept_weights = Array(np.float64, 2)  # (segments, entries of a summary)
     highest = Array(np.float64)  # (segments,)
+    is_thinned = Array(np.uint8)  # (segments,)
 
 
 def sketch_features(
@@ -44,7 +47,7 @@ def sketch_features(
     n_blocks = -(-table.n_rows // BLOCK_ROWS)
     length = min(BLOCK_ROWS, 1 << (table.n_rows - 1).bit_length())
     limit = min(max_bin if n_blocks == 1 else partial_summary_size(max_bin), table.n_rows, BLOCK_ROWS)
-    at_once = max(1, min(_MOST_BYTES, device.free_bytes() // 2) // (16 * n_blocks * (length + limit)))
+    at_once = max(1, min(_MOST_BYTES, device.free_bytes() // 2) // (n_blocks * (24 * length + 16 * limit)))
     summaries = []
     for part in slices_of(len(features), at_once):
         n_segments = n_blocks * len(features[part])
@@ -53,9 +56,11 @@ def sketch_features(
         )
         segments.keys = device.empty((n_segments, length), np.int64)
         segments.key_weights = device.empty((n_segments, length), np.float64)
+        segments.gaps = device.empty((n_segments, length), np.int64)
         segments.kept, segments.kept_weights = (device.empty((n_segments, limit), np.float64) for _ in range(2))
         segments.counts = device.zeros((n_segments, 2), np.int64)
         segments.highest = device.empty(n_segments, np.float64)
+        segments.is_thinned = device.empty(n_segments, np.uint8)
         device.launch(_sort_segment, segments, n_segments)
         device.run(_thin_segment, segments, n_segments)
         summaries += _merge(features[part], segments, max_bin, device, team)
@@ -66,13 +71,15 @@ def sketch_features(
 def _merge(
     features: NDArray[np.intp], segments: _Segments, max_bin: int, device: Device, team: Team
 ) -> list[FeatureSummaries]:
-    values, weights, highest, counts = (
+    values, weights, highest, is_thinned, counts = (
         device.download(array, team).reshape(len(features), -1)
-        for array in (segments.kept, segments.kept_weights, segments.highest, segments.counts)
+        for array in (segments.kept, segments.kept_weights, segments.highest, segments.is_thinned, segments.counts)
     )
 
     def merge_some(some: slice) -> FeatureSummaries:
-        summary = QuantileSummary(values[some], weights[some], np.fmax.reduce(highest[some], axis=1))
+        summary = QuantileSummary(
+            values[some], weights[some], np.fmax.reduce(highest[some], axis=1), is_thinned[some].any(axis=1)
+        )
         has_missing = counts[some, 1::2].any(axis=1)
         return FeatureSummaries(
             features[some], summary if segments.n_blocks == 1 else merge([summary], max_bin), has_missing
@@ -159,13 +166,14 @@ def _sort_segment(state: _Segments, block: ThreadBlock) -> None:
 
 @task
 def _thin_segment(state: _Segments, segment: int, worker: int) -> None:
-    """Write a sorted segment's ``kept``, ``kept_weights`` and ``highest``."""
+    """Write a sorted segment's ``kept``, ``kept_weights``, ``highest`` and ``is_thinned``."""
     keys = state.keys[segment]
     key_weights = state.key_weights[segment]
-    count = collapse(
+    count, total = collapse(
         keys[: state.counts[segment, 0]], key_weights[: len(key_weights) * (len(state.weights) > 0)], key_weights
     )
     state.kept[segment].fill(np.nan)
     state.kept_weights[segment].fill(0)
-    thin(keys, key_weights, count, state.kept[segment], state.kept_weights[segment])
+    thin(keys[:count], key_weights, total, state.gaps[segment], state.kept[segment], state.kept_weights[segment])
+    state.is_thinned[segment] = count > state.kept.shape[1]
     state.highest[segment] = key_float(keys[count - 1]) if count else np.nan
