@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import hornbeam as hb
+from tests.data.binning.columns import delays
 from tests.docs.reader import follow_page
 from tests.gpu.tables import mixed, numbers
 from tests.learner.objectives.cases import CASES, labels_for
@@ -61,6 +62,15 @@ def test_few_rows_and_outliers_use_wide_sums(cuda):
 def test_weights(cuda):
     X, y = numbers(40_000, 4)
     assert_same_model(cuda, {"max_depth": 3}, X, y, weight=np.random.default_rng(2).integers(0, 9, len(y)) / 4)
+
+
+@pytest.mark.parametrize("n_rows", [20_000, 40_000])  # one block, and two
+def test_long_tails_with_ties(cuda, n_rows):
+    random = np.random.default_rng(0)
+    X = np.column_stack([delays(random, n_rows), np.minimum(random.lognormal(size=n_rows), 50)])
+    y = X.sum(axis=1)
+    X[::100, 1] = np.nan
+    assert_same_model(cuda, {"max_depth": 8, "lambda": 0}, X, y)
 
 
 def test_sums_beyond_32_bits(cuda):
