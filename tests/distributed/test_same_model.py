@@ -296,7 +296,7 @@ def test_held_out_loss_with_more_values_than_bins_and_early_stopping():
 
     def run(train, valid):
         booster = hornbeam.train(
-            {"nthread": 1, "eta": 0.5}, train, 200, [(valid, "v")], early_stopping_rounds=3, verbose_eval=False
+            {"nthread": 1, "eta": 0.2}, train, 200, [(valid, "v")], early_stopping_rounds=10, verbose_eval=False
         )
         return booster, booster.eval(valid)
 
