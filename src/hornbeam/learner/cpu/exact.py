@@ -30,6 +30,7 @@ from hornbeam.learner.cpu.scoring import Screen, locate, may_win, score_splits, 
 from hornbeam.learner.cpu.search import take_if_better
 from hornbeam.learner.cpu.workspace import Planes, Shards, Workspace, page_fields
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED, SPILLED, UNPACKED, GradientSummary, total_summary
+from hornbeam.learner.growth.sampling import draw_bin
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.state import NONE, Growth, NodeStats, SplitCandidate, lengthened
 from hornbeam.learner.growth.steps import GradientArrays, RowStore
@@ -38,6 +39,7 @@ from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import prefetch, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.parallel.team import Team
 
 Entries = NDArray[np.int64]
@@ -283,6 +285,33 @@ def _accumulate(
 
 
 @helper
+def _is_occupied(sums: Planes, place: int, packed: bool) -> bool:
+    """Whether the hessians of the rows with one value add up to anything. ``sums`` is that of ``_accumulate``."""
+    return sums_at(sums, place, packed)[1] != sums_at(sums, place - 1, packed)[1]
+
+
+@subroutine
+def _drawn_places(growth: Growth, stats: NodeStats, feature: int, sums: Planes, has_missing: bool) -> tuple[int, int]:
+    """The place in ``sums`` of the split that ``extra_trees`` tries, for each scan. Both are NONE if there is none.
+
+    The bins of the draw are the values that the node's rows occupy, so rows without weight change nothing.
+    """
+    packed = growth.form == PACKED
+    n_values = 0
+    for place in range(1, len(sums[0])):
+        n_values += _is_occupied(sums, place, packed)
+    rank = draw_bin(growth.threshold_key, growth.searches[stats.search], feature, 0, n_values - 1, has_missing)
+    if rank == NONE:
+        return NONE, NONE
+    drawn = 0
+    n_passed = 0
+    while n_passed <= rank:
+        drawn += 1
+        n_passed += _is_occupied(sums, drawn, packed)
+    return drawn, drawn if n_passed < n_values else 0  # missing values cannot join all the others on the left
+
+
+@helper
 def _search_sums(
     sorted_entries: SortedEntries,
     stats: NodeStats,
@@ -308,14 +337,22 @@ def _search_sums(
     direction = sorted_entries.default_direction
     has_missing = missing[0] != 0 or missing[1] != 0
     upward = direction == RIGHT or (direction == LEARN and column.has_missing and column.n_values > 1)
+    starts = 0, 0
+    if workspace.growth.extra_trees:
+        starts = _drawn_places(workspace.growth, stats, column.index, sums, has_missing)
+        count = 1
+        if starts[0] == NONE:
+            return
     for scan in range(0 if upward else 1, 1 if upward and (direction == RIGHT or not has_missing) else 2):
         extra = missing if scan else (0, 0)
-        if not may_win(workspace, sums, extra, screen):
+        start = starts[1] if scan else starts[0]
+        sides = sums[0][start : start + count], sums[1][start : start + count]
+        if not may_win(workspace, sides, extra, screen):
             continue
         scores = workspace.gains[thread, :count]
-        gain = score_splits(workspace, stats, sums, extra, workspace.growth.directions[column.index], scores)
+        gain = score_splits(workspace, stats, sides, extra, workspace.growth.directions[column.index], scores)
         if gain > 0 and gain >= best.gain / 2:  # a lower gain cannot win or tie, so its place is not needed
-            at = locate(scores, gain, scan == 1)
+            at = start + locate(scores, gain, scan == 1)
             gradient, hessian = sums_at(sums, at, packed)
             side = (gradient + extra[0], hessian + extra[1])
             highest = cells[at] - column.cell

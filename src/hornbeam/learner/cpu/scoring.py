@@ -116,7 +116,7 @@ the others are lambda, ``-G``, the rounding error of a difference from ``G``, an
 """
 
 _WIDTH = 16  # cells tested at once
-_MARGIN = 1 - 1e-5  # lowers the gain to beat, so that rounding never rules out a winner
+MARGIN = 1 - 1e-5  # lowers the gain to beat, so that rounding never rules out a winner
 _ERROR = 2.0**-21  # of a few float32 operations on numbers up to 1
 
 
@@ -167,8 +167,8 @@ def screen_for(workspace: Workspace, stats: NodeStats, gain: float) -> Screen:
     growth = workspace.growth
     total = stats.sum_gradient * growth.gradient_unit
     whole = stats.sum_hessian * growth.hessian_unit + 2 * growth.reg_lambda
-    target = stats.score + gain * _MARGIN - total * total / whole * (1 + 1e-12)
-    per_gradient = 1 / np.sqrt(target * _MARGIN * whole)
+    target = stats.score + gain * MARGIN - total * total / whole * (1 + 1e-12)
+    per_gradient = 1 / np.sqrt(target * MARGIN * whole)
     least = (growth.least_hessian + growth.reg_lambda) / whole
     return (
         np.float32(growth.gradient_unit * per_gradient),

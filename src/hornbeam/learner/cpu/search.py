@@ -21,7 +21,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.learner.cpu.histogram import sum_cells
-from hornbeam.learner.cpu.scoring import Screen, as_float, locate, may_win, score_splits, screen_for, sums_at
+from hornbeam.learner.cpu.occupied import occupied_bins
+from hornbeam.learner.cpu.scoring import MARGIN, Screen, as_float, locate, may_win, score_splits, screen_for, sums_at
 from hornbeam.learner.cpu.workspace import FeatureRecord, Planes, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
 from hornbeam.learner.growth.gain import EMPTY, is_better, level_evidence, level_key, levels_to_try
@@ -51,8 +52,8 @@ def search_tile(workspace: Workspace, tile_number: int, node: int, cells: Planes
     best.gain = 0.0
     best.position = NONE
     extra_trees = growth.extra_trees != 0
-    if extra_trees:
-        _search_at_random(workspace, tile_number, node, cells)
+    if extra_trees and not _search_at_random(workspace, tile_number, node, cells):
+        return
     to_beat = stats.to_beat
     screen = screen_for(workspace, stats, to_beat)
     for position in range(tile.first, tile.stop):
@@ -114,50 +115,48 @@ def _search_feature(
 
 
 @subroutine
-def _search_at_random(workspace: Workspace, tile_number: int, node: int, cells: Planes) -> None:
-    """Replace a node's candidate for a tile if the drawn split of one of its numeric features is better."""
+def _search_at_random(workspace: Workspace, tile_number: int, node: int, cells: Planes) -> bool:
+    """Replace a node's candidate for a tile if the drawn split of one of its numeric features is better.
+
+    Returns whether the tile has categorical features, which remain to be searched.
+    """
+    if workspace.growth.form == PACKED:  # a constant argument gives each form a loop of its own
+        return _try_drawn_splits(workspace, tile_number, node, cells, True)
+    return _try_drawn_splits(workspace, tile_number, node, cells, False)
+
+
+@helper
+def _try_drawn_splits(workspace: Workspace, tile_number: int, node: int, cells: Planes, packed: bool) -> bool:
     growth = workspace.growth
     tile = workspace.tiles[tile_number]
     stats = growth.stats[node]
     best = growth.candidates[stats.search, tile_number]
     mask = growth.masks[stats.mask]
-    packed = growth.form == PACKED
+    key = growth.threshold_key
     no_keys = workspace.keys[0, :0]
+    has_categorical = False
     for position in range(tile.first, tile.stop):
-        feature = workspace.features[position]
-        if feature.categorical or not mask[feature.index]:
+        feature = workspace.features[unsigned(position)]
+        has_categorical |= feature.categorical
+        if feature.categorical or not mask[unsigned(feature.index)]:
             continue
         own = cells_of(feature, tile, cells)
         missing = missing_sums(feature, stats, own, packed)
         has_missing = missing[0] != 0 or missing[1] != 0
         lowest, highest = occupied_bins(own, packed)
-        at = draw_bin(growth.threshold_key, node, feature.index, lowest, highest, has_missing)
+        at = draw_bin(key, node, feature.index, lowest, highest, has_missing)
         if at == NONE:
             continue
-        direction = growth.directions[feature.index]
+        direction = growth.directions[unsigned(feature.index)]
         left = sums_at(own, at, packed)
         for scan in range(2 if has_missing else 1):
             if scan:  # above the highest bin, the missing values can go left only by themselves
                 at, left = (-1, missing) if at == highest else (at, (left[0] + missing[0], left[1] + missing[1]))
             gain = gain_of(growth, stats, left[0], left[1], direction)
-            take_if_better(workspace, stats, position, gain, at, left, scan, has_missing, no_keys, best)
-
-
-@helper
-def occupied_bins(cells: Planes, packed: bool) -> tuple[int, int]:
-    """The first and the last of a numeric feature's bins whose sum of hessians is not zero; see ``draw_bin``.
-
-    Hessians may be negative, so the cumulative sums need not rise, and a binary search would not do.
-    """
-    n_bins = len(cells[0])
-    total = sums_at(cells, n_bins - 1, packed)[1]
-    lowest = 0
-    while lowest < n_bins and sums_at(cells, lowest, packed)[1] == 0:
-        lowest += 1
-    highest = n_bins - 1
-    while highest > 0 and sums_at(cells, highest - 1, packed)[1] == total:
-        highest -= 1
-    return lowest, highest
+            if gain >= stats.to_beat * MARGIN:
+                take_if_better(workspace, stats, position, gain, at, left, scan, has_missing, no_keys, best)
+                stats.to_beat = max(stats.to_beat, best.gain)
+    return has_categorical
 
 
 @helper

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.learner.cpu.jobs import add_cells, histogram_of, join_parts
+from hornbeam.learner.cpu.occupied import occupied_bins
 from hornbeam.learner.cpu.partition import add_to_margins, apply_split
 from hornbeam.learner.cpu.scoring import as_float, sums_at
 from hornbeam.learner.cpu.search import (
@@ -33,10 +34,13 @@ from hornbeam.learner.growth.gain import (
     split_score,
     weight_key,
 )
+from hornbeam.learner.growth.sampling import draw_bin
 from hornbeam.learner.growth.state import NODE_STATS, NONE, Growth, NodeStats, SplitCandidate, leaf_value
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
+from hornbeam.runtime.jit.intrinsics import signed
 from hornbeam.runtime.jit.struct import Array, Ref, Struct, struct_at
+from hornbeam.runtime.jit.subroutines import subroutine
 
 
 class VectorWorkspace(Struct):
@@ -274,6 +278,21 @@ def _best_gain(
     return best, at
 
 
+@subroutine
+def _drawn_bin(
+    vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecord, node: int, thread: int, has_missing: bool
+) -> int:
+    """The bin that ``extra_trees`` tries, or NONE. It is drawn from the range that any output occupies."""
+    growth = vector.growth
+    lowest = signed(feature.n_bins)
+    highest = 0
+    for output in range(len(vector.stats)):
+        own = occupied_bins(_cells(vector, output, tile, feature, node, thread), growth.form == PACKED)
+        lowest = min(lowest, own[0])
+        highest = max(highest, own[1])
+    return draw_bin(growth.threshold_key, node, feature.index, lowest, highest, has_missing)
+
+
 @helper
 def _search_feature(
     vector: VectorWorkspace, tile: TileRecord, position: int, node: int, thread: int, best: SplitCandidate
@@ -298,20 +317,29 @@ def _search_feature(
         and _write_keys(vector, tile, feature, node, thread)
     )
     keys, n_low, n_high = order_keys(first, feature.n_bins, thread) if ordered else (first.keys[thread, :0], 0, 0)
+    start = 0
+    n_bins = signed(feature.n_bins)
+    if growth.extra_trees and not feature.categorical:
+        start = _drawn_bin(vector, tile, feature, node, thread, has_missing)
+        n_bins = 1
+        if start == NONE:
+            return
     for scan in range(2 if has_missing or ordered else 1):
-        count = (n_high if scan else n_low) if ordered else feature.n_bins
+        count = (n_high if scan else n_low) if ordered else n_bins
         gains = first.gains[thread, :count]
         covers = vector.covers[thread, :count]
         gains.fill(0)
         covers.fill(0)
         for output in range(len(missing)):
             cells = _cells(vector, output, tile, feature, node, thread)
+            cells = cells[0][start:], cells[1][start:]
             sides = ordered_sums(first, cells, keys, count, scan == 1, thread) if ordered else cells
             missing_added = (missing[output, 0], missing[output, 1]) if scan and not ordered else (0, 0)
             direction = growth.directions[feature.index]
             _add_gains(growth, vector.stats[output, node], sides, missing_added, direction, packed, gains, covers)
         gain, at = _best_gain(growth, stats, gains, covers)
-        take_if_better(first, stats, position, gain, at, (0, covers[at] if count else 0), scan, has_missing, keys, best)
+        side = 0, covers[at] if count else 0
+        take_if_better(first, stats, position, gain, start + at, side, scan, has_missing, keys, best)
 
 
 @helper

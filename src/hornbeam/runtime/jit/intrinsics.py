@@ -172,6 +172,26 @@ def count_ones(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(_: Any, value: Any) -> Any:
+    """The place of a number's lowest set bit, or 64 for zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def highest_bit(_: Any, value: Any) -> Any:
+    """The place of a number's highest set bit, or -1 for zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(arguments[0].type(63), builder.ctlz(arguments[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def count_not_above(_: Any, array: Any, index: Any, value: Any) -> Any:
     """How many of the 16 elements from a flat index are at most the value."""
 

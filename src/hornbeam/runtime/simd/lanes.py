@@ -95,6 +95,9 @@ class Lanes:
     def __ge__(self, other: Any) -> "Lanes":
         return self._compare(">=", other)
 
+    def is_nonzero(self) -> "Lanes":
+        return self._compare("!=", 0)
+
     def select(self, if_true: "Lanes", if_false: Any) -> "Lanes":
         """Choose each lane by these truth values."""
         return Lanes(self.builder, self.builder.select(self.value, if_true.value, if_true.like(if_false)))

@@ -7,7 +7,7 @@ from hornbeam.learner.gpu.binned import TILE_FEATURES
 from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.gpu.grow import histogram, partition
 from hornbeam.learner.gpu.grow.quantise import quantise_gradients, summarise_gradients
-from hornbeam.learner.gpu.grow.search import choose_candidate, search_categorical, search_numeric
+from hornbeam.learner.gpu.grow.search import choose_candidate, search_at_random, search_categorical, search_numeric
 from hornbeam.learner.gpu.grow.workspace import (
     ENTRY,
     SHARED_SETTINGS,
@@ -83,7 +83,8 @@ class GpuRowStore(RowStore):
             device.copy_in(state.masks, growth.masks[: growth.n_searches])
         self._build_histograms()
         n_searches = growth.n_searches
-        device.launch(search_numeric, state, n_searches * -(-len(state.numeric) // TILE_FEATURES))
+        search = search_at_random if growth.extra_trees else search_numeric
+        device.launch(search, state, n_searches * -(-len(state.numeric) // TILE_FEATURES))
         device.launch(search_categorical, state, n_searches * len(state.categorical))
         device.launch(choose_candidate, state, n_searches)
         device.copy_out(growth.candidates[:n_searches], state.candidates)

@@ -13,6 +13,7 @@ from hornbeam.learner.gpu.binned import TILE_FEATURES
 from hornbeam.learner.gpu.block import ThreadBlock, device_kernel, sync
 from hornbeam.learner.gpu.grow.workspace import DeviceWorkspace
 from hornbeam.learner.growth.gain import EMPTY, is_better, level_evidence, level_key, levels_to_try
+from hornbeam.learner.growth.sampling import draw_bin
 from hornbeam.learner.growth.state import NONE, gain_of, rules_of
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed
@@ -217,6 +218,8 @@ def _write_set(state: DeviceWorkspace, block: ThreadBlock, search: int, split: A
 
 
 _SEGMENTS = _LANES // TILE_FEATURES
+_LOWEST, _HIGHEST = _COUNT, _NEGATIVE  # a numeric feature's use of these shared arrays
+_NO_BIN = 1 << 32  # above every bin
 
 
 @helper
@@ -228,6 +231,23 @@ def _segment(state: DeviceWorkspace, entry: Any, group: int, lane: int) -> tuple
     n_bins = feature.n_bins if number < len(state.numeric) and state.masks[entry.stats.mask, feature.index] else 0
     length = -(-n_bins // _SEGMENTS)
     return position, lane // TILE_FEATURES * length, min(n_bins, (lane // TILE_FEATURES + 1) * length)
+
+
+@helper
+def _sum_bins(state: DeviceWorkspace, entry: Any, position: int, start: int, stop: int) -> tuple[int, int, int, int]:
+    """The gradient and hessian in a range of bins, and the lowest and highest of them that have any hessian."""
+    gradient = 0
+    hessian = 0
+    lowest = _NO_BIN
+    highest = NONE
+    for bin_index in range(start, stop):
+        cell_gradient, cell_hessian = _cell_sums(state, entry.slot, state.places[position], bin_index)
+        gradient = gradient + cell_gradient
+        hessian = hessian + cell_hessian
+        if cell_hessian:
+            lowest = min(lowest, bin_index)
+            highest = bin_index
+    return gradient, hessian, lowest, highest
 
 
 @helper
@@ -274,12 +294,7 @@ def search_numeric(state: DeviceWorkspace, block: ThreadBlock) -> None:
     entry = state.entries[state.n_entries + search]
     for lane in range(block.thread, _LANES, block.size):
         position, start, stop = _segment(state, entry, group, lane)
-        gradient = 0
-        hessian = 0
-        for bin_index in range(start, stop):
-            cell_gradient, cell_hessian = _cell_sums(state, entry.slot, state.places[position], bin_index)
-            gradient = gradient + cell_gradient
-            hessian = hessian + cell_hessian
+        gradient, hessian, _, _ = _sum_bins(state, entry, position, start, stop)
         block.longs[_SUM_GRADIENT + lane] = gradient
         block.longs[_SUM_HESSIAN + lane] = hessian
     sync(block)
@@ -289,6 +304,56 @@ def search_numeric(state: DeviceWorkspace, block: ThreadBlock) -> None:
     for column in range(block.thread, min(TILE_FEATURES, len(state.numeric) - group * TILE_FEATURES), block.size):
         position = state.numeric[group * TILE_FEATURES + column]
         _reduce_splits(block, range(column, _LANES, TILE_FEATURES), position, False, state.found[search, position])
+
+
+@helper
+def _try_drawn_bin(state: DeviceWorkspace, block: ThreadBlock, entry: Any, group: int, column: int) -> _LaneSplit:
+    """A feature's split under ``extra_trees``, once its lanes' sums and ranges are in shared memory."""
+    stats = entry.stats
+    words = block.longs
+    position, _, length = _segment(state, entry, group, column)
+    feature = state.features[position]
+    missing = stats.sum_gradient, stats.sum_hessian
+    lowest = _NO_BIN
+    highest = NONE
+    for lane in range(column, _LANES, TILE_FEATURES):
+        missing = missing[0] - words[_SUM_GRADIENT + lane], missing[1] - words[_SUM_HESSIAN + lane]
+        lowest = min(lowest, words[_LOWEST + lane])
+        highest = max(highest, words[_HIGHEST + lane])
+    has_missing = missing != (0, 0)
+    at = draw_bin(state.threshold_key, entry.number, feature.index, lowest, highest, has_missing)
+    if at == NONE:
+        return _NO_SPLIT
+    n_whole = at // length  # the segments below the drawn bin's
+    gradient, hessian, _, _ = _sum_bins(state, entry, position, n_whole * length, at + 1)
+    for lane in range(column, n_whole * TILE_FEATURES, TILE_FEATURES):
+        gradient = gradient + words[_SUM_GRADIENT + lane]
+        hessian = hessian + words[_SUM_HESSIAN + lane]
+    direction = state.directions[feature.index]
+    best = _try_split(state, stats, _NO_SPLIT, 0, at, 0 if has_missing else NONE, (gradient, hessian), direction)
+    if not has_missing:
+        return best
+    at, left = (-1, missing) if at == highest else (at, (gradient + missing[0], hessian + missing[1]))
+    return _try_split(state, stats, best, 1, at, 1, left, direction)
+
+
+@device_kernel(_LANES, 8 * _SHARED_ARRAYS * _LANES)
+def search_at_random(state: DeviceWorkspace, block: ThreadBlock) -> None:
+    """As ``search_numeric``, under ``extra_trees``. The lanes only add up bins, and one thread tries each feature."""
+    search, group = divmod(block.index, -(-len(state.numeric) // TILE_FEATURES))
+    entry = state.entries[state.n_entries + search]
+    for lane in range(block.thread, _LANES, block.size):
+        position, start, stop = _segment(state, entry, group, lane)
+        gradient, hessian, lowest, highest = _sum_bins(state, entry, position, start, stop)
+        block.longs[_SUM_GRADIENT + lane] = gradient
+        block.longs[_SUM_HESSIAN + lane] = hessian
+        block.longs[_LOWEST + lane] = lowest
+        block.longs[_HIGHEST + lane] = highest
+    sync(block)
+    for column in range(block.thread, min(TILE_FEATURES, len(state.numeric) - group * TILE_FEATURES), block.size):
+        position = state.numeric[group * TILE_FEATURES + column]
+        _store_split(block, column, _try_drawn_bin(state, block, entry, group, column))
+        _reduce_splits(block, range(column, column + 1), position, False, state.found[search, position])
 
 
 @device_kernel(TILE_FEATURES, 8 * 3 * TILE_FEATURES)

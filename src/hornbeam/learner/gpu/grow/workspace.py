@@ -26,6 +26,7 @@ ENTRY = np.dtype(
     [
         ("stats", NODE_STATS),
         ("node", NODE),
+        ("number", "i8"),  # of the node, in its tree
         ("value", "f8"),
         ("start", "i8"),  # of its rows
         ("first_chunk", "i8"),  # among the chunks of rows of all entries, one for each block of threads
@@ -36,7 +37,7 @@ ENTRY = np.dtype(
 )
 SHARED_SETTINGS = (
     *("reg_lambda", "reg_alpha", "least_hessian", "max_step", "gradient_unit", "hessian_unit", "noise"),
-    *("max_cat_to_onehot", "max_cat_threshold", "trusts_sets"),
+    *("max_cat_to_onehot", "max_cat_threshold", "trusts_sets", "threshold_key"),
 )
 
 
@@ -67,7 +68,7 @@ class DeviceWorkspace(Struct):
     narrow_columns = Array(np.uint8, 2)
     wide_columns = Array(np.uint16, 2)
 
-    reg_lambda = Float()  # these ten are copied from the tree's state: see SHARED_SETTINGS
+    reg_lambda = Float()  # these eleven are copied from the tree's state: see SHARED_SETTINGS
     max_step = Float()
     reg_alpha = Float()
     least_hessian = Float()
@@ -77,6 +78,7 @@ class DeviceWorkspace(Struct):
     max_cat_to_onehot = Int()
     max_cat_threshold = Int()
     trusts_sets = Int()
+    threshold_key = Int()
 
     gradient = Array(np.float32)  # (rows,)
     hessian = Array(np.float32)  # (rows,)
@@ -165,6 +167,7 @@ def _describe(host: HostEntries, at: int, node: int) -> None:
     entry = host.entries[at]
     entry.stats = growth.stats[node]
     entry.node = growth.nodes[node]
+    entry.number = node
     entry.value = growth.values[node, 0]
     entry.start = growth.spans[0, node, 0]
     entry.slot = growth.stats[node].slot
