@@ -116,13 +116,16 @@ def test_workers_tell_their_queries_apart_by_the_ids_themselves(ids):
         {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 20},
         {"max_depth": 11, "monotone_constraints": "(1,0,0,0,0,0)"},
         {"booster": "dart", "rate_drop": 0.5, "num_parallel_tree": 2},
+        {"extra_trees": True},
     ],
 )
 def test_ways_of_growing(params):
     compare(params, label=SIGNAL, base_margin=WEIGHT)
 
 
-@pytest.mark.parametrize("way", [{"multi_projection_ratio": 0.7}, {"sampling_method": "gradient_based"}], ids=str)
+@pytest.mark.parametrize(
+    "way", [{"multi_projection_ratio": 0.7}, {"sampling_method": "gradient_based"}, {"extra_trees": True}], ids=str
+)
 def test_ways_of_growing_vector_leaves(way):
     params = {"multi_strategy": "multi_output_tree", "subsample": 0.5} | way
     compare(params, label=np.column_stack([SIGNAL, POSITIVE, BINARY]))

@@ -32,6 +32,9 @@ def assert_same_model(device, params, X, y, rounds=3, **info):
         {"subsample": 0.3, "sampling_method": "gradient_based"},
         {"max_bin": 700},
         {"max_bin": 5},
+        {"extra_trees": True, "max_depth": 8, "colsample_bynode": 0.7, "subsample": 0.6},
+        {"extra_trees": True, "max_bin": 700, "grow_policy": "lossguide", "max_leaves": 23, "max_depth": 0},
+        {"extra_trees": True, "max_bin": 3, "monotone_constraints": (1, -1, 1, -1), "num_parallel_tree": 2},
     ],
     ids=str,
 )
@@ -40,7 +43,9 @@ def test_numbers(cuda, params):
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"max_cat_to_onehot": 1, "max_cat_threshold": 6}, {"max_cat_to_onehot": 1000}], ids=str
+    "params",
+    [{}, {"max_cat_to_onehot": 1, "max_cat_threshold": 6}, {"max_cat_to_onehot": 1000}, {"extra_trees": True}],
+    ids=str,
 )
 def test_categories_and_precise_columns(cuda, params):
     assert_same_model(cuda, params, *mixed())
@@ -57,6 +62,17 @@ def test_few_rows_and_outliers_use_wide_sums(cuda):
     X, y = numbers()
     y[7] = 1e9
     assert_same_model(cuda, {"lambda": 0}, X, y)
+
+
+def test_random_thresholds_of_several_tiles_with_zero_and_negative_hessians(cuda):
+    X, y = numbers(1500, 70)
+    hessians = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], len(y), p=[0.15, 0.35, 0.5])
+    cpu, gpu = (
+        hb.train({"extra_trees": True, "device": name}, hb.DMatrix(X, y), 2, obj=lambda fit, _: (fit - y, hessians))
+        for name in ("cpu", cuda)
+    )
+    assert len(cpu._model.forest.trees[0].nodes) > 15
+    assert gpu.save_raw("json") == cpu.save_raw("json")
 
 
 def test_weights(cuda):

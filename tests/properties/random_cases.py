@@ -28,6 +28,7 @@ WITH_CHANCE = {
     "colsample_bynode": (0.7,),
     "rate_drop": (0.4,),
     "max_bin": (4, 16, 300),
+    "extra_trees": (True,),
 }
 
 

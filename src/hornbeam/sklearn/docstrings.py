@@ -98,7 +98,8 @@ verbosity : int, optional
 validate_parameters : bool, optional
     It has no effect: parameters are always checked.
 **kwargs
-    Any other parameter of ``hornbeam.train``, such as ``quantile_alpha``, or one of those above by another name.
+    Any other parameter of ``hornbeam.train``, such as ``quantile_alpha`` or ``extra_trees``, or one of those above by
+    another name.
 
 Attributes
 ----------

@@ -592,6 +592,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         named = {name: value for name, value in params.items() if value is not None and not callable(value)}
         further = read_params(self._unnamed_params())
         further["n_estimators"] = further.pop("num_boost_round", self.n_estimators)
+        further.pop("extra_trees", None)  # XGBoost has no such parameter, and it has no part in prediction
         theirs.set_params(**named | further)
         theirs.load_model(raw)
         return theirs

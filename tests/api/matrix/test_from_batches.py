@@ -101,6 +101,7 @@ def test_tables_of_about_one_block(n_rows, table):
         {"max_depth": 12, "max_bin": 700, "monotone_constraints": (0, 0, 1) + (0,) * 17},
         {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]},
         {"rate_drop": 0.5, "one_drop": 1},
+        {"extra_trees": True},
         {"objective": "reg:normal"},
         {"objective": "reg:normal", "subsample": 0.5, "sampling_method": "gradient_based", **VECTOR_LEAVES},
         {"objective": "reg:normal", **VECTOR_LEAVES, "multi_projection_ratio": 0.5},

@@ -16,6 +16,7 @@ OPTIONS = {
     "sampled": {"subsample": 0.6, "colsample_bytree": 0.8, "colsample_bylevel": 0.8, "colsample_bynode": 0.7},
     "lossguide": {"grow_policy": "lossguide", "max_leaves": 60, "max_depth": 0, "colsample_bylevel": 0.5},
     "deep": {"max_depth": 13, "reg_alpha": 0.5},
+    "random thresholds": {"extra_trees": True},
     "classes": {"objective": "multi:softprob", "num_class": 3, "max_depth": 4},
 }
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hornbeam.learner.growth.sampling import sample_keys
+from hornbeam.learner.growth.settings import TreeSettings
+
 
 @dataclass
 class Node:
@@ -66,6 +69,14 @@ def count_same_trees(forest, expected, X, gamma=0):
     return len(forest)
 
 
+def hashed(key, number):
+    """``sampling.draw``, in Python's integers."""
+    bits = (number * 0x9E3779B1 + key) % 2**32
+    bits = (bits ^ bits >> 16) * 0x7FEB352D % 2**32
+    bits = (bits ^ bits >> 15) * 0x846CA68B % 2**32
+    return bits ^ bits >> 16
+
+
 class PlainGrower:
     """Tries every split of every feature. ``levels`` has the number of levels of each categorical one."""
 
@@ -98,7 +109,18 @@ class PlainGrower:
         sizes = np.arange(1, min(count, self.get("max_cat_threshold", 64)))[:, None]
         return [(rank >= sizes, True), (rank >= count - sizes, False)]
 
-    def best_split(self, rows, gradients):
+    def drawn_candidates(self, feature, sums, has_missing, node_key):
+        """As ``candidates``, for the one threshold that ``extra_trees`` tries."""
+        choices = np.flatnonzero(sums[1])
+        if len(choices) and self.get("tree_method") != "exact":
+            choices = np.arange(choices[0], choices[-1] + 1)
+        choices = choices if has_missing else choices[:-1]
+        if not len(choices):
+            return []
+        below = np.arange(sums.shape[1])[None] <= choices[hashed(node_key, feature) * len(choices) >> 32]
+        return [(below, False), (below, True)]
+
+    def best_split(self, rows, gradients, node_key):
         gradients, best = gradients[:, rows], {"gain": 1e-6}
         total, least = gradients.sum(axis=1), max(self.get("min_child_weight", 1), 1e-9)
         for feature, values in enumerate(self.values):
@@ -106,7 +128,11 @@ class PlainGrower:
             absent = np.isnan(column)
             bins = np.searchsorted(values, column[~absent])
             sums = np.array([np.bincount(bins, line[~absent], len(values)) for line in gradients])
-            for sides, missing_left in self.candidates(feature, sums):
+            if self.get("extra_trees") and feature not in self.levels:
+                candidates = self.drawn_candidates(feature, sums, gradients[:, absent].any(), node_key)
+            else:
+                candidates = self.candidates(feature, sums)
+            for sides, missing_left in candidates:
                 left = sums @ sides.T + missing_left * gradients[:, absent].sum(axis=1, keepdims=True)
                 right = total[:, None] - left
                 gains = 2 * (self.loss(*total) - self.loss(*left) - self.loss(*right))  # XGBoost's is twice the paper's
@@ -118,18 +144,24 @@ class PlainGrower:
                     best["missing_left"] = np.broadcast_to(missing_left, gains.shape)[at]
                     if feature in self.levels:
                         best["levels"] = goes_right.tolist()
+                    elif self.get("tree_method") == "exact":
+                        counted = column[gradients.any(axis=0)]
+                        lower = values[sides[at]].max()
+                        best["threshold"] = lower / 2 + counted[counted > lower].min(initial=np.inf) / 2
                     else:
                         best["threshold"] = goes_right.min(initial=np.inf)
         return best if "feature" in best and best["gain"] >= self.get("gamma", 0) else None
 
-    def grow(self, gradients):
+    def grow(self, gradients, round_number=0):
         """A tree for (2, rows) gradients and hessians, and what it adds to each row."""
         nodes, waiting, added = [], {}, np.zeros(len(self.X))
+        key = sample_keys(TreeSettings(seed=self.get("seed", 0), extra_trees=True), round_number, 0, 0)[2]
 
         def add_leaf(rows, depth):
             g, h = gradients[:, rows].sum(axis=1)
             added[rows] = value = self.get("learning_rate", 0.3) * self.weight(g, h)
-            if depth < (self.get("max_depth", 6) or np.inf) and (split := self.best_split(rows, gradients)):
+            may_split = depth < (self.get("max_depth", 6) or np.inf)
+            if may_split and (split := self.best_split(rows, gradients, hashed(key, len(nodes)))):
                 waiting[len(nodes)] = split, rows, depth
             nodes.append(Node(h, value))
 
@@ -150,11 +182,11 @@ def plain_boost(problem, rounds):
     grower, logistic = PlainGrower(problem.X, problem.params, problem.levels), "logistic" in problem.params["objective"]
     start, forest = problem.params["base_score"], []
     margins = np.full(len(problem.y), np.log(start / (1 - start)) if logistic else start, np.float32)
-    for _ in range(rounds):
+    for round_number in range(rounds):
         fitted = 1 / (1 + np.exp(-margins.astype(np.float64))) if logistic else margins
         gradients = np.array([fitted - problem.y, fitted * (1 - fitted) if logistic else np.ones_like(fitted)])
         gradients *= 1 if problem.weights is None else problem.weights
-        tree, added = grower.grow(gradients.astype(np.float32).astype(np.float64))
+        tree, added = grower.grow(gradients.astype(np.float32).astype(np.float64), round_number)
         forest.append(tree)
         margins += added.astype(np.float32)
     return forest, margins

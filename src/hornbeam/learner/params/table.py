@@ -1,4 +1,4 @@
-"""Every parameter that XGBoost has, and how it is read. Defaults live with the typed settings."""
+"""Every parameter, XGBoost's and Hornbeam's own, and how it is read. Defaults live with the typed settings."""
 
 from hornbeam.learner.objectives.base import ObjectiveSettings
 from hornbeam.learner.objectives.registry import OBJECTIVES
