@@ -147,6 +147,12 @@ def test_early_stopping_on_rows_that_one_worker_has(client):
     assert held_out.best_iteration < 20
 
 
+def test_random_thresholds_are_those_of_one_machine(client):
+    ours = on_dask.DaskXGBRegressor(n_estimators=3, extra_trees=True).fit(array(X), array(SIGNAL))
+    expected = hornbeam.train({"extra_trees": True}, hornbeam.DMatrix(X, SIGNAL), 3)
+    assert ours.get_booster().get_dump() == expected.get_dump()
+
+
 def test_a_random_forest_is_one_round(client):
     model = clone(on_dask.DaskXGBRFClassifier(n_estimators=3)).fit(array(X), array(SIGNAL > 0))
     assert (model.subsample, model.get_booster().num_boosted_rounds(), len(model.get_booster().get_dump())) == (

@@ -83,7 +83,7 @@ def test_predictions_follow_the_units_of_the_target(seed):
 def test_whole_weights_are_repeated_rows(seed):
     problem = sampled_case(seed, n_rows=200)
     params = {name: value for name, value in problem.params.items() if name not in WITH_CHANCE}
-    params["extra_trees"] = seed % 5 < 2  # its draws do not depend on the rows' numbers
+    params["extra_trees"] = seed % 2 == 0  # with a classifier's hessians, approx merges bins, which moves the draws
     params["min_child_weight"] = 2.345  # a sum that lands on the limit would be decided by rounding
     counts = np.random.default_rng(seed).integers(0, 4, 200)
     rows = np.repeat(np.arange(200), counts)

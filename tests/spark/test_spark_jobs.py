@@ -114,6 +114,11 @@ def test_rows_on_disk_give_the_same_model(frame, tmp_path):
         estimator.setParams(cache_prefix=tmp_path / "absent" / "pages").fit(frame)
 
 
+def test_extra_trees_reaches_the_workers(frame):
+    estimator = SparkXGBClassifier(features_col=["a", "b"], label_col="kind", **SMALL)
+    assert dump(estimator.fit(frame)) != dump(estimator.setParams(extra_trees=True).fit(frame))
+
+
 def test_a_class_and_a_category_on_one_worker(frame):
     names = ["a", "b", "town"]
     whole = hornbeam.DMatrix(TABLE[names], TABLE["kind"])
