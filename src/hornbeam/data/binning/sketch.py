@@ -288,7 +288,7 @@ def merge_across_workers(own: Sketch, max_bin: int, team: Team, reducer: Reducer
         for some in slices_of(len(alike), max(1, _GROUP_VALUES // width)):
             features = alike[some]
             merged = reducer.merge(tuple(_summary_of(own, features, width)), _merge_sent_summaries)
-            groups.append(FeatureSummaries(features, QuantileSummary(*merged), has_missing[features]))
+            groups.append(FeatureSummaries(features, QuantileSummary._make(merged), has_missing[features]))
     groups = team.map(lambda group: group._replace(summary=merge([group.summary], max_bin)), groups)
     n_stored = None
     if reducer.any(own.n_stored is not None):  # a worker without rows does not know that the table is sparse

@@ -53,7 +53,9 @@ def summarise(values: _Floats, weights: _Floats | None, limit: int) -> QuantileS
     weights = np.empty((n_columns, 0)) if weights is None else weights
     summary = QuantileSummary.empty(n_columns, min(limit, length))
     scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
-    _summarise_columns(values, weights, *scratch, np.empty((2, 1 << _SLOT_BITS), np.int64), *summary)
+    table = np.empty((2, 1 << _SLOT_BITS), np.int64)
+    kept, kept_weights, highest, is_thinned = summary
+    _summarise_columns(values, weights, *scratch, table, kept, kept_weights, highest, is_thinned)
     return summary
 
 
