@@ -443,7 +443,7 @@ class Booster:
         if importance_type not in MEANINGS:
             raise ValueError(f"importance_type must be one of {', '.join(MEANINGS)}, not {importance_type!r}")
         schema = with_feature_map(self._model_or_start().schema, fmap)
-        scores = importances(self._model_or_start().forest)[importance_type]
+        scores = importances(self._model_or_start())[importance_type]
         return {feature_name(schema, feature): score for feature, score in scores.items()}
 
     def get_fscore(self, fmap: FeatureMap = "") -> dict[str, float]:

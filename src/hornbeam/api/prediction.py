@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.small_batches import SmallBatches
+from hornbeam.data.derived.computing import parts_with_derived
 from hornbeam.data.inputs.conform import conform, find_columns
 from hornbeam.data.inputs.frames import open_frame
 from hornbeam.data.inputs.tables import to_model_table, to_table
@@ -18,7 +19,8 @@ from hornbeam.learner.boosting.start import base_margins
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.predictor import predict_leaves, predict_margins
-from hornbeam.model.shap.explain import Kind, explain
+from hornbeam.model.shap.columns import explain_columns
+from hornbeam.model.shap.explain import Kind
 
 FRAME_CODES = "reads_frame_codes"
 """An attribute of a model from XGBoost's pickle that has no category labels, as all before version 3.1.
@@ -89,7 +91,12 @@ def predict_table(
             return values
     forest = model.forest
     start = base_margins(model, base_margin)
-    values = predict_margins(forest, table, rounds, start, params.nthread, backend_for(params.device).run_trees)
+    run_trees = backend_for(params.device).run_trees
+    margins = [
+        predict_margins(forest, part, rounds, _of_rows(start, rows), params.nthread, run_trees)
+        for rows, part in parts_with_derived(table, model.derived, forest.precise, params.nthread)
+    ]
+    values = margins[0] if len(margins) == 1 else np.concatenate(margins, axis=1)
     if start is not None and forest.offset is not None:
         values = values + forest.offset[:, None]
     if not output_margin:
@@ -97,12 +104,18 @@ def predict_table(
     return np.ascontiguousarray(values.T)
 
 
+def _of_rows(margins: NDArray[np.float32] | None, rows: slice) -> NDArray[np.float32] | None:
+    return None if margins is None else margins[:, rows]
+
+
 def leaf_indices(
     model: Model, params: Params, table: Table, rounds: range | None, strict_shape: bool
 ) -> NDArray[np.float32]:
     """(rows, trees) node numbers or, with ``strict_shape``, (rows, rounds, outputs, parallel trees)."""
     run_trees = backend_for(params.device).run_trees
-    leaves = predict_leaves(model.forest, table, rounds, params.nthread, run_trees).astype(np.float32)
+    parts = parts_with_derived(table, model.derived, model.forest.precise, params.nthread)
+    by_part = [predict_leaves(model.forest, part, rounds, params.nthread, run_trees) for _, part in parts]
+    leaves = np.concatenate(by_part, dtype=np.float32)
     if not strict_shape:
         return leaves[:, 0] if leaves.shape[1] == 1 else leaves
     n_rounds = model.forest.n_rounds if rounds is None else len(rounds)
@@ -126,4 +139,4 @@ def shap_values(
         raise ValueError("there are no approximate interactions; leave out approx_contribs to get exact ones")
     kind: Kind = "interactions" if interactions else "approximate" if approximate else "contributions"
     start = base_margins(model, base_margin)
-    return explain(model.forest, table, kind, rounds, start, params.nthread, backend_for(params.device).fill_shap)
+    return explain_columns(model, table, kind, rounds, start, params.nthread, backend_for(params.device).fill_shap)

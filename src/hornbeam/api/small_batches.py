@@ -114,7 +114,7 @@ class SmallBatches:
             return None
         if model.metadata.needs_base_margin or not math.isnan(schema.missing):
             return None
-        if forest.precise or forest.offset is not None or schema.kinds:
+        if forest.precise or forest.offset is not None or schema.kinds or model.derived is not None:
             return None
         if schema.rules is not NO_RULES and (schema.rules.numeric_markers or schema.rules.percentages):
             return None

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.derived.shares import column_shares
 from hornbeam.model.forest import Forest
+from hornbeam.model.model import Model
 from hornbeam.model.nodes import as_saved, reachable_nodes
 from hornbeam.model.tree import LEAF
 
@@ -19,15 +21,23 @@ MEANINGS = {
 """The kinds of importance, under XGBoost's names."""
 
 
-def importances(forest: Forest) -> dict[str, dict[int, float]]:
-    """For each kind of importance, the score of each feature that has a split, in the features' order."""
-    nodes, _ = reachable_nodes(forest.trees)
+def importances(model: Model) -> dict[str, dict[int, float]]:
+    """For each kind of importance, the score of each column that has a split, in the columns' order.
+
+    A split on a derived feature is divided among the columns that it reads.
+    """
+    nodes, _ = reachable_nodes(model.forest.trees)
     splits = nodes["left"] != LEAF
     features, owners, counts = np.unique(nodes["feature"][splits], return_inverse=True, return_counts=True)
     scores: dict[str, NDArray[Any]] = {"weight": counts.astype(float)}
     for name in ("gain", "cover"):
         scores[f"total_{name}"] = np.bincount(owners, as_saved(nodes[name][splits]))
-        scores[name] = scores[f"total_{name}"] / counts
+    if model.derived is not None:
+        shares = column_shares(model.derived, model.schema.n_features)[features]
+        features = np.flatnonzero(shares.any(axis=0))
+        scores = {kind: (totals[:, None] * shares[:, features]).sum(axis=0) for kind, totals in scores.items()}
+    for name in ("gain", "cover"):
+        scores[name] = scores[f"total_{name}"] / scores["weight"]
     return {kind: dict(zip(features.tolist(), scores[kind].tolist(), strict=True)) for kind in MEANINGS}
 
 

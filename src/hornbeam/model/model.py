@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.derived.features import DerivedFeatures, tree_schema
 from hornbeam.data.schema import Schema
 from hornbeam.model.forest import Forest
 from hornbeam.model.metadata import Metadata
@@ -44,6 +45,14 @@ class Model:
     """What ``Booster.attr`` shows. The name "hornbeam" is reserved."""
 
     metadata: Metadata = field(default_factory=Metadata)
+
+    derived: DerivedFeatures | None = None
+    """Features that are computed from the columns of ``schema``. The trees number them after those."""
+
+    @property
+    def tree_schema(self) -> Schema:
+        """All that the trees read, by name: the columns, and then any derived features."""
+        return tree_schema(self.schema, self.derived)
 
     def copy(self) -> "Model":
         """A model that can be trained on or changed without changing this one. Trees never change, so are shared."""

@@ -45,10 +45,10 @@ class RevisingTrainer(Trainer):
     """The old rounds still to come, which the owner supplies."""
 
     def _bin(self, matrix: MatrixData) -> None:
-        self._table = conform(matrix.table(), self.model.schema).on_host()
+        self._table = self.training_set.tree_inputs(conform(matrix.table(), self.model.schema)).on_host()
         self._precise = self.model.forest.precise
         self._running = self.training_set.margin_updater(matrix)
-        self._split_counts = np.full(self.model.schema.n_features, matrix.max_bin)  # unknown, so assume the most
+        self._split_counts = np.full(self._table.schema.n_features, matrix.max_bin)  # unknown, so assume the most
 
     def _new_trees(self, settings: TreeSettings) -> list[Tree]:
         if not self.unvisited:

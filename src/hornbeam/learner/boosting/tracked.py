@@ -1,13 +1,15 @@
 """A training or evaluation set during boosting: its labels, and margins that are kept up to date."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from hornbeam.data.derived.computing import with_derived
 from hornbeam.data.inputs.conform import conform
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.sources import BatchSource
+from hornbeam.data.table import Table
 from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
@@ -15,7 +17,7 @@ from hornbeam.learner.objectives.base import Floats, InverseLink
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.running_margins import RunningMargins, StreamedMargins
-from hornbeam.runtime.parallel.team import Team
+from hornbeam.runtime.parallel.team import Team, team
 
 
 class TrackedSet:
@@ -39,6 +41,7 @@ class TrackedSet:
         self.n_trees = 0
         self._model = model
         self._objective = params.objective
+        self._nthread = params.nthread
         self._info = info
         self._schema = matrix.schema
         self._backend = backend_for(params.device)
@@ -60,10 +63,20 @@ class TrackedSet:
         source = matrix.source
         schema = self._model.schema
         if not isinstance(source, BatchSource):
-            return self._backend.running_margins(conform(source.table(), schema), margins)
-        read = partial(source.conformed_blocks, schema)
+            return self._backend.running_margins(self.tree_inputs(conform(source.table(), schema)), margins)
+
+        def read() -> Iterator[Table]:
+            return map(self.tree_inputs, source.conformed_blocks(schema))
+
         next(read())  # refuses features that do not suit the model
         return StreamedMargins(read, source.new_store, margins)
+
+    def tree_inputs(self, table: Table) -> Table:
+        """A table that conforms to the model, with the derived features of the model that is trained on, if any."""
+        if self._model.derived is None:
+            return table
+        with team(self._nthread) as threads:
+            return with_derived(table, self._model.derived, self._model.forest.precise, threads)
 
     def catch_up(self, matrix: MatrixData, threads: Team) -> None:
         """Add the trees that are not yet in the margins."""

@@ -54,7 +54,7 @@ def class_names(model: Model) -> list[str]:
 
 def ranking(model: Model, kind: str, width: int | None) -> list[Ranked]:
     """The features that have a split, the most important first."""
-    scores = importances(model.forest)
+    scores = importances(model)
     total = sum(scores[kind].values())
     return [
         Ranked(

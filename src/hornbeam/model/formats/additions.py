@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.schema import NO_RULES, Categories, ReadingRules
 from hornbeam.model.formats import json_text
+from hornbeam.model.formats.derived import write_derived
 from hornbeam.model.formats.document import Document, by_feature, integers, list_of, member, numbers, plain, require
 from hornbeam.model.formats.labels import portable_names, types_stored_as_text
 from hornbeam.model.formats.metadata import write_metadata
@@ -34,6 +35,7 @@ class DataAdditions:
     kinds: dict[int, str] = field(default_factory=dict)
     label_types: dict[int, str] = field(default_factory=dict)
     rules: ReadingRules = NO_RULES
+    derived: Document = field(default_factory=dict)
     own_objective: Document = field(default_factory=dict)
     """The model's objective, where the file shows XGBoost another one that has the same link."""
 
@@ -61,7 +63,7 @@ def write_additions(
     """The attribute's text. ``thresholds`` are those of the splits on precise features, in order."""
     schema = model.schema
     forest = model.forest
-    names = model.schema.names or ()
+    names = schema.names or ()
     extras = write_metadata(model.metadata)
     if own_objective is not None:
         extras["own_objective"] = own_objective
@@ -76,6 +78,8 @@ def write_additions(
     }
     if rules := write_rules(schema.rules):
         of_data["rules"] = rules
+    if model.derived is not None:
+        of_data["derived"] = write_derived(model.derived, schema)
     of_trees = {
         "digest": digest,
         "intercept": forest.intercept.tolist(),
@@ -91,7 +95,8 @@ def write_additions(
         "absent_is_missing": schema.absent_is_missing,
         "extras": {"parameters": model.metadata.parameters},
     }
-    version = 2 if needs_format_2(schema.rules) else 1  # the lowest that gives right results
+    is_format_1_enough = model.derived is None and not needs_format_2(schema.rules)
+    version = 1 if is_format_1_enough else 2
     text = json.dumps({"format": version, "lasting": of_data, "exact": of_trees}, separators=(",", ":"))
     return text.replace("%", "%25").replace("\\", "%5C")  # XGBoost garbles a backslash before a "u"
 
@@ -126,6 +131,7 @@ def read_data_additions(entry: Document, n_features: int) -> DataAdditions:
         kinds=by_feature(part, "kinds", str, n_features),
         label_types=by_feature(part, "label_types", str, n_features),
         rules=take_rules_of_format_1(extras) or read_rules(member(part, "rules", dict, {}), n_features),
+        derived=member(part, "derived", dict, {}),
         own_objective=own_objective,
         extras=extras,
     )

@@ -52,6 +52,11 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 def to_xgboost(model: Model) -> Any:
     """An ``xgboost.Booster``, unless it would score the model's own training data differently."""
     causes = differences_in_xgboost(model)
+    if model.derived is not None:
+        causes.append(
+            "it cannot compute the model's derived features "
+            "(train with effort='fast', or load the saved file there and give it the estimator's features(frame))"
+        )
     if not math.isnan(missing := model.schema.missing):
         causes.append(
             f"its Booster cannot remember missing={missing:g} "

@@ -20,6 +20,7 @@ from hornbeam.model.formats.additions import (
     read_data_additions,
     read_tree_additions,
 )
+from hornbeam.model.formats.derived import read_derived
 from hornbeam.model.formats.document import (
     DamagedModelError,
     Document,
@@ -75,6 +76,9 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     )
     round_starts = _round_starts(booster, len(trees), n_outputs * n_parallel)
 
+    schema, derived = read_derived(of_data.derived, schema)
+    require(max(of_trees.precise, default=-1) < schema.n_features, "a derived feature is compared in float64")
+
     objective = of_data.own_objective or plain(member(learner, "objective", dict))
     _check_writable(objective)
     model = Model(
@@ -86,7 +90,8 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
         n_classes,
         n_parallel,
         {key: text for key, text in attributes.items() if key != ATTRIBUTE},
-        read_metadata(of_data.extras | of_trees.extras, n_features, n_outputs),
+        read_metadata(of_data.extras | of_trees.extras, schema.n_features, n_outputs),
+        derived,
     )
     model.forest.intercept[:] = to_float32(
         np.asarray(intercept_of(model)) if of_trees.intercept is None else of_trees.intercept

@@ -18,7 +18,7 @@ _WITH_LOG_LINK = {"name": "reg:gamma", "reg_loss_param": {"scale_pos_weight": "1
 def to_document(model: Model) -> Document:
     if ATTRIBUTE in model.attributes:
         raise ValueError(f"the attribute name {ATTRIBUTE!r} is reserved for Hornbeam's own use; choose another")
-    schema = model.schema
+    schema = model.tree_schema
     forest = model.forest
     objective = model.objective_block | {"name": model.objective}
     own_objective = None

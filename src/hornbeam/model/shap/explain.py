@@ -93,7 +93,7 @@ def explain(
     """
     n_axes = 2 if kind == "interactions" else 1
     shape = (table.n_rows, forest.n_outputs, *[table.schema.n_features + 1] * n_axes)
-    result = _allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
+    result = allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
     shap_trees = shap_trees_of(forest, rounds)
     if table.n_rows and len(shap_trees.terms):
         check_precision(table, shap_trees.ranks)
@@ -104,7 +104,7 @@ def explain(
     return result
 
 
-def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArray[Any]:
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArray[Any]:
     """Refuse a result larger than the memory. The system might grant it, and kill the process when it is used."""
     size = math.prod(shape) * dtype.itemsize
     if hasattr(os, "sysconf") and size > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):

@@ -1,0 +1,89 @@
+"""A model's derived features as part of the ``hornbeam`` attribute. docs/model-files.md specifies them.
+
+The file's own list of features is what the trees read: the model's columns, and then the derived features.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.data.derived.features import (
+    OPERATIONS,
+    DerivedFeature,
+    DerivedFeatures,
+    Pair,
+    Projection,
+    Scaling,
+    TargetStatistic,
+)
+from hornbeam.data.schema import Schema
+from hornbeam.model.formats.document import Document, by_feature, list_of, member, numbers, require, to_float32
+
+
+def write_derived(derived: DerivedFeatures, schema: Schema) -> Document:
+    return {
+        "has_names": schema.names is not None,
+        "scalings": {j: {"centre": each.centre, "factor": each.factor} for j, each in derived.scalings.items()},
+        "features": [_write_feature(feature) for feature in derived.features],
+    }
+
+
+def _write_feature(feature: DerivedFeature) -> Document:
+    columns = list(feature.columns)
+    if isinstance(feature, Pair):
+        return {"kind": "pair", "columns": columns, "operation": feature.operation}
+    if isinstance(feature, Projection):
+        return {"kind": "projection", "columns": columns, "weights": list(feature.weights)}
+    keys = [int(key) if key.is_integer() and abs(key) < 2**24 else key for key in feature.keys.ravel().tolist()]
+    values = list(map(float, feature.values.astype(str)))  # the shortest text that gives the same float32
+    return {"kind": "target_statistic", "columns": columns, "output": feature.output, "keys": keys, "values": values}
+
+
+def read_derived(document: Document, whole: Schema) -> tuple[Schema, DerivedFeatures | None]:
+    """The model's columns and its derived features, from the schema of all that the file's trees read."""
+    if not document:
+        return whole, None
+    entries = list_of(document, "features", dict)
+    n_columns = whole.n_features - len(entries)
+    require(n_columns > 0, "it has more derived features than features")
+    described = [*whole.categories, *whole.kinds, *whole.rules.notations, *whole.rules.empty]
+    require(max(described, default=0) < n_columns, "a derived feature is described as a column")
+    names = whole.names if member(document, "has_names", bool) else None
+    schema = replace(
+        whole, n_features=n_columns, names=names and names[:n_columns], types=whole.types and whole.types[:n_columns]
+    )
+    scalings = {j: _read_scaling(each) for j, each in by_feature(document, "scalings", dict, n_columns).items()}
+    features = [_read_feature(entry, n_columns) for entry in entries]
+    scaled = {j for feature in features if isinstance(feature, Projection) for j in feature.columns}
+    require(scaled <= scalings.keys(), "a projection reads a column that has no scaling")
+    return schema, DerivedFeatures.of(features, scalings)
+
+
+def _read_scaling(entry: Document) -> Scaling:
+    scaling = Scaling(member(entry, "centre", float), member(entry, "factor", float))
+    require(np.isfinite(to_float32(np.array([scaling.centre, scaling.factor]))).all(), "a scaling is not finite")
+    return scaling
+
+
+def _read_feature(entry: Document, n_columns: int) -> DerivedFeature:
+    kind = member(entry, "kind", str)
+    columns = tuple(list_of(entry, "columns", int))
+    require(0 < len(columns) == len(set(columns)), "a derived feature reads no column, or one twice")
+    require(all(0 <= j < n_columns for j in columns), "a derived feature reads a column that the model lacks")
+    if kind == "pair":
+        operation = member(entry, "operation", str)
+        require(operation in OPERATIONS and len(columns) == 2, "a pair should have an operation and two columns")
+        return Pair(operation, (columns[0], columns[1]))
+    if kind == "projection":
+        weights = numbers(entry, "weights")
+        is_sound = len(weights) == len(columns) and 0 < np.abs(to_float32(weights)).max() < math.inf
+        require(is_sound, "a projection should have a finite weight for each column")
+        return Projection(columns, tuple(weights.tolist()))
+    require(kind == "target_statistic", f"it has a derived feature of the unknown kind {kind!r:.40}")
+    keys = to_float32(numbers(entry, "keys"))
+    values = to_float32(numbers(entry, "values"))
+    require(len(keys) == len(values) * len(columns), "a target statistic should have a value for each key")
+    require(np.isfinite(values).all(), "a target statistic is not finite")
+    output = None if entry.get("output") is None else member(entry, "output", int)
+    return TargetStatistic(columns, output, keys.reshape(-1, len(columns)), values)
