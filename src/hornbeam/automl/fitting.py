@@ -4,6 +4,7 @@ A fifth of the rows is set aside, and scores a model that was trained without it
 is then trained in the same way on all rows.
 """
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,8 @@ from hornbeam.automl.dataset import Dataset
 from hornbeam.automl.intervals import has_intervals, intervals
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
-from hornbeam.automl.recipe import LEFT_TO_THE_USER, Curves, TrainedModel, stage_bars, train_by_recipe
+from hornbeam.automl.progress import stage_bars
+from hornbeam.automl.recipe import LEFT_TO_THE_USER, Budget, Curves, TrainedModel, train_by_recipe
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import TargetColumn
 from hornbeam.data.splitting.splitter import Rows, Splitter
@@ -38,6 +40,7 @@ _FEWEST_TO_TEST_COVERAGE = 20
 _LEARNING_RATE = 0.1
 _MOST_ROUNDS = 2000
 _PATIENCE = 30
+_TRIAL_SHARE = 0.4  # of a time limit, for the model that is scored
 _OF_QUERIES = AveragePrecision, NormalizedGain, Precision
 _VALIDATING = "Validating"
 _FINISHING = "Training on all rows"
@@ -83,8 +86,18 @@ def _parts(splitter: Splitter, has_classes: bool) -> NDArray[np.int64]:
     return parts
 
 
-def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = None, progress: bool = False) -> Fit:
-    """Train by the recipe, unless ``rounds`` or XGBoost's ``parameters`` say how. ``progress`` shows bars."""
+def fit(
+    dataset: Dataset,
+    parameters: Mapping[str, Any],
+    rounds: int | None = None,
+    progress: bool = False,
+    budget: Budget | None = None,
+) -> Fit:
+    """Train by the recipe, unless ``rounds`` or XGBoost's ``parameters`` say how. ``progress`` shows bars.
+
+    A ``budget`` is for the recipe, and covers both of its models.
+    """
+    began = time.monotonic()
     params = task_parameters(read_params(parameters), dataset.target)
     labels = dataset.labels
     check_queries(params, dataset)
@@ -100,17 +113,22 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     finishing = _FINISHING if progress else None
     train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
     if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
-        trial = train_by_recipe(params, everything.slice(known), validating, test_keys=False)
-        final = train_by_recipe(params, everything, finishing, test_keys=True)
+        budget = budget or Budget()
+        for_trial = budget.part(_TRIAL_SHARE)
+        trial = train_by_recipe(params, everything.slice(known), for_trial, validating, test_keys=False, curves=True)
+        final = train_by_recipe(params, everything, budget.left_since(began), finishing, test_keys=True)
         booster = final.booster
         tests = final.key_tests
+    elif budget is not None:
+        cause = "the table is trained on from disk" if dataset.is_paged else "rounds or a tree's parameters are given"
+        raise ValueError(f"--effort and --time-limit are for training without settings, but {cause}; leave them out")
     else:
         params = {"learning_rate": _LEARNING_RATE} | params
         patience = params.pop("early_stopping_rounds", _PATIENCE)
         trial = _train_with_given_params(params, everything, parts, rounds, patience, validating)
         rounds = trial.booster.num_boosted_rounds()
         booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
-        tests = validate_keys(everything, splitter, predicting_after(params, rounds, progress))
+        tests = validate_keys(everything, splitter, predicting_after(params, everything, rounds, progress))
     scored = everything.slice(held_out)
     predictions = trial.booster.predict(scored)
     return Fit(
@@ -127,12 +145,12 @@ def fit(dataset: Dataset, parameters: Mapping[str, Any], rounds: int | None = No
     )
 
 
-def predicting_after(params: Mapping[str, Any], rounds: int, progress: bool) -> Predict:
+def predicting_after(params: Mapping[str, Any], matrix: DMatrix, rounds: int, progress: bool) -> Predict:
     """Predicts the test rows of a split, after training one plain model on the others."""
 
-    def predict(training: DMatrix, test: DMatrix) -> NDArray[Any]:
+    def predict(train_rows: Rows, test_rows: Rows) -> NDArray[Any]:
         bars = stage_bars(NEW_ROWS_STAGE if progress else None, rounds)
-        return train(params, training, rounds, callbacks=bars).predict(test)
+        return train(params, matrix.slice(train_rows), rounds, callbacks=bars).predict(matrix.slice(test_rows))
 
     return predict
 

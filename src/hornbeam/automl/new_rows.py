@@ -24,8 +24,8 @@ _ORIGINS = (5, 6, 7, 8, 9)  # in tenths of the rows; a model is trained up to ea
 _LATEST_SHARE = 0.2  # of the rows, which are scored
 _ENOUGH_TO_SCORE = 5000  # rows; the remaining folds of an id would change its score little
 
-Predict = Callable[[DMatrix, DMatrix], NDArray[Any]]
-"""Trains on the first matrix, and predicts the second."""
+Predict = Callable[[Rows, Rows], NDArray[Any]]
+"""Trains on the first rows of a matrix, and predicts the second."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def validate_keys(matrix: DMatrix, splitter: Splitter, predict: Predict, for_int
     """A test for each key of the matrix. ``splitter`` is its random one. A score needs fewer splits than intervals."""
     tests = []
     for key, splits in key_splits(matrix, splitter, for_intervals):
-        tested = [TestedSplit(train, test, predict(matrix.slice(train), matrix.slice(test))) for train, test in splits]
+        tested = [TestedSplit(train, test, predict(train, test)) for train, test in splits]
         tests.append(KeyTest(key, tested))
     return tests
 

@@ -16,7 +16,7 @@ from hornbeam.api.training.folds import Folds
 from hornbeam.automl.dataset import Dataset, read_dataset
 from hornbeam.automl.fitting import check_queries, is_ranking, task_parameters
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, describe, key_splits
-from hornbeam.automl.recipe import stage_bars
+from hornbeam.automl.progress import stage_bars
 from hornbeam.data.splitting.splitter import Splitter
 from hornbeam.data.text.labels import fold
 from hornbeam.io.columns import Kind

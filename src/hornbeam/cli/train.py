@@ -24,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", type=Path, metavar="OUT", help="also write an HTML page about the data and the model")
     add_column_arguments(parser)
     add("--metric", metavar="NAME", help="what chooses the rounds, such as mae or auc (default: rmse or log loss)")
+    add("--effort", choices=("fast", "default", "best"), help="how much time to spend on accuracy (default: default)")
+    add("--time-limit", type=float, metavar="SECONDS", help="stop training after about this long")
     add(
         "--external-memory", action="store_true", help="train from disk (default: if the table is too large for memory)"
     )
@@ -39,6 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     from hornbeam.automl.dataset import read_dataset
     from hornbeam.automl.fitting import TESTED_COVERAGE, fit
     from hornbeam.automl.paging import exceeds_memory, read_paged_dataset
+    from hornbeam.automl.recipe import Budget
     from hornbeam.io.formats import check_output
 
     check_output(arguments.model, [arguments.file])
@@ -49,6 +52,8 @@ def run(arguments: argparse.Namespace) -> None:
     parameters = given_parameters(arguments)
     if arguments.metric and parameters.setdefault("eval_metric", arguments.metric) != arguments.metric:
         raise ValueError("--metric and --param eval_metric are the same parameter; give one")
+    has_budget = arguments.effort or arguments.time_limit is not None
+    budget = Budget(arguments.effort or "default", arguments.time_limit) if has_budget else None
     options = read_options(arguments)
     is_paged = arguments.external_memory or exceeds_memory(arguments.file.expanduser())
     if is_paged and arguments.report:
@@ -57,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.file, arguments.target, options, **column_choices(arguments)
     )
     print("\n".join(dataset.account(inferred=arguments.task is None)))
-    result = fit(dataset, parameters, arguments.rounds, progress=True)
+    result = fit(dataset, parameters, arguments.rounds, progress=True, budget=budget)
     result.model.save(arguments.model)
     _print_scores(f"{len(result.held_out_rows):,} held-out rows", result.scores, result.constant_scores)
     if result.coverage is not None:

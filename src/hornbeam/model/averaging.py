@@ -1,42 +1,101 @@
 """Several forests as one, whose margin is the weighted mean of theirs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.derived.features import DerivedFeature, DerivedFeatures
 from hornbeam.model.forest import Forest
-from hornbeam.model.tree import LEAF, Tree
+from hornbeam.model.tree import LEAF, Tree, join_nodes
 
 
-def average(forests: Sequence[Forest], shares: Sequence[float], start: Forest) -> Forest:
-    """The forests read the same schema and have a tree for each output in a round. The shares add up to 1.
+@dataclass(frozen=True)
+class Calibration:
+    """Stretches margins about a centre. For probabilities, the slope is one over the usual temperature."""
+
+    slope: float
+    centre: NDArray[np.float64]
+    """(outputs,)"""
+
+    def applied(self, margins: NDArray[Any]) -> NDArray[np.float64]:
+        """Of (outputs, rows) margins."""
+        centre = self.centre[:, None]
+        return np.asarray(centre + self.slope * (margins - centre))
+
+
+def average(
+    forests: Sequence[Forest], shares: Sequence[float], start: Forest, calibration: Calibration | None = None
+) -> Forest:
+    """The forests read the same features and have a tree for each output in a round. The shares add up to 1.
 
     The result has the intercept of ``start``. The forests' rounds are interleaved in proportion, so
     its first rounds are an average of their first rounds.
     """
+    calibration = calibration or Calibration(1.0, _level(start))
     precise = frozenset[int]().union(*(forest.precise for forest in forests))
     rounds: list[tuple[float, list[Tree]]] = []
     for forest, share in zip(forests, shares, strict=True):
         own = replace(forest)
-        gap = _level(forest) - _level(start)
         own.make_precise(precise)
-        for number in range(own.n_rounds):
-            trees = own.trees_of(range(number, number + 1))
-            scaled = [_scaled(tree, 0.0 if number else gap[tree.output], share) for tree in trees]
-            rounds.append((number / own.n_rounds, scaled))
+        gaps = calibration.applied(_level(forest)[:, None])[:, 0] - _level(start)  # go into the first round's leaves
+        added = [gaps[tree.output] if number < own.n_outputs else 0.0 for number, tree in enumerate(own.trees)]
+        own.trees = _with_leaves_changed(own.trees, share * calibration.slope, share * np.array(added))
+        rounds += [(number / own.n_rounds, own.trees_of(range(number, number + 1))) for number in range(own.n_rounds)]
     result = Forest(start.intercept, start.offset, precise)
     for _, trees in sorted(rounds, key=lambda pair: pair[0]):
         result.add_round(trees)
     return result
 
 
+def pool_features(
+    forests: Sequence[Forest], derived: Sequence[DerivedFeatures | None], n_columns: int
+) -> tuple[list[Forest], DerivedFeatures | None]:
+    """One list of the derived features that any tree uses, and the forests with their features numbered by it.
+
+    Each forest reads the columns and then its own ``derived``, which must all scale a column in the same way.
+    """
+    number_of: dict[DerivedFeature, int] = {}
+    scalings = {j: scaling for own in derived if own for j, scaling in own.scalings.items()}
+    renumbered = []
+    for forest, own in zip(forests, derived, strict=True):
+        if own is None:
+            renumbered.append(forest)
+            continue
+        nodes = join_nodes(forest.trees)
+        is_split = nodes["left"] != LEAF
+        numbers = np.arange(n_columns + len(own))
+        used = np.unique(nodes["feature"][is_split])
+        for feature in used[used >= n_columns].tolist():
+            numbers[feature] = number_of.setdefault(own.features[feature - n_columns], n_columns + len(number_of))
+        nodes["feature"][is_split] = numbers[nodes["feature"][is_split]]
+        trees = [
+            Tree(part, tree.values, tree.sets, tree.output)
+            for tree, part in zip(forest.trees, _by_tree(nodes, forest.trees), strict=True)
+        ]
+        renumbered.append(replace(forest, trees=trees))
+    return renumbered, DerivedFeatures.of(list(number_of), scalings)
+
+
 def _level(forest: Forest) -> NDArray[np.float64]:
     return forest.intercept.astype(np.float64) + (0.0 if forest.offset is None else forest.offset)
 
 
-def _scaled(tree: Tree, added: float, share: float) -> Tree:
-    is_leaf = (tree.nodes["left"] == LEAF)[:, None]
-    values = np.where(is_leaf, (tree.values + np.float64(added)) * share, tree.values)
-    return replace(tree, values=values.astype(np.float32))
+def _with_leaves_changed(trees: list[Tree], factor: float, added: NDArray[np.float64]) -> list[Tree]:
+    """Each leaf times ``factor``, plus its tree's entry of ``added``."""
+    if not trees:
+        return []
+    values = np.concatenate([tree.values for tree in trees])
+    changed = values * np.float64(factor) + added.repeat([len(tree.nodes) for tree in trees])[:, None]
+    values = np.where((join_nodes(trees)["left"] == LEAF)[:, None], changed, values).astype(np.float32)
+    parts = _by_tree(values, trees)
+    return [Tree(tree.nodes, part, tree.sets, tree.output) for tree, part in zip(trees, parts, strict=True)]
+
+
+def _by_tree(of_nodes: NDArray[Any], trees: Sequence[Tree]) -> list[NDArray[Any]]:
+    """Each tree's part of an array over all their nodes."""
+    starts = np.cumsum([0, *(len(tree.nodes) for tree in trees)]).tolist()
+    return [of_nodes[start:stop] for start, stop in pairwise(starts)]

@@ -1,12 +1,15 @@
 """Estimators that need no settings. They read a frame as ``hornbeam train`` reads a file, and train by its recipe."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,9 +22,10 @@ from hornbeam.automl.any_model import as_table_model
 from hornbeam.automl.fitting import task_parameters
 from hornbeam.automl.intervals import intervals
 from hornbeam.automl.model import TableModel
-from hornbeam.automl.recipe import train_by_recipe
+from hornbeam.automl.recipe import Budget, train_by_recipe
 from hornbeam.automl.scores import class_probabilities
 from hornbeam.automl.target import TargetColumn, check_class_count
+from hornbeam.data.derived.computing import derived_values
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_model_table
@@ -32,24 +36,34 @@ from hornbeam.io.formats import read_source
 from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import fit_and_read
 from hornbeam.learner.objectives.registry import as_probabilities
+from hornbeam.runtime.parallel.team import team
 from hornbeam.sklearn.labels import as_labels, classes_of, find_classes, positions
 from hornbeam.sklearn.model import importance_shares
 
+_NOT_FOR_THE_TREES = ("effort", "time_limit", "reading")
 _ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
 
 
 class _Auto(BaseEstimator):  # type: ignore[misc]
     """All that the two estimators share: reading a frame, training, importances and files."""
 
+    # An estimator that was pickled before these arguments existed has no values of its own.
+    effort = "default"
+    time_limit: float | None = None
+
     def __init__(
         self,
         *,
+        effort: str = "default",
+        time_limit: float | None = None,
         eval_metric: str | None = None,
         reading: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
+        self.effort = effort
+        self.time_limit = time_limit
         self.eval_metric = eval_metric
         self.reading = reading
         self.random_state = random_state
@@ -63,14 +77,16 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _fit(self, X: Any, labels: NDArray[Any], target: TargetColumn, sample_weight: Any) -> Booster:
-        settings = {name: value for name, value in self.get_params().items() if name != "reading"}
+        began = time.monotonic()
+        budget = Budget(self.effort, self.time_limit)
+        settings = {name: value for name, value in self.get_params().items() if name not in _NOT_FOR_THE_TREES}
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = check_random_state(self.random_state).randint(2**31)
         params = task_parameters(settings, target)
         if open_frame(X) is None:
             matrix = DMatrix(validate_data(self, X, **_ARRAYS), labels, weight=sample_weight, nthread=self.n_jobs)
             self.notes_: list[str] = []
-            return train_by_recipe(params, matrix).booster
+            return train_by_recipe(params, matrix, budget.left_since(began)).booster
         options = self._options(case="keep")
         chosen = self.reading or {}
         with settings_as("reading"):
@@ -82,7 +98,8 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         if not features.schema.n_features:
             raise ValueError(" ".join(["X has no column to learn from.", *self.notes_]))
         self._name_features(source.frame.columns)
-        booster = train_by_recipe(params, DMatrix(features, labels, weight=sample_weight, nthread=self.n_jobs)).booster
+        matrix = DMatrix(features, labels, weight=sample_weight, nthread=self.n_jobs)
+        booster = train_by_recipe(params, matrix, budget.left_since(began)).booster
         return TableModel(booster, target).described()
 
     def _name_features(self, names: list[str]) -> None:
@@ -112,11 +129,20 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         polars.DataFrame or array
-            For a frame, the model's columns with their text parsed and their labels as the model spells them.
+            For a frame, the model's columns with their text parsed and their labels as the model spells them. Any
+            derived features follow the columns, under their formulas.
         """
-        if open_frame(X) is None or self.get_booster().feature_names is None:
-            return self._as_array(X)
-        return as_frame(self._rows(X))
+        model = self.get_booster()._model
+        is_frame = open_frame(X) is not None and model.schema.names is not None
+        rows = self._rows(X)
+        if model.derived is None:
+            return as_frame(rows) if is_frame else rows
+        with team(self.n_jobs) as threads:
+            derived = derived_values(to_model_table(rows, model.schema), model.derived, threads)
+        if not is_frame:
+            return np.hstack([rows.toarray() if issparse(rows) else rows, derived.T])
+        names = (model.tree_schema.names or ())[model.schema.n_features :]
+        return as_frame(rows).hstack(pl.DataFrame(dict(zip(names, derived, strict=True)), nan_to_null=True))
 
     def _as_array(self, X: Any) -> Any:
         """An array has all the columns that ``fit`` was given, of which the model may use only some."""
@@ -176,6 +202,10 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     Parameters
     ----------
+    effort : {"fast", "default", "best"}, default="default"
+        How much time to spend on accuracy. "fast" derives no features, so XGBoost and treelite can score its file.
+    time_limit : float, optional
+        Stop training after about this many seconds, and keep the best model so far.
     eval_metric : str, default="rmse"
         What validation judges by. Under "mae" the trees aim at medians.
     target_transform : {"none", "log"}, default="none"
@@ -209,6 +239,8 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
     def __init__(
         self,
         *,
+        effort: str = "default",
+        time_limit: float | None = None,
         eval_metric: str | None = None,
         target_transform: str | None = None,
         target_shift: float = 0.0,
@@ -218,7 +250,13 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         device: str | None = None,
     ) -> None:
         super().__init__(
-            eval_metric=eval_metric, reading=reading, random_state=random_state, n_jobs=n_jobs, device=device
+            effort=effort,
+            time_limit=time_limit,
+            eval_metric=eval_metric,
+            reading=reading,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            device=device,
         )
         self.target_transform = target_transform
         self.target_shift = target_shift
@@ -242,6 +280,10 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
 
     Parameters
     ----------
+    effort : {"fast", "default", "best"}, default="default"
+        How much time to spend on accuracy. "fast" derives no features, so XGBoost and treelite can score its file.
+    time_limit : float, optional
+        Stop training after about this many seconds, and keep the best model so far.
     eval_metric : str, optional
         What validation judges by. By default, the log loss.
     reading : dict, optional

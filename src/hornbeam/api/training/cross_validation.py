@@ -202,7 +202,7 @@ def cv(
     else:
         fold_models = [_preprocessed(fold, fpreproc, params, metrics) for fold in dtrain]
     with team(values.get("nthread")) as threads:
-        model = _train_folds(fold_models, n_rounds, obj, container, threads)
+        model = train_folds(fold_models, n_rounds, obj, container, threads)
     n_kept = None if model.attr("best_iteration") is None else model.best_iteration + 1
     table = _table(container.history, [metric.name for metric in build_params(values).metrics], n_kept, as_pandas)
     if not details:
@@ -218,9 +218,10 @@ def _preprocessed(fold: Fold, fpreproc: Preprocess, params: UserParams, metrics:
     return FoldModel(Booster(read_params(own) | read_params({"eval_metric": metrics or None})), train, test)
 
 
-def _train_folds(
+def train_folds(
     fold_models: list[FoldModel], n_rounds: int, obj: UserObjective | None, container: CallbackContainer, threads: Team
 ) -> FoldModels:
+    """Add rounds to all folds in step, until a callback stops them."""
     model: Any = FoldModels(fold_models, threads)
     try:
         for number, fold in enumerate(fold_models):

@@ -21,7 +21,7 @@ from hornbeam.automl.dataset import Dataset
 from hornbeam.automl.fitting import check_one_output, predicting_after
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.new_rows import NewRowScores, score_key, validate_keys
-from hornbeam.automl.recipe import stage_bars
+from hornbeam.automl.progress import stage_bars
 from hornbeam.automl.scores import score
 from hornbeam.automl.tuning.strategies import Grid, baseline, import_optuna, read_grid, search_steps, staged_steps
 from hornbeam.automl.tuning.trials import Step, Trial, TrialRunner, TrialStore
@@ -192,7 +192,7 @@ def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Lo
         constant_scores[metric.name] = of_constant[metric.name]
         scores[metric.name] = tuned._scores(unseen)[metric.name]
         baseline_scores[metric.name] = untuned._scores(unseen)[metric.name]
-    predict = predicting_after(problem.params | best.parameters, best.rounds, progress=bool(log))
+    predict = predicting_after(problem.params | best.parameters, everything, best.rounds, progress=bool(log))
     tests = validate_keys(everything, problem.splitter, predict) if problem.splitter.kind == "random" else []
     return Tuning(
         model=TableModel(fit(best, everything), dataset.target),
