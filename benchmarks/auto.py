@@ -1,86 +1,108 @@
-"""The Auto estimators against CatBoost, both without settings: held-out loss, and CPU time on one thread."""
+"""The Auto estimators and their rivals, all without settings: held-out loss, and CPU time on one thread."""
 
 import argparse
 import json
 import time
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-import hornbeam
-from benchmarks.auto_tables import LEFT_OUT_OF_CHOOSING, USED_IN_CHOOSING
-from benchmarks.problem import Problem, take
+from benchmarks.auto_contenders import EFFORTS, RIVALS, levels_as_text
+from benchmarks.auto_tables import find_groups
+from benchmarks.problem import Problem
 
-CASES = USED_IN_CHOOSING | LEFT_OUT_OF_CHOOSING
-Result = tuple[float, float]  # the loss, and the seconds of fitting
+_REFERENCE = "catboost"
+_WARMING_ROWS = 400
+_PREDICTIONS = 3
 
 
-def _measure(model: Any, problem: Problem, prepare: Callable[[Any], Any] = lambda features: features) -> Result:
-    features, held_out = prepare(problem.features), prepare(problem.held_out_features)
+class Result(NamedTuple):
+    loss: float
+    fit_seconds: float
+    predict_seconds: float
+    """The median of three predictions of the held-out rows."""
+
+    coverage: float | None
+    """The share of held-out rows inside their 90% intervals, where there are any."""
+
+
+def measure(contender: str, problem: Problem) -> Result:
+    fit = (EFFORTS | RIVALS)[contender]
+    if contender in RIVALS:
+        problem = problem.converted(levels_as_text)
+    if "catboost" not in contender:  # the others compile their code, or load it from a cache
+        fit(problem.head(_WARMING_ROWS))(problem.held_out_features)
     start = time.process_time()
-    model.fit(features, problem.labels)
-    seconds = time.process_time() - start
-    predictions = model.predict_proba(held_out) if problem.n_classes else model.predict(held_out)
-    return problem.loss(predictions[:, 1] if problem.n_classes == 2 else predictions), seconds
+    predict = fit(problem)
+    fit_seconds = time.process_time() - start
+    predict_seconds = []
+    for _ in range(_PREDICTIONS):
+        start = time.process_time()
+        predictions = predict(problem.held_out_features)
+        predict_seconds.append(time.process_time() - start)
+    loss = problem.loss(predictions[:, 1] if problem.n_classes == 2 else predictions)
+    coverage = None
+    if contender in EFFORTS and not problem.n_classes:
+        lower, upper = predict.__self__.predict_interval(problem.held_out_features).T  # type: ignore[attr-defined]
+        coverage = float(np.mean((lower <= problem.held_out_labels) & (problem.held_out_labels <= upper)))
+    return Result(loss, fit_seconds, float(np.median(predict_seconds)), coverage)
 
 
-def run_hornbeam(problem: Problem) -> tuple[Result, str]:
-    """Also how many held-out rows of a regression lie in their 90% intervals."""
-    model = (hornbeam.AutoClassifier if problem.n_classes else hornbeam.AutoRegressor)(n_jobs=1)
-    model.fit(take(problem.features, np.arange(300)), problem.labels[:300])  # loads the compiled code
-    result = _measure(model, problem)
-    if problem.n_classes:
-        return result, ""
-    (lower, upper), labels = model.predict_interval(problem.held_out_features).T, problem.held_out_labels
-    return result, f"  {np.mean((lower <= labels) & (labels <= upper)):.1%} covered"
+def _result(path: Path | None, table: str, contender: str, problem: Problem) -> Result:
+    """A rival's result comes from the file at ``path`` if it is there, and is otherwise added to it."""
+    if path is None or contender not in RIVALS:
+        return measure(contender, problem)
+    known = json.loads(path.read_text()) if path.exists() else {}
+    key = f"{contender} on {table}"
+    if key not in known:
+        known[key] = measure(contender, problem)
+        path.write_text(json.dumps(known))
+    return Result(*known[key])
 
 
-def run_catboost(problem: Problem) -> Result:
-    """CatBoost must be told which columns are categorical, and takes no missing value in them."""
-    catboost, features = import_module("catboost"), problem.features
-    names = list(features.select_dtypes("category")) if hasattr(features, "iloc") else []
-    kind = catboost.CatBoostClassifier if problem.n_classes else catboost.CatBoostRegressor
-    model = kind(cat_features=names, thread_count=1, verbose=False, allow_writing_files=False)
-
-    def as_text(frame: Any) -> Any:
-        return frame.assign(**{name: frame[name].astype(object).map(str) for name in names}) if names else frame
-
-    return _measure(model, problem, as_text)
+def _ratios(result: Result, reference: Result) -> list[float]:
+    return [ours / theirs for ours, theirs in zip(result[:3], reference[:3], strict=True)]
 
 
-def _known(path: Path | None, name: str, problem: Problem) -> Result:
-    known = json.loads(path.read_text()) if path and path.exists() else {}
-    if name not in known:
-        known[name] = run_catboost(problem)
-        if path:
-            path.write_text(json.dumps(known))
-    return known[name][0], known[name][1]
+def _print_row(title: str, contender: str, ratios: list[float], rest: str) -> None:
+    print(f"{title:16}{contender:16}{ratios[0]:8.3f}{ratios[1]:8.3f}{ratios[2]:8.2f}  {rest}", flush=True)
+
+
+def _print_summary(contender: str, results: list[dict[str, Result]]) -> None:
+    ratios = [_ratios(each[contender], each[_REFERENCE]) for each in results]
+    rest = f"worst loss {max(each[0] for each in ratios):.3f}, slowest prediction {max(each[2] for each in ratios):.1f}"
+    for rival in sorted(results[0].keys() & RIVALS.keys() - {contender}):
+        rest += f", beats {rival} on {sum(each[contender].loss < each[rival].loss for each in results)}"
+    _print_row(f"mean of {len(results)}", contender, list(map(geometric_mean, zip(*ratios, strict=True))), rest)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=Path, required=True, help="the folder of real tables")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--catboost", type=Path, help="a JSON file that keeps CatBoost's results from run to run")
-    arguments, ratios = parser.parse_args(), {}
-    print(f"{'':28}{'rows':>7}{'loss':>11}{'CatBoost':>11}{'ratio':>7}{'seconds':>9}{'CatBoost':>9}{'ratio':>7}")
-    for name in arguments.cases:
-        problem = CASES[name].load(arguments.tables)
-        (loss, seconds), covered = run_hornbeam(problem)
-        their_loss, their_seconds = _known(arguments.catboost, name, problem)
-        ratios[name] = loss / their_loss, seconds / their_seconds
-        print(
-            f"{name:28}{len(problem.labels):7,}{loss:11.5g}{their_loss:11.5g}{ratios[name][0]:7.3f}"
-            f"{seconds:9.2f}{their_seconds:9.2f}{ratios[name][1]:7.3f}{covered}"
-        )
-    for title, names in {"all": CASES, "left out of choosing": LEFT_OUT_OF_CHOOSING}.items():
-        if measured := [ratios[name] for name in names if name in ratios]:
-            of_loss, of_time = map(geometric_mean, zip(*measured, strict=True))
-            print(f"{'geometric mean, ' + title:57}{of_loss:7.3f}{of_time:25.3f}")
+    add = parser.add_argument
+    add("--tables", type=Path, required=True, help="the folder of real tables")
+    add("--groups", nargs="+", choices=("choosing", "others", "large"), default=["choosing", "others"])
+    add("--cases", nargs="+", help="only these tables of the groups")
+    add("--contenders", nargs="+", choices=EFFORTS | RIVALS, default=[*EFFORTS, *RIVALS])
+    add("--rivals", type=Path, help="a JSON file that keeps the rivals' results from run to run")
+    arguments = parser.parse_args()
+    contenders = list(dict.fromkeys([_REFERENCE, *arguments.contenders]))
+    groups = find_groups(arguments.tables)
+    for group in arguments.groups:
+        print(f"{group + ', as ratios to CatBoost':32}{'loss':>8}{'fit':>8}{'predict':>8}")
+        results = []
+        for table, load in groups[group].items():
+            if arguments.cases and table not in arguments.cases:
+                continue
+            problem = load()
+            results.append({name: _result(arguments.rivals, table, name, problem) for name in contenders})
+            for name, result in results[-1].items():
+                rest = f"{len(problem.labels):,} rows, loss {result.loss:.5g} in {result.fit_seconds:.2f} s"
+                covered = "" if result.coverage is None else f", {result.coverage:.1%} covered"
+                _print_row(table, name, _ratios(result, results[-1][_REFERENCE]), rest + covered)
+        for name in contenders[1:] if results else ():
+            _print_summary(name, results)
 
 
 if __name__ == "__main__":
