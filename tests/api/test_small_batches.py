@@ -46,7 +46,7 @@ def test_plain_rows_skip_the_general_route_and_give_its_bits(monkeypatch, object
     for rows in (X[:40], X[:40].astype(np.float32)):
         wanted = in_general(booster, rows, **options)
         with monkeypatch.context() as patch:
-            patch.delattr("hornbeam.api.booster.to_model_table")
+            patch.delattr("hornbeam.api.booster.model_table")
             np.testing.assert_array_equal(one_by_one(booster, rows, **options), wanted, strict=True)
             for n in (5, 40, 9):
                 np.testing.assert_array_equal(booster.inplace_predict(rows[:n], **options), wanted[:n], strict=True)

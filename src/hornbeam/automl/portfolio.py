@@ -115,7 +115,7 @@ EFFORTS = {
     ),
     "default": Effort(
         (_RANDOM, _DERIVED_RANDOM, _DERIVED_SHALLOW),
-        rows_for_all_folds=1500,
+        rows_for_all_folds=1200,
         learning_rate=0.14,
         steady_rounds=80,
         most_rounds=600,
