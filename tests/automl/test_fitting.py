@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-import hornbeam
-from hornbeam.automl import recipe
 from hornbeam.automl.dataset import Dataset
 from hornbeam.automl.fitting import fit
+from hornbeam.automl.recipe import Budget
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import TargetColumn
 from hornbeam.data.inputs.tables import to_table
@@ -40,20 +39,18 @@ def test_held_out_rows_have_no_say_in_the_scored_model(parameters, rounds):
     assert (plain.coverage is None) == bool(parameters or rounds)
 
 
-def test_the_recipe_gives_deep_trees_the_table_that_needs_them():
+def test_the_recipe_gives_up_a_member_that_is_far_behind():
     x = np.random.default_rng(0).uniform(size=1500)
     result = fit(dataset_of(x, np.floor(x * 60) % 2), {})
-    assert len(result.curves["validation, depth 3"]) <= 101
+    assert len(result.curves["validation, derived features, shallow"]) <= 100
     assert result.scores["RMSE"] < 0.25
 
 
-def test_a_large_table_is_split_once(monkeypatch):
-    monkeypatch.setattr(recipe, "_LARGE", 100)
-    x = np.random.default_rng(0).uniform(size=1000)
-    y = x + np.random.default_rng(1).normal(0, 0.1, 1000)
-    trained = recipe.train_by_recipe({}, hornbeam.DMatrix(x[:, None], y))
-    assert trained.booster.num_boosted_rounds() <= sum(map(len, trained.curves.values())) / 2
-    assert np.abs(trained.booster.inplace_predict(x[:, None]) - x).mean() < 0.04
+@pytest.mark.parametrize(("parameters", "rounds"), [({"max_depth": 2}, None), ({}, 5)])
+def test_an_effort_is_refused_where_the_recipe_is_not_used(parameters, rounds):
+    x = np.arange(100.0)
+    with pytest.raises(ValueError, match="--effort and --time-limit are for training without settings"):
+        fit(dataset_of(x, x), parameters, rounds, budget=Budget("fast"))
 
 
 def test_scores():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.model.averaging import average
+from hornbeam.model.averaging import Calibration, average
 
 
 @pytest.mark.parametrize("centre", [0, 1e9])
@@ -17,3 +17,16 @@ def test_the_margin_is_the_weighted_mean(centre):
     expected = 0.25 * members[0].predict(matrix) + 0.75 * members[1].predict(matrix)
     np.testing.assert_allclose(whole.predict(matrix), expected, rtol=0, atol=1e-5)
     assert whole.num_boosted_rounds() == 12
+
+
+@pytest.mark.parametrize("slope", [0, 0.5, 1.2])
+def test_a_calibration_goes_into_the_leaves(slope):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    matrix = hb.DMatrix(X, np.digitize(X[:, 0], [-1, 0.5]))
+    params = {"objective": "multi:softprob", "num_class": 3}
+    member = hb.train(params, matrix.slice(np.arange(200)), 4)
+    centre = np.array([0.3, -1, 2])
+    whole = hb.train(params, matrix, 0)
+    whole._model.forest = average([member._model.forest], [1], whole._model.forest, Calibration(slope, centre))
+    expected = centre + slope * (member.predict(matrix, output_margin=True) - centre)
+    np.testing.assert_allclose(whole.predict(matrix, output_margin=True), expected, atol=1e-5)

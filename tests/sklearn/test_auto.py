@@ -80,18 +80,26 @@ def test_one_file_serves_the_estimator_and_the_command(fitted, tmp_path):
 
 
 @pytest.mark.parametrize("task", ["plain", "log", "binary", "three classes"])
-def test_xgboost_scores_the_model_alike(xgboost, task):
+@pytest.mark.parametrize("effort", ["fast", "default"])
+def test_xgboost_scores_the_model_alike(xgboost, task, effort):
     frame, y, _ = raw_table(300, 5)
     frame = frame[["size", "shop"]].astype({"shop": "category"})
     if task in ("plain", "log"):
-        model = hb.AutoRegressor(target_transform="log" if task == "log" else None).fit(frame, y)
+        model = hb.AutoRegressor(effort=effort, target_transform="log" if task == "log" else None).fit(frame, y)
         expected = model.predict(frame)
     else:
         labels = np.array(["low", "mid", "top"])[np.digitize(y, [80] if task == "binary" else [60, 120])]
-        model = hb.AutoClassifier().fit(frame, labels)
+        model = hb.AutoClassifier(effort=effort).fit(frame, labels)
         assert model.score(frame, labels) > 0.75
         expected = model.predict_proba(frame)[:, 1] if task == "binary" else model.predict_proba(frame)
-    np.testing.assert_allclose(model.get_booster().to_xgboost().inplace_predict(frame), expected, rtol=1e-4)
+    if effort == "fast":
+        found = model.get_booster().to_xgboost().inplace_predict(frame)
+    else:
+        with pytest.raises(ValueError, match=r"cannot compute the model's derived features .*effort='fast'"):
+            model.get_booster().to_xgboost()
+        theirs = xgboost.Booster(model_file=model.get_booster().save_raw())
+        found = theirs.inplace_predict(model.features(frame).to_pandas())
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
 def test_the_metric_chooses_between_mean_and_median():

@@ -11,6 +11,8 @@ import numpy as np
 from hornbeam.api.booster import Booster
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.api.training import train
+from hornbeam.data.derived.features import TargetStatistic
+from hornbeam.data.derived.lookup import Lookups
 
 _N_ROWS = 2000
 _JOBS: tuple[dict[str, Any], ...] = (
@@ -34,3 +36,5 @@ def rehearse() -> None:
                 train(params, matrix, 3).predict(matrix)
             loaded = Booster(model_file=train({}, matrix, 20).save_raw())
             train({"process_type": "update", "updater": "refresh"}, matrix, 1, xgb_model=loaded)
+        keys = X[:2].astype(np.float32)
+        Lookups({0: TargetStatistic((0, 1, 2, 3), None, keys, keys[:, 0])})

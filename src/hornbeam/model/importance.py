@@ -34,8 +34,8 @@ def importances(model: Model) -> dict[str, dict[int, float]]:
         scores[f"total_{name}"] = np.bincount(owners, as_saved(nodes[name][splits]))
     if model.derived is not None:
         shares = column_shares(model.derived, model.schema.n_features)[features]
-        features = np.flatnonzero(shares.any(axis=0))
-        scores = {kind: (totals[:, None] * shares[:, features]).sum(axis=0) for kind, totals in scores.items()}
+        features = np.flatnonzero(counts @ shares)
+        scores = {kind: (totals @ shares)[features] for kind, totals in scores.items()}
     for name in ("gain", "cover"):
         scores[name] = scores[f"total_{name}"] / scores["weight"]
     return {kind: dict(zip(features.tolist(), scores[kind].tolist(), strict=True)) for kind in MEANINGS}

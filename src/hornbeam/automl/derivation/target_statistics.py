@@ -35,6 +35,8 @@ class _Groups:
     """(groups, columns): the distinct combinations of values."""
 
     of_row: Rows
+    has_levels: NDArray[np.bool_]
+    """(groups,): false where a level is missing. An unseen level is read as missing, so both must score the average."""
 
 
 class TargetStatistics:
@@ -96,8 +98,9 @@ class TargetStatistics:
         cell_sums = np.bincount(cells, weighted_targets, shape[0] * shape[1]).reshape(shape)
         group_weights = cell_weights.sum(axis=1, keepdims=True)
         group_sums = cell_sums.sum(axis=1, keepdims=True)
-        from_other_folds = _shrunken_deviations(group_sums - cell_sums, group_weights - cell_weights)
-        from_all_folds = _shrunken_deviations(group_sums, group_weights)
+        has_levels = groups.has_levels[:, None]
+        from_other_folds = _shrunken_deviations(group_sums - cell_sums, group_weights - cell_weights) * has_levels
+        from_all_folds = _shrunken_deviations(group_sums, group_weights) * has_levels
         return from_other_folds.ravel()[cells], from_all_folds.ravel()[groups.of_row[test_rows]]
 
     def _of_columns(self, columns: tuple[int, ...]) -> list[TargetStatistic]:
@@ -105,18 +108,22 @@ class TargetStatistics:
         if columns not in self._statistics:
             groups = self._groups_of(columns)
             weights = np.bincount(groups.of_row, self._weights)
+            keys = groups.keys[groups.has_levels]
             self._statistics[columns] = []
             for output, target in self._targets.items():
                 values = _shrunken_deviations(np.bincount(groups.of_row, self._weights * target), weights)
-                rounded = values.round(_DECIMALS).astype(np.float32)
-                self._statistics[columns].append(TargetStatistic(columns, output, groups.keys, rounded))
+                rounded = values[groups.has_levels].round(_DECIMALS).astype(np.float32)
+                self._statistics[columns].append(TargetStatistic(columns, output, keys, rounded))
         return self._statistics[columns]
 
     def _groups_of(self, columns: tuple[int, ...]) -> _Groups:
         if columns not in self._groups:
             values = as_read(self._table, columns)
             _, first_rows, of_row = np.unique(hashes_of(values), return_index=True, return_inverse=True)
-            self._groups[columns] = _Groups(values[:, first_rows].T, of_row.astype(np.int32))
+            keys = values[:, first_rows].T
+            is_categorical = [j in self._table.schema.categories for j in columns]
+            has_levels = ~np.isnan(keys[:, is_categorical]).any(axis=1)
+            self._groups[columns] = _Groups(keys, of_row.astype(np.int32), has_levels)
         return self._groups[columns]
 
 

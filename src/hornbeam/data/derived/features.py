@@ -64,7 +64,7 @@ class TargetStatistic:
     """With more than two classes, the position of the class whose share is measured."""
 
     keys: NDArray[np.float32]
-    """(entries, columns): a number, a level's position, or NaN for missing. No two entries are equal."""
+    """(entries, columns): a level's position, a number, or NaN for a missing number. No two entries are equal."""
 
     values: NDArray[np.float32]
     """(entries,), in standard deviations of the target."""

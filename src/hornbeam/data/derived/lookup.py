@@ -54,7 +54,8 @@ class Lookups(Struct):
             stop_column = first_column + len(statistic.columns)
             slots = slice(first_slot, first_slot + sizes[number])
             self.tables[number] = place, first_column, stop_column, first_slot, sizes[number]
-            _insert(hashes_of(statistic.keys.T), statistic.values, self.slot_hashes[slots], self.slot_values[slots])
+            values = np.ascontiguousarray(statistic.values)
+            _insert(hashes_of(statistic.keys.T), values, self.slot_hashes[slots], self.slot_values[slots])
             first_column = stop_column
             first_slot = slots.stop
 

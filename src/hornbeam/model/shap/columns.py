@@ -35,7 +35,6 @@ def explain_columns(
     n_axes = 2 if kind == "interactions" else 1
     # The last entry is the bias. A sparse product adds in a fixed order, whatever other rows there are.
     shares = block_diag([column_shares(model.derived, n_columns), [[1.0]]], "csr").T
-    shares.eliminate_zeros()
     shape = (table.n_rows, forest.n_outputs, *[n_columns + 1] * n_axes)
     result = allocate(shape, np.dtype(np.float32 if forest.offset is None else np.float64), kind)
     cells_per_row = forest.n_outputs * shares.shape[1] ** n_axes
