@@ -156,3 +156,15 @@ def test_the_blend_leaves_out_a_useless_member_and_mends_overconfidence():
     assert result.shares[2] == 0
     assert result.calibration.slope == pytest.approx(1 / 1.5, abs=0.05)
     assert np.mean(1 / (1 + np.exp(-result.margins))) == pytest.approx(matrix.get_label().mean(), rel=0.1)
+
+
+def test_the_auc_of_a_class_of_three_rows_can_judge():
+    X, y = oblique(300)
+    labels = y >= np.sort(y)[-3]
+    assert hb.AutoClassifier(eval_metric="auc").fit(X, labels).predict_proba(X).shape == (300, 2)
+
+
+def test_larger_tables_have_fewer_folds_unless_a_class_is_rare():
+    n_folds = portfolio.EFFORTS["default"].n_folds
+    assert [n_folds(n_rows, 10, ()) for n_rows in (100, 1200, 6000, 30_000, 10**7)] == [10, 10, 4, 2, 1]
+    assert [n_folds(n_rows, 10, (n_rows - 60, 60)) for n_rows in (100_000, 10**6)] == [10, 2]

@@ -87,7 +87,7 @@ def test_shap_values_are_by_column_and_add_up(booster, plain, approximate):
     values = booster.predict(hb.DMatrix(NEW), **options)
     of_features = plain[0].predict(plain[1], **options)
     np.testing.assert_allclose(
-        values[..., :-1], of_features[..., :-1] @ column_shares(booster._model.derived, 5), atol=1e-6
+        values[..., :-1], of_features[..., :-1] @ column_shares(booster._model.derived, 5).toarray(), atol=1e-6
     )
     margins = booster.predict(hb.DMatrix(NEW), output_margin=True, strict_shape=True)
     np.testing.assert_allclose(values.sum(axis=-1), margins, atol=1e-5)

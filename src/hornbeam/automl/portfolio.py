@@ -5,6 +5,7 @@ measures the result.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,11 @@ sets than they would from having every part validated."""
 
 _RATE_STEP = 20  # rounds between two changes of the learning rate
 _MANY_ROWS = 12_000  # beyond these, trees get more leaves
-_MANY_COLUMNS = 500  # beyond these, fewer folds are held in memory at once
+_MANY_COLUMNS = 500  # beyond these, there are fewer folds and bins, since their histograms would fill the memory
+_BINS_OF_MANY_COLUMNS = 64
+_MOST_ROWS_OF_ALL_FOLDS = 2_000_000
+_MANY_CLASSES = 10
+_ROWS_PER_RARE_ROW = 20  # a row outside the commonest class tells as much as this many rows of a regression, at most
 _LEAST_SAMPLED_COLUMNS = 4
 _MOST_COLUMNS_OF_A_TREE = 100  # or a quarter of them all, if that is more
 
@@ -49,11 +54,21 @@ class Effort:
 
     most_rounds: int
     most_size: float
-    """A limit on the time that prediction takes, for each output: see ``blending.prediction_cost``."""
+    """For a model with one output: see ``most_cost``."""
 
-    def n_folds(self, n_rows: int, n_columns: int) -> int:
+    def n_folds(self, n_rows: int, n_columns: int, class_sizes: Sequence[int]) -> int:
+        """How many of the parts are validated. A regression has no ``class_sizes``."""
+        size = float(n_rows)
+        if class_sizes:  # rare classes make validation noisier, and many classes make each fold slower
+            size = min(size, _ROWS_PER_RARE_ROW * max(1, n_rows - max(class_sizes)))
+            size *= max(1, len(class_sizes) / _MANY_CLASSES)
+        wanted = round(PARTS * math.sqrt(self.rows_for_all_folds / size))
         most = PARTS if n_columns <= _MANY_COLUMNS else PARTS // 2
-        return min(most, max(1, round(PARTS * math.sqrt(self.rows_for_all_folds / n_rows))))
+        return max(1, min(wanted, most, _MOST_ROWS_OF_ALL_FOLDS // n_rows))
+
+    def most_cost(self, n_classes: int) -> float:
+        """A limit on ``blending.prediction_cost``. ``n_classes`` is 0 for a model with one output."""
+        return self.most_size * math.sqrt(max(1, n_classes))
 
     def rate_factor(self, round_number: int) -> float:
         """What a member's learning rate is multiplied by in a round."""
@@ -76,6 +91,8 @@ def _fitted_to_shape(member: Member, n_rows: int, n_columns: int) -> Member:
         parameters["max_depth"] += 1
     if "colsample_bynode" in parameters:  # a narrow table has no columns to spare
         parameters["colsample_bynode"] = min(1, max(parameters["colsample_bynode"], _LEAST_SAMPLED_COLUMNS / n_columns))
+    if n_columns > _MANY_COLUMNS:
+        parameters.setdefault("max_bin", _BINS_OF_MANY_COLUMNS)
     share_of_tree = max(0.25, _MOST_COLUMNS_OF_A_TREE / n_columns)
     parameters["colsample_bytree"] = min(parameters.get("colsample_bytree", 1), share_of_tree)
     return Member(member.name, parameters, member.derives and member.derives.for_width(n_columns))
@@ -127,6 +144,6 @@ EFFORTS = {
         learning_rate=0.08,
         steady_rounds=300,
         most_rounds=2000,
-        most_size=3_000_000,
+        most_size=1_500_000,
     ),
 }

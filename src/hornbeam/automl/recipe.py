@@ -94,7 +94,10 @@ def train_by_recipe(
     test_keys = not is_classes if test_keys is None else test_keys
     splitter = Splitter.at_random(matrix._data, is_classes, abs(params.tree.seed))
     effort = EFFORTS[budget.effort]
-    splits = _splits(splitter, effort.n_folds(matrix.num_row(), matrix.num_col()))
+    n_folds = effort.n_folds(
+        matrix.num_row(), matrix.num_col(), np.bincount(splitter.keys).tolist() if is_classes else ()
+    )
+    splits = _splits(splitter, n_folds, needs_each_class=params.metrics[-1].maximize)
     keys = find_key_columns(matrix._data)
     # Arithmetic on an id means nothing, and that on a time would not carry over to later rows.
     left_out = [*model.schema.kinds, *(key.feature for key in keys)]
@@ -108,7 +111,7 @@ def train_by_recipe(
             members.append(trainer.cross_validate(member, splits, to_beat, deadline, stage, curves))
     validated = matrix._data.take(np.concatenate([test_rows for _, test_rows in splits]))
     blended = blend(model, params, validated, [each.margins for each in members])
-    _take_trees(model, members, blended, effort.most_size * max(1, model.n_classes / 2))
+    _take_trees(model, members, blended, effort.most_cost(model.n_classes))
 
     tests = []
     if test_keys:
@@ -123,9 +126,9 @@ def train_by_recipe(
     return TrainedModel(booster, named, tests)
 
 
-def _take_trees(model: Model, members: Sequence[TrainedMember], blended: Blend, most_size: float) -> None:
+def _take_trees(model: Model, members: Sequence[TrainedMember], blended: Blend, most_cost: float) -> None:
     """Give a model without trees those of the chosen members' folds, and the derived features that they use."""
-    kept = folds_within([member.forests for member in members], blended.shares, most_size)
+    kept = folds_within([member.forests for member in members], blended.shares, most_cost)
     chosen = [(member, fold) for member, folds in zip(members, kept, strict=True) for fold in folds]
     forests, model.derived = pool_features(
         [member.forests[fold] for member, fold in chosen],
@@ -181,8 +184,11 @@ def _with_even_weights(matrix: DMatrix) -> DMatrix:
     return part
 
 
-def _splits(splitter: Splitter, n_folds: int) -> list[Split]:
-    """Stratified folds. The only row of a class, with its repeats, is always trained on."""
+def _splits(splitter: Splitter, n_folds: int, needs_each_class: bool) -> list[Split]:
+    """Stratified folds. The only row of a class, with its repeats, is always trained on.
+
+    A metric such as the AUC ``needs_each_class`` in each part, so a rare class then makes the parts fewer.
+    """
     counts = np.bincount(splitter.keys[splitter.units()[0]])
     is_alone = counts[splitter.keys] == 1
     others = np.flatnonzero(~is_alone)
@@ -190,6 +196,6 @@ def _splits(splitter: Splitter, n_folds: int) -> list[Split]:
     if not len(others):
         raise ValueError("validation needs two rows (of one class, if there are classes), and each has only 1 sample")
     splitter = splitter.take(others)
-    n_sets = int(counts[counts > 1].sum())
-    splits = splitter.folds(min(PARTS, n_sets))[:n_folds]
+    counts = counts[counts > 1]
+    splits = splitter.folds(min(PARTS, int(counts.min() if needs_each_class else counts.sum())))[:n_folds]
     return [(np.concatenate([others[kept], alone]), others[held]) for kept, held in splits]
