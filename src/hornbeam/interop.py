@@ -16,9 +16,12 @@ def without_labels(model: Any) -> tuple[Booster, dict[str, list[Any]]]:
     """A copy of a model that takes category codes, for tools that cannot read labels, and each feature's labels.
 
     A label's code is its position in the list. Pass NaN for a label that is not there.
+
+    Nor can such tools compute derived features, so the copy takes any as columns, as ``features(X)`` gives them.
     """
     booster = as_booster(model).copy()
-    schema = booster._model.schema
+    schema = booster._model.tree_schema
+    booster._model.derived = None
     labels = {j: levels.labels.tolist() for j, levels in schema.categories.items() if not levels.coded}
     coded = {j: Categories(np.arange(len(listed)), coded=True) for j, listed in labels.items()}
     booster._model.schema = replace(schema, categories=schema.categories | coded)

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import hornbeam as xgb
-from hornbeam.interop import as_booster
+from hornbeam.interop import as_booster, without_labels
 from tests.docs.pages import blocks_of
+from tests.model.derived_models import as_numbers, flats, with_derived_features
 from tests.model.display.models import table, trained
 
 FRAME, Y = table()
@@ -105,3 +106,31 @@ def follow(tmp_path, monkeypatch):
 @pytest.mark.parametrize("ending", ["json", "ubj"])
 def test_treelite_predicts_the_same(follow, task, ending):
     follow(TREELITE.replace("model.json", f"model.{ending}"), task)
+
+
+@pytest.mark.parametrize("is_frame", [True, False])
+def test_xgboost_refuses_the_columns_alone_and_matches_on_all_features(xgboost, is_frame, tmp_path):
+    rows = flats()[0] if is_frame else as_numbers(flats()[0])
+    with_derived_features(rows).save_model(tmp_path / "model.json")
+    ours = xgb.AutoRegressor().load_model(tmp_path / "model.json")
+    with pytest.raises(ValueError, match="cannot compute the model's derived features"):
+        ours.get_booster().to_xgboost()
+    theirs = xgboost.Booster(model_file=tmp_path / "model.json")
+    with pytest.raises(ValueError, match="feature[ _]names"):
+        theirs.predict(xgboost.DMatrix(rows))
+    with pytest.raises(ValueError, match="mismatch"):
+        theirs.inplace_predict(rows)
+    np.testing.assert_allclose(theirs.inplace_predict(ours.features(rows)), ours.predict(rows), atol=1e-5)
+
+
+def test_the_recipe_for_treelite_needs_the_derived_features(tmp_path, monkeypatch):
+    """treelite itself would take them for missing."""
+    monkeypatch.chdir(tmp_path)
+    frame = flats()[0]
+    model = xgb.AutoRegressor().load_model(with_derived_features())
+    with pytest.raises(KeyError, match="price / area"):
+        exec(CODES, {"booster": model, "frame": frame})
+    names = {"booster": model, "frame": model.features(frame).to_pandas()}
+    exec(CODES + TREELITE, names)
+    np.testing.assert_allclose(names["predictions"].ravel(), model.predict(frame), atol=1e-5)
+    np.testing.assert_array_equal(without_labels(model)[0].inplace_predict(names["rows"]), model.predict(frame))

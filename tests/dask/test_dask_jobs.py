@@ -23,6 +23,7 @@ from tests.data.text.random_tables import text_table
 from tests.data.text.routes import train_by_command
 from tests.distributed.jobs import coarse_table
 from tests.docs.reader import follow_page
+from tests.model.derived_models import flats, with_derived_features
 
 X, SIGNAL = coarse_table(3000)
 PARAMS = {"objective": "binary:logistic", "max_depth": 4}
@@ -256,3 +257,11 @@ def test_text_is_read_as_on_one_machine(client, tmp_path):
     np.testing.assert_array_equal(
         on_dask.predict(client, by_command, shouted).compute(), by_command.inplace_predict(rows)
     )
+
+
+def test_workers_compute_derived_features(client):
+    booster, frame = with_derived_features(), flats()[0]
+    parts = dd.from_pandas(frame, npartitions=3)
+    np.testing.assert_array_equal(on_dask.inplace_predict(client, booster, parts), booster.inplace_predict(frame))
+    contributions = on_dask.predict(client, booster, parts, pred_contribs=True).compute()
+    np.testing.assert_array_equal(contributions, booster.predict(hornbeam.DMatrix(frame), pred_contribs=True))

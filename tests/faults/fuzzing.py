@@ -25,6 +25,7 @@ import pandas as pd
 import scipy.sparse
 
 import hornbeam as xgb
+from hornbeam.data.derived.computing import with_derived
 from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.reader import TableReader
 from hornbeam.learner.params.table import READERS
@@ -112,6 +113,7 @@ def check_routes_agree(booster, features):
 
     if forest.trees:
         table = to_model_table(features, booster._model.schema)
+        table = with_derived(table, booster._model.derived, forest.precise, threads)
         masked = predict_margins(forest, table, run=by_masks)
         assert np.array_equal(masked.T.reshape(walked.shape), walked, equal_nan=True)
 

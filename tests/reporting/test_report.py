@@ -11,6 +11,7 @@ import pytest
 
 import hornbeam
 from hornbeam.cli.main import main
+from tests.model.derived_models import flats
 
 MARKUP, FORMULA = "<img src=x>", "$a^b$ & {{ 7*7 }}"
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -64,6 +65,24 @@ def test_a_tuning_report_in_a_browser(table, tmp_path, page):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert page.evaluate("Math.min(...[...document.querySelectorAll('svg')].map(s => s.clientHeight))") > 100
+
+
+@pytest.mark.parametrize(("effort", "n_members"), [("fast", 2), ("default", 3)])
+def test_each_member_of_a_blend_has_its_curves(effort, n_members, tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    frame, target = flats()
+    frame.assign(y=target).to_csv("t.csv", index=False)
+    assert main(["train", "t.csv", "--target", "y", "--model", "m.json", "--effort", effort, "--report", "r.html"]) == 0
+    page.goto((tmp_path / "r.html").as_uri())
+    learning = page.locator("section", has=page.locator("h2", has_text="Learning curves"))
+    _, *members = learning.locator("figcaption").all_inner_texts()
+    compared, *each = (set(chart.locator("text").all_text_contents()) for chart in learning.locator("svg").all())
+    assert len(members) == len(each) == n_members
+    assert set(members) <= compared
+    assert all({"Training", "Validation"} <= texts for texts in each)
+    importance = page.locator("section", has=page.locator("h2", has_text="Importance"))
+    assert set(importance.locator("td.words").all_inner_texts()) == set(frame)
+    assert ("derived feature" in importance.inner_text()) == (effort == "default")
 
 
 def test_the_commands_report_on_classes(table, tmp_path, monkeypatch, capsys):

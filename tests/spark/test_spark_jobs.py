@@ -22,6 +22,7 @@ from tests.data.text.random_tables import text_table
 from tests.distributed.jobs import coarse_table
 from tests.docs.reader import follow_page
 from tests.docs.stand_ins import flats_table
+from tests.model.derived_models import flats, with_derived_features
 
 X, SIGNAL = coarse_table(2000)
 ROWS = np.arange(len(X))
@@ -263,3 +264,13 @@ def test_text_is_read_as_on_one_machine(spark):
     model = SparkXGBRegressor(features_col=list(rows), **SMALL).fit(frame)
     found = model.transform(frame).toPandas().sort_values("row")["prediction"]
     np.testing.assert_allclose(found, hornbeam.XGBRegressor(**LOCAL).fit(rows, y).predict(rows), rtol=1e-5)
+
+
+def test_tasks_compute_derived_features(spark):
+    booster, frame = with_derived_features(), flats()[0].dropna(subset="town").astype({"town": str})
+    model = SparkXGBRegressorModel(booster)
+    model.setParams(features_col=list(frame), pred_contrib_col="contributions")
+    found = model.transform(spark.createDataFrame(frame)).toPandas()
+    np.testing.assert_array_equal(found.prediction, booster.inplace_predict(frame))
+    expected = booster.predict(hornbeam.DMatrix(frame), pred_contribs=True)
+    np.testing.assert_array_equal([row.toArray() for row in found.contributions], expected)

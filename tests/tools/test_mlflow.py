@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 import hornbeam
+from tests.model.derived_models import as_numbers, flats, with_derived_features
 
 REAL_XGBOOST = Path(sys.prefix) / "newest-xgboost"
 SERVER = """
@@ -140,3 +141,15 @@ def test_a_value_that_means_missing_needs_hornbeam(missing, has_patch, table, tm
     model = xgboost.XGBRegressor(n_estimators=2, missing=missing).fit(*table)
     mlflow.xgboost.save_model(model, tmp_path / "model", pip_requirements=[])
     assert (tmp_path / "model" / "code" / "xgboost.py").exists() == has_patch
+
+
+@pytest.mark.parametrize("flavor", ["xgboost", "sklearn"])
+def test_derived_features_bring_hornbeam(flavor, tmp_path):
+    X = flats()[0].assign(town=as_numbers(flats()[0])[:, 3])
+    booster = with_derived_features(X)
+    if flavor == "xgboost":
+        mlflow.xgboost.save_model(booster, tmp_path / "model")
+    else:
+        model = hornbeam.AutoRegressor().load_model(booster)
+        mlflow.sklearn.save_model(model, tmp_path / "model", serialization_format="cloudpickle")
+    check_served_by_hornbeam(tmp_path / "model", X, booster.inplace_predict(X))

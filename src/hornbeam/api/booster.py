@@ -52,7 +52,7 @@ from hornbeam.model.formats import files
 from hornbeam.model.formats.atomic import write_atomically
 from hornbeam.model.formats.dumps.table import trees_table
 from hornbeam.model.formats.dumps.text import dump_trees, join_dumps
-from hornbeam.model.formats.feature_map import FeatureMap, feature_name, feature_type, with_feature_map
+from hornbeam.model.formats.feature_map import FeatureMap, feature_name, feature_type, shown_features, with_feature_map
 from hornbeam.model.importance import MEANINGS, importances, thresholds_of
 from hornbeam.model.model import Model
 from hornbeam.model.tree import Tree
@@ -415,9 +415,10 @@ class Booster:
     def get_dump(self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
         """Each tree as "text", "json" or "dot". ``with_stats`` adds gains and covers.
 
-        Here and in the methods below, ``fmap`` is the path of a feature map, which renames the features.
+        Here and in the methods below, ``fmap`` is the path of a feature map, which renames the columns. A derived
+        feature is named by its formula.
         """
-        schema = with_feature_map(self._model_or_start().schema, fmap)
+        schema = shown_features(self._model_or_start(), fmap)
         return dump_trees(schema, self._model_or_start().forest.trees, dump_format, bool(with_stats))
 
     def dump_model(
@@ -436,7 +437,7 @@ class Booster:
 
     def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
         """A pandas table of all nodes. At a leaf, the column ``Gain`` holds the leaf's value."""
-        return trees_table(with_feature_map(self._model_or_start().schema, fmap), self._model_or_start().forest.trees)
+        return trees_table(shown_features(self._model_or_start(), fmap), self._model_or_start().forest.trees)
 
     def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, float]:
         """Each used feature's "weight" (number of splits), "gain", "cover", "total_gain" or "total_cover"."""
@@ -457,7 +458,7 @@ class Booster:
 
         There are as many bins as distinct thresholds, or ``bins`` if that is fewer. Without pandas it is an array.
         """
-        schema = with_feature_map(self._model_or_start().schema, fmap)
+        schema = shown_features(self._model_or_start(), fmap)
         names = [feature_name(schema, j) for j in range(schema.n_features)]
         if feature not in names:
             raise unknown("feature", feature, names)

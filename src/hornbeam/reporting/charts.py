@@ -30,6 +30,7 @@ from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, 
 BLUE = "#2b6ca3"
 ORANGE = "#c8642c"
 GREY = "#9aa5b1"
+_MEMBER_COLORS = (ORANGE, "#2f7d55", "#8a4fa8", "#1d9aa8", "#c2a01e", "#52606d")
 _SMALL = (2.7, 1.6)
 _THIRD = (3.7, 2.6)
 _HALF = (5.6, 3.3)
@@ -120,9 +121,11 @@ def heat_map(
     return _svg(ax)
 
 
-def curves(series: Mapping[str, Sequence[float]], metric: str, chosen: int | None, skip: float = 0) -> str:
+def curves(
+    series: Mapping[str, Sequence[float]], metric: str, chosen: int | None, skip: float = 0, is_small: bool = False
+) -> str:
     """Scores by round. The first rounds dwarf the rest, so a share ``skip`` of them may lie off the chart."""
-    ax = _axes(_HALF, "Round", metric)
+    ax = _axes(_THIRD if is_small else _HALF, "Round", metric)
     dashes = {color: cycle(["-", "--", ":", "-."]) for color in (BLUE, ORANGE)}
     for name, scores in series.items():
         color = BLUE if name.startswith("Train") else ORANGE
@@ -130,11 +133,27 @@ def curves(series: Mapping[str, Sequence[float]], metric: str, chosen: int | Non
         ax.plot(np.arange(1, len(scores) + 1), scores, style, label=name, lw=1.4, color=color)
     if chosen:
         ax.axvline(chosen, color=GREY, ls="--", lw=1, label=f"Rounds kept: {chosen:,}")
-    late = np.concatenate([scores[int(skip * len(scores)) :] for scores in series.values()])
-    if skip and 0 < (span := np.ptp(late)) < np.inf:
-        ax.set_ylim(late.min() - 0.08 * span, late.max() + 0.08 * span)
+    if skip:
+        _show_late_rounds(ax, series, skip)
     ax.legend()
     return _svg(ax)
+
+
+def member_curves(series: Mapping[str, Sequence[float]], metric: str, skip: float) -> str:
+    """One curve for each member of a blend, with a dot at its last round. ``skip`` is as for ``curves``."""
+    ax = _axes((10, _HALF[1]), "Round", metric)
+    for (name, scores), color in zip(series.items(), cycle(_MEMBER_COLORS)):
+        rounds = np.arange(1, len(scores) + 1)
+        ax.plot(rounds, scores, "o-", markevery=[-1], ms=4, label=name, lw=1.4, color=color)
+    _show_late_rounds(ax, series, skip)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return _svg(ax)
+
+
+def _show_late_rounds(ax: Axes, series: Mapping[str, Sequence[float]], skip: float) -> None:
+    late = np.concatenate([scores[int(skip * len(scores)) :] for scores in series.values()])
+    if 0 < (span := np.ptp(late)) < np.inf:
+        ax.set_ylim(late.min() - 0.08 * span, late.max() + 0.08 * span)
 
 
 def trials(
@@ -249,7 +268,9 @@ def calibration(tenths: pl.DataFrame, x: str, y: str) -> str:
 
 
 def tree(model: Model, number: int) -> str:
-    entries = fold_tree(model.schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=32)
+    entries = fold_tree(
+        model.tree_schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=44 if model.derived else 32
+    )
     layout = lay_out(entries, "LR", with_stats=False)
     ax = Figure(((layout.size[0] + 16) / 72, (layout.size[1] + 16) / 72)).add_axes((0, 0, 1, 1))
     return _svg(draw(layout, ax, "", Colors(BLUE, ORANGE, None, None)))

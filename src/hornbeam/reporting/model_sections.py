@@ -34,6 +34,7 @@ _SWARMED = 12
 _DEPENDENCES = 6
 _OUTPUTS = 4
 _CLASSES = 12
+_EARLY_ROUNDS = 0.4  # the share of a curve that a close view may leave out
 
 
 def overview(
@@ -59,11 +60,29 @@ def _score_table(scores: Mapping[str, Mapping[str, float]]) -> HtmlTable:
 
 
 def learning(curves: Mapping[str, Sequence[float]], metric: str, chosen: int | None) -> Section:
+    """The curves of a blend have names such as "Validation, shallow", which end in the member's."""
+    by_member: dict[str, dict[str, Sequence[float]]] = {}
+    for name, curve in curves.items():
+        rows, _, member = name.partition(", ")
+        by_member.setdefault(member.capitalize(), {})[rows] = curve
+    if "" not in by_member:
+        return _learning_of_members(by_member, metric)
     cards = [Card("All rounds", charts.curves(curves, metric, chosen))]
     watched = {name: curve for name, curve in curves.items() if not name.startswith("Train") and len(curve) >= 20}
     if watched:
-        cards.append(Card("Validation, close up", charts.curves(watched, metric, chosen, skip=0.4)))
+        cards.append(Card("Validation, close up", charts.curves(watched, metric, chosen, skip=_EARLY_ROUNDS)))
     return Section("Learning curves", [Cards(cards)])
+
+
+def _learning_of_members(by_member: Mapping[str, Mapping[str, Sequence[float]]], metric: str) -> Section:
+    validation = {member: curves["Validation"] for member, curves in by_member.items()}
+    compared = Card("Validation, close up", charts.member_curves(validation, metric, _EARLY_ROUNDS))
+    each = [Card(member, charts.curves(curves, metric, None, is_small=True)) for member, curves in by_member.items()]
+    note = (
+        "Each kind of model below was cross-validated, and its curves end at the last round that it kept. "
+        "The model is a blend of them, in which some may have no share."
+    )
+    return Section("Learning curves", [note, Cards([compared], "full"), Cards(each, "third")])
 
 
 def tuning(result: "Tuning") -> Section:
@@ -142,7 +161,9 @@ def explanations(model: TableModel, features: Table) -> list[Section]:
         ),
         Card("Mean absolute SHAP value", table=HtmlTable((), means), note="How far each feature moves a prediction."),
     ]
-    return [Section("Importance", [Cards(cards)]), _shap(model, sample, values, sizes)]
+    note = "A derived feature's gain and SHAP values are divided among the columns from which it is computed."
+    blocks: list[str | Cards] = [note if model.booster._model.derived else "", Cards(cards)]
+    return [Section("Importance", blocks), _shap(model, sample, values, sizes)]
 
 
 def _greatest(values: NDArray[Any], count: int) -> list[int]:
@@ -232,4 +253,6 @@ def first_tree(model: TableModel) -> list[Section]:
     if not inner.forest.trees:
         return []
     note = f"A leaf's value is added to {shap_scale(model)}. A dashed box stands for the branch below it."
+    if inner.derived is not None:
+        note += " A formula is a derived feature, and a long one is shortened."
     return [Section("A tree", [note, Cards([Card(heading(inner, 0), charts.tree(inner, 0))], "full")])]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import hornbeam
+from tests.model.derived_models import as_numbers, flats, with_derived_features
 
 PATCH = "import hornbeam, sys\nhornbeam.patch_xgboost()\n"
 PROBE = """
@@ -178,3 +179,31 @@ def test_the_real_xgboosts_objects_get_an_error_that_names_the_patch(xgboost):
     ]:
         with pytest.raises(ValueError, match=r"of the real XGBoost.*hornbeam\.patch_xgboost\(\)"):
             call()
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_shap_explains_derived_features_by_column_or_refuses(run, tmp_path, has_labels):
+    frame = flats()[0] if has_labels else flats()[0].assign(town=as_numbers(flats()[0])[:, 3])
+    with_derived_features(frame).save_model(tmp_path / "model.json")
+    frame.to_pickle(tmp_path / "frame.pkl")
+    code = """
+    import numpy as np, pandas, pytest, shap
+    booster, frame = hornbeam.Booster(model_file="model.json"), pandas.read_pickle("frame.pkl")
+    explainer, matrix = shap.TreeExplainer(booster), hornbeam.DMatrix(frame)
+    explained = explainer(frame)
+    print(np.array_equal(np.c_[explained.values, explained.base_values], booster.predict(matrix, pred_contribs=True)))
+    pairs = booster.predict(matrix, pred_interactions=True)[:, :-1, :-1]
+    print(np.array_equal(explainer.shap_interaction_values(frame), pairs))
+    rows, estimator = np.ones((5, 4)), hornbeam.XGBRegressor()
+    estimator.load_model("model.json")
+    for walk in (
+        lambda: shap.TreeExplainer(booster, rows),
+        lambda: shap.TreeExplainer(model=booster, data=rows, feature_perturbation="tree_path_dependent"),
+        lambda: shap.TreeExplainer(estimator, rows),
+        lambda: shap.Explainer(booster, rows),
+        lambda: explainer.model.predict(rows),
+    ):
+        with pytest.raises(ValueError, match="cannot compute this model's derived features"):
+            walk()
+    """
+    assert run(PATCH, code) == ["True", "True"]

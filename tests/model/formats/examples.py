@@ -13,6 +13,7 @@ from hornbeam.model.formats import files
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.predictor import predict_margins
 from hornbeam.model.tree import NODE, Tree
+from tests.model.derived_models import DERIVED, TOWNS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 VERSIONS = ("1.7.6", "2.1.4", "3.4.1", "3.5.0")
@@ -79,6 +80,14 @@ def model_with_every_addition():
     model.attributes = {"note": 'a "quoted" é'}
     model.metadata.parameters = {"eta": 0.1, "seed": 2**63}
     model.metadata.unrecognized = {"classes": ["no", "C:\\users", None]}
+    return model
+
+
+def model_with_derived_features():
+    """A stump for each derived feature, and one for the categorical column."""
+    schema = Schema(4, ("price", "area", "rooms", "town"), categories={3: Categories(np.array(TOWNS, object))})
+    model = simple_model(schema, [stump(3, levels=[1]), *(stump(4 + i, 0.25) for i in range(len(DERIVED)))])
+    model.derived = DERIVED
     return model
 
 

@@ -7,10 +7,12 @@ import warnings
 
 import numpy as np
 
+from hornbeam.data.derived.computing import with_derived
 from hornbeam.data.table import Table
 from hornbeam.model.formats.files import dumps
 from hornbeam.model.prediction.predictor import predict_leaves, predict_margins
-from tests.model.formats.examples import fixture, load, model_with_every_addition
+from hornbeam.runtime.parallel.team import Team
+from tests.model.formats.examples import fixture, load, model_with_derived_features, model_with_every_addition
 
 ODD_VALUES = (-1, 0, 1, 2, 7, 2**31 - 1, 2**31, -(2**63), 10**400, 0.5, 1e300, np.nan, None, True, [], {}, [[1]])
 ODD_TEXTS = ("", "0", "1", "2", "-1", "99999999999", "c", "\ud800", "[1,2]", "nan")
@@ -19,7 +21,9 @@ ODD_TEXTS = ("", "0", "1", "2", "-1", "99999999999", "c", "\ud800", "[1,2]", "na
 def sound_files():
     names = [f"{case}.{ending}" for case in ("labels", "vectors", "pruned", "codes") for ending in ("json", "ubj")]
     own = [dumps(model_with_every_addition(), encoding, warn=False) for encoding in ("json", "ubj")]
-    return [*map(fixture, names), fixture("dropout.json", "1.7.6"), fixture("vectors.ubj", "2.1.4"), *own, *own]
+    derived = [dumps(model_with_derived_features(), encoding) for encoding in ("json", "json", "json", "ubj")]
+    older = [fixture("dropout.json", "1.7.6"), fixture("vectors.ubj", "2.1.4")]
+    return [*map(fixture, names), *older, *own, *own, *derived]
 
 
 def mutate_value(value, rng):
@@ -56,6 +60,7 @@ def loads_and_works(data):
     schema, values = model.schema, np.array([[0.0], [np.nan], [-1e30], [1e30]])
     columns = {j: np.array([-1, 0, len(c.labels) - 1, len(c.labels)]) for j, c in schema.categories.items()}
     table = Table(schema, 4, columns, np.broadcast_to(values, (4, schema.n_features)))
+    table = with_derived(table, model.derived, model.forest.precise, Team(1))
     assert predict_margins(model.forest, table).shape == (model.forest.n_outputs, 4)
     for tree, leaves in zip(model.forest.trees, predict_leaves(model.forest, table).T, strict=True):
         assert (tree.nodes["left"][leaves] == -1).all()

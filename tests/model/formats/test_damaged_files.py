@@ -5,7 +5,8 @@ import pickle
 
 import pytest
 
-from tests.model.formats.examples import FIXTURES, fixture, load
+from hornbeam.model.formats.files import dumps
+from tests.model.formats.examples import FIXTURES, fixture, load, model_with_derived_features
 from tests.model.formats.mutations import count_loadable
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -14,14 +15,17 @@ TREES = "gradient_booster/model"
 TREE = f"{TREES}/trees/1"
 
 
+def change(parent, path, value):
+    *steps, last = path.split("/")
+    for step in steps:
+        parent = parent[int(step) if isinstance(parent, list) else step]
+    parent[int(last) if isinstance(parent, list) else last] = value
+
+
 def edited(case, changes):
     document = json.loads(fixture(f"{case}.json"))
     for path, value in changes.items():
-        *steps, last = (int(step) if step.isdigit() else step for step in path.split("/"))
-        parent = document["learner"]
-        for step in steps:
-            parent = parent[step]
-        parent[last] = value
+        change(document["learner"], path, value)
     return json.dumps(document).encode()
 
 
@@ -70,6 +74,36 @@ def edited(case, changes):
 def test_a_damaged_field_is_named(case, path, value, cause):
     with pytest.raises(ValueError, match=cause):
         load(edited(case, {path: value}))
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "cause"),
+    [
+        ("features", [], "lists no derived feature"),
+        ("features", [{}] * 8, "more derived features than features"),
+        ("features", [{}] * 5, "described as a column"),
+        ("features/0/kind", "cube", "unknown kind 'cube'"),
+        ("features/0/columns", [0, 4], "a column that the model lacks"),
+        ("features/0/columns", [-1, 0], "a column that the model lacks"),
+        ("features/0/columns", [0, 1, 2], "an operation and two columns"),
+        ("features/0/operation", "^", "an operation and two columns"),
+        ("features/1/columns", [0, 0], "or one twice"),
+        ("features/1/columns", [0, 1], "no scaling"),
+        ("features/1/weights", [1], "a finite weight for each column"),
+        ("features/1/weights", [1, 1e39], "a finite weight for each column"),
+        ("features/2/values/0", float("nan"), "not finite"),
+        ("features/3/keys", [1], "a value for each key"),
+        ("scalings/0/factor", 1e39, "a scaling is not finite"),
+    ],
+)
+def test_a_damaged_derived_feature_is_named(path, value, cause):
+    document = json.loads(dumps(model_with_derived_features(), "json"))
+    attributes = document["learner"]["attributes"]
+    entry = json.loads(attributes["hornbeam"])
+    change(entry["lasting"]["derived"], path, value)
+    attributes["hornbeam"] = json.dumps(entry)
+    with pytest.raises(ValueError, match=cause):
+        load(json.dumps(document).encode())
 
 
 def test_a_cycle_apart_from_the_root_is_refused():

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam.api.onnx import links
+from hornbeam.api.onnx.derived import add_derived
 from hornbeam.api.onnx.graph import Graph, check_encodable
 from hornbeam.api.onnx.inputs import Inputs, column_names
 from hornbeam.api.onnx.trees import FeatureMatrix, add_trees, used_features
+from hornbeam.data.derived.features import DerivedFeatures
 from hornbeam.data.schema import Schema
 from hornbeam.learner.boosting.stored import objective_of
 from hornbeam.learner.objectives.base import LearningTask
@@ -20,7 +22,7 @@ def to_onnx(model: Model, is_classifier: bool = False) -> Any:
     names = column_names(model.schema)
     graph = Graph(reserved=names)
     inputs = Inputs(graph, names, model.schema, model.forest.precise)
-    matrix = _feature_matrix(graph, inputs, model.schema, used_features(model.forest))
+    matrix = _feature_matrix(graph, inputs, model)
     margins = _margins(graph, model, matrix)
     dtype = _margin_type(model)
     if is_classifier:
@@ -32,8 +34,22 @@ def to_onnx(model: Model, is_classifier: bool = False) -> Any:
     return graph.finish()
 
 
-def _feature_matrix(graph: Graph, inputs: Inputs, schema: Schema, features: list[int]) -> FeatureMatrix:
-    """The given features side by side. Whatever is computed from the columns belongs here."""
+def _feature_matrix(graph: Graph, inputs: Inputs, model: Model) -> FeatureMatrix:
+    """The features that the trees split on, and the columns from which any of those are derived."""
+    n_columns = model.schema.n_features
+    used = used_features(model.forest)
+    numbers = [number for number in used if number >= n_columns]
+    derived = model.derived and DerivedFeatures.of(
+        [model.derived.features[number - n_columns] for number in numbers], model.derived.scalings
+    )
+    if derived is None:
+        return _column_matrix(graph, inputs, model.schema, used)
+    read = set(used).difference(numbers).union(*(feature.columns for feature in derived.features))
+    return add_derived(graph, _column_matrix(graph, inputs, model.schema, sorted(read)), derived, numbers)
+
+
+def _column_matrix(graph: Graph, inputs: Inputs, schema: Schema, features: list[int]) -> FeatureMatrix:
+    """The given columns side by side."""
     numeric = [j for j in features if j not in schema.categories]
     categorical = {j: schema.categories[j] for j in features if j in schema.categories}
     blocks = [inputs.numbers(numeric)] if numeric else []

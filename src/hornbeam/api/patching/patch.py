@@ -8,6 +8,7 @@ from pathlib import Path
 from hornbeam.api.patching.hooks import after_import, install_finder
 from hornbeam.api.patching.mlflow_models import adapt_mlflow
 from hornbeam.api.patching.modules import StandInImporter
+from hornbeam.api.patching.shap_explainers import adapt_shap
 
 _FOLDER = str(Path(__file__).with_name("path"))
 
@@ -43,6 +44,7 @@ def patch_xgboost() -> None:
     import_module("xgboost")
     after_import("hornbeam.sklearn", _stand_in_for_estimators)
     adapt_mlflow()
+    adapt_shap()
     if _FOLDER not in sys.path:  # otherwise this process is a worker, and its parent has done the rest
         # New workers inherit sys.path. Its first entry stays the script's folder, unless that would hide ours.
         sys.path.insert(0 if PathFinder.find_spec("xgboost", sys.path[:1]) else 1, _FOLDER)

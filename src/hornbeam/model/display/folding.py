@@ -65,7 +65,8 @@ def tree_at(model: Model, number: int) -> Tree:
     alone = Forest(
         model.forest.intercept, precise=model.forest.precise, trees=[with_infinite_ceilings(model, trees[number])]
     )
-    alone.make_precise(frozenset(j for j in used if feature_type(model.schema, j) == "int"))
+    columns = [j for j in used if j < model.schema.n_features]
+    alone.make_precise(frozenset(j for j in columns if feature_type(model.schema, j) == "int"))
     return alone.trees[0]
 
 

@@ -54,7 +54,7 @@ def _first_tree(model: Model) -> str:
     """Branches that open on a click."""
     if not model.forest.trees:
         return ""
-    entries = fold_tree(model.schema, model.forest.trees[0], max_leaves=_MOST_LEAVES, width=_NAME_WIDTH)
+    entries = fold_tree(model.tree_schema, model.forest.trees[0], max_leaves=_MOST_LEAVES, width=_NAME_WIDTH)
     branches: dict[int, str] = {}
     for entry in reversed(entries):
         text = _text(entry.text)

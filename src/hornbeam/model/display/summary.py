@@ -35,8 +35,7 @@ def facts(model: Model) -> dict[str, str]:
         "Objective": shortened(model.objective, 60) + f", {outputs}" * (forest.n_outputs > 1),
         "Trees": f"{len(forest.trees):,} in {counted(forest.n_rounds, 'round')}, with "
         f"{counted(len(nodes) - len(splits), 'leaf', 'leaves')} and a depth of up to {depth:,}",
-        "Features": f"{schema.n_features:,}, of which {len(set(splits)):,} used"
-        + f" and {len(schema.categories):,} categorical" * bool(schema.categories),
+        "Features": _features(model, set(splits)),
         "Base score": _listing([rounded(score) for score in model.base_score.tolist()]),
         "Base margin": "needed for prediction" if metadata.needs_base_margin else "",
         "Missing": "" if math.isnan(schema.missing) else f"NaN and {schema.missing:g}",
@@ -44,6 +43,18 @@ def facts(model: Model) -> dict[str, str]:
         "Attributes": _pairs(model.attributes),
     }
     return {label: text for label, text in found.items() if text}
+
+
+def _features(model: Model, split_on: set[int]) -> str:
+    """A column is used if a tree splits on it, or on a feature that is derived from it."""
+    schema = model.schema
+    categorical = f" and {len(schema.categories):,} categorical" * bool(schema.categories)
+    if model.derived is None:
+        return f"{schema.n_features:,}, of which {len(split_on):,} used{categorical}"
+    columns_of = [(j,) for j in range(schema.n_features)] + [feature.columns for feature in model.derived.features]
+    used = {j for feature in split_on for j in columns_of[feature]}
+    columns = f"{counted(schema.n_features, 'column')}, of which {len(used):,} used{categorical}"
+    return f"{columns}, and {len(model.derived):,} derived from them"
 
 
 def class_names(model: Model) -> list[str]:

@@ -45,6 +45,7 @@ def read_derived(document: Document, whole: Schema) -> tuple[Schema, DerivedFeat
     if not document:
         return whole, None
     entries = list_of(document, "features", dict)
+    require(len(entries) > 0, "its entry for derived features lists no derived feature")
     n_columns = whole.n_features - len(entries)
     require(n_columns > 0, "it has more derived features than features")
     described = [*whole.categories, *whole.kinds, *whole.rules.notations, *whole.rules.empty]

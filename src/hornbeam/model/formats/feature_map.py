@@ -5,7 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from hornbeam.data.derived.features import tree_schema
 from hornbeam.data.schema import Schema
+from hornbeam.model.model import Model
 
 FeatureMap = str | os.PathLike[str] | None
 _LINE = re.compile(r"\s*([0-9]{1,10})\s+(\S|\S.*\S)\s+(i|q|int|float|c)\s*")
@@ -17,6 +19,11 @@ def feature_name(schema: Schema, feature: int) -> str:
 
 def feature_type(schema: Schema, feature: int) -> str:
     return "q" if schema.types is None else schema.types[feature]
+
+
+def shown_features(model: Model, path: FeatureMap) -> Schema:
+    """All that the trees read. A feature map lists only the columns, and the derived features' formulas follow it."""
+    return tree_schema(with_feature_map(model.schema, path), model.derived)
 
 
 def with_feature_map(schema: Schema, path: FeatureMap) -> Schema:

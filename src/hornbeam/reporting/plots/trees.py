@@ -13,7 +13,7 @@ from hornbeam.model.display.folding import fold_tree, heading, tree_at
 from hornbeam.model.display.words import condition
 from hornbeam.model.formats.dumps.dot import DotStyle, dump_dot
 from hornbeam.model.formats.dumps.nodes import Nodes
-from hornbeam.model.formats.feature_map import FeatureMap, with_feature_map
+from hornbeam.model.formats.feature_map import FeatureMap, shown_features
 from hornbeam.model.nodes import walk
 from hornbeam.runtime.optional import require
 
@@ -60,7 +60,7 @@ def plot_tree(
         warnings.warn(f"plot_tree ignores {', '.join(kwargs)}; to_graphviz takes Graphviz's attributes", stacklevel=2)
     model = as_booster(booster)._model
     number = _tree_number(tree_idx, num_trees)
-    schema = with_feature_map(model.schema, fmap)
+    schema = shown_features(model, fmap)
     tree = tree_at(model, number)
     directions = _DIRECTIONS[:2] if rankdir is None else [_direction(rankdir)]
     part = partial(fold_tree, schema, tree, node, width=_TEXT_WIDTH)
@@ -97,7 +97,7 @@ def to_graphviz(
     """
     graphviz = require("graphviz", "to_graphviz")
     model = as_booster(booster)._model
-    schema = with_feature_map(model.schema, fmap)
+    schema = shown_features(model, fmap)
     tree = tree_at(model, _tree_number(tree_idx, num_trees))
     style = DotStyle(
         [condition(schema, tree, node, _DOT_WIDTH) for node in walk(tree) if not node.is_leaf],
