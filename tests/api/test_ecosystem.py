@@ -116,7 +116,7 @@ def test_xgboost_refuses_the_columns_alone_and_matches_on_all_features(xgboost, 
     with pytest.raises(ValueError, match="cannot compute the model's derived features"):
         ours.get_booster().to_xgboost()
     theirs = xgboost.Booster(model_file=tmp_path / "model.json")
-    with pytest.raises(ValueError, match="feature[ _]names"):
+    with pytest.raises(ValueError, match=r"feature[ _]names"):
         theirs.predict(xgboost.DMatrix(rows))
     with pytest.raises(ValueError, match="mismatch"):
         theirs.inplace_predict(rows)

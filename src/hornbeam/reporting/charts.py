@@ -268,9 +268,7 @@ def calibration(tenths: pl.DataFrame, x: str, y: str) -> str:
 
 
 def tree(model: Model, number: int) -> str:
-    entries = fold_tree(
-        model.tree_schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=44 if model.derived else 32
-    )
+    entries = fold_tree(model.tree_schema, tree_at(model, number), max_depth=_TREE_DEPTH, width=32)
     layout = lay_out(entries, "LR", with_stats=False)
     ax = Figure(((layout.size[0] + 16) / 72, (layout.size[1] + 16) / 72)).add_axes((0, 0, 1, 1))
     return _svg(draw(layout, ax, "", Colors(BLUE, ORANGE, None, None)))

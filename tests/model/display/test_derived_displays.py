@@ -11,11 +11,15 @@ import pytest
 import hornbeam as xgb
 from hornbeam import interpret
 from hornbeam.cli.main import main
-from hornbeam.data.derived.features import DerivedFeatures
+from hornbeam.data.derived.features import DerivedFeatures, Projection, Scaling
+from hornbeam.data.schema import Schema
 from hornbeam.model.classes import Classes
+from hornbeam.model.display.folding import fold_tree
 from hornbeam.model.display.summary import facts
+from hornbeam.model.formats.files import dumps
 from tests.model.derived_models import DERIVED, FORMULAS, as_numbers, flats, with_derived_features
 from tests.model.display.models import trained
+from tests.model.formats.examples import simple_model, stump
 
 FRAME, Y = flats()
 
@@ -73,6 +77,17 @@ def test_every_view_of_a_tree_has_its_formulas(booster, inspect):
     plt.close("all")
     for view in (inspect(booster, "--tree", "0"), booster._repr_html_(), xgb.to_graphviz(booster).source, drawn):
         assert all(name in view for name in names)
+
+
+def test_a_long_projection_loses_whole_terms_except_in_the_list(inspect):
+    model = simple_model(Schema(7), [stump(7)])
+    weights = (1.0, -2.0, 3.0, 4.0, 5.0, -6.0, 7.0)
+    model.derived = DerivedFeatures((Projection(tuple(range(7)), weights),), dict.fromkeys(range(7), Scaling(0.0, 1.0)))
+    root = fold_tree(model.tree_schema, model.forest.trees[0], width=32)[0]
+    assert root.text == "7 scaled(f6) - 6 scaled(f5) + ... < 0"
+    booster = xgb.Booster(model_file=dumps(model, "ubj"))
+    assert "+ 3 scaled(f2) + ... < 0" in inspect(booster, "--tree", "0")
+    assert "+ 3 scaled(f2) - 2 scaled(f1) + 1 scaled(f0)\n" in inspect(booster, "--derived")
 
 
 def test_names_stay_text_in_formulas(inspect):

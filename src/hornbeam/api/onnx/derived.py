@@ -5,7 +5,7 @@ there. Features of one form are computed together. Tensors are (features, rows),
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ def add_derived(
     graph: Graph, columns: FeatureMatrix, derived: DerivedFeatures, numbers: Sequence[int]
 ) -> FeatureMatrix:
     """The matrix with the derived features added. ``numbers`` are those by which the trees know them."""
-    by_form: dict[Hashable, dict[int, DerivedFeature]] = defaultdict(dict)
+    by_form: dict[str, dict[int, DerivedFeature]] = defaultdict(dict)
     for number, feature in zip(numbers, derived.features, strict=True):
         by_form[_form(feature)][number] = feature
     nodes = _DerivedNodes(graph, columns, derived)
@@ -44,8 +44,9 @@ def add_derived(
     )
 
 
-def _form(feature: DerivedFeature) -> Hashable:
-    return feature.operation if isinstance(feature, Pair) else (type(feature), len(feature.columns))
+def _form(feature: DerivedFeature) -> str:
+    """Features with the same form take the same nodes."""
+    return feature.operation if isinstance(feature, Pair) else f"{type(feature).__name__} of {len(feature.columns)}"
 
 
 def _single(value: float) -> NDArray[np.float32]:

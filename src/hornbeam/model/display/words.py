@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -13,6 +14,8 @@ from hornbeam.model.formats.escapes import visible
 from hornbeam.model.formats.feature_map import feature_name, feature_type
 from hornbeam.model.nodes import Node
 from hornbeam.model.tree import Tree, right_levels
+
+_BETWEEN_TERMS = re.compile(r" (?=[+-] [0-9.e+-]+ scaled\()")  # of a projection's formula
 
 
 def rounded(value: float) -> str:
@@ -34,7 +37,7 @@ def shortened(text: str, width: int | None) -> str:
 
 def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) -> tuple[str, int]:
     """What a split asks, and the child for the answer yes. A name, and a list of labels, each fit the width."""
-    name = shortened(feature_name(schema, node.feature), width)
+    name = _short_name(feature_name(schema, node.feature), width)
     if _splits_on_missing_alone(schema, tree, node):
         return f"{name} is missing", node.missing
     if node.categorical:
@@ -49,6 +52,12 @@ def condition(schema: Schema, tree: Tree, node: Node, width: int | None = None) 
     if feature_type(schema, node.feature) == "i" and 0 < node.threshold <= 1:
         return f"{name} is true", node.right
     return f"{name} < {_threshold(schema, node)}", node.left
+
+
+def _short_name(name: str, width: int | None) -> str:
+    """A long projection keeps its first two terms. Without its middle, it would read as another formula."""
+    terms = [name] if width is None or len(name) <= width else _BETWEEN_TERMS.split(name)
+    return " ".join(shortened(term, width) for term in terms[:2]) + " + ..." * (len(terms) > 2)
 
 
 def _known_right_levels(schema: Schema, tree: Tree, node: Node) -> list[int]:
