@@ -134,3 +134,11 @@ def test_the_recipe_for_treelite_needs_the_derived_features(tmp_path, monkeypatc
     exec(CODES + TREELITE, names)
     np.testing.assert_allclose(names["predictions"].ravel(), model.predict(frame), atol=1e-5)
     np.testing.assert_array_equal(without_labels(model)[0].inplace_predict(names["rows"]), model.predict(frame))
+
+
+@pytest.mark.parametrize("ending", ["json", "ubj"])
+def test_treelite_refuses_the_file_of_a_model_with_derived_features(tmp_path, ending):
+    treelite = pytest.importorskip("treelite")
+    with_derived_features(as_numbers(flats()[0])).save_model(tmp_path / f"model.{ending}")
+    with pytest.raises(treelite.TreeliteError):
+        treelite.frontend.load_xgboost_model(tmp_path / f"model.{ending}")

@@ -87,6 +87,16 @@ def test_predict_reads_with_the_stored_kinds(table, run):
     assert "'45000' is not a date" in run("predict model.json serial.csv --output out.csv", 1)
 
 
+def test_effort_and_time_limit_reach_the_recipe(table, run):
+    sizes = {}
+    for flags in ("", "--effort fast", "--time-limit 0.001"):
+        run(f"train table.csv --target y --model m.json {flags}")
+        booster = hornbeam.Booster(model_file="m.json")
+        sizes[flags] = booster.num_boosted_rounds()
+        assert (booster._model.derived is None) == bool(flags)
+    assert sizes["--time-limit 0.001"] <= 10 < sizes[""]
+
+
 def test_flags_reach_the_model(table, run):
     run("train table.csv --target y --model m.json --drop day open --rounds 3 --max-depth 1 --param subsample=0.5")
     learner = json.loads(Path("m.json").read_text())["learner"]

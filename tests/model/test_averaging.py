@@ -17,6 +17,8 @@ def test_the_margin_is_the_weighted_mean(centre):
     expected = 0.25 * members[0].predict(matrix) + 0.75 * members[1].predict(matrix)
     np.testing.assert_allclose(whole.predict(matrix), expected, rtol=0, atol=1e-5)
     assert whole.num_boosted_rounds() == 12
+    gains = [each.get_score(importance_type="total_gain")["f0"] for each in (*members, whole)]
+    assert gains[2] == pytest.approx(0.25 * gains[0] + 0.75 * gains[1])
 
 
 @pytest.mark.parametrize("slope", [0, 0.5, 1.2])

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_boosting_arguments(
         parser,
-        "Without --rounds, --eta, --max-depth or a tree's --param, depth and rounds are chosen by validation. "
+        "Without --rounds, --eta, --max-depth or a tree's --param, the model is a blend that validation chooses. "
         "With any of them, --eta is 0.1 and --max-depth is 6 by default.",
     )
     add_reading_arguments(parser)

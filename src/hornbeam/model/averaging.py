@@ -43,7 +43,7 @@ def average(
         own.make_precise(precise)
         gaps = calibration.applied(_level(forest)[:, None])[:, 0] - _level(start)  # go into the first round's leaves
         added = [gaps[tree.output] if number < own.n_outputs else 0.0 for number, tree in enumerate(own.trees)]
-        own.trees = _with_leaves_changed(own.trees, share * calibration.slope, share * np.array(added))
+        own.trees = _weighted(own.trees, share, calibration.slope, np.array(added))
         rounds += [(number / own.n_rounds, own.trees_of(range(number, number + 1))) for number in range(own.n_rounds)]
     result = Forest(start.intercept, start.offset, precise)
     for _, trees in sorted(rounds, key=lambda pair: pair[0]):
@@ -84,15 +84,20 @@ def _level(forest: Forest) -> NDArray[np.float64]:
     return forest.intercept.astype(np.float64) + (0.0 if forest.offset is None else forest.offset)
 
 
-def _with_leaves_changed(trees: list[Tree], factor: float, added: NDArray[np.float64]) -> list[Tree]:
-    """Each leaf times ``factor``, plus its tree's entry of ``added``."""
+def _weighted(trees: list[Tree], share: float, slope: float, added: NDArray[np.float64]) -> list[Tree]:
+    """Each leaf becomes ``share * (slope * leaf + added)``, where ``added`` has an entry for each tree.
+
+    Gains are multiplied by the share too, so that importance follows what the trees count for.
+    """
     if not trees:
         return []
+    nodes = join_nodes(trees)
+    nodes["gain"] *= share
     values = np.concatenate([tree.values for tree in trees])
-    changed = values * np.float64(factor) + added.repeat([len(tree.nodes) for tree in trees])[:, None]
-    values = np.where((join_nodes(trees)["left"] == LEAF)[:, None], changed, values).astype(np.float32)
-    parts = _by_tree(values, trees)
-    return [Tree(tree.nodes, part, tree.sets, tree.output) for tree, part in zip(trees, parts, strict=True)]
+    changed = share * (values * np.float64(slope) + added.repeat([len(tree.nodes) for tree in trees])[:, None])
+    values = np.where((nodes["left"] == LEAF)[:, None], changed, values).astype(np.float32)
+    parts = zip(trees, _by_tree(nodes, trees), _by_tree(values, trees), strict=True)
+    return [Tree(own_nodes, own_values, tree.sets, tree.output) for tree, own_nodes, own_values in parts]
 
 
 def _by_tree(of_nodes: NDArray[Any], trees: Sequence[Tree]) -> list[NDArray[Any]]:

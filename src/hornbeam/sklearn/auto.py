@@ -198,7 +198,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
 
 
 class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
-    """A regression that chooses its own rounds and depth, and knows the size of its errors.
+    """A regression that needs no tuning, and knows the size of its errors.
 
     Parameters
     ----------
@@ -276,7 +276,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
 
 class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
-    """A classifier that chooses its own rounds and depth.
+    """A classifier that needs no tuning.
 
     Parameters
     ----------

@@ -77,7 +77,7 @@ class NumericFeatures:
 
     def ridge_directions(self, targets: _Floats, is_training: NDArray[np.bool_]) -> list[Projection]:
         """A linear model of each of the (outputs, rows of the sample) ``targets``. It reads only training labels."""
-        n_rows = max(np.count_nonzero(is_training), 1)
+        n_rows = max(int(is_training.sum()), 1)
         known = np.where(is_training, targets, 0)
         deviations = (known - known.sum(axis=1, keepdims=True) / n_rows) * is_training
         with_targets = np.einsum("ir,or->io", self._centred, deviations) / n_rows

@@ -88,7 +88,7 @@ def _mix_in(values: NDArray[np.float32], hashes: _Hashes) -> None:
 def _find_slot(key_hash: np.uint64, slot_hashes: _Hashes) -> int:
     """The slot that has this hash, or else the empty one where it belongs."""
     mask = len(slot_hashes) - 1
-    slot = signed(key_hash >> np.uint64(32)) & mask
+    slot: int = signed(key_hash >> np.uint64(32)) & mask
     while (slot_hashes[unsigned(slot)] != key_hash) & (slot_hashes[unsigned(slot)] != _EMPTY):
         slot = (slot + 1) & mask
     return slot

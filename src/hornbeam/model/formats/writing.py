@@ -12,6 +12,7 @@ from hornbeam.model.model import Model
 from hornbeam.model.tree import LEAF, join_nodes
 
 XGBOOST_VERSION = [3, 4, 1]
+_WARNING_KEY = "needs_derived_features_from_hornbeam"
 _WITH_LOG_LINK = {"name": "reg:gamma", "reg_loss_param": {"scale_pos_weight": "1"}}
 
 
@@ -56,6 +57,9 @@ def to_document(model: Model) -> Document:
         },
         "objective": objective,
     }
+    if model.derived is not None:
+        # treelite would take the features that a row lacks for missing values. It refuses a key that it does not know.
+        learner[_WARNING_KEY] = {}
     return {"learner": learner, "version": XGBOOST_VERSION}
 
 
