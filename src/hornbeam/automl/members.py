@@ -16,6 +16,7 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import matrix_of
 from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import FoldModel, train_folds
+from hornbeam.automl.derivation.constraints import Constraints
 from hornbeam.automl.derivation.drawing import FeatureDrawer
 from hornbeam.automl.portfolio import Effort, Member
 from hornbeam.automl.progress import stage_bars
@@ -141,13 +142,26 @@ class MemberTrainer:
         self._table = _settled(conform(matrix._data.table(), schema))
         self._units = units
         self._left_out = left_out
+        self._datetimes = sorted(
+            j for j, kind in schema.kinds.items() if kind == "datetime" and j not in schema.categories
+        )
+        self._constraints = Constraints(self._params.tree, schema)
         self._n_models = 0
 
     @cached_property
     def _drawer(self) -> FeatureDrawer:
         matrix = self._matrix(self._table.on_host(), self._info)
         random = np.random.default_rng(self._seed)
-        return FeatureDrawer(matrix, self._values, self._params.objective, self._units, self._left_out, random)
+        return FeatureDrawer(
+            matrix,
+            self._values,
+            self._params.objective,
+            self._units,
+            self._left_out,
+            self._datetimes,
+            self._constraints,
+            random,
+        )
 
     def cross_validate(
         self, member: Member, splits: Sequence[Split], to_beat: float, deadline: float, stage: str | None, curves: bool
@@ -181,7 +195,8 @@ class MemberTrainer:
         self._n_models += 1
         random = np.random.default_rng([self._seed, self._n_models])
         derived = None
-        if member.derives is not None and self._table.sparse is None:
+        reads_times = self._datetimes and any(each.derives for each in self._effort.members)
+        if (member.derives or reads_times) and self._table.sparse is None:
             derived = self._drawer.draw(member.derives, split[0], random)
         if derived is None:
             tables = self._table.take(split[0]), self._table.take(split[1])
@@ -189,7 +204,8 @@ class MemberTrainer:
             with team(self._params.nthread) as threads:
                 tables = self._drawer.tables(derived, split, random, threads)
         training, test = (self._matrix(table, self._info.take(rows)) for table, rows in zip(tables, split, strict=True))
-        booster = Booster({**self._values, **member.parameters, "seed": int(random.integers(2**31))})
+        constraints = self._constraints.parameters(derived.features if derived else ())
+        booster = Booster({**self._values, **constraints, **member.parameters, "seed": int(random.integers(2**31))})
         return FoldModel(booster, training, test), derived
 
     def _matrix(self, table: Table, info: Info) -> DMatrix:

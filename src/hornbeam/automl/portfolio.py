@@ -33,7 +33,7 @@ class Member:
     name: str
     parameters: dict[str, Any]
     derives: FeatureCounts | None = None
-    """None if its trees read only the columns."""
+    """None if its trees read only the columns, and the parts of datetimes unless no member derives features."""
 
     def changed(self, **parameters: Any) -> "Member":
         return replace(self, parameters=self.parameters | parameters)

@@ -11,8 +11,10 @@ import numpy as np
 from hornbeam.api.booster import Booster
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.api.training import train
-from hornbeam.data.derived.features import TargetStatistic
+from hornbeam.data.derived.features import TargetStatistic, TimePart
 from hornbeam.data.derived.lookup import Lookups
+from hornbeam.data.derived.times import write_time_part
+from hornbeam.data.inputs.tables import to_table
 
 _N_ROWS = 2000
 _JOBS: tuple[dict[str, Any], ...] = (
@@ -38,3 +40,4 @@ def rehearse() -> None:
             train({"process_type": "update", "updater": "refresh"}, matrix, 1, xgb_model=loaded)
         keys = X[:2].astype(np.float32)
         Lookups({0: TargetStatistic((0, 1, 2, 3), None, keys, keys[:, 0])})
+        write_time_part(TimePart("hour", (0,)), to_table(X), np.empty(_N_ROWS, np.float32))

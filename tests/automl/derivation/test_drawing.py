@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 import hornbeam as hb
+from hornbeam.automl.derivation.constraints import Constraints
 from hornbeam.automl.derivation.drawing import FeatureCounts, FeatureDrawer
 from hornbeam.data.derived.features import Pair, Projection, TargetStatistic
+from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.params.parse import build_params
 from hornbeam.runtime.parallel.team import Team
 
@@ -24,7 +26,16 @@ def drawn(frame, labels, units=None, left_out=(), weight=None):
     units = np.arange(N_ROWS) if units is None else units
     random = np.random.default_rng(1)
     matrix = hb.DMatrix(frame, labels, weight=weight)
-    drawer = FeatureDrawer(matrix, {}, build_params({}).objective, units, left_out, random)
+    drawer = FeatureDrawer(
+        matrix,
+        {},
+        build_params({}).objective,
+        units,
+        left_out,
+        (),
+        Constraints(TreeSettings(), matrix._data.schema),
+        random,
+    )
     derived = drawer.draw(FeatureCounts(6, 6, 4), SPLIT[0], random)
     return derived, drawer.tables(derived, SPLIT, random, Team(1))
 

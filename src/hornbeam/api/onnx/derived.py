@@ -6,8 +6,10 @@ there. Features of one form are computed together. Tensors are (features, rows),
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from hornbeam.api.onnx.graph import Graph
@@ -16,14 +18,18 @@ from hornbeam.data.derived.features import (
     FARTHEST,
     OPERATIONS,
     SCALED_BOUND,
+    TIME_PARTS,
     DerivedFeature,
     DerivedFeatures,
     Pair,
     Projection,
     TargetStatistic,
+    TimePart,
 )
+from hornbeam.data.derived.times import time_part
 
 _OPERATORS = dict(zip(OPERATIONS, ("Add", "Sub", "Mul", "Div"), strict=True))
+_OF_UFUNCS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "floor": "Floor"}
 _UNSEEN = -1
 
 
@@ -46,11 +52,25 @@ def add_derived(
 
 def _form(feature: DerivedFeature) -> str:
     """Features with the same form take the same nodes."""
+    if isinstance(feature, TimePart):
+        return feature.part
     return feature.operation if isinstance(feature, Pair) else f"{type(feature).__name__} of {len(feature.columns)}"
 
 
 def _single(value: float) -> NDArray[np.float32]:
     return np.array(value, np.float32)
+
+
+class _Tensor(NDArrayOperatorsMixin):
+    """A float64 tensor on which arithmetic adds nodes to a graph."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        self._graph = graph
+        self.name = name
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> "_Tensor":
+        inputs = [each.name if isinstance(each, _Tensor) else float(each) for each in operands]
+        return _Tensor(self._graph, self._graph.apply(_OF_UFUNCS[ufunc.__name__], *inputs))
 
 
 class _DerivedNodes:
@@ -69,6 +89,8 @@ class _DerivedNodes:
             return self._pairs(pairs)
         if projections := [each for each in features if isinstance(each, Projection)]:
             return self._projections(projections)
+        if parts := [each for each in features if isinstance(each, TimePart)]:
+            return self._time_parts(parts)
         return self._statistics([each for each in features if isinstance(each, TargetStatistic)])
 
     def _lines(self, columns: Sequence[int]) -> str:
@@ -78,8 +100,22 @@ class _DerivedNodes:
         graph = self._graph
         left = self._lines([pair.columns[0] for pair in pairs])
         right = self._lines([pair.columns[1] for pair in pairs])
-        values = graph.apply(_OPERATORS[pairs[0].operation], left, right)
-        return graph.apply("Where", graph.apply("IsInf", values), _single(np.nan), values)
+        return self._finite_or_missing(graph.apply(_OPERATORS[pairs[0].operation], left, right))
+
+    def _time_parts(self, parts: list[TimePart]) -> str:
+        graph = self._graph
+
+        def seconds(which: int) -> _Tensor:
+            positions = self._columns.columns_of(np.array([part.columns[which] for part in parts]))
+            return _Tensor(
+                graph, graph.apply("Transpose", graph.apply("Gather", self._columns.tensor, positions, axis=1))
+            )
+
+        values = time_part.py_func(TIME_PARTS.index(parts[0].part), seconds(0), seconds(-1))  # type: ignore[attr-defined]
+        return self._finite_or_missing(graph.cast(values.name, np.float32))
+
+    def _finite_or_missing(self, values: str) -> str:
+        return self._graph.apply("Where", self._graph.apply("IsInf", values), _single(np.nan), values)
 
     def _scaled_columns(self, derived: DerivedFeatures) -> str:
         graph = self._graph

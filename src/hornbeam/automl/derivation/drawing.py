@@ -4,7 +4,7 @@ Every fold of every member draws its own. That costs no more than the same ones 
 gains from their differences. A short pilot model says which columns are promising.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
+from hornbeam.automl.derivation.constraints import Constraints
 from hornbeam.automl.derivation.numeric import NumericFeatures, fit_scaling
-from hornbeam.automl.derivation.target_statistics import INNER_FOLDS, TargetStatistics, as_read
+from hornbeam.automl.derivation.target_statistics import INNER_FOLDS, Target, TargetStatistics, as_read
+from hornbeam.automl.derivation.times import choose_time_parts
 from hornbeam.data.derived.computing import with_derived
 from hornbeam.data.derived.features import DerivedFeature, DerivedFeatures, TargetStatistic
 from hornbeam.data.splitting.splitter import Rows, Split
@@ -35,7 +37,9 @@ _MOST_NUMERIC_COLUMNS = 256
 _FEWEST_VALUES = 3  # of a column in a pair or a projection
 _MANY_COLUMNS = 40
 _MOST_COMPONENTS = 24
-_MOST_CLASSES = 10  # the commonest, which get target statistics and ridge directions of their own
+_MOST_OUTPUTS = (
+    10  # the first targets or the commonest classes, which get target statistics and ridge directions of their own
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ class FeatureDrawer:
     """Draws derived features for the rows of ``matrix``, which is dense.
 
     ``values`` are the training parameters, and ``objective`` is theirs. Rows with the same number in ``units`` repeat
-    one another. Columns in ``left_out`` take no part in pairs and projections.
+    one another. Columns in ``left_out`` take no part in pairs and projections, and those in ``datetimes`` get
+    features of their own.
     """
 
     def __init__(
@@ -75,15 +80,21 @@ class FeatureDrawer:
         objective: Objective,
         units: Rows,
         left_out: Collection[int],
+        datetimes: Sequence[int],
+        constraints: Constraints,
         random: np.random.Generator,
     ) -> None:
         self._table = table = matrix._data.table()
         self._units = units
+        self._constraints = constraints
+        self._time_parts = choose_time_parts(table, datetimes)
         shuffled = random.permutation(table.n_rows)
-        odds, self._precise = _run_pilot(matrix, values, np.sort(shuffled[:_PILOT_ROWS]))
+        odds, self._precise = _run_pilot(
+            matrix, {**values, **constraints.parameters()}, np.sort(shuffled[:_PILOT_ROWS])
+        )
         self._sample_rows = np.sort(shuffled[:_SAMPLE_ROWS])
         sample = table.take(self._sample_rows)
-        unsuitable = {*table.schema.categories, *self._precise, *left_out}
+        unsuitable = {*table.schema.categories, *self._precise, *left_out, *constraints.monotone_columns}
         numeric = [j for j in np.argsort(-odds, kind="stable").tolist() if j not in unsuitable]
         columns = tuple(sorted(numeric[:_MOST_NUMERIC_COLUMNS]))
         samples = dict(zip(columns, as_read(sample, columns), strict=True))
@@ -91,24 +102,27 @@ class FeatureDrawer:
         scalings = {j: fit_scaling(column) for j, column in samples.items() if n_values[j] >= _FEWEST_VALUES}
         self._scalings = {j: scaling for j, scaling in scalings.items() if scaling is not None}
         self._numeric = NumericFeatures(sample, self._scalings, odds) if len(self._scalings) > 1 else None
-        targets = _standard_targets(matrix.get_label(), objective)
-        self._sample_targets = np.array([target[self._sample_rows] for target in targets.values()])
+        targets = _standard_targets(matrix._data.info.label, objective)
+        self._sample_targets = np.array([target.values[self._sample_rows] for target in targets])
         weights = matrix._data.info.row_weights
         row_weights = np.ones(table.n_rows) if weights is None else weights.astype(np.float64)
         self._statistics = TargetStatistics(table, targets, row_weights, odds, n_values)
 
-    def draw(self, counts: FeatureCounts, train_rows: Rows, random: np.random.Generator) -> DerivedFeatures | None:
-        """None if the table has no columns that suit."""
-        features: list[DerivedFeature] = []
-        features += self._statistics.of_single_columns()
-        features += self._statistics.of_crosses(counts.crosses, counts.crosses_numbers, random)
-        if self._numeric is not None:
+    def draw(
+        self, counts: FeatureCounts | None, train_rows: Rows, random: np.random.Generator
+    ) -> DerivedFeatures | None:
+        """None if the table has no columns that suit. Without ``counts``, only the parts of datetimes are taken."""
+        features: list[DerivedFeature] = [*self._time_parts]
+        if counts is not None:
+            features += self._statistics.of_single_columns()
+            features += self._statistics.of_crosses(counts.crosses, counts.crosses_numbers, random)
+        if counts is not None and self._numeric is not None:
             features += self._numeric.pairs(counts.pairs, random)
             features += self._numeric.random_projections(counts.random_projections, random)
             features += self._numeric.principal_components(counts.principal_components)
             is_training = np.isin(self._sample_rows, train_rows, kind="table")
             features += self._numeric.ridge_directions(self._sample_targets, is_training)
-        return DerivedFeatures.of(features, self._scalings)
+        return DerivedFeatures.of(list(filter(self._constraints.allows, features)), self._scalings)
 
     def tables(
         self, derived: DerivedFeatures, split: Split, random: np.random.Generator, threads: Team
@@ -128,7 +142,7 @@ class FeatureDrawer:
 
 def _run_pilot(matrix: DMatrix, values: Mapping[str, Any], rows: Rows) -> tuple[_Floats, frozenset[int]]:
     """Each column's odds of being drawn, which are the square root of its gain, and the columns that need float64."""
-    is_part_enough = len(rows) < matrix.num_row() and np.ptp(matrix.get_label()[rows])
+    is_part_enough = len(rows) < matrix.num_row() and np.ptp(np.asarray(matrix._data.info.label)[rows]) != 0
     pilot = train({**values, **_PILOT}, matrix.slice(rows) if is_part_enough else matrix, _PILOT_ROUNDS)._model
     gains = np.zeros(matrix.num_col())
     of_used = importances(pilot)["total_gain"]
@@ -136,22 +150,26 @@ def _run_pilot(matrix: DMatrix, values: Mapping[str, Any], rows: Rows) -> tuple[
     return np.sqrt(gains / (gains.sum() or 1) + _LEAST_GAIN_SHARE), pilot.forest.precise
 
 
-def _standard_targets(labels: NDArray[Any], objective: Objective) -> dict[int | None, _Floats]:
-    """What the statistics measure, by output, with a mean of 0 and a standard deviation of 1.
+def _standard_targets(labels: Any, objective: Objective) -> list[Target]:
+    """What the statistics measure, from (rows,) or (rows, targets) labels.
 
     For several classes, that is whether a row has each class. Where the loss is not squared error, it is the label's
     rank, since a few large labels would decide a mean.
     """
     if objective.n_classes:
-        commonest = np.argsort(-np.bincount(labels.astype(np.intp)), kind="stable")[:_MOST_CLASSES]
-        return {label: _standardised(labels == label) for label in sorted(commonest.tolist())}
-    if type(objective) is not SquaredError:
-        ordered = np.sort(labels)
-        labels = ordered.searchsorted(labels, "left") + ordered.searchsorted(labels, "right")
-    return {None: _standardised(labels)}
+        commonest = np.argsort(-np.bincount(labels.astype(np.intp)), kind="stable")[:_MOST_OUTPUTS]
+        return [Target(label, _standardised(labels == label)) for label in sorted(commonest.tolist())]
+    columns = labels.reshape(len(labels), -1).T[:_MOST_OUTPUTS]
+    return [Target(None, _standardised(own if type(objective) is SquaredError else _ranks(own))) for own in columns]
+
+
+def _ranks(labels: NDArray[Any]) -> _Floats:
+    ordered = np.sort(labels)
+    return np.where(np.isnan(labels), np.nan, ordered.searchsorted(labels) + ordered.searchsorted(labels, "right"))
 
 
 def _standardised(values: NDArray[Any]) -> _Floats:
-    deviations = values - values.mean(dtype=np.float64)
+    """A missing label counts as an average one."""
+    deviations = np.nan_to_num(values - np.nanmean(values, dtype=np.float64))
     deviations /= np.abs(deviations).max() or 1  # so that the squares of tiny labels do not vanish
     return np.asarray(deviations / (deviations.std() or 1), np.float64)

@@ -6,6 +6,7 @@ the statistics of all rows.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,16 @@ _LEAST_ROWS_PER_KEY = 1.5  # on average; in a finer cross, most rows would be al
 _DECIMALS = 4  # that the model keeps
 
 
+class Target(NamedTuple):
+    """What a statistic measures."""
+
+    output: int | None
+    """As in ``TargetStatistic``."""
+
+    values: _Floats
+    """(rows,), with a mean of 0 and a standard deviation of 1."""
+
+
 @dataclass(frozen=True)
 class _Groups:
     keys: NDArray[np.float32]
@@ -42,14 +53,14 @@ class _Groups:
 class TargetStatistics:
     """Makes the statistics of one table.
 
-    ``targets`` has a standardised (rows,) array for each output, under its ``TargetStatistic.output``. ``weights``
-    are about 1. ``odds`` says how promising each column is, and ``n_values`` how many values each numeric one has.
+    The ``weights`` are about 1. ``odds`` says how promising each column is, and ``n_values`` how many values each
+    numeric one that may be used has.
     """
 
     def __init__(
         self,
         table: Table,
-        targets: dict[int | None, _Floats],
+        targets: list[Target],
         weights: _Floats,
         odds: _Floats,
         n_values: dict[int, int],
@@ -61,6 +72,7 @@ class TargetStatistics:
         self._few_valued = [j for j, count in n_values.items() if 1 < count <= _MOST_CROSSED_VALUES]
         self._groups: dict[tuple[int, ...], _Groups] = {}
         self._statistics: dict[tuple[int, ...], list[TargetStatistic]] = {}
+        self._measured: dict[TargetStatistic, _Floats] = {}
 
     def of_single_columns(self) -> list[TargetStatistic]:
         """Those of the most promising categorical columns."""
@@ -93,7 +105,7 @@ class TargetStatistics:
         shape = len(groups.keys), INNER_FOLDS
         cells = groups.of_row[train_rows] * INNER_FOLDS + inner_folds
         weights = self._weights[train_rows]
-        weighted_targets = weights * self._targets[statistic.output][train_rows]
+        weighted_targets = weights * self._measured[statistic][train_rows]
         cell_weights = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
         cell_sums = np.bincount(cells, weighted_targets, shape[0] * shape[1]).reshape(shape)
         group_weights = cell_weights.sum(axis=1, keepdims=True)
@@ -110,10 +122,12 @@ class TargetStatistics:
             weights = np.bincount(groups.of_row, self._weights)
             keys = groups.keys[groups.has_levels]
             self._statistics[columns] = []
-            for output, target in self._targets.items():
+            for output, target in self._targets:
                 values = _shrunken_deviations(np.bincount(groups.of_row, self._weights * target), weights)
                 rounded = values[groups.has_levels].round(_DECIMALS).astype(np.float32)
-                self._statistics[columns].append(TargetStatistic(columns, output, keys, rounded))
+                statistic = TargetStatistic(columns, output, keys, rounded)
+                self._statistics[columns].append(statistic)
+                self._measured[statistic] = target
         return self._statistics[columns]
 
     def _groups_of(self, columns: tuple[int, ...]) -> _Groups:

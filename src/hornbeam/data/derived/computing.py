@@ -18,9 +18,11 @@ from hornbeam.data.derived.features import (
     Pair,
     Projection,
     TargetStatistic,
+    TimePart,
     unnamed_tree_schema,
 )
 from hornbeam.data.derived.lookup import Lookups, look_up
+from hornbeam.data.derived.times import write_time_part
 from hornbeam.data.reader import TableReader, read_block
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, task
@@ -51,6 +53,7 @@ class _Plan(Struct):
 
     def __init__(self, derived: DerivedFeatures) -> None:
         super().__init__(n_derived=len(derived), lookups=Lookups(derived.of_kind(TargetStatistic)))
+        self.time_parts = derived.of_kind(TimePart)  # they need float64, so they are computed apart from the blocks
         pairs = derived.of_kind(Pair).items()
         pair_fields = [(place, OPERATIONS.index(pair.operation), *pair.columns) for place, pair in pairs]
         self.pairs = np.array(pair_fields, np.int64).reshape(-1, 4)
@@ -131,6 +134,8 @@ def _compute(table: Table, derived: DerivedFeatures, threads: Team) -> NDArray[n
             result=result,
         )
         threads.run(_compute_block, computation, n_blocks)
+        for place, feature in plan.time_parts.items():
+            write_time_part(feature, table, result[n_columns + place])
     return result
 
 

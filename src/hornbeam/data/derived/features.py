@@ -1,7 +1,8 @@
 """What a model's derived features are, and what they are called.
 
 The trees read the model's columns first, and then its derived features. So with ``n`` columns, derived feature ``i`` is
-the trees' feature ``n + i``. All arithmetic is in float32, on columns that are rounded to float32 first.
+the trees' feature ``n + i``. Arithmetic is in float32, on columns that are rounded to float32 first. Only
+datetimes are read in float64.
 """
 
 import math
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from hornbeam.data.schema import NO_RULES, Schema
 
 OPERATIONS = ("+", "-", "*", "/")
+TIME_PARTS = ("hour", "weekday", "day", "month", "season", "days_between")
 SCALED_BOUND = 3.0
 """A scaled column approaches this size, however far out its value lies."""
 
@@ -70,7 +72,18 @@ class TargetStatistic:
     """(entries,), in standard deviations of the target."""
 
 
-DerivedFeature = Pair | Projection | TargetStatistic
+@dataclass(frozen=True)
+class TimePart:
+    """One of ``TIME_PARTS`` of a column of datetimes, or the days from one such column to another.
+
+    The hour has a fraction. Monday is weekday 0, and March to May are season 0. The day and the month count from 1.
+    """
+
+    part: str
+    columns: tuple[int, ...]
+
+
+DerivedFeature = Pair | Projection | TargetStatistic | TimePart
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +104,7 @@ class DerivedFeatures:
         return len(self.features)
 
     def of_kind(self, kind: type) -> dict[int, Any]:
-        """The pairs, the projections or the target statistics, by their place among the derived features."""
+        """Those of one class, such as ``Pair``, by their place among the derived features."""
         return {place: feature for place, feature in enumerate(self.features) if isinstance(feature, kind)}
 
 
@@ -127,6 +140,8 @@ def formula(feature: DerivedFeature, names: Sequence[str], most_terms: int | Non
     operands = [names[j] for j in feature.columns]
     if isinstance(feature, Pair):
         return f" {feature.operation} ".join(operands)
+    if isinstance(feature, TimePart):
+        return f"{feature.part}({', '.join(operands)})"
     if isinstance(feature, TargetStatistic):
         measured = "mean_target" if feature.output is None else f"share_of_class_{feature.output}"
         return f"{measured}({', '.join(operands)})"

@@ -10,12 +10,14 @@ import numpy as np
 
 from hornbeam.data.derived.features import (
     OPERATIONS,
+    TIME_PARTS,
     DerivedFeature,
     DerivedFeatures,
     Pair,
     Projection,
     Scaling,
     TargetStatistic,
+    TimePart,
 )
 from hornbeam.data.schema import Schema
 from hornbeam.model.formats.document import Document, by_feature, list_of, member, numbers, require, to_float32
@@ -33,6 +35,8 @@ def _write_feature(feature: DerivedFeature) -> Document:
     columns = list(feature.columns)
     if isinstance(feature, Pair):
         return {"kind": "pair", "columns": columns, "operation": feature.operation}
+    if isinstance(feature, TimePart):
+        return {"kind": "time_part", "columns": columns, "part": feature.part}
     if isinstance(feature, Projection):
         return {"kind": "projection", "columns": columns, "weights": list(feature.weights)}
     keys = [int(key) if key.is_integer() and abs(key) < 2**24 else key for key in feature.keys.ravel().tolist()]
@@ -76,6 +80,10 @@ def _read_feature(entry: Document, n_columns: int) -> DerivedFeature:
         operation = member(entry, "operation", str)
         require(operation in OPERATIONS and len(columns) == 2, "a pair should have an operation and two columns")
         return Pair(operation, (columns[0], columns[1]))
+    if kind == "time_part":
+        part = member(entry, "part", str)
+        require(part in TIME_PARTS and len(columns) == 1 + (part == "days_between"), "a part of a time is unknown")
+        return TimePart(part, columns)
     if kind == "projection":
         weights = numbers(entry, "weights")
         is_sound = len(weights) == len(columns) and 0 < np.abs(to_float32(weights)).max() < math.inf
