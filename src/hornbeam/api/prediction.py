@@ -17,6 +17,7 @@ from hornbeam.data.table import Table
 from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.start import base_margins
 from hornbeam.learner.params.parse import Params
+from hornbeam.model.exposure import log_exposures
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.predictor import predict_leaves, predict_margins
 from hornbeam.model.shap.columns import explain_columns
@@ -99,8 +100,11 @@ def predict_table(
     values = margins[0] if len(margins) == 1 else np.concatenate(margins, axis=1)
     if start is not None and forest.offset is not None:
         values = values + forest.offset[:, None]
+    if (feature := model.metadata.exposure_feature) is not None:
+        values = values + log_exposures(table, feature).astype(values.dtype)
     if not output_margin:
         values = params.objective.predict(values, params.nthread)
+        values = np.maximum(values, 0) if model.metadata.never_negative else values
     return np.ascontiguousarray(values.T)
 
 
@@ -139,4 +143,8 @@ def shap_values(
         raise ValueError("there are no approximate interactions; leave out approx_contribs to get exact ones")
     kind: Kind = "interactions" if interactions else "approximate" if approximate else "contributions"
     start = base_margins(model, base_margin)
-    return explain_columns(model, table, kind, rounds, start, params.nthread, backend_for(params.device).fill_shap)
+    values = explain_columns(model, table, kind, rounds, start, params.nthread, backend_for(params.device).fill_shap)
+    if (feature := model.metadata.exposure_feature) is not None:
+        own = values[:, :, feature, feature] if interactions else values[:, :, feature]
+        own += log_exposures(table, feature)[:, None]
+    return values

@@ -114,6 +114,8 @@ class SmallBatches:
             return None
         if model.metadata.needs_base_margin or not math.isnan(schema.missing):
             return None
+        if model.metadata.exposure_feature is not None:
+            return None
         if forest.precise or forest.offset is not None or schema.kinds or model.derived is not None:
             return None
         if schema.rules is not NO_RULES and (schema.rules.numeric_markers or schema.rules.percentages):
@@ -135,4 +137,6 @@ class SmallBatches:
         except KeyError:  # a level that the model lacks
             values = None
         self._idle.append(scorer)  # not after Ctrl-C, which may have left it half set up
+        if values is not None and model.metadata.never_negative and not raw:
+            np.maximum(values, 0, out=values)
         return values

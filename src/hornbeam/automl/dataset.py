@@ -1,7 +1,7 @@
 """A raw table read for training: features with a fitted schema, and a target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
+from hornbeam.automl.exposure import with_exposure
+from hornbeam.automl.roles import Floats, Roles
 from hornbeam.automl.target import TargetColumn, read_target
 from hornbeam.data.inputs.conform import select_features
 from hornbeam.data.schema import Schema
@@ -27,12 +29,30 @@ from hornbeam.io.table import account, fit_and_read
 @dataclass(frozen=True)
 class Dataset:
     table: Table
-    """Its schema becomes the model's."""
+    """The features. Their schema becomes the model's."""
 
     labels: NDArray[np.float64]
     target: TargetColumn
     notes: list[str]
+    roles: Roles = field(default_factory=Roles, kw_only=True)
     is_paged: ClassVar[bool] = False
+
+    @property
+    def weights(self) -> Floats | None:
+        return self.roles.weights
+
+    @property
+    def exposures(self) -> Floats | None:
+        return self.roles.exposures
+
+    @property
+    def times(self) -> Floats | None:
+        return self.roles.times
+
+    @cached_property
+    def model_table(self) -> Table:
+        """What the finished model predicts from: ``table``, and then any exposure."""
+        return with_exposure(self.table, self.roles)
 
     @cached_property
     def columns(self) -> list[Column]:

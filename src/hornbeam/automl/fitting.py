@@ -53,6 +53,9 @@ class Fit:
     model: TableModel
     """Trained on all rows."""
 
+    scored_model: TableModel = field(repr=False)
+    """The one that made ``held_out_predictions``."""
+
     rounds: int
     metric: str
     curves: Curves = field(repr=False)
@@ -133,6 +136,7 @@ def fit(
     predictions = trial.booster.predict(scored)
     return Fit(
         TableModel(booster, dataset.target),
+        TableModel(trial.booster, dataset.target),
         booster.num_boosted_rounds(),
         _metric(params),
         trial.curves,

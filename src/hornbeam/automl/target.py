@@ -49,7 +49,7 @@ def read_target(
     levels = table.schema.categories.get(0)
     is_present = ~np.isnan(values)
     if np.isinf(values).any():
-        raise ValueError(f"{_cite(source, name, np.isinf(values))} cannot be a target")
+        raise ValueError(f"{cite(source, name, np.isinf(values))} cannot be a target")
     present = table.stored(0)[is_present] if table.columns else values[is_present]
     distinct = np.unique(present)
     if len(distinct) < 2:
@@ -140,7 +140,7 @@ def reread_target(source: Source, target: TargetColumn, rules: ReadingRules, rea
     schema = Schema(1, (name,), ("c",), {0: Categories(labels, unknown_is_missing=False)}, rules=rules)
     positions = read_features(source, [name], schema, reading).values(0)
     if (is_strange := positions == len(classes)).any():
-        raise ValueError(f"{_cite(source, name, is_strange)} is not one of the model's classes, {listing(classes)}")
+        raise ValueError(f"{cite(source, name, is_strange)} is not one of the model's classes, {listing(classes)}")
     return positions
 
 
@@ -152,7 +152,7 @@ def _time_kinds(series: pl.Series) -> dict[int, str]:
     return {0: "duration"} if is_written_out or series.dtype == pl.Duration else {}
 
 
-def _cite(source: Source, name: str, is_faulty: NDArray[np.bool_]) -> str:
+def cite(source: Source, name: str, is_faulty: NDArray[np.bool_]) -> str:
     """The start of a message about the first faulty row."""
     first = int(is_faulty.argmax())
     n_others = int(is_faulty.sum()) - 1

@@ -102,6 +102,19 @@ class Metadata:
     target_notation: Notation | None = None
     """How that column's numbers were written."""
 
+    exposure_feature: int | None = None
+    """The column whose logarithm is added to every margin. No tree splits on it."""
+
+    weight_name: str | None = None
+    time_name: str | None = None
+    """The columns that had these roles in training. Predictions do not depend on either role."""
+
+    never_negative: bool = False
+    """No label was negative, so a prediction or an interval's end below 0 is raised to 0. Margins are not."""
+
+    raises_training_rows: bool = False
+    """That changes the predictions of some of the training rows."""
+
     intervals: IntervalErrors | None = None
 
     estimator_settings: dict[str, int | float | str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.derived.features import DerivedFeatures, tree_schema
+from hornbeam.data.derived.features import DerivedFeatures, column_names, tree_schema
 from hornbeam.data.schema import Schema
 from hornbeam.model.forest import Forest
 from hornbeam.model.metadata import Metadata
@@ -53,6 +53,12 @@ class Model:
     def tree_schema(self) -> Schema:
         """All that the trees read, by name: the columns, and then any derived features."""
         return tree_schema(self.schema, self.derived)
+
+    @property
+    def exposure_name(self) -> str | None:
+        """The column to which predictions are in proportion, if there is one."""
+        feature = self.metadata.exposure_feature
+        return None if feature is None else column_names(self.schema)[feature]
 
     def copy(self) -> "Model":
         """A model that can be trained on or changed without changing this one. Trees never change, so are shared."""

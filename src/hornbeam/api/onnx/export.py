@@ -24,12 +24,15 @@ def to_onnx(model: Model, is_classifier: bool = False) -> Any:
     inputs = Inputs(graph, names, model.schema, model.forest.precise)
     matrix = _feature_matrix(graph, inputs, model)
     margins = _margins(graph, model, matrix)
+    if (exposure := model.metadata.exposure_feature) is not None:
+        margins = graph.apply("Add", margins, graph.apply("Log", inputs.numbers([exposure])))
     dtype = _margin_type(model)
     if is_classifier:
         _add_class_outputs(graph, model, links.probabilities(graph, objective, margins))
     else:
         is_class_number = objective.task is LearningTask.MULTICLASS and objective.predicts_classes
-        values = graph.cast(links.predictions(graph, objective, margins), dtype)
+        values = links.predictions(graph, objective, margins)
+        values = graph.cast(graph.apply("Max", values, 0.0) if model.metadata.never_negative else values, dtype)
         graph.add_output("predictions", values, dtype, (1 if is_class_number else model.forest.n_outputs,))
     return graph.finish()
 

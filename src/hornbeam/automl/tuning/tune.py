@@ -64,6 +64,9 @@ class Tuning:
     model: TableModel
     """Trained on all rows with ``parameters``, for ``rounds``."""
 
+    scored_model: TableModel = field(repr=False)
+    """The one that made ``held_out_predictions``."""
+
     parameters: dict[str, Any]
     rounds: int
     metric: str
@@ -196,6 +199,7 @@ def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Lo
     tests = validate_keys(everything, problem.splitter, predict) if problem.splitter.kind == "random" else []
     return Tuning(
         model=TableModel(fit(best, everything), dataset.target),
+        scored_model=TableModel(tuned, dataset.target),
         parameters=problem.params | best.parameters,
         rounds=best.rounds,
         metric=metric.name,

@@ -42,14 +42,19 @@ class Splitter:
         return cls("random", np.zeros(n_rows, np.int64), seed, groups)
 
     @classmethod
-    def at_random(cls, data: MatrixData, stratify: bool, seed: int) -> Self:
-        """Rows that repeat one another stay together. With ``stratify``, each class is spread evenly."""
+    def in_time(cls, times: NDArray[np.float64], seed: int) -> Self:
+        """Later rows are predicted from earlier ones."""
+        return cls("time", np.unique(times, return_inverse=True)[1].astype(np.int64), seed)
+
+    @classmethod
+    def at_random(cls, data: MatrixData, stratify: bool, seed: int, groups: Rows | None = None) -> Self:
+        """Rows of a group, or else rows that repeat, stay together. With ``stratify``, each class is spread evenly."""
         from hornbeam.data.splitting.repeats import find_repeats  # here, to keep `import hornbeam` quick
 
         classes = np.zeros(data.n_rows, np.int64)
         if stratify and data.info.label is not None:
             classes = np.unique(data.info.label, return_inverse=True)[1].astype(np.int64)
-        repeats = find_repeats(data)
+        repeats = find_repeats(data) if groups is None else np.unique(groups, return_inverse=True)[1]
         return cls("random", classes if repeats is None else _rarest_class(classes, repeats), seed, repeats)
 
     def take(self, rows: Rows) -> Self:

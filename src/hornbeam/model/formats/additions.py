@@ -95,7 +95,8 @@ def write_additions(
         "absent_is_missing": schema.absent_is_missing,
         "extras": {"parameters": model.metadata.parameters},
     }
-    is_format_1_enough = model.derived is None and not needs_format_2(schema.rules)
+    reads_only_trees = model.derived is None and model.metadata.exposure_feature is None
+    is_format_1_enough = reads_only_trees and not needs_format_2(schema.rules)
     version = 1 if is_format_1_enough else 2
     text = json.dumps({"format": version, "lasting": of_data, "exact": of_trees}, separators=(",", ":"))
     return text.replace("%", "%25").replace("\\", "%5C")  # XGBoost garbles a backslash before a "u"

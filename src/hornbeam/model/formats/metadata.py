@@ -10,9 +10,10 @@ from hornbeam.model.formats.document import DamagedModelError, Document, by_feat
 from hornbeam.model.formats.rules import read_notation
 from hornbeam.model.metadata import ErrorBands, IntervalErrors, LabelLimit, LaterTimeErrors, Metadata, NewIdErrors
 
-_KEYS = frozenset(
-    ["parameters", "log_shift", "needs_base_margin", "zeros_apart", "ceilings", "table", "intervals", "estimator"]
-)
+_KEYS = frozenset({
+    "parameters", "log_shift", "needs_base_margin", "zeros_apart", "ceilings", "table", "intervals", "estimator",
+    "exposure", "weight", "time", "never_negative",
+})  # fmt: skip
 _LABEL_DTYPE = re.compile(r"[<>|]?[biufOUSMm]\d{0,6}(\[\w+\])?")
 
 
@@ -28,6 +29,10 @@ def write_metadata(metadata: Metadata) -> Document:
         extras["zeros_apart"] = True
     if metadata.needs_base_margin:
         extras["needs_base_margin"] = True
+    roles = {"exposure": metadata.exposure_feature, "weight": metadata.weight_name, "time": metadata.time_name}
+    extras |= {role: column for role, column in roles.items() if column is not None}
+    if metadata.never_negative:
+        extras["never_negative"] = {"raises_training_rows": metadata.raises_training_rows}
     if metadata.intervals is not None:
         extras["intervals"] = _write_intervals(metadata.intervals)
     if metadata.target_name is not None:
@@ -49,9 +54,16 @@ def read_metadata(extras: Document, n_features: int, n_outputs: int) -> Metadata
         sparse_zeros_differ=member(extras, "zeros_apart", bool, False),
         ceilings=by_feature(extras, "ceilings", float, n_features) if "ceilings" in extras else {},
         intervals=_read_intervals(member(extras, "intervals", dict), n_features) if "intervals" in extras else None,
+        exposure_feature=member(extras, "exposure", int) if "exposure" in extras else None,
+        weight_name=member(extras, "weight", str) if "weight" in extras else None,
+        time_name=member(extras, "time", str) if "time" in extras else None,
+        never_negative="never_negative" in extras,
+        raises_training_rows=member(member(extras, "never_negative", dict, {}), "raises_training_rows", bool, False),
         estimator_settings=member(extras, "estimator", dict, {}),
         unrecognized={key: value for key, value in extras.items() if key not in _KEYS},
     )
+    if metadata.exposure_feature is not None:
+        require(0 <= metadata.exposure_feature < n_features, "its exposure is not among its features")
     for name, value in metadata.estimator_settings.items():
         require(isinstance(value, int | float | str), f"its estimator's {name:.40} should be a number or text")
     if "table" in extras:

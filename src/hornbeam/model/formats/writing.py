@@ -13,6 +13,7 @@ from hornbeam.model.tree import LEAF, join_nodes
 
 XGBOOST_VERSION = [3, 4, 1]
 _WARNING_KEY = "needs_derived_features_from_hornbeam"
+_EXPOSURE_KEY = "needs_exposure_from_hornbeam"
 _WITH_LOG_LINK = {"name": "reg:gamma", "reg_loss_param": {"scale_pos_weight": "1"}}
 
 
@@ -60,6 +61,8 @@ def to_document(model: Model) -> Document:
     if model.derived is not None:
         # treelite would take the features that a row lacks for missing values. It refuses a key that it does not know.
         learner[_WARNING_KEY] = {}
+    if model.metadata.exposure_feature is not None:
+        learner[_EXPOSURE_KEY] = {}  # treelite would leave the exposure out
     return {"learner": learner, "version": XGBOOST_VERSION}
 
 
@@ -83,6 +86,10 @@ def differences_in_xgboost(model: Model) -> list[str]:
             causes.append(f"it rounds to float32 the columns that this model splits in float64 ({shown})")
     if shift := model.metadata.log_shift:
         causes.append(f"it does not take target_shift={shift:g} off the predictions")
+    if (exposure := model.exposure_name) is not None:
+        causes.append(f"it predicts for an exposure of 1, and does not multiply by {exposure!r}")
+    if model.metadata.raises_training_rows:
+        causes.append("it gives some negative predictions, which this model raises to 0")
     if model.metadata.sparse_zeros_differ:
         causes.append("it takes a sparse matrix's zeros for missing values, which this model tells apart")
     if forest.offset is not None:
