@@ -337,3 +337,14 @@ def test_classifiers_that_each_see_some_classes():
 )
 def test_workers_agree_on_a_centre_and_on_a_scarce_class(params, label):
     compare(params, label=label)
+
+
+@pytest.mark.parametrize(
+    ("params", "centre"),
+    [({}, 0), ({}, 1e5), ({"objective": "reg:absoluteerror"}, 0), ({"multi_strategy": "multi_output_tree"}, 0)],
+)
+def test_missing_labels(params, centre):
+    label = np.stack([SIGNAL + centre, POSITIVE], axis=1)
+    label[15:4515:3, 0] = np.nan
+    label[15:4515, 1] = np.nan  # one worker has none of this target, and the others have no gap
+    compare(params, label=label, weight=WEIGHT)

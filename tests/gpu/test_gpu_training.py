@@ -174,3 +174,11 @@ def test_amounts_far_from_zero_and_a_scarce_class_give_the_cpus_model(cuda, obje
     X, y = numbers()
     labels = y >= np.sort(y)[-12] if objective == "binary:logistic" else 1.7e9 + 1000 * y.astype(float)
     assert_same_model(cuda, {"objective": objective, "max_depth": 3}, X, labels)
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "reg:absoluteerror"])
+def test_missing_labels(cuda, objective):
+    X, y = numbers(600)
+    labels = np.stack([y, -y], axis=1)
+    labels[::3, 0] = labels[::2, 1] = np.nan
+    assert_same_model(cuda, {"objective": objective, "max_depth": 3}, X, labels, rounds=2)

@@ -24,7 +24,7 @@ class Info:
     n_features: int
 
     label: NDArray[Any] | None = None
-    """(rows,) or (rows, targets), finite. Float64 if float32 cannot hold the user's type."""
+    """(rows,), finite; or (rows, targets), with NaN where one is missing. Float64 if float32 cannot hold the type."""
 
     weight: NDArray[np.float32] | None = None
     """One for each row or, as XGBoost's ranking has it, for each group: see ``row_weights``."""
@@ -110,6 +110,8 @@ class Info:
             values = values.astype(np.float32, copy=False)
             if not values.any():
                 raise ValueError(f"{name} is zero throughout, at float32 precision; some must be positive")
+        elif name == "label" and values.ndim == 2:
+            _require(~np.isinf(values), name, values, "infinite")
         elif name in ("label", "base_margin"):
             _require(np.isfinite(values), name, values, "missing or infinite")
         else:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from hornbeam.api.booster import Booster, ModelSource, as_booster, up_to_best
@@ -23,7 +24,10 @@ from hornbeam.api.prediction import leaf_indices, model_table, rounds_in
 from hornbeam.api.training import train
 from hornbeam.api.training.folds import hold_out
 from hornbeam.data.gpu_arrays import to_host
+from hornbeam.data.info import read_floats
+from hornbeam.data.inputs.frames import open_frame
 from hornbeam.learner.boosting.stored import stored_params
+from hornbeam.learner.objectives.missing_labels import UnlabelledTargetError
 from hornbeam.learner.params.parse import read_params
 from hornbeam.learner.params.table import ALIASES, OF_THE_LOSS
 from hornbeam.model.classes import Classes
@@ -295,6 +299,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         ----------
         X : frame, array or sparse matrix of shape (n_rows, n_features)
         y : array of shape (n_rows,) or (n_rows, n_targets)
+            Among a regressor's several targets, NaN marks a missing label.
         sample_weight : array of shape (n_rows,), optional
         base_margin : array, optional
             Each row's starting margin, in place of the base score.
@@ -317,7 +322,12 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         training = data_set(X, y, sample_weight, base_margin)
         evaluation = evaluation_sets(eval_set, sample_weight_eval_set, base_margin_eval_set)
         options = FitOptions(verbose, xgb_model, feature_weights, eval_metric, early_stopping_rounds, callbacks)
-        return self._fit(training, evaluation, options)
+        try:
+            return self._fit(training, evaluation, options)
+        except UnlabelledTargetError as error:
+            if (frame := open_frame(y)) is None or not frame.names:
+                raise
+            raise ValueError(f"the target {frame.names[error.column]!r} cannot be fitted: {error}") from None
 
     def _fit(self, training: Fields, evaluation: list[Fields], options: FitOptions) -> Self:
         if training["label"] is None:
@@ -639,6 +649,25 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets. Each is scored on the rows that have its label, if there are two or more."""
+        labels = read_floats("y", y)
+        if labels.ndim == 1 or not np.isnan(labels).any():
+            return float(super().score(X, y, sample_weight))
+        predictions = self.predict(X)
+        if predictions.shape != labels.shape:
+            raise ValueError(f"y has the shape {labels.shape}, but the predictions have {predictions.shape}")
+        weights = np.ones(len(labels)) if sample_weight is None else read_floats("sample_weight", sample_weight)
+        is_scored = ~np.isnan(labels) & (weights > 0)[:, None]
+        scores = [
+            r2_score(labels[rows, target], predictions[rows, target], sample_weight=weights[rows])
+            for target, rows in enumerate(is_scored.T)
+            if rows.sum() > 1
+        ]
+        if not scores:
+            raise ValueError("R² needs two labels of one target, but y has fewer that are not missing")
+        return float(np.mean(scores))
 
 
 def importance_shares(booster: Booster, importance_type: str) -> NDArray[np.float32]:

@@ -132,3 +132,20 @@ def test_the_poisson_likelihood_of_large_counts_does_not_cancel():
 def test_interval_accuracy_counts_predictions_within_their_bounds():
     bounds = [[-np.inf, 0, 1, 1], [0, np.inf, 2, 2]]
     assert score("interval-regression-accuracy", np.exp([-1, -1, 1.5, 3]), bounds, np.float32([1, 2, 3, 4])) == 0.4
+
+
+@pytest.mark.parametrize(("unit", "spread"), [(1, 1), (1e-6, 1), (1e7, 0.01)])
+@pytest.mark.parametrize(
+    ("name", "power"),
+    [
+        ("poisson-deviance", 1),
+        ("tweedie-deviance", 1.5),
+        *((f"tweedie-deviance@{power}", power) for power in (1, 1.001, 1.3, 1.99)),
+    ],
+)
+def test_deviances_match_scikit_learn(name, power, unit, spread, weights):
+    predictions, labels = (unit * np.random.default_rng(3).lognormal(0, spread, (2, N_ROWS))).astype("f4").astype("f8")
+    if spread == 1:
+        labels[::3] = 0
+    wanted = reference.mean_tweedie_deviance(labels, predictions, sample_weight=weights, power=power)
+    assert score(name, predictions, labels, weights) == pytest.approx(wanted, rel=1e-5, abs=0)

@@ -10,6 +10,7 @@ from hornbeam.data.binning.binner import MakeBinner, TableBinner
 from hornbeam.learner.cpu.grower import CpuGrower
 from hornbeam.learner.growth.grower import Grower
 from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
+from hornbeam.learner.objectives.missing_labels import bind_objective
 from hornbeam.model.prediction.predictor import run_trees
 from hornbeam.model.prediction.running_margins import RunningMargins
 from hornbeam.model.shap.explain import fill_values
@@ -34,7 +35,7 @@ class Backend:
 
     def gradients(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> LossGradients:
         """What computes the objective's gradients from the margins, on this device."""
-        return objective.bind(margins, targets)
+        return bind_objective(objective, margins, targets)
 
 
 CPU = Backend()

@@ -13,6 +13,7 @@ from hornbeam.learner.gpu.shap import fill_values
 from hornbeam.learner.growth.grower import Grower
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
+from hornbeam.learner.objectives.missing_labels import has_missing_labels
 from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
 
@@ -37,6 +38,6 @@ class GpuBackend(Backend):
 
     def gradients(self, objective: Objective, margins: Floats, targets: TrainingLabels) -> LossGradients:
         needs_float64 = targets.offset is not None and objective.inverse_link_kernel is not None
-        if objective.row_by_row and not needs_float64:
+        if objective.row_by_row and not needs_float64 and not has_missing_labels(targets.labels, objective.reducer):
             return DeviceGradients(objective, margins, targets, self._device)
         return HostGradients(objective, margins, targets, self._device)

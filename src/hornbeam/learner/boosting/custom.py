@@ -95,7 +95,14 @@ class CustomObjective:
             pair = function(self._iteration, by_row(margins), self._matrix)
         else:
             pair = function(by_row(margins), self._matrix)
-        return _as_pair("a custom objective", pair)
+        gradient, hessian = _as_pair("a custom objective", pair)
+        labels = self._info.label
+        if labels is None or labels.shape != margins.T.shape or not (is_missing := np.isnan(labels)).any():
+            return gradient, hessian
+        return (  # a missing label has neither, whatever the function made of its NaN
+            np.where(is_missing, 0, _by_output("gradient", gradient, margins.shape).T),
+            np.where(is_missing, 0, _by_output("hessian", hessian, margins.shape).T),
+        )
 
     def choose_start(self, model: Model, objective: Objective) -> Model:
         """A new model at its estimated base score, or at XGBoost's 0.5 if this loss is flatter there.

@@ -9,6 +9,7 @@ from hornbeam.data.info import Info
 from hornbeam.data.schema import Schema
 from hornbeam.learner.objectives.aft import log_bounds
 from hornbeam.learner.objectives.base import Floats, Objective
+from hornbeam.learner.objectives.missing_labels import best_constants, with_gaps_filled
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.forest import Forest
 from hornbeam.model.metadata import Metadata
@@ -33,9 +34,9 @@ def new_model(schema: Schema, labels: Floats, weights: Floats | None, params: Pa
     """A model without trees, which predicts the base score."""
     objective = params.objective
     n_outputs = objective.n_outputs or len(labels)
-    offset = objective.offset(labels)
+    offset = objective.offset(with_gaps_filled(labels, objective.reducer))
     if params.base_score is None and params.boost_from_average:
-        base_score = objective.base_score(labels, weights)
+        base_score = best_constants(objective, labels, weights)
     elif len(given := params.base_score or [0.5]) in (1, n_outputs):
         base_score = np.resize(given, n_outputs)
     else:

@@ -10,10 +10,13 @@ from hornbeam.data.inputs.conform import conform
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.sources import BatchSource
 from hornbeam.data.table import Table
+from hornbeam.errors import unsupported
 from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.start import base_margins, checked_labels, less_offset
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
+from hornbeam.learner.metrics.elementwise import ElementwiseMetric
 from hornbeam.learner.objectives.base import Floats, InverseLink
+from hornbeam.learner.objectives.missing_labels import has_missing_labels
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.running_margins import RunningMargins, StreamedMargins
@@ -94,6 +97,8 @@ class TrackedSet:
 
     def _bind(self, metric: Metric) -> Scorer:
         targets = self.targets
+        if not isinstance(metric, ElementwiseMetric) and has_missing_labels(targets.labels, targets.reducer):
+            raise unsupported(f"{metric.name} where some labels are missing; choose an eval_metric such as rmse")
         if not self._objective.predicts_variance:
             return metric.bind(self._predictions_for(metric), targets)
         offset = None if targets.offset is None else targets.offset[:1]

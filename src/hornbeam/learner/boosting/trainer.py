@@ -26,6 +26,7 @@ from hornbeam.learner.boosting.tracked import TrackedSet
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.steps import GradientArrays
 from hornbeam.learner.objectives.base import Floats, LossGradients, TrainingLabels, weighted_mean
+from hornbeam.learner.objectives.missing_labels import check_targets_labelled, with_gaps_filled
 from hornbeam.learner.params.parse import Params, default_metric
 from hornbeam.model.ceilings import note_ceilings
 from hornbeam.model.forest import Forest
@@ -86,6 +87,7 @@ class Trainer:
         self._ignores_labels = labels is not None
         if labels is None:
             labels = checked_labels(matrix.info, params.objective, n_outputs)
+            check_targets_labelled(labels, matrix.info.row_weights, params.reducer)
         else:
             self._params = replace(params, boost_from_average=False)
         check_round_size(n_outputs or params.objective.n_outputs or len(labels), params.num_parallel_tree or 1)
@@ -95,7 +97,7 @@ class Trainer:
         """A model without trees, which predicts the base score."""
         params = self._params
         if not self._ignores_labels:
-            params.objective.check_learnable(labels)
+            params.objective.check_learnable(with_gaps_filled(labels, params.reducer))
         model = new_model(matrix.fitted_schema(params.reducer), labels, matrix.info.row_weights, params)
         if custom and params.base_score is None and params.boost_from_average:
             model = custom.choose_start(model, params.objective)

@@ -6,6 +6,7 @@ import numpy as np
 
 from hornbeam.learner.gpu.device import Device
 from hornbeam.learner.objectives.base import Floats, LossGradients, Objective, TrainingLabels
+from hornbeam.learner.objectives.missing_labels import bind_objective
 from hornbeam.runtime.parallel.team import Team
 
 
@@ -38,12 +39,12 @@ class DeviceGradients(LossGradients):
 
 
 class HostGradients(LossGradients):
-    """For an objective that needs more than a row: each round, the margins go to the CPU and the gradients return."""
+    """For gradients that the device cannot compute: each round, the margins go to the CPU and the gradients return."""
 
     def __init__(self, objective: Objective, margins: Floats, targets: TrainingLabels, device: Device) -> None:
         super().__init__(objective, margins[:, :0].copy(), targets.labels, None)
         self._device = device
-        self._on_host = objective.bind(margins, targets)
+        self._on_host = bind_objective(objective, margins, targets)
         self.line_search = self._on_host.line_search
         self.margins = device.upload(margins)
         self.gradients, self.hessians = (device.empty(margins.shape, np.float32) for _ in range(2))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric, Scorer
 from hornbeam.learner.objectives.base import Floats
+from hornbeam.learner.objectives.missing_labels import has_missing_labels, label_weights
 from hornbeam.runtime.jit.decorators import Task, helper
 from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.struct import Array
@@ -89,21 +90,37 @@ class ElementwiseMetric(Metric):
     def bind(self, predictions: NDArray[np.float32], evaluation: EvaluationLabels) -> Scorer:
         n_outputs, n_rows = predictions.shape
         self.check(evaluation.original_labels(), n_outputs)
-        terms = TermSums(self.kernel, n_rows, evaluation.weights)
-        terms.predictions = predictions
-        terms.labels = evaluation.labels
-        terms.parameters = np.full(n_outputs, self.parameter, float)
-        terms.offset = np.zeros(n_outputs) if evaluation.offset is None else evaluation.offset
-        terms.lanes = np.empty((terms.n_blocks, _LANES))
-        terms.sums = np.empty(terms.n_blocks)
-        n_terms = min(len(evaluation.labels), n_outputs)
-        total = evaluation.reducer.sum
-        total_weight = n_terms * total(
-            n_rows if evaluation.weights is None else evaluation.weights.sum(dtype=np.float64)
-        )
+        reducer = evaluation.reducer
+        if has_missing_labels(evaluation.labels, reducer):  # each target has weights of its own, with 0 for those
+            weights = label_weights(evaluation.labels, evaluation.weights)
+            parts = [self._terms(predictions, evaluation, slice(i, i + 1), weights[i]) for i in range(n_outputs)]
+            total_weight = reducer.sum(weights.sum(dtype=np.float64))
+            if not total_weight:
+                raise ValueError(f"{self.name} has nothing to score: every label is missing or has a weight of 0")
+        else:
+            parts = [self._terms(predictions, evaluation, slice(None), evaluation.weights)]
+            of_rows = n_rows if evaluation.weights is None else evaluation.weights.sum(dtype=np.float64)
+            total_weight = min(len(evaluation.labels), n_outputs) * reducer.sum(of_rows)
 
         def score(threads: Team) -> float:
-            terms.run(threads)
-            return self.finish(total(np.add.reduce(terms.sums)) / total_weight)
+            total = 0.0
+            for terms in parts:
+                terms.run(threads)
+                total += np.add.reduce(terms.sums)
+            return self.finish(reducer.sum(total) / total_weight)
 
         return score
+
+    def _terms(
+        self, predictions: NDArray[np.float32], evaluation: EvaluationLabels, outputs: slice, weights: Floats | None
+    ) -> TermSums:
+        """What adds up the terms of some of the outputs."""
+        n_outputs, n_rows = predictions.shape
+        terms = TermSums(self.kernel, n_rows, weights)
+        terms.predictions = predictions[outputs]
+        terms.labels = evaluation.labels[outputs]
+        terms.parameters = np.full(n_outputs, self.parameter, float)[outputs]
+        terms.offset = (np.zeros(n_outputs) if evaluation.offset is None else evaluation.offset)[outputs]
+        terms.lanes = np.empty((terms.n_blocks, _LANES))
+        terms.sums = np.empty(terms.n_blocks)
+        return terms

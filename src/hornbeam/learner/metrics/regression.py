@@ -11,6 +11,7 @@ from hornbeam.errors import refuse_labels
 from hornbeam.learner.metrics.base import EvaluationLabels, Scorer
 from hornbeam.learner.metrics.elementwise import ElementwiseMetric, TermSums, add_terms, elementwise_sum
 from hornbeam.learner.objectives.base import LossSettings, weighted_mean
+from hornbeam.learner.objectives.missing_labels import label_weights
 from hornbeam.learner.objectives.normal import inverse_deviation
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import unsigned
@@ -160,6 +161,7 @@ class NormalLikelihood(ElementwiseMetric):
 
 
 _LEAST_MEAN = 1e-16
+_SERIES_LIMIT = 0.5  # below it, eight terms of the exponential's series are as precise as float32
 
 
 @helper
@@ -171,7 +173,7 @@ def _log(x: float) -> float:
 
 
 @helper
-def _poisson_deviance(mean: float, label: float, parameter: float) -> float:
+def _half_poisson_deviance(mean: float, label: float, parameter: float) -> float:
     mean = mean if mean > 0 else _LEAST_MEAN
     return mean - label + label * _log(label / mean)
 
@@ -196,6 +198,29 @@ def _tweedie_loss(mean: float, label: float, power: float) -> float:
     return mean * factor / (2 - power) - label * (logarithm if power == 1 else factor / (1 - power))
 
 
+@helper
+def _power_less_one(logarithm: float, exponent: float) -> float:
+    """(x ** exponent - 1) / exponent from the logarithm of x, which is its limit at an exponent of 0."""
+    product = exponent * logarithm
+    if abs(product) < _SERIES_LIMIT:  # the subtraction would cancel
+        series = 1.0
+        for order in range(8, 1, -1):
+            series = 1 + series * product * (1 / order)
+        return logarithm * series
+    return (np.float64(exp(np.float32(product))) - 1) / exponent
+
+
+@helper
+def _tweedie_deviance(mean: float, label: float, power: float) -> float:
+    """Written in label / mean, so that it keeps its precision for large amounts, and for powers near 1 or 2."""
+    mean = mean if mean > 0 else _LEAST_MEAN
+    ratio = label / mean
+    logarithm = _log(ratio)
+    of_ratio = ratio * _power_less_one(logarithm, 1 - power) - _power_less_one(logarithm, 2 - power)
+    unit = np.float64(exp(np.float32((2 - power) * _log(mean))))
+    return 2 * unit * (of_ratio if label > 0 else 1 / (2 - power))
+
+
 class _NotNegative(ElementwiseMetric):
     """A likelihood of counts or amounts. A prediction of 0 or less counts as a tiny one."""
 
@@ -207,7 +232,7 @@ class _NotNegative(ElementwiseMetric):
 class PoissonLikelihood(_NotNegative):
     """Half the deviance, plus a part that only the labels decide. The plain formula would cancel for large counts."""
 
-    kernel = elementwise_sum(_poisson_deviance)
+    kernel = elementwise_sum(_half_poisson_deviance)
 
     def bind(self, predictions: NDArray[np.float32], evaluation: EvaluationLabels) -> Scorer:
         from scipy.special import gammaln, xlogy
@@ -219,8 +244,16 @@ class PoissonLikelihood(_NotNegative):
             np.log(2 * np.pi * np.maximum(labels, 1)) / 2,
             gammaln(labels + 1) + labels - xlogy(labels, labels),
         )
-        of_labels = float(weighted_mean(terms, evaluation.weights, evaluation.reducer).mean())
+        weights = label_weights(labels, evaluation.weights).ravel()
+        of_labels = weighted_mean(np.nan_to_num(terms).reshape(1, -1), weights, evaluation.reducer).item()
         return lambda threads: of_labels + deviance(threads)
+
+
+class PoissonDeviance(_NotNegative):
+    kernel = PoissonLikelihood.kernel
+
+    def finish(self, mean: float) -> float:
+        return 2 * mean
 
 
 class GammaLikelihood(_NotNegative):
@@ -247,3 +280,7 @@ class TweedieLikelihood(_NotNegative):
     @property
     def parameter(self) -> float:
         return self.settings.tweedie_variance_power if self.argument is None else self.argument
+
+
+class TweedieDeviance(TweedieLikelihood):
+    kernel = elementwise_sum(_tweedie_deviance)

@@ -27,7 +27,11 @@ from hornbeam.runtime.jit.decorators import Task
 from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
 
-_METRICS_OF_THE_MEAN = ("rmse", "poisson-nloglik", "gamma-deviance", "gamma-nloglik", "tweedie-nloglik")
+_METRICS_OF_THE_MEAN = (
+    "rmse",
+    *("poisson-deviance", "gamma-deviance", "tweedie-deviance"),
+    *("poisson-nloglik", "gamma-nloglik", "tweedie-nloglik"),
+)
 _LARGEST = 1e34  # as far as the link's exponential reaches
 _LEAST_RATIO = 2.0**-24  # of a label to the centre. Float32 rounds a smaller one to 0
 
@@ -83,6 +87,7 @@ class LogTarget(LogOfAmount):
         super().__init__(loss.settings)
         self.name = loss.name  # type: ignore[misc]
         self.default_metric = loss.default_metric
+        self.gradient_kernel = loss.gradient_kernel
         self._loss = loss
         self.log_shift = shift
         self._aims_at_mean = isinstance(loss, SquaredError) and metric.partition("@")[0] in _METRICS_OF_THE_MEAN

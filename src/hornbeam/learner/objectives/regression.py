@@ -50,7 +50,7 @@ def squared_log_error(margin: np.float32, label: np.float32, shift: np.float32, 
 
 
 def refuse_huge_labels(objective: str, labels: Floats) -> None:
-    if max(labels.max(initial=0), -labels.min(initial=0)) > _LARGEST:
+    if max(np.fmax.reduce(labels, None, initial=0), -np.fmin.reduce(labels, None, initial=0)) > _LARGEST:  # skips NaN
         refuse_labels(objective, labels, abs(labels) > _LARGEST, f"of at most {_LARGEST:g} in size")
 
 
