@@ -4,9 +4,9 @@ import numpy as np
 
 from hornbeam.api.onnx.graph import Graph
 from hornbeam.learner.objectives.base import LearningTask, LinkFunction, Objective
-from hornbeam.learner.objectives.expectile import _LEAST_GAP, ExpectileError
+from hornbeam.learner.objectives.expectile import LEAST_GAP, ExpectileError
 from hornbeam.learner.objectives.hinge import Hinge
-from hornbeam.learner.objectives.log_link import _LEAST_MARGIN, _MOST_MARGIN
+from hornbeam.learner.objectives.log_link import LEAST_MARGIN, MOST_MARGIN
 from hornbeam.learner.objectives.robust import QuantileError
 
 _TINY = 1e-8  # a smaller x is nearer to exp(x) - 1 than that subtraction comes in float64
@@ -45,7 +45,7 @@ def probabilities(graph: Graph, objective: Objective, margins: str) -> str:
 
 
 def _finite_exp(graph: Graph, margins: str) -> str:
-    return graph.apply("Exp", graph.apply("Clip", margins, float(_LEAST_MARGIN), float(_MOST_MARGIN)))
+    return graph.apply("Exp", graph.apply("Clip", margins, float(LEAST_MARGIN), float(MOST_MARGIN)))
 
 
 def _sigmoid(graph: Graph, margins: str) -> str:
@@ -57,5 +57,5 @@ def _stacked_expectiles(graph: Graph, margins: str, n_outputs: int) -> str:
     """The first margin is the lowest expectile, and the softplus of each other is the gap to the one below."""
     tail = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", margins)))
     softplus = graph.apply("Add", graph.apply("Max", margins, 0.0), graph.apply("Log", graph.apply("Add", tail, 1.0)))
-    gaps = graph.apply("Add", softplus, float(_LEAST_GAP))
+    gaps = graph.apply("Add", softplus, float(LEAST_GAP))
     return graph.apply("CumSum", graph.apply("Where", np.arange(n_outputs) == 0, margins, gaps), 1)

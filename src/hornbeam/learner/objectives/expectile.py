@@ -24,7 +24,7 @@ from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.parallel.row_blocks import block_of
 from hornbeam.runtime.simd.elementary import ONE, ZERO, clip
 
-_LEAST_GAP = np.float32(1e-6)
+LEAST_GAP = np.float32(1e-6)
 _CLOSED = np.float32(-16)  # a gap's margin is pulled back up to this, below which its softplus adds nothing
 _LEAST_HESSIAN_SHARE = np.float32(0.25)  # of the size of a gap's gradient
 _LEAST_HESSIAN = 0.05  # of a usual row, so that 20 rows can always form a leaf
@@ -45,7 +45,7 @@ def _stack(margins: Floats, expectiles: Floats, start: int, count: int) -> None:
         current = expectiles[output, start:]
         for row in range(count):
             i = unsigned(row)
-            current[i] = below[i] + _LEAST_GAP + softplus(gaps[i])
+            current[i] = below[i] + LEAST_GAP + softplus(gaps[i])
 
 
 @task
@@ -111,7 +111,7 @@ class ExpectileError(AsymmetricRegression):
         if self.inverse_link_kernel and 0 < (spread := self._spread(labels, None)) < _LEAST_SPREAD:
             raise ValueError(
                 f"the labels differ from their mean by only about {spread:.2g}, but several expectiles always lie "
-                f"{_LEAST_GAP:g} apart or more; scale the labels up, or train a model for each expectile_alpha"
+                f"{LEAST_GAP:g} apart or more; scale the labels up, or train a model for each expectile_alpha"
             )
 
     def _spread(self, labels: Floats, weights: Floats | None) -> float:
@@ -140,5 +140,5 @@ class ExpectileError(AsymmetricRegression):
         return np.maximum.accumulate(mean + (2 * alphas - 1) * excess / np.where(curvatures > 0, curvatures, 1))
 
     def to_margin(self, base_score: Floats) -> Floats:
-        gaps = np.maximum(np.diff(base_score.astype(np.float64)) - _LEAST_GAP, _LEAST_GAP)
+        gaps = np.maximum(np.diff(base_score.astype(np.float64)) - LEAST_GAP, LEAST_GAP)
         return np.concatenate([base_score[:1], gaps + np.log(-np.expm1(-gaps))])

@@ -36,15 +36,15 @@ _SATURATED = np.float32(80)
 _LARGEST = 1e34  # just below exp(_SATURATED)
 _LEAST_MEAN = 1e-34  # just above exp(-_SATURATED)
 _LEAST_HESSIAN = 0.25  # of a usual row with a label above zero
-_LEAST_MARGIN = np.float32(-103)  # float32 has no exponential beyond these two
-_MOST_MARGIN = np.float32(88.72)
+LEAST_MARGIN = np.float32(-103)  # float32 has no exponential beyond these two
+MOST_MARGIN = np.float32(88.72)
 _LEAST_SHARE = 1 / 1024  # of a centre. A smaller label would lose most of its digits when the centre is taken off
 
 
 @helper
 def finite_exp(margin: np.float32) -> np.float32:
     """Never 0 and never infinite, however far the trees' leaves add up for an unusual row."""
-    return exp(clip(margin, _LEAST_MARGIN, _MOST_MARGIN))
+    return exp(clip(margin, LEAST_MARGIN, MOST_MARGIN))
 
 
 @helper
@@ -124,7 +124,7 @@ class LogOfAmount(LogLink):
         )
 
     def inverse_link_in_float64(self, margins: Floats) -> Floats:
-        return np.asarray(np.exp(margins.clip(_LEAST_MARGIN, _MOST_MARGIN)) - self._shift)
+        return np.asarray(np.exp(margins.clip(LEAST_MARGIN, MOST_MARGIN)) - self._shift)
 
 
 class _CentredDeviance(LossGradients):
