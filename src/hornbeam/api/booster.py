@@ -32,6 +32,7 @@ from hornbeam.learner.boosting.cluster import match_fields, shared_params, share
 from hornbeam.learner.boosting.custom import CustomObjective, UserMetric, UserObjective, by_row, whole_margins
 from hornbeam.learner.boosting.dropout import DropoutTrainer
 from hornbeam.learner.boosting.revising import RevisingTrainer, check_revision, without_revision
+from hornbeam.learner.boosting.start import start_from
 from hornbeam.learner.boosting.stored import (
     intercept_of,
     read_config,
@@ -292,6 +293,32 @@ class Booster:
         if values.shape[1] == 1 and not strict_shape:
             values = values[:, 0]
         return to_gpu(values) if table.is_on_gpu else values
+
+    def set_default_base_margin(self, margin: float | Sequence[float] | None) -> None:
+        """Let a model that was trained with a ``base_margin`` predict rows that come without one.
+
+        The margin becomes the model's intercept, so it holds in files, SHAP values and ONNX too. Rows that have a
+        ``base_margin`` keep their own. Training on with one ends the default.
+
+        Parameters
+        ----------
+        margin : float, one float for each output, or None
+            What such rows start from, on the scale of ``base_margin``. Under a log link, 0 stands for an exposure
+            of 1. None makes the model refuse them again.
+
+        Examples
+        --------
+        >>> booster.set_default_base_margin(0.0)
+        >>> rates = booster.inplace_predict(frame)
+        """
+        model = self._model_or_start()
+        if margin is None:
+            model.metadata.needs_base_margin = True
+            return
+        start_from(model, self._params.objective, margin)
+        self.reset()
+        self._values.pop("base_score", None)  # it would contradict the model's
+        self.set_param(None)
 
     # Parameters and attributes
 

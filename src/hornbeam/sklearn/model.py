@@ -453,6 +453,15 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         """
         return self._predict_values(X, output_margin, validate_features, base_margin, iteration_range)
 
+    def set_default_base_margin(self, margin: float | Sequence[float] | None) -> Self:
+        """After a ``fit`` with ``base_margin``, set the margin of rows that come without one.
+
+        ``score``, ``partial_dependence``, ``permutation_importance`` and SHAP then work on the model, until the next
+        ``fit``. See ``Booster.set_default_base_margin``.
+        """
+        self.get_booster().set_default_base_margin(margin)
+        return self
+
     def apply(self, X: Any, iteration_range: IterationRange = None) -> NDArray[Any]:
         """The leaf that each row reaches in each tree."""
         booster = self.get_booster()
