@@ -114,3 +114,19 @@ def test_errors_name_the_cause_and_change_nothing(booster, action, message):
     with pytest.raises(ValueError, match=message):
         action(booster)
     assert booster.save_raw() == before
+
+
+def test_a_model_with_an_exposure_is_not_scored_or_trained_on_without_it():
+    data = xgb.DMatrix(FRAME, abs(Y))
+    booster = xgb.train({"objective": "count:poisson"}, data, 1)
+    booster._model.metadata.exposure_feature = 1
+    for use in (booster.eval, booster.update):
+        with pytest.raises(ValueError, match="the exposure 'b' cannot be trained on or evaluated"):
+            use(data)
+
+
+def test_training_on_with_negative_labels_allows_negative_predictions():
+    booster = xgb.train({}, xgb.DMatrix(FRAME, abs(Y)), 1)
+    booster._model.metadata.never_negative = True
+    assert xgb.train({}, xgb.DMatrix(FRAME, abs(Y)), 1, xgb_model=booster)._model.metadata.never_negative
+    assert xgb.train({}, xgb.DMatrix(FRAME, -abs(Y)), 9, xgb_model=booster).inplace_predict(FRAME).min() < 0

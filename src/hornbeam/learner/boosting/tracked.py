@@ -31,6 +31,11 @@ class TrackedSet:
 
     def __init__(self, model: Model, params: Params, matrix: MatrixData, labels: Floats | None = None) -> None:
         """``labels`` saves checking them again, if the caller has."""
+        if model.exposure_name is not None:
+            raise ValueError(
+                f"a model with the exposure {model.exposure_name!r} cannot be trained on or evaluated here; "
+                "fit it again, or score its predictions"
+            )
         forest = model.forest
         info = matrix.info
         if labels is None:

@@ -76,6 +76,8 @@ class Trainer:
             self._check_weights()
         if matrix.info.base_margin is not None:
             self.model.metadata.needs_base_margin = True
+        if self.model.metadata.never_negative and params.reducer.any((labels < 0).any()):
+            self.model.metadata.never_negative = self.model.metadata.raises_training_rows = False
         may_overshoot = params.tree.learning_rate > 1 and not custom and not default_metric(params.objective).maximize
         self._first_loss = self._loss() if may_overshoot else None
 
