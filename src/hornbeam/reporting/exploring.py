@@ -17,7 +17,7 @@ from hornbeam.io.formats import as_path, check_output, read_source
 from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import account, fit_and_read
 from hornbeam.reporting import profile
-from hornbeam.reporting.data_sections import data_sections
+from hornbeam.reporting.sections.data import data_sections
 from hornbeam.reporting.page import write_page
 from hornbeam.reporting.profile import Floats
 from hornbeam.reporting.table_summary import MOMENTS, Distribution, TableSummary

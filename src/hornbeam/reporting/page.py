@@ -61,7 +61,7 @@ def write_page(path: Path, title: str, make_sections: Callable[[], Sequence[Sect
     require_libraries()
     import jinja2
 
-    from hornbeam.reporting.charts import house_style
+    from hornbeam.reporting.charts.axes import house_style
 
     with house_style():
         sections = make_sections()

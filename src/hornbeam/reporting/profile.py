@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _BINS = 40
+_ON_THE_GRID = 0.9  # the share of the rows that must lie on a grid
+_FEWEST_POINTS = 5
+_MOST_STEPS = 2000  # on a finer grid, one point more or less in a bar does not show
 _MOST_BARS = 12
 _GROUPS = 10
 _SAMPLE_ROWS = 5000
@@ -18,7 +21,7 @@ _MOST_CELLS = 1 << 23
 
 @dataclass(frozen=True)
 class Histogram:
-    counts: NDArray[np.intp]
+    counts: NDArray[Any]
     edges: NDArray[Any]
     """Numbers, or datetimes."""
 
@@ -41,19 +44,39 @@ def is_categorical(values: pl.Series) -> bool:
     return values.dtype in (pl.Enum, pl.Boolean)
 
 
-def histogram(values: pl.Series) -> Histogram:
+def histogram(values: pl.Series, weights: Floats | None = None) -> Histogram:
     numbers = as_floats(values)
-    numbers = numbers[~np.isnan(numbers)]
+    is_present = ~np.isnan(numbers)
+    numbers = numbers[is_present]
     low, high = (numbers.min(), numbers.max()) if len(numbers) else (0.0, 0.0)
     if low == high:
         edges = low + np.array([-1, 1]) * max(0.5, abs(low) * 1e-9)
-    elif abs(high) < 2**50 and (numbers % 1 == 0).all():  # each bar spans as many whole numbers as the next
-        step = np.ceil((high - low + 1) / _BINS)
-        edges = np.arange(low - 0.5, high + step, step)
+    elif grid := _grid_of(numbers):  # each bar spans as many points of the grid as the next
+        point, step = grid
+        start = point + (np.round((low - point) / step) - 0.5) * step
+        n_points = np.floor((high - start) / step) + 1
+        per_bar = np.ceil(n_points / _BINS)
+        edges = start + step * per_bar * np.arange(np.ceil(n_points / per_bar) + 1)
     else:
         edges = np.linspace(low, high, _BINS + 1)
-    counts = np.bincount(np.searchsorted(edges[1:-1], numbers, "right"), minlength=len(edges) - 1)
+    bars = np.searchsorted(edges[1:-1], numbers, "right")
+    counts = np.bincount(bars, None if weights is None else weights[is_present], len(edges) - 1)
     return Histogram(counts, edges.astype("datetime64[us]") if values.dtype == pl.Datetime else edges)
+
+
+def _grid_of(numbers: Floats) -> tuple[float, float] | None:
+    """One point and the step of the even grid, such as the multiples of 0.5, on which nearly all the numbers lie."""
+    sample = np.random.default_rng(0).choice(numbers, _SAMPLE_ROWS) if len(numbers) > _SAMPLE_ROWS else numbers
+    distinct, counts = np.unique(sample, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    usual = np.sort(distinct[order[: counts[order].cumsum().searchsorted(_ON_THE_GRID * len(sample)) + 1]])
+    for points in (distinct, usual):
+        if len(points) >= _FEWEST_POINTS and np.ptp(points) < _MOST_STEPS * (gaps := np.diff(points)).min():
+            step = np.ptp(points) / np.round(gaps / gaps.min()).sum()
+            places = (points - points[0]) / step
+            if np.abs(places - np.round(places)).max() < 0.1:
+                return float(points[0]), float(step)
+    return (0.0, 1.0) if np.abs(numbers).max() < 2**50 and (numbers % 1 == 0).all() else None
 
 
 def commonest(values: pl.Series, limit: int = _MOST_BARS) -> dict[str, int]:

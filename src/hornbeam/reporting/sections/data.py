@@ -32,7 +32,7 @@ def _columns(found: TableSummary) -> Section:
 
 
 def _target(found: TableSummary) -> Section | None:
-    from hornbeam.reporting import charts
+    from hornbeam.reporting.charts import data as charts
 
     if found.target is None:
         return None
@@ -50,7 +50,7 @@ def _target(found: TableSummary) -> Section | None:
 
 def _distributions(found: TableSummary, most: int) -> Section:
     """Numbers and text each have half of the room, unless the other needs less."""
-    from hornbeam.reporting import charts
+    from hornbeam.reporting.charts import data as charts
 
     order = found.columns["column"]
     distinct = dict(found.columns.select("column", "distinct").iter_rows())
@@ -70,7 +70,7 @@ def _distributions(found: TableSummary, most: int) -> Section:
 
 
 def _correlations(found: TableSummary) -> Section | None:
-    from hornbeam.reporting import charts
+    from hornbeam.reporting.charts import data as charts
 
     pairs = found.strongest_pairs()
     names = found.correlations.columns[:_MOST_CORRELATED]

@@ -1,0 +1,58 @@
+"""The loss of each row, in the measure that suits a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import xlogy
+
+from hornbeam.automl.model import TableModel
+from hornbeam.learner.boosting.stored import objective_of
+from hornbeam.reporting.outcomes import Outcomes
+from hornbeam.reporting.profile import Floats
+
+_LEAST = 1e-15  # so that one row cannot make a loss infinite
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    power: float | None = None
+    """For a deviance, the power of the mean to which the variance is proportional."""
+
+    def of_rows(self, labels: Floats, predictions: Floats) -> Floats:
+        if predictions.ndim == 2:
+            return -np.log(np.maximum(predictions[np.arange(len(labels)), labels.astype(np.intp)], _LEAST))
+        if self.power is not None:
+            return _deviances(labels, np.maximum(predictions, _LEAST), self.power)
+        return np.abs(labels - predictions) if self == ABSOLUTE_ERROR else (labels - predictions) ** 2
+
+    def mean(self, outcomes: Outcomes) -> float:
+        return float(np.average(self.of_rows(outcomes.labels, outcomes.predictions), weights=outcomes.weights))
+
+
+ABSOLUTE_ERROR = Loss("absolute error")
+
+
+def loss_for(model: TableModel, labels: Floats) -> Loss:
+    """The model's own deviance, if it has one and the labels lie in its range."""
+    if model.target.classes:
+        return Loss("log loss")
+    objective = objective_of(model.booster._model)
+    if objective.name == "count:poisson" and labels.min() >= 0:
+        return Loss("Poisson deviance", 1)
+    if objective.name == "reg:tweedie" and labels.min() >= 0:
+        return Loss("Tweedie deviance", objective.settings.tweedie_variance_power)
+    if objective.name == "reg:gamma" and labels.min() > 0:
+        return Loss("gamma deviance", 2)
+    return ABSOLUTE_ERROR if objective.name == "reg:absoluteerror" else Loss("squared error")
+
+
+def _deviances(labels: Floats, means: Floats, power: float) -> Floats:
+    if power == 1:
+        halves = xlogy(labels, labels / means) - labels + means
+    elif power == 2:
+        halves = np.log(means / labels) + labels / means - 1
+    else:
+        of_labels = labels ** (2 - power) / ((1 - power) * (2 - power))
+        halves = of_labels - labels * means ** (1 - power) / (1 - power) + means ** (2 - power) / (2 - power)
+    return np.asarray(2 * halves)
