@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from hornbeam.automl.dataset import read_dataset
+from hornbeam.automl.exposure import with_log_link
+from hornbeam.automl.roles import Roles
 from hornbeam.automl.target import TargetColumn
 from hornbeam.io.cells import new_reading
 from hornbeam.io.columns import Column, Kind, as_frame, describe_columns
@@ -17,12 +19,13 @@ from hornbeam.io.formats import as_path, check_output, read_source
 from hornbeam.io.source import ReadOptions
 from hornbeam.io.table import account, fit_and_read
 from hornbeam.reporting import profile
-from hornbeam.reporting.sections.data import data_sections
 from hornbeam.reporting.page import write_page
 from hornbeam.reporting.profile import Floats
+from hornbeam.reporting.sections.data import data_sections
 from hornbeam.reporting.table_summary import MOMENTS, Distribution, TableSummary
 
 _MOST_CORRELATED = 1000
+_ZEROS_OF_COUNTS = 0.25  # the share of zeros from which a logarithm suits counts badly
 _SCHEMA: dict[str, Any] = {"column": str, "kind": str, "missing": int, "distinct": int, "explains": float}
 
 
@@ -98,9 +101,12 @@ def describe(
     labels: Floats | None,
     understood: list[str],
     source: Path | None = None,
+    roles: Roles | None = None,
 ) -> Exploration:
     """``labels`` are the target's values or class positions, none of them missing."""
     frame = profile.in_plain_units(frame)
+    roles = roles or Roles()
+    sizes = roles.weights
     outcome = None
     classes = {}
     distributions = []
@@ -109,9 +115,15 @@ def describe(
         counts = np.bincount(outcome, minlength=len(target.classes)).tolist()
         classes = dict(zip(map(str, target.classes), counts, strict=True))
     elif target and labels is not None:
-        outcome = pl.Series(labels).rank().to_numpy()
+        if roles.exposures is None:
+            outcome = pl.Series(labels).rank().to_numpy()
+        else:  # a rate's rank would show the exposure, since a short one seldom has an event
+            outcome = labels / roles.exposures
+            sizes = roles.exposures if sizes is None else sizes * roles.exposures
         distributions = _distributions(target.name, labels)
-    rows = [_describe_column(values, column.kind, outcome) for values, column in zip(frame, columns, strict=True)]
+    rows = [
+        _describe_column(values, column.kind, outcome, sizes) for values, column in zip(frame, columns, strict=True)
+    ]
     facts = pl.DataFrame(rows, _SCHEMA | dict.fromkeys(MOMENTS, float))
     facts = facts.sort("explains", descending=True, maintain_order=True)
     numeric = [frame[name] for name in facts.filter(kind="number")["column"].head(_MOST_CORRELATED)]
@@ -128,14 +140,22 @@ def describe(
         classes=classes,
         distributions=distributions,
         understood=understood,
+        roles=roles.names,
+        is_counts=labels is not None and not classes and _are_counts(labels),
         source=source and source.absolute(),
     )
 
 
-def _describe_column(values: pl.Series, kind: Kind, outcome: Any) -> dict[str, Any]:
+def _are_counts(labels: Floats) -> bool:
+    """Whole numbers that are often 0, and for which training with an exposure would choose Poisson's loss."""
+    has_zeros = labels.min() == 0 and np.mean(labels == 0) >= _ZEROS_OF_COUNTS
+    return bool(has_zeros and with_log_link({}, labels)["objective"] == "count:poisson")
+
+
+def _describe_column(values: pl.Series, kind: Kind, outcome: Any, sizes: Floats | None) -> dict[str, Any]:
     facts = {"column": values.name, "kind": str(kind), "missing": values.null_count()}
     facts["distinct"] = values.drop_nulls().n_unique()
-    facts["explains"] = None if outcome is None else profile.explained_share(values, outcome)
+    facts["explains"] = None if outcome is None else profile.explained_share(values, outcome, sizes)
     if profile.is_categorical(values):
         return facts
     return facts | profile.moments(profile.as_floats(values) / (1e6 if kind is Kind.DATETIME else 1))

@@ -32,8 +32,8 @@ _MOST_LEVELS = 10
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
-def predict_rates(model: TableModel, features: Table) -> Floats:
-    """Predictions for one unit of exposure, or (rows, classes) probabilities."""
+def predict(model: TableModel, features: Table) -> Floats:
+    """A regression's predictions, or (rows, classes) probabilities."""
     values = model.values(features).astype(np.float64)
     return class_probabilities(values) if model.target.classes else values
 
@@ -48,7 +48,7 @@ def _affordable_rows(model: TableModel, n_predictions: int) -> int:
     return max(_WORK // (cost * n_predictions), _FEWEST_ROWS)
 
 
-def _with_column(features: Table, feature: int, values: NDArray[Any]) -> Table:
+def with_column(features: Table, feature: int, values: NDArray[Any]) -> Table:
     return replace(features, columns=features.columns | {feature: values})
 
 
@@ -66,9 +66,9 @@ class PermutationImportance:
 
 
 def permutation_importance(
-    model: TableModel, features: Table, outcomes: Outcomes, loss: Loss, chosen: Sequence[int]
+    model: TableModel, features: Table, factors: Floats, outcomes: Outcomes, loss: Loss, chosen: Sequence[int]
 ) -> PermutationImportance:
-    """Shuffle each chosen feature in turn. Rows keep their own labels, weights and exposures."""
+    """Shuffle each chosen feature in turn. A regression's predictions are multiplied by ``factors``."""
     affordable = min(_affordable_rows(model, len(chosen)), _MOST_PERMUTED_ROWS)
     rows = sample_rows(features.n_rows, affordable)
     n_repeats = min(affordable // len(rows), _MOST_REPEATS)
@@ -77,8 +77,8 @@ def permutation_importance(
     shares = outcomes.weights / outcomes.weights.sum()
 
     def losses(table: Table) -> Floats:
-        rates = predict_rates(model, table)
-        return loss.of_rows(outcomes.labels, rates if rates.ndim == 2 else rates * outcomes.exposures)
+        values = predict(model, table)
+        return loss.of_rows(outcomes.labels, values if values.ndim == 2 else values * factors[rows])
 
     before = losses(features)
     random = np.random.default_rng(0)
@@ -86,7 +86,7 @@ def permutation_importance(
     errors = np.empty(len(chosen))
     for k, feature in enumerate(chosen):
         shuffled = (random.permutation(features.stored(feature)) for _ in range(n_repeats))
-        changes = np.mean([losses(_with_column(features, feature, values)) - before for values in shuffled], axis=0)
+        changes = np.mean([losses(with_column(features, feature, values)) - before for values in shuffled], axis=0)
         rises[k] = shares @ changes
         errors[k] = np.linalg.norm(shares * (changes - rises[k]))
     return PermutationImportance(len(rows), float(shares @ before), rises, errors)
@@ -155,6 +155,6 @@ def partial_dependence(model: TableModel, features: Table, sizes: Floats, featur
     random = np.random.default_rng(0)
     means = []
     for sources in grid.sources:
-        changed = _with_column(sample, feature, stored[random.choice(sources, len(rows))])
-        means.append(np.average(predict_rates(model, changed), axis=0, weights=sizes[rows]))
+        changed = with_column(sample, feature, stored[random.choice(sources, len(rows))])
+        means.append(np.average(predict(model, changed), axis=0, weights=sizes[rows]))
     return np.reshape(means, (len(means), -1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
+from hornbeam.automl.exposure import variance_power
 from hornbeam.automl.model import TableModel
 from hornbeam.learner.boosting.stored import objective_of
 from hornbeam.reporting.outcomes import Outcomes
@@ -38,12 +39,9 @@ def loss_for(model: TableModel, labels: Floats) -> Loss:
     if model.target.classes:
         return Loss("log loss")
     objective = objective_of(model.booster._model)
-    if objective.name == "count:poisson" and labels.min() >= 0:
-        return Loss("Poisson deviance", 1)
-    if objective.name == "reg:tweedie" and labels.min() >= 0:
-        return Loss("Tweedie deviance", objective.settings.tweedie_variance_power)
-    if objective.name == "reg:gamma" and labels.min() > 0:
-        return Loss("gamma deviance", 2)
+    power = variance_power(objective)
+    if power is not None and (labels.min() > 0 or (labels.min() == 0 and power < 2)):
+        return Loss({1.0: "Poisson deviance", 2.0: "gamma deviance"}.get(power, "Tweedie deviance"), power)
     return ABSOLUTE_ERROR if objective.name == "reg:absoluteerror" else Loss("squared error")
 
 

@@ -92,7 +92,7 @@ def moments(numbers: Floats) -> dict[str, float | None]:
     return {name: None if value is None or np.isnan(value) else float(value) for name, value in found.items()}
 
 
-def explained_share(values: pl.Series, outcome: NDArray[Any]) -> float:
+def explained_share(values: pl.Series, outcome: NDArray[Any], weights: Floats | None = None) -> float:
     """The share of the outcome's variance that a column's levels, or deciles, account for beyond chance.
 
     An outcome of integers holds classes, whose variance is their Gini impurity.
@@ -106,19 +106,21 @@ def explained_share(values: pl.Series, outcome: NDArray[Any]) -> float:
         cuts = np.quantile(present[:: max(len(present) // _SAMPLE_ROWS, 1)], np.arange(1, _GROUPS) / _GROUPS)
         numbers = np.add(np.searchsorted(cuts, numbers), np.searchsorted(cuts, numbers, "right"), dtype=np.float64)
     groups = np.where(absent, 0, numbers + 1).astype(np.intp)
-    sizes = np.bincount(groups)
-    n_rows = len(groups)
+    weights = np.ones(len(groups)) if weights is None else weights
+    sizes = np.bincount(groups, weights)
+    divisors = np.where(sizes > 0, sizes, 1)
+    whole = weights.sum()
     if outcome.dtype.kind == "i":
-        cells = pl.DataFrame({"group": groups, "class": outcome}).group_by("group", "class").len()
-        between = (cells["len"].cast(pl.Float64).to_numpy() ** 2 / sizes[cells["group"].to_numpy()]).sum()
-        within = n_rows - between
-        total = n_rows - (np.bincount(outcome) ** 2).sum() / n_rows
+        cells = pl.DataFrame({"group": groups, "class": outcome, "size": weights}).group_by("group", "class").sum()
+        within = whole - (cells["size"].to_numpy() ** 2 / divisors[cells["group"].to_numpy()]).sum()
+        total = whole - (np.bincount(outcome, weights) ** 2).sum() / whole
     else:
-        centred = outcome - outcome.mean()
-        total = (centred**2).sum()
-        within = total - (np.bincount(groups, centred) ** 2 / np.maximum(sizes, 1)).sum()
+        centred = outcome - np.average(outcome, weights=weights)
+        total = weights @ centred**2
+        within = total - (np.bincount(groups, weights * centred) ** 2 / divisors).sum()
+    n_rows = whole**2 / (weights @ weights)  # the number of equal weights that would be as precise
     freedom = n_rows - np.count_nonzero(sizes)
-    return max(0.0, float(1 - within / total * (n_rows - 1) / freedom)) if freedom and total else 0.0
+    return max(0.0, float(1 - within / total * (n_rows - 1) / freedom)) if freedom > 0 and total else 0.0
 
 
 def correlations(frame: pl.DataFrame) -> Floats:

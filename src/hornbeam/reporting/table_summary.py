@@ -7,6 +7,7 @@ from unicodedata import east_asian_width
 import numpy as np
 import polars as pl
 
+from hornbeam.automl.roles import NO_ROLES, RoleNames
 from hornbeam.errors import setting
 from hornbeam.io.columns import Kind
 from hornbeam.model.display.words import counted, rounded, shortened
@@ -45,6 +46,12 @@ class TableSummary:
     """Of a numeric target and, unless it has negative values, of its logarithm."""
 
     understood: list[str]
+    roles: RoleNames = field(default=NO_ROLES, kw_only=True)
+    is_counts: bool = field(default=False, kw_only=True)
+    """Whether the target is whole numbers, of which many are 0."""
+
+    advises: bool = field(default=True, kw_only=True)
+    """A model with a link of its own, such as the logarithm, needs no advice on the target's scale."""
 
     def column_table(self) -> list[list[str]]:
         """A header, and each column's figures as text."""
@@ -79,7 +86,11 @@ class TableSummary:
         return [["Target", *map(str.capitalize, MOMENTS)], *rows] if rows else []
 
     def advice(self) -> str:
-        """Whether to model the target's logarithm."""
+        """Whether to model the target as counts, or by its logarithm."""
+        if not self.advises or self.roles.exposure is not None:
+            return ""
+        if self.is_counts:
+            return f"The target looks like counts: try {setting('params', {'objective': 'count:poisson'}, '--param')}."
         if len(self.distributions) < 2:
             return "The target has negative values, so it has no logarithm." if self.distributions else ""
         plain, logged = (each.moments["skew"] or 0 for each in self.distributions)

@@ -2,28 +2,19 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import cycle
 from typing import Any
 
-import matplotlib as mpl
 import matplotlib.style
 import numpy as np
-import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.cm import ScalarMappable
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hornbeam.model.display.folding import fold_tree, tree_at
 from hornbeam.model.display.words import shortened
-from hornbeam.model.model import Model
-from hornbeam.reporting.plots.drawing import Colors, draw
-from hornbeam.reporting.plots.layout import lay_out
-from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
 
 BLUE = "#2b6ca3"
 ORANGE = "#c8642c"
@@ -92,5 +83,3 @@ def as_svg(ax: Axes) -> str:
     assert figure is not None
     figure.savefig(text, format="svg", dpi=170, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return "<svg" + text.getvalue().partition("<svg")[2]
-
-

@@ -1,30 +1,13 @@
 """Histograms and heat maps."""
 
-import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import cycle
+from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
-import matplotlib.style
 import numpy as np
-import polars as pl
-from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hornbeam.model.display.folding import fold_tree, tree_at
 from hornbeam.model.display.words import shortened
-from hornbeam.model.model import Model
-from hornbeam.reporting.plots.drawing import Colors, draw
-from hornbeam.reporting.plots.layout import lay_out
-from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
-from hornbeam.reporting.charts.axes import BLUE, GREY, HALF, ORANGE, SERIES_COLORS, SMALL, THIRD, as_svg, draw_dots, new_axes, show_dates, tick_label
-
+from hornbeam.reporting.charts.axes import HALF, SMALL, as_svg, new_axes, show_dates
+from hornbeam.reporting.profile import Floats, Histogram
 
 
 def histogram(bars: Histogram, size: str = "low", x: str = "") -> str:
@@ -59,5 +42,3 @@ def heat_map(
                 j + 0.5, i + 0.5, text if is_signed else f"{value:.0f}", ha="center", va="center", size=size, **style
             )
     return as_svg(ax)
-
-

@@ -1,29 +1,33 @@
 """Charts of what the columns do to the predictions: SHAP values, partial dependence and a tree."""
 
-import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import cycle
-from typing import Any
+from collections.abc import Mapping
 
 import matplotlib as mpl
 import matplotlib.style
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from hornbeam.model.display.folding import fold_tree, tree_at
 from hornbeam.model.display.words import shortened
 from hornbeam.model.model import Model
+from hornbeam.reporting.charts.axes import (
+    BLUE,
+    GREY,
+    HALF,
+    ORANGE,
+    SERIES_COLORS,
+    THIRD,
+    as_svg,
+    draw_dots,
+    new_axes,
+    show_dates,
+)
 from hornbeam.reporting.plots.drawing import Colors, draw
 from hornbeam.reporting.plots.layout import lay_out
-from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
-from hornbeam.reporting.charts.axes import BLUE, GREY, HALF, ORANGE, SERIES_COLORS, SMALL, THIRD, as_svg, draw_dots, new_axes, show_dates, tick_label
+from hornbeam.reporting.profile import Floats, as_floats, commonest, is_categorical
 
 _LOW_TO_HIGH = mpl.colors.LinearSegmentedColormap.from_list("", ["#2b7bd0", "#9a5bb5", "#e8432e"])
 _MOST_LEVELS = 10
@@ -135,7 +139,15 @@ def partial_dependence(points: pl.Series, means: Mapping[str, Floats], y: str, l
     else:
         ax = new_axes(THIRD, y=y)
         for (name, values), color in zip(means.items(), colors, strict=False):
-            ax.plot(points.drop_nulls().to_numpy(), values[~absent], "o-", color=color, lw=1.4, ms=3, label=shortened(name, 22))
+            ax.plot(
+                points.drop_nulls().to_numpy(),
+                values[~absent],
+                "o-",
+                color=color,
+                lw=1.4,
+                ms=3,
+                label=shortened(name, 22),
+            )
             if absent.any():
                 ax.axhline(values[absent][0], color=color, ls="--", lw=1, label="If missing" * (len(means) == 1))
         ax.update_datalim([(0, limit) for limit in limits], updatex=False)

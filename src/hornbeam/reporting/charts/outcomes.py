@@ -1,33 +1,29 @@
 """Charts that compare predictions with true values."""
 
-import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
-import matplotlib as mpl
-import matplotlib.style
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hornbeam.model.display.folding import fold_tree, tree_at
 from hornbeam.model.display.words import shortened
-from hornbeam.model.model import Model
-from hornbeam.reporting.plots.drawing import Colors, draw
-from hornbeam.reporting.plots.layout import lay_out
-from hornbeam.reporting.profile import Floats, Histogram, as_floats, commonest, is_categorical
-from hornbeam.reporting.charts.axes import BLUE, GREY, HALF, ORANGE, SERIES_COLORS, SMALL, THIRD, as_svg, draw_dots, new_axes, show_dates, show_log_ticks
+from hornbeam.reporting.charts.axes import (
+    BLUE,
+    GREY,
+    HALF,
+    ORANGE,
+    SERIES_COLORS,
+    as_svg,
+    draw_dots,
+    new_axes,
+    show_dates,
+    show_log_ticks,
+)
 from hornbeam.reporting.outcomes import ThresholdCurve
+from hornbeam.reporting.profile import Floats
 
 _CURVE_POINTS = 300
-
 
 
 def against_predictions(predictions: Floats, labels: Floats, tenths: pl.Series, lines: Mapping[str, Any]) -> str:

@@ -25,7 +25,11 @@ def _columns(found: TableSummary) -> Section:
         for row, share in zip(rows, shares, strict=False):
             row[-1] = Bar(share / (shares[0] or 1), str(row[-1]))
         outcome = "the classes' impurity" if found.classes else "the variance of the target's ranks"
+        if found.roles.exposure is not None:
+            outcome = "the variance of the target's rate"
         blocks.append(f"Explains: the share of {outcome} that a column accounts for alone. Near 100%, suspect a leak.")
+        if found.roles.weight is not None:
+            blocks.append("Explains is weighted. The other figures of the table count each row once.")
     if len(texts) > _MOST_ROWS:
         blocks.append(f"The first {_MOST_ROWS:,} columns are listed.")
     return Section("Data", [*blocks, HtmlTable(header, rows, left=(0, 1, 4))])

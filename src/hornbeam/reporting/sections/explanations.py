@@ -1,8 +1,6 @@
 """The sections on what a model does with its columns."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,23 +8,17 @@ from numpy.typing import NDArray
 
 from hornbeam.automl.any_model import shap_scale
 from hornbeam.automl.model import TableModel
-from hornbeam.automl.new_rows import NewRowScores
-from hornbeam.automl.scores import class_probabilities
-from hornbeam.data.table import Table
 from hornbeam.interpret import shap_values
 from hornbeam.io.columns import as_frame
 from hornbeam.model.display.folding import heading
-from hornbeam.model.display.summary import facts, ranking
+from hornbeam.model.display.summary import ranking
 from hornbeam.model.display.words import counted, rounded, shortened
+from hornbeam.reporting.charts import effects as charts
 from hornbeam.reporting.content import ReportContent, ScoredRows
 from hornbeam.reporting.inspection import grids, partial_dependence, permutation_importance, sample_rows
 from hornbeam.reporting.losses import loss_for
 from hornbeam.reporting.page import Bar, Card, Cards, HtmlTable, Section
-from hornbeam.reporting.profile import Floats, histogram, in_plain_units
-
-from hornbeam.automl.tuning.trials import Step
-from hornbeam.automl.tuning.tune import Tuning
-from hornbeam.reporting.charts import effects as charts
+from hornbeam.reporting.profile import Floats, in_plain_units
 
 _SHAP_ROWS = 1000
 _SHAP_VALUES = 1 << 24
@@ -73,14 +65,14 @@ def explanations(content: ReportContent) -> list[Section]:
         "Importance", [note if model.booster._model.derived else "", Cards(cards, "third" if cards[2:] else "half")]
     )
     dependence = _partial_dependence(content, order[:_DEPENDENCES], sizes.sum(axis=1))
-    return [importance, *dependence, _shap(model, sample, values, sizes)]
+    return [importance, *dependence, _shap(content, sample, values, sizes)]
 
 
 def _permutation(scored: ScoredRows, chosen: list[int], names: list[str]) -> list[Card]:
     if not chosen:
         return []
     loss = loss_for(scored.model, scored.outcomes.labels)
-    found = permutation_importance(scored.model, scored.features, scored.outcomes, loss, chosen)
+    found = permutation_importance(scored.model, scored.features, scored.factors, scored.outcomes, loss, chosen)
     if not found.loss:
         return []
     rows: list[list[str | Bar]] = []
@@ -142,8 +134,10 @@ def _greatest(values: NDArray[Any], count: int) -> list[int]:
     return [j for j in np.argsort(-values, kind="stable")[:count].tolist() if values[j] > 0]
 
 
-def _shap(model: TableModel, sample: pl.DataFrame, values: Floats, sizes: Floats) -> Section:
+def _shap(content: ReportContent, sample: pl.DataFrame, values: Floats, sizes: Floats) -> Section:
     """``values`` is (rows, outputs, features), and ``sizes`` their mean magnitudes."""
+    model = content.model
+    unit = f" for one unit of {content.exposure}" * bool(content.exposure)
     classes = model.target.classes
     n_outputs = len(sizes)
     names = [f", class {label}" for label in classes] if classes else [f", output {k}" for k in range(n_outputs)]
@@ -159,8 +153,9 @@ def _shap(model: TableModel, sample: pl.DataFrame, values: Floats, sizes: Floats
     blocks: list[str | Cards] = [
         (
             f"Each dot is one of {counted(sample.height, 'row')}. A row's SHAP values and the base value add up to "
-            f"{shap_scale(model)}. Colour shows the feature's value, and is grey where that is missing. The levels of a "
-            "text column are coloured in the order of their effects, and the lowest and highest are named on the right."
+            f"{shap_scale(model)}{unit}. Colour shows the feature's value, and is grey where that is missing. "
+            "The levels of a text column are coloured in the order of their effects, "
+            "and the lowest and highest are named on the right."
         ),
         f"The {_OUTPUTS} of {n_outputs:,} outputs that vary most are shown." * (n_outputs > _OUTPUTS),
         Cards(swarms, "full" if n_outputs == 1 else "half"),
@@ -178,5 +173,3 @@ def first_tree(model: TableModel) -> list[Section]:
     if inner.derived is not None:
         note += " A formula is a derived feature, and a long one is shortened."
     return [Section("A tree", [note, Cards([Card(heading(inner, 0), charts.tree(inner, 0))], "full")])]
-
-

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from hornbeam.automl.model import TableModel
 from hornbeam.learner.boosting.stored import objective_of
 from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.model.display.words import rounded, shortened
@@ -35,7 +34,8 @@ _GROUPS = 15
 _FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
-def outcome_sections(model: TableModel, scored: ScoredRows) -> list[Section]:
+def outcome_sections(scored: ScoredRows) -> list[Section]:
+    model = scored.model
     outcomes = scored.outcomes
     if model.target.classes:
         names = list(map(str, model.target.classes))
@@ -185,7 +185,9 @@ def _calibration(names: list[str], outcomes: Outcomes) -> Section:
     counts = np.bincount(cells, outcomes.weights / outcomes.weights.mean(), len(names) ** 2).reshape(len(names), -1)
     kept = _commonest_classes(outcomes, _CLASSES)
     shown = [names[k] for k in kept]
-    confusion = data_charts.heat_map(np.asarray(counts[np.ix_(kept, kept)], float), shown, shown, False, "Predicted", "Actual")
+    confusion = data_charts.heat_map(
+        np.asarray(counts[np.ix_(kept, kept)], float), shown, shown, False, "Predicted", "Actual"
+    )
     part = f"The {_CLASSES} commonest of {len(names):,} classes. " * (len(names) > _CLASSES)
     part += "Rows count by their weights, scaled to a mean of 1." * bool(np.ptp(outcomes.weights))
     cards = [Card("Probabilities against outcomes", chart), Card("Rows by class", confusion, note=part)]

@@ -3,28 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
-
-from hornbeam.automl.any_model import shap_scale
-from hornbeam.automl.model import TableModel
-from hornbeam.automl.new_rows import NewRowScores
-from hornbeam.automl.scores import class_probabilities
-from hornbeam.data.table import Table
-from hornbeam.interpret import shap_values
-from hornbeam.io.columns import as_frame
-from hornbeam.model.display.folding import heading
-from hornbeam.model.display.summary import facts, ranking
-from hornbeam.model.display.words import counted, rounded, shortened
-from hornbeam.reporting.page import Bar, Card, Cards, HtmlTable, Section
-from hornbeam.reporting.profile import Floats, histogram, in_plain_units
+from typing import Any
 
 from hornbeam.automl.tuning.trials import Step
 from hornbeam.automl.tuning.tune import Tuning
 from hornbeam.reporting.charts import training as charts
+from hornbeam.reporting.page import Card, Cards, HtmlTable, Section
 
 _EARLY_ROUNDS = 0.4  # the share of a curve that a close view may leave out
 
@@ -124,5 +108,3 @@ def _places(values: list[Any]) -> list[Any]:
 
 def _setting(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else "default" if value is None else str(value)
-
-
