@@ -58,3 +58,18 @@ def test_the_command(table, tmp_path, capsys):
 
 def test_a_table_without_numbers_or_target():
     assert "a 67%, b 33%" in str(hornbeam.explore(pl.DataFrame({"text": ["a", "b", "a"]})))
+
+
+@pytest.mark.parametrize(("step", "n_points", "n_strays"), [(0.5, 9, 0), (10, 30, 0), (0.01, 100, 0), (0.01, 100, 20)])
+def test_the_histogram_of_an_even_grid_is_flat(step, n_points, n_strays):
+    strays = np.random.default_rng(0).uniform(0, step * (n_points - 1), n_strays)
+    values = np.append(np.repeat(np.arange(n_points) * step, 30), strays).astype(np.float32)
+    counts = hornbeam.explore(pl.DataFrame({"x": values})).histograms["x"].counts
+    assert counts.sum() == len(values)
+    assert np.ptp(counts[:-1]) <= n_strays / 4
+
+
+def test_counts_are_not_advised_a_logarithm():
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": random.normal(size=500), "y": random.negative_binomial(0.3, 0.05, 500)})
+    assert "count:poisson" in hornbeam.explore(frame, "y", task="regression").advice()

@@ -51,8 +51,8 @@ def test_a_tuning_report_in_a_browser(table, tmp_path, page):
     assert not complaints
     assert page.title() == "A model of </title>价格"
     assert page.locator("h2").all_inner_texts() == [
-        *("Summary", "Data", "Target", "Distributions", "Correlations", "Learning curves", "Tuning"),
-        *("Importance", "SHAP", "Residuals", "A tree"),
+        *("Summary", "Totals and lift", "Residuals", "Importance", "Partial dependence", "SHAP"),
+        *("Data", "Target", "Distributions", "Correlations", "Learning curves", "Tuning", "A tree"),
     ]
     assert page.locator("img, b, script").count() == 0
     assert {"面积", MARKUP, FORMULA} <= set(page.locator("td").all_inner_texts())
@@ -61,6 +61,8 @@ def test_a_tuning_report_in_a_browser(table, tmp_path, page):
     assert all(step.name in text for step in result.steps)
     assert f"{result.scores['MAE']:.5g}" in text
     assert "add up to the logarithm of the prediction" in text
+    assert "far less skewed" not in text
+    assert "max_depth" in page.locator("svg text").all_text_contents()
     for width in (1200, 400):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
@@ -104,7 +106,15 @@ def test_a_plain_booster_is_scored_only_with_a_target(table, tmp_path):
     frame = table.select("面积", high=pl.col("面积") > 0)
     booster = hornbeam.train({"objective": "binary:logistic"}, hornbeam.DMatrix(frame[["面积"]], frame["high"]), 2)
     hornbeam.report(booster, tmp_path / "r.html", frame)
-    assert titles(tmp_path / "r.html") == ["Summary", "Data", "Distributions", "Importance", "SHAP", "A tree"]
+    assert titles(tmp_path / "r.html") == [
+        "Summary",
+        "Importance",
+        "Partial dependence",
+        "SHAP",
+        "Data",
+        "Distributions",
+        "A tree",
+    ]
     hornbeam.report(booster, tmp_path / "r.html", frame, "high")
     assert "Calibration" in titles(tmp_path / "r.html")
     assert "this flatters it" in (tmp_path / "r.html").read_text()
