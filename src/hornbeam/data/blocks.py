@@ -63,6 +63,8 @@ def join_tables(tables: Sequence[Table]) -> Table:
     for j in own_columns:
         parts = [table.stored(j) for table in tables]
         joined.columns[j] = np.concatenate(parts) if j in first.schema.categories else _joined(first, parts)
+    for j in first.texts:
+        joined.texts[j] = np.concatenate([table.texts[j] for table in tables])
     return joined
 
 

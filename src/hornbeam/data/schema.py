@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 MAX_LEVELS = 65_000
 """The most levels that a feature may have in training. Input for prediction may have more."""
 
+PROSE = "prose"
+"""The kind of a column of free text. No tree splits on it: derived features read its words."""
+
 DATE_ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
 """Where the year, the month and the day stand among a date's three numbers."""
 
@@ -127,7 +130,7 @@ class Schema:
     categories: dict[int, Categories] = field(default_factory=dict)
     kinds: dict[int, str] = field(default_factory=dict)
     """What a column was before it became numbers or levels, where that matters: "datetime",
-    "duration" or "time of day". All three are held as seconds."""
+    "duration" or "time of day". All three are held as seconds. The other kind is ``PROSE``."""
 
     missing: float = math.nan
     """The value that stands for missing, besides NaN."""
@@ -144,6 +147,11 @@ class Schema:
     def absent(self) -> float:
         """The value of an entry that a sparse matrix does not store."""
         return math.nan if self.absent_is_missing or self.missing == 0 else 0.0
+
+    @property
+    def prose(self) -> list[int]:
+        """The features that hold free text."""
+        return [feature for feature, kind in self.kinds.items() if kind == PROSE]
 
     def describe(self, feature: int) -> str:
         """A feature as an error message names it."""

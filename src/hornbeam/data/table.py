@@ -1,5 +1,6 @@
 """Feature values in the few forms that inner code knows."""
 
+import zlib
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,9 @@ class Table:
 
     sparse: "csr_array | None" = None
     """Float32 or float64 values, int32 or int64 indices, sorted and without duplicates."""
+
+    texts: dict[int, NDArray[np.object_]] = field(default_factory=dict)
+    """For each feature of prose, each row's string or None. The feature's stored values are all NaN."""
 
     @property
     def absent(self) -> float:
@@ -73,13 +77,17 @@ class Table:
 
     def is_empty(self, feature: int) -> bool:
         """Whether all of a feature's values are missing."""
+        if feature in self.texts:
+            return not any(self.texts[feature])
         stored = self.stored(feature)
         marker = self.missing_marker(feature, stored.dtype)
         first = stored[0] if len(stored) else marker
         return bool((first != first or first == marker) and ((stored != stored) | (stored == marker)).all())
 
     def values(self, feature: int) -> NDArray[np.float64]:
-        """A copy of one feature at full precision, with NaN for missing."""
+        """A copy of one feature at full precision, with NaN for missing. Prose gives a checksum of each text."""
+        if feature in self.texts:
+            return np.fromiter(map(_checksum, self.texts[feature]), np.float64, self.n_rows)
         stored = self.stored(feature)
         values = stored.astype(np.float64)
         values[values == self.missing_marker(feature, stored.dtype)] = np.nan
@@ -96,4 +104,10 @@ class Table:
     def _apply(self, n_rows: int, function: Callable[[Any], Any]) -> "Table":
         dense = None if self.dense is None else function(self.dense)
         sparse = None if self.sparse is None else function(self.sparse)
-        return Table(self.schema, n_rows, {j: function(column) for j, column in self.columns.items()}, dense, sparse)
+        columns = {j: function(column) for j, column in self.columns.items()}
+        texts = {j: function(column) for j, column in self.texts.items()}
+        return Table(self.schema, n_rows, columns, dense, sparse, texts)
+
+
+def _checksum(text: str | None) -> float:
+    return np.nan if text is None else len(text) * 2.0**32 + zlib.crc32(text.encode(errors="replace"))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.inputs.columns import InputColumn
 from hornbeam.data.inputs.frames import open_frame
-from hornbeam.data.schema import Schema
+from hornbeam.data.schema import PROSE, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.dates import spell_times
 from hornbeam.data.text.labels import spelled
@@ -24,6 +24,7 @@ class Kind(StrEnum):
     TEXT = "text"
     BOOLEAN = "boolean"
     DATETIME = "datetime"
+    PROSE = "prose"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ def describe_columns(schema: Schema) -> list[Column]:
 def _kind(schema: Schema, feature: int) -> Kind:
     if feature in schema.categories:
         return Kind.TEXT
+    if schema.kinds.get(feature) == PROSE:
+        return Kind.PROSE
     if schema.kinds.get(feature) == "datetime":
         return Kind.DATETIME
     return Kind.BOOLEAN if feature_type(schema, feature) == "i" else Kind.NUMBER
@@ -49,6 +52,11 @@ def as_frame(table: Table) -> pl.DataFrame:
     schema = table.schema
     columns = {}
     for j in range(schema.n_features):
+        if schema.kinds.get(j) == PROSE:  # without its texts, it is as the trees read it
+            as_read = pl.Series(table.stored(j), nan_to_null=True)
+            texts = table.texts.get(j)
+            columns[feature_name(schema, j)] = as_read if texts is None else pl.Series(texts.tolist(), dtype=pl.String)
+            continue
         levels = schema.categories.get(j)
         values = table.stored(j) if levels is not None or np.isnan(schema.missing) else table.values(j)
         if levels is not None:  # XGBoost's models have a position beyond their levels, for unknown codes

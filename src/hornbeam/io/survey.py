@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from hornbeam.data.inputs.columns import InputColumn
 from hornbeam.data.inputs.levels import distinct_values
 from hornbeam.data.inputs.long_integers import check_told_apart, has_long_values
-from hornbeam.data.schema import MAX_LEVELS, PLAIN, Categories, Notation, ReadingRules, Schema
+from hornbeam.data.schema import MAX_LEVELS, PLAIN, PROSE, Categories, Notation, ReadingRules, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn
 from hornbeam.data.text.fitting import TextKind, feature_type, find_kind, fit_notation, noteworthy_mark
 from hornbeam.data.text.identifiers import is_identifier, is_named_like_identifier, is_pandas_index
 from hornbeam.data.text.labels import find_levels, fold
 from hornbeam.data.text.notes import Notes
+from hornbeam.data.text.prose import is_prose
 from hornbeam.data.text.reading import Reading
 from hornbeam.errors import listing, setting
 from hornbeam.io.cells import in_part, observe_marks, read_cells, title_of
@@ -28,6 +29,10 @@ from hornbeam.io.columns import labels_as_text
 from hornbeam.io.source import ReadOptions, Source
 
 _SAMPLED_LABELS = 2000  # from each part, once a column has more labels than a feature may have levels
+_UNREAD_PROSE = (
+    "Columns of prose left out: {}. Their words are derived features, which only training without settings makes, in "
+    "memory and above the effort 'fast'; {text} takes a column as categories."
+)
 
 
 @dataclass
@@ -139,17 +144,32 @@ class Survey:
     def text_of(self, name: str) -> TextColumn | None:
         return self._seen[name].text
 
-    def fit(self, notes: Notes, findings: Mapping[str, TextKind] | None = None, advice: str | None = None) -> Schema:
-        """The schema of all columns but the empty ones and the identifiers. ``advice`` is for unreadable values."""
+    def fit(
+        self,
+        notes: Notes,
+        findings: Mapping[str, TextKind] | None = None,
+        advice: str | None = None,
+        prose: bool = False,
+    ) -> Schema:
+        """The schema of all columns but the empty ones and the identifiers. ``advice`` is for unreadable values.
+
+        ``prose`` is whether the model will derive features from free text. If not, such columns are left out too.
+        """
         findings = self.findings() if findings is None else findings
         self._consult_other_columns(findings.values())
         features = {}
         empty = []
         identifiers = []
+        unread = []
         for name, seen in self._seen.items():
             finding = findings.get(name)
+            holds_prose = name not in self._text and _holds_prose(seen, finding)
             if finding is None and seen.feature_type is None:
                 empty.append(name)
+            elif holds_prose and prose:
+                features[name] = _Feature("float", kind=PROSE)
+            elif holds_prose and name not in self._kept:
+                unread.append(name)
             elif name not in self._kept and _names_rows(name, seen, finding):
                 identifiers.append(name)
             else:
@@ -158,10 +178,11 @@ class Survey:
         for names, sentence in (
             (empty, "Columns without values left out: {}."),
             (identifiers, "Columns left out as identifiers: {}; {keep} keeps one."),
+            (unread, _UNREAD_PROSE),
             (codes, "Columns that mix numbers with other codes are taken as categories: {}."),
         ):
             if names:
-                notes.append(sentence.format(listing(names), keep=setting("keep")))
+                notes.append(sentence.format(listing(names), keep=setting("keep"), text=setting("text")))
         return _schema(features, self._rules)
 
     def check_learnable(self, schema: Schema) -> None:
@@ -226,6 +247,14 @@ def _as_text(column: InputColumn) -> tuple[NDArray[np.intp], Categories]:
     if column.feature_type == "i":
         return positions, Categories(np.array(["false", "true"], object)[labels.astype(np.intp)])
     return positions, Categories(np.array(labels_as_text(labels, column.kind), object))
+
+
+def _holds_prose(seen: _Seen, finding: TextKind | None) -> bool:
+    """A column whose type declares levels keeps them, unless nearly every row has its own."""
+    if finding is None or finding.kind != "text" or seen.text is None:
+        return False
+    may_be_prose = seen.declared is None or is_identifier(len(seen.text.labels), seen.text.n_values)
+    return may_be_prose and is_prose(seen.text)
 
 
 def _names_rows(name: str, seen: _Seen, finding: TextKind | None) -> bool:

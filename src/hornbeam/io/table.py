@@ -37,7 +37,7 @@ def read_table(
     Returns
     -------
     polars.DataFrame
-        Numbers and dates in their own types, and other text as categories.
+        Numbers and dates in their own types, prose as strings, and other text as categories.
 
     Examples
     --------
@@ -48,7 +48,7 @@ def read_table(
     reading = new_reading(settings)
     survey = new_survey(source, settings, reading, drop, text, keep=source.frame.columns)
     cells = survey.add(source)
-    schema = survey.fit(source.notes)
+    schema = survey.fit(source.notes, prose=True)
     frame = as_frame(conform_cells(cells, schema.names or (), source, schema, reading))
     if verbose:
         print("\n".join(account(frame.height, describe_columns(schema), "column", list(source.notes))))  # noqa: T201
@@ -77,11 +77,15 @@ def fit_and_read(
     reading: Reading,
     drop: Sequence[str],
     text: Sequence[str],
+    prose: bool = False,
 ) -> Table:
-    """All columns but those in ``drop``, empty ones, and identifiers in neither ``options.keep`` nor ``text``."""
+    """All columns but those in ``drop``, empty ones, and identifiers in neither ``options.keep`` nor ``text``.
+
+    Free text is left out like an identifier, unless the caller can read ``prose``.
+    """
     survey = new_survey(source, options, reading, drop, text, options.keep)
     cells = survey.add(source)
-    schema = survey.fit(source.notes)
+    schema = survey.fit(source.notes, prose=prose)
     survey.check_learnable(schema)
     return conform_cells(cells, schema.names or (), source, schema, reading)
 

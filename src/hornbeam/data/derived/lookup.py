@@ -41,7 +41,7 @@ class Lookups(Struct):
 
     def __init__(self, statistics: Mapping[int, TargetStatistic]) -> None:
         """``statistics`` are listed by their place among the derived features."""
-        sizes = [1 << (_SLOTS_PER_KEY * len(each.keys)).bit_length() for each in statistics.values()]
+        sizes = [_n_slots(len(each.keys)) for each in statistics.values()]
         super().__init__(
             tables=np.empty(len(statistics), _LOOKUP),
             columns=np.array([j for each in statistics.values() for j in each.columns], np.int64),
@@ -58,6 +58,18 @@ class Lookups(Struct):
             _insert(hashes_of(statistic.keys.T), values, self.slot_hashes[slots], self.slot_values[slots])
             first_column = stop_column
             first_slot = slots.stop
+
+
+def _n_slots(n_keys: int) -> int:
+    return 1 << (_SLOTS_PER_KEY * n_keys).bit_length()
+
+
+def hash_table(hashes: _Hashes, values: NDArray[np.float32]) -> tuple[_Hashes, NDArray[np.float32]]:
+    """The hash and the value in each slot of one table, for ``find_slot``. ``hashes`` are odd."""
+    slot_hashes = np.zeros(_n_slots(len(hashes)), np.uint64)
+    slot_values = np.zeros(len(slot_hashes), np.float32)
+    _insert(hashes, values, slot_hashes, slot_values)
+    return slot_hashes, slot_values
 
 
 def hashes_of(columns: NDArray[np.float32]) -> _Hashes:
@@ -85,7 +97,7 @@ def _mix_in(values: NDArray[np.float32], hashes: _Hashes) -> None:
 
 
 @helper
-def _find_slot(key_hash: np.uint64, slot_hashes: _Hashes) -> int:
+def find_slot(key_hash: np.uint64, slot_hashes: _Hashes) -> int:
     """The slot that has this hash, or else the empty one where it belongs."""
     mask = len(slot_hashes) - 1
     slot: int = signed(key_hash >> np.uint64(32)) & mask
@@ -100,7 +112,7 @@ def _insert(
 ) -> None:
     """Fill the two arrays of an empty table."""
     for entry in range(len(hashes)):
-        slot = _find_slot(hashes[entry], slot_hashes)
+        slot = find_slot(hashes[entry], slot_hashes)
         slot_hashes[slot] = hashes[entry]
         slot_values[slot] = values[entry]
 
@@ -119,4 +131,4 @@ def look_up(lookups: Lookups, block: NDArray[np.float32], hashes: _Hashes, deriv
         slot_values = lookups.slot_values[table.first_slot :]
         out = derived[table.place]
         for row in range(len(hashes)):
-            out[row] = slot_values[unsigned(_find_slot(hashes[row], slot_hashes))]
+            out[row] = slot_values[unsigned(find_slot(hashes[row], slot_hashes))]

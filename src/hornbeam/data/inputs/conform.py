@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.inputs.levels import check_codes, label_values
 from hornbeam.data.inputs.matching import level_positions, match_levels
-from hornbeam.data.inputs.parsing import blank_markers, check_percentages, parse_text
+from hornbeam.data.inputs.parsing import blank_markers, check_percentages, parse_text, with_texts
 from hornbeam.data.schema import MAX_LEVELS, Categories, Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.labels import fold, positions_by_value
@@ -33,19 +33,22 @@ def conform(table: Table, schema: Schema, *, by_name: bool = True, reading: Read
         return table
     if not table.n_rows:  # that of a worker without rows, which knows no columns
         columns: dict[int, NDArray[Any]] = dict.fromkeys(schema.categories, np.empty(0, np.int8))
-        return Table(schema, 0, columns, np.empty((0, schema.n_features), np.float32))
+        texts = dict.fromkeys(schema.prose, np.empty(0, object))
+        return Table(schema, 0, columns, np.empty((0, schema.n_features), np.float32), texts=texts)
     rules = schema.rules
     schema = _with_missing(schema, table.schema.missing)
     has_fractions = bool(table.schema.rules.percentages)  # it has been read before
     table = _without_unknown_types(_aligned(table, schema, by_name), rules.empty)
     _check_kinds(table, schema)
+    if schema.prose:
+        table = with_texts(table, schema)
     if rules.numeric_markers:
         table = blank_markers(table, rules.numeric_markers)
     if rules.percentages and not has_fractions:
         check_percentages(table, rules)
     if table.schema.categories or schema.categories:
         table = _with_levels(table, schema, reading)
-    return Table(schema, table.n_rows, table.columns, table.dense, table.sparse)
+    return Table(schema, table.n_rows, table.columns, table.dense, table.sparse, table.texts)
 
 
 def _with_levels(table: Table, schema: Schema, reading: Reading | None) -> Table:
@@ -63,7 +66,7 @@ def _with_levels(table: Table, schema: Schema, reading: Reading | None) -> Table
         columns[j] = level_positions(table, j, targets[j], schema.rules, reading)
     for j in numeric & table.schema.categories.keys():
         columns[j] = label_values(table.schema.categories[j], table.columns[j])
-    return Table(table.schema, table.n_rows, columns, table.dense, table.sparse)
+    return Table(table.schema, table.n_rows, columns, table.dense, table.sparse, table.texts)
 
 
 def extend(schema: Schema, table: Table) -> Schema:
@@ -152,7 +155,7 @@ def _aligned(table: Table, schema: Schema, by_name: bool) -> Table:
         own = replace(own, types=None)
     names = own.names or schema.names
     own = Schema(own.n_features, names, own.types, categories, own.kinds, schema.missing, schema.absent_is_missing)
-    return Table(own, table.n_rows, columns, table.dense, table.sparse)
+    return Table(own, table.n_rows, columns, table.dense, table.sparse, table.texts)
 
 
 def select_features(table: Table, sources: list[int]) -> Table:
@@ -169,7 +172,8 @@ def select_features(table: Table, sources: list[int]) -> Table:
         rules=replace(own.rules, notations=_renumbered(own.rules.notations, sources), empty=frozenset()),
     )
     if table.sparse is None:
-        return Table(schema, table.n_rows, {j: table.stored(source) for j, source in enumerate(sources)})
+        columns = {j: table.stored(source) for j, source in enumerate(sources)}
+        return Table(schema, table.n_rows, columns, texts=_renumbered(table.texts, sources))
     sparse = table.sparse[:, sources].sorted_indices()
     return Table(schema, table.n_rows, _renumbered(table.columns, sources), sparse=sparse)
 

@@ -46,7 +46,7 @@ def fit_schema(schema: Schema, counts: Mapping[int, NDArray[np.intp]], empty: fr
             if not (isinstance(finding.parsed, ParsedNumbers) and _are_labels(finding.parsed, name)):
                 findings[feature] = finding
     fitted = {feature: each for feature, finding in findings.items() if (each := _fit(finding, reading))}
-    empty -= schema.categories.keys()
+    empty -= {*schema.categories, *schema.prose}
     if not fitted:
         return replace(schema, rules=replace(schema.rules, empty=empty)) if empty - schema.rules.empty else schema
     types = list(schema.types or ["c" if j in schema.categories else "float" for j in range(schema.n_features)])

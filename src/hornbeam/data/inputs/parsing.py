@@ -39,6 +39,25 @@ def parse_text(table: Table, schema: Schema, features: Iterable[int], reading: R
     return replace(table, schema=replace(own, categories=categories), columns=columns)
 
 
+def with_texts(table: Table, schema: Schema) -> Table:
+    """The table with its text in ``texts`` wherever the model has prose. Such text is never matched to levels."""
+    own = table.schema
+    categories = dict(own.categories)
+    texts = {}
+    for j in schema.prose:
+        levels = categories.pop(j, None)
+        if j in table.texts:
+            texts[j] = table.texts[j]
+        elif levels is None or not levels.is_text:  # its type is unknown, since all of it is missing
+            texts[j] = np.full(table.n_rows, None)
+        else:
+            stripped = map(str.strip, levels.labels.tolist())
+            distinct = [text if text and text not in schema.rules.marker_set else None for text in stripped]
+            texts[j] = np.array([*distinct, None], object)[table.columns[j]]
+    columns = table.columns | dict.fromkeys(texts, np.full(table.n_rows, np.nan, np.float32))
+    return replace(table, schema=replace(own, categories=categories), columns=columns, texts=texts)
+
+
 def _takes_text(levels: Categories | None) -> bool:
     return levels is not None and (levels.is_text or not (len(levels.labels) or levels.coded))
 
@@ -76,7 +95,8 @@ def blank_markers(table: Table, markers: Sequence[float]) -> Table:
         return blank_markers(replace(table, dense=sparse.toarray(), sparse=None), markers)
     if sparse is not None:
         sparse = type(sparse)((_blanked(sparse.data, markers), sparse.indices, sparse.indptr), sparse.shape)
-    return Table(own, table.n_rows, columns, None if table.dense is None else _blanked(table.dense, markers), sparse)
+    dense = None if table.dense is None else _blanked(table.dense, markers)
+    return replace(table, columns=columns, dense=dense, sparse=sparse)
 
 
 def _blanked(values: Any, markers: Sequence[float]) -> Any:
