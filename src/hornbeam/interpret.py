@@ -98,7 +98,7 @@ def _as_numbers(table: Table) -> NDArray[np.float64]:
         is_missing = entries.data == table.missing_marker(-1, entries.dtype)
         data[entries.row, entries.col] = np.where(is_missing, np.nan, entries.data)
     for j in range(table.schema.n_features) if table.sparse is None else table.columns:
-        data[:, j] = table.values(j)
+        data[:, j] = np.nan if j in table.texts else table.values(j)
     return data
 
 

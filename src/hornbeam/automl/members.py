@@ -195,8 +195,8 @@ class MemberTrainer:
         self._n_models += 1
         random = np.random.default_rng([self._seed, self._n_models])
         derived = None
-        reads_times = self._datetimes and any(each.derives for each in self._effort.members)
-        if (member.derives or reads_times) and self._table.sparse is None:
+        all_derive = (self._datetimes or self._table.texts) and self._effort.derives
+        if (member.derives or all_derive) and self._table.sparse is None:
             derived = self._drawer.draw(member.derives, split[0], random)
         if derived is None:
             tables = self._table.take(split[0]), self._table.take(split[1])

@@ -33,7 +33,7 @@ class Member:
     name: str
     parameters: dict[str, Any]
     derives: FeatureCounts | None = None
-    """None if its trees read only the columns, and the parts of datetimes unless no member derives features."""
+    """None if its trees read only the columns, and the features of datetimes and prose if the effort derives any."""
 
     def changed(self, **parameters: Any) -> "Member":
         return replace(self, parameters=self.parameters | parameters)
@@ -55,6 +55,11 @@ class Effort:
     most_rounds: int
     most_size: float
     """For a model with one output: see ``most_cost``."""
+
+    @property
+    def derives(self) -> bool:
+        """Whether its models may have derived features."""
+        return any(member.derives for member in self.members)
 
     def n_folds(self, n_rows: int, n_columns: int, class_sizes: Sequence[int]) -> int:
         """How many of the parts are validated. A regression has no ``class_sizes``."""

@@ -55,6 +55,10 @@ class Budget:
         if self.time_limit is not None:
             number("above 0", lambda value: value > 0)("time_limit", self.time_limit)
 
+    @property
+    def reads_prose(self) -> bool:
+        return EFFORTS[self.effort].derives
+
     def part(self, share: float) -> "Budget":
         """The same effort, with a share of the time."""
         return Budget(self.effort, self.time_limit and self.time_limit * share)

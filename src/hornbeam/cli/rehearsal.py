@@ -13,6 +13,7 @@ from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.api.training import train
 from hornbeam.data.derived.features import TargetStatistic, TimePart
 from hornbeam.data.derived.lookup import Lookups
+from hornbeam.data.derived.terms import TermIndex, find_terms
 from hornbeam.data.derived.times import write_time_part
 from hornbeam.data.inputs.tables import to_table
 
@@ -40,4 +41,5 @@ def rehearse() -> None:
             train({"process_type": "update", "updater": "refresh"}, matrix, 1, xgb_model=loaded)
         keys = X[:2].astype(np.float32)
         Lookups({0: TargetStatistic((0, 1, 2, 3), None, keys, keys[:, 0])})
+        TermIndex.of([" a ", " few "]).presence(find_terms(["A few words", "and more"]))
         write_time_part(TimePart("hour", (0,)), to_table(X), np.empty(_N_ROWS, np.float32))

@@ -45,7 +45,7 @@ def unpack(state: State) -> MatrixData:
 
 def take_earlier_form(attributes: State) -> MatrixData:
     """Remove the data from the attributes of a matrix that 0.1.0 or 0.2.0 pickled, and return it."""
-    table = attributes.pop("_table")
+    table = Table(**vars(attributes.pop("_table")))  # so that later fields get their defaults
     nthread = attributes.pop("nthread")
     source = BorrowedSource(table, nthread) if "_fingerprint" in attributes else TableSource(table)
     for name in ("_fingerprint", "_bins", "_fitted"):

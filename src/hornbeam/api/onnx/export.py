@@ -18,6 +18,11 @@ from hornbeam.model.model import Model
 
 def to_onnx(model: Model, is_classifier: bool = False) -> Any:
     """An ``onnx.ModelProto`` that gives a Booster's predictions, or a classifier's labels and probabilities."""
+    if model.schema.prose:
+        raise ValueError(
+            f"{model.schema.describe(model.schema.prose[0])} holds prose, whose words an ONNX graph cannot read; "
+            "train without that column, or with effort='fast'"
+        )
     objective = objective_of(model)
     names = column_names(model.schema)
     graph = Graph(reserved=names)

@@ -15,10 +15,11 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
 from hornbeam.automl.derivation.constraints import Constraints
 from hornbeam.automl.derivation.numeric import NumericFeatures, fit_scaling
+from hornbeam.automl.derivation.prose import ProseFeatures
 from hornbeam.automl.derivation.target_statistics import INNER_FOLDS, Target, TargetStatistics, as_read
 from hornbeam.automl.derivation.times import choose_time_parts
 from hornbeam.data.derived.computing import with_derived
-from hornbeam.data.derived.features import DerivedFeature, DerivedFeatures, TargetStatistic
+from hornbeam.data.derived.features import DerivedFeature, DerivedFeatures, ProseFeature, TargetStatistic
 from hornbeam.data.splitting.splitter import Rows, Split
 from hornbeam.data.table import Table
 from hornbeam.learner.objectives.base import Objective
@@ -70,7 +71,7 @@ class FeatureDrawer:
 
     ``values`` are the training parameters, and ``objective`` is theirs. Rows with the same number in ``units`` repeat
     one another. Columns in ``left_out`` take no part in pairs and projections, and those in ``datetimes`` get
-    features of their own.
+    features of their own, as columns of prose do.
     """
 
     def __init__(
@@ -107,12 +108,17 @@ class FeatureDrawer:
         weights = matrix._data.info.row_weights
         row_weights = np.ones(table.n_rows) if weights is None else weights.astype(np.float64)
         self._statistics = TargetStatistics(table, targets, row_weights, odds, n_values)
+        self._prose = {j: ProseFeatures(j, texts, targets, row_weights, random) for j, texts in table.texts.items()}
+        # ``tables`` takes the features of prose from the terms that were just found, so no text is read again.
+        self._table = replace(table, texts=dict.fromkeys(table.texts, np.full(table.n_rows, None)))
 
     def draw(
         self, counts: FeatureCounts | None, train_rows: Rows, random: np.random.Generator
     ) -> DerivedFeatures | None:
-        """None if the table has no columns that suit. Without ``counts``, only the parts of datetimes are taken."""
+        """None if the table has no columns that suit. Without ``counts``, only datetimes and prose give features."""
         features: list[DerivedFeature] = [*self._time_parts]
+        for prose in self._prose.values():
+            features += prose.features(train_rows)
         if counts is not None:
             features += self._statistics.of_single_columns()
             features += self._statistics.of_crosses(counts.crosses, counts.crosses_numbers, random)
@@ -137,6 +143,11 @@ class FeatureDrawer:
             feature = self._table.schema.n_features + place
             values = self._statistics.without_own_labels(statistic, train_rows, inner_folds, test_rows)
             training.dense[:, feature], test.dense[:, feature] = values
+        for place, of_prose in derived.of_kind(ProseFeature).items():
+            feature = self._table.schema.n_features + place
+            of_rows = self._prose[of_prose.columns[0]].without_own_labels(of_prose, train_rows, inner_folds)
+            training.dense[:, feature] = of_rows[train_rows]
+            test.dense[:, feature] = of_rows[test_rows]
         return training, test
 
 

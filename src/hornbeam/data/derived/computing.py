@@ -17,11 +17,13 @@ from hornbeam.data.derived.features import (
     DerivedFeatures,
     Pair,
     Projection,
+    ProseFeature,
     TargetStatistic,
     TimePart,
     unnamed_tree_schema,
 )
 from hornbeam.data.derived.lookup import Lookups, look_up
+from hornbeam.data.derived.prose import ProsePlan
 from hornbeam.data.derived.times import write_time_part
 from hornbeam.data.reader import TableReader, read_block
 from hornbeam.data.table import Table
@@ -54,6 +56,11 @@ class _Plan(Struct):
     def __init__(self, derived: DerivedFeatures) -> None:
         super().__init__(n_derived=len(derived), lookups=Lookups(derived.of_kind(TargetStatistic)))
         self.time_parts = derived.of_kind(TimePart)  # they need float64, so they are computed apart from the blocks
+        of_prose = derived.of_kind(ProseFeature).items()
+        self.prose = [
+            ProsePlan(j, {place: each for place, each in of_prose if j in each.columns}, derived.vocabularies.get(j))
+            for j in sorted({each.columns[0] for _, each in of_prose})
+        ]
         pairs = derived.of_kind(Pair).items()
         pair_fields = [(place, OPERATIONS.index(pair.operation), *pair.columns) for place, pair in pairs]
         self.pairs = np.array(pair_fields, np.int64).reshape(-1, 4)
@@ -136,6 +143,8 @@ def _compute(table: Table, derived: DerivedFeatures, threads: Team) -> NDArray[n
         threads.run(_compute_block, computation, n_blocks)
         for place, feature in plan.time_parts.items():
             write_time_part(feature, table, result[n_columns + place])
+        for prose in plan.prose:
+            prose.write(table, result[n_columns:])
     return result
 
 

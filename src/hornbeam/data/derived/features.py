@@ -6,8 +6,10 @@ datetimes are read in float64.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,9 @@ SCALED_BOUND = 3.0
 
 FARTHEST = 2.0**20
 """Distances from a column's centre are cut off at this, so that their squares stay finite."""
+
+IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+"""The ranges of Chinese characters and Japanese kana, each of which counts as a word."""
 
 _TERMS_IN_NAME = 5
 
@@ -83,7 +88,50 @@ class TimePart:
     columns: tuple[int, ...]
 
 
-DerivedFeature = Pair | Projection | TargetStatistic | TimePart
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """The terms that a model knows in one column of prose. ``terms.py`` says what a term is."""
+
+    terms: tuple[str, ...]
+    rarities: NDArray[np.float32]
+    """(terms,): for words, 1 less the logarithm of the share of rows that have them. Runs of characters count less."""
+
+
+@dataclass(frozen=True, eq=False)
+class TextScore:
+    """A linear model of the target, from the known terms that a text has. Each counts once.
+
+    It is the sum of their weights, divided by the square root of the sum of their squared rarities if that is above 1.
+    """
+
+    columns: tuple[int, ...]
+    output: int | None
+    """As in ``TargetStatistic``."""
+
+    vocabulary: Vocabulary
+    """All scores of a column share it."""
+
+    weights: NDArray[np.float32]
+    """(terms,)"""
+
+
+@dataclass(frozen=True)
+class HasWord:
+    """1 if a text has a word or a pair of words, and else 0."""
+
+    columns: tuple[int, ...]
+    term: str
+
+
+@dataclass(frozen=True)
+class WordCount:
+    """The number of words in a text. A missing text is an empty one, here and in the other features of prose."""
+
+    columns: tuple[int, ...]
+
+
+ProseFeature = TextScore | HasWord | WordCount
+DerivedFeature = Pair | Projection | TargetStatistic | TimePart | ProseFeature
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +151,14 @@ class DerivedFeatures:
     def __len__(self) -> int:
         return len(self.features)
 
-    def of_kind(self, kind: type) -> dict[int, Any]:
+    def of_kind(self, kind: type | UnionType) -> dict[int, Any]:
         """Those of one class, such as ``Pair``, by their place among the derived features."""
         return {place: feature for place, feature in enumerate(self.features) if isinstance(feature, kind)}
+
+    @property
+    def vocabularies(self) -> dict[int, Vocabulary]:
+        """By column, for those that have a ``TextScore``."""
+        return {score.columns[0]: score.vocabulary for score in self.of_kind(TextScore).values()}
 
 
 def unnamed_tree_schema(schema: Schema, derived: DerivedFeatures) -> Schema:
@@ -135,6 +188,11 @@ def column_names(schema: Schema) -> tuple[str, ...]:
     return schema.names or tuple(f"f{j}" for j in range(schema.n_features))
 
 
+def as_written(term: str) -> str:
+    """A word or a pair of words, without the spaces that a text's plain form added."""
+    return re.sub(f"(?<=[{IDEOGRAPHS}]) (?=[{IDEOGRAPHS}])", "", term.strip())
+
+
 def formula(feature: DerivedFeature, names: Sequence[str], most_terms: int | None = None) -> str:
     """Such as ``price / area``, ``mean_target(town, type)`` or ``0.8 scaled(age) - 1.2 scaled(income)``."""
     operands = [names[j] for j in feature.columns]
@@ -145,6 +203,13 @@ def formula(feature: DerivedFeature, names: Sequence[str], most_terms: int | Non
     if isinstance(feature, TargetStatistic):
         measured = "mean_target" if feature.output is None else f"share_of_class_{feature.output}"
         return f"{measured}({', '.join(operands)})"
+    if isinstance(feature, TextScore):
+        measured = "text_score" if feature.output is None else f"text_score_of_class_{feature.output}"
+        return f"{measured}({operands[0]})"
+    if isinstance(feature, HasWord):
+        return f'has_word({operands[0]}, "{as_written(feature.term)}")'
+    if isinstance(feature, WordCount):
+        return f"word_count({operands[0]})"
     largest_first = sorted(zip(feature.weights, operands, strict=True), key=lambda term: -abs(term[0]))
     terms = [f"{'-' if weight < 0 else '+'} {abs(weight):.3g} scaled({name})" for weight, name in largest_first]
     shown = terms[:most_terms]

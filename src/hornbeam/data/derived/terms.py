@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.derived.features import IDEOGRAPHS
 from hornbeam.data.derived.lookup import find_slot, hash_table
 from hornbeam.runtime.jit.decorators import helper, kernel
 
@@ -34,9 +35,7 @@ _RUN = 4  # characters, which may include the space at either end of a word
 _PART_CHARACTERS = 1 << 18  # of the texts that are taken at one time
 _GAP, _LETTER, _ALONE = range(3)
 _SPACE = ord(" ")
-_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # with Japanese kana
-_IS_ALONE = re.compile(f"[{_IDEOGRAPHS}!?]")
-_ADDED_SPACE = re.compile(f"(?<=[{_IDEOGRAPHS}]) (?=[{_IDEOGRAPHS}])")
+_IS_ALONE = re.compile(f"[{IDEOGRAPHS}!?]")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -90,11 +89,6 @@ def is_words(term: str) -> bool:
     return term.startswith(" ") and term.endswith(" ")
 
 
-def as_written(term: str) -> str:
-    """A word or a pair of words without the spaces that the plain form added."""
-    return _ADDED_SPACE.sub("", term.strip())
-
-
 def text_lengths(texts: Sequence[str]) -> _Places:
     """How many characters are read of each text."""
     return np.fromiter(map(len, texts), np.int64, len(texts)).clip(max=MOST_CHARACTERS)
@@ -117,7 +111,7 @@ def find_terms(texts: Sequence[str]) -> Terms:
     plain_starts = np.zeros(len(texts) + 1, np.int64)
     _write_plain(written, text_starts, classes, characters, plain_starts)
     characters = characters[: plain_starts[-1]]
-    spans = np.empty((2 * len(characters), 2), np.int32)  # a word and its space end at most two terms each
+    spans = np.empty((len(characters), 2), np.int32)  # a word of n characters and its space end at most n + 1 terms
     starts = np.zeros(len(texts) + 1, np.int64)
     n_words = np.zeros(len(texts), np.int64)
     _list_terms(characters, plain_starts, spans, starts, n_words)

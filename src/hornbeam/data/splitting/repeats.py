@@ -149,6 +149,8 @@ def _probabilities(
     for span, block in chosen_blocks(data, rows):
         for (feature, entry_rows, hashes), (known, counts) in zip(_cells(block, features), counted, strict=True):
             shares = _counts_of(hashes, known, counts) / sample.n_rows
+            if feature in block.texts:  # only a stock phrase, such as "no comment", repeats by chance
+                shares = np.where(shares * sample.n_rows > _SMALL_SET, shares, 1 / n_rows**2)
             _add(log_probabilities[span], entry_rows, np.log(shares))
             if feature in named:
                 np.minimum(level_shares[span], shares, out=level_shares[span])

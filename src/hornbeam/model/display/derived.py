@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hornbeam.data.derived.features import DerivedFeature, TargetStatistic, column_names, formula
+from hornbeam.data.derived.features import DerivedFeature, TargetStatistic, TextScore, column_names, formula
 from hornbeam.model.display.summary import class_names
 from hornbeam.model.formats.escapes import visible
 from hornbeam.model.importance import importances
@@ -36,6 +36,6 @@ def scaling_formulas(model: Model) -> list[str]:
 
 def _class_note(feature: DerivedFeature, classes: dict[int, str]) -> str:
     """A formula has a class's position, as the trees show it."""
-    if isinstance(feature, TargetStatistic) and feature.output is not None and feature.output in classes:
+    if isinstance(feature, TargetStatistic | TextScore) and feature.output is not None and feature.output in classes:
         return f", where class {feature.output} is {classes[feature.output]}"
     return ""

@@ -4,20 +4,28 @@ The file's own list of features is what the trees read: the model's columns, and
 """
 
 import math
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.data.derived.features import (
     OPERATIONS,
     TIME_PARTS,
     DerivedFeature,
     DerivedFeatures,
+    HasWord,
     Pair,
     Projection,
+    ProseFeature,
     Scaling,
     TargetStatistic,
+    TextScore,
     TimePart,
+    Vocabulary,
+    WordCount,
 )
 from hornbeam.data.schema import Schema
 from hornbeam.model.formats.document import Document, by_feature, list_of, member, numbers, require, to_float32
@@ -27,6 +35,10 @@ def write_derived(derived: DerivedFeatures, schema: Schema) -> Document:
     return {
         "has_names": schema.names is not None,
         "scalings": {j: {"centre": each.centre, "factor": each.factor} for j, each in derived.scalings.items()},
+        "vocabularies": {
+            j: {"terms": list(each.terms), "rarities": _shortest(each.rarities)}
+            for j, each in derived.vocabularies.items()
+        },
         "features": [_write_feature(feature) for feature in derived.features],
     }
 
@@ -39,9 +51,21 @@ def _write_feature(feature: DerivedFeature) -> Document:
         return {"kind": "time_part", "columns": columns, "part": feature.part}
     if isinstance(feature, Projection):
         return {"kind": "projection", "columns": columns, "weights": list(feature.weights)}
+    if isinstance(feature, TextScore):
+        weights = _shortest(feature.weights)
+        return {"kind": "text_score", "columns": columns, "output": feature.output, "weights": weights}
+    if isinstance(feature, HasWord):
+        return {"kind": "has_word", "columns": columns, "term": feature.term}
+    if isinstance(feature, WordCount):
+        return {"kind": "word_count", "columns": columns}
     keys = [int(key) if key.is_integer() and abs(key) < 2**24 else key for key in feature.keys.ravel().tolist()]
-    values = list(map(float, feature.values.astype(str)))  # the shortest text that gives the same float32
+    values = _shortest(feature.values)
     return {"kind": "target_statistic", "columns": columns, "output": feature.output, "keys": keys, "values": values}
+
+
+def _shortest(values: NDArray[np.float32]) -> list[float]:
+    """The numbers with the shortest text that gives the same float32."""
+    return list(map(float, values.astype(str)))
 
 
 def read_derived(document: Document, whole: Schema) -> tuple[Schema, DerivedFeatures | None]:
@@ -59,7 +83,16 @@ def read_derived(document: Document, whole: Schema) -> tuple[Schema, DerivedFeat
         whole, n_features=n_columns, names=names and names[:n_columns], types=whole.types and whole.types[:n_columns]
     )
     scalings = {j: _read_scaling(each) for j, each in by_feature(document, "scalings", dict, n_columns).items()}
-    features = [_read_feature(entry, n_columns) for entry in entries]
+    listed = by_feature(document, "vocabularies", dict, n_columns) if "vocabularies" in document else {}
+    vocabularies = {j: _read_vocabulary(each) for j, each in listed.items()}
+    features = [_read_feature(entry, n_columns, vocabularies) for entry in entries]
+    of_prose = [feature for feature in features if isinstance(feature, ProseFeature)]
+    require(
+        {each.columns for each in of_prose} <= {(j,) for j in schema.prose},
+        "a feature of prose should read one column of prose",
+    )
+    words = [each for each in of_prose if isinstance(each, HasWord)]
+    require(len(set(words)) == len(words), "it has the same word as two derived features")
     scaled = {j for feature in features if isinstance(feature, Projection) for j in feature.columns}
     require(scaled <= scalings.keys(), "a projection reads a column that has no scaling")
     return schema, DerivedFeatures.of(features, scalings)
@@ -71,7 +104,24 @@ def _read_scaling(entry: Document) -> Scaling:
     return scaling
 
 
-def _read_feature(entry: Document, n_columns: int) -> DerivedFeature:
+def _read_vocabulary(entry: Document) -> Vocabulary:
+    terms = tuple(map(_checked_term, list_of(entry, "terms", str)))
+    require(len(set(terms)) == len(terms), "a vocabulary has the same term twice")
+    return Vocabulary(terms, _for_each_term(entry, "rarities", len(terms)))
+
+
+def _checked_term(term: str) -> str:
+    require(not re.search("[\ud800-\udfff]", term), "a term is not valid Unicode")
+    return term
+
+
+def _for_each_term(entry: Document, key: str, n_terms: int) -> NDArray[np.float32]:
+    values = to_float32(numbers(entry, key))
+    require(len(values) == n_terms and np.isfinite(values).all(), f"{key} should have a finite number for each term")
+    return values
+
+
+def _read_feature(entry: Document, n_columns: int, vocabularies: Mapping[int, Vocabulary]) -> DerivedFeature:
     kind = member(entry, "kind", str)
     columns = tuple(list_of(entry, "columns", int))
     require(0 < len(columns) == len(set(columns)), "a derived feature reads no column, or one twice")
@@ -89,10 +139,18 @@ def _read_feature(entry: Document, n_columns: int) -> DerivedFeature:
         is_sound = len(weights) == len(columns) and 0 < np.abs(to_float32(weights)).max() < math.inf
         require(is_sound, "a projection should have a finite weight for each column")
         return Projection(columns, tuple(weights.tolist()))
+    if kind == "word_count":
+        return WordCount(columns)
+    if kind == "has_word":
+        return HasWord(columns, _checked_term(member(entry, "term", str)))
+    output = None if entry.get("output") is None else member(entry, "output", int)
+    if kind == "text_score":
+        require(columns[0] in vocabularies, "a text score reads a column that has no vocabulary")
+        vocabulary = vocabularies[columns[0]]
+        return TextScore(columns, output, vocabulary, _for_each_term(entry, "weights", len(vocabulary.terms)))
     require(kind == "target_statistic", f"it has a derived feature of the unknown kind {kind!r:.40}")
     keys = to_float32(numbers(entry, "keys"))
     values = to_float32(numbers(entry, "values"))
     require(len(keys) == len(values) * len(columns), "a target statistic should have a value for each key")
     require(np.isfinite(values).all(), "a target statistic is not finite")
-    output = None if entry.get("output") is None else member(entry, "output", int)
     return TargetStatistic(columns, output, keys.reshape(-1, len(columns)), values)
