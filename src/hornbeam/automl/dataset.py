@@ -87,6 +87,7 @@ def read_dataset(
     task: str | None = None,
     drop: Sequence[str] = (),
     text: Sequence[str] = (),
+    prose: bool = False,
 ) -> Dataset:
     """The rows of a file or frame that have a target. ``drop`` leaves columns out; ``text`` makes them categorical."""
     source = read_source(table, options)
@@ -95,7 +96,7 @@ def read_dataset(
     categorical = set(map(source.find, one_or_several(text)))
     described, labels = read_labels(source, target, task, target in categorical, options, reading)
     keep_labelled(source, labels)
-    features = fit_and_read(source, options, reading, [target, *one_or_several(drop)], text)
+    features = fit_and_read(source, options, reading, [target, *one_or_several(drop)], text, prose)
     check_has_features(features.schema, source.notes)
     return Dataset(features, labels[~np.isnan(labels)], described, list(source.notes))
 

@@ -115,7 +115,7 @@ def fit(
     validating = _VALIDATING if progress else None
     finishing = _FINISHING if progress else None
     train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
-    if rounds is None and params.keys() <= LEFT_TO_THE_USER and not dataset.is_paged:
+    if takes_recipe(params, rounds) and not dataset.is_paged:
         budget = budget or Budget()
         for_trial = budget.part(_TRIAL_SHARE)
         trial = train_by_recipe(params, everything.slice(known), for_trial, validating, test_keys=False, curves=True)
@@ -147,6 +147,11 @@ def fit(
         _coverage(trial, scored, predictions, labels[held_out]),
         [score_key(test, dataset.target, labels) for test in tests],
     )
+
+
+def takes_recipe(parameters: Mapping[str, Any], rounds: int | None) -> bool:
+    """Whether the user's settings leave it to the recipe how to train."""
+    return rounds is None and read_params(parameters).keys() <= LEFT_TO_THE_USER
 
 
 def predicting_after(params: Mapping[str, Any], matrix: DMatrix, rounds: int, progress: bool) -> Predict:

@@ -1,6 +1,7 @@
 """Train a model on a table, and score it on held-out rows."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from hornbeam.automl.dataset import read_dataset
-    from hornbeam.automl.fitting import TESTED_COVERAGE, fit
+    from hornbeam.automl.fitting import TESTED_COVERAGE, fit, takes_recipe
     from hornbeam.automl.paging import exceeds_memory, read_paged_dataset
     from hornbeam.automl.recipe import Budget
     from hornbeam.io.formats import check_output
@@ -58,9 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
     is_paged = arguments.external_memory or exceeds_memory(arguments.file.expanduser())
     if is_paged and arguments.report:
         raise ValueError("--report needs the table in memory, but this one is trained on from disk; leave it out")
-    dataset = (read_paged_dataset if is_paged else read_dataset)(
-        arguments.file, arguments.target, options, **column_choices(arguments)
-    )
+    prose = takes_recipe(parameters, arguments.rounds) and (budget or Budget()).reads_prose
+    read = read_paged_dataset if is_paged else partial(read_dataset, prose=prose)
+    dataset = read(arguments.file, arguments.target, options, **column_choices(arguments))
     print("\n".join(dataset.account(inferred=arguments.task is None)))
     result = fit(dataset, parameters, arguments.rounds, progress=True, budget=budget)
     result.model.save(arguments.model)

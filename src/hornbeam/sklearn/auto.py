@@ -93,7 +93,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
             source = read_source(X, options)
             drop = chosen.get("drop", ())
             text = chosen.get("text", ())
-            features = fit_and_read(source, options, new_reading(options), drop, text)
+            features = fit_and_read(source, options, new_reading(options), drop, text, budget.reads_prose)
         self.notes_ = list(source.notes)
         if not features.schema.n_features:
             raise ValueError(" ".join(["X has no column to learn from.", *self.notes_]))
@@ -142,7 +142,9 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         if not is_frame:
             return np.hstack([rows.toarray() if issparse(rows) else rows, derived.T])
         names = (model.tree_schema.names or ())[model.schema.n_features :]
-        return as_frame(rows).hstack(pl.DataFrame(dict(zip(names, derived, strict=True)), nan_to_null=True))
+        return as_frame(replace(rows, texts={})).hstack(
+            pl.DataFrame(dict(zip(names, derived, strict=True)), nan_to_null=True)
+        )
 
     def _as_array(self, X: Any) -> Any:
         """An array has all the columns that ``fit`` was given, of which the model may use only some."""
