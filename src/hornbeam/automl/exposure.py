@@ -66,7 +66,7 @@ def with_exposure(table: Table, roles: Roles) -> Table:
     if roles.exposures is None or roles.exposure_schema is None:
         return table
     columns = {j: table.stored(j) for j in range(table.schema.n_features)} | {table.schema.n_features: roles.exposures}
-    return Table(_extended(table.schema, roles.exposure_schema), table.n_rows, columns, texts=table.texts)
+    return replace(table, schema=_extended(table.schema, roles.exposure_schema), columns=columns, dense=None)
 
 
 def remember_roles(booster: Booster, roles: Roles) -> Booster:

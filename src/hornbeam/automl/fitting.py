@@ -1,7 +1,7 @@
 """Trains on a dataset and scores the result on rows that it has not seen.
 
 A fifth of the rows is set aside, and scores a model that was trained without it. The model that is kept
-is then trained in the same way on all rows.
+is then trained in the same way on all rows. A validation set of the user's takes the place of that fifth.
 """
 
 import time
@@ -16,17 +16,17 @@ from hornbeam.api.callbacks import EvalsLog
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
 from hornbeam.automl.dataset import Dataset
+from hornbeam.automl.exposure import remember_roles, with_log_link
 from hornbeam.automl.intervals import has_intervals, intervals
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
 from hornbeam.automl.progress import stage_bars
-from hornbeam.automl.recipe import LEFT_TO_THE_USER, Budget, Curves, TrainedModel, train_by_recipe
-from hornbeam.automl.scores import score
+from hornbeam.automl.recipe import Budget, Curves, TrainedModel, train_by_recipe
+from hornbeam.automl.roles import RoleNames, Roles
+from hornbeam.automl.scores import orders_queries
 from hornbeam.automl.target import TargetColumn
 from hornbeam.data.splitting.splitter import Rows, Splitter
 from hornbeam.errors import setting
-from hornbeam.learner.metrics.ranking import AveragePrecision, NormalizedGain, Precision
-from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import task_of
 from hornbeam.learner.params.parse import build_params, read_params
 
@@ -41,7 +41,6 @@ _LEARNING_RATE = 0.1
 _MOST_ROUNDS = 2000
 _PATIENCE = 30
 _TRIAL_SHARE = 0.4  # of a time limit, for the model that is scored
-_OF_QUERIES = AveragePrecision, NormalizedGain, Precision
 _VALIDATING = "Validating"
 _FINISHING = "Training on all rows"
 
@@ -80,7 +79,16 @@ class Fit:
 
 
 def _parts(splitter: Splitter, has_classes: bool) -> NDArray[np.int64]:
-    """Each row's part. A class's first rows are for growing trees, so every class has one."""
+    """Each row's part. A class's first rows are for growing trees, so every class has one.
+
+    In the order of time, the held-out rows are the latest, and those for early stopping come just before them.
+    """
+    if splitter.kind == "time":
+        known, _ = splitter.hold_out_fifth()
+        parts = np.full(len(splitter.keys), HELD_OUT)
+        parts[known] = GROWING
+        parts[known[splitter.take(known).hold_out_fifth()[1]]] = STOPPING
+        return parts
     parts = splitter.round_robin(_PATTERN)
     if len(parts) < _FEWEST_ROWS or STOPPING not in parts:
         rows = f"{len(splitter.units()[0])} {'rows' if splitter.together is None else 'different rows'}"
@@ -101,57 +109,89 @@ def fit(
     A ``budget`` is for the recipe, and covers both of its models.
     """
     began = time.monotonic()
-    params = task_parameters(read_params(parameters), dataset.target)
-    labels = dataset.labels
+    params = dataset_parameters(read_params(parameters), dataset)
     check_queries(params, dataset)
     check_one_output(params)
+    if dataset.roles.groups is not None and is_ranking(params):
+        raise ValueError(f"a ranking takes each group for a query; use `cv` or `tune` with {setting('group')}")
     rounds = params.pop("num_boost_round", None) if rounds is None else rounds
-    everything = dataset.matrix(params.get("nthread"))
-    has_classes = bool(dataset.target.classes)
-    splitter = Splitter.at_random(everything._data, has_classes, abs(params.get("seed", 0)))
-    parts = _parts(splitter, has_classes)
-    known = np.flatnonzero(parts != HELD_OUT)
-    held_out = np.flatnonzero(parts == HELD_OUT)
-    validating = _VALIDATING if progress else None
-    finishing = _FINISHING if progress else None
-    train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
-    if takes_recipe(params, rounds) and not dataset.is_paged:
-        budget = budget or Budget()
-        for_trial = budget.part(_TRIAL_SHARE)
-        trial = train_by_recipe(params, everything.slice(known), for_trial, validating, test_keys=False, curves=True)
-        final = train_by_recipe(params, everything, budget.left_since(began), finishing, test_keys=True)
-        booster = final.booster
-        tests = final.key_tests
-    elif budget is not None:
+    by_recipe = takes_recipe(params, rounds) and not dataset.is_paged
+    if budget is not None and not by_recipe:
         cause = "the table is trained on from disk" if dataset.is_paged else "rounds or a tree's parameters are given"
         raise ValueError(f"--effort and --time-limit are for training without settings, but {cause}; leave them out")
+    roles = dataset.roles
+    everything = (dataset if by_recipe else dataset.as_rates(params)).matrix(params.get("nthread"))
+    has_classes = bool(dataset.target.classes)
+    splitter = roles.splitter(everything._data, has_classes, abs(params.get("seed", 0)))
+    if roles.is_validation is None:
+        parts = _parts(splitter, has_classes)
+    else:
+        parts = np.where(roles.is_validation, HELD_OUT, GROWING)
+    known = np.flatnonzero(parts != HELD_OUT)
+    held_out = np.flatnonzero(parts == HELD_OUT)
+    train(params | {"early_stopping_rounds": None}, everything, 0)  # names a bad label by its row in the whole table
+    if by_recipe:
+        trial, final = _train_by_recipe(params, everything, roles, known, budget or Budget(), began, progress)
     else:
         params = {"learning_rate": _LEARNING_RATE} | params
-        patience = params.pop("early_stopping_rounds", _PATIENCE)
-        trial = _train_with_given_params(params, everything, parts, rounds, patience, validating)
-        rounds = trial.booster.num_boosted_rounds()
-        booster = train(params, everything, rounds, callbacks=stage_bars(finishing, rounds))
-        tests = validate_keys(everything, splitter, predicting_after(params, everything, rounds, progress))
+        trial, final = _train_plainly(params, everything, roles, splitter, parts, rounds, progress)
     scored = everything.slice(held_out)
-    predictions = trial.booster.predict(scored)
+    predictions = roles.totals(trial.booster.predict(scored), held_out)
+    # A validation set gives the intervals their errors, so it cannot test them.
+    coverage = None if roles.own_split else _coverage(trial, scored, predictions, dataset.labels[held_out])
     return Fit(
-        TableModel(booster, dataset.target),
-        TableModel(trial.booster, dataset.target),
-        booster.num_boosted_rounds(),
+        TableModel(remember_roles(final.booster, roles), dataset.target),
+        TableModel(remember_roles(trial.booster, roles), dataset.target),
+        final.booster.num_boosted_rounds(),
         _metric(params),
         trial.curves,
         dataset,
         held_out,
         predictions,
-        *score(dataset.target, labels[held_out], predictions, labels[known]),
-        _coverage(trial, scored, predictions, labels[held_out]),
-        [score_key(test, dataset.target, labels) for test in tests],
+        *dataset.score((known, held_out), predictions, params),
+        coverage,
+        [] if roles.decide_folds else [score_key(test, dataset, params) for test in final.key_tests],
     )
 
 
-def takes_recipe(parameters: Mapping[str, Any], rounds: int | None) -> bool:
-    """Whether the user's settings leave it to the recipe how to train."""
-    return rounds is None and read_params(parameters).keys() <= LEFT_TO_THE_USER
+def _train_by_recipe(
+    params: dict[str, Any], matrix: DMatrix, roles: Roles, known: Rows, budget: Budget, began: float, progress: bool
+) -> tuple[TrainedModel, TrainedModel]:
+    """The model that is scored, and the one that is kept."""
+    validating = _VALIDATING if progress else None
+    if roles.own_split:
+        trial = train_by_recipe(params, matrix, budget.left_since(began), validating, curves=True, roles=roles)
+        return trial, TrainedModel(trial.booster.copy(), {})
+    for_trial = budget.part(_TRIAL_SHARE)
+    trial = train_by_recipe(
+        params, matrix.slice(known), for_trial, validating, test_keys=False, curves=True, roles=roles.take(known)
+    )
+    finishing = _FINISHING if progress else None
+    test_keys = None if roles.decide_folds else True
+    return trial, train_by_recipe(params, matrix, budget.left_since(began), finishing, test_keys, roles=roles)
+
+
+def _train_plainly(
+    params: dict[str, Any],
+    matrix: DMatrix,
+    roles: Roles,
+    splitter: Splitter,
+    parts: NDArray[np.int64],
+    rounds: int | None,
+    progress: bool,
+) -> tuple[TrainedModel, TrainedModel]:
+    """The model that is scored, and the one that is kept. Each is one run of ``train``."""
+    params = dict(params)
+    patience = params.pop("early_stopping_rounds", _PATIENCE)
+    trial = _train_with_given_params(params, matrix, parts, rounds, patience, _VALIDATING if progress else None)
+    if roles.own_split:
+        return trial, TrainedModel(trial.booster.copy(), {})
+    rounds = trial.booster.num_boosted_rounds()
+    booster = train(params, matrix, rounds, callbacks=stage_bars(_FINISHING if progress else None, rounds))
+    predict = predicting_after(params, matrix, rounds, progress)
+    return trial, TrainedModel(
+        booster, {}, [] if roles.decide_folds else validate_keys(matrix, splitter, roles, predict)
+    )
 
 
 def predicting_after(params: Mapping[str, Any], matrix: DMatrix, rounds: int, progress: bool) -> Predict:
@@ -179,9 +219,12 @@ def _train_with_given_params(
     patience: int,
     stage: str | None,
 ) -> TrainedModel:
-    """Without ``rounds``, the stopping rows choose them. With it, they grow trees, and the held-out are watched."""
+    """Without ``rounds``, the stopping rows choose them. With it, they grow trees, and the held-out are watched.
+
+    A validation set of the user's is held out, and chooses the rounds too.
+    """
     growing = parts == GROWING if rounds is None else parts != HELD_OUT
-    watched = parts == (STOPPING if rounds is None else HELD_OUT)
+    watched = parts == (STOPPING if rounds is None and STOPPING in parts else HELD_OUT)
     sets = {"training": matrix.slice(np.flatnonzero(growing)), "validation": matrix.slice(np.flatnonzero(watched))}
     metric = _metric(params)
     log = EvalsLog()
@@ -209,8 +252,7 @@ def _coverage(
 
 def is_ranking(params: Mapping[str, Any]) -> bool:
     """Whether the objective or a metric orders the rows of each query."""
-    built = build_params(params)
-    return built.objective.task is LearningTask.RANKING or any(isinstance(each, _OF_QUERIES) for each in built.metrics)
+    return orders_queries(build_params(params))
 
 
 def check_queries(params: Mapping[str, Any], dataset: Dataset) -> None:
@@ -228,6 +270,25 @@ def check_one_output(params: Mapping[str, Any]) -> None:
             f"{objective.name} is set up for {objective.n_outputs} outputs, and one column can score only one; "
             "train a model for each, or use hornbeam.train in Python"
         )
+
+
+def settled_task(task: str | None, parameters: Mapping[str, Any] | None, roles: RoleNames) -> str | None:
+    """The task that was given, or that an exposure or an objective implies. None leaves it to the target's values."""
+    if task is not None:
+        return task
+    if roles.exposure is not None:
+        return "regression"
+    of_objective = task_of(read_params(parameters).get("objective"))
+    return of_objective and ("classification" if of_objective.is_classification else "regression")
+
+
+def dataset_parameters(parameters: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
+    """The user's parameters, with the objective that the task and any exposure call for."""
+    if dataset.exposures is None:
+        return task_parameters(parameters, dataset.target)
+    if dataset.target.classes:
+        raise ValueError(f"{setting('exposure')} is for counts and amounts, but the task is classification")
+    return with_log_link(parameters, dataset.labels)
 
 
 def task_parameters(parameters: Mapping[str, Any], target: TargetColumn) -> dict[str, Any]:

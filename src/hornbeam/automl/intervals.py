@@ -72,8 +72,14 @@ def intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: 
 
     ``features`` are the rows that were predicted, as ``inplace_predict`` took them, or their ``Table``.
     """
-    coverage = _COVERAGE("coverage", coverage)
+    ends = _measured_intervals(model, features, predictions, _COVERAGE("coverage", coverage))
+    return np.maximum(ends, 0) if model.metadata.never_negative else ends
+
+
+def _measured_intervals(model: Model, features: Any, predictions: NDArray[Any], coverage: float) -> _Floats:
     stored = model.metadata.intervals
+    if stored is None and model.forest.n_outputs > 1 and not model.n_classes:
+        raise ValueError("a model of several targets has no intervals; fit an AutoRegressor to each target")
     if stored is None:
         raise ValueError("only a regression from AutoRegressor, or `hornbeam train` without parameters, has intervals")
     if stored.n_trees != len(model.forest.trees):

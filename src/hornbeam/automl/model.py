@@ -12,8 +12,11 @@ from hornbeam.automl.scores import class_probabilities
 from hornbeam.automl.target import TargetColumn
 from hornbeam.errors import setting
 from hornbeam.learner.objectives.registry import as_probabilities
+from hornbeam.learner.params.readers import number
 from hornbeam.model.classes import Classes
 from hornbeam.model.formats.rules import rules_of_format_1
+
+_THRESHOLD = number("from 0 to 1", lambda value: 0 <= value <= 1)
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,11 @@ class TableModel:
             rules = rules_of_format_1(options | {"case": state["options"].case})
             self.booster._model.schema = replace(self.booster._model.schema, rules=rules)
 
-    def check_predicts(self, probabilities: bool) -> None:
+    def check_predicts(self, probabilities: bool, threshold: float | None = None) -> None:
+        if threshold is not None:
+            _THRESHOLD("threshold", threshold)
+            if len(self.target.classes) != 2:
+                raise ValueError(f"{setting('threshold')} needs a model of two classes")
         if probabilities and not self.target.classes:
             raise ValueError(
                 f"{setting('probabilities', True)} needs a classification model, and this one is for regression"
@@ -61,15 +68,19 @@ class TableModel:
         predictions = self.booster.inplace_predict(features)
         return as_probabilities(self.booster._model.objective, predictions) if self.target.classes else predictions
 
-    def predict(self, features: Any, probabilities: bool = False) -> pl.DataFrame:
-        """A column ``prediction`` of values or class labels and, on request, one of probabilities per class."""
+    def predict(self, features: Any, probabilities: bool = False, threshold: float | None = None) -> pl.DataFrame:
+        """A column ``prediction`` of values or class labels and, on request, one of probabilities per class.
+
+        With a ``threshold``, the second of two classes is predicted where its probability is at least that.
+        """
         classes = self.target.classes
-        self.check_predicts(probabilities)
+        self.check_predicts(probabilities, threshold)
         predictions = self.values(features)
         if not classes:
             return pl.DataFrame({"prediction": predictions})
         by_class = class_probabilities(predictions)
-        columns = {"prediction": pl.Series(classes).gather(by_class.argmax(axis=1))}
+        chosen = by_class.argmax(axis=1) if threshold is None else (by_class[:, 1] >= threshold).astype(int)
+        columns = {"prediction": pl.Series(classes).gather(chosen)}
         if probabilities:
             columns |= {f"probability_{label}": pl.Series(by_class[:, i]) for i, label in enumerate(classes)}
         return pl.DataFrame(columns)

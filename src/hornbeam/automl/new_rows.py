@@ -4,7 +4,7 @@ Random folds say nothing of either: each of their test rows has training rows of
 before and after it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
-from hornbeam.automl.scores import score
-from hornbeam.automl.target import TargetColumn
+from hornbeam.automl.dataset import Dataset
+from hornbeam.automl.roles import Roles
 from hornbeam.data.splitting.key_columns import KeyColumn, find_key_columns
 from hornbeam.data.splitting.splitter import Rows, Split, Splitter
 from hornbeam.model.display.words import counted
@@ -67,32 +67,37 @@ def describe(kind: str, column: str, n_rows: int) -> str:
     return f"{counted(n_rows, 'row')} whose {column!r} was new to the model"
 
 
-def validate_keys(matrix: DMatrix, splitter: Splitter, predict: Predict, for_intervals: bool = False) -> list[KeyTest]:
-    """A test for each key of the matrix. ``splitter`` is its random one. A score needs fewer splits than intervals."""
+def validate_keys(
+    matrix: DMatrix, splitter: Splitter, roles: Roles, predict: Predict, for_intervals: bool = False
+) -> list[KeyTest]:
+    """A test for each key of the matrix. A score needs fewer splits than intervals.
+
+    With an exposure, ``predict`` gives rates, and the tests hold totals.
+    """
     tests = []
-    for key, splits in key_splits(matrix, splitter, for_intervals):
-        tested = [TestedSplit(train, test, predict(train, test)) for train, test in splits]
+    for key, splits in key_splits(matrix, splitter, for_intervals, roles.names.time):
+        tested = [TestedSplit(train, test, roles.totals(predict(train, test), test)) for train, test in splits]
         tests.append(KeyTest(key, tested))
     return tests
 
 
 def key_splits(
-    matrix: DMatrix, splitter: Splitter, for_intervals: bool = False
+    matrix: DMatrix, splitter: Splitter, for_intervals: bool = False, time: str | None = None
 ) -> Iterator[tuple[KeyColumn, list[Split]]]:
     """Each key that has a split whose training rows differ in their labels, as most objectives need."""
     labels = matrix.get_label()
     origins = _ORIGINS if for_intervals else _ORIGINS[-2:]
-    for key in find_key_columns(matrix._data):
+    for key in find_key_columns(matrix._data, time):
         if splits := [(train, test) for train, test in _splits(key, splitter, origins) if np.ptp(labels[train])]:
             yield key, splits if for_intervals else [splits[number] for number in _scored(key, splits)]
 
 
-def score_key(test: KeyTest, target: TargetColumn, labels: NDArray[np.float64]) -> NewRowScores:
+def score_key(test: KeyTest, dataset: Dataset, params: Mapping[str, Any]) -> NewRowScores:
     numbers = _scored(test.key, [(each.train_rows, each.test_rows) for each in test.tested])
     tested = [test.tested[number] for number in numbers]
     test_rows, predictions = pooled(tested)
     train_rows = np.concatenate([each.train_rows for each in tested])
-    scores = score(target, labels[test_rows], predictions, labels[train_rows])
+    scores = dataset.score((train_rows, test_rows), predictions, params)
     return NewRowScores(test.key.kind, test.key.name, len(test_rows), *scores)
 
 

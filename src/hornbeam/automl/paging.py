@@ -16,7 +16,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix, ExtMemQuantileDMatrix
-from hornbeam.automl.dataset import Dataset, check_has_features, keep_labelled, read_labels
+from hornbeam.automl.dataset import Dataset, check_has_features, keep_labelled, read_labelled_roles, read_labels
+from hornbeam.automl.roles import NO_ROLES, RoleNames
 from hornbeam.data.batches import DataIter
 from hornbeam.data.spill_store import DiskSpillStore
 from hornbeam.data.table import Table
@@ -68,7 +69,8 @@ class _StoredParts(DataIter):
         rows = slice(self._start, self._start + part.height)
         if (part := part.filter(self._chosen[rows])).height:
             table = Table(self.dataset.table.schema, part.height, {j: each.to_numpy() for j, each in enumerate(part)})
-            input_data(data=table, label=self.dataset.labels[rows][self._chosen[rows]])
+            chosen = self._start + np.flatnonzero(self._chosen[rows])
+            input_data(data=table, label=self.dataset.labels[chosen], weight=self.dataset.roles.take(chosen).weights)
         else:
             input_data(data=part)
         self._number = self._number + 1
@@ -96,8 +98,12 @@ def read_paged_dataset(
     task: str | None = None,
     drop: Sequence[str] = (),
     text: Sequence[str] = (),
+    roles: RoleNames = NO_ROLES,
+    validation: Any = None,
 ) -> PagedDataset:
-    """As ``read_dataset``. Only the target stays in memory."""
+    """As ``read_dataset``. Only the target and the columns with a role stay in memory."""
+    if validation is not None:
+        raise ValueError("--validation needs the table in memory, but this one is trained on from disk; leave it out")
     if not is_read_in_parts(path):
         raise ValueError(f"--external-memory reads CSV, TSV, Parquet, Feather and JSON Lines, but not {path.suffix}")
     parts = partial(read_parts, path, options, PART_BYTES)
@@ -107,10 +113,13 @@ def read_paged_dataset(
         first = next(parts())
         target = first.find(target)
         text = [first.find(name) for name in one_or_several(text)]
-        whole = _target_column(parts(), target)
+        names = roles.found_in(first, target)
+        whole = _whole_columns(parts(), [target, *names.given().values()])
         observe_marks(first.frame, options.rules().markers, reading)  # the target alone may not show its mark
         described, labels = read_labels(whole, target, task, target in text, options, reading)
-        survey = new_survey(first, options, reading, [target, *one_or_several(drop)], text, options.keep)
+        values = read_labelled_roles(whole, labels, names, options, reading)
+        unused = [target, *one_or_several(drop), *names.not_features()]
+        survey = new_survey(first, options, reading, unused, text, names.keeping_time(options).keep)
         is_surveyed = False
         while not is_surveyed:
             for source in _labelled(parts(), labels, path):
@@ -124,17 +133,17 @@ def read_paged_dataset(
             columns = pl.DataFrame({str(j): table.stored(j) for j in range(schema.n_features)})
             store.put([np.frombuffer(columns.write_ipc(None, compression="lz4").getbuffer(), np.uint8)])
     notes = list(dict.fromkeys([*source.notes, *whole.notes]))
-    return PagedDataset(Table(schema, 0), labels[~np.isnan(labels)], described, notes, store)
+    return PagedDataset(Table(schema, 0), labels[~np.isnan(labels)], described, notes, store, roles=values)
 
 
-def _target_column(parts: Iterator[Source], target: str) -> Source:
-    """All rows of the target alone."""
+def _whole_columns(parts: Iterator[Source], names: list[str]) -> Source:
+    """All rows of some columns."""
     values = []
     rows = []
     for source in parts:
-        values.append(source.frame[target].rechunk())
+        values.append(source.frame[names].rechunk())
         rows.append(source.rows)
-    return replace(source, frame=pl.concat(values).to_frame(), rows=pl.concat(rows), notes=Notes())
+    return replace(source, frame=pl.concat(values), rows=pl.concat(rows), notes=Notes())
 
 
 def _labelled(parts: Iterator[Source], labels: NDArray[np.float64], path: Path) -> Iterator[Source]:

@@ -48,6 +48,7 @@ def predict_file(
     probabilities: bool = False,
     shap: bool = False,
     interval: float | None = None,
+    threshold: float | None = None,
     **options: Any,
 ) -> WrittenPredictions:
     """Write a prediction for each row of a table to a file. A large table is read a part at a time.
@@ -68,6 +69,8 @@ def predict_file(
         Whether to write each feature's contribution to each prediction too.
     interval : float, optional
         The coverage, such as 0.9, of a prediction interval, which is written as ``lower`` and ``upper``.
+    threshold : float, optional
+        For two classes: the probability from which the second is predicted. By default, the likelier one is.
     **options
         The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
 
@@ -83,7 +86,7 @@ def predict_file(
     path = Path(output).expanduser()
     check_output(path, filter(None, map(as_path, (model, table))))
     described = as_table_model(model)
-    described.check_predicts(probabilities)
+    described.check_predicts(probabilities, threshold)
     settings = ReadOptions(**options)
     schema = described.booster._model.schema
     reading = new_reading(settings)
@@ -103,7 +106,7 @@ def predict_file(
             step = max(_MOST_VALUES // width, 1)
             for start in range(0, features.n_rows, step):
                 rows = rows_of(features, start, min(start + step, features.n_rows))
-                results = _results(described, rows, probabilities, shap, interval)
+                results = _results(described, rows, probabilities, shap, interval, threshold)
                 if clashes := [name for name in copied if name in results]:
                     raise ValueError(
                         f"the output has its own column {clashes[0]!r}, so that cannot be in {_id_setting()}"
@@ -191,13 +194,13 @@ def _id_columns(source: Source, model: TableModel, id_columns: Sequence[str] | N
 
 
 def _results(
-    model: TableModel, features: Table, probabilities: bool, shap: bool, interval: float | None
+    model: TableModel, features: Table, probabilities: bool, shap: bool, interval: float | None, threshold: float | None
 ) -> pl.DataFrame:
     classes = model.target.classes
     n_outputs = model.booster._model.forest.n_outputs
     suffixes = [""] if n_outputs == 1 else [f"_{label}" for label in classes or range(n_outputs)]
     if classes or n_outputs == 1:
-        results = model.predict(features, probabilities)
+        results = model.predict(features, probabilities, threshold)
     else:
         results = pl.DataFrame(model.booster.inplace_predict(features), [f"prediction{end}" for end in suffixes])
     if interval is not None:

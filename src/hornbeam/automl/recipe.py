@@ -7,7 +7,7 @@ decide its share. The result is the calibrated average of the folds' models, as 
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,14 +16,20 @@ from numpy.typing import NDArray
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.matrix import DMatrix
+from hornbeam.api.matrix.matrix import matrix_of
 from hornbeam.api.training import train
 from hornbeam.automl.blending import Blend, blend, folds_within
+from hornbeam.automl.exposure import training_targets
 from hornbeam.automl.intervals import store_errors
 from hornbeam.automl.members import MemberTrainer, TrainedMember
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, KeyTest, TestedSplit, validate_keys
 from hornbeam.automl.portfolio import EFFORTS, PARTS
+from hornbeam.automl.refitting import refit
+from hornbeam.automl.roles import Roles
+from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.splitting.key_columns import find_key_columns
 from hornbeam.data.splitting.splitter import Rows, Split, Splitter
+from hornbeam.learner.objectives.base import LearningTask, LinkFunction
 from hornbeam.learner.params.parse import Params, build_params, read_params
 from hornbeam.learner.params.readers import choice, number
 from hornbeam.model.averaging import average, pool_features
@@ -31,12 +37,15 @@ from hornbeam.model.model import Model
 
 LEFT_TO_THE_USER = frozenset({
     "objective", "num_class", "eval_metric", "target_transform", "target_shift", "seed", "nthread", "device",
+    "tweedie_variance_power", "monotone_constraints", "interaction_constraints",
 })  # fmt: skip
 """The parameters that say what to learn and where, but not how."""
 
 _LARGE = 100_000  # with more rows than this, the models that test new rows are trained on only some of them
 _THINNING = 4  # namely on one in this many
 _SHARE_BEFORE_KEYS = 0.55  # of a time limit, where those models are still to come
+_SHARE_BEFORE_REFITTING = 0.6  # likewise, where the members are to be trained again
+_MOST_PERIODS = 5  # that are validated; earlier ones would be predicted from less than half of the rows
 
 Curves = dict[str, list[float]]
 """A score after each round, under names such as "validation, shallow"."""
@@ -82,52 +91,75 @@ def train_by_recipe(
     stage: str | None = None,
     test_keys: bool | None = None,
     curves: bool = False,
+    roles: Roles | None = None,
 ) -> TrainedModel:
     """``parameters`` are among ``LEFT_TO_THE_USER``. A ``stage`` labels the progress bars.
 
     ``test_keys`` is whether to test on new ids and later rows. By default a regression does, for its intervals.
     Learning ``curves`` take extra time, and are empty unless they are asked for.
+
+    The weights are the matrix's own, and all other ``roles`` are for its rows. With an exposure, the matrix has the
+    totals, and the result predicts rates until it is given to ``remember_roles``.
     """
     began = time.monotonic()
     values = _with_loss(read_params(parameters))
-    matrix = _with_even_weights(matrix)
     params = build_params(values)
+    is_classes = params.objective.task.is_classification
+    matrix, roles = _without_idle_rows(matrix, roles or Roles())
+    labels = np.asarray(matrix._data.info.label)
+    splitter = roles.splitter(matrix._data, is_classes, abs(params.tree.seed))
+    matrix = _as_trained_on(matrix, roles, values)
     booster = train(values, matrix, 0)
     model = booster._model
-    is_classes = params.objective.task.is_classification
-    test_keys = not is_classes if test_keys is None else test_keys
-    splitter = Splitter.at_random(matrix._data, is_classes, abs(params.tree.seed))
+    own_split = roles.own_split
+    has_intervals = not is_classes and labels.ndim == 1
+    test_keys = (has_intervals if test_keys is None else test_keys) and own_split is None
     effort = EFFORTS[budget.effort]
-    n_folds = effort.n_folds(
-        matrix.num_row(), matrix.num_col(), np.bincount(splitter.keys).tolist() if is_classes else ()
-    )
-    splits = _splits(splitter, n_folds, needs_each_class=params.metrics[-1].maximize)
-    keys = find_key_columns(matrix._data)
+    class_sizes = np.unique(labels, return_counts=True)[1].tolist() if is_classes else ()
+    n_folds = effort.n_folds(matrix.num_row(), matrix.num_col(), class_sizes)
+    splits = [own_split] if own_split else _splits(splitter, n_folds, needs_each_class=params.metrics[-1].maximize)
+    keys = find_key_columns(matrix._data, roles.names.time)
     # Arithmetic on an id means nothing, and that on a time would not carry over to later rows.
     left_out = [*model.schema.kinds, *(key.feature for key in keys)]
-    trainer = MemberTrainer(values, effort, matrix, model.schema, splitter.units()[1], left_out)
-    deadline = began + (budget.time_limit or math.inf) * (_SHARE_BEFORE_KEYS if keys and test_keys else 1)
+    units = splitter.units()[1]
+    trainer = MemberTrainer(values, effort, matrix, model.schema, units, left_out)
+    seconds = (budget.time_limit or math.inf) * (_SHARE_BEFORE_KEYS if keys and test_keys else 1)
+    is_refitted = own_split is not None or splitter.kind == "time"
+    deadline = began + seconds * (_SHARE_BEFORE_REFITTING if is_refitted else 1)
 
     members: list[TrainedMember] = []
     for member in effort.members_for(matrix.num_row(), matrix.num_col(), model.n_classes):
         if not members or time.monotonic() < deadline:
             to_beat = min((each.loss for each in members), default=math.inf)
             members.append(trainer.cross_validate(member, splits, to_beat, deadline, stage, curves))
-    validated = matrix._data.take(np.concatenate([test_rows for _, test_rows in splits]))
-    blended = blend(model, params, validated, [each.margins for each in members])
-    _take_trees(model, members, blended, effort.most_cost(model.n_classes))
+    validated = np.concatenate([test_rows for _, test_rows in splits])
+    blended = blend(model, params, matrix._data.take(validated), [each.margins for each in members])
+    if own_split is not None:
+        rows = own_split[0]
+        trainer = MemberTrainer(values, effort, matrix.slice(rows), model.schema, _renumbered(units[rows]), left_out)
+    kept = refit(trainer, members, blended.shares, n_folds, began + seconds, stage) if is_refitted else members
+    _take_trees(model, kept, blended, effort.most_cost(model.n_classes))
 
     tests = []
     if test_keys:
         predict = partial(_quick_predictions, trainer, members, blended, params, matrix.get_label(), stage)
-        tests = validate_keys(matrix, splitter, predict, for_intervals=not is_classes)
-    if not is_classes:
+        tests = validate_keys(matrix, splitter, roles, predict, for_intervals=not is_classes)
+    if has_intervals:
         ends = np.cumsum([len(test_rows) for _, test_rows in splits])
-        parts = np.split(_predictions(params, blended.margins), ends[:-1])
+        parts = np.split(roles.totals(_predictions(params, blended.margins), validated), ends[:-1])
         tested = [TestedSplit(*split, part) for split, part in zip(splits, parts, strict=True)]
-        store_errors(model, matrix.get_label(), tested, splitter.units()[1], tests)
+        store_errors(model, labels, tested, units, tests)
+    if params.objective.task is LearningTask.REGRESSION and not (labels < 0).any():
+        is_positive = params.objective.link is LinkFunction.LOG and not params.objective.log_shift
+        model.metadata.raises_training_rows = not is_positive and bool((booster.predict(matrix) < 0).any())
+        model.metadata.never_negative = True
     named = {f"{name}, {each.member.name}": curve for each in members for name, curve in each.curves.items()}
     return TrainedModel(booster, named, tests)
+
+
+def _renumbered(units: Rows) -> Rows:
+    """From 0 on, without gaps."""
+    return np.unique(units, return_inverse=True)[1]
 
 
 def _take_trees(model: Model, members: Sequence[TrainedMember], blended: Blend, most_cost: float) -> None:
@@ -178,21 +210,31 @@ def _with_loss(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _with_even_weights(matrix: DMatrix) -> DMatrix:
-    """The recipe's penalties suit weights of about 1. Rows without weight take no part."""
+def _without_idle_rows(matrix: DMatrix, roles: Roles) -> tuple[DMatrix, Roles]:
+    """Rows without weight take no part. The roles get the matrix's weights."""
     if (weights := matrix._data.info.row_weights) is None:
-        return matrix
+        return matrix, roles
     rows = np.flatnonzero(weights)
-    part = matrix.slice(rows)
-    part.set_weight(weights[rows] / weights[rows].mean(dtype=np.float64))
-    return part
+    return matrix.slice(rows), replace(roles, weights=weights.astype(np.float64)).take(rows)
+
+
+def _as_trained_on(matrix: DMatrix, roles: Roles, values: Mapping[str, Any]) -> DMatrix:
+    """With rates for labels if there is an exposure, and weights of about 1, which the recipe's penalties suit."""
+    labels, weights = training_targets(np.asarray(matrix._data.info.label), roles, values)
+    if weights is None:
+        return matrix
+    info = matrix._data.info.updated(label=labels, weight=weights / weights.mean())
+    return matrix_of(MatrixData(matrix._data.source, info, values.get("nthread")))
 
 
 def _splits(splitter: Splitter, n_folds: int, needs_each_class: bool) -> list[Split]:
-    """Stratified folds. The only row of a class, with its repeats, is always trained on.
+    """The latest periods, or stratified folds. The only row of a class, with its repeats, is always trained on.
 
     A metric such as the AUC ``needs_each_class`` in each part, so a rare class then makes the parts fewer.
     """
+    if splitter.kind == "time":
+        n_periods = min(PARTS, max(2, len(np.unique(splitter.keys))))
+        return splitter.folds(n_periods - 1)[-min(n_folds, _MOST_PERIODS) :]
     counts = np.bincount(splitter.keys[splitter.units()[0]])
     is_alone = counts[splitter.keys] == 1
     others = np.flatnonzero(~is_alone)

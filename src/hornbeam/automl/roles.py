@@ -17,7 +17,7 @@ from hornbeam.data.text.reading import Reading
 from hornbeam.errors import setting
 from hornbeam.io.cells import conform_cells
 from hornbeam.io.columns import Kind, describe_columns
-from hornbeam.io.source import ReadOptions, Source
+from hornbeam.io.source import ReadOptions, Source, one_or_several
 from hornbeam.io.survey import Survey
 
 Floats = NDArray[np.float64]
@@ -57,6 +57,10 @@ class RoleNames:
         """The time stays a feature."""
         return [name for role, name in self.given().items() if role != "time"]
 
+    def keeping_time(self, options: ReadOptions) -> ReadOptions:
+        """Options under which the time is never left out as an identifier."""
+        return options if self.time is None else replace(options, keep=[*one_or_several(options.keep), self.time])
+
 
 NO_ROLES = RoleNames()
 
@@ -87,13 +91,13 @@ class Roles:
         return replace(self, **{name: values[rows] for name, values in arrays.items() if values is not None})
 
     def followed_by(self, validation: "Roles", n_rows: int, n_validation_rows: int) -> Self:
-        """With the rows of a validation set after these. Nothing reads their groups."""
+        """With the rows of a validation set after these. Their groups count as new ones."""
         changes: dict[str, Any] = {"is_validation": np.arange(n_rows + n_validation_rows) >= n_rows}
         for name in ("weights", "exposures", "times"):
             if (own := getattr(self, name)) is not None:
                 changes[name] = np.concatenate([own, getattr(validation, name)])
-        if self.groups is not None:
-            changes["groups"] = np.pad(self.groups, (0, n_validation_rows), constant_values=self.groups.max() + 1)
+        if self.groups is not None and validation.groups is not None:
+            changes["groups"] = np.concatenate([self.groups, validation.groups + self.groups.max() + 1])
         return replace(self, **changes)
 
     @property
@@ -102,6 +106,11 @@ class Roles:
         if self.is_validation is None:
             return None
         return np.flatnonzero(~self.is_validation), np.flatnonzero(self.is_validation)
+
+    @property
+    def decide_folds(self) -> bool:
+        """Whether the user has said which rows validation is to predict."""
+        return self.groups is not None or self.times is not None or self.is_validation is not None
 
     def splitter(self, data: MatrixData, stratify: bool, seed: int) -> Splitter:
         """In the order of time, or else at random with each group kept whole."""

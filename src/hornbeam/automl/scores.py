@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.automl.exposure import variance_power
-from hornbeam.automl.roles import Floats, Roles
+from hornbeam.automl.roles import Floats
 from hornbeam.automl.target import TargetColumn
-from hornbeam.data.splitting.splitter import Rows
 from hornbeam.learner.metrics.base import EvaluationLabels, Metric
 from hornbeam.learner.metrics.ranking import AveragePrecision, NormalizedGain, Precision
 from hornbeam.learner.metrics.registry import make_metric
@@ -66,33 +65,12 @@ def score(
     return _scores(target, labels, predictions, weights, params), _scores(target, labels, constant, weights, params)
 
 
-def score_rows(
-    target: TargetColumn,
-    labels: Floats,
-    roles: Roles,
-    params: Params,
-    training_rows: Rows,
-    test_rows: Rows,
-    predictions: NDArray[Any],
-) -> tuple[Scores, Scores]:
-    """As ``score``, for some rows of a table whose ``labels`` and ``roles`` are given whole."""
-    training = roles.take(training_rows)
-    test = roles.take(test_rows)
-    return score(
-        target,
-        labels[test_rows],
-        predictions,
-        labels[training_rows],
-        weights=test.weights,
-        exposures=test.exposures,
-        training_weights=training.weights,
-        training_exposures=training.exposures,
-        params=params,
-    )
-
-
 def mean_deviance(labels: Floats, predictions: NDArray[Any], power: float, weights: Floats | None = None) -> float:
-    """The Tweedie deviance, which is Poisson's at a ``power`` of 1 and gamma's at 2."""
+    return float(np.average(deviances(labels, predictions, power), weights=weights))
+
+
+def deviances(labels: Floats, predictions: NDArray[Any], power: float) -> Floats:
+    """Each row's Tweedie deviance, which is Poisson's at a ``power`` of 1 and gamma's at 2."""
     means = predictions.astype(np.float64)
     log_ratios = np.log(np.where(labels > 0, labels / means, 1))
     if power == 1:
@@ -102,7 +80,7 @@ def mean_deviance(labels: Floats, predictions: NDArray[Any], power: float, weigh
     else:
         of_labels = labels ** (2 - power) / ((1 - power) * (2 - power))
         halves = of_labels - labels * means ** (1 - power) / (1 - power) + means ** (2 - power) / (2 - power)
-    return 2 * float(np.average(halves, weights=weights))
+    return np.asarray(2 * halves)
 
 
 def _scores(

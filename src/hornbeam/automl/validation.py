@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.api.callbacks import TrainingCallback
@@ -14,13 +13,12 @@ from hornbeam.api.training import train
 from hornbeam.api.training.cross_validation import CrossValidation, cv
 from hornbeam.api.training.folds import Folds
 from hornbeam.automl.dataset import Dataset, read_dataset
-from hornbeam.automl.fitting import check_queries, is_ranking, task_parameters
+from hornbeam.automl.fitting import check_queries, dataset_parameters, is_ranking, settled_task
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, describe, key_splits
 from hornbeam.automl.progress import stage_bars
+from hornbeam.automl.roles import RoleNames
 from hornbeam.data.splitting.splitter import Splitter
-from hornbeam.data.text.labels import fold
-from hornbeam.io.columns import Kind
-from hornbeam.io.source import ReadOptions, one_or_several
+from hornbeam.io.source import ReadOptions
 from hornbeam.learner.metrics.base import Metric
 from hornbeam.learner.params.parse import build_params, read_params
 from hornbeam.learner.params.readers import whole
@@ -47,7 +45,7 @@ class Problem:
         return build_params(self.params).metrics[-1]
 
     def matrix(self) -> DMatrix:
-        matrix = self.dataset.matrix(self.params.get("nthread"))
+        matrix = self.dataset.as_rates(self.params).matrix(self.params.get("nthread"))
         if self.splitter.kind == "group" and is_ranking(self.params):  # or else auc would be taken within each group
             matrix.set_info(qid=self.splitter.keys)
         train(self.params, matrix, 0)  # finds a bad label now, even in a held-out row, and names its row in the table
@@ -68,7 +66,10 @@ class Validation:
     """The columns of ``cv``'s table, such as ``test-mae-mean``."""
 
     predictions: NDArray[Any] = field(repr=False)
-    """Out of fold, for each row that has a target. The first period of time-ordered folds has NaN."""
+    """Out of fold, for each row that has a target. The first period of time-ordered folds has NaN.
+
+    The rows of an ``eval_set`` come last, and only they have predictions.
+    """
 
     new_row_scores: dict[str, float]
     """The metric on the latest rows and on new ids, by what they are, unless ``group`` or ``time`` chose the folds."""
@@ -84,6 +85,9 @@ def cross_validate(
     nfold: int = 5,
     group: str | None = None,
     time: str | None = None,
+    weight: str | None = None,
+    exposure: str | None = None,
+    eval_set: Any = None,
     log: Log = None,
     **reading: Any,
 ) -> Validation:
@@ -107,6 +111,12 @@ def cross_validate(
         A column whose equal values stay in one fold, such as a customer's id. It is not used as a feature.
     time : str, optional
         A column of dates or numbers. Each period is then predicted from earlier ones. It excludes ``group``.
+    weight : str, optional
+        A column with each row's weight, in training and in the scores. It is not used as a feature.
+    exposure : str, optional
+        A column to which the target is in proportion, such as a policy's years. The folds score the rates.
+    eval_set : path or DataFrame, optional
+        A table with the same columns, which is scored in place of folds.
     log : callable, optional
         Unless it is None, progress bars are drawn on a terminal.
     **reading
@@ -122,21 +132,23 @@ def cross_validate(
     >>> result = cross_validate("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
     >>> print(result.score, result.rounds)
     """
-    return validate_problem(read_problem(data, target, metric, params, group, time, **reading), nfold, rounds, log)
+    roles = RoleNames(weight, exposure, group, time)
+    return validate_problem(read_problem(data, target, metric, params, roles, eval_set, **reading), nfold, rounds, log)
 
 
 def validate_problem(problem: Problem, nfold: int, rounds: int | None, log: Log) -> Validation:
     matrix = problem.matrix()
     metric = problem.metric.name
-    folds = Folds(matrix, folds=problem.splitter.folds(whole(2)("nfold", nfold)))
+    roles = problem.dataset.roles
+    own_split = roles.own_split
+    folds = Folds(matrix, folds=[own_split] if own_split else problem.splitter.folds(whole(2)("nfold", nfold)))
     params = {"learning_rate": LEARNING_RATE} | problem.params
     result = validate(params, folds, rounds, log)
     scores = [model._scores(each.test)[metric] for model, each in zip(result.models, folds, strict=True)]
     means = result.table[f"test-{metric}-mean"]
-    new_row_scores = (
-        _score_new_rows(problem, matrix, params, len(means), log) if problem.splitter.kind == "random" else {}
-    )
-    return Validation(metric, means[-1], scores, len(means), result.table, result.predictions, new_row_scores)
+    new_row_scores = {} if roles.decide_folds else _score_new_rows(problem, matrix, params, len(means), log)
+    predictions = roles.totals(result.predictions)
+    return Validation(metric, means[-1], scores, len(means), result.table, predictions, new_row_scores)
 
 
 def _score_new_rows(
@@ -178,34 +190,27 @@ def read_problem(
     target: str,
     metric: str | None,
     params: Mapping[str, Any] | None,
-    group: str | None,
-    time: str | None,
+    roles: RoleNames,
+    validation: Any = None,
     *,
     task: str | None = None,
     drop: Sequence[str] = (),
     text: Sequence[str] = (),
-    keep: Sequence[str] = (),
     **options: Any,
 ) -> Problem:
-    """The column ``group`` is no feature. The column ``time`` is one, unless it is in ``drop``."""
+    """The column of groups is no feature. The column of times is one, unless it is in ``drop``."""
     values = _read_fixed_params(metric, params)
-    if group is not None and time is not None:
-        raise ValueError("folds follow either group or time; give one")
-    key = time if group is None else group
-    drop = one_or_several(drop)
-    keep = one_or_several(keep) + ([] if key is None else [key])
-    unused = [name for name in drop if key is None or fold(name) != fold(key)]
-    dataset = read_dataset(data, target, ReadOptions(keep=keep, **options), task=task, drop=unused, text=text)
+    task = settled_task(task, values, roles)
+    dataset = read_dataset(
+        data, target, ReadOptions(**options), task=task, drop=drop, text=text, roles=roles, validation=validation
+    )
     seed = abs(values.get("seed", 0))
-    if key is None:
-        splitter = Splitter.at_random(dataset.matrix(values.get("nthread"))._data, bool(dataset.target.classes), seed)
+    if (groups := dataset.roles.groups) is not None:
+        splitter = Splitter("group", groups.astype(np.int64), seed)
     else:
-        keys = _key_column(dataset, key, ordered=group is None)
-        ranks = keys.to_physical().rank("dense").cast(pl.Int64).to_numpy() - 1
-        splitter = Splitter("time" if group is None else "group", ranks, seed)
-        if group is not None or len(unused) < len(drop):
-            dataset = _without(dataset, keys.name)
-    values = task_parameters(values, dataset.target)
+        matrix = dataset.matrix(values.get("nthread"))
+        splitter = dataset.roles.splitter(matrix._data, bool(dataset.target.classes), seed)
+    values = dataset_parameters(values, dataset)
     check_queries(values, dataset)
     return Problem(dataset, splitter, values)
 
@@ -219,23 +224,3 @@ def _read_fixed_params(metric: str | None, params: Mapping[str, Any] | None) -> 
         others = [name for name in values.get("eval_metric", ()) if name != metric]
         values |= read_params({"eval_metric": [*others, metric]})
     return values
-
-
-def _key_column(dataset: Dataset, name: str, ordered: bool) -> pl.Series:
-    role = "time" if ordered else "group"
-    columns = {fold(column.name): column for column in dataset.columns} | {each.name: each for each in dataset.columns}
-    column = columns.get(name) or columns.get(fold(name))
-    if column is None:
-        raise ValueError(f"{role} must name a column with values, other than the target, and {name!r} does not")
-    if ordered and column.kind not in (Kind.NUMBER, Kind.DATETIME):
-        raise ValueError(f"the time column {name!r} holds {column.kind}, which has no order; it needs dates or numbers")
-    keys = dataset.features[column.name]
-    if keys.has_nulls():
-        raise ValueError(f"the {role} column {name!r} is missing in {keys.null_count():,} rows; fill or remove them")
-    return keys
-
-
-def _without(dataset: Dataset, name: str) -> Dataset:
-    if len(dataset.columns) == 1:
-        raise ValueError(f"there is no column to learn from besides the target and {name!r}")
-    return dataset.without(name, f"Column {name!r} decides the folds, and is not a feature.")

@@ -3,12 +3,19 @@
 import argparse
 import json
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam.io.source import ReadOptions
 
-_PARAMETER_FLAGS = ("eta", "max_depth", "seed", "nthread")
+_PARAMETER_FLAGS = ("objective", "eta", "max_depth", "seed", "nthread")
+_ROLE_HELP = {
+    "weight": "how much each row counts",
+    "exposure": "what the target is in proportion to, such as a policy's years",
+    "group": "keep rows with the same value together, such as a customer's",
+    "time": "predict later rows from earlier ones",
+}
 
 
 def count(text: str) -> int:
@@ -44,8 +51,25 @@ def column_choices(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("task", "drop", "text")}
 
 
+def add_role_arguments(parser: argparse.ArgumentParser) -> None:
+    section = parser.add_argument_group("columns with a role")
+    of_folds = section.add_mutually_exclusive_group()
+    for role, meaning in _ROLE_HELP.items():
+        (of_folds if role in ("group", "time") else section).add_argument(f"--{role}", metavar="COLUMN", help=meaning)
+
+
+def role_choices(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {role: getattr(arguments, role) for role in _ROLE_HELP}
+
+
+def input_files(arguments: argparse.Namespace) -> list[Path]:
+    """The table, and the validation set if there is one."""
+    return [path for path in (arguments.file, arguments.validation) if path is not None]
+
+
 def add_boosting_arguments(parser: argparse.ArgumentParser, about: str | None = None) -> None:
     add = parser.add_argument_group("boosting", about).add_argument
+    add("--objective", metavar="NAME", help="such as count:poisson; it also settles the task")
     add("--rounds", type=positive, metavar="N", help="default: until a validation score stops improving")
     add("--eta", "--learning-rate", type=float, metavar="RATE", help="the learning rate")
     add("--max-depth", type=count, metavar="N", help="the greatest depth of a tree")

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--id", action="extend", nargs="*", metavar="COLUMN", help="columns to copy (default: those named like id)")
     add("--probabilities", action="store_true", help="also write the probability of each class")
+    add("--threshold", type=float, metavar="P", help="predict the second of two classes from this probability on")
     add("--interval", type=float, metavar="COVERAGE", help="also write a prediction interval, such as 0.9")
     add("--shap", action="store_true", help="also write each feature's contribution to each prediction")
     add_reading_arguments(parser, finds_identifiers=False)
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         probabilities=arguments.probabilities,
         shap=arguments.shap,
         interval=arguments.interval,
+        threshold=arguments.threshold,
         **asdict(read_options(arguments)),
     )
     for note in written.notes:

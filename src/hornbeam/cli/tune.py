@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hornbeam.cli.arguments import positive
+from hornbeam.cli.arguments import input_files, positive
 from hornbeam.cli.cv import add_problem_arguments, read_and_describe
-from hornbeam.cli.train import print_new_row_scores
+from hornbeam.cli.train import name_width, print_new_row_scores
 
 if TYPE_CHECKING:
     from hornbeam.automl.tuning.tune import Tuning
@@ -40,11 +40,11 @@ def run(arguments: argparse.Namespace) -> None:
 
     state = arguments.state or Path(f"{arguments.model}.tuning")
     for output in (arguments.model, state):
-        check_output(output, [arguments.file])
+        check_output(output, input_files(arguments))
     if state.resolve() == arguments.model.resolve():
         raise ValueError(f"the state needs a file of its own, and {state} is the model's")
     if arguments.report:
-        check_report(arguments.report, [arguments.file, arguments.model, state])
+        check_report(arguments.report, [*input_files(arguments), arguments.model, state])
     plan = SearchPlan(
         arguments.strategy, arguments.folds, arguments.rounds, dict(arguments.grid), arguments.trials, arguments.seconds
     )
@@ -57,7 +57,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise
     result.model.save(arguments.model)
     _print_result(result)
-    print(f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {len(problem.dataset.labels):,} rows.")
+    print(
+        f"Saved {arguments.model}: {result.rounds:,} rounds, trained on all {problem.dataset.n_training_rows:,} rows."
+    )
     if arguments.report:
         report(result, arguments.report)
         print(f"Saved {arguments.report}.")
@@ -71,9 +73,10 @@ def _print_result(result: "Tuning") -> None:
 
     print(f"Best: {describe(result.steps[-1].best.parameters)}")
     print(f"Score on {counted(len(result.held_out_rows), 'row')} that the search never saw:")
+    width = name_width(result.scores)
     for name, value in result.scores.items():
         others = (
             f"the baseline scores {result.baseline_scores[name]:.5g}, a constant {result.constant_scores[name]:.5g}"
         )
-        print(f"  {name:<9}{value:<11.5g} ({others})")
+        print(f"  {name:<{width}}{value:<11.5g} ({others})")
     print_new_row_scores(result.new_row_scores)

@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,13 +19,17 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.onnx.export import to_onnx
 from hornbeam.api.prediction import has_no_rows, model_table
 from hornbeam.automl.any_model import as_table_model
+from hornbeam.automl.dataset import followed_by, naming_validation
+from hornbeam.automl.exposure import remember_roles, with_log_link
 from hornbeam.automl.fitting import task_parameters
 from hornbeam.automl.intervals import intervals
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.recipe import Budget, train_by_recipe
+from hornbeam.automl.roles import RoleNames, Roles, read_roles
 from hornbeam.automl.scores import class_probabilities
 from hornbeam.automl.target import TargetColumn, check_class_count
 from hornbeam.data.derived.computing import derived_values
+from hornbeam.data.info import read_floats
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_model_table
@@ -33,14 +37,15 @@ from hornbeam.errors import settings_as
 from hornbeam.io.cells import new_reading
 from hornbeam.io.columns import as_frame
 from hornbeam.io.formats import read_source
-from hornbeam.io.source import ReadOptions
+from hornbeam.io.source import ReadOptions, one_or_several
 from hornbeam.io.table import fit_and_read
 from hornbeam.learner.objectives.registry import as_probabilities
 from hornbeam.runtime.parallel.team import team
 from hornbeam.sklearn.labels import as_labels, classes_of, find_classes, positions
 from hornbeam.sklearn.model import importance_shares
 
-_NOT_FOR_THE_TREES = ("effort", "time_limit", "reading")
+_NOT_FOR_THE_TREES = ("effort", "time_limit", "reading", "weight", "exposure", "group", "time")
+_Pair = tuple[Any, NDArray[Any]]  # features and labels
 _ARRAYS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
 
 
@@ -50,6 +55,14 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
     # An estimator that was pickled before these arguments existed has no values of its own.
     effort = "default"
     time_limit: float | None = None
+    weight: str | None = None
+    exposure: str | None = None
+    group: str | None = None
+    time: str | None = None
+    objective: str | None = None
+    tweedie_variance_power: float | None = None
+    monotone_constraints: Any = None
+    interaction_constraints: Any = None
 
     def __init__(
         self,
@@ -57,6 +70,11 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         effort: str = "default",
         time_limit: float | None = None,
         eval_metric: str | None = None,
+        weight: str | None = None,
+        group: str | None = None,
+        time: str | None = None,
+        monotone_constraints: Any = None,
+        interaction_constraints: Any = None,
         reading: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
@@ -65,6 +83,11 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         self.effort = effort
         self.time_limit = time_limit
         self.eval_metric = eval_metric
+        self.weight = weight
+        self.group = group
+        self.time = time
+        self.monotone_constraints = monotone_constraints
+        self.interaction_constraints = interaction_constraints
         self.reading = reading
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -76,31 +99,71 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         inputs.allow_nan = inputs.sparse = inputs.string = inputs.categorical = True
         return tags
 
-    def _fit(self, X: Any, labels: NDArray[Any], target: TargetColumn, sample_weight: Any) -> Booster:
+    def _fit(
+        self, X: Any, labels: NDArray[Any], target: TargetColumn, sample_weight: Any, validation: _Pair | None
+    ) -> Booster:
         began = time.monotonic()
         budget = Budget(self.effort, self.time_limit)
         settings = {name: value for name, value in self.get_params().items() if name not in _NOT_FOR_THE_TREES}
+        settings = {name: value for name, value in settings.items() if value is not None}
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = check_random_state(self.random_state).randint(2**31)
-        params = task_parameters(settings, target)
-        if open_frame(X) is None:
-            matrix = DMatrix(validate_data(self, X, **_ARRAYS), labels, weight=sample_weight, nthread=self.n_jobs)
-            self.notes_: list[str] = []
-            return train_by_recipe(params, matrix, budget.left_since(began)).booster
+        names = RoleNames(self.weight, self.exposure, self.group, self.time)
+        if self.weight is not None and sample_weight is not None:
+            raise ValueError(f"weight={self.weight!r} and sample_weight are the same thing; give one")
+        is_frame = open_frame(X) is not None
+        read = self._read_frames if is_frame else self._read_arrays
+        features, roles = read(X, validation and validation[0], names)
+        weights = sample_weight if roles.weights is None else roles.weights
+        if validation is not None:
+            labels, weights = _with_validation_rows(labels, weights, validation[1], roles)
+        matrix = DMatrix(features, labels, weight=weights, nthread=self.n_jobs)
+        if roles.exposures is None:
+            params = task_parameters(settings, target)
+        else:
+            params = with_log_link(settings, np.asarray(matrix._data.info.label))
+        booster = remember_roles(train_by_recipe(params, matrix, budget.left_since(began), roles=roles).booster, roles)
+        return TableModel(booster, target).described() if is_frame else booster
+
+    def _read_arrays(self, X: Any, validation: Any, names: RoleNames) -> tuple[Any, Roles]:
+        """The rows of ``X``, and then any of the validation set."""
+        for role, name in names.given().items():
+            raise ValueError(f"{role}={name!r} names a column, so X must be a frame")
+        self.notes_: list[str] = []
+        array = validate_data(self, X, **_ARRAYS)
+        if validation is None:
+            return array, Roles()
+        with naming_validation():
+            extra = validate_data(self, validation, reset=False, **_ARRAYS)
+        joined = vstack([array, extra], "csr") if issparse(array) or issparse(extra) else np.vstack([array, extra])
+        return joined, Roles().followed_by(Roles(), array.shape[0], extra.shape[0])
+
+    def _read_frames(self, X: Any, validation: Any, names: RoleNames) -> tuple[Any, Roles]:
+        """The features and the roles of ``X``, and then any of the validation set."""
         options = self._options(case="keep")
         chosen = self.reading or {}
         with settings_as("reading"):
             source = read_source(X, options)
-            drop = chosen.get("drop", ())
-            text = chosen.get("text", ())
-            features = fit_and_read(source, options, new_reading(options), drop, text, budget.reads_prose)
+            reading = new_reading(options)
+            names = names.found_in(source)
+            drop = [*one_or_several(chosen.get("drop", ())), *names.not_features()]
+            prose = Budget(self.effort).reads_prose
+            features = fit_and_read(source, names.keeping_time(options), reading, drop, chosen.get("text", ()), prose)
+        roles = read_roles(source, names, options, reading)
         self.notes_ = list(source.notes)
         if not features.schema.n_features:
             raise ValueError(" ".join(["X has no column to learn from.", *self.notes_]))
         self._name_features(source.frame.columns)
-        matrix = DMatrix(features, labels, weight=sample_weight, nthread=self.n_jobs)
-        booster = train_by_recipe(params, matrix, budget.left_since(began)).booster
-        return TableModel(booster, target).described()
+        if validation is None:
+            return features, roles
+        with naming_validation(), settings_as("reading"):
+            if open_frame(validation) is None:
+                raise ValueError("X must be a frame, as it is in training")
+            extra = read_source(validation, options)
+            reading = new_reading(options)
+            extra_roles = read_roles(extra, names.found_in(extra), options, reading)
+            joined = followed_by(features, extra, reading)
+        return joined, roles.followed_by(extra_roles, features.n_rows, extra.frame.height)
 
     def _name_features(self, names: list[str]) -> None:
         self.feature_names_in_ = np.array(names, object)
@@ -150,7 +213,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         """An array has all the columns that ``fit`` was given, of which the model may use only some."""
         used = self.get_booster().feature_names
         array = validate_data(self, X, reset=False, ensure_min_samples=0, **_ARRAYS)
-        if used is None or len(used) == self.n_features_in_:
+        if used is None or used == self.feature_names_in_.tolist():
             return array
         return array[:, find_columns(self.feature_names_in_.tolist(), used)]
 
@@ -214,6 +277,23 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         "log" fits the trees to log(y + target_shift), which suits a skewed target.
     target_shift : float, default=0
         What is added to ``y`` before its logarithm is taken.
+    objective : str, optional
+        The loss, such as "count:poisson". By default the squared error, or with an exposure, Poisson for counts and
+        Tweedie for amounts.
+    tweedie_variance_power : float, default=1.5
+        For "reg:tweedie".
+    exposure : str, optional
+        A column to which the target is in proportion, such as a policy's years. ``predict`` reads it too.
+    weight : str, optional
+        The column with each row's weight, in place of ``sample_weight``. It is not a feature.
+    group : str, optional
+        A column such as a customer's id. Validation then predicts new groups. It is not a feature.
+    time : str, optional
+        A column of dates or numbers. Validation then predicts later rows from earlier ones. It excludes ``group``.
+    monotone_constraints : dict, optional
+        By column, 1 if predictions may only rise with it, and -1 if they may only fall.
+    interaction_constraints : list of lists of str, optional
+        The groups of columns that may act together.
     reading : dict, optional
         How to read a frame: the command line's flags, as in ``{"text": ["zip"], "date_order": "day-first"}``.
     random_state : int or RandomState, default=0
@@ -246,6 +326,14 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         eval_metric: str | None = None,
         target_transform: str | None = None,
         target_shift: float = 0.0,
+        objective: str | None = None,
+        tweedie_variance_power: float | None = None,
+        exposure: str | None = None,
+        weight: str | None = None,
+        group: str | None = None,
+        time: str | None = None,
+        monotone_constraints: Any = None,
+        interaction_constraints: Any = None,
         reading: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
@@ -255,6 +343,11 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
             effort=effort,
             time_limit=time_limit,
             eval_metric=eval_metric,
+            weight=weight,
+            group=group,
+            time=time,
+            monotone_constraints=monotone_constraints,
+            interaction_constraints=interaction_constraints,
             reading=reading,
             random_state=random_state,
             n_jobs=n_jobs,
@@ -262,10 +355,33 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         )
         self.target_transform = target_transform
         self.target_shift = target_shift
+        self.objective = objective
+        self.tweedie_variance_power = tweedie_variance_power
+        self.exposure = exposure
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+        """Train by the recipe.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+        y : array-like
+            The target, or a column for each of several.
+        sample_weight : array-like, optional
+            Only the proportions count.
+        eval_set : [(X, y)], optional
+            A validation set, which takes the place of the folds. The model is not trained on it.
+
+        Returns
+        -------
+        self
+        """
         check_same_order(X, y=y, sample_weight=sample_weight)
-        return self._set_booster(self._fit(X, column_or_1d(y, warn=True), TargetColumn(_name(y)), sample_weight))
+        labels = _regression_labels(y)
+        if labels.ndim > 1 and self.exposure is not None:
+            raise ValueError(f"exposure takes one target, and y has {labels.shape[1]}; fit a model to each")
+        validation = _validation_pair(eval_set, _regression_labels)
+        return self._set_booster(self._fit(X, labels, TargetColumn(_name(y)), sample_weight, validation))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._values(X)
@@ -288,6 +404,16 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         Stop training after about this many seconds, and keep the best model so far.
     eval_metric : str, optional
         What validation judges by. By default, the log loss.
+    weight : str, optional
+        The column with each row's weight, in place of ``sample_weight``. It is not a feature.
+    group : str, optional
+        A column such as a customer's id. Validation then predicts new groups. It is not a feature.
+    time : str, optional
+        A column of dates or numbers. Validation then predicts later rows from earlier ones. It excludes ``group``.
+    monotone_constraints : dict, optional
+        By column, 1 if predictions may only rise with it, and -1 if they may only fall.
+    interaction_constraints : list of lists of str, optional
+        The groups of columns that may act together.
     reading : dict, optional
         How to read a frame: the command line's flags, as in ``{"text": ["zip"], "date_order": "day-first"}``.
     random_state : int or RandomState, default=0
@@ -313,7 +439,23 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
 
     __module__ = "hornbeam"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
+        """Train by the recipe.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix
+        y : array-like
+            The class labels.
+        sample_weight : array-like, optional
+            Only the proportions count.
+        eval_set : [(X, y)], optional
+            A validation set, which takes the place of the folds. The model is not trained on it.
+
+        Returns
+        -------
+        self
+        """
         check_same_order(X, y=y, sample_weight=sample_weight)
         labels = as_labels(y)
         if labels.ndim > 1:
@@ -321,7 +463,8 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         classes = find_classes(labels)
         check_class_count(_name(y), len(classes), len(labels), "use AutoRegressor")
         target = TargetColumn(_name(y), classes.tolist())
-        booster = self._fit(X, positions(labels, classes), target, sample_weight)
+        validation = _validation_pair(eval_set, lambda given: positions(as_labels(given), classes))
+        booster = self._fit(X, positions(labels, classes), target, sample_weight, validation)
         booster._model.metadata.classes = classes
         return self._set_booster(booster)
 
@@ -336,6 +479,36 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
+
+
+def _regression_labels(y: Any) -> NDArray[Any]:
+    values = np.asarray(y)
+    labels: NDArray[Any] = values if values.ndim == 2 and values.shape[1] > 1 else column_or_1d(y, warn=True)
+    return labels
+
+
+def _validation_pair(eval_set: Any, read_labels: Callable[[Any], NDArray[Any]]) -> _Pair | None:
+    if eval_set is None:
+        return None
+    pair = eval_set[0] if isinstance(eval_set, list | tuple) and len(eval_set) == 1 else None
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise ValueError("eval_set must be a list of one pair, as in eval_set=[(X_valid, y_valid)]")
+    with naming_validation():
+        check_same_order(pair[0], y=pair[1])
+        return pair[0], read_labels(pair[1])
+
+
+def _with_validation_rows(
+    labels: NDArray[Any], weights: Any, validation_labels: NDArray[Any], roles: Roles
+) -> tuple[NDArray[Any], Any]:
+    """The labels and weights of all rows. Without a column of weights, the validation rows count equally."""
+    assert roles.own_split is not None
+    for name, given, rows in zip(("y", "eval_set's y"), (labels, validation_labels), roles.own_split, strict=True):
+        if len(given) != len(rows):
+            raise ValueError(f"{name} has {len(given):,} entries, but its X has {len(rows):,} rows")
+    if weights is not None and roles.weights is None:
+        weights = np.pad(read_floats("sample_weight", weights), (0, len(validation_labels)), "mean")
+    return np.concatenate([labels, validation_labels]), weights
 
 
 def _name(y: Any) -> str:

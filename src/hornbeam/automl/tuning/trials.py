@@ -110,8 +110,9 @@ def _digest(problem: Problem) -> str:
     for values in (*dataset.features, pl.Series(dataset.labels), pl.Series(problem.splitter.keys)):
         digest.update(np.packbits(values.is_null().to_numpy()).tobytes())
         digest.update(values.to_physical().drop_nulls().to_numpy().tobytes())
-    if problem.splitter.together is not None:
-        digest.update(problem.splitter.together.tobytes())
+    for extra in (problem.splitter.together, dataset.weights, dataset.exposures, dataset.roles.is_validation):
+        if extra is not None:
+            digest.update(extra.tobytes())
     return digest.hexdigest()
 
 

@@ -18,11 +18,13 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
 from hornbeam.api.training.folds import Folds, slice_with_queries
 from hornbeam.automl.dataset import Dataset
+from hornbeam.automl.exposure import remember_roles
 from hornbeam.automl.fitting import check_one_output, predicting_after
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.new_rows import NewRowScores, score_key, validate_keys
 from hornbeam.automl.progress import stage_bars
-from hornbeam.automl.scores import score
+from hornbeam.automl.roles import RoleNames
+from hornbeam.automl.scores import ALWAYS_SCORED
 from hornbeam.automl.tuning.strategies import Grid, baseline, import_optuna, read_grid, search_steps, staged_steps
 from hornbeam.automl.tuning.trials import Step, Trial, TrialRunner, TrialStore
 from hornbeam.automl.validation import Log, Problem, read_problem
@@ -106,6 +108,9 @@ def tune(
     nfold: int = 3,
     group: str | None = None,
     time: str | None = None,
+    weight: str | None = None,
+    exposure: str | None = None,
+    eval_set: Any = None,
     state: str | os.PathLike[str] | None = None,
     log: Log = print,
     **reading: Any,
@@ -140,6 +145,12 @@ def tune(
         A column whose equal values stay in one fold, such as a customer's id. It is not used as a feature.
     time : str, optional
         A column of dates or numbers. Each period is then predicted from earlier ones. It excludes ``group``.
+    weight : str, optional
+        A column with each row's weight, in training and in the scores. It is not used as a feature.
+    exposure : str, optional
+        A column to which the target is in proportion, such as a policy's years. The folds score the rates.
+    eval_set : path or DataFrame, optional
+        A table with the same columns, which takes the place of the fifth. The model is not trained on it.
     state : path, optional
         A file that keeps the finished trials, from which the same call resumes.
     log : callable or None, default=print
@@ -158,7 +169,7 @@ def tune(
     >>> result.model.save("claims.json")
     """
     plan = SearchPlan(strategy, nfold, rounds, grid or {}, trials, seconds)
-    problem = read_problem(data, target, metric, params, group, time, **reading)
+    problem = read_problem(data, target, metric, params, RoleNames(weight, exposure, group, time), eval_set, **reading)
     if log:
         log("\n".join(problem.dataset.account(inferred=reading.get("task") is None)))
     return tune_problem(problem, plan, None if state is None else Path(state).expanduser(), log)
@@ -167,7 +178,9 @@ def tune(
 def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Log) -> Tuning:
     check_one_output(problem.params)
     everything = problem.matrix()
-    searched, held_out = problem.splitter.hold_out_fifth()
+    dataset = problem.dataset
+    roles = dataset.roles
+    searched, held_out = roles.own_split or problem.splitter.hold_out_fifth()
     known, unseen = (
         slice_with_queries(everything, rows, everything._data.info.group_numbers) for rows in (searched, held_out)
     )
@@ -184,22 +197,21 @@ def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Lo
         log(f"Scoring on {len(held_out):,} held-out rows, and training on all rows")
     tuned = fit(best, known)
     untuned = tuned if best == first else fit(first, known)
-    dataset = problem.dataset
     metric = problem.metric
-    predictions = tuned.predict(unseen)
-    labels = dataset.labels[held_out]
-    training_labels = dataset.labels[searched]
-    scores, constant_scores = score(dataset.target, labels, predictions, training_labels)
-    baseline_scores, _ = score(dataset.target, labels, untuned.predict(unseen), training_labels)
-    if metric.name not in ("rmse", "mae", "logloss", "mlogloss", "error", "merror"):  # which `score` covers
+    split = searched, held_out
+    predictions = roles.totals(tuned.predict(unseen), held_out)
+    scores, constant_scores = dataset.score(split, predictions, problem.params)
+    baseline_scores, _ = dataset.score(split, roles.totals(untuned.predict(unseen), held_out), problem.params)
+    if metric.name not in (*ALWAYS_SCORED, *scores):  # such as one that orders each query
         constant_scores[metric.name] = of_constant[metric.name]
         scores[metric.name] = tuned._scores(unseen)[metric.name]
         baseline_scores[metric.name] = untuned._scores(unseen)[metric.name]
     predict = predicting_after(problem.params | best.parameters, everything, best.rounds, progress=bool(log))
-    tests = validate_keys(everything, problem.splitter, predict) if problem.splitter.kind == "random" else []
+    tests = [] if roles.decide_folds else validate_keys(everything, problem.splitter, roles, predict)
+    final = tuned.copy() if roles.own_split else fit(best, everything)
     return Tuning(
-        model=TableModel(fit(best, everything), dataset.target),
-        scored_model=TableModel(tuned, dataset.target),
+        model=TableModel(remember_roles(final, roles), dataset.target),
+        scored_model=TableModel(remember_roles(tuned, roles), dataset.target),
         parameters=problem.params | best.parameters,
         rounds=best.rounds,
         metric=metric.name,
@@ -211,7 +223,7 @@ def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Lo
         scores=scores,
         baseline_scores=baseline_scores,
         constant_scores=constant_scores,
-        new_row_scores=[score_key(test, dataset.target, dataset.labels) for test in tests],
+        new_row_scores=[score_key(test, dataset, problem.params) for test in tests],
     )
 
 

@@ -43,15 +43,18 @@ class KeyColumn:
     """For dates written as numbers, such as 8 for 20241231. ``values`` then holds what ``even_times`` makes of them."""
 
 
-def find_key_columns(data: MatrixData) -> list[KeyColumn]:
-    """The time axis, if there is one, and then the ids that repeat, from the fewest values to the most."""
+def find_key_columns(data: MatrixData, time: str | None = None) -> list[KeyColumn]:
+    """The time axis, if there is one, and then the ids that repeat, from the fewest values to the most.
+
+    ``time`` is the column that the user has named as the axis.
+    """
     if data.n_rows < _FEWEST_ROWS:
         return []
     counts = [(_count_values(key.values), key) for key in named_ids(data) if not is_unique_per_row(key)]
     counts.sort(key=lambda pair: pair[0])
     ids = [key for count, key in counts if count >= _FEWEST_VALUES][-_MOST_IDS:]
-    axis = _time_axis(data)
-    return ids if axis is None else [axis, *ids]
+    axis = _time_axis(data, time)
+    return ids if axis is None else [axis, *(key for key in ids if key.feature != axis.feature)]
 
 
 def named_ids(data: MatrixData) -> list[KeyColumn]:
@@ -109,7 +112,7 @@ def _are_mostly_within(values: NDArray[np.float64], least: float, most: float) -
     return bool(n_within > _MOSTLY * np.count_nonzero(~np.isnan(values)))
 
 
-def _time_axis(data: MatrixData) -> KeyColumn | None:
+def _time_axis(data: MatrixData, time: str | None) -> KeyColumn | None:
     """Of several times, the latest says when a row happened: the others, such as a sign-up, came before.
 
     A deadline is later still, so it serves only if there is nothing else. A birth never does.
@@ -117,12 +120,15 @@ def _time_axis(data: MatrixData) -> KeyColumn | None:
     schema = data.schema
     names = schema.names or [f"column {j}" for j in range(schema.n_features if schema.kinds else 0)]
     features = [j for j, name in enumerate(names) if _may_be_time_axis(name, schema.kinds.get(j))]
+    if time is not None:
+        features = [j for j, name in enumerate(names) if name == time]
     columns = whole_columns(data, [j for j in features if j not in schema.categories])
     keys = []
     for j, values in columns.items():
         is_number = j not in schema.kinds
         date_digits = _count_date_digits(values) if is_number else 0
-        if not is_number or date_digits or _TIME_AS_A_NUMBER.search(_words(names[j])) or _are_unix_times(values):
+        is_named = time is not None or _TIME_AS_A_NUMBER.search(_words(names[j]))
+        if not is_number or date_digits or is_named or _are_unix_times(values):
             keys.append(KeyColumn("time", j, names[j], _without_outliers(even_times(values, date_digits)), date_digits))
     usable = [key for key in keys if np.isnan(key.values).mean() <= 0.5 and _count_values(key.values) >= _FEWEST_VALUES]
 
