@@ -102,12 +102,14 @@ def test_an_array_has_its_exposure_where_the_frame_had_it(policies):
 @pytest.mark.parametrize("objective", ["count:poisson", "reg:tweedie"])
 @pytest.mark.parametrize("flags", ["", "--external-memory"])
 def test_an_exposure_trains_as_an_offset_does(run, policies, objective, flags):
+    policies = policies.with_columns(pl.col("age", "power").round(1))  # or else the weights would move the bins
+    policies.write_csv("t.csv")
     line = f"train t.csv --target claims --exposure years --objective {objective} --model m.json {flags}"
     run(f"{line} --rounds 5 --max-depth 2 --drop region --param base_score=1")
     offset = hb.DMatrix(policies.select("age", "power"), policies["claims"], base_margin=policies["years"].log())
     expected = hb.train({"objective": objective, "eta": 0.1, "max_depth": 2}, offset, 5).predict(offset)
     found = hb.Booster(model_file="m.json").inplace_predict(policies)
-    assert np.median(abs(found / expected - 1)) < 0.02  # the weights move the bins' edges a little
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("value", [0.0, -1.0, None, np.inf])
@@ -277,8 +279,8 @@ def test_threshold(run, policies):
     assert "auc" in run("train c.csv --target claims --rounds 9 --metric auc --model m.json")
     run("predict m.json c.csv --output p.csv --probabilities --threshold 0.3")
     found = pl.read_csv("p.csv")
-    assert (found["prediction"] == (found["probability_True"] >= 0.3)).all()
-    assert (found["prediction"] != (found["probability_True"] >= 0.5)).any()
+    assert (found["prediction"] == (found["probability_true"] >= 0.3)).all()
+    assert (found["prediction"] != (found["probability_true"] >= 0.5)).any()
     assert "from 0 to 1" in run("predict m.json c.csv --output p.csv --threshold 30", 1)
     run("train t.csv --target years --rounds 2 --model m.json")
     assert "two classes" in run("predict m.json t.csv --output p.csv --threshold 0.3", 1)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api.matrix import DMatrix
 from hornbeam.automl.exposure import training_targets, with_exposure
-from hornbeam.automl.roles import Floats, RoleNames, Roles, read_roles
+from hornbeam.automl.roles import NO_ROLES, Floats, RoleNames, Roles, read_roles
 from hornbeam.automl.scores import Scores, score
 from hornbeam.automl.target import TargetColumn, read_target, reread_target
 from hornbeam.data.blocks import join_tables

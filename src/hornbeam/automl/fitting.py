@@ -21,7 +21,7 @@ from hornbeam.automl.intervals import has_intervals, intervals
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, NewRowScores, Predict, score_key, validate_keys
 from hornbeam.automl.progress import stage_bars
-from hornbeam.automl.recipe import Budget, Curves, TrainedModel, train_by_recipe
+from hornbeam.automl.recipe import LEFT_TO_THE_USER, Budget, Curves, TrainedModel, train_by_recipe
 from hornbeam.automl.roles import RoleNames, Roles
 from hornbeam.automl.scores import orders_queries
 from hornbeam.automl.target import TargetColumn
@@ -192,6 +192,11 @@ def _train_plainly(
     return trial, TrainedModel(
         booster, {}, [] if roles.decide_folds else validate_keys(matrix, splitter, roles, predict)
     )
+
+
+def takes_recipe(parameters: Mapping[str, Any], rounds: int | None) -> bool:
+    """Whether the user's settings leave it to the recipe how to train."""
+    return rounds is None and read_params(parameters).keys() <= LEFT_TO_THE_USER
 
 
 def predicting_after(params: Mapping[str, Any], matrix: DMatrix, rounds: int, progress: bool) -> Predict:

@@ -4,7 +4,14 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from hornbeam.cli.arguments import add_column_arguments, add_reading_arguments, column_choices, read_options
+from hornbeam.cli.arguments import (
+    add_column_arguments,
+    add_reading_arguments,
+    add_role_arguments,
+    column_choices,
+    read_options,
+    role_choices,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_column_arguments(parser, needs_target=False)
     add("--all", action="store_true", help="list every column, not only the first 40")
     add("--report", type=Path, metavar="OUT", help="also write an HTML page, with histograms")
+    add_role_arguments(parser)
     add_reading_arguments(parser)
 
 
@@ -23,7 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
         from hornbeam.reporting.report import check_report
 
         check_report(arguments.report, [arguments.file])
-    found = explore(arguments.file, arguments.target, **column_choices(arguments), **asdict(read_options(arguments)))
+    options = column_choices(arguments) | role_choices(arguments) | asdict(read_options(arguments))
+    found = explore(arguments.file, arguments.target, **options)
     print(found.summary(None) if arguments.all else found.summary())
     if arguments.report:
         found.save(arguments.report)

@@ -13,6 +13,7 @@ from hornbeam.cli.arguments import (
     given_parameters,
     input_files,
     read_options,
+    role_choices,
 )
 
 if TYPE_CHECKING:
@@ -43,9 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from hornbeam.automl.dataset import Dataset, read_dataset
-    from hornbeam.automl.fitting import TESTED_COVERAGE, fit, takes_recipe
+    from hornbeam.automl.fitting import TESTED_COVERAGE, fit, settled_task, takes_recipe
     from hornbeam.automl.paging import exceeds_memory, read_paged_dataset
     from hornbeam.automl.recipe import Budget
+    from hornbeam.automl.roles import RoleNames
     from hornbeam.io.formats import check_output
 
     check_output(arguments.model, input_files(arguments))
