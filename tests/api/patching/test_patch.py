@@ -207,3 +207,43 @@ def test_shap_explains_derived_features_by_column_or_refuses(run, tmp_path, has_
             walk()
     """
     assert run(PATCH, code) == ["True", "True"]
+
+
+def test_shap_with_background_data_adds_up_to_our_margins_or_refuses(run):
+    code = """
+    import numpy as np, pandas, pytest, shap
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 9, (300, 2)).astype(float)
+    y = X.sum(axis=1) + 20 * (X[:, 1] == 4)
+    for params, labels, missing in [
+        ({"rate_drop": 0.4}, y, np.nan),
+        ({}, y + 1e9, np.nan),
+        ({"objective": "reg:squaredlog1perror"}, y, np.nan),
+        ({"objective": "multi:softprob", "num_class": 3, "rate_drop": 0.4}, y % 3, np.nan),
+        ({}, y, 4),
+    ]:
+        matrix = hornbeam.DMatrix(X, labels, missing=missing)
+        booster = hornbeam.train(params | {"max_depth": 3}, matrix, 6)
+        margins = booster.predict(matrix, output_margin=True)[:40]
+        explained = shap.TreeExplainer(booster, X[:40])(X[:40])
+        np.testing.assert_allclose(explained.values.sum(axis=1) + explained.base_values, margins, rtol=0, atol=1e-4)
+        np.testing.assert_allclose(explained.base_values[0], margins.mean(axis=0), rtol=0, atol=1e-4)
+    timestamps = X + 1.7e9
+    booster = hornbeam.train({}, hornbeam.DMatrix(timestamps, y), 2)
+    with pytest.raises(ValueError, match="cannot split in float64"):
+        shap.TreeExplainer(booster, timestamps[:40])
+    booster = hornbeam.train({"objective": "count:poisson"}, hornbeam.DMatrix(X, y), 2)
+    booster._model.metadata.exposure_feature = 1
+    with pytest.raises(ValueError, match="cannot apply the exposure"):
+        shap.TreeExplainer(booster, X[:40])
+    booster = hornbeam.train({}, hornbeam.DMatrix(X, y, base_margin=X[:, 0]), 2)
+    with pytest.raises(ValueError, match="set_default_base_margin"):
+        shap.TreeExplainer(booster, X[:40])
+    frame = pandas.DataFrame({"size": X[:, 0], "shop": (X[:, 1] + 8).astype(int).astype(str)})
+    booster = hornbeam.train({}, hornbeam.DMatrix(frame, y), 2)
+    for explainer in (shap.TreeExplainer, shap.Explainer):
+        with pytest.raises(ValueError, match="cannot read labels that are text"):
+            explainer(booster, frame[:40])
+    print("done")
+    """
+    assert run(PATCH, code) == ["done"]
