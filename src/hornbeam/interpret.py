@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from hornbeam.api import prediction
 from hornbeam.api.booster import as_booster
 from hornbeam.api.matrix import DMatrix
-from hornbeam.data.inputs.conform import conform
-from hornbeam.data.inputs.tables import to_model_table
 from hornbeam.data.table import Table
 from hornbeam.errors import unsupported
 from hornbeam.runtime.optional import require
@@ -79,11 +77,11 @@ def _contributions(
     if isinstance(X, DMatrix):
         if missing is not None:
             raise ValueError("a DMatrix has its own missing; pass missing only with an array or a frame")
-        table = conform(X._data.table(), booster._model.schema, by_name=by_name)
+        table = prediction.model_table(booster._model, X._data.table(), math.nan, by_name)
         base_margin = X._data.info.base_margin
     else:
         marker = math.nan if missing is None else missing
-        table = to_model_table(X, booster._model.schema, missing=marker, by_name=by_name)
+        table = prediction.model_table(booster._model, X, marker, by_name)
         base_margin = None
     rounds = prediction.rounds_in(booster._model, iteration_range)
     values = prediction.shap_values(booster._model, booster._params, table, rounds, base_margin)

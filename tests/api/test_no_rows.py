@@ -7,6 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import hornbeam as hb
+from hornbeam import interpret
 
 X = np.random.default_rng(0).normal(size=(90, 3))
 CLASSES = np.digitize(X[:, 0], [-0.5, 0.5])
@@ -70,3 +71,10 @@ def test_the_columns_are_checked_all_the_same():
         booster.inplace_predict(X[:0, :2])
     with pytest.raises(ValueError, match="empty"):
         hb.train({}, hb.DMatrix(FRAME[:0], CLASSES[:0]), 1)
+
+
+def test_shap_values_of_no_rows():
+    model = hb.XGBClassifier(n_estimators=2).fit(FRAME, CLASSES)
+    found, usual = (interpret.shap_values(model, rows) for rows in (FRAME[:0], FRAME))
+    assert_empty_like(found[0], usual[0])
+    assert_empty_like(found[1], usual[1])

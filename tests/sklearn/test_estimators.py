@@ -285,3 +285,8 @@ def test_the_docstring_describes_each_argument_in_the_signature(name):
     section = inspect.getdoc(kind).split("Parameters\n----------\n")[1].split("\n\n")[0]
     described = [line.partition(" :")[0].lstrip("*") for line in section.splitlines() if not line.startswith(" ")]
     assert sorted(described) == sorted(inspect.signature(kind).parameters)
+
+
+def test_a_normal_model_is_scored_by_its_mean():
+    model = XGBRegressor(objective="reg:normal", n_estimators=5).fit(X, NOISY)
+    assert model.score(X, NOISY) == r2_score(NOISY, model.predict(X)[:, 0])

@@ -13,6 +13,7 @@ import pytest
 from sklearn.base import clone
 
 import hornbeam as hb
+from hornbeam import interpret
 from hornbeam.interop import as_booster
 from hornbeam.model.formats import ubjson
 from tests.model.formats.examples import FIXTURES
@@ -102,6 +103,8 @@ def test_a_model_without_labels_reads_a_frames_codes_on_every_route(version):
     booster = hb.Booster(model_file=model.get_booster().save_raw())
     assert_as_xgboost(booster.predict(hb.DMatrix(FRAME)), version, "categorical")
     assert_as_xgboost(booster.predict(hb.DMatrix(FRAME), pred_contribs=True).sum(axis=1), version, "categorical")
+    values, bias = interpret.shap_values(model, FRAME)
+    assert_as_xgboost(values.sum(axis=1) + bias, version, "categorical")
     assert model.apply(FRAME).shape == (120, 3)
     if version < "3.1":
         with pytest.raises(ValueError, match="colour"):  # plain text has no codes

@@ -660,11 +660,16 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
         return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets. Each is scored on the rows that have its label, if there are two or more."""
+        """R², averaged over the targets. Each is scored on the rows that have its label, if there are two or more.
+
+        Under ``reg:normal``, it scores the predicted mean.
+        """
+        if self.get_booster()._params.objective.predicts_variance:
+            return float(r2_score(y, np.asarray(self.predict(X))[:, 0], sample_weight=sample_weight))
         labels = read_floats("y", y)
         if labels.ndim == 1 or not np.isnan(labels).any():
             return float(super().score(X, y, sample_weight))
-        predictions = self.predict(X)
+        predictions = np.asarray(self.predict(X))
         if predictions.shape != labels.shape:
             raise ValueError(f"y has the shape {labels.shape}, but the predictions have {predictions.shape}")
         weights = np.ones(len(labels)) if sample_weight is None else read_floats("sample_weight", sample_weight)
