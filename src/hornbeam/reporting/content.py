@@ -128,6 +128,8 @@ def from_table(
     target = source.find(target) if target is not None else _if_present(source, model.target.name)
     group = None if group is None else source.find(group)
     names = _role_names(model, source, given).found_in(source, target)
+    if names.exposure is not None:
+        model = _without_base_margin(model)
     columns = describe_columns(schema)
     labels = None
     if target is not None and source.frame[target].count():
@@ -175,6 +177,16 @@ def _role_names(model: TableModel, source: Source, given: RoleNames) -> RoleName
         exposure=given.exposure or inner.exposure_name,
         time=given.time or _if_present(source, inner.metadata.time_name),
     )
+
+
+def _without_base_margin(model: TableModel) -> TableModel:
+    """Under a log link, a base margin is taken to be the logarithm of the exposure that the user names."""
+    inner = model.booster._model
+    if not inner.metadata.needs_base_margin or objective_of(inner).link is not LinkFunction.LOG:
+        return model
+    booster = model.booster.copy()
+    booster.set_default_base_margin(0.0)
+    return replace(model, booster=booster)
 
 
 def _or_ones(values: Floats | None, n_rows: int) -> Floats:

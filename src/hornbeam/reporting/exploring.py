@@ -81,11 +81,11 @@ def explore(
     """
     reading = ReadOptions(**options)
     if target is not None:
-        dataset = read_dataset(table, target, reading, task=task, drop=drop, text=text)
+        dataset = read_dataset(table, target, reading, task=task, drop=drop, text=text, prose=True)
         understood = dataset.account(inferred=task is None)
         return describe(dataset.features, dataset.columns, dataset.target, dataset.labels, understood, as_path(table))
     source = read_source(table, reading)
-    read = fit_and_read(source, reading, new_reading(reading), drop, text)
+    read = fit_and_read(source, reading, new_reading(reading), drop, text, prose=True)
     frame = as_frame(read)
     columns = describe_columns(read.schema)
     if not columns:
@@ -125,15 +125,16 @@ def describe(
         _describe_column(values, column.kind, outcome, sizes) for values, column in zip(frame, columns, strict=True)
     ]
     facts = pl.DataFrame(rows, _SCHEMA | dict.fromkeys(MOMENTS, float))
-    facts = facts.sort("explains", descending=True, maintain_order=True)
+    facts = facts.sort("explains", descending=True, nulls_last=True, maintain_order=True)
     numeric = [frame[name] for name in facts.filter(kind="number")["column"].head(_MOST_CORRELATED)]
     if target and distributions:
         numeric.insert(0, pl.Series(target.name, labels))
     matrix = profile.correlations(pl.DataFrame(numeric)) if numeric else np.empty((0, 0))
+    measured = [values for values in frame if not (profile.is_categorical(values) or profile.is_prose(values))]
     return Exploration(
         rows=frame.height,
         columns=facts,
-        histograms={values.name: profile.histogram(values) for values in frame if not profile.is_categorical(values)},
+        histograms={values.name: profile.histogram(values) for values in measured},
         levels={values.name: profile.commonest(values) for values in frame if profile.is_categorical(values)},
         correlations=pl.DataFrame({values.name: row for values, row in zip(numeric, matrix, strict=True)}),
         target=None if target is None or labels is None else target.name,
@@ -155,6 +156,8 @@ def _are_counts(labels: Floats) -> bool:
 def _describe_column(values: pl.Series, kind: Kind, outcome: Any, sizes: Floats | None) -> dict[str, Any]:
     facts = {"column": values.name, "kind": str(kind), "missing": values.null_count()}
     facts["distinct"] = values.drop_nulls().n_unique()
+    if profile.is_prose(values):
+        return facts | profile.moments(profile.as_floats(values.str.len_chars()))
     facts["explains"] = None if outcome is None else profile.explained_share(values, outcome, sizes)
     if profile.is_categorical(values):
         return facts

@@ -22,6 +22,7 @@ Rows = NDArray[np.intp]
 
 _WORK = 500_000_000  # rows predicted times their cost, for all permutations together
 _FEATURE_COST = 2  # of reading or deriving a feature, where a tree costs 1
+_CHARACTER_COST = 20  # of prose
 _FEWEST_ROWS = 100
 _MOST_PERMUTED_ROWS = 100_000
 _MOST_REPEATS = 5
@@ -42,10 +43,19 @@ def sample_rows(n_rows: int, most: int) -> Rows:
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
-def _affordable_rows(model: TableModel, n_predictions: int) -> int:
+def _affordable_rows(model: TableModel, features: Table, n_predictions: int) -> int:
     inner = model.booster._model
     cost = len(inner.forest.trees) + _FEATURE_COST * inner.tree_schema.n_features
+    for texts in features.texts.values():
+        sample = texts[sample_rows(len(texts), _FEWEST_ROWS)]
+        cost += _CHARACTER_COST * sum(len(text or "") for text in sample) // len(sample)
     return max(_WORK // (cost * n_predictions), _FEWEST_ROWS)
+
+
+def _reordered(features: Table, feature: int, order: Rows) -> Table:
+    if feature in features.texts:
+        return replace(features, texts=features.texts | {feature: features.texts[feature][order]})
+    return with_column(features, feature, features.stored(feature)[order])
 
 
 def with_column(features: Table, feature: int, values: NDArray[Any]) -> Table:
@@ -69,7 +79,7 @@ def permutation_importance(
     model: TableModel, features: Table, factors: Floats, outcomes: Outcomes, loss: Loss, chosen: Sequence[int]
 ) -> PermutationImportance:
     """Shuffle each chosen feature in turn. A regression's predictions are multiplied by ``factors``."""
-    affordable = min(_affordable_rows(model, len(chosen)), _MOST_PERMUTED_ROWS)
+    affordable = min(_affordable_rows(model, features, len(chosen)), _MOST_PERMUTED_ROWS)
     rows = sample_rows(features.n_rows, affordable)
     n_repeats = min(affordable // len(rows), _MOST_REPEATS)
     features = features.take(rows)
@@ -85,8 +95,8 @@ def permutation_importance(
     rises = np.empty(len(chosen))
     errors = np.empty(len(chosen))
     for k, feature in enumerate(chosen):
-        shuffled = (random.permutation(features.stored(feature)) for _ in range(n_repeats))
-        changes = np.mean([losses(with_column(features, feature, values)) - before for values in shuffled], axis=0)
+        shuffled = (_reordered(features, feature, random.permutation(len(rows))) for _ in range(n_repeats))
+        changes = np.mean([losses(table) - before for table in shuffled], axis=0)
         rises[k] = shares @ changes
         errors[k] = np.linalg.norm(shares * (changes - rises[k]))
     return PermutationImportance(len(rows), float(shares @ before), rises, errors)
@@ -107,7 +117,7 @@ class Grid:
 
 
 def grids(column: pl.Series, sizes: Floats) -> list[Grid]:
-    """The commonest levels or evenly spaced quantiles. A datetime gets periods, and its hours and weekdays too."""
+    """The commonest levels or values across the range. A datetime gets periods, and its hours and weekdays too."""
     numbers = as_floats(column)
     present = np.flatnonzero(~np.isnan(numbers))
     if not len(present):
@@ -118,7 +128,8 @@ def grids(column: pl.Series, sizes: Floats) -> list[Grid]:
     if is_categorical(column):
         firsts = firsts[np.argsort(-np.bincount(positions, sizes[present]), kind="stable")[:_MOST_LEVELS]]
     elif len(distinct) > _GRID_POINTS:
-        cuts = quantiles(numbers[present], np.linspace(0.02, 0.98, _GRID_POINTS), sizes[present])
+        shares = np.sqrt(np.bincount(positions, sizes[present]))  # so that one common value does not take all points
+        cuts = quantiles(distinct, np.linspace(0.02, 0.98, _GRID_POINTS), shares)
         firsts = firsts[np.unique(distinct.searchsorted(cuts))]
     rows = np.append(present[firsts], column.is_null().arg_true().head(1).to_numpy()).astype(np.intp)
     points = column.gather(rows)
@@ -148,7 +159,7 @@ def _rows_by(keys: NDArray[Any], rows: Rows) -> dict[int, Rows]:
 
 def partial_dependence(model: TableModel, features: Table, sizes: Floats, feature: int, grid: Grid) -> Floats:
     """(points, outputs): the mean prediction when every row is given the point's value of one feature."""
-    most = min(_affordable_rows(model, 2 * _MOST_CURVES * _GRID_POINTS), _MOST_AVERAGED_ROWS)
+    most = min(_affordable_rows(model, features, 2 * _MOST_CURVES * _GRID_POINTS), _MOST_AVERAGED_ROWS)
     rows = sample_rows(features.n_rows, most)
     sample = features.take(rows)
     stored = features.stored(feature)

@@ -44,6 +44,10 @@ def is_categorical(values: pl.Series) -> bool:
     return values.dtype in (pl.Enum, pl.Boolean)
 
 
+def is_prose(values: pl.Series) -> bool:
+    return values.dtype == pl.String
+
+
 def histogram(values: pl.Series, weights: Floats | None = None) -> Histogram:
     numbers = as_floats(values)
     is_present = ~np.isnan(numbers)

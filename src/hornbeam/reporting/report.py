@@ -46,7 +46,8 @@ def report(
         The column of each row's weight. By default, the one that the model was trained with, if it is there.
     exposure : str, optional
         The column of each row's exposure, such as a policy's years. By default, the model's own. A model that does
-        not read this column is taken to predict the rate for one unit of it.
+        not read this column is taken to predict the rate for one unit of it. One that was trained with
+        ``base_margin=log(exposure)`` needs nothing more.
     group : str, optional
         A column for whose largest groups the page compares actual with predicted values.
     time : str, optional

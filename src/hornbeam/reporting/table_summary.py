@@ -59,7 +59,8 @@ class TableSummary:
         for column in self.columns.iter_rows(named=True):
             missing = f"{column['missing']:,} ({column['missing'] / self.rows:.1%})" if column["missing"] else "0"
             cells = [shortened(column["column"], 32), column["kind"], missing, f"{column['distinct']:,}"]
-            table.append([*cells, self._values(column), *([f"{column['explains']:.1%}"] if self.target else [])])
+            explains = "" if column["explains"] is None else f"{column['explains']:.1%}"
+            table.append([*cells, self._values(column), *[explains] * (self.target is not None)])
         return table
 
     def _values(self, column: dict[str, Any]) -> str:
@@ -70,7 +71,8 @@ class TableSummary:
             return ""
         if column["kind"] == Kind.DATETIME:
             return " to ".join(str(np.datetime64(int(column[end] // 86400), "D")) for end in ("least", "greatest"))
-        return f"{rounded(column['least'])} to {rounded(column['greatest'])}, median {rounded(column['median'])}"
+        unit = " characters" * (column["kind"] == Kind.PROSE)
+        return f"{rounded(column['least'])} to {rounded(column['greatest'])}{unit}, median {rounded(column['median'])}"
 
     def target_table(self) -> list[list[str]]:
         if self.classes:

@@ -27,7 +27,7 @@ from hornbeam.reporting.charts.axes import (
 )
 from hornbeam.reporting.plots.drawing import Colors, draw
 from hornbeam.reporting.plots.layout import lay_out
-from hornbeam.reporting.profile import Floats, as_floats, commonest, is_categorical
+from hornbeam.reporting.profile import Floats, as_floats, commonest, is_categorical, is_prose
 
 _LOW_TO_HIGH = mpl.colors.LinearSegmentedColormap.from_list("", ["#2b7bd0", "#9a5bb5", "#e8432e"])
 _MOST_LEVELS = 10
@@ -44,13 +44,13 @@ def _relative_ranks(column: pl.Series) -> Floats:
     return as_floats((ranks - ranks.min()) / (ranks - ranks.min()).max()) if ranks.count() else as_floats(ranks)
 
 
-def _ranks_of_levels(column: pl.Series, shap: Floats) -> tuple[Floats, str]:
+def _ranks_of_levels(column: pl.Series, shap: Floats, width: int) -> tuple[Floats, str]:
     """Each row's place, from 0 to 1, among the levels in the order of their mean SHAP values, and the two ends."""
     rows = pl.DataFrame({"level": column.cast(pl.String), "shap": shap})
     means = rows.select(pl.when(pl.col("level").is_not_null()).then(pl.mean("shap").over("level"))).to_series()
     levels = rows.drop_nulls().group_by("level").agg(pl.mean("shap"), pl.len()).sort("shap", "level")
     named = levels.filter(pl.col("len") >= _FEWEST_TO_NAME)["level"]
-    ends = f"{shortened(named[0], 12)} \N{RIGHTWARDS ARROW} {shortened(named[-1], 12)}" if len(named) > 1 else ""
+    ends = f"{shortened(named[0], width)} \N{RIGHTWARDS ARROW} {shortened(named[-1], width)}" if len(named) > 1 else ""
     return _relative_ranks(means), ends
 
 
@@ -63,9 +63,9 @@ def swarm(features: pl.DataFrame, values: Floats, is_wide: bool) -> str:
         counts = np.bincount(bins)
         heights = line + 0.38 * np.sqrt(counts[bins] / counts.max()) * _jitter(len(shap))
         if column.dtype == pl.Enum:
-            ranks, level_ends[line] = _ranks_of_levels(column, shap)
+            ranks, level_ends[line] = _ranks_of_levels(column, shap, 20 if is_wide else 9)
         else:
-            ranks = _relative_ranks(column)
+            ranks = np.full(len(shap), np.nan) if is_prose(column) else _relative_ranks(column)
         draw_dots(ax, shap, heights, c=_LOW_TO_HIGH.with_extremes(bad="#7b8794")(ranks), s=5)
     ax.axvline(0, color=GREY, lw=0.8, zorder=0.8)
     ax.set_yticks(range(features.width), [shortened(name, 22) for name in features.columns])
@@ -132,7 +132,7 @@ def partial_dependence(points: pl.Series, means: Mapping[str, Floats], y: str, l
         ax = new_axes(THIRD, y)
         for (name, values), color in zip(means.items(), colors, strict=False):
             ax.plot(values, range(len(points)), "o", color=color, ms=5, label=shortened(name, 22))
-        ax.set_yticks(range(len(points)), [shortened(level, 16) for level in points.fill_null("(missing)")])
+        ax.set_yticks(range(len(points)), [shortened(level, 20) for level in points.fill_null("(missing)")])
         ax.set_ylim(len(points) - 0.4, -0.6)
         ax.update_datalim([(limit, 0) for limit in limits])
         ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

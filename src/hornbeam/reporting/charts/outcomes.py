@@ -72,26 +72,30 @@ def lorenz(sizes: Floats, totals: Floats, gini: float, x: str) -> str:
     return as_svg(ax)
 
 
+def _with_legend(curves: Mapping[str, ThresholdCurve]) -> tuple[float, float]:
+    return HALF[0], HALF[1] + 0.1 * len(curves)
+
+
 def roc(curves: Mapping[str, ThresholdCurve]) -> str:
-    ax = new_axes(HALF, "False positive rate", "Recall (true positive rate)")
+    ax = new_axes(_with_legend(curves), "False positive rate", "Recall (true positive rate)")
     for (name, curve), color in zip(curves.items(), cycle([BLUE, *SERIES_COLORS])):
         label = f"Class {shortened(name, 18)}: AUC {curve.roc_area:.3f}"
         ax.plot(*_thinned(curve.false_positive_rate, curve.recall), color=color, lw=1.4, label=label)
-    ax.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1, label="Chance")
-    ax.legend(loc="lower right")
+    ax.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     return as_svg(ax)
 
 
 def precision_recall(curves: Mapping[str, ThresholdCurve]) -> str:
-    ax = new_axes(HALF, "Recall", "Precision")
+    ax = new_axes(_with_legend(curves), "Recall", "Precision")
     for (name, curve), color in zip(curves.items(), cycle([BLUE, *SERIES_COLORS])):
         label = f"Class {shortened(name, 18)}: AP {curve.average_precision:.3f}"
         precision = np.append(curve.precision[1], curve.precision[1:])
         ax.plot(*_thinned(curve.recall, precision), color=color, lw=1.4, label=label, drawstyle="steps-pre")
         if len(curves) == 1:
-            ax.axhline(curve.precision[-1], color=GREY, ls="--", lw=1, label="Chance")
+            ax.axhline(curve.precision[-1], color=GREY, ls="--", lw=1)
     ax.set_ylim(-0.03, 1.03)
-    ax.legend(loc="best")
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     return as_svg(ax)
 
 

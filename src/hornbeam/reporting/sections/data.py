@@ -21,7 +21,7 @@ def _columns(found: TableSummary) -> Section:
         line.removesuffix(":") + "." * line.endswith(":") for line in found.understood if line[0] != " "
     ]
     if found.target is not None:
-        shares = found.columns["explains"]
+        shares = found.columns["explains"].fill_null(0)
         for row, share in zip(rows, shares, strict=False):
             row[-1] = Bar(share / (shares[0] or 1), str(row[-1]))
         outcome = "the classes' impurity" if found.classes else "the variance of the target's ranks"
@@ -52,7 +52,7 @@ def _target(found: TableSummary) -> Section | None:
     return Section("Target", [Cards(cards), HtmlTable(header, rows), found.advice()])
 
 
-def _distributions(found: TableSummary, most: int) -> Section:
+def _distributions(found: TableSummary, most: int) -> Section | None:
     """Numbers and text each have half of the room, unless the other needs less."""
     from hornbeam.reporting.charts import data as charts
 
@@ -70,7 +70,7 @@ def _distributions(found: TableSummary, most: int) -> Section:
     shown = len(numeric) + len(text)
     choice = "" if found.target is None else ", chosen by how much of the target they explain"
     part = f"{shown} of {len(order):,} columns{choice}." if shown < len(order) else ""
-    return Section("Distributions", [part, Cards(histograms + counts, "small")])
+    return Section("Distributions", [part, Cards(histograms + counts, "small")]) if shown else None
 
 
 def _correlations(found: TableSummary) -> Section | None:

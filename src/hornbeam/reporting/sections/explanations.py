@@ -1,5 +1,7 @@
 """The sections on what a model does with its columns."""
 
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,15 @@ from hornbeam.interpret import shap_values
 from hornbeam.io.columns import as_frame
 from hornbeam.model.display.folding import heading
 from hornbeam.model.display.summary import ranking
+from hornbeam.model.display.telling_words import telling_words
 from hornbeam.model.display.words import counted, rounded, shortened
+from hornbeam.model.formats.feature_map import feature_name
 from hornbeam.reporting.charts import effects as charts
 from hornbeam.reporting.content import ReportContent, ScoredRows
 from hornbeam.reporting.inspection import grids, partial_dependence, permutation_importance, sample_rows
 from hornbeam.reporting.losses import loss_for
 from hornbeam.reporting.page import Bar, Card, Cards, HtmlTable, Section
-from hornbeam.reporting.profile import Floats, in_plain_units
+from hornbeam.reporting.profile import Floats, in_plain_units, is_prose
 
 _SHAP_ROWS = 1000
 _SHAP_VALUES = 1 << 24
@@ -28,6 +32,8 @@ _GRID_CELLS = 1 << 21  # of the rows from which partial dependence takes its poi
 _SWARMED = 12
 _DEPENDENCES = 6
 _OUTPUTS = 4
+_CLASSES_WITH_WORDS = 12
+_WORDS_SEARCHED = 200  # so that there are enough of each sign
 
 
 def explanations(content: ReportContent) -> list[Section]:
@@ -64,8 +70,9 @@ def explanations(content: ReportContent) -> list[Section]:
     importance = Section(
         "Importance", [note if model.booster._model.derived else "", Cards(cards, "third" if cards[2:] else "half")]
     )
-    dependence = _partial_dependence(content, order[:_DEPENDENCES], sizes.sum(axis=1))
-    return [importance, *dependence, _shap(content, sample, values, sizes)]
+    drawable = [j for j in order if not is_prose(sample[:, j])][:_DEPENDENCES]
+    dependence = _partial_dependence(content, drawable)
+    return [importance, *_words(model), *dependence, _shap(content, sample, values, sizes, drawable)]
 
 
 def _permutation(scored: ScoredRows, chosen: list[int], names: list[str]) -> list[Card]:
@@ -89,16 +96,12 @@ def _permutation(scored: ScoredRows, chosen: list[int], names: list[str]) -> lis
     return [Card("Permutation importance", table=HtmlTable((), rows), note=note)]
 
 
-def _partial_dependence(content: ReportContent, chosen: list[int], output_sizes: Floats) -> list[Section]:
+def _partial_dependence(content: ReportContent, chosen: list[int]) -> list[Section]:
     model = content.model
     classes = model.target.classes
-    if len(classes) == 2:
-        outputs = {"": 1}
-        quantity = f"Probability of {classes[1]}"
-    else:
-        outputs = {"": 0} if len(output_sizes) == 1 else _leading_outputs(model, output_sizes)
-        quantity = "Probability" if classes else "Prediction"
-        quantity += f" per unit of {content.exposure}" * bool(content.exposure)
+    quantity = f"Probability of {classes[1]}" if len(classes) == 2 else "Probability" if classes else "Prediction"
+    if content.exposure:
+        quantity = f"Per unit of {content.exposure}"
     rows = sample_rows(content.features.n_rows, max(_GRID_CELLS // content.features.schema.n_features, 100))
     features = content.features.take(rows)
     sizes = content.sizes[rows]
@@ -110,11 +113,15 @@ def _partial_dependence(content: ReportContent, chosen: list[int], output_sizes:
     ]
     if not curves:
         return []
+    outputs = _leading_outputs(classes, np.sum([np.ptp(means, axis=0) for _, _, means in curves], axis=0))
     drawn = np.concatenate([means[:, list(outputs.values())] for _, _, means in curves])
     cards = []
     for name, grid, means in curves:
-        lines = {output: means[:, k] for output, k in outputs.items()}
-        chart = charts.partial_dependence(grid.points, lines, quantity, (drawn.min(), drawn.max()))
+        order = np.arange(len(means))
+        if grid.points.dtype == pl.String and not grid.aspect:
+            order = np.argsort(-means[:, next(iter(outputs.values()))], kind="stable")
+        lines = {output: means[order, k] for output, k in outputs.items()}
+        chart = charts.partial_dependence(grid.points.gather(order), lines, quantity, (drawn.min(), drawn.max()))
         cards.append(Card(f"{name}, by {grid.aspect}" if grid.aspect else name, chart))
     note = (
         "The mean prediction if every row had the same value in one column, and kept its others. All charts have "
@@ -123,18 +130,41 @@ def _partial_dependence(content: ReportContent, chosen: list[int], output_sizes:
     return [Section("Partial dependence", [note, Cards(cards, "third")])]
 
 
-def _leading_outputs(model: TableModel, output_sizes: Floats) -> dict[str, int]:
-    """The names and positions of the outputs that vary most."""
-    classes = model.target.classes
-    leading = sorted(np.argsort(-output_sizes, kind="stable")[:_OUTPUTS].tolist())
+def _leading_outputs(classes: Sequence[Any], spans: Floats) -> dict[str, int]:
+    """The names and positions of the outputs to draw: those that span most."""
+    if len(classes) == 2 or len(spans) == 1:
+        return {"": len(spans) - 1}
+    leading = sorted(np.argsort(-spans, kind="stable")[:_OUTPUTS].tolist())
     return {f"Class {classes[k]}" if classes else f"Output {k}": k for k in leading}
+
+
+def _words(model: TableModel) -> list[Section]:
+    """The most telling words of each column of prose."""
+    inner = model.booster._model
+    classes = model.target.classes
+    cards = []
+    for j in inner.schema.prose:
+        for output, words in islice(telling_words(inner, j, _WORDS_SEARCHED).items(), _CLASSES_WITH_WORDS):
+            towards = f"class {classes[1 if output is None else output]}" if classes else "the prediction"
+            largest = max((abs(weight) for _, weight in words), default=0)
+            for verb, sign in (("raise", 1), ("lower", -1))[: 2 if output is None else 1]:
+                rows: list[list[str | Bar]] = [
+                    [shortened(word, 28), Bar(abs(weight) / largest, f"{weight / largest:+.2f}")]
+                    for word, weight in words
+                    if sign * weight > 0
+                ]
+                if rows:
+                    title = f"{feature_name(inner.schema, j)}: words that {verb} {towards}"
+                    cards.append(Card(title, table=HtmlTable((), rows[:_RANKED])))
+    note = "A word counts by its effect and by how many rows have it, on a scale where the most telling is 1."
+    return [Section("Telling words", [note, Cards(cards, "half" if len(cards) < 3 else "third")])] if cards else []
 
 
 def _greatest(values: NDArray[Any], count: int) -> list[int]:
     return [j for j in np.argsort(-values, kind="stable")[:count].tolist() if values[j] > 0]
 
 
-def _shap(content: ReportContent, sample: pl.DataFrame, values: Floats, sizes: Floats) -> Section:
+def _shap(content: ReportContent, sample: pl.DataFrame, values: Floats, sizes: Floats, drawable: list[int]) -> Section:
     """``values`` is (rows, outputs, features), and ``sizes`` their mean magnitudes."""
     model = content.model
     unit = f" for one unit of {content.exposure}" * bool(content.exposure)
@@ -147,19 +177,20 @@ def _shap(content: ReportContent, sample: pl.DataFrame, values: Floats, sizes: F
     for k in sorted(_greatest(sizes.sum(axis=1), _OUTPUTS)):
         top = _greatest(sizes[k], _SWARMED)
         swarms.append(Card(f"Summary{names[k]}", charts.swarm(sample[:, top], values[:, k, top], n_outputs == 1)))
-    for j in _greatest(sizes.mean(axis=0), _DEPENDENCES):
+    for j in drawable:
         k = int(sizes[:, j].argmax())
         dependences.append(Card(sample.columns[j] + names[k], charts.dependence(sample[:, j], values[:, k, j])))
     blocks: list[str | Cards] = [
         (
             f"Each dot is one of {counted(sample.height, 'row')}. A row's SHAP values and the base value add up to "
-            f"{shap_scale(model)}{unit}. Colour shows the feature's value, and is grey where that is missing. "
-            "The levels of a text column are coloured in the order of their effects, "
-            "and the lowest and highest are named on the right."
+            f"{shap_scale(model)}{unit}. Colour shows the feature's value, and is grey for prose and missing values."
         ),
+        "Levels are coloured in the order of their effects, and the lowest and the highest are named on the right."
+        * (pl.Enum in sample.dtypes),
         f"The {_OUTPUTS} of {n_outputs:,} outputs that vary most are shown." * (n_outputs > _OUTPUTS),
         Cards(swarms, "full" if n_outputs == 1 else "half"),
-        "Dependence: what each of the leading features adds, by its own value. Spread at one value is interaction.",
+        "Dependence: what each of the leading features adds, by its own value. Spread at one value is interaction."
+        * bool(dependences),
         Cards(dependences, "third"),
     ]
     return Section("SHAP", blocks)

@@ -142,8 +142,12 @@ def _classes(names: list[str], outcomes: Outcomes) -> list[Section]:
     if not curves:
         return []
     cards = [
-        Card("ROC curve", charts.roc(curves), note="AUC is the area under the curve."),
-        Card("Precision and recall", charts.precision_recall(curves), note="AP is the average precision."),
+        Card("ROC curve", charts.roc(curves), note="AUC is the area under the curve. The dashed line is chance."),
+        Card(
+            "Precision and recall",
+            charts.precision_recall(curves),
+            note="AP is the average precision." + " The dashed line is chance." * (len(curves) == 1),
+        ),
     ]
     if is_binary:
         note = f"A row is flagged as {names[1]} if its probability is at least the threshold. The best F1 is marked."
