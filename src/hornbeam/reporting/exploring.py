@@ -107,7 +107,7 @@ def describe(
     frame = profile.in_plain_units(frame)
     roles = roles or Roles()
     sizes = roles.weights
-    outcome = None
+    outcome: Any = None
     classes = {}
     distributions = []
     if target and labels is not None and target.classes:

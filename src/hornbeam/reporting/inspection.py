@@ -140,7 +140,7 @@ def _time_grids(column: pl.Series, numbers: Floats, present: Rows) -> list[Grid]
     """A single moment would show the effect of its hour, so each point stands for many rows' times."""
     times = column.gather(present)
     _, days = np.unique(times.dt.date().to_numpy(), return_inverse=True)
-    n_days = days.max() + 1
+    n_days = int(days.max()) + 1
     periods = _rows_by(days * min(_GRID_POINTS, n_days) // n_days, present)
     middles = np.array([np.median(numbers[rows]) for rows in periods.values()])
     hours = _rows_by(times.dt.hour().to_numpy(), present)

@@ -145,7 +145,7 @@ def _words(model: TableModel) -> list[Section]:
     cards = []
     for j in inner.schema.prose:
         for output, words in islice(telling_words(inner, j, _WORDS_SEARCHED).items(), _CLASSES_WITH_WORDS):
-            towards = f"class {classes[1 if output is None else output]}" if classes else "the prediction"
+            towards = f"the class {classes[1 if output is None else output]!r}" if classes else "the prediction"
             largest = max((abs(weight) for _, weight in words), default=0)
             for verb, sign in (("raise", 1), ("lower", -1))[: 2 if output is None else 1]:
                 rows: list[list[str | Bar]] = [

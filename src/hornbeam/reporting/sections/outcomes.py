@@ -52,11 +52,11 @@ def outcome_sections(scored: ScoredRows) -> list[Section]:
 
 def _totals(scored: ScoredRows, loss: Loss, quantity: str) -> Section:
     outcomes = scored.outcomes
-    actual = outcomes.weights @ outcomes.labels
+    actual = float(outcomes.weights @ outcomes.labels)
     constant = replace(outcomes, predictions=scored.constant * outcomes.exposures)
     rows = []
     for name, each, index in (("The model", outcomes, gini(outcomes)), ("A constant", constant, 0)):
-        expected = each.weights @ each.predictions
+        expected = float(each.weights @ each.predictions)
         cut = f"{1 - loss.mean(each) / loss.mean(constant):.1%}" if loss.mean(constant) else ""
         totals = [rounded(actual), rounded(expected), _ratio(actual, expected)]
         rows.append([name, f"{loss.mean(each):,.5g}", cut, *totals, f"{index:.3f}"])
@@ -215,6 +215,6 @@ def _by_role(scored: ScoredRows, outcomes: Outcomes, quantity: str) -> list[Sect
     if scored.groups is not None and scored.groups.count():
         groups = by_key(outcomes, scored.groups).sort("size", descending=True, maintain_order=True)
         note = f"{quantity}, in the {min(_GROUPS, groups.height)} largest of {groups.height:,} groups."
-        table = _comparison(groups.head(_GROUPS), scored.groups.name, has_ratio=outcomes.labels.min() >= 0)
+        table = _comparison(groups.head(_GROUPS), scored.groups.name, has_ratio=bool(outcomes.labels.min() >= 0))
         sections.append(Section("By group", [note, table]))
     return sections
