@@ -76,9 +76,8 @@ def test_a_model_remembers_its_roles(policies, tmp_path, monkeypatch):
     policies.drop("broker").write_parquet("t.parquet")
     roles = ["--exposure", "years", "--weight", "w", "--time", "day", "--rounds", "20", "--param", "max_depth=2"]
     assert main(["train", "t.parquet", "--target", "claims", "--model", "m.json", "--report", "a.html", *roles]) == 0
-    summary = rows(section(tmp_path / "a.html", "Summary"))
-    for own, of_totals in zip(summary, rows(section(tmp_path / "a.html", "Totals and lift"))[:2], strict=False):
-        assert of_totals[1] in own
+    deviances = [row[1] for row in rows(section(tmp_path / "a.html", "Totals and lift"))[:2]]
+    assert ["Poisson deviance", *deviances] in rows(section(tmp_path / "a.html", "Summary"))
     expected = hornbeam.Booster(model_file="m.json").inplace_predict(policies["age", "noise", "day", "years"])
     hornbeam.report("m.json", "b.html", policies)
     hornbeam.report("m.json", "c.html", policies.drop("w").rename({"years": "term"}), exposure="term")
@@ -90,6 +89,21 @@ def test_a_model_remembers_its_roles(policies, tmp_path, monkeypatch):
         ranked = [row[0] for row in rows(section(tmp_path / name, "Importance"))]
         assert ranked[0] == "age"
         assert "years" not in ranked
+
+
+def test_explore_weighs_what_a_column_explains(policies):
+    def explains(frame, **roles):
+        return dict(hornbeam.explore(frame, "claims", **roles).columns["column", "explains"].iter_rows())
+
+    frame = policies.select("years", "claims", "w", old=pl.col("age") > 0, long=pl.col("years") > 0.5)
+    found = explains(frame, weight="w", exposure="years")
+    rates = (frame["claims"] / frame["years"]).to_numpy()
+    sizes = (frame["w"] * frame["years"]).to_numpy()
+    old = frame["old"].to_numpy()
+    means = np.where(old, *(np.average(rates[part], weights=sizes[part]) for part in (old, ~old)))
+    expected = metrics.r2_score(rates, means, sample_weight=sizes)
+    assert found == pytest.approx({"old": expected, "long": 0}, abs=0.002)
+    assert "w" not in hornbeam.explore(frame, weight="w").columns["column"]
 
 
 def test_permutation_uses_the_model_that_never_saw_the_rows(tmp_path, monkeypatch):

@@ -103,13 +103,8 @@ def from_result(result: Fit | Tuning) -> ReportContent:
     )
     understood = dataset.account(inferred=False)
     data = describe(dataset.features, dataset.columns, dataset.target, dataset.labels, understood, roles=roles)
-    origin = (
-        f"On {counted(len(rows), 'held-out row')}, predicted by a model that was made in the same way without them."
-    )
-    if roles.is_validation is not None:
-        origin = f"On the validation set's {counted(len(rows), 'row')}."
     return replace(
-        _content(result.model, dataset.model_table, roles, data, origin),
+        _content(result.model, dataset.model_table, roles, data, _held_out_origin(len(rows), roles)),
         scored=scored,
         scores=scores,
         curves={name: curve for name, curve in curves.items() if len(curve)},
@@ -117,6 +112,17 @@ def from_result(result: Fit | Tuning) -> ReportContent:
         rounds=result.rounds if isinstance(result, Tuning) else None,
         new_row_scores=result.new_row_scores,
     )
+
+
+def _held_out_origin(n_rows: int, roles: Roles) -> str:
+    if roles.is_validation is not None:
+        return f"On the validation set's {counted(n_rows, 'row')}, which also chose the rounds unless those were given."
+    rows = counted(n_rows, "held-out row")
+    if roles.names.group is not None:
+        rows += f" with new values of {roles.names.group!r}"
+    elif roles.names.time is not None:
+        rows += f", the latest by {roles.names.time!r}"
+    return f"On {rows}, predicted by a model that was made in the same way without them."
 
 
 def from_table(

@@ -11,12 +11,12 @@ import polars as pl
 
 from hornbeam.automl.dataset import read_dataset
 from hornbeam.automl.exposure import with_log_link
-from hornbeam.automl.roles import Roles
+from hornbeam.automl.roles import RoleNames, Roles
 from hornbeam.automl.target import TargetColumn
 from hornbeam.io.cells import new_reading
 from hornbeam.io.columns import Column, Kind, as_frame, describe_columns
 from hornbeam.io.formats import as_path, check_output, read_source
-from hornbeam.io.source import ReadOptions
+from hornbeam.io.source import ReadOptions, one_or_several
 from hornbeam.io.table import account, fit_and_read
 from hornbeam.reporting import profile
 from hornbeam.reporting.page import write_page
@@ -49,6 +49,10 @@ def explore(
     task: str | None = None,
     drop: Sequence[str] = (),
     text: Sequence[str] = (),
+    weight: str | None = None,
+    exposure: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
     **options: Any,
 ) -> Exploration:
     """Describe a table as training would read it: its columns, its target and their correlations.
@@ -65,6 +69,8 @@ def explore(
         Columns to leave out.
     text : list of str, default=()
         Columns that hold codes, not quantities, although they look like numbers.
+    weight, exposure, group, time : str, optional
+        Columns with a role, as in training. Only the time is described, and the first two apply to ``explains``.
     **options
         The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
 
@@ -80,12 +86,17 @@ def explore(
     >>> found.save("claims.html")
     """
     reading = ReadOptions(**options)
+    names = RoleNames(weight, exposure, group, time)
     if target is not None:
-        dataset = read_dataset(table, target, reading, task=task, drop=drop, text=text, prose=True)
+        dataset = read_dataset(table, target, reading, task=task, drop=drop, text=text, prose=True, roles=names)
         understood = dataset.account(inferred=task is None)
-        return describe(dataset.features, dataset.columns, dataset.target, dataset.labels, understood, as_path(table))
+        return describe(
+            dataset.features, dataset.columns, dataset.target, dataset.labels, understood, as_path(table), dataset.roles
+        )
     source = read_source(table, reading)
-    read = fit_and_read(source, reading, new_reading(reading), drop, text, prose=True)
+    names = names.found_in(source)
+    unused = [*one_or_several(drop), *names.not_features()]
+    read = fit_and_read(source, names.keeping_time(reading), new_reading(reading), unused, text, prose=True)
     frame = as_frame(read)
     columns = describe_columns(read.schema)
     if not columns:

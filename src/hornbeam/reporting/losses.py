@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import xlogy
 
 from hornbeam.automl.exposure import variance_power
 from hornbeam.automl.model import TableModel
+from hornbeam.automl.scores import deviances
 from hornbeam.learner.boosting.stored import objective_of
 from hornbeam.reporting.outcomes import Outcomes
 from hornbeam.reporting.profile import Floats
@@ -24,7 +24,7 @@ class Loss:
         if predictions.ndim == 2:
             return -np.log(np.maximum(predictions[np.arange(len(labels)), labels.astype(np.intp)], _LEAST))
         if self.power is not None:
-            return _deviances(labels, np.maximum(predictions, _LEAST), self.power)
+            return deviances(labels, np.maximum(predictions, _LEAST), self.power)
         return np.abs(labels - predictions) if self == ABSOLUTE_ERROR else (labels - predictions) ** 2
 
     def mean(self, outcomes: Outcomes) -> float:
@@ -43,14 +43,3 @@ def loss_for(model: TableModel, labels: Floats) -> Loss:
     if power is not None and (labels.min() > 0 or (labels.min() == 0 and power < 2)):
         return Loss({1.0: "Poisson deviance", 2.0: "gamma deviance"}.get(power, "Tweedie deviance"), power)
     return ABSOLUTE_ERROR if objective.name == "reg:absoluteerror" else Loss("squared error")
-
-
-def _deviances(labels: Floats, means: Floats, power: float) -> Floats:
-    if power == 1:
-        halves = xlogy(labels, labels / means) - labels + means
-    elif power == 2:
-        halves = np.log(means / labels) + labels / means - 1
-    else:
-        of_labels = labels ** (2 - power) / ((1 - power) * (2 - power))
-        halves = of_labels - labels * means ** (1 - power) / (1 - power) + means ** (2 - power) / (2 - power)
-    return np.asarray(2 * halves)

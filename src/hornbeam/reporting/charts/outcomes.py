@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,12 +25,12 @@ from hornbeam.reporting.profile import Floats
 _CURVE_POINTS = 300
 
 
-def against_predictions(predictions: Floats, labels: Floats, tenths: pl.Series, lines: Mapping[str, Any]) -> str:
-    """``tenths`` are mean predictions, and ``lines`` has statistics of the labels in each tenth."""
+def against_predictions(predictions: Floats, labels: Floats, lines: Mapping[str, Floats]) -> str:
+    """``lines`` has (tenths, 2) arrays: a statistic of each tenth's predictions, and the same of its labels."""
     ax = new_axes(HALF, "Predicted", "Actual")
     draw_dots(ax, predictions, labels, color="#5b96c7", alpha=0.35)
     for (statistic, values), color in zip(lines.items(), SERIES_COLORS, strict=False):
-        ax.plot(tenths, values, "o-", c=color, lw=1.2, ms=3.5, label=f"Each tenth's {statistic}")
+        ax.plot(*values.T, "o-", c=color, lw=1.2, ms=3.5, label=f"Each tenth's {statistic}")
     ends = [predictions.min(), predictions.max()]
     ax.plot(ends, ends, color="#52606d", ls="--", lw=1, label="Actual equals predicted")
     if min(labels.min(), predictions.min()) > 0 and labels.max() > 10 * np.median(labels):

@@ -45,11 +45,12 @@ def _target(found: TableSummary) -> Section | None:
         most = max(found.classes.values())
         bars = [Bar(count / most, row[2]) for row, count in zip(rows, found.classes.values(), strict=True)]
         return Section("Target", [HtmlTable(header, [[*row[:2], bar] for row, bar in zip(rows, bars, strict=True)])])
+    shown = 1 if found.is_counts else None  # the logarithm of small counts says nothing more
     cards = [
         Card(f"{each.scale}: skew {each.moments['skew'] or 0:.2f}", charts.histogram(each.histogram))
-        for each in found.distributions
+        for each in found.distributions[:shown]
     ]
-    return Section("Target", [Cards(cards), HtmlTable(header, rows), found.advice()])
+    return Section("Target", [Cards(cards), HtmlTable(header, rows[:shown]), found.advice()])
 
 
 def _distributions(found: TableSummary, most: int) -> Section | None:

@@ -25,7 +25,7 @@ from hornbeam.reporting.outcomes import (
     tenths_of,
 )
 from hornbeam.reporting.page import Card, Cards, HtmlTable, Section
-from hornbeam.reporting.profile import histogram
+from hornbeam.reporting.profile import Floats, histogram
 
 _DOTS = 4000
 _CLASSES = 12
@@ -77,10 +77,12 @@ def _totals(scored: ScoredRows, loss: Loss, quantity: str) -> Section:
         Card("The tenths", table=_comparison(tenths.with_columns(pl.col("key") + 1), "Tenth", has_ratio=True)),
     ]
     whole = by_key(outcomes, pl.Series(np.zeros(len(outcomes.labels)))).row(0, named=True)
+    objective = objective_of(scored.model.booster._model)
+    is_of_means = loss.power is not None or (objective.name == "reg:squarederror" and objective.log_shift is None)
     notes = [
         f"Chance alone moves actual over expected by up to about {2 * whole['error'] / whole['actual']:.1%}.",
         "The constant is one rate, times each row's exposure." * bool(scored.exposure),
-        "A model of a median, a quantile or a logarithm does not aim at the total." * (loss.power is None),
+        "A model of a median, a quantile or a logarithm does not aim at the total." * (not is_of_means),
     ]
     return Section("Totals and lift", [HtmlTable(header, rows, best=0), " ".join(filter(None, notes)), Cards(cards)])
 
@@ -108,16 +110,16 @@ def _residuals(outcomes: Outcomes, has_medians: bool) -> Section:
     middle = (low <= residuals) & (residuals <= high)
     bars = histogram(pl.Series(residuals[middle]), weights[middle] / weights.mean())
     tenths = by_tenth(outcomes)
-    lines = {"mean": tenths["actual"].to_list()}
+    lines = {"mean": tenths["predicted", "actual"].to_numpy()}
     if has_medians:
         keys = tenths_of(outcomes)
-        lines["median"] = [quantiles(outcomes.labels[keys == k], 0.5, weights[keys == k]) for k in tenths["key"]]
+        lines["median"] = np.array([_medians(outcomes.take(keys == key)) for key in tenths["key"]])
     shown = outcomes.take(sample_rows(len(residuals), _DOTS))
     mean = np.average(residuals, weights=weights)
     cards = [
         Card(
             "Actual against predicted",
-            charts.against_predictions(shown.predictions, shown.labels, tenths["predicted"], lines),
+            charts.against_predictions(shown.predictions, shown.labels, lines),
             note=f"{_DOTS:,} of the rows are drawn." * (len(residuals) > _DOTS),
         ),
         Card(
@@ -127,6 +129,10 @@ def _residuals(outcomes: Outcomes, has_medians: bool) -> Section:
         ),
     ]
     return Section("Residuals", [Cards(cards)])
+
+
+def _medians(outcomes: Outcomes) -> list[Floats]:
+    return [quantiles(values, 0.5, outcomes.weights) for values in (outcomes.predictions, outcomes.labels)]
 
 
 def _commonest_classes(outcomes: Outcomes, most: int) -> list[int]:

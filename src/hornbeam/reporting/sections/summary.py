@@ -22,9 +22,9 @@ def overview(content: ReportContent) -> Section:
 
 
 def _score_table(scores: Mapping[str, Mapping[str, float]]) -> HtmlTable:
-    names = list(next(iter(scores.values())))
+    """A row for each metric, and a column for each model."""
     rows = [
-        [who, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for name in names)]
-        for who, of in scores.items()
+        [name, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for of in scores.values())]
+        for name in next(iter(scores.values()))
     ]
-    return HtmlTable(["", *names], rows, best=0)
+    return HtmlTable(["", *scores], rows)
