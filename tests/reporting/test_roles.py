@@ -120,28 +120,9 @@ def test_permutation_uses_the_model_that_never_saw_the_rows(tmp_path, monkeypatc
 def test_prose_shows_its_telling_words(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(0)
-    filler = [
-        "the",
-        "a",
-        "box",
-        "came",
-        "on",
-        "time",
-        "and",
-        "we",
-        "ate",
-        "it",
-        "with",
-        "some",
-        "tea",
-        "after",
-        "our",
-        "long",
-        "walk",
-        "home",
-    ]
+    sentence = "the a box came on time and we ate it with some tea after our long walk home"
     is_good = random.random(400) < 0.5
-    texts = [" ".join([*random.choice(filler, 14), "superb" if good else "awful"]) for good in is_good]
+    texts = [" ".join([*random.choice(sentence.split(), 14), "superb" if good else "awful"]) for good in is_good]
     frame = pl.DataFrame({"<i>note": [None, *texts[1:]], "x": random.normal(size=400), "good": is_good})
     frame.write_csv("t.csv")
     assert main(["train", "t.csv", "--target", "good", "--model", "m.json", "--report", "a.html"]) == 0

@@ -26,6 +26,7 @@ from hornbeam.reporting.outcomes import (
 )
 from hornbeam.reporting.page import Card, Cards, HtmlTable, Section
 from hornbeam.reporting.profile import Floats, histogram
+from hornbeam.reporting.sections.summary import score_text
 
 _DOTS = 4000
 _CLASSES = 12
@@ -59,7 +60,7 @@ def _totals(scored: ScoredRows, loss: Loss, quantity: str) -> Section:
         expected = float(each.weights @ each.predictions)
         cut = f"{1 - loss.mean(each) / loss.mean(constant):.1%}" if loss.mean(constant) else ""
         totals = [rounded(actual), rounded(expected), _ratio(actual, expected)]
-        rows.append([name, f"{loss.mean(each):,.5g}", cut, *totals, f"{index:.3f}"])
+        rows.append([name, score_text(loss.mean(each)), cut, *totals, f"{index:.3f}"])
     header = ["", f"Mean {loss.name}", "Explained", "Actual", "Expected", "Actual / expected", "Gini"]
     unit = "exposure" if scored.exposure else "weight" if scored.weight else "rows"
     tenths = by_tenth(outcomes)
@@ -80,7 +81,7 @@ def _totals(scored: ScoredRows, loss: Loss, quantity: str) -> Section:
     objective = objective_of(scored.model.booster._model)
     is_of_means = loss.power is not None or (objective.name == "reg:squarederror" and objective.log_shift is None)
     notes = [
-        f"Chance alone moves actual over expected by up to about {2 * whole['error'] / whole['actual']:.1%}.",
+        f"Chance alone seldom moves actual over expected by more than {2 * whole['error'] / whole['actual']:.1%}.",
         "The constant is one rate, times each row's exposure." * bool(scored.exposure),
         "A model of a median, a quantile or a logarithm does not aim at the total." * (not is_of_means),
     ]

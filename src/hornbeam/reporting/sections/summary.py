@@ -21,10 +21,11 @@ def overview(content: ReportContent) -> Section:
     return Section("Summary", ["" if scores else origin, Cards(cards)])
 
 
+def score_text(score: float) -> str:
+    return f"{score:,.5g}" if abs(score) < 1e4 else rounded(score)
+
+
 def _score_table(scores: Mapping[str, Mapping[str, float]]) -> HtmlTable:
     """A row for each metric, and a column for each model."""
-    rows = [
-        [name, *(f"{of[name]:,.5g}" if abs(of[name]) < 1e4 else rounded(of[name]) for of in scores.values())]
-        for name in next(iter(scores.values()))
-    ]
+    rows = [[name, *(score_text(of[name]) for of in scores.values())] for name in next(iter(scores.values()))]
     return HtmlTable(["", *scores], rows)
