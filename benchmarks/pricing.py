@@ -1,7 +1,8 @@
 """Claim counts with an exposure: ``hornbeam train --exposure`` against a hand-set XGBoost, on the same held-out rows.
 
 The table is freMTPL2freq, as Parquet. The exit status is 1 if Hornbeam's Poisson deviance is the higher, or if its
-actual over expected is more than 2% from 1.
+actual over expected is more than 2% from 1. A fifth of the policies with each number of claims is held out: in a plain
+random fifth, chance alone moves that ratio by about 1.5%, for any model.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from sklearn.metrics import mean_poisson_deviance
 import hornbeam
 from hornbeam.cli.main import main as run_command
 
-_SETTING = {"objective": "count:poisson", "eta": 0.1, "max_depth": 5}
+_SETTING = {"objective": "count:poisson", "eta": 0.1, "max_depth": 5, "nthread": 1}
 
 
 def by_hornbeam(training: pl.DataFrame, held_out: pl.DataFrame) -> np.ndarray:
@@ -40,7 +41,9 @@ def by_xgboost(training: pl.DataFrame, held_out: pl.DataFrame) -> np.ndarray:
     def matrix(rows: pl.DataFrame) -> xgboost.DMatrix:
         features = rows.drop("IDpol", "ClaimNb", "Exposure").cast(dict.fromkeys(texts, pl.String)).cast(levels)
         offset = (rows["Exposure"] * rate).log()
-        return xgboost.DMatrix(features.to_pandas(), rows["ClaimNb"], base_margin=offset, enable_categorical=True)
+        return xgboost.DMatrix(
+            features.to_pandas(), rows["ClaimNb"], base_margin=offset, enable_categorical=True, nthread=1
+        )
 
     tenth = training.height // 10
     watched = [(matrix(training[:tenth]), "validation")]
@@ -53,10 +56,12 @@ def by_xgboost(training: pl.DataFrame, held_out: pl.DataFrame) -> np.ndarray:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
-    policies = pl.read_parquet(parser.parse_args().table)
-    policies = policies[np.random.default_rng(0).permutation(policies.height)]
-    fifth = policies.height // 5
-    held_out, training = policies[:fifth], policies[fifth:]
+    parser.add_argument("--seed", type=int, default=0, help="chooses the held-out rows")
+    arguments = parser.parse_args()
+    policies = pl.read_parquet(arguments.table)
+    policies = policies[np.random.default_rng(arguments.seed).permutation(policies.height)]
+    is_held_out = pl.int_range(pl.len()).over("ClaimNb") % 5 == 2
+    held_out, training = policies.filter(is_held_out), policies.filter(~is_held_out)
     claims = held_out["ClaimNb"].to_numpy()
     deviance, ratio = {}, {}
     for name, predict in (("Hornbeam", by_hornbeam), ("XGBoost", by_xgboost)):

@@ -51,7 +51,8 @@ def figure(output, name):
     return float(re.search(rf"{name} +(\S+)", output)[1])
 
 
-def test_predictions_are_in_proportion_to_the_exposure(priced):
+def test_predictions_are_in_proportion_to_the_exposure(priced, policies):
+    assert priced.predict(policies).sum() == pytest.approx(policies["claims"].sum(), rel=1e-4)
     new = make_policies(5000, 1)
     predictions = priced.predict(new)
     assert priced.get_booster()._model.objective == "count:poisson"

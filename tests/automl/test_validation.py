@@ -41,7 +41,7 @@ def test_the_first_period_is_never_predicted_even_if_time_is_dropped(sales):
     ("arguments", "message"),
     [
         ({"group": "customer", "time": "day"}, "give one"),
-        ({"group": "y"}, "other than the target"),
+        ({"group": "y"}, "both the target and the group"),
         ({"time": "shop"}, "no order"),
         ({"group": "gappy"}, "missing in 1 rows"),
         ({"nfold": 1}, "nfold"),

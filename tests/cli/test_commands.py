@@ -114,7 +114,7 @@ def test_flags_reach_the_model(table, run):
         ("train table.csv --target y --model m.json --param max_dept=2", 1, "max_depth"),
         ("train table.csv --target y --model m.json --eta 0.1 --param eta=0.2", 1, "given twice"),
         ("train table.csv --target y --model m.json --task classification", 1, "--task regression"),
-        ("train table.csv --target y --model m.json --param objective=binary:logistic", 1, "--task classification"),
+        ("train table.csv --target y --model m.json --param objective=binary:logistic", 1, "600 classes"),
         ("train table.csv --target y --model m.json --encoding nope", 1, "not a known text encoding"),
         ("train table.csv --target y --model m.json --rounds 0", 2, "--rounds"),
         ("train table.csv --model m.json", 2, "--target"),

@@ -19,11 +19,11 @@ from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import matrix_of
 from hornbeam.api.training import train
 from hornbeam.automl.blending import Blend, blend, folds_within
-from hornbeam.automl.exposure import training_targets
+from hornbeam.automl.exposure import training_targets, variance_power
 from hornbeam.automl.intervals import store_errors
 from hornbeam.automl.members import MemberTrainer, TrainedMember
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, KeyTest, TestedSplit, validate_keys
-from hornbeam.automl.portfolio import EFFORTS, PARTS
+from hornbeam.automl.portfolio import EFFORTS, PARTS, Member
 from hornbeam.automl.refitting import refit
 from hornbeam.automl.roles import Roles
 from hornbeam.data.matrix_data import MatrixData
@@ -46,6 +46,13 @@ _THINNING = 4  # namely on one in this many
 _SHARE_BEFORE_KEYS = 0.55  # of a time limit, where those models are still to come
 _SHARE_BEFORE_REFITTING = 0.6  # likewise, where the members are to be trained again
 _MOST_PERIODS = 5  # that are validated; earlier ones would be predicted from less than half of the rows
+
+# Counts and amounts are noisy, so validation stops the other members before random thresholds have found a sharp
+# effect. ``benchmarks/pricing.py`` measures this.
+_FOR_COUNTS = Member(
+    "best thresholds",
+    {"grow_policy": "lossguide", "max_depth": 12, "max_leaves": 24, "subsample": 0.9, "reg_lambda": 30},
+)
 
 Curves = dict[str, list[float]]
 """A score after each round, under names such as "validation, shallow"."""
@@ -115,6 +122,9 @@ def train_by_recipe(
     has_intervals = not is_classes and labels.ndim == 1
     test_keys = (has_intervals if test_keys is None else test_keys) and own_split is None
     effort = EFFORTS[budget.effort]
+    is_count_or_amount = variance_power(params.objective) is not None and labels.ndim == 1
+    if is_count_or_amount:
+        effort = replace(effort, members=(_FOR_COUNTS, *effort.members))
     class_sizes = np.unique(labels, return_counts=True)[1].tolist() if is_classes else ()
     n_folds = effort.n_folds(matrix.num_row(), matrix.num_col(), class_sizes)
     splits = [own_split] if own_split else _splits(splitter, n_folds, needs_each_class=params.metrics[-1].maximize)
@@ -124,7 +134,7 @@ def train_by_recipe(
     units = splitter.units()[1]
     trainer = MemberTrainer(values, effort, matrix, model.schema, units, left_out)
     seconds = (budget.time_limit or math.inf) * (_SHARE_BEFORE_KEYS if keys and test_keys else 1)
-    is_refitted = own_split is not None or splitter.kind == "time"
+    is_refitted = own_split is not None or splitter.kind == "time" or (is_count_or_amount and n_folds == 1)
     deadline = began + seconds * (_SHARE_BEFORE_REFITTING if is_refitted else 1)
 
     members: list[TrainedMember] = []
@@ -139,6 +149,9 @@ def train_by_recipe(
         trainer = MemberTrainer(values, effort, matrix.slice(rows), model.schema, _renumbered(units[rows]), left_out)
     kept = refit(trainer, members, blended.shares, n_folds, began + seconds, stage) if is_refitted else members
     _take_trees(model, kept, blended, effort.most_cost(model.n_classes))
+    if is_count_or_amount:
+        shift = _balance(booster, matrix, labels, roles)
+        blended = replace(blended, margins=blended.margins + shift)
 
     tests = []
     if test_keys:
@@ -155,6 +168,22 @@ def train_by_recipe(
         model.metadata.never_negative = True
     named = {f"{name}, {each.member.name}": curve for each in members for name, curve in each.curves.items()}
     return TrainedModel(booster, named, tests)
+
+
+def _balance(booster: Booster, matrix: DMatrix, labels: NDArray[Any], roles: Roles) -> float:
+    """Make a log link's predictions add up to the training labels. Returns what that adds to the margins.
+
+    An average of logarithms lies below the logarithm of the average, so a blend would otherwise predict too little.
+    """
+    weights = np.ones(len(labels)) if roles.weights is None else roles.weights
+    if roles.is_validation is not None:
+        weights = weights * ~roles.is_validation
+    expected = roles.totals(booster.predict(matrix))
+    ratio = float(np.average(labels, weights=weights) / np.average(expected, weights=weights))
+    model = booster._model
+    model.forest = replace(model.forest, intercept=model.forest.intercept + np.float32(math.log(ratio)))
+    model.base_score = model.base_score * np.float32(ratio)
+    return math.log(ratio)
 
 
 def _renumbered(units: Rows) -> Rows:

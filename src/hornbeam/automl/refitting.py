@@ -1,7 +1,8 @@
 """Trains the recipe's members again once validation has chosen their rounds.
 
-Random folds need no such step, since their models have seen all rows between them. Folds in the order of time leave out
-the latest rows, and the target statistics of a fold that is tested on the user's validation set include its labels.
+Several random folds need no such step, since their models have seen all rows between them. But folds in the order of
+time leave out the latest rows, a single fold leaves out claims that a model of counts cannot spare, and the target
+statistics of a fold that is tested on the user's validation set include its labels.
 """
 
 import time
