@@ -34,12 +34,14 @@ def by_hornbeam(training: pl.DataFrame, held_out: pl.DataFrame) -> np.ndarray:
 
 def by_xgboost(training: pl.DataFrame, held_out: pl.DataFrame) -> np.ndarray:
     """A tenth of the training rows chooses the rounds, and the model is then trained on them all."""
-    rate = training["ClaimNb"].sum() / training["Exposure"].sum()
+    rate = float(training["ClaimNb"].sum()) / float(training["Exposure"].sum())
     texts = [name for name, dtype in training.schema.items() if not dtype.is_numeric()]
-    levels = {name: pl.Enum(training[name].cast(pl.String).unique().sort()) for name in texts}
+    levels = [
+        pl.col(name).cast(pl.String).cast(pl.Enum(training[name].cast(pl.String).unique().sort())) for name in texts
+    ]
 
     def matrix(rows: pl.DataFrame) -> xgboost.DMatrix:
-        features = rows.drop("IDpol", "ClaimNb", "Exposure").cast(dict.fromkeys(texts, pl.String)).cast(levels)
+        features = rows.drop("IDpol", "ClaimNb", "Exposure").with_columns(levels)
         offset = (rows["Exposure"] * rate).log()
         return xgboost.DMatrix(
             features.to_pandas(), rows["ClaimNb"], base_margin=offset, enable_categorical=True, nthread=1

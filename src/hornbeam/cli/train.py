@@ -66,7 +66,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("--report needs the table in memory, but this one is trained on from disk; leave it out")
     roles = RoleNames(**role_choices(arguments))
     task = settled_task(arguments.task, parameters, roles)
-    columns = column_choices(arguments) | {"task": task, "roles": roles, "validation": arguments.validation}
+    columns = column_choices(arguments)
+    columns.update(task=task, roles=roles, validation=arguments.validation)
     if is_paged:
         dataset: Dataset = read_paged_dataset(arguments.file, arguments.target, options, **columns)
     else:
