@@ -91,6 +91,18 @@ def test_every_route_applies_the_exposure(priced, policies, tmp_path):
         booster.to_xgboost()
 
 
+def test_dask_applies_the_exposure(priced, policies):
+    distributed = pytest.importorskip("distributed")
+    from dask.dataframe import from_pandas
+
+    from hornbeam.dask import inplace_predict
+
+    frame = policies.drop("claims").to_pandas()
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        found = inplace_predict(client, priced.get_booster(), from_pandas(frame, 2)).compute()
+    np.testing.assert_array_equal(found, priced.predict(frame))
+
+
 def test_an_array_has_its_exposure_where_the_frame_had_it(policies):
     frame = policies.select("years", "age")
     model = hb.AutoRegressor(exposure="years", effort="fast").fit(frame, policies["claims"])

@@ -89,6 +89,8 @@ def map_rows(
 def _sample(booster: Booster, method: Method, has_base_margin: bool) -> NDArray[Any]:
     """A result without rows, found from a row of missing values. That also checks the options at once."""
     row = np.full((1, booster.num_features()), np.nan, np.float32)
+    if (exposure := booster._model.metadata.exposure_feature) is not None:
+        row[0, exposure] = 1  # a missing one is refused
     margin = np.zeros((1, booster._model.forest.n_outputs), np.float32) if has_base_margin else None
     return method(booster, row, base_margin=margin, validate_features=False)[:0]
 
