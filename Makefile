@@ -2,18 +2,20 @@
 # PYTHON=/path/to/python picks the interpreter.
 .PHONY: demo test test-builds test-newest-xgboost test-tools lint bench check-release
 
+IN_PARALLEL = --numprocesses auto --maxprocesses 4 --dist loadfile
+
 demo: .venv/.demo
 	.venv/bin/python -m examples.flights build/demo
 
 test: .venv/.test
 	@command -v "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" >/dev/null || echo "Java is missing: the Spark tests need 17 or later."
-	.venv/bin/python -m pytest $(ARGS)
+	.venv/bin/python -m pytest $(IN_PARALLEL) $(ARGS)
 
 test-builds: .venv/.test
 	.venv/bin/python -m pytest -m slow tests/builds $(ARGS)
 
 test-newest-xgboost: .venv/.test .venv/.newest-xgboost
-	PYTHONPATH="$(CURDIR)/.venv/newest-xgboost" .venv/bin/python -m pytest -m xgboost $(ARGS)
+	PYTHONPATH="$(CURDIR)/.venv/newest-xgboost" .venv/bin/python -m pytest $(IN_PARALLEL) -m xgboost $(ARGS)
 
 test-tools: .venv-tools/.tools .venv-tools/.newest-xgboost
 	.venv-tools/bin/python -m pytest tests/tools $(ARGS)
