@@ -93,8 +93,8 @@ def test_effort_and_time_limit_reach_the_recipe(table, run):
         run(f"train table.csv --target y --model m.json {flags}")
         booster = hornbeam.Booster(model_file="m.json")
         sizes[flags] = booster.num_boosted_rounds()
-        assert (booster._model.derived is None) == bool(flags)
-    assert sizes["--time-limit 0.001"] <= 10 < sizes[""]
+        assert booster._model.derived is None or "fast" not in flags
+    assert sizes["--time-limit 0.001"] <= 10 < sizes["--effort fast"] != sizes[""]
 
 
 def test_flags_reach_the_model(table, run):

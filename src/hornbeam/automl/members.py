@@ -190,6 +190,15 @@ class MemberTrainer:
         booster = train(fold.bst._values, fold.dtrain, rounds, callbacks=stage_bars(stage, rounds))
         return booster.predict(fold.dtest, output_margin=True, strict_shape=True).T
 
+    def train_on_all_rows(self, trained: TrainedMember, stage: str | None) -> tuple[Forest, DerivedFeatures | None]:
+        """One more model of a member, with the rounds that validation chose for it."""
+        member = trained.member
+        rounds = trained.forests[0].n_rounds
+        fold, derived = self._prepare(member, (np.arange(self._table.n_rows), np.arange(1)))  # no test row is scored
+        rising_rate = _RisingRate(self._effort, member.parameters["learning_rate"])
+        bars = stage_bars(stage and f"{stage}, {member.name}", rounds)
+        return train(fold.bst._values, fold.dtrain, rounds, callbacks=[rising_rate, *bars])._model.forest, derived
+
     def _prepare(self, member: Member, split: Split) -> tuple[FoldModel, DerivedFeatures | None]:
         """A booster and its two matrices. Each model gets a seed of its own."""
         self._n_models += 1

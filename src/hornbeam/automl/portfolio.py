@@ -61,6 +61,10 @@ class Effort:
         """Whether its models may have derived features."""
         return any(member.derives for member in self.members)
 
+    def for_counts(self) -> "Effort":
+        """Counts and amounts are noisy, so validation stops random thresholds before they have found a sharp effect."""
+        return replace(self, members=(_BEST_THRESHOLDS, *self.members))
+
     def n_folds(self, n_rows: int, n_columns: int, class_sizes: Sequence[int]) -> int:
         """How many of the parts are validated. A regression has no ``class_sizes``."""
         size = float(n_rows)
@@ -107,6 +111,7 @@ _BY_LEAF = {"grow_policy": "lossguide", "max_depth": 12}
 _RANDOM = Member(
     "random thresholds", _BY_LEAF | {"extra_trees": True, "max_leaves": 24, "subsample": 0.9, "colsample_bynode": 0.8}
 )
+_BEST_THRESHOLDS = Member("best thresholds", _BY_LEAF | {"max_leaves": 24, "subsample": 0.9, "reg_lambda": 30})
 _SHALLOW = Member("shallow", {"max_depth": 3, "subsample": 0.6, "colsample_bynode": 0.5})
 _DEEP = Member("deep", {"max_depth": 7, "subsample": 0.8, "colsample_bynode": 0.4})
 # Derived features are many and alike, so a few bins of each are enough, and much quicker.

@@ -23,7 +23,7 @@ from hornbeam.automl.exposure import training_targets, variance_power
 from hornbeam.automl.intervals import store_errors
 from hornbeam.automl.members import MemberTrainer, TrainedMember
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, KeyTest, TestedSplit, validate_keys
-from hornbeam.automl.portfolio import EFFORTS, PARTS, Member
+from hornbeam.automl.portfolio import EFFORTS, PARTS
 from hornbeam.automl.refitting import refit
 from hornbeam.automl.roles import Roles
 from hornbeam.data.matrix_data import MatrixData
@@ -46,13 +46,6 @@ _THINNING = 4  # namely on one in this many
 _SHARE_BEFORE_KEYS = 0.55  # of a time limit, where those models are still to come
 _SHARE_BEFORE_REFITTING = 0.6  # likewise, where the members are to be trained again
 _MOST_PERIODS = 5  # that are validated; earlier ones would be predicted from less than half of the rows
-
-# Counts and amounts are noisy, so validation stops the other members before random thresholds have found a sharp
-# effect. ``benchmarks/pricing.py`` measures this.
-_FOR_COUNTS = Member(
-    "best thresholds",
-    {"grow_policy": "lossguide", "max_depth": 12, "max_leaves": 24, "subsample": 0.9, "reg_lambda": 30},
-)
 
 Curves = dict[str, list[float]]
 """A score after each round, under names such as "validation, shallow"."""
@@ -121,10 +114,8 @@ def train_by_recipe(
     own_split = roles.own_split
     has_intervals = not is_classes and labels.ndim == 1
     test_keys = (has_intervals if test_keys is None else test_keys) and own_split is None
-    effort = EFFORTS[budget.effort]
     is_count_or_amount = variance_power(params.objective) is not None and labels.ndim == 1
-    if is_count_or_amount:
-        effort = replace(effort, members=(_FOR_COUNTS, *effort.members))
+    effort = EFFORTS[budget.effort].for_counts() if is_count_or_amount else EFFORTS[budget.effort]
     class_sizes = np.unique(labels, return_counts=True)[1].tolist() if is_classes else ()
     n_folds = effort.n_folds(matrix.num_row(), matrix.num_col(), class_sizes)
     splits = [own_split] if own_split else _splits(splitter, n_folds, needs_each_class=params.metrics[-1].maximize)
@@ -163,11 +154,18 @@ def train_by_recipe(
         tested = [TestedSplit(*split, part) for split, part in zip(splits, parts, strict=True)]
         store_errors(model, labels, tested, units, tests)
     if params.objective.task is LearningTask.REGRESSION and not (labels < 0).any():
-        is_positive = params.objective.link is LinkFunction.LOG and not params.objective.log_shift
-        model.metadata.raises_training_rows = not is_positive and bool((booster.predict(matrix) < 0).any())
-        model.metadata.never_negative = True
+        _rule_out_negative_predictions(booster, matrix)
     named = {f"{name}, {each.member.name}": curve for each in members for name, curve in each.curves.items()}
     return TrainedModel(booster, named, tests)
+
+
+def _rule_out_negative_predictions(booster: Booster, matrix: DMatrix) -> None:
+    """Also note whether that changes a training row's prediction, since XGBoost would then score it differently."""
+    objective = booster._params.objective
+    metadata = booster._model.metadata
+    is_positive = objective.link is LinkFunction.LOG and not objective.log_shift
+    metadata.raises_training_rows = not is_positive and bool((booster.predict(matrix) < 0).any())
+    metadata.never_negative = True
 
 
 def _balance(booster: Booster, matrix: DMatrix, labels: NDArray[Any], roles: Roles) -> float:

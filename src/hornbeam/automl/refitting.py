@@ -9,11 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from hornbeam.api.training import train
-from hornbeam.automl.members import MemberTrainer, TrainedMember, _RisingRate
-from hornbeam.automl.progress import stage_bars
+from hornbeam.automl.members import MemberTrainer, TrainedMember
 
 _MOST_MODELS = 3  # of a member; they differ only in their seeds, so more would add little
 
@@ -27,20 +23,14 @@ def refit(
     stage: str | None,
 ) -> list[TrainedMember]:
     """The members with new forests from all the trainer's rows. Past the deadline, one with a share gets only one."""
-    everything = np.arange(trainer._table.n_rows), np.arange(1)  # the test row is never scored
     refitted = []
     for trained, share in zip(members, shares, strict=True):
-        member = trained.member
-        rounds = trained.forests[0].n_rounds
-        forests = []
-        derived = []
-        for number in range(min(n_models, _MOST_MODELS) if share else 0):
-            if number and time.monotonic() >= deadline:
-                break
-            fold, features = trainer._prepare(member, everything)
-            rising_rate = _RisingRate(trainer._effort, member.parameters["learning_rate"])
-            bars = stage_bars(stage and f"{stage}, {member.name}", rounds)
-            forests.append(train(fold.bst._values, fold.dtrain, rounds, callbacks=[rising_rate, *bars])._model.forest)
-            derived.append(features)
-        refitted.append(replace(trained, forests=forests, derived=derived) if share else trained)
+        if share:
+            models = [trainer.train_on_all_rows(trained, stage)]
+            while len(models) < min(n_models, _MOST_MODELS) and time.monotonic() < deadline:
+                models.append(trainer.train_on_all_rows(trained, stage))
+            forests, derived = map(list, zip(*models, strict=True))
+            refitted.append(replace(trained, forests=forests, derived=derived))
+        else:
+            refitted.append(trained)
     return refitted

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import hornbeam as hb
+from hornbeam.automl.derivation.times import choose_time_parts
 from hornbeam.automl.recipe import Budget, train_by_recipe
+from hornbeam.data.inputs.tables import to_table
 
 
 def hourly(start, n_days, seed=0):
@@ -83,3 +85,22 @@ def test_interaction_constraints_hold_through_derived_features():
 
     assert max(interaction("a", "c"), interaction("shop", "c"), interaction("level", "shop")) < 1e-4
     assert min(interaction("a", "b"), interaction("c", "d")) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("effect", "expected"),
+    [
+        (lambda times: 0, set()),
+        (lambda times: 8 * (times.day == 1), {"day"}),
+        (lambda times: 40 * (times.month == 12), {"month", "season"}),
+    ],
+)
+def test_a_slow_cycle_is_derived_only_if_it_recurs(effect, expected):
+    times = pd.date_range("2021-03-01", periods=1000)
+    n_right = 0
+    for seed in range(30):
+        wandering_trend = np.random.default_rng(seed).normal(0.2, 1, len(times)).cumsum()
+        target = np.asarray(wandering_trend + 10 * (times.day_of_week == 6) + effect(times))
+        parts = choose_time_parts(to_table(pd.DataFrame({"when": times})), [0], [target])
+        n_right += {feature.part for feature in parts} == {"weekday", *expected}
+    assert n_right >= 24  # each of the two tests errs about one time in twenty

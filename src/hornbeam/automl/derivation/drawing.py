@@ -88,7 +88,6 @@ class FeatureDrawer:
         self._table = table = matrix._data.table()
         self._units = units
         self._constraints = constraints
-        self._time_parts = choose_time_parts(table, datetimes)
         shuffled = random.permutation(table.n_rows)
         odds, self._precise = _run_pilot(
             matrix, {**values, **constraints.parameters()}, np.sort(shuffled[:_PILOT_ROWS])
@@ -104,6 +103,7 @@ class FeatureDrawer:
         self._scalings = {j: scaling for j, scaling in scalings.items() if scaling is not None}
         self._numeric = NumericFeatures(sample, self._scalings, odds) if len(self._scalings) > 1 else None
         targets = _standard_targets(matrix._data.info.label, objective)
+        self._time_parts = choose_time_parts(table, datetimes, [target.values for target in targets])
         self._sample_targets = np.array([target.values[self._sample_rows] for target in targets])
         weights = matrix._data.info.row_weights
         row_weights = np.ones(table.n_rows) if weights is None else weights.astype(np.float64)

@@ -6,6 +6,7 @@ alone. The saved model has the regression on all rows.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from hornbeam.data.derived.prose import inverse_lengths
 from hornbeam.data.derived.terms import TermIndex, find_terms, is_words, terms_in_parts, text_lengths
 from hornbeam.data.splitting.splitter import Rows
 
-_Floats = NDArray[np.float32]
+_Floats = NDArray[np.floating[Any]]
 
 _SAMPLE_CHARACTERS = 4_000_000  # of the texts from which the terms are chosen
 _MOST_TERMS = 50_000
