@@ -168,3 +168,34 @@ def test_larger_tables_have_fewer_folds_unless_a_class_is_rare():
     n_folds = portfolio.EFFORTS["default"].n_folds
     assert [n_folds(n_rows, 10, ()) for n_rows in (100, 1200, 6000, 30_000, 10**7)] == [10, 10, 4, 2, 1]
     assert [n_folds(n_rows, 10, (n_rows - 60, 60)) for n_rows in (100_000, 10**6)] == [10, 2]
+
+
+def test_fractions_under_a_logistic_loss_get_intervals():
+    X, y = oblique(600)
+    fractions = 1 / (1 + np.exp(-y))
+    model = hb.AutoRegressor(objective="reg:logistic").fit(X[:300], fractions[:300])
+    lower, upper = model.predict_interval(X[300:]).T
+    assert np.mean((lower <= fractions[300:]) & (fractions[300:] <= upper)) == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_quantile_is_learned_and_several_outputs_are_refused():
+    model = hb.AutoRegressor(objective="reg:quantileerror", quantile_alpha=0.8).fit(*oblique(800))
+    X, y = oblique(3000, 1)
+    assert np.mean(y <= model.predict(X)) == pytest.approx(0.8, abs=0.06)
+    with pytest.raises(ValueError, match="reg:normal is set up for 2 outputs"):
+        hb.AutoRegressor(objective="reg:normal").fit(X, y)
+
+
+def test_targets_with_missing_labels_are_scored():
+    X, y = oblique(400)
+    labels = np.column_stack([y, X[:, 2]])
+    labels[::3, 0] = labels[1::3, 1] = np.nan
+    assert hb.AutoRegressor().fit(X[:300], labels[:300]).score(X[300:], labels[300:]) > 0.7
+
+
+def test_tuning_copes_with_short_exposures():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": random.uniform(18, 80, 600), "years": random.uniform(0.01, 0.2, 600)})
+    frame["claims"] = random.poisson(frame["years"] * 600 / frame["age"])
+    result = hb.tune(frame, "claims", exposure="years", rounds=10)
+    assert result.scores["Poisson deviance"] < result.constant_scores["Poisson deviance"]

@@ -30,7 +30,7 @@ from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.splitting.key_columns import find_key_columns
 from hornbeam.data.splitting.splitter import Rows, Split, Splitter
 from hornbeam.learner.objectives.base import LearningTask, LinkFunction
-from hornbeam.learner.params.parse import Params, build_params, read_params
+from hornbeam.learner.params.parse import build_params, read_params
 from hornbeam.learner.params.readers import choice, number
 from hornbeam.model.averaging import average, pool_features
 from hornbeam.model.model import Model
@@ -146,11 +146,11 @@ def train_by_recipe(
 
     tests = []
     if test_keys:
-        predict = partial(_quick_predictions, trainer, members, blended, params, matrix.get_label(), stage)
+        predict = partial(_quick_predictions, trainer, members, blended, booster, matrix.get_label(), stage)
         tests = validate_keys(matrix, splitter, roles, predict, for_intervals=not is_classes)
     if has_intervals:
         ends = np.cumsum([len(test_rows) for _, test_rows in splits])
-        parts = np.split(roles.totals(_predictions(params, blended.margins), validated), ends[:-1])
+        parts = np.split(roles.totals(_predictions(booster, blended.margins), validated), ends[:-1])
         tested = [TestedSplit(*split, part) for split, part in zip(splits, parts, strict=True)]
         store_errors(model, labels, tested, units, tests)
     if params.objective.task is LearningTask.REGRESSION and not (labels < 0).any():
@@ -206,7 +206,7 @@ def _quick_predictions(
     trainer: MemberTrainer,
     members: Sequence[TrainedMember],
     blended: Blend,
-    params: Params,
+    booster: Booster,
     labels: NDArray[Any],
     stage: str | None,
     train_rows: Rows,
@@ -214,19 +214,21 @@ def _quick_predictions(
 ) -> NDArray[Any]:
     """Predictions for the test rows by a cheaper approximation of the recipe's model, trained on the training rows."""
     if len(labels) > _LARGE:
-        kept = np.sort(np.random.default_rng(abs(params.tree.seed)).permutation(train_rows)[::_THINNING])
+        kept = np.sort(np.random.default_rng(abs(booster._params.tree.seed)).permutation(train_rows)[::_THINNING])
         train_rows = kept if np.ptp(labels[kept]) else train_rows
     margins = [
         share * trainer.predict_split(member, (train_rows, test_rows), stage and NEW_ROWS_STAGE)
         for member, share in zip(members, blended.shares, strict=True)
         if share
     ]
-    return _predictions(params, blended.calibration.applied(np.sum(margins, axis=0)))
+    return _predictions(booster, blended.calibration.applied(np.sum(margins, axis=0)))
 
 
-def _predictions(params: Params, margins: NDArray[Any]) -> NDArray[Any]:
+def _predictions(booster: Booster, margins: NDArray[Any]) -> NDArray[Any]:
     """From (outputs, rows) margins, in the shape that ``Booster.predict`` gives."""
-    values = params.objective.predict(margins, params.nthread)
+    params = booster._params
+    precision = np.float32 if booster._model.forest.offset is None else np.float64
+    values = params.objective.predict(np.ascontiguousarray(margins, precision), params.nthread)
     return values[0] if len(values) == 1 else values.T
 
 

@@ -44,6 +44,12 @@ class Problem:
         """The last one, as in early stopping."""
         return build_params(self.params).metrics[-1]
 
+    @property
+    def weight_unit(self) -> float:
+        """The rows' mean weight if that is below 1, as with short exposures. ``min_child_weight`` is tuned in it."""
+        weights = self.dataset.as_rates(self.params).weights
+        return 1.0 if weights is None else min(1.0, float(weights.mean()))
+
     def matrix(self) -> DMatrix:
         matrix = self.dataset.as_rates(self.params).matrix(self.params.get("nthread"))
         if self.splitter.kind == "group" and is_ranking(self.params):  # or else auc would be taken within each group

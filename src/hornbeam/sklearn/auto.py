@@ -21,7 +21,7 @@ from hornbeam.api.prediction import has_no_rows, model_table
 from hornbeam.automl.any_model import as_table_model
 from hornbeam.automl.dataset import followed_by, naming_validation
 from hornbeam.automl.exposure import remember_roles, with_log_link
-from hornbeam.automl.fitting import task_parameters
+from hornbeam.automl.fitting import check_one_output, task_parameters
 from hornbeam.automl.intervals import intervals
 from hornbeam.automl.model import TableModel
 from hornbeam.automl.recipe import Budget, train_by_recipe
@@ -40,8 +40,10 @@ from hornbeam.io.formats import read_source
 from hornbeam.io.source import ReadOptions, one_or_several
 from hornbeam.io.table import fit_and_read
 from hornbeam.learner.objectives.registry import as_probabilities
+from hornbeam.learner.params.parse import read_params
 from hornbeam.runtime.parallel.team import team
 from hornbeam.sklearn.labels import as_labels, classes_of, find_classes, positions
+from hornbeam.sklearn.missing_labels import r2_of_known_labels
 from hornbeam.sklearn.model import importance_shares
 
 _NOT_FOR_THE_TREES = ("effort", "time_limit", "reading", "weight", "exposure", "group", "time")
@@ -61,6 +63,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
     time: str | None = None
     objective: str | None = None
     tweedie_variance_power: float | None = None
+    quantile_alpha: float | None = None
     monotone_constraints: Any = None
     interaction_constraints: Any = None
 
@@ -122,6 +125,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
             params = task_parameters(settings, target)
         else:
             params = with_log_link(settings, np.asarray(matrix._data.info.label))
+        check_one_output(read_params(params))
         booster = remember_roles(train_by_recipe(params, matrix, budget.left_since(began), roles=roles).booster, roles)
         return TableModel(booster, target).described() if is_frame else booster
 
@@ -282,6 +286,8 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         Tweedie for amounts.
     tweedie_variance_power : float, default=1.5
         For "reg:tweedie".
+    quantile_alpha : float, optional
+        For "reg:quantileerror": the quantile to predict.
     exposure : str, optional
         A column to which the target is in proportion, such as a policy's years. ``predict`` reads it too.
     weight : str, optional
@@ -328,6 +334,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         target_shift: float = 0.0,
         objective: str | None = None,
         tweedie_variance_power: float | None = None,
+        quantile_alpha: float | None = None,
         exposure: str | None = None,
         weight: str | None = None,
         group: str | None = None,
@@ -357,6 +364,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         self.target_shift = target_shift
         self.objective = objective
         self.tweedie_variance_power = tweedie_variance_power
+        self.quantile_alpha = quantile_alpha
         self.exposure = exposure
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
@@ -385,6 +393,10 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._values(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets. Each is scored on the rows that have its label."""
+        return r2_of_known_labels(y, self.predict(X), sample_weight)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """(rows, 2) lower and upper ends, between which about that share of new targets lie."""

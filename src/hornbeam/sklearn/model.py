@@ -24,7 +24,6 @@ from hornbeam.api.prediction import leaf_indices, model_table, rounds_in
 from hornbeam.api.training import train
 from hornbeam.api.training.folds import hold_out
 from hornbeam.data.gpu_arrays import to_host
-from hornbeam.data.info import read_floats
 from hornbeam.data.inputs.frames import open_frame
 from hornbeam.learner.boosting.stored import stored_params
 from hornbeam.learner.objectives.missing_labels import UnlabelledTargetError
@@ -39,6 +38,7 @@ from hornbeam.sklearn.docstrings import with_parameters
 from hornbeam.sklearn.fit_arguments import Fields, FitOptions, data_set, evaluation_sets, is_same
 from hornbeam.sklearn.from_xgboost import own_params, own_state
 from hornbeam.sklearn.labels import StoreClasses
+from hornbeam.sklearn.missing_labels import r2_of_known_labels
 from hornbeam.sklearn.parameters import (
     OF_THE_ESTIMATOR,
     ROUND_COUNTS,
@@ -666,22 +666,7 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
         """
         if self.get_booster()._params.objective.predicts_variance:
             return float(r2_score(y, np.asarray(self.predict(X))[:, 0], sample_weight=sample_weight))
-        labels = read_floats("y", y)
-        if labels.ndim == 1 or not np.isnan(labels).any():
-            return float(super().score(X, y, sample_weight))
-        predictions = np.asarray(self.predict(X))
-        if predictions.shape != labels.shape:
-            raise ValueError(f"y has the shape {labels.shape}, but the predictions have {predictions.shape}")
-        weights = np.ones(len(labels)) if sample_weight is None else read_floats("sample_weight", sample_weight)
-        is_scored = ~np.isnan(labels) & (weights > 0)[:, None]
-        scores = [
-            r2_score(labels[rows, target], predictions[rows, target], sample_weight=weights[rows])
-            for target, rows in enumerate(is_scored.T)
-            if rows.sum() > 1
-        ]
-        if not scores:
-            raise ValueError("R² needs two labels of one target, but y has fewer that are not missing")
-        return float(np.mean(scores))
+        return r2_of_known_labels(y, self.predict(X), sample_weight)
 
 
 def importance_shares(booster: Booster, importance_type: str) -> NDArray[np.float32]:

@@ -40,9 +40,10 @@ _REPORT_EVERY = 10  # rounds
 _RANDOM_TRIALS = 8  # before the sampler starts to follow the scores
 
 
-def read_grid(given: Grid, fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
+def read_grid(given: Grid, fixed: Mapping[str, Any], weight_unit: float) -> dict[str, list[Any]]:
     """The values to try of each parameter. One that the user has fixed has only that value."""
-    grid = {name: [fixed[name]] if name in fixed else list(values) for name, values in GRID.items()}
+    usual = {**GRID, "min_child_weight": [two_digits(weight_unit * value) for value in GRID["min_child_weight"]]}
+    grid = {name: [fixed[name]] if name in fixed else list(values) for name, values in usual.items()}
     for spelling, values in given.items():
         name = ALIASES.get(spelling, spelling)
         if name not in GRID:
@@ -104,7 +105,7 @@ def search_steps(
     """Up to ``n_trials`` settings and then the other learning rates, all in about ``seconds`` with the baseline."""
     optuna = import_optuna()
     budget = seconds or math.inf
-    ranges = _space(optuna, baseline, runner.folds.n_rows)
+    ranges = _space(optuna, baseline, runner.folds.n_rows, runner.problem.weight_unit)
     space = {name: each for name, each in ranges.items() if name not in runner.problem.params}
     study = _study(optuna, runner, baseline)
     trials: list[Trial] = []
@@ -147,12 +148,12 @@ def _next_trial(
     return trial
 
 
-def _space(optuna: Any, baseline: Trial, n_rows: int) -> dict[str, Any]:
+def _space(optuna: Any, baseline: Trial, n_rows: int, weight_unit: float) -> dict[str, Any]:
     """The learning rate stays fixed, so that trials can be compared round by round."""
     between = optuna.distributions.FloatDistribution
     return {
         "max_depth": optuna.distributions.IntDistribution(2, 10),
-        "min_child_weight": between(0.5, min(200, max(2, n_rows / 20)), log=True),
+        "min_child_weight": between(0.5 * weight_unit, min(200, max(2, n_rows / 20)) * weight_unit, log=True),
         "gamma": between(0, 1.5 * baseline.median_gain),
         "subsample": between(0.5, 1),
         "colsample_bytree": between(0.2, 1),

@@ -228,7 +228,7 @@ def tune_problem(problem: Problem, plan: SearchPlan, state: Path | None, log: Lo
 
 
 def _search(problem: Problem, plan: SearchPlan, matrix: DMatrix, rows: Rows, path: Path | None, log: Log) -> list[Step]:
-    grid = read_grid(plan.grid, problem.params)
+    grid = read_grid(plan.grid, problem.params, problem.weight_unit)
     rates = grid["learning_rate"]
     settings = {name: value for name, value in problem.params.items() if name != "nthread"}
     settings |= {"strategy": plan.strategy, "nfold": plan.nfold, "rounds": plan.rounds, "grid": grid}
