@@ -33,7 +33,7 @@ def with_log_link(params: Mapping[str, Any], labels: NDArray[Any]) -> dict[str, 
     """The parameters, with Poisson for counts or Tweedie for amounts, unless they have an objective."""
     if params.get("target_transform") == "log":
         raise ValueError("an exposure brings a log link of its own; leave out target_transform")
-    is_counts = _are_counts(labels) and "tweedie_variance_power" not in params
+    is_counts = are_counts(labels) and "tweedie_variance_power" not in params
     chosen = {"objective": Poisson.name if is_counts else Tweedie.name} | dict(params)
     objective = build_params(read_params(chosen)).objective
     if variance_power(objective) is None:
@@ -45,7 +45,7 @@ def with_log_link(params: Mapping[str, Any], labels: NDArray[Any]) -> dict[str, 
     return chosen
 
 
-def _are_counts(labels: NDArray[Any]) -> bool:
+def are_counts(labels: NDArray[Any]) -> bool:
     positive = labels[labels > 0]
     is_mostly_zero = 0 < len(positive) < len(labels) / 2
     return not (positive % 1).any() and not (is_mostly_zero and np.median(positive) > _LARGEST_USUAL_COUNT)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hornbeam.automl.dataset import read_dataset
-from hornbeam.automl.exposure import with_log_link
+from hornbeam.automl.exposure import are_counts
 from hornbeam.automl.roles import RoleNames, Roles
 from hornbeam.automl.target import TargetColumn
 from hornbeam.io.cells import new_reading
@@ -153,15 +153,15 @@ def describe(
         distributions=distributions,
         understood=understood,
         roles=roles.names,
-        is_counts=labels is not None and not classes and _are_counts(labels),
+        is_counts=labels is not None and not classes and _suit_poisson(labels),
         source=source and source.absolute(),
     )
 
 
-def _are_counts(labels: Floats) -> bool:
+def _suit_poisson(labels: Floats) -> bool:
     """Whole numbers that are often 0, and for which training with an exposure would choose Poisson's loss."""
     has_zeros = labels.min() == 0 and np.mean(labels == 0) >= _ZEROS_OF_COUNTS
-    return bool(has_zeros and with_log_link({}, labels)["objective"] == "count:poisson")
+    return bool(has_zeros and are_counts(labels))
 
 
 def _describe_column(values: pl.Series, kind: Kind, outcome: Any, sizes: Floats | None) -> dict[str, Any]:

@@ -42,4 +42,4 @@ def loss_for(model: TableModel, labels: Floats) -> Loss:
     power = variance_power(objective)
     if power is not None and (labels.min() > 0 or (labels.min() == 0 and power < 2)):
         return Loss({1.0: "Poisson deviance", 2.0: "gamma deviance"}.get(power, "Tweedie deviance"), power)
-    return ABSOLUTE_ERROR if objective.name == "reg:absoluteerror" else Loss("squared error")
+    return ABSOLUTE_ERROR if objective.default_metric == "mae" else Loss("squared error")

@@ -7,6 +7,7 @@ import polars as pl
 
 from hornbeam.learner.boosting.stored import objective_of
 from hornbeam.learner.objectives.base import LearningTask
+from hornbeam.learner.objectives.regression import SquaredError
 from hornbeam.model.display.words import rounded, shortened
 from hornbeam.reporting.charts import data as data_charts
 from hornbeam.reporting.charts import outcomes as charts
@@ -79,7 +80,7 @@ def _totals(scored: ScoredRows, loss: Loss, quantity: str) -> Section:
     ]
     whole = by_key(outcomes, pl.Series(np.zeros(len(outcomes.labels)))).row(0, named=True)
     objective = objective_of(scored.model.booster._model)
-    is_of_means = loss.power is not None or (objective.name == "reg:squarederror" and objective.log_shift is None)
+    is_of_means = loss.power is not None or isinstance(objective, SquaredError)
     notes = [
         f"Chance alone seldom moves actual over expected by more than {2 * whole['error'] / whole['actual']:.1%}.",
         "The constant is one rate, times each row's exposure." * bool(scored.exposure),
