@@ -53,6 +53,15 @@ _REAL = {
     "ames": RealTable("ames", "Sale_Price", classify=False, transform=np.log),
     "higgs": RealTable("higgs_7k", "label"),
     "kddcup": RealTable("kddcup99_10pct", "target", transform=lambda kind: kind == _KDD_NORMAL),
+    "bike": RealTable("bike", "target", classify=False),
+    "happiness": RealTable("happiness", "target"),
+    "protein": RealTable("protein", "target", classify=False),
+    "vote2016": RealTable("vote2016", "target"),
+    # These are never profiled, so that they show the speed on tables that the code was not tuned to.
+    "chem97": RealTable("chem97", "target", classify=False),
+    "coupon": RealTable("coupon", "target"),
+    "credit_default": RealTable("credit_default", "target"),
+    "loan_rates": RealTable("loan_rates", "target", classify=False),
 }
 _GENERATED: dict[str, Load] = {
     "claims": lambda: _REAL["claims"].problem(generated.claims_table()),
@@ -107,7 +116,9 @@ def _as_pandas(features: Any) -> pd.DataFrame:
 
 
 def _files(folder: Path | None) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.iterdir()) if path.suffix.lower() in _SUFFIXES} if folder else {}
+    """The tables in a folder and in its subfolder ``accuracy``, by name."""
+    paths = [*folder.glob("accuracy/*"), *folder.iterdir()] if folder else []
+    return {path.stem: path for path in sorted(paths) if path.suffix.lower() in _SUFFIXES}
 
 
 def _read(path: Path) -> pd.DataFrame:
