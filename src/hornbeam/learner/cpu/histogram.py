@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import BYTE_STRIDE, NARROW, SPARSE, TILE_BUNDLES
+from hornbeam.learner.cpu.sparse import add_sparse_rows
 from hornbeam.learner.cpu.workspace import LOOK_AHEAD, Cells, Planes, RowNumbers, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED_LIMIT, SPILLED, UNPACKED
 from hornbeam.runtime.jit.decorators import helper
@@ -115,7 +116,7 @@ def _add_rows(
     """Add the first ``count`` of ``rows`` to ``raw``. For a sparse tile, returns the sum of their integers."""
     integers = workspace.integers[plane]
     if tile.storage == SPARSE:
-        return _add_sparse(workspace.row_starts[tile.word], workspace.row_cells, rows, count, integers, raw)
+        return add_sparse_rows(workspace.row_starts[tile.word], workspace.row_cells, rows, count, integers, raw)
     n_page_rows = len(integers)
     words = workspace.words[n_page_rows * tile.word :]  # the tiles' codes lie one after another
     to_add = words, rows, count, integers, scattered
@@ -251,28 +252,6 @@ def _add_picks(n_picks: int, picks: int, n_words: int, to_add: _RowsToAdd, raw: 
 _unrolled_bytes = for_counts_up_to(TILE_BUNDLES // 4, _add_bytes)
 _unrolled_halves = for_counts_up_to(TILE_BUNDLES // 2, _add_halves)
 _unrolled_picks = for_counts_up_to(_MOST_PICKS, _add_picks)
-
-
-@subroutine
-def _add_sparse(
-    starts: Cells, cells: NDArray[np.int32], rows: RowNumbers, count: int, integers: Cells, raw: Cells
-) -> int:
-    """Add rows to ``raw``, at the cells of their stored entries. Returns the sum of the rows' integers.
-
-    Row ``i`` has the entries ``cells[starts[i] : starts[i + 1]]``.
-    """
-    total = 0
-    for i in range(count):
-        ahead = rows[unsigned(i + LOOK_AHEAD)]
-        row = rows[unsigned(i)]
-        prefetch_far(starts, ahead)
-        prefetch_far(integers, ahead)
-        prefetch_far(cells, starts[rows[unsigned(min(i + LOOK_AHEAD // 2, count - 1))]])
-        value = integers[row]
-        total += value
-        for entry in range(starts[row], starts[unsigned(row + 1)]):
-            raw[unsigned(cells[unsigned(entry)])] += value
-    return total
 
 
 @intrinsic

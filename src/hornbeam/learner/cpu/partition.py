@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import SPARSE, WIDE
 from hornbeam.data.partition import SplitRule, categorical_rule, goes_right, partition_many_rows
-from hornbeam.learner.cpu.workspace import FeatureRecord, RowNumbers, Workspace
+from hornbeam.learner.cpu.sparse import clear_flags, set_flags
+from hornbeam.learner.cpu.workspace import FeatureRecord, Workspace
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
@@ -121,38 +122,14 @@ def _apply_categorical(
     _apply_to_column(workspace, column, rule, True, node, shard, thread, to_margins)
 
 
-@helper
-def _first_entry_from(rows: RowNumbers, low: int, high: int, row: int) -> int:
-    """The first place from ``low`` up to ``high`` whose row number is at least ``row``, by bisection."""
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if rows[middle] < row else (low, middle)
-    return low
-
-
 @subroutine
 def _apply_sparse(
     workspace: Workspace, feature: FeatureRecord, rule: SplitRule, node: int, shard: int, thread: int, to_margins: bool
 ) -> None:
-    """A sparse feature has no column of codes, so ``workspace.flags`` stands in for one.
-
-    It marks the shard's rows that go the other way from the rows without an entry, and is cleared afterwards.
-    """
-    rows = workspace.column_rows
-    cells = workspace.column_cells
-    flags = workspace.flags
-    low = workspace.column_starts[feature.column]
-    high = workspace.column_starts[feature.column + 1]
-    low = _first_entry_from(rows, low, high, workspace.shard_starts[shard])
-    high = _first_entry_from(rows, low, high, workspace.shard_starts[shard + 1])
-    absent_goes_right = goes_right(signed(feature.absent_code), rule, feature.categorical)
-    for entry in range(low, high):
-        flags[rows[entry]] = (
-            goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != absent_goes_right
-        )
-    _apply_numeric(workspace, flags, (1 - absent_goes_right, 1, rule[2]), node, shard, thread, to_margins)
-    for entry in range(low, high):
-        flags[rows[entry]] = 0
+    """A sparse feature has no column of codes, so ``workspace.flags`` stands in for one."""
+    flag_rule = set_flags(workspace, feature, rule, shard)
+    _apply_numeric(workspace, workspace.flags, flag_rule, node, shard, thread, to_margins)
+    clear_flags(workspace, feature, shard)
 
 
 @helper
