@@ -104,3 +104,12 @@ def test_a_slow_cycle_is_derived_only_if_it_recurs(effect, expected):
         parts = choose_time_parts(to_table(pd.DataFrame({"when": times})), [0], [target])
         n_right += {feature.part for feature in parts} == {"weekday", *expected}
     assert n_right >= 24  # each of the two tests errs about one time in twenty
+
+
+@pytest.mark.parametrize(("holiday_effect", "expected"), [(0, {"weekday"}), (-20, {"weekday", "day"})])
+def test_the_day_is_derived_to_set_holidays_apart(holiday_effect, expected):
+    times = pd.date_range("2021-03-01", periods=200)
+    target = np.random.default_rng(0).normal(size=len(times))
+    target[[33, 125]] += holiday_effect
+    parts = choose_time_parts(to_table(pd.DataFrame({"when": times})), [0], [target])
+    assert {feature.part for feature in parts} == expected

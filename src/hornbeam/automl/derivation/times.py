@@ -1,7 +1,8 @@
 """Chooses the parts of a table's datetimes that a model reads.
 
 Validation on random folds cannot judge them. Trees would use the day of the month to follow a trend within each month,
-and would then predict the next month's first day like the earlier, lower ones. So a slow cycle must be seen to recur.
+and would then predict the next month's first day like the earlier, lower ones. So where the level drifts, a slow
+cycle must be seen to recur.
 """
 
 import math
@@ -22,6 +23,9 @@ _MOST_COLUMNS = 8  # of datetimes, since the spans between them grow as the squa
 _TRIMMED = 0.005  # the share of times at each end that do not count, such as a 1900 for "unknown"
 _FARTHEST = 1e15  # seconds, which NumPy's dates still hold
 _LEAST_DAYS = {"hour": 2, "weekday": 14}  # that the training rows must cover
+_LEAST_STEADY_DAYS = 80
+_MOST_CORRELATION = 0.6  # between consecutive days, where the level counts as steady
+_ODD_DISTANCE = 8  # in median distances, which for normal noise is over five standard deviations
 _LEAST_REPEATS = 6  # of days or months that came round again
 _LEAST_EVIDENCE = 6  # standard deviations by which the F statistic must exceed 1; it is high, since days are correlated
 
@@ -55,11 +59,23 @@ def _recurring_parts(seconds: _Floats, targets: Sequence[_Floats]) -> list[str]:
     months, month_of_day = np.unique(months_of_days.astype(np.int64), return_inverse=True)
     daily = [_means(day_of_row, target[is_usual]) for target in targets]
     less_weekdays = [means - _means(days % 7, means)[days % 7] for means in daily]
-    if any(_recurs(days, days_of_month, means, reach=15) for means in less_weekdays):
+    has_holidays = len(days) >= _LEAST_STEADY_DAYS and any(_has_odd_days(month_of_day, own) for own in less_weekdays)
+    if has_holidays or any(_recurs(days, days_of_month, means, reach=15) for means in less_weekdays):
         parts.append("day")
     if any(_recurs(months, months % 12, _means(month_of_day, means), reach=6) for means in daily):
         parts += ["month", "season"]
     return parts
+
+
+def _has_odd_days(months: _Integers, daily: _Floats) -> bool:
+    """Whether some days, such as holidays, lie far from a level that is steady within each month.
+
+    The day of the month lets trees set such days apart. Without it, a holiday at the end of the training period would
+    set the level of all that follows. The level is steady unless one day's distance from it foretells the next day's.
+    """
+    distances = daily - _means(months, daily)[months]
+    drifts = (distances[1:] * distances[:-1]).sum() > _MOST_CORRELATION * np.square(distances).sum()
+    return bool(not drifts and np.abs(distances).max() > _ODD_DISTANCE * np.median(np.abs(distances)))
 
 
 def _recurs(times: _Integers, phases: _Integers, values: _Floats, reach: int) -> bool:
