@@ -1,22 +1,24 @@
 """Partitions a node's rows by a split, for training and for updating the margins of an evaluation set.
 
 Row numbers go from ``source`` to ``target``, which is as long. The left child's fill it from the front and the right
-child's from the back, so their counts need not be known first. With AVX-512, 16 rows are moved at once.
+child's from the back, so their counts need not be known first. With AVX-512, 16 rows are moved at once,
+and with AVX2, 8.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numpy.typing import NDArray
 
+from hornbeam.runtime.jit import machine
 from hornbeam.runtime.jit.decorators import helper
-from hornbeam.runtime.jit.intrinsics import call_llvm, has_wide_vectors, intrinsic, signed, unsigned
-from hornbeam.runtime.jit.lazy_imports import types
-from hornbeam.runtime.simd.lanes import I32, Lanes
+from hornbeam.runtime.jit.intrinsics import I8, call_llvm, intrinsic, signed, unsigned
+from hornbeam.runtime.jit.lazy_imports import cgutils, types
+from hornbeam.runtime.simd.lanes import I32, I64, Lanes
 
 GATHER_ROWS = 256  # rows whose codes are gathered into a buffer before they are compared in vectors
-_WIDTH = 16
 _Rows = NDArray[np.uint32]
 
 SplitRule = tuple[int, int, NDArray[np.uint32]]
@@ -66,22 +68,59 @@ def partition_rows(column: NDArray[Any], rule: SplitRule, is_set: bool, source: 
     return n_right
 
 
+def _count_lanes() -> int:
+    """How many row numbers a vector holds, or 1 for a processor on which vectors are not known to be faster."""
+    target = machine.target()
+    if "+avx512f" in target.features.split(",") or target.cpu == "x86-64-v4":
+        return 16
+    return 8 if target.triple.startswith("x86_64") else 1
+
+
+@intrinsic
+def _n_lanes(_: Any) -> Any:
+    """``_count_lanes`` as a constant."""
+    return types.int64(), lambda context, builder, signature, arguments: I64(_count_lanes())
+
+
 def _in_range(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) -> Lanes:
     return Lanes(builder, builder.icmp_unsigned("<", (keys - first).value, keys.like(length)))
 
 
 def _in_set(builder: Any, keys: Lanes, first: Any, length: Any, words: Any) -> Lanes:
-    """Look each code up in a bitset of at most 512 bits. This needs AVX-512, which the caller checks for."""
-    operands = [Lanes.load(builder, words, _WIDTH).value, (keys >> 5).value]
-    own = Lanes(builder, call_llvm(builder, "llvm.x86.avx512.permvar.si.512", keys.value.type, operands))
-    return ((own >> (keys & 31)) & 1) >= 1
+    """Look each code up in a bitset that fits one vector."""
+    own_words = Lanes.load(builder, words, keys.count).permute(keys >> 5)
+    return (own_words << (~keys & 31)) < 0  # the code's bit becomes the sign
+
+
+def _order_by_compressing(builder: Any, rows: Lanes, goes_right: Lanes) -> Lanes:
+    """The left rows, and then the right rows in reverse, by AVX-512. Straight to memory would be slow on Zen 4."""
+
+    def compressed(mask: Lanes, rest: Any) -> Lanes:
+        name = "llvm.x86.avx512.mask.compress.v16i32"
+        return Lanes(builder, call_llvm(builder, name, rows.value.type, [rows.value, rest, mask.value]))
+
+    rights = compressed(goes_right, rows.like(0))
+    return compressed(~goes_right, rights.shuffle(rights, range(rows.count)[::-1]).value)
+
+
+def _order_by_table(builder: Any, rows: Lanes, goes_right: Lanes) -> Lanes:
+    """The same order, from a table that lists the lanes for each pattern of left and right."""
+    lanes = range(rows.count)
+    orders = bytearray()
+    for pattern in range(1 << rows.count):
+        orders += bytes(lane for lane in lanes if not pattern >> lane & 1)
+        orders += bytes(lane for lane in reversed(lanes) if pattern >> lane & 1)
+    name = builder.module.get_unique_name("lane_orders")
+    table = cgutils.global_constant(builder.module, name, ir.Constant(ir.ArrayType(I8, len(orders)), orders))
+    entry = builder.gep(table, [I64(0), builder.mul(goes_right.bits(), I64(rows.count))])
+    return rows.permute(Lanes.load(builder, entry, rows.count).widened(I32))
 
 
 def _make_vector_partition(choose: Callable[..., Lanes]) -> Any:
-    """An intrinsic like ``partition_rows`` for ``rows[at : at + 16]``, whose codes are ``codes[at : at + 16]``.
+    """An intrinsic like ``partition_rows`` for one vector of rows from ``rows[at]``, with codes from ``codes[at]``.
 
     It writes one vector, with the left rows first and the right rows last, to both ends of the free space
-    ``target[front:back]``, whose length is a multiple of 16. It returns how many rows go right.
+    ``target[front:back]``, whose length is a multiple of the vector's. It returns how many rows go right.
     """
 
     def define(_: Any, rows: Any, codes: Any, at: Any, rule: Any, target: Any, front: Any, back: Any) -> Any:
@@ -90,20 +129,15 @@ def _make_vector_partition(choose: Callable[..., Lanes]) -> Any:
                 array = context.make_array(signature.args[position])(context, builder, arguments[position])
                 return builder.gep(array.data, [index])
 
-            def compressed(mask: Lanes, rest: Any) -> Lanes:  # straight to memory would be very slow on Zen 4
-                name = "llvm.experimental.vector.compress.v16i32"
-                operands = [numbers.value, mask.value, rest]
-                return Lanes(builder, call_llvm(builder, name, numbers.value.type, operands))
-
-            numbers, keys = (Lanes.load(builder, pointer(position, arguments[2]), _WIDTH) for position in (0, 1))
-            keys = Lanes(builder, builder.zext(keys.value, numbers.value.type))
+            n_lanes = _count_lanes()
+            numbers = Lanes.load(builder, pointer(0, arguments[2]), n_lanes)
+            keys = Lanes.load(builder, pointer(1, arguments[2]), n_lanes).widened(I32)
             first, length = (builder.trunc(builder.extract_value(arguments[3], i), I32) for i in range(2))
             words = context.make_array(rule[2])(context, builder, builder.extract_value(arguments[3], 2)).data
             chosen = choose(builder, keys, first, length, words)
-            rights = compressed(chosen, numbers.like(0))
-            both = compressed(~chosen, rights.shuffle(rights, range(_WIDTH)[::-1]).value)
-            both.store(pointer(4, arguments[5]))
-            both.store(builder.gep(pointer(4, arguments[6]), [I32(-_WIDTH)]))
+            ordered = (_order_by_compressing if n_lanes == 16 else _order_by_table)(builder, numbers, chosen)
+            ordered.store(pointer(4, arguments[5]))
+            ordered.store(builder.gep(pointer(4, arguments[6]), [I32(-n_lanes)]))
             return builder.ctpop(chosen.bits())
 
         return types.int64(rows, codes, types.int64, rule, target, types.int64, types.int64), emit
@@ -131,14 +165,15 @@ def _gather(column: NDArray[Any], rows: _Rows, in_order: bool, codes: NDArray[An
 def partition_many_rows(
     column: NDArray[Any], rule: SplitRule, is_set: bool, source: _Rows, target: _Rows, codes: Any, in_order: bool
 ) -> int:
-    """As ``partition_rows``, but faster where there is AVX-512. The order of a child's rows may then differ.
+    """As ``partition_rows``, but in vectors. The order of a child's rows may differ.
 
     ``codes`` is scratch space of shape (GATHER_ROWS,). ``in_order`` promises that the rows' numbers are consecutive.
     """
-    if not has_wide_vectors():
+    n_lanes = _n_lanes()
+    if n_lanes == 1:
         return partition_rows(column, rule, is_set, source, target)
-    n_leftover = len(source) % _WIDTH
-    is_large_set = is_set and rule[1] > 32 * _WIDTH
+    n_leftover = len(source) % n_lanes
+    is_large_set = is_set and rule[1] > 32 * n_lanes
     n_right = partition_rows(column, rule, is_set, source[:n_leftover], target)
     for start in range(n_leftover, len(source), GATHER_ROWS):
         rows = source[start : start + GATHER_ROWS]
@@ -147,7 +182,7 @@ def partition_many_rows(
                 codes[unsigned(i)] = goes_right(signed(column[rows[unsigned(i)]]), rule, True)
         else:
             _gather(column, rows, in_order, codes)
-        for i in range(0, len(rows), _WIDTH):
+        for i in range(0, len(rows), n_lanes):
             front = start + i - n_right
             back = len(source) - n_right
             if is_set and not is_large_set:

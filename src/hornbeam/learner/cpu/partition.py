@@ -18,7 +18,7 @@ from hornbeam.learner.cpu.sparse import clear_flags, set_flags
 from hornbeam.learner.cpu.workspace import FeatureRecord, Workspace
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
-from hornbeam.runtime.jit.intrinsics import signed, unsigned
+from hornbeam.runtime.jit.intrinsics import load_at, signed, unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
 
 
@@ -95,10 +95,12 @@ def _apply_to_column(
         rows = workspace.rows[parity, start:stop]
         if to_margins:
             margins = workspace.margins[workspace.output]
-            leaf_values = growth.values[left:]  # the right child is always node left + 1
+            # The right child's value follows the left's. With an index into ``values``, LLVM would branch on the side.
+            leaf_values = signed(growth.values[left].ctypes.data)
             for i in range(len(rows)):
                 row = rows[unsigned(i)]
-                margins[row] += leaf_values[unsigned(goes_right(signed(column[row]), rule, is_categorical)), 0]
+                side = goes_right(signed(column[row]), rule, is_categorical)
+                margins[row] += load_at(leaf_values, 4 * side, np.float32)
         else:
             target = workspace.rows[1 - parity, start:stop]
             middle = stop - partition_many_rows(

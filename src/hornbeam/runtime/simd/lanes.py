@@ -111,6 +111,18 @@ class Lanes:
         chosen = ir.Constant(ir.VectorType(I32, len(picks)), list(picks))
         return Lanes(self.builder, self.builder.shuffle_vector(self.value, other.value, chosen))
 
+    def permute(self, picks: "Lanes") -> "Lanes":
+        """Lanes by numbers that are known only at run time. LLVM makes this one instruction where there is one."""
+        result = self.value
+        for lane in map(I32, range(self.count)):
+            picked = self.builder.extract_element(self.value, self.builder.extract_element(picks.value, lane))
+            result = self.builder.insert_element(result, picked, lane)
+        return Lanes(self.builder, result)
+
+    def widened(self, element: Any) -> "Lanes":
+        """Unsigned integers, as a type that is at least as wide."""
+        return Lanes(self.builder, self.builder.zext(self.value, ir.VectorType(element, self.count)))
+
     def every_other(self, first: int) -> "Lanes":
         """Lanes ``first``, ``first + 2`` and so on."""
         return self.shuffle(self, range(first, self.count, 2))
