@@ -68,6 +68,7 @@ _GENERATED: dict[str, Load] = {
     "tall": partial(generated.dense, 1_000_000, 28, missing=0.1),
     "wide": partial(generated.dense, 50_000, 500),
     "sparse": partial(generated.sparse, 200_000, 5_000),
+    "bag-of-words": partial(generated.bag_of_words, 160_000, 5_000),
     "tiny": partial(generated.mixed, 1_000, 5),
     "huge": partial(generated.mixed, 10_000_000, 8),
     "widest": partial(generated.dense, 3_000, 5_000),

@@ -109,6 +109,21 @@ def sparse(n_rows: int, n_columns: int, entries_per_row: int = 50) -> Problem:
     return Problem.split(features, _classes(_interacting(effects, random), random), n_classes=2)
 
 
+def bag_of_words(n_rows: int, n_columns: int, words_per_row: int = 30) -> Problem:
+    """Two classes from a matrix of ones, which say that a text has a word. The words follow Zipf's law."""
+    random = np.random.default_rng(7)
+    n_rows = n_rows * 5 // 4
+    shares = 1 / np.arange(1, n_columns + 1)
+    draws = random.choice(random.permutation(n_columns), (n_rows, 3 * words_per_row), p=shares / shares.sum())
+    columns = np.array([list(dict.fromkeys(row))[:words_per_row] for row in draws.tolist()], np.int32)
+    columns.sort(axis=1)
+    starts = np.arange(n_rows + 1, dtype=np.int32) * words_per_row
+    ones = np.ones(columns.size, np.float32)
+    features = scipy.sparse.csr_matrix((ones, columns.ravel(), starts), shape=(n_rows, n_columns))
+    effects = [features @ (random.normal(size=n_columns) * (random.random(n_columns) < 0.05)) for _ in range(4)]
+    return Problem.split(features, _classes(_interacting(effects, random), random), n_classes=2)
+
+
 def _interacting(effects: list[NDArray[Any]], random: np.random.Generator) -> NDArray[Any]:
     """The sum of the effects and of some of their products, standardised."""
     centred = [effect - effect.mean() for effect in effects]
