@@ -48,8 +48,7 @@ def check_row_count(n_rows: int) -> None:
 def plan_cells(sketch: Sketch, cuts: Cuts) -> tuple[BinLayout, NDArray[np.float64]]:
     """The layout, and each cell's threshold."""
     features = _describe_features(sketch.schema, cuts)
-    entries_per_row = 0.0 if sketch.n_stored is None else _mark_sparse(features, sketch, cuts)
-    layout = plan_layout(features, entries_per_row)
+    layout = plan_layout(features, 0.0) if sketch.n_stored is None else _plan_sparse(features, sketch, cuts)
     return layout, cell_thresholds(layout, cuts)
 
 
@@ -84,19 +83,37 @@ def cell_thresholds(layout: BinLayout, cuts: Cuts) -> NDArray[np.float64]:
     return thresholds
 
 
-def _mark_sparse(features: NDArray[Any], sketch: Sketch, cuts: Cuts) -> float:
-    """Write each feature's ``absent_code``, and which are stored as ``SPARSE``. Returns their mean entries per row."""
+def _plan_sparse(features: NDArray[Any], sketch: Sketch, cuts: Cuts) -> BinLayout:
+    """The layout of a sparse table. It writes each feature's ``absent_code``, and which are stored as ``SPARSE``."""
     assert sketch.n_stored is not None
     index = features["index"]
     n_stored = sketch.n_stored[index]
-    if np.isnan(sketch.schema.absent):
-        features["absent_code"] = features["n_bins"]
-    else:
-        not_positive = np.concatenate([[0], np.cumsum(cuts.values <= 0)])
-        features["absent_code"] = np.diff(not_positive[cuts.starts])[index]
-        for position in np.flatnonzero(features["categorical"]):
-            zero = np.flatnonzero(sketch.schema.categories[index[position]].labels == 0)
-            features["absent_code"][position] = zero[0] if len(zero) else -1
+    _write_absent_codes(features, sketch.schema, cuts)
     sparse = (n_stored < _SPARSE_BELOW * sketch.n_rows) & ~np.isin(index, list(cuts.precise))
     features["storage"][sparse] = SPARSE
-    return float(n_stored[sparse].sum() / sketch.n_rows)
+    is_indicator = np.zeros(sketch.schema.n_features, bool)
+    indicator_bins, absent_code = (1, 1) if np.isnan(sketch.schema.absent) else (2, 0)
+    is_indicator[index] = (
+        sparse
+        & (features["n_codes"] == 2)
+        & (features["n_bins"] == indicator_bins)
+        & (features["absent_code"] == absent_code)
+    )
+    # With features of one size together, loops over their bins are well predicted. The commonest share cache lines.
+    order = np.lexsort((-n_stored * sparse, features["n_codes"] * sparse, ~is_indicator[index]))
+    layout = plan_layout(features[order], float(n_stored[sparse].sum() / sketch.n_rows))
+    n_before = np.concatenate([[0], is_indicator[layout.features["index"]].cumsum()])
+    layout.tiles["n_indicators"] = n_before[layout.tiles["stop"]] - n_before[layout.tiles["first"]]
+    return layout
+
+
+def _write_absent_codes(features: NDArray[Any], schema: Schema, cuts: Cuts) -> None:
+    if np.isnan(schema.absent):
+        features["absent_code"] = features["n_bins"]
+        return
+    index = features["index"]
+    not_positive = np.concatenate([[0], np.cumsum(cuts.values <= 0)])
+    features["absent_code"] = np.diff(not_positive[cuts.starts])[index]
+    for position in np.flatnonzero(features["categorical"]):
+        zero = np.flatnonzero(schema.categories[index[position]].labels == 0)
+        features["absent_code"][position] = zero[0] if len(zero) else -1

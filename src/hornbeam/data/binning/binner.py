@@ -25,6 +25,7 @@ from hornbeam.data.binning.sketch import (
     partial_summary_size,
     sketch_table,
 )
+from hornbeam.data.binning.transpose import SparseColumns, to_columns
 from hornbeam.data.blocks import BLOCK_ROWS, join_tables, slices_of
 from hornbeam.data.inputs.long_integers import check_integers
 from hornbeam.data.schema import Schema
@@ -83,7 +84,7 @@ class TableBinner(Binner):
     def __init__(self, table: Table, weights: Weights, team: Team) -> None:
         self.n_rows = table.n_rows
         self._table = table.on_host()
-        self._by_column = None if table.sparse is None else table.sparse.tocsc()
+        self._by_column = None if table.sparse is None else to_columns(table.sparse, team)
         self._weights = weights
         self._team = team
 
@@ -93,9 +94,7 @@ class TableBinner(Binner):
     def encode(self, bins: Binned) -> Codes:
         by_column = self._by_column
         if not self.n_rows and (bins.layout.features["storage"] == SPARSE).any():  # the other workers' rows are sparse
-            from scipy.sparse import csc_array
-
-            by_column = csc_array((0, bins.schema.n_features), dtype=np.float32)
+            by_column = SparseColumns.empty(bins.schema.n_features)
         codes, level_is_seen = encode_table(
             self._table, by_column, self._weights, bins.cuts, bins.layout, bins.thresholds, self._team
         )

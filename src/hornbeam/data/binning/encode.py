@@ -1,25 +1,25 @@
 """Turns values into bin codes, stored twice: by row for histograms, and by column for partitions."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, BinLayout
-from hornbeam.data.reader import TableReader, read_block
+from hornbeam.data.binning.transpose import SparseColumns, first_entry_from, to_rows
+from hornbeam.data.reader import TableReader, read_own_lines
 from hornbeam.data.table import Table
-from hornbeam.runtime.jit.decorators import helper, kernel, task
+from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import count_not_above, unsigned
-from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.jit.struct import Array, Float, Int, Ref, Struct
+from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 
-if TYPE_CHECKING:
-    from scipy.sparse import csc_array
-
 _WINDOW = 16  # cuts compared in one vector operation
 _BLOCK_VALUES = 1 << 15
+_FEW_BINS = 8  # with no more, it is faster to compare many values with each cut than many cuts with each value
 
 
 class Codes(NamedTuple):
@@ -35,10 +35,10 @@ class Codes(NamedTuple):
     """(wide features, rows)."""
 
     row_starts: NDArray[np.int64]
-    """(sparse tiles, rows + 1): where a row's entries lie in ``row_cells``."""
+    """(sparse tiles, rows + 1): where a row's words lie in ``row_cells``."""
 
-    row_cells: NDArray[np.int32]
-    """The raw cell of each entry."""
+    row_cells: NDArray[np.uint64]
+    """The raw cells of the rows' entries, several to a word. A row has at least one word in each tile."""
 
     column_starts: NDArray[np.int64]
     """Where a sparse feature's entries lie in the next two, by ascending row."""
@@ -52,15 +52,37 @@ NO_CODES = Codes(
     np.empty((0, 0), np.uint8),
     np.empty((0, 0), np.uint16),
     np.empty((0, 0), np.int64),
-    np.empty(0, np.int32),
+    np.empty(0, np.uint64),
     np.empty(0, np.int64),
     np.empty(0, np.uint32),
     np.empty(0, np.int32),
 )
 
 
+class _Entries(Struct):
+    """A sparse matrix, as in ``SparseColumns``."""
+
+    starts = Array(np.int64)
+    rows = Array(np.uint32)
+    values = Array(np.float32)  # with NaN for missing
+    is_uniform = Int()
+    absent = Float()
+
+    def __init__(self, table: Table, by_column: SparseColumns) -> None:
+        starts, rows, stored, is_uniform = by_column
+        marker = table.missing_marker(-1, stored.dtype)
+        with np.errstate(over="ignore"):
+            values = stored.astype(np.float32, copy=not np.isnan(marker))
+        if not np.isnan(marker):
+            values[stored == marker] = np.nan
+        super().__init__(starts=starts, rows=rows, values=values, is_uniform=is_uniform, absent=table.absent)
+
+
 class _EncodeState(Struct):
     reader = Ref(TableReader)
+    entries = Ref(_Entries)
+    in_entries = Array(np.intp)  # the positions of the features that are read from there, and not by the reader
+    next_entries = Array(np.int64, 2)  # (threads, 1 + those): the row after a thread's last block, and each one's entry
     first_item = Int()
     features = Array(FEATURE)
     tiles = Array(TILE)
@@ -77,7 +99,7 @@ class _EncodeState(Struct):
 
 def encode_table(
     table: Table,
-    by_column: "csc_array | None",
+    by_column: SparseColumns | None,
     weights: NDArray[np.float32] | None,
     cuts: Cuts,
     layout: BinLayout,
@@ -104,8 +126,12 @@ def encode_table(
         values=np.empty((team.size, len(dense), block_rows + _WINDOW), np.float32),  # padded, to spread over the cache
         codes=np.empty((team.size, 1 + tiles["n_words"].max(initial=0), block_rows), np.uint32),
     )
+    if by_column is not None:
+        encoder.entries = _Entries(table, by_column)
+        encoder.in_entries = np.flatnonzero(~np.isin(dense["index"], [*table.columns, *cuts.precise]))
+        encoder.next_entries = np.full((team.size, 1 + len(encoder.in_entries) + _WINDOW), -1, np.int64)
     run_in_time_slices(team, _encode_block, encoder, -(-n_rows // block_rows) if len(dense) else 0, first_share=32)
-    sparse = _encode_sparse(table, by_column, layout, encoder.search_cuts, team)
+    sparse = _encode_sparse(encoder, layout, n_rows, team) if len(dense) < len(storage) else NO_CODES[3:]
     codes = Codes(encoder.words, encoder.narrow_columns, encoder.wide_columns, *sparse)
     return codes, encoder.level_is_seen.max(axis=0)
 
@@ -153,8 +179,13 @@ def _find_bins(
         for i in range(count):
             codes[i] += np.uint32(half) if probes[codes[i]] <= values[i] else np.uint32(0)
         length -= half
-    for i in range(count):
-        codes[i] += count_not_above(cuts, codes[i], values[i])
+    if n_bins <= _FEW_BINS:
+        for cut in cuts[: n_bins - 1]:
+            for i in range(count):
+                codes[i] += np.uint32(cut <= values[i])
+    else:
+        for i in range(count):
+            codes[i] += count_not_above(cuts, codes[i], values[i])
     for i in range(count):
         codes[i] = codes[i] if values[i] == values[i] else np.uint32(n_bins)
 
@@ -201,6 +232,29 @@ def _encode_feature(state: _EncodeState, position: int, start: int, stop: int, w
         _copy(codes, state.wide_columns[feature.column, start:stop])
 
 
+@subroutine
+def _read_entries(state: _EncodeState, start: int, stop: int, worker: int) -> None:
+    """Write to ``state.values`` a block of the sparse matrix's columns that are stored densely."""
+    entries = state.entries
+    rows = entries.rows
+    values = entries.values
+    step = 0 if entries.is_uniform else 1
+    next_entries = state.next_entries[worker]
+    for i, position in enumerate(state.in_entries):
+        index = state.features[position].index
+        end = entries.starts[index + 1]
+        entry = next_entries[1 + i]
+        if next_entries[0] != start:
+            entry = first_entry_from(rows, entries.starts[index], end, start)
+        line = state.values[worker, position]
+        line.fill(entries.absent)
+        while entry < end and rows[unsigned(entry)] < stop:
+            line[unsigned(rows[unsigned(entry)] - start)] = values[unsigned(entry * step)]
+            entry += 1
+        next_entries[1 + i] = entry
+    next_entries[0] = stop
+
+
 @task
 def _encode_block(state: _EncodeState, block: int, worker: int) -> None:
     """Write a block of rows to ``words``, and to the columns of the features that are stored densely."""
@@ -209,7 +263,9 @@ def _encode_block(state: _EncodeState, block: int, worker: int) -> None:
     n_rows = state.reader.n_rows
     start = (state.first_item + block) * tile_words.shape[1]
     stop = min(start + tile_words.shape[1], n_rows)
-    read_block(state.reader, start, stop - start, state.values[worker])
+    read_own_lines(state.reader, start, stop - start, state.values[worker])
+    if len(state.in_entries):
+        _read_entries(state, start, stop, worker)
     for tile in state.tiles:
         n_words = tile.n_words
         for word in range(n_words):
@@ -228,59 +284,45 @@ def _encode_block(state: _EncodeState, block: int, worker: int) -> None:
                 words[unsigned(i * n_words + word)] = tile_words[word, i]
 
 
-@kernel
-def _encode_entries(
-    features: NDArray[Any],
-    first: int,
-    search_cuts: NDArray[np.float32],
-    starts: NDArray[np.int64],
-    values: NDArray[np.float32],
-    pivots: NDArray[np.float32],
-    cells: NDArray[np.uint32],
-) -> None:
-    """Write the raw cell of each entry of a sparse tile to ``cells``, which is as long as ``values``.
-
-    Column ``j`` of the tile is feature ``first + j`` of the layout, and has ``values[starts[j]:starts[j + 1]]``.
-    """
-    for column in range(len(features)):
-        feature = features[column]
-        start = starts[column]
-        stop = starts[column + 1]
-        cuts = search_cuts[feature.cell + _WINDOW * (first + column) :]
-        _find_bins(values[start:stop], cuts, feature.n_bins, pivots, cells[start:stop])
-        for entry in range(start, stop):
-            cells[entry] += feature.raw
+class _SparseState(Struct):
+    encoder = Ref(_EncodeState)
+    features = Array(FEATURE)  # all of them
+    groups = Array(np.int64)  # (groups + 1,): the position at which each group of sparse features begins
+    starts = Array(np.int64)  # the three arrays by column of ``Codes``
+    rows = Array(np.uint32)
+    cells = Array(np.uint32)
 
 
-def _encode_sparse(
-    table: Table, by_column: Any, layout: BinLayout, search_cuts: NDArray[np.float32], team: Team
-) -> tuple[NDArray[Any], ...]:
+@task
+def _encode_entries(state: _SparseState, group: int, worker: int) -> None:
+    """Write the row and the raw cell of each entry of a group of sparse features."""
+    entries = state.encoder.entries
+    for position in range(state.groups[group], state.groups[group + 1]):
+        feature = state.features[position]
+        source = slice(entries.starts[feature.index], entries.starts[feature.index + 1])
+        target = slice(state.starts[feature.column], state.starts[feature.column + 1])
+        cells = state.cells[target]
+        values = entries.values[: len(cells)] if entries.is_uniform else entries.values[source]
+        cuts = state.encoder.search_cuts[feature.cell + _WINDOW * position :]
+        _find_bins(values, cuts, feature.n_bins, state.encoder.pivots[worker], cells[: len(values)])
+        raw = feature.raw
+        for i in range(len(values)):
+            cells[i] += raw
+        if len(values) < len(cells):
+            cells.fill(cells[0])
+        _copy(entries.rows[source], state.rows[target])
+
+
+def _encode_sparse(encoder: _EncodeState, layout: BinLayout, n_rows: int, team: Team) -> tuple[NDArray[Any], ...]:
     """The last five arrays of ``Codes``."""
-    tiles = layout.tiles[layout.tiles["storage"] == SPARSE]
-    index = layout.features["index"][layout.features["storage"] == SPARSE]
-    starts = np.zeros(1 + len(index), np.int64)
-    if len(index):
-        np.cumsum(np.diff(by_column.indptr)[index], out=starts[1:])
-    row_starts = np.empty((len(tiles), table.n_rows + 1), np.int64)
-    row_cells = np.empty(starts[-1], np.int32)
+    n_dense = len(encoder.features)
+    index = layout.features["index"][n_dense:]
+    starts = np.concatenate([[0], np.diff(encoder.entries.starts)[index].cumsum()])
+    groups = n_dense + np.append(starts.searchsorted(np.arange(0, starts[-1], _BLOCK_VALUES)), len(index))
     rows = np.empty(starts[-1], np.uint32)
     cells = np.empty(starts[-1], np.int32)
-
-    def encode_tile(tile: Any) -> None:
-        features = layout.features[tile["first"] : tile["stop"]]
-        part = by_column[:, features["index"]]
-        entries = slice(starts[features["column"][0]], starts[features["column"][-1] + 1])
-        with np.errstate(over="ignore"):
-            values = part.data.astype(np.float32)
-        values[part.data == table.missing_marker(-1, part.dtype)] = np.nan
-        part.data = cells[entries]
-        rows[entries] = part.indices
-        offsets = part.indptr.astype(np.int64)
-        pivots = np.empty(_WINDOW, np.float32)
-        _encode_entries(features, tile["first"], search_cuts, offsets, values, pivots, part.data.view(np.uint32))
-        by_row = part.tocsr()
-        row_cells[entries] = by_row.data
-        row_starts[tile["word"]] = by_row.indptr + entries.start
-
-    team.map(encode_tile, list(tiles))
-    return row_starts, row_cells, starts, rows, cells
+    state = _SparseState(
+        encoder=encoder, features=layout.features, groups=groups, starts=starts, rows=rows, cells=cells.view(np.uint32)
+    )
+    team.run(_encode_entries, state, len(groups) - 1)
+    return *to_rows(layout, n_rows, starts, rows, cells, team), starts, rows, cells

@@ -6,7 +6,8 @@ grouped into *tiles*, each small enough that its histogram stays in cache while 
 - ``NARROW``: up to 16 bytes a row. Features with few codes share a byte, a *bundle*, as the digits
   of a mixed-radix number, so that one addition serves them all.
 - ``WIDE``: the same with 16 bits a bundle, for features of more than 256 codes.
-- ``SPARSE``: only the stored entries of columns that are mostly absent.
+- ``SPARSE``: only the stored entries of columns that are mostly absent. A row lists its entries' raw cells, four to
+  a 64-bit word, or two in a tile of more than ``MOST_SHORT_CELLS``. It fills its last word with *spare* cells.
 
 A histogram has one *cell* for each bin of each feature. Gradients are first added to a tile's *raw* cells, of which
 there is one for each value that a bundle can take. Those are then summed into the cells of the bundle's features.
@@ -23,6 +24,8 @@ from numpy.typing import NDArray
 NARROW, WIDE, SPARSE = range(3)
 BYTE_STRIDE = 264  # raw cells per byte: at exactly 256, the bytes' commonest cells would share a cache set
 TILE_BUNDLES = 16  # at 256 cells each, they fill a 32 KiB cache
+MOST_SHORT_CELLS = 1 << 16
+SPARE_CELLS = 32  # they end a sparse tile's raw cells; with just one, each addition to it would wait for the last
 _WIDE_TILE_CELLS = 32_768
 _SPARSE_TILE_CELLS = 32_768
 _SPARSE_TILE_ENTRIES = 8  # a tile costs each row a look-up, which this many entries repay
@@ -56,6 +59,7 @@ TILE = np.dtype(
         ("n_raw", "i8"),
         ("cell", "i8"),
         ("n_cells", "i8"),
+        ("n_indicators", "i8"),  # a sparse tile's first features, whose two codes tell only whether a row has an entry
     ]
 )
 
@@ -88,7 +92,7 @@ def plan_layout(features: NDArray[Any], entries_per_row: float) -> BinLayout:
         members["word"] += word
         placed[first:stop] = members
         first_word = n_sparse if storage == SPARSE else word
-        tiles[number] = storage, first, stop, first_word, n_words, n_bundles, n_raw, cell, n_cells
+        tiles[number] = storage, first, stop, first_word, n_words, n_bundles, n_raw, cell, n_cells, 0
         first = stop
         word += n_words
         cell += n_cells
@@ -163,4 +167,4 @@ def _sparse_tiles(features: NDArray[Any], entries_per_row: float) -> Iterator[_T
     for members in np.split(features, np.flatnonzero(np.diff(tile)) + 1) if len(features) else ():
         members["raw"] = _offsets(members["n_codes"])
         members["place"] = 1
-        yield members, SPARSE, 0, 0, members["n_codes"].sum()
+        yield members, SPARSE, 0, 0, members["n_codes"].sum() + SPARE_CELLS

@@ -16,6 +16,7 @@ from hornbeam.data.binning.binned import Binned
 from hornbeam.data.binning.encode import Codes
 from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, presort
+from hornbeam.data.binning.transpose import to_rows
 from hornbeam.data.blocks import slices_of
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, task
@@ -58,13 +59,15 @@ class Recutter:
     """Holds ``binned``, a copy whose thresholds and codes ``recut`` rewrites in place. Its ``cuts`` do not change."""
 
     def __init__(self, table: Table, binned: Binned, max_bin: int, team: Team) -> None:
-        layout = BinLayout(binned.layout.features.copy(), binned.layout.tiles)
+        self._most_fixed_bins = max(1, max_bin // 4)  # a feature of no more bins has one for each value
+        layout = BinLayout(binned.layout.features.copy(), binned.layout.tiles.copy())
+        if self._most_fixed_bins < 2:  # a new cut may put zero into the upper of two bins
+            layout.tiles["n_indicators"] = 0
         codes = Codes._make(array.copy() for array in binned.codes)
         self.binned = replace(binned, layout=layout, thresholds=binned.thresholds.copy(), codes=codes)
         self._table = table
-        self._max_bin = max_bin
         self._team = team
-        self._sources: list[tuple[_Integers, NDArray[np.int32]]] = []
+        self._changes_sparse = False
 
     @cached_property
     def _state(self) -> _RecutState:
@@ -75,13 +78,13 @@ class Recutter:
         features, tiles = self.binned.layout
         positions = np.zeros(table.schema.n_features, np.int64)
         positions[features["index"]] = np.arange(len(features))
-        may_be_thinned = ~features["categorical"] & (features["n_bins"] > max(1, self._max_bin // 4))
+        may_be_thinned = ~features["categorical"] & (features["n_bins"] > self._most_fixed_bins)
         numeric = np.sort(features["index"][may_be_thinned]).astype(np.intp)
         columns, values, entries = presort(table, numeric, self.binned.cuts.precise, team)
         columns = columns[columns["n_values"] > features["n_bins"][positions[columns["index"]]]]
         positions = positions[columns["index"]]
         changed = tiles[np.unique(np.searchsorted(tiles["stop"], positions, "right"))]
-        self._sources = _entry_sources(self.binned, changed[changed["storage"] == SPARSE])
+        self._changes_sparse = bool((changed["storage"] == SPARSE).any())
         return _RecutState(
             columns=columns,
             positions=positions,
@@ -109,7 +112,9 @@ class Recutter:
         state.total = float(state.weights.sum(dtype=np.float64))
         self._team.run(_recut_column, state, len(state.columns))
         self._team.run(_pack_block, state, -(-state.n_rows // _BLOCK_ROWS) if len(state.tiles) else 0)
-        self._team.map(lambda tile: codes.column_cells.take(tile[0], out=tile[1], mode="clip"), self._sources)
+        if self._changes_sparse:
+            by_column = codes.column_starts, codes.column_rows, codes.column_cells
+            _, codes.row_cells[:] = to_rows(self.binned.layout, state.n_rows, *by_column, self._team)
 
 
 def _cell_starts(entries: _Integers, n_cells: int) -> _Integers:
@@ -119,21 +124,6 @@ def _cell_starts(entries: _Integers, n_cells: int) -> _Integers:
         counts = np.bincount(cells - cells[0])
         starts[cells[0] + 1 :][: len(counts)] += counts
     return np.cumsum(starts, out=starts)
-
-
-def _entry_sources(binned: Binned, tiles: NDArray[Any]) -> list[tuple[_Integers, NDArray[np.int32]]]:
-    """For sparse tiles: where among the entries by column each entry by row is, and those entries."""
-    codes = binned.codes
-    column = binned.layout.features["column"]
-    sources = []
-    for tile in tiles:
-        from scipy.sparse import csc_array
-
-        starts = codes.column_starts[column[tile["first"]] : column[tile["stop"] - 1] + 2]
-        part = slice(starts[0], starts[-1])
-        places = np.arange(part.start, part.stop), codes.column_rows[part], starts - part.start
-        sources.append((csc_array(places, (binned.n_rows, len(starts) - 1)).tocsr().data, codes.row_cells[part]))
-    return sources
 
 
 @helper

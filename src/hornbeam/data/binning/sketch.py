@@ -5,21 +5,19 @@ not depend on the type of the input, the size of its batches or the number of th
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.summary import QuantileSummary, merge, summarise
+from hornbeam.data.binning.transpose import SparseColumns, to_columns
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
 from hornbeam.data.schema import Schema
 from hornbeam.data.spill_store import SpillStore
 from hornbeam.data.table import Table
 from hornbeam.runtime.parallel.reducer import Reducer
 from hornbeam.runtime.parallel.team import Team
-
-if TYPE_CHECKING:
-    from scipy.sparse import csc_array
 
 Weights = NDArray[np.float32] | None
 """One for each row, or None if all rows weigh the same."""
@@ -67,9 +65,9 @@ def categorical_has_missing(table: Table) -> NDArray[np.bool_]:
 
 
 def sketch_table(
-    table: Table, by_column: "csc_array | None", weights: Weights, max_bin: int, size: int, team: Team
+    table: Table, by_column: SparseColumns | None, weights: Weights, max_bin: int, size: int, team: Team
 ) -> Sketch:
-    """Summarise each numeric feature in at most ``size`` entries. ``by_column`` is the table's sparse matrix as CSC."""
+    """Summarise each numeric feature in at most ``size`` entries. ``by_column`` has the table's sparse matrix."""
     block_size = partial_summary_size(max_bin)
 
     def summarise_block(job: tuple[NDArray[np.intp], slice]) -> FeatureSummaries:
@@ -78,7 +76,7 @@ def sketch_table(
         if by_column is None or features[0] in table.columns:
             values = _dense_block(table, features, rows)
         else:
-            values, row_weights = _sparse_block(table, _cut_out(by_column, features, rows), row_weights)
+            values, row_weights = _sparse_block(table, by_column, features, rows, row_weights)
         has_missing = np.isnan(values).any(axis=1)
         is_only_block = rows.stop - rows.start == table.n_rows
         summary = summarise(values, row_weights, size if is_only_block else block_size)
@@ -90,30 +88,65 @@ def sketch_table(
         has_missing = np.any([block.has_missing for block in blocks], axis=0)
         return FeatureSummaries(blocks[0].features, merge([block.summary for block in blocks], size), has_missing)
 
-    plan = _group_features(table, by_column, block_size, team.size) if table.n_rows else ()
+    is_left = np.ones(table.schema.n_features, bool)
+    is_left[list(table.schema.categories)] = False
+    constant = [] if by_column is None else _summarise_constant(table, by_column, weights, size)
+    for group in constant:
+        is_left[group.features] = False
+    plan = _group_features(table, by_column, is_left, block_size, team.size) if table.n_rows else ()
     jobs = [[(features, rows) for rows in slices_of(table.n_rows, block_rows)] for features, block_rows in plan]
     results = iter(team.map(summarise_block, [job for group in jobs for job in group]))
     by_group = [[next(results) for _ in group] for group in jobs]
     groups = team.map(merge_blocks, by_group) if table.n_rows > BLOCK_ROWS else [blocks[0] for blocks in by_group]
     n_stored = None
     if by_column is not None:
-        n_stored = np.diff(by_column.indptr).astype(np.int64)
+        n_stored = np.diff(by_column.starts)
         n_stored[list(table.columns)] = table.n_rows
-    return Sketch(table.schema, table.n_rows, groups, categorical_has_missing(table), n_stored)
+    return Sketch(table.schema, table.n_rows, groups + constant, categorical_has_missing(table), n_stored)
+
+
+def _summarise_constant(table: Table, by_column: SparseColumns, weights: Weights, size: int) -> list[FeatureSummaries]:
+    """The group of the sparse features whose entries are all equal, if there are any. It needs no sort."""
+    counts = np.diff(by_column.starts)
+    features = np.flatnonzero(counts)
+    firsts = by_column.starts[features]
+    stored = by_column.values_at(firsts)
+    is_constant = ~np.isin(features, list(table.columns))
+    if not by_column.is_uniform:
+        is_constant &= np.minimum.reduceat(by_column.values, firsts) == np.maximum.reduceat(by_column.values, firsts)
+    if not is_constant.any():
+        return []
+    counts = counts[features]
+    stored_weights = counts.astype(np.float64)
+    absent_weights = table.n_rows - stored_weights
+    if weights is not None:
+        entry_weights = weights[by_column.rows]
+        stored_weights = np.add.reduceat(entry_weights, firsts, dtype=np.float64)
+        any_absent = np.add.reduceat(entry_weights != 0, firsts, dtype=np.int64) < np.count_nonzero(weights)
+        absent_weights = np.where(any_absent, weights.sum(dtype=np.float64) - stored_weights, 0.0)
+    absent = np.where(counts < table.n_rows, table.absent, 0.0)
+    values = np.column_stack([_with_missing(table, stored), absent])[is_constant]
+    summary = summarise(values, np.column_stack([stored_weights, absent_weights])[is_constant], size)
+    return [FeatureSummaries(features[is_constant], summary, np.isnan(values).any(axis=1))]
+
+
+def _with_missing(table: Table, stored: NDArray[Any]) -> NDArray[Any]:
+    """Entries of the sparse matrix, with NaN for missing."""
+    marker = table.missing_marker(-1, stored.dtype)
+    return stored if np.isnan(marker) else np.where(stored == marker, np.nan, stored)
 
 
 def _group_features(
-    table: Table, by_column: "csc_array | None", block_size: int, n_threads: int
+    table: Table, by_column: SparseColumns | None, is_wanted: NDArray[np.bool_], block_size: int, n_threads: int
 ) -> Iterator[tuple[NDArray[np.intp], int]]:
-    """Groups of numeric features that store about equally many values, each with the rows to take at a time."""
-    is_dense = np.ones(table.schema.n_features, bool)
-    is_dense[list(table.schema.categories)] = False
+    """Groups of the wanted features that store about equally many values, each with the rows to take at a time."""
+    is_dense = is_wanted.copy()
     if by_column is not None:
         is_sparse = is_dense.copy()
         is_sparse[list(table.columns)] = False
         is_dense &= ~is_sparse
         n_blocks = -(-table.n_rows // BLOCK_ROWS)
-        powers = np.frexp(np.diff(by_column.indptr))[1]  # a column stores fewer than 2**power entries
+        powers = np.frexp(np.diff(by_column.starts))[1]  # a column stores fewer than 2**power entries
         for power in np.unique(powers[is_sparse]).tolist():
             features = np.flatnonzero(is_sparse & (powers == power))
             if 1 << power <= block_size:  # no block's summary would drop a value, so all rows can go at once
@@ -151,35 +184,39 @@ def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArr
     return values
 
 
-def _cut_out(by_column: Any, features: NDArray[np.intp], rows: slice) -> Any:
-    """``by_column[:, features][rows]``, without reading the entries of other rows. Each column's rows ascend."""
-    n_rows = rows.stop - rows.start
-    indices = by_column.indices
-    if n_rows == by_column.shape[0]:
-        return by_column[:, features]
-    bounds = np.array([rows.start, rows.stop], indices.dtype)
-    columns = zip(by_column.indptr[features].tolist(), by_column.indptr[features + 1].tolist(), strict=True)
-    runs = [slice(*(first + indices[first:last].searchsorted(bounds))) for first, last in columns]
-    data, places = (np.concatenate([array[run] for run in runs]) for array in (by_column.data, indices))
-    starts = np.cumsum([0, *(run.stop - run.start for run in runs)])
-    return type(by_column)((data, places - rows.start, starts), shape=(n_rows, len(features)))
+def _entries_in(
+    by_column: SparseColumns, features: NDArray[np.intp], rows: slice, n_rows: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """How many entries each feature has in some of the ``n_rows``, and where they all are, feature after feature."""
+    starts = by_column.starts[features]
+    stops = by_column.starts[features + 1]
+    if rows.stop - rows.start < n_rows:
+        bounds = np.array([rows.start, rows.stop], np.uint32)
+        columns = zip(starts.tolist(), stops.tolist(), strict=True)
+        starts, stops = np.array([first + by_column.rows[first:last].searchsorted(bounds) for first, last in columns]).T
+    counts = stops - starts
+    return counts, np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
 
 
 def _sparse_block(
-    table: Table, block: Any, row_weights: NDArray[np.float64] | None
+    table: Table,
+    by_column: SparseColumns,
+    features: NDArray[np.intp],
+    rows: slice,
+    row_weights: NDArray[np.float64] | None,
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Each column's stored entries and then one for all the absent ones, padded with weightless zeros."""
-    n_rows = block.shape[0]
-    counts = np.diff(block.indptr)
+    n_rows = rows.stop - rows.start
+    counts, entries = _entries_in(by_column, features, rows, table.n_rows)
     stored = np.arange(counts.max() + 1) < counts[:, None]
     values = np.zeros(stored.shape)
     weights = np.zeros(stored.shape)
-    values[stored] = np.where(block.data == table.missing_marker(-1, block.dtype), np.nan, block.data)
+    values[stored] = _with_missing(table, by_column.values_at(entries))
     if row_weights is None:
         weights[stored] = 1
         weights[:, -1] = n_rows - counts
     else:
-        weights[stored] = row_weights[0, block.indices]
+        weights[stored] = row_weights[0, by_column.rows[entries] - rows.start]
         any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
         weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
     values[:, -1] = np.where(counts < n_rows, table.absent, 0.0)
@@ -207,7 +244,7 @@ class BlockSketcher:
 
     def add(self, block: Table, weights: Weights, team: Team) -> None:
         """Store a block's summaries end to end: where each feature's starts, its length, and the entries."""
-        by_column = None if block.sparse is None else block.sparse.tocsc()
+        by_column = None if block.sparse is None else to_columns(block.sparse, team)
         size = self._size if self._n_rows <= BLOCK_ROWS else partial_summary_size(self._max_bin)
         sketch = sketch_table(block, by_column, weights, self._max_bin, size, team)
         self._schema = sketch.schema

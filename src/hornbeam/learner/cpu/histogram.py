@@ -25,7 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import BYTE_STRIDE, NARROW, SPARSE, TILE_BUNDLES
-from hornbeam.learner.cpu.sparse import add_sparse_rows
+from hornbeam.learner.cpu.sparse import add_sparse_rows, sparse_raw_to_bins
 from hornbeam.learner.cpu.workspace import LOOK_AHEAD, Cells, Planes, RowNumbers, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED_LIMIT, SPILLED, UNPACKED
 from hornbeam.runtime.jit.decorators import helper
@@ -94,7 +94,7 @@ def build_histogram(
                     _raw_to_bins(workspace, tile, chosen, total, raw, target)
                     _spill(target, out)
                     total = bound_so_far = 0
-                total += _add_rows(workspace, tile, chosen, rows[start:], count, scattered, plane, raw)
+                total += _add_rows(workspace, tile, chosen, rows[start:], count, scattered, plane, thread)
                 start += count
                 bound_so_far += bound
         _raw_to_bins(workspace, tile, chosen, total, raw, target)
@@ -111,12 +111,13 @@ def _add_rows(
     count: int,
     scattered: bool,
     plane: int,
-    raw: Cells,
+    thread: int,
 ) -> int:
-    """Add the first ``count`` of ``rows`` to ``raw``. For a sparse tile, returns the sum of their integers."""
+    """Add the first ``count`` of ``rows`` to the thread's raw cells. For a sparse tile, returns their integers' sum."""
+    raw = workspace.raw[thread]
     integers = workspace.integers[plane]
     if tile.storage == SPARSE:
-        return add_sparse_rows(workspace.row_starts[tile.word], workspace.row_cells, rows, count, integers, raw)
+        return add_sparse_rows(workspace, tile, rows[:count], integers, thread)
     n_page_rows = len(integers)
     words = workspace.words[n_page_rows * tile.word :]  # the tiles' codes lie one after another
     to_add = words, rows, count, integers, scattered
@@ -312,13 +313,22 @@ def _take_digit(raw: Cells, place: int, n_codes: int, out: Cells) -> None:
             out[code] = total
 
 
-@subroutine
+@helper
 def _raw_to_bins(workspace: Workspace, tile: TileRecord, chosen: int, total: int, raw: Cells, out: Cells) -> None:
     """Write one plane of the tile's histogram to ``out``, from ``raw``, and set ``raw`` to zero again.
 
-    Each bundle is separated into its features, and a numeric feature's bins are turned into cumulative sums. Missing
-    values get no cell: the search finds their sums as the node's less those of all bins.
+    A numeric feature's bins are turned into cumulative sums. Missing values get no cell: the search finds their sums
+    as the node's less those of all bins.
     """
+    if tile.storage == SPARSE:
+        sparse_raw_to_bins(workspace, tile, total, raw, out)
+    else:
+        _bundles_to_bins(workspace, tile, chosen, raw, out)
+
+
+@subroutine
+def _bundles_to_bins(workspace: Workspace, tile: TileRecord, chosen: int, raw: Cells, out: Cells) -> None:
+    """As ``_raw_to_bins``, for a dense tile. Each bundle is separated into its features."""
     for feature in workspace.features[tile.first : tile.stop]:
         cells = out[feature.cell - tile.cell : feature.cell - tile.cell + feature.n_bins]
         start = feature.raw
@@ -329,8 +339,6 @@ def _raw_to_bins(workspace: Workspace, tile: TileRecord, chosen: int, total: int
                 cells.fill(0)
                 continue
         source = raw[start : start + feature.place * feature.n_codes]
-        if tile.storage == SPARSE:  # the rows without an entry have what is left of the total
-            source[feature.absent_code] += total - sum_cells(source)
         summands = source
         n_left_alone = 0  # the raw cells that are zero already, or that the bundle's next feature needs
         if feature.place > 1:  # it shares its byte with the features that follow

@@ -1,54 +1,167 @@
-"""The kernels for features that keep only their stored entries: adding rows to a histogram, and applying a split."""
+"""The kernels for features that keep only their stored entries: building their histograms, and applying their splits.
 
-import numpy as np
-from numpy.typing import NDArray
+A row lists the raw cells of its entries in 64-bit words (``data/binning/layout.py``). Rows differ in length, so a loop
+over one row's words would end with a mispredicted branch, which costs as much as twenty additions. So the words of
+several rows are first gathered into a buffer by vectors of a fixed length, and one loop then adds them all.
 
+A sparse feature is always numeric.
+"""
+
+from typing import Any
+
+from hornbeam.data.binning.layout import MOST_SHORT_CELLS
+from hornbeam.data.binning.transpose import WORDS_READ_AT_ONCE, first_entry_from
 from hornbeam.data.partition import SplitRule, goes_right
-from hornbeam.learner.cpu.workspace import LOOK_AHEAD, Cells, FeatureRecord, RowNumbers, Workspace
+from hornbeam.learner.cpu.workspace import (
+    GATHER_WORDS,
+    LOOK_AHEAD,
+    Cells,
+    FeatureRecord,
+    RowNumbers,
+    TileRecord,
+    Workspace,
+)
 from hornbeam.runtime.jit.decorators import helper
-from hornbeam.runtime.jit.intrinsics import prefetch_far, signed, unsigned
+from hornbeam.runtime.jit.intrinsics import intrinsic, prefetch_far, signed, unsigned
+from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.jit.subroutines import subroutine
+from hornbeam.runtime.simd.lanes import Lanes
+
+_SHORT_ROW_WORDS = 1.1  # where rows have no more on average, nearly all have one, and the branch is predicted
+_FLAGS_PER_ENTRY = 64  # clearing this many flags in a row takes about as long as finding one
+
+
+@helper
+def add_sparse_rows(workspace: Workspace, tile: TileRecord, rows: RowNumbers, integers: Cells, thread: int) -> int:
+    """Add rows to the thread's raw cells, at those of their stored entries. Returns the sum of the rows' integers."""
+    if tile.n_raw <= MOST_SHORT_CELLS:
+        return _add_short_cells(workspace, tile, rows, integers, thread)
+    return _add_long_cells(workspace, tile, rows, integers, thread)
 
 
 @subroutine
-def add_sparse_rows(
-    starts: Cells, cells: NDArray[np.int32], rows: RowNumbers, count: int, integers: Cells, raw: Cells
-) -> int:
-    """Add rows to ``raw``, at the cells of their stored entries. Returns the sum of the rows' integers.
+def _add_short_cells(workspace: Workspace, tile: TileRecord, rows: RowNumbers, integers: Cells, thread: int) -> int:
+    return _add_rows(workspace, tile, rows, integers, thread, 16)
 
-    Row ``i`` has the entries ``cells[starts[i] : starts[i + 1]]``.
-    """
+
+@subroutine
+def _add_long_cells(workspace: Workspace, tile: TileRecord, rows: RowNumbers, integers: Cells, thread: int) -> int:
+    return _add_rows(workspace, tile, rows, integers, thread, 32)
+
+
+@helper
+def _add_rows(workspace: Workspace, tile: TileRecord, rows: RowNumbers, integers: Cells, thread: int, bits: int) -> int:
+    """As ``add_sparse_rows``. A cell's number takes ``bits`` of a word, which is a constant in each copy."""
+    starts = workspace.row_starts[tile.word]
+    words = workspace.row_cells
+    raw = workspace.raw[thread]
+    gathered = workspace.gathered_words[thread, 0]
+    values = workspace.gathered_words[thread, 1]
     total = 0
-    for i in range(count):
-        ahead = rows[unsigned(i + LOOK_AHEAD)]
-        row = rows[unsigned(i)]
-        prefetch_far(starts, ahead)
-        prefetch_far(integers, ahead)
-        prefetch_far(cells, starts[rows[unsigned(min(i + LOOK_AHEAD // 2, count - 1))]])
-        value = integers[row]
+    if starts[-1] - starts[0] <= _SHORT_ROW_WORDS * len(starts):
+        for i in range(len(rows)):
+            start, stop, value = _load_row(starts, words, rows, i, integers)
+            total += value
+            _add_word(signed(words[unsigned(start)]), value, bits, raw)
+            for at in range(start + 1, stop):
+                _add_word(signed(words[unsigned(at)]), value, bits, raw)
+        return total
+    n_gathered = 0
+    for i in range(len(rows)):
+        start, stop, value = _load_row(starts, words, rows, i, integers)
         total += value
-        for entry in range(starts[row], starts[unsigned(row + 1)]):
-            raw[unsigned(cells[unsigned(entry)])] += value
+        while start < stop:
+            _gather(words, start, value, gathered, values, n_gathered)
+            n_gathered += min(stop - start, WORDS_READ_AT_ONCE)
+            start += WORDS_READ_AT_ONCE
+            if n_gathered > GATHER_WORDS or i + 1 == len(rows):
+                for at in range(n_gathered):
+                    _add_word(gathered[at], values[at], bits, raw)
+                n_gathered = 0
     return total
 
 
 @helper
-def _first_entry_from(rows: RowNumbers, low: int, high: int, row: int) -> int:
-    """The first place from ``low`` up to ``high`` whose row number is at least ``row``, by bisection."""
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if rows[middle] < row else (low, middle)
-    return low
+def _load_row(starts: Cells, words: Any, rows: RowNumbers, i: int, integers: Cells) -> tuple[int, int, int]:
+    """Where the words of ``rows[i]`` start and stop, and its integer. It prefetches those of later rows."""
+    last = len(rows) - 1
+    far = rows[unsigned(min(i + LOOK_AHEAD, last))]
+    prefetch_far(starts, far)
+    prefetch_far(integers, far)
+    soon = starts[rows[unsigned(min(i + LOOK_AHEAD // 2, last))]]
+    prefetch_far(words, soon)
+    prefetch_far(words, soon + WORDS_READ_AT_ONCE - 1)
+    row = rows[unsigned(i)]
+    return starts[row], starts[unsigned(row + 1)], integers[row]
 
 
 @helper
-def _entries_in_shard(workspace: Workspace, feature: FeatureRecord, shard: int) -> tuple[int, int]:
-    """The range of ``workspace.column_rows`` that holds a feature's entries in a shard."""
+def _add_word(word: int, value: int, bits: int, raw: Cells) -> None:
+    for place in range(64 // bits):
+        raw[unsigned((word >> bits * place) & ((1 << bits) - 1))] += value
+
+
+@intrinsic
+def _gather(_: Any, words: Any, start: Any, value: Any, gathered: Any, values: Any, at: Any) -> Any:
+    """Copy a vector from ``words[start:]`` to ``gathered[at:]``, and write ``value`` as often to ``values[at:]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def pointer(position: int, index: Any) -> Any:
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            return builder.gep(array.data, [index])
+
+        lanes = Lanes.load(builder, pointer(0, arguments[1]), WORDS_READ_AT_ONCE)
+        lanes.store(pointer(3, arguments[5]))
+        Lanes(builder, lanes.like(arguments[2])).store(pointer(4, arguments[5]))
+
+    return types.void(words, types.int64, types.int64, gathered, values, types.int64), emit
+
+
+@subroutine
+def sparse_raw_to_bins(workspace: Workspace, tile: TileRecord, total: int, raw: Cells, out: Cells) -> None:
+    """Write a tile's cumulative cells to ``out``, and set ``raw`` to zero. ``total`` is the sum over the rows added.
+
+    The rows without an entry were added nowhere. So the cells below their bin are summed upward from zero, and the
+    others downward from the total.
+    """
+    _indicators_to_bins(tile.n_indicators, workspace.features[tile.first].n_bins, total, raw, out)
+    for position in range(tile.first + tile.n_indicators, tile.stop):
+        feature = workspace.features[unsigned(position)]
+        n_bins = feature.n_bins
+        absent = feature.absent_code
+        source = feature.raw
+        target = feature.cell - tile.cell
+        running = 0
+        for code in range(absent):
+            running += raw[unsigned(source + code)]
+            out[unsigned(target + code)] = running
+        running = total - (raw[unsigned(source + n_bins)] if feature.n_codes > n_bins else 0)
+        for code in range(n_bins - 1, absent - 1, -1):
+            out[unsigned(target + code)] = running
+            running -= raw[unsigned(source + code)]
+    raw[: tile.n_raw].fill(0)
+
+
+@helper
+def _indicators_to_bins(count: int, n_bins: int, total: int, raw: Cells, out: Cells) -> None:
+    """The same for a tile's indicators, in vectors. They have one bin if an absent entry is missing, and else two."""
+    if n_bins == 1:
+        for i in range(count):
+            out[i] = raw[2 * i]
+    else:
+        for i in range(count):
+            out[2 * i] = total - raw[2 * i + 1]
+            out[2 * i + 1] = total
+
+
+@helper
+def _entries_in_shard(workspace: Workspace, feature: FeatureRecord, shard: int) -> slice:
+    """The part of ``workspace.column_rows`` that holds a feature's entries in a shard."""
     rows = workspace.column_rows
     low = workspace.column_starts[feature.column]
     high = workspace.column_starts[feature.column + 1]
-    low = _first_entry_from(rows, low, high, workspace.shard_starts[shard])
-    return low, _first_entry_from(rows, low, high, workspace.shard_starts[shard + 1])
+    low = first_entry_from(rows, low, high, workspace.shard_starts[shard])
+    return slice(low, first_entry_from(rows, low, high, workspace.shard_starts[shard + 1]))
 
 
 @helper
@@ -57,23 +170,25 @@ def set_flags(workspace: Workspace, feature: FeatureRecord, rule: SplitRule, sha
 
     Returns the numeric rule that splits the flags as ``rule`` splits the feature.
     """
-    rows = workspace.column_rows
-    cells = workspace.column_cells
+    entries = _entries_in_shard(workspace, feature, shard)
+    rows = workspace.column_rows[entries]
+    cells = workspace.column_cells[entries]
     flags = workspace.flags
-    low, high = _entries_in_shard(workspace, feature, shard)
-    absent_goes_right = goes_right(signed(feature.absent_code), rule, feature.categorical)
-    for entry in range(low, high):
-        flags[rows[entry]] = (
-            goes_right(signed(cells[entry] - feature.raw), rule, feature.categorical) != absent_goes_right
-        )
+    raw = feature.raw
+    absent_goes_right = goes_right(signed(feature.absent_code), rule, False)
+    for i in range(len(rows)):
+        flags[rows[i]] = goes_right(signed(cells[i] - raw), rule, False) ^ absent_goes_right
     return 1 - absent_goes_right, 1, rule[2]
 
 
 @helper
 def clear_flags(workspace: Workspace, feature: FeatureRecord, shard: int) -> None:
     """Undo ``set_flags``."""
-    rows = workspace.column_rows
     flags = workspace.flags
-    low, high = _entries_in_shard(workspace, feature, shard)
-    for entry in range(low, high):
-        flags[rows[entry]] = 0
+    own = flags[workspace.shard_starts[shard] : workspace.shard_starts[shard + 1]]
+    rows = workspace.column_rows[_entries_in_shard(workspace, feature, shard)]
+    if len(own) <= _FLAGS_PER_ENTRY * len(rows):
+        own.fill(0)
+    else:
+        for i in range(len(rows)):
+            flags[rows[i]] = 0

@@ -28,6 +28,7 @@ from hornbeam.runtime.simd.sorting import SORT_SCRATCH
 
 BLOCK_ROWS = 1024  # floats are summed by block, and a shard is whole blocks, so the number of threads changes no bit
 LOOK_AHEAD = 48  # rows between the prefetch of a row and its use
+GATHER_WORDS = 64  # of sparse rows, which are gathered before they are added
 HISTOGRAM_BYTES = 256 << 20  # for the histograms that are kept, so that a child's can be found by subtraction
 
 _LEAST_PART_ROWS = 2 * BLOCK_ROWS  # with fewer, handing work to another thread costs more than it saves
@@ -100,7 +101,7 @@ class Workspace(Struct):
     narrow_columns = Array(np.uint8, 2)  # (features, rows): dense features by column, for partitioning
     wide_columns = Array(np.uint16, 2)  # the same, for features of more than 256 codes
     row_starts = Array(np.int64, 2)  # sparse features by row
-    row_cells = Array(np.int32)
+    row_cells = Array(np.uint64)
     column_starts = Array(np.int64)  # sparse features by column
     column_rows = Array(np.uint32)
     column_cells = Array(np.int32)
@@ -134,6 +135,7 @@ class Workspace(Struct):
     # Scratch space.
     flags = Array(np.uint8)  # (rows,), zero between uses: stands in for a sparse feature's column
     raw = Array(np.int64, 2)  # (threads, raw cells), zero between uses: see ``histogram.py``
+    gathered_words = Array(np.int64, 3)  # (threads, 2, words): those of some sparse rows, and each one's row's integer
     unstored = Array(np.int64, 3)  # (3, threads, a tile's cells): two planes for a slotless node, one to spill from
     gains = Array(np.float64, 2)  # (threads, bins): the gain of each of a feature's splits
     keys = Array(np.int64, 2)  # (threads, levels): what a categorical feature's levels are sorted by
@@ -165,6 +167,7 @@ class Workspace(Struct):
             summands=partials,
             flags=np.zeros(page_rows, np.uint8),
             raw=np.zeros((n_threads, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
+            gathered_words=np.empty((n_threads, 2, GATHER_WORDS + 2 * _PADDING), np.int64),
             unstored=np.empty((3, n_threads, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
             gains=np.empty((n_threads, n_codes)),
             keys=np.empty((n_threads, n_codes), np.int64),
