@@ -10,7 +10,9 @@ import hornbeam
 from hornbeam import collective
 from hornbeam.data.batches import Batches
 from hornbeam.data.binning import binner
+from hornbeam.data.binning.layout import SPARE_CELLS
 from hornbeam.data.binning.pages import Pages
+from hornbeam.data.binning.transpose import WORDS_READ_AT_ONCE
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.runtime.parallel.team import Team
 from tests.data.binning.columns import delays
@@ -30,6 +32,12 @@ def frame():
 
 def sparse_matrix():
     return sparse.csr_array(RNG.normal(size=(N_ROWS, 4)) * (RNG.random((N_ROWS, 4)) < [0.001, 0.05, 0.1, 0.9]))
+
+
+def cells_by_row(codes, layout):
+    """The raw cells of the last tile's entries, if it is sparse."""
+    cells = codes.row_cells[:-WORDS_READ_AT_ONCE].view(np.uint16)
+    return cells[cells < layout.tiles["n_raw"][-1] - SPARE_CELLS]
 
 
 class InBatches(hornbeam.DataIter):
@@ -100,8 +108,8 @@ def test_workers_bin_their_batches_into_pages_without_gathering_them(make_data, 
             assert isinstance(on_disk.codes, Pages)
             pages = on_disk.codes.codes
             assert_array_equal(np.hstack([page.narrow_columns for page in pages]), in_memory.codes.narrow_columns)
-            cells = np.concatenate([page.row_cells for page in pages])
-            assert_array_equal(cells, in_memory.codes.row_cells)
+            cells = np.concatenate([cells_by_row(page, first.layout) for page in pages])
+            assert_array_equal(cells, cells_by_row(in_memory.codes, first.layout))
     if make_data is frame:
         assert found[1][1].schema.categories[2].labels.tolist() == ["Bath", "Ely", "York"]
         assert found[1][1].cuts.has_missing.tolist() == [False, False, True]

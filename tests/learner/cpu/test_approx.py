@@ -8,6 +8,7 @@ from hornbeam.data.binning.binned import cell_thresholds
 from hornbeam.data.binning.encode import encode_table
 from hornbeam.data.binning.layout import NARROW, SPARSE, WIDE
 from hornbeam.data.binning.recut import Recutter
+from hornbeam.data.binning.transpose import to_columns
 from hornbeam.runtime.parallel.team import Team
 from tests.learner.cpu.test_exact import training_margins
 from tests.learner.growth.plain import count_same_trees, saved_trees
@@ -61,7 +62,8 @@ def test_new_codes_are_those_of_a_fresh_encoding(max_bin):
     assert not np.array_equal(binned.thresholds, first.thresholds)
     np.testing.assert_array_equal(first.thresholds, cell_thresholds(first.layout, first.cuts))
     table = matrix._data.table()
-    codes, _ = encode_table(table, table.sparse.tocsc(), None, first.cuts, binned.layout, binned.thresholds, Team(1))
+    by_column = to_columns(table.sparse, Team(1))
+    codes, _ = encode_table(table, by_column, None, first.cuts, binned.layout, binned.thresholds, Team(1))
     for ours, fresh in zip(binned.codes, codes, strict=True):
         np.testing.assert_array_equal(ours, fresh)
     for feature in binned.layout.features[~binned.layout.features["categorical"]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import FEATURE, MOST_SHORT_CELLS, SPARE_CELLS, SPARSE, TILE, BinLayout
 from hornbeam.runtime.jit.decorators import helper, task
-from hornbeam.runtime.jit.intrinsics import unsigned
+from hornbeam.runtime.jit.intrinsics import prefetch_far, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Struct
 from hornbeam.runtime.parallel.team import Team
 
@@ -22,7 +22,8 @@ WORDS_READ_AT_ONCE = 8
 
 _LEAST_RANGE_ENTRIES = 1 << 16  # fewer do not repay waking a thread
 _RANGE_ENTRIES_PER_COLUMN = 8  # a range of rows has a cost for each column, which this many entries repay
-_PROBES = 64
+_PROBES = 64  # values that are compared first, which spares most matrices a pass over all
+_LINE_WORDS = 16  # in a cache line
 
 
 class SparseColumns(NamedTuple):
@@ -121,7 +122,9 @@ def _move_to_columns(state: _ToColumns, item: int, worker: int) -> None:
             place = places[column]
             places[column] = place + 1
             rows[unsigned(place)] = row
+            prefetch_far(rows, place + _LINE_WORDS)  # the processor cannot follow thousands of columns by itself
             if value_words:
+                prefetch_far(moved_values, place * value_words + _LINE_WORDS)
                 moved_values[unsigned(place * value_words)] = values[unsigned(entry * value_words)]
             if value_words == 2:
                 moved_values[unsigned(2 * place + 1)] = values[unsigned(2 * entry + 1)]
