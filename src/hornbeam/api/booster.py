@@ -519,7 +519,7 @@ class Booster:
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         """The bytes of a model file, as "ubj" or "json"."""
-        return bytearray(files.dumps(self._model_or_start(), raw_format))
+        return bytearray().join(files.encode_in_parts(self._model_or_start(), raw_format))
 
     def load_model(self, fname: ModelSource) -> None:
         """Take a model, with its training parameters, from a path, a file's bytes, a Booster or an estimator.

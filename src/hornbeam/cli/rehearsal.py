@@ -39,6 +39,8 @@ def rehearse() -> None:
                 train(params, matrix, 3).predict(matrix)
             loaded = Booster(model_file=train({}, matrix, 20).save_raw())
             train({"process_type": "update", "updater": "refresh"}, matrix, 1, xgb_model=loaded)
+        levels = DMatrix(X // 0.25, y, feature_types=["c"] * 4, enable_categorical=True)
+        Booster(model_file=train({}, levels, 2).save_raw("json"))
         keys = X[:2].astype(np.float32)
         Lookups({0: TargetStatistic((0, 1, 2, 3), None, keys, keys[:, 0])})
         TermIndex.of([" a ", " few "]).presence(find_terms(["A few words", "and more"]))

@@ -1,6 +1,7 @@
 """All trees of a model, and the margin they start from."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +55,9 @@ class Forest:
     def sliced(self, rounds: range) -> "Forest":
         """A new forest of some rounds, with the same intercept. Trees never change, so they are shared."""
         part = Forest(self.intercept.copy(), None if self.offset is None else self.offset.copy(), self.precise)
-        for i in rounds:
-            part.add_round(self.trees_of(range(i, i + 1)))
+        part.trees = self.trees_of(rounds)
+        starts = self.round_starts
+        part.round_starts = list(accumulate([starts[i + 1] - starts[i] for i in rounds], initial=0))
         return part
 
     def cut(self, n_rounds: int) -> None:

@@ -13,6 +13,7 @@ import pytest
 
 import hornbeam
 from hornbeam.data.schema import Categories, Schema
+from hornbeam.model.formats import ubjson
 from hornbeam.model.formats.atomic import write_atomically
 from hornbeam.model.formats.files import dumps, save
 from hornbeam.model.model import Model
@@ -140,3 +141,51 @@ def test_json_keeps_every_float32_here_and_in_xgboost(xgboost):
     for content in (text, xgboost.Booster(model_file=text).save_raw()):
         trees = hornbeam.Booster(model_file=content)._model.forest.trees
         assert [tree.nodes["threshold"][0] for tree in trees] == thresholds
+
+
+def many_trees(n_copies=200):
+    """More nodes than are joined at a time, and than one thread hashes. The last tree has a branch pruned."""
+    forest = random_forest(0)
+    for tree in forest.trees[:] * n_copies:
+        forest.add_round([tree])
+    last = replace(forest.trees[-1], nodes=forest.trees[-1].nodes.copy())
+    last.nodes["left"][last.nodes["right"][0]] = -1
+    forest.add_round([last])
+    return Model(SCHEMA, forest, "reg:squarederror", {}, np.zeros(3, np.float32))
+
+
+@pytest.mark.parametrize("encoding", ["json", "ubj"])
+def test_a_large_model_has_one_file_whatever_the_threads(encoding, monkeypatch):
+    model, table = many_trees(), random_table(50)
+    data = dumps(model, encoding, warn=False)
+    np.testing.assert_array_equal(predict_margins(load(data).forest, table), predict_margins(model.forest, table))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert dumps(model, encoding, warn=False) == data
+
+
+def test_both_encodings_hold_the_same_trees():
+    """The standard library reads the JSON, so this checks the compiled writers against each other."""
+    model = many_trees(1)
+    model.forest.trees[3].nodes["cover"][:3] = np.nan, np.inf, -np.inf
+    listed = json.loads(dumps(model, "json", warn=False))["learner"]["gradient_booster"]["model"]["trees"]
+    records = ubjson.decode(dumps(model, "ubj", warn=False))["learner"]["gradient_booster"]["model"]["trees"]
+    assert [tree["id"] for tree in listed] == list(range(records.size))
+    assert [tree["tree_param"]["num_nodes"] for tree in listed] == records.nested("tree_param", "num_nodes")
+    np.testing.assert_array_equal(listed[3]["sum_hessian"][:3], [np.nan, np.inf, -np.inf])
+    for key in listed[0].keys() - {"id", "tree_param"}:
+        for tree, array in zip(listed, records.column(key).split(), strict=True):
+            np.testing.assert_array_equal(np.array(tree[key], array.dtype), array, key)
+
+
+@pytest.mark.parametrize("encoding", ["json", "ubj"])
+def test_labels_survive_among_very_many_features_and_beside_equal_ones(encoding):
+    towns = Categories(np.array(["a", "b", "c"], object))
+    n_features = 70_000
+    schema = Schema(n_features, categories=dict.fromkeys([0, 1, n_features - 1], towns))
+    trees = [stump(1, levels=[2]), stump(1, levels=[0, 1])]
+    trees[1].nodes["feature"][0] = n_features - 1
+    loaded = load(dumps(simple_model(schema, trees), encoding))
+    assert {j: levels.labels.tolist() for j, levels in loaded.schema.categories.items()} == {
+        j: ["a", "b", "c"] for j in schema.categories
+    }
+    assert [tree.sets.tolist() for tree in loaded.forest.trees] == [[0b100], [0b011]]

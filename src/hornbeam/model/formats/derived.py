@@ -58,14 +58,26 @@ def _write_feature(feature: DerivedFeature) -> Document:
         return {"kind": "has_word", "columns": columns, "term": feature.term}
     if isinstance(feature, WordCount):
         return {"kind": "word_count", "columns": columns}
-    keys = [int(key) if key.is_integer() and abs(key) < 2**24 else key for key in feature.keys.ravel().tolist()]
+    keys = _shortest_keys(feature.keys.ravel())
     values = _shortest(feature.values)
     return {"kind": "target_statistic", "columns": columns, "output": feature.output, "keys": keys, "values": values}
 
 
 def _shortest(values: NDArray[np.float32]) -> list[float]:
-    """The numbers with the shortest text that gives the same float32."""
-    return list(map(float, values.astype(str)))
+    """For finite numbers, those with the shortest text that gives the same float32."""
+    import orjson
+
+    shortest: list[float] = orjson.loads(orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY))
+    return shortest
+
+
+def _shortest_keys(keys: NDArray[np.float32]) -> list[float]:
+    """Whole numbers, as most keys are, become integers."""
+    is_whole = (np.abs(keys) < 2**24) & (keys == np.trunc(keys))
+    listed: list[float] = np.where(is_whole, keys, 0).astype(np.int32).tolist()
+    for i in np.flatnonzero(~is_whole).tolist():
+        listed[i] = float(keys[i])
+    return listed
 
 
 def read_derived(document: Document, whole: Schema) -> tuple[Schema, DerivedFeatures | None]:
@@ -105,7 +117,8 @@ def _read_scaling(entry: Document) -> Scaling:
 
 
 def _read_vocabulary(entry: Document) -> Vocabulary:
-    terms = tuple(map(_checked_term, list_of(entry, "terms", str)))
+    terms = tuple(list_of(entry, "terms", str))
+    _checked_term("".join(terms))
     require(len(set(terms)) == len(terms), "a vocabulary has the same term twice")
     return Vocabulary(terms, _for_each_term(entry, "rarities", len(terms)))
 
@@ -125,7 +138,7 @@ def _read_feature(entry: Document, n_columns: int, vocabularies: Mapping[int, Vo
     kind = member(entry, "kind", str)
     columns = tuple(list_of(entry, "columns", int))
     require(0 < len(columns) == len(set(columns)), "a derived feature reads no column, or one twice")
-    require(all(0 <= j < n_columns for j in columns), "a derived feature reads a column that the model lacks")
+    require(min(columns) >= 0 and max(columns) < n_columns, "a derived feature reads a column that the model lacks")
     if kind == "pair":
         operation = member(entry, "operation", str)
         require(operation in OPERATIONS and len(columns) == 2, "a pair should have an operation and two columns")

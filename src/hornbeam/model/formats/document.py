@@ -5,10 +5,11 @@ that was read from a file is trusted until it has passed through a function of t
 """
 
 import math
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,8 +38,8 @@ def require(holds: bool | np.bool_, problem: str) -> None:
 def member(parent: Document, key: str, kind: type[_Kind], default: _Kind | None = None) -> _Kind:
     """A member of a given type. Without a default it must be there."""
     value = parent.get(key, default)
-    require(value is not None, f"{key} is missing")
     if not isinstance(value, kind):
+        require(value is not None, f"{key} is missing")
         raise DamagedModelError(f"{key} should be of type {kind.__name__}, not {type(value).__name__}")
     return value
 
@@ -72,7 +73,11 @@ def integers(parent: Document, key: str) -> NDArray[np.int64]:
     items = parent.get(key)
     if isinstance(items, np.ndarray) and items.dtype.kind in "iu":
         return items.astype(np.int64)
-    return np.array([item % 2**64 for item in list_of(parent, key, int)], np.uint64).view(np.int64)
+    items = list_of(parent, key, int)
+    try:
+        return np.array(items, np.int64)
+    except OverflowError:
+        return np.array([item % 2**64 for item in items], np.uint64).view(np.int64)
 
 
 def numbers(parent: Document, key: str) -> NDArray[np.float64]:
@@ -81,7 +86,9 @@ def numbers(parent: Document, key: str) -> NDArray[np.float64]:
 
 
 def to_float32(values: NDArray[Any]) -> NDArray[np.float32]:
-    """Round quietly: a value too large becomes infinite."""
+    """Round quietly: a value too large becomes infinite. An array of float32 is not copied."""
+    if values.dtype == np.float32:
+        return values
     with np.errstate(over="ignore", invalid="ignore"):
         return values.astype(np.float32)
 
@@ -141,21 +148,42 @@ class RaggedArray:
     def of(arrays: list[Any], name: str) -> "RaggedArray":
         require(set(map(type, arrays)) <= {list, np.ndarray}, f"{name} should be an array")
         lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+        values = array("d")  # it reads a list several times faster than NumPy does
         try:
-            return RaggedArray(np.fromiter(chain.from_iterable(arrays), np.float64, lengths.sum()), lengths)
-        except (TypeError, ValueError, OverflowError):
+            for items in arrays:
+                values.fromlist(items if isinstance(items, list) else items.tolist())
+        except (TypeError, OverflowError):
             raise DamagedModelError(f"{name} should hold only numbers") from None
+        return RaggedArray(np.frombuffer(values), lengths)
 
     def split(self) -> list[NDArray[Any]]:
         return split_runs(self.values, self.lengths)
 
 
 @dataclass(frozen=True)
+class Encoded:
+    """A part of a document that is already in the file's encoding."""
+
+    parts: list[bytes | memoryview]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A whole number from each of many objects, which XGBoost keeps as a string."""
+
+    values: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
 class ObjectsToWrite:
-    """A list of objects with the same keys, such as a file's trees. Each key has the values of all the objects."""
+    """A list of objects with the same keys, such as a file's trees."""
 
     size: int
-    members: dict[str, RaggedArray | list[Any]]
+    members: Document
+    """Under each key, the values of all objects: a ``RaggedArray``, an array with an int64 for each, or ``Counts``.
+
+    A string is the same for all of them, and a dict holds further keys.
+    """
 
 
 @dataclass(frozen=True)
@@ -164,7 +192,7 @@ class ObjectsToRead:
 
     size: int
     column: Callable[[str], RaggedArray]
-    """The arrays under a key. An object that lacks the key has an empty one."""
+    """The arrays under a key, which the caller may change. An object that lacks the key has an empty one."""
 
     nested: Callable[[str, str], list[Any]]
     """The values under a key within a key, with None where there is none."""

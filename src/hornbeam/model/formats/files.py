@@ -10,14 +10,14 @@ from typing import Any
 from hornbeam.errors import ModelNotFoundError
 from hornbeam.model.formats import json_text, ubjson
 from hornbeam.model.formats.additions import ATTRIBUTE
-from hornbeam.model.formats.atomic import write_atomically
+from hornbeam.model.formats.atomic import replacing
 from hornbeam.model.formats.document import Document, member, plain
 from hornbeam.model.formats.reading import InterceptRule, from_document
-from hornbeam.model.formats.writing import differences_in_xgboost, to_document
+from hornbeam.model.formats.writing import Encoder, differences_in_xgboost, to_document
 from hornbeam.model.model import Model
 from hornbeam.runtime.optional import require
 
-_ENCODERS = {"json": json_text.encode, "ubj": ubjson.encode}
+_ENCODERS: dict[str, Encoder] = {"json": json_text.encode_in_parts, "ubj": ubjson.encode_in_parts}
 _EXPECTED = "expected a model in JSON or UBJSON, as save_model writes it"
 _LOOKALIKES = {
     rb"\Z": "nothing: it is empty",
@@ -32,13 +32,19 @@ def dumps(model: Model, encoding: str, warn: bool = True) -> bytes:
 
     Bytes that only Hornbeam will read, such as a pickle's, need no warning.
     """
+    return b"".join(encode_in_parts(model, encoding, warn))
+
+
+def encode_in_parts(model: Model, encoding: str, warn: bool = True) -> list[bytes | memoryview]:
+    """As ``dumps``, but not yet joined, which saves the caller a copy of the whole file."""
     if encoding not in _ENCODERS:
         raise ValueError(f"a model's format is 'json' or 'ubj', not {encoding!r}")
     if warn and (causes := differences_in_xgboost(model)):
         message = f"Hornbeam reloads this model exactly, but XGBoost would score it differently: {'; '.join(causes)}"
         warnings.warn(message, stacklevel=3)
     try:
-        return _ENCODERS[encoding](to_document(model))
+        encode = _ENCODERS[encoding]
+        return list(encode(to_document(model, encode)))
     except UnicodeEncodeError as error:
         text = error.object[max(error.start - 20, 0) : error.end + 20]
         raise ValueError(f"a name, label or attribute is not valid Unicode, near {text!r}; change it to save") from None
@@ -46,7 +52,9 @@ def dumps(model: Model, encoding: str, warn: bool = True) -> bytes:
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write JSON if the name ends in .json, and UBJSON otherwise. A failure leaves any old file whole."""
-    write_atomically(path, dumps(model, "json" if Path(path).suffix.lower() == ".json" else "ubj"))
+    parts = encode_in_parts(model, "json" if Path(path).suffix.lower() == ".json" else "ubj")
+    with replacing(path) as file:
+        file.writelines(parts)
 
 
 def to_xgboost(model: Model) -> Any:
@@ -82,7 +90,9 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, interc
     without Hornbeam's exact intercept, ``intercept_of(model)`` must return the (outputs,) margin
     that ``model.base_score`` stands for. The rest of that model is complete.
     """
-    data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
+    if isinstance(source, memoryview):
+        source = bytes(source)
+    data = source if isinstance(source, bytes | bytearray) else _read(Path(source))
     return from_document(_decode(data), intercept_of)
 
 
@@ -95,7 +105,7 @@ def load_pickled(data: bytes | bytearray, intercept_of: InterceptRule) -> tuple[
         raise ValueError(
             "this pickle is from XGBoost 1.5 or earlier; open it with that version, and call save_model('model.json')"
         )
-    document = ubjson.decode(bytes(data))
+    document = ubjson.decode(data)
     model = from_document(member(document, "Model", dict), intercept_of)
     is_ours = ATTRIBUTE in document["Model"]["learner"].get("attributes", {})
     return model, None if is_ours else plain(member(document, "Config", dict))
@@ -108,7 +118,7 @@ def _read(path: Path) -> bytes:
         raise ModelNotFoundError(error.errno, error.strerror, error.filename) from None
 
 
-def _decode(data: bytes) -> Document:
+def _decode(data: bytes | bytearray) -> Document:
     """Both encodings are told by their first bytes, which also show that they hold an object."""
     if re.match(rb"\{[iUIlL]", data):
         document: Document = ubjson.decode(data)
@@ -116,7 +126,7 @@ def _decode(data: bytes) -> Document:
         document = json_text.decode(data, has_trees=True)
     else:
         found = (kind for pattern, kind in _LOOKALIKES.items() if re.match(pattern, data))
-        raise ValueError(f"{_EXPECTED}, but found {next(found, f'data that begins {data[:20]!r}')}")
+        raise ValueError(f"{_EXPECTED}, but found {next(found, f'data that begins {bytes(data[:20])!r}')}")
     learner = document.get("learner")
     if learner is None:
         raise ValueError(

@@ -89,6 +89,8 @@ def read_labels(cats: Document, n_features: int) -> dict[int, NDArray[Any]]:
     found = {}
     require(len(columns) in (0, n_features), f"it has category labels for {len(columns)} of {n_features} features")
     for j, column in enumerate(columns):
+        if j > 0 and column is columns[j - 1] and j - 1 not in found:
+            continue  # the decoder shares equal neighbours
         if "offsets" in column:
             labels = _read_texts(column)
         else:

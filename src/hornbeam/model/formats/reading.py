@@ -4,6 +4,7 @@ import re
 import struct
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ from hornbeam.model.formats.document import (
 from hornbeam.model.formats.labels import parse_labels, portable_names, read_labels
 from hornbeam.model.formats.metadata import read_metadata
 from hornbeam.model.formats.tree_arrays import TreeArrays, read_trees
-from hornbeam.model.formats.trees import precise_splits, to_trees, used_codes
+from hornbeam.model.formats.trees import distinct_features, precise_splits, to_nodes, to_trees, used_codes
 from hornbeam.model.limits import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, MAX_PARALLEL_TREES
 from hornbeam.model.model import Model
 
@@ -64,7 +65,9 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     weights = _weights(booster, len(arrays.sizes))
     of_data = read_data_additions(additions, n_features)
     of_trees = read_tree_additions(additions, n_features, n_outputs)
-    if of_trees.digest is not None and of_trees.digest != arrays.digest(outputs, weights, base_score):
+    with nullcontext() if of_trees.digest is None else arrays.digest(outputs, weights, base_score) as digest:
+        nodes = to_nodes(arrays)
+    if digest is not None and of_trees.digest != digest.hexdigest():
         of_trees = _discard_outdated(of_trees)
     schema = _schema(learner, read_labels(member(booster, "cats", dict, {}), n_features), arrays, of_data, of_trees)
     precise = precise_splits(arrays, of_trees.precise)
@@ -72,7 +75,7 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
         np.array_equal(to_float32(of_trees.thresholds), arrays.threshold[precise]), "its float64 thresholds are wrong"
     )
     trees = to_trees(
-        arrays, schema.categories, outputs, weights, (precise, of_trees.thresholds), of_trees.gain_exponent
+        arrays, nodes, schema.categories, outputs, weights, (precise, of_trees.thresholds), of_trees.gain_exponent
     )
     round_starts = _round_starts(booster, len(trees), n_outputs * n_parallel)
 
@@ -188,7 +191,7 @@ def _schema(
     require(not re.search("[\ud800-\udfff]", "".join(names)), "a feature's name is not valid Unicode")
     require(len(set(names)) == len(names), "two features have the same name")
     categorical = {j for j, kind in enumerate(types) if kind == "c"} | set(labels) | set(of_trees.coded)
-    categorical |= set(np.unique(arrays.feature[arrays.categorical]).tolist())
+    categorical |= set(distinct_features(arrays.feature.compress(arrays.categorical)))
     categories = {
         j: _levels(j, labels.get(j, np.empty(0, object)), of_data) for j in sorted(categorical)
     } | of_trees.coded

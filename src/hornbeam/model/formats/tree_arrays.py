@@ -5,13 +5,16 @@ category codes in place of bit sets.
 """
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.model.formats.document import (
+    Counts,
     DamagedModelError,
     ObjectsToRead,
     ObjectsToWrite,
@@ -24,10 +27,17 @@ from hornbeam.model.formats.document import (
 )
 from hornbeam.model.limits import MAX_NODES
 from hornbeam.model.tree import LEAF
+from hornbeam.runtime.jit.decorators import kernel
+from hornbeam.runtime.jit.intrinsics import unsigned
+from hornbeam.runtime.parallel.background import background_thread
+from hornbeam.runtime.parallel.cpus import thread_count
 
 _NO_INDEX = 2**31 - 1  # XGBoost's parent of a root, and feature of a pruned node
 _UNUSED = np.float32(1e-45)  # XGBoost's threshold where there is none
-_COUNTS = ("num_deleted", "num_feature", "num_nodes", "size_leaf_vector")
+_PLAIN = -1  # see Links.is_plain
+_TANGLED = -2
+_HASHED_TYPES = {"f": "<f4", "i": "<i4", "b": "?"}
+_MANY_NODES = 50_000  # fewer are hashed too quickly to repay starting a thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +68,28 @@ class TreeArrays:
         """Which of ``values`` belong to leaves."""
         return _per_value(self.left == LEAF, self.sizes, self.widths)
 
-    def digest(self, *others: NDArray[Any]) -> str:
-        """A hash of all that decides a prediction. Files hold it, so it can never change."""
-        parts: list[NDArray[Any]] = [self.sizes, self.widths, self.left, self.right, self.feature]
-        parts += self.missing_left, self.categorical, self.threshold, self.values.compress(self.leaf_cells())
+    @contextmanager
+    def digest(self, *others: NDArray[Any]) -> Iterator["hashlib._Hash"]:
+        """A hash of all that decides a prediction, complete once the block ends. Files hold it, so it can never change.
+
+        Hashing is a third of the work of a save or a load, so for a large model another thread does it meanwhile.
+        """
         digest = hashlib.sha256()
-        for part in (*parts, self.codes.lengths, self.codes.values, *others):
-            digest.update(part.astype({"f": "<f4", "i": "<i4", "b": "?"}[part.dtype.kind], copy=False))
-        return digest.hexdigest()
+
+        def add(*parts: NDArray[Any]) -> None:
+            for part in parts:
+                digest.update(part.astype(_HASHED_TYPES[part.dtype.kind], copy=False))
+
+        def add_all() -> None:
+            add(self.sizes, self.widths, self.left, self.right, self.feature, self.missing_left, self.categorical)
+            add(self.threshold, self.values.compress(self.leaf_cells()), self.codes.lengths, self.codes.values, *others)
+
+        if len(self.left) >= _MANY_NODES and thread_count(None) > 1:
+            with background_thread(add_all):
+                yield digest
+        else:
+            add_all()
+            yield digest
 
 
 def _per_value(flags: NDArray[np.bool_], sizes: NDArray[np.int64], widths: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -81,22 +105,73 @@ def _refuse_first(faults: NDArray[np.bool_], sizes: NDArray[np.int64], problem: 
         raise DamagedModelError(f"node {node - starts[tree]} of tree {tree} {problem}")
 
 
-def find_parents(left: NDArray[np.int32], right: NDArray[np.int32], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each node's parent, counted over all trees. A node that has none is its own."""
-    splits = np.flatnonzero(left != LEAF)
-    roots = starts_of(sizes)[:-1].repeat(sizes)[splits]
-    parents = np.arange(len(left))
-    parents[roots + left[splits]] = parents[roots + right[splits]] = splits
-    return parents
+class Links(NamedTuple):
+    """What the children of all trees' nodes say about their shape."""
+
+    parents: NDArray[np.int32]
+    """Each node's parent within its tree, or -1 if it has none."""
+
+    n_orphans: NDArray[np.int64]
+    """(trees,): how many nodes besides the root have no parent."""
+
+    is_plain: bool
+    """Whether every child comes after its parent, and only leaves are orphans. Then every split is reachable."""
+
+    @staticmethod
+    def of(left: NDArray[np.int32], right: NDArray[np.int32], sizes: NDArray[np.int64]) -> "Links":
+        """It refuses a child that is outside its tree, or has two parents."""
+        parents = np.full(len(left), -1, np.int32)
+        n_splits = np.empty(len(sizes), np.int64)
+        verdict = _link(left, right, sizes, parents, n_splits)
+        if verdict >= 0:
+            _refuse_first(np.arange(len(left)) == verdict, sizes, "has a child that is the root or is outside the tree")
+        n_children = 2 * n_splits
+        require(np.count_nonzero(parents >= 0) == n_children.sum(), "a tree has a cycle, or a node with two parents")
+        return Links(parents, sizes - 1 - n_children, verdict == _PLAIN)
+
+    def reachable(self, sizes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which nodes descend from their root. Each pass doubles the distance climbed."""
+        roots = starts_of(sizes)[:-1].repeat(sizes)
+        above = np.where(self.parents < 0, np.arange(len(roots)), roots + self.parents)
+        for _ in range(int(sizes.max(initial=0)).bit_length()):
+            above = above[above]
+        return np.equal(above, roots)
 
 
-def find_reachable(parents: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Which nodes descend from their root. Each pass doubles the distance climbed."""
-    for _ in range(int(sizes.max(initial=0)).bit_length()):
-        parents, nearer = parents[parents], parents
-        if np.array_equal(parents, nearer):
-            break
-    return np.equal(parents, starts_of(sizes)[:-1].repeat(sizes))
+@kernel
+def _link(
+    left: NDArray[np.int32],
+    right: NDArray[np.int32],
+    sizes: NDArray[np.int64],
+    parents: NDArray[np.int32],
+    n_splits: NDArray[np.int64],
+) -> int:
+    """Write each child's parent and each tree's number of splits.
+
+    It returns the first node that has a child outside its tree, or else ``_PLAIN`` or ``_TANGLED``. Leaves and splits
+    alternate unpredictably, so nothing branches on them: a leaf writes to the root's place, which is reset afterwards.
+    """
+    is_tangled = False
+    root = 0
+    for tree in range(len(sizes)):
+        size = sizes[tree]
+        count = 0
+        for node in range(size):
+            at = unsigned(root + node)
+            is_split = left[at] != LEAF
+            low = left[at] * is_split
+            high = right[at] * is_split
+            if is_split & ((min(low, high) <= 0) | (max(low, high) >= size)):
+                return root + node
+            # In a tree whose children all come after their parents, a split that has none yet is an orphan.
+            is_tangled |= is_split & ((min(low, high) <= node) | ((parents[at] < 0) & (node > 0)))
+            parents[unsigned(root + low)] = node
+            parents[unsigned(root + high)] = node
+            count += is_split
+        parents[root] = -1
+        n_splits[tree] = count
+        root += size
+    return _TANGLED if is_tangled else _PLAIN
 
 
 class _TreeReader:
@@ -118,8 +193,14 @@ class _TreeReader:
     def field(self, key: str, dtype: Any, lengths: NDArray[np.int64] | None, optional: bool = False) -> RaggedArray:
         """A field of the given lengths, if any. Trees that lack an optional one get zeros."""
         column = self.records.column(key)
-        values = parsed_to_float32(column.values) if dtype is np.float32 else _to_int32(column.values, key)
-        if lengths is None or np.array_equal(column.lengths, lengths):
+        values: NDArray[Any]
+        if dtype is np.float32:
+            values = parsed_to_float32(column.values)
+        elif dtype is np.bool_ and column.values.dtype == np.uint8:
+            values = column.values
+        else:
+            values = _to_int32(column.values, key)
+        if lengths is None or (column.lengths == lengths).all():
             return RaggedArray(values, column.lengths)
         present = column.lengths == lengths
         for tree in np.flatnonzero(~present & ((column.lengths > 0) | (not optional)))[:1]:
@@ -131,34 +212,15 @@ class _TreeReader:
     def per_node(self, key: str, dtype: Any, optional: bool = False) -> NDArray[Any]:
         return self.field(key, dtype, self.sizes, optional).values
 
-    def check_shape(self, left: NDArray[np.int32], right: NDArray[np.int32], splits: NDArray[np.bool_]) -> None:
-        """Every split must be reached from the root by exactly one path. Pruning may leave leaves that are not."""
-        sizes = self.sizes
-        starts = starts_of(self.sizes)[:-1]
-        inner = np.flatnonzero(splits)
-        n_inner = np.add.reduceat(splits, starts, dtype=np.int64)
-        roots = starts.repeat(n_inner)
-        limits = sizes.repeat(n_inner)
-        has_parent = np.zeros(len(left), bool)
-        faults = np.zeros(len(left), bool)
-        descends = True
-        for side in (left, right):
-            children = side.take(inner)
-            faults[inner[(children <= 0) | (children >= limits)]] = True
-            _refuse_first(faults, sizes, "has a child that is the root or is outside the tree")
-            has_parent[places := children + roots] = True
-            descends &= bool((places > inner).all())
-        require(np.count_nonzero(has_parent) == 2 * len(inner), "a tree has a cycle, or a node with two parents")
-        has_parent[starts] = True
-        reachable = has_parent if descends else find_reachable(find_parents(left, right, sizes), sizes)
-        _refuse_first(splits & ~reachable, sizes, "is a split that is in a cycle or cut off from the root")
+    def flags(self, key: str, optional: bool = False) -> NDArray[np.bool_]:
+        return self.per_node(key, np.bool_, optional).astype(bool)
 
     def values(self, leaves: NDArray[np.bool_], conditions: NDArray[np.float32], rows: NDArray[np.int32]) -> Any:
         """A scalar leaf is a split condition. A vector leaf is a row of leaf_weights, or else a base weight."""
         sizes = self.sizes
         widths = self.widths
         if (widths == 1).all():
-            return np.where(leaves, conditions, self.per_node("base_weights", np.float32))
+            return _select(leaves, conditions, self.per_node("base_weights", np.float32))
         weights = self.field("leaf_weights", np.float32, None)
         values = self._base_weights(weights.lengths > 0)
         node_widths = widths.repeat(sizes)
@@ -191,6 +253,8 @@ class _TreeReader:
     def codes(self, categorical: NDArray[np.bool_]) -> RaggedArray:
         nodes = self.field("categories_nodes", np.int32, None)
         codes = self.field("categories", np.int32, None)
+        if not (len(nodes.values) or len(codes.values) or categorical.any()):
+            return RaggedArray(codes.values, np.empty(0, np.int64))
         segments = self.field("categories_segments", np.int32, nodes.lengths).values.astype(np.int64)
         lengths = self.field("categories_sizes", np.int32, nodes.lengths).values.astype(np.int64)
         inside = (segments >= 0) & (lengths >= 0) & (segments + lengths <= codes.lengths.repeat(nodes.lengths))
@@ -202,14 +266,26 @@ class _TreeReader:
         kept = categorical[places]  # a pruned split may keep its list
         require(np.array_equal(places[kept], np.flatnonzero(categorical)), "categories_nodes disagrees with split_type")
         segments += starts_of(codes.lengths)[:-1].repeat(nodes.lengths)
+        if kept.all() and np.array_equal(np.append(segments, len(codes.values)), starts_of(lengths)):
+            return RaggedArray(codes.values, lengths)  # they already lie end to end
         return RaggedArray(codes.values[runs(segments[kept], lengths[kept])], lengths[kept])
 
 
 def _to_int32(values: NDArray[Any], name: str) -> NDArray[np.int32]:
+    if values.dtype == np.int32:
+        return values
     with np.errstate(invalid="ignore"):
         whole = values.astype(np.int32)
-        require(np.can_cast(values.dtype, np.int32) or (whole == values).all(), f"{name} should hold 32-bit integers")
+        require((whole == values).all(), f"{name} should hold 32-bit integers")
     return whole
+
+
+def _select(flags: NDArray[np.bool_], chosen: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
+    """``np.where``, by arithmetic on the bits. That is several times faster where the flags have no pattern."""
+    bits = chosen.view(np.int32) ^ others.view(np.int32)
+    bits *= flags
+    bits ^= others.view(np.int32)
+    return bits.view(np.float32)
 
 
 def read_trees(records: ObjectsToRead, n_features: int) -> TreeArrays:
@@ -219,25 +295,34 @@ def read_trees(records: ObjectsToRead, n_features: int) -> TreeArrays:
     per_node = reader.per_node
     left = per_node("left_children", np.int32)
     right = per_node("right_children", np.int32)
-    splits = left != LEAF
-    reader.check_shape(left, right, splits)
-    conditions = per_node("split_conditions", np.float32)
-    categorical = (per_node("split_type", np.int32, optional=True) != 0) & splits
+    leaves = left == LEAF
+    splits = ~leaves
+    links = Links.of(left, right, sizes)
+    if not links.is_plain:  # pruning may leave leaves that no path reaches, but never a split
+        _refuse_first(splits & ~links.reachable(sizes), sizes, "is a split that is in a cycle or cut off from the root")
+    thresholds = per_node("split_conditions", np.float32)
+    values = reader.values(leaves, thresholds, right)
+    categorical = reader.flags("split_type", optional=True) & splits
+    features = per_node("split_indices", np.int32)
+    # Clear what a leaf does not use. Working in place saves the time that new memory takes.
+    features *= splits
+    right |= -leaves.view(np.int8)
+    thresholds.view(np.int32)[:] *= splits ^ categorical
     arrays = TreeArrays(
         sizes,
         reader.widths,
         left,
-        right=(right + 1) * splits - 1,
-        feature=per_node("split_indices", np.int32) * splits,
-        missing_left=(per_node("default_left", np.int32) != 0) & splits,
+        right,
+        features,
+        missing_left=reader.flags("default_left") & splits,
         categorical=categorical,
-        threshold=(conditions.view(np.int32) * (splits & ~categorical)).view(np.float32),
+        threshold=thresholds,
         gain=per_node("loss_changes", np.float32, optional=True),
         cover=per_node("sum_hessian", np.float32, optional=True),
-        values=reader.values(~splits, conditions, right),
+        values=values,
         codes=reader.codes(categorical),
     )
-    outside = splits & ((arrays.feature < 0) | (arrays.feature >= n_features))
+    outside = splits & (features.view(np.uint32) >= n_features)  # a negative number is then a huge one
     _refuse_first(outside, sizes, f"splits on a feature that is not among the model's {n_features}")
     _refuse_first(np.isnan(arrays.threshold), sizes, "has a threshold of NaN")
     require(not (arrays.leaf_cells() & ~np.isfinite(arrays.values)).any(), "a leaf's value is infinite or NaN")
@@ -247,32 +332,41 @@ def read_trees(records: ObjectsToRead, n_features: int) -> TreeArrays:
 def write_trees(arrays: TreeArrays, n_features: int) -> ObjectsToWrite:
     """XGBoost's object for each tree."""
     sizes = arrays.sizes
-    starts = starts_of(arrays.sizes)[:-1]
+    starts = starts_of(sizes)[:-1]
     leaves = arrays.left == LEAF
-    roots = starts.astype(np.int32).repeat(sizes)
-    numbers = np.arange(len(roots), dtype=np.int32) - roots
-    parents = find_parents(arrays.left, arrays.right, sizes).astype(np.int32) - roots
-    vector = (arrays.widths > 1).repeat(sizes)
-    pruned = (parents == numbers) & (numbers > 0) & ~vector
-    parents[pruned] = 0
-    parents[starts] = np.where(arrays.widths > 1, -1, _NO_INDEX)
+    is_vector = arrays.widths > 1
+    parents, n_orphans, _ = Links.of(arrays.left, arrays.right, sizes)
+    parents[starts] = np.where(is_vector, -1, _NO_INDEX)
     right = arrays.right
+    features = arrays.feature
+    missing_left = arrays.missing_left
     first_values = arrays.values
-    columns = _category_columns(arrays, numbers)
-    if (listed := leaves & vector).any():
+    has_no_condition = arrays.categorical
+    columns = _category_columns(arrays)
+    if n_orphans.any():
+        in_vector_tree = is_vector.repeat(sizes)
+        orphans = parents < 0
+        orphans[starts] = False
+        pruned = orphans & ~in_vector_tree
+        parents[orphans] = (np.arange(len(parents)) - starts.repeat(sizes))[orphans] * in_vector_tree[orphans]
+        features = np.where(pruned, _NO_INDEX, features)
+        missing_left = missing_left | pruned
+    if is_vector.any():
+        listed = leaves & is_vector.repeat(sizes)
         leaves_before = starts_of(leaves)
         first_values = first_values[starts_of(arrays.widths.repeat(sizes))[:-1]]
-        right = np.where(listed, leaves_before[:-1] - leaves_before[roots], right).astype(np.int32)
+        right = np.where(listed, leaves_before[:-1] - leaves_before[starts].repeat(sizes), right).astype(np.int32)
         n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
         columns["leaf_weights"] = RaggedArray(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
-    conditions = np.where(leaves, first_values, arrays.threshold)
-    conditions[arrays.categorical | listed] = _UNUSED
-    per_node = {
+        has_no_condition = has_no_condition | listed
+    conditions = _select(leaves, first_values, arrays.threshold)
+    conditions[np.flatnonzero(has_no_condition)] = _UNUSED
+    per_node: dict[str, NDArray[Any]] = {
         "left_children": arrays.left,
         "right_children": right,
         "parents": parents,
-        "split_indices": np.where(pruned, _NO_INDEX, arrays.feature),
-        "default_left": (arrays.missing_left | pruned).view(np.uint8),
+        "split_indices": features,
+        "default_left": missing_left.view(np.uint8),
         "split_type": arrays.categorical.view(np.uint8),
         "split_conditions": conditions,
         "loss_changes": arrays.gain,
@@ -280,23 +374,30 @@ def write_trees(arrays: TreeArrays, n_features: int) -> ObjectsToWrite:
     }
     columns |= {key: RaggedArray(values, sizes) for key, values in per_node.items()}
     columns["base_weights"] = RaggedArray(arrays.values, sizes * arrays.widths)
-    n_pruned = np.add.reduceat(pruned, starts, dtype=np.int64)
-    counts = list(
-        zip(n_pruned.tolist(), [n_features] * len(sizes), sizes.tolist(), arrays.widths.tolist(), strict=True)
-    )
-    blocks = {each: dict(zip(_COUNTS, map(str, each), strict=True)) for each in set(counts)}
-    return ObjectsToWrite(
-        len(sizes), {**columns, "id": list(range(len(sizes))), "tree_param": [blocks[each] for each in counts]}
-    )
+    counts = {
+        "num_deleted": _as_strings(n_orphans * ~is_vector),
+        "num_feature": str(n_features),
+        "num_nodes": _as_strings(sizes),
+        "size_leaf_vector": _as_strings(arrays.widths),
+    }
+    return ObjectsToWrite(len(sizes), {**columns, "id": np.arange(len(sizes)), "tree_param": counts})
 
 
-def _category_columns(arrays: TreeArrays, numbers: NDArray[np.int64]) -> dict[str, RaggedArray]:
-    n_sets = np.add.reduceat(arrays.categorical, starts_of(arrays.sizes)[:-1], dtype=np.int64)
+def _as_strings(counts: NDArray[np.int64]) -> Counts | str:
+    """A count for each tree. One that all have in common is quicker to write."""
+    return str(counts[0]) if len(counts) and (counts == counts[0]).all() else Counts(counts)
+
+
+def _category_columns(arrays: TreeArrays) -> dict[str, RaggedArray]:
+    starts = starts_of(arrays.sizes)
+    places = np.flatnonzero(arrays.categorical)
+    first_sets = places.searchsorted(starts)
+    n_sets = np.diff(first_sets)
     segments = starts_of(arrays.codes.lengths)
-    tree_segments = segments[starts_of(n_sets)]
+    tree_segments = segments[first_sets]
     return {
         "categories": RaggedArray(arrays.codes.values, np.diff(tree_segments)),
-        "categories_nodes": RaggedArray(numbers[arrays.categorical].astype(np.int32), n_sets),
+        "categories_nodes": RaggedArray((places - starts[:-1].repeat(n_sets)).astype(np.int32), n_sets),
         "categories_segments": RaggedArray(segments[:-1] - tree_segments[:-1].repeat(n_sets), n_sets),
         "categories_sizes": RaggedArray(arrays.codes.lengths, n_sets),
     }

@@ -4,8 +4,7 @@ General UBJSON libraries neither write XGBoost's counted, typed arrays nor read 
 """
 
 import struct
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,28 +12,37 @@ from numpy.typing import NDArray
 
 from hornbeam.model.formats.document import (
     MAX_NESTING,
+    Counts,
     DamagedModelError,
+    Encoded,
     ObjectsToRead,
     ObjectsToWrite,
     RaggedArray,
     require,
     split_runs,
 )
+from hornbeam.model.formats.interleaving import Column, interleave
 from hornbeam.model.formats.ubjson_templates import Slot, find_slots
 
 _CODES = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
 _SCALARS = {ord(marker): struct.Struct(">" + code) for marker, code in _CODES.items()}
+_LENGTHS = {marker: _SCALARS[marker] for marker in b"iUIlL"}
 _TYPES = {ord(marker): np.dtype(">" + code) for marker, code in _CODES.items()}
 _MARKERS = {dtype: marker for marker, dtype in _TYPES.items()}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _INTEGER = struct.Struct(">cq")
+_INTEGER_RECORD = np.dtype([("marker", "S1"), ("value", ">i8")])
 _Bytes = bytes | memoryview
 
 
 def encode(document: Any) -> bytes:
+    return b"".join(encode_in_parts(document))
+
+
+def encode_in_parts(document: Any) -> list[_Bytes]:
     parts: list[_Bytes] = []
     _write(document, parts)
-    return b"".join(parts)
+    return parts
 
 
 def _write(value: Any, parts: list[_Bytes]) -> None:
@@ -43,7 +51,7 @@ def _write(value: Any, parts: list[_Bytes]) -> None:
     elif isinstance(value, np.ndarray):
         parts += _array_start(value), _INTEGER.pack(b"L", len(value)), _big_endian(value)
     elif isinstance(value, ObjectsToWrite):
-        _write_objects(value, parts)
+        parts += b"[#", _INTEGER.pack(b"L", value.size), interleave(value.size, _pieces(value.members))
     elif isinstance(value, str):
         parts += b"S", _counted(value)
     elif isinstance(value, dict):
@@ -54,37 +62,43 @@ def _write(value: Any, parts: list[_Bytes]) -> None:
         parts.append(b"}")
     elif isinstance(value, list):
         parts += b"[#", _INTEGER.pack(b"L", len(value))
-        for item in value:
-            _write(item, parts)
+        if set(map(type, value)) == {int}:  # there are two such lists with an item for each tree
+            records = np.empty(len(value), _INTEGER_RECORD)
+            records["marker"] = b"L"
+            records["value"] = value
+            parts.append(records.tobytes())
+        else:  # an item that recurs, such as the labels of a numeric feature, is encoded once
+            encoded = {identity: encode(item) for identity, item in {id(each): each for each in value}.items()}
+            parts += [encoded[id(item)] for item in value]
+    elif isinstance(value, Encoded):
+        parts += value.parts
     elif value is None or isinstance(value, bool):
         parts.append(b"Z" if value is None else b"T" if value else b"F")
     else:
         parts += b"d", _SCALARS[ord("d")].pack(value)
 
 
-def _write_objects(objects: ObjectsToWrite, parts: list[_Bytes]) -> None:
-    """As a list of dicts is written, but an array's bytes are swapped for all objects at once."""
-    chunks: list[Iterable[_Bytes]] = []
-    shared = b"{"  # what all objects have in common since the last chunk
-    for key, member in sorted(objects.members.items()):
-        shared += _counted(key)
-        if not isinstance(member, RaggedArray):  # an item that many objects share is encoded once
-            encoded = {
-                identity: shared + encode(item) for identity, item in {id(each): each for each in member}.items()
-            }
-            chunks.append([encoded[id(item)] for item in member])
-        elif len(member.values):
-            start = shared + _array_start(member.values)
-            lengths = member.lengths.tolist()
-            heads = {length: start + _INTEGER.pack(b"L", length) for length in set(lengths)}
-            chunks.append(map(heads.__getitem__, lengths))
-            chunks.append(split_runs(_big_endian(member.values), member.lengths * member.values.itemsize))
-        else:
-            shared += _array_start(member.values) + _INTEGER.pack(b"L", 0)
-            continue
-        shared = b""
-    parts += b"[#", _INTEGER.pack(b"L", objects.size)
-    parts += chain.from_iterable(zip(*chunks, [shared + b"}"] * objects.size, strict=True))
+def _pieces(member: Any) -> Iterator[bytes | Column]:
+    """A member of ``ObjectsToWrite``, for ``interleave``."""
+    if isinstance(member, RaggedArray):
+        yield _array_start(member.values) + b"L"
+        items = np.ascontiguousarray(member.values).view(np.uint8)
+        yield Column(items, member.lengths, member.values.itemsize) if len(items) else bytes(8)
+    elif isinstance(member, dict):
+        yield b"{"
+        for key in sorted(member):
+            yield _counted(key)
+            yield from _pieces(member[key])
+        yield b"}"
+    elif isinstance(member, Counts):
+        texts = list(map(str, member.values.tolist()))
+        yield b"SL"
+        yield Column(np.frombuffer("".join(texts).encode(), np.uint8), np.fromiter(map(len, texts), np.int64))
+    elif isinstance(member, np.ndarray):
+        yield b"L"
+        yield Column(np.empty(0, np.uint8), member, item_size=0)
+    else:
+        yield encode(member)
 
 
 def _array_start(array: NDArray[Any]) -> bytes:
@@ -100,7 +114,7 @@ def _counted(text: str) -> bytes:
     return _INTEGER.pack(b"L", len(encoded)) + encoded
 
 
-def decode(data: bytes) -> Any:
+def decode(data: bytes | bytearray) -> Any:
     """A document. If its "trees" all have the same keys, they come as ``ObjectsToRead``."""
     decoder = _Decoder(data)
     try:
@@ -114,7 +128,7 @@ def decode(data: bytes) -> Any:
 
 
 class _Decoder:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | bytearray) -> None:
         self.data = data
         self.at = 0
         self._slots: list[Slot] | None = None
@@ -134,7 +148,8 @@ class _Decoder:
         elif marker == ord("[") and self._skip(b"$"):
             value = self._typed_array()
         elif marker in b"[{":
-            require(len(path) < MAX_NESTING, f"it is nested more than {MAX_NESTING} deep")
+            if len(path) >= MAX_NESTING:
+                raise DamagedModelError(f"it is nested more than {MAX_NESTING} deep")
             return self._list(path) if marker == ord("[") else self._object(path)
         else:
             raise DamagedModelError(f"byte {start} of its UBJSON begins no value")
@@ -150,12 +165,11 @@ class _Decoder:
     def _length(self, item_size: int = 1) -> int:
         """A declared length, which the rest of the data must be able to hold."""
         start = self.at
-        marker = self.data[self.at]
-        if marker not in b"iUIlL":
+        if (scalar := _LENGTHS.get(self.data[start])) is None:
             raise DamagedModelError(f"byte {start} of its UBJSON should begin a length")
-        length: int = _SCALARS[marker].unpack_from(self.data, start + 1)[0]
-        self.at += 1 + _SCALARS[marker].size
-        if not 0 <= length * item_size <= len(self.data) - self.at:
+        length: int = scalar.unpack_from(self.data, start + 1)[0]
+        at = self.at = start + 1 + scalar.size
+        if not 0 <= length * item_size <= len(self.data) - at:
             raise DamagedModelError(f"its UBJSON is cut short, or the length {length} at byte {start} is wrong")
         return length
 
@@ -167,7 +181,8 @@ class _Decoder:
     def _typed_array(self) -> Any:
         marker = self.data[self.at]
         self.at += 1
-        require(marker in _TYPES and self._skip(b"#"), f"byte {self.at} of its UBJSON should begin an array of numbers")
+        if marker not in _TYPES or not self._skip(b"#"):
+            raise DamagedModelError(f"byte {self.at} of its UBJSON should begin an array of numbers")
         length = self._length(_TYPES[marker].itemsize)
         array = np.frombuffer(self.data, _TYPES[marker], length, self.at)
         self.at += array.nbytes
@@ -193,7 +208,32 @@ class _Decoder:
             if records := self._records(length, inner):
                 return records
             self.at = start
-        return [self.value(inner) for _ in range(length)]
+        return self._integers(length) or self._items(length, inner)
+
+    def _items(self, length: int, path: tuple[str, ...]) -> list[Any]:
+        """An item with the same bytes as the one before is shared. Most features of a wide model have no labels."""
+        items: list[Any] = []
+        previous = b""
+        for _ in range(length):
+            start = self.at
+            if previous and self._slots is None and self.data.startswith(previous, start):
+                items.append(items[-1])
+                self.at += len(previous)
+            else:
+                items.append(self.value(path))
+                previous = bytes(self.data[start : self.at])
+        return items
+
+    def _integers(self, length: int) -> list[int]:
+        """A list's items if all are int64, as Hornbeam writes them, and otherwise none."""
+        end = self.at + length * _INTEGER.size
+        if self._slots is not None or end > len(self.data) or not self.data.startswith(b"L", self.at):
+            return []
+        if self.data[self.at : end : _INTEGER.size] != b"L" * length:
+            return []
+        items: list[int] = np.frombuffer(self.data, _INTEGER_RECORD, length, self.at)["value"].tolist()
+        self.at = end
+        return items
 
     def _records(self, size: int, path: tuple[str, ...]) -> ObjectsToRead | None:
         """Read trees that all have the first one's template, many times faster than one by one."""
@@ -215,14 +255,16 @@ class _Decoder:
         def column(key: str) -> RaggedArray:
             if key not in arrays:
                 return RaggedArray(np.empty(0), np.zeros(size, np.int64))
-            contents = found.contents(places[key,])
-            return RaggedArray(contents.values.view(arrays[key].dtype), contents.lengths // arrays[key].itemsize)
+            return found.contents(places[key,], arrays[key].dtype.newbyteorder("="))
 
         def nested(outer: str, key: str) -> list[Any]:
             if (outer, key) not in places:
                 return [None] * size
-            contents = found.contents(places[outer, key])
+            contents = found.contents(places[outer, key], np.dtype(np.uint8))
             text = contents.values.tobytes().decode("ascii", "replace")
+            first = text[: contents.lengths[0]]
+            if text == first * size and (contents.lengths == len(first)).all():
+                return [first] * size
             return split_runs(text, contents.lengths)
 
         return ObjectsToRead(size, column, nested)

@@ -5,12 +5,13 @@ bytes between the slots are keys and type markers. The first object's serve as a
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.model.formats.document import RaggedArray
+from hornbeam.model.formats.interleaving import copy_swapped
 from hornbeam.runtime.jit.decorators import kernel
 from hornbeam.runtime.jit.intrinsics import unsigned
 
@@ -21,8 +22,7 @@ _NUMBER_SIZES = np.zeros(256, np.int64)
 _NUMBER_SIZES[list(b"iUIlLdD")] = 1, 1, 2, 4, 8, 4, 8
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """A value of the first object, and the bytes that it takes from its marker on."""
 
     path: tuple[str, ...]
@@ -41,15 +41,16 @@ class SlotSpans:
 
     end: int
 
-    def contents(self, slot: int) -> RaggedArray:
-        """One slot's bytes from every object."""
-        lengths = self.spans[slot, :, 1]
-        joined = np.empty(lengths.sum(), np.uint8)
-        _gather(self.data, self.spans[slot], joined)
+    def contents(self, slot: int, dtype: np.dtype[Any]) -> RaggedArray:
+        """One slot's items from every object, in the machine's byte order."""
+        lengths = self.spans[slot, :, 1] // dtype.itemsize
+        joined = np.empty(lengths.sum(), dtype)
+        if len(joined):
+            _gather(self.data, self.spans[slot], dtype.itemsize, joined.view(np.uint8))
         return RaggedArray(joined, lengths)
 
 
-def find_slots(data: bytes, slots: list[Slot], start: int, end: int, n_objects: int) -> SlotSpans | None:
+def find_slots(data: bytes | bytearray, slots: list[Slot], start: int, end: int, n_objects: int) -> SlotSpans | None:
     """Find the slots of all objects, given those of the first, or return None if one does not fit the template."""
     if len(slots) * n_objects > len(data):  # a slot takes a byte at least
         return None
@@ -108,12 +109,11 @@ def _match_template(data: NDArray[np.uint8], template: NDArray[np.int64], spans:
 
 
 @kernel
-def _gather(data: NDArray[np.uint8], spans: NDArray[np.int64], joined: NDArray[np.uint8]) -> None:
+def _gather(data: NDArray[np.uint8], spans: NDArray[np.int64], item_size: int, joined: NDArray[np.uint8]) -> None:
     """Write the (objects, 2) spans of ``data``, each a start and a length, end to end into ``joined``."""
     at = 0
     for item in range(len(spans)):
         start = spans[item, 0]
         length = spans[item, 1]
-        for i in range(length):
-            joined[unsigned(at + i)] = data[unsigned(start + i)]
+        copy_swapped(data[start : start + length], joined[at : at + length], item_size)
         at += length

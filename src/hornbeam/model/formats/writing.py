@@ -1,10 +1,13 @@
 """From a model to a document, as XGBoost 3.4 lays it out."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 import numpy as np
 
 from hornbeam.data.schema import Schema
 from hornbeam.model.formats.additions import ATTRIBUTE, write_additions
-from hornbeam.model.formats.document import Document
+from hornbeam.model.formats.document import Document, Encoded
 from hornbeam.model.formats.labels import portable_names, write_labels
 from hornbeam.model.formats.tree_arrays import write_trees
 from hornbeam.model.formats.trees import from_trees, precise_splits
@@ -16,8 +19,11 @@ _WARNING_KEY = "needs_derived_features_from_hornbeam"
 _EXPOSURE_KEY = "needs_exposure_from_hornbeam"
 _WITH_LOG_LINK = {"name": "reg:gamma", "reg_loss_param": {"scale_pos_weight": "1"}}
 
+Encoder = Callable[[Any], Iterable[bytes | memoryview]]
 
-def to_document(model: Model) -> Document:
+
+def to_document(model: Model, encode: Encoder) -> Document:
+    """Its trees come encoded, because that work can go on while their digest is computed."""
     if ATTRIBUTE in model.attributes:
         raise ValueError(f"the attribute name {ATTRIBUTE!r} is reserved for Hornbeam's own use; choose another")
     schema = model.tree_schema
@@ -27,19 +33,21 @@ def to_document(model: Model) -> Document:
     if model.metadata.log_shift is not None:  # XGBoost has no log target, so it is shown an objective with that link
         own_objective = objective
         objective = _WITH_LOG_LINK
-    arrays, thresholds, gain_exponent = from_trees(forest.trees, schema.categories)
+    arrays, gain_exponent = from_trees(forest.trees, schema.categories)
     outputs = np.array([tree.output for tree in forest.trees], np.int64)
     weights = np.array([tree.weight for tree in forest.trees], np.float32)
     base_score = np.asarray(model.base_score, np.float32)
-    digest = arrays.digest(outputs, weights, base_score)
-    precise_thresholds = thresholds[precise_splits(arrays, forest.precise)]
-    additions = write_additions(model, digest, precise_thresholds, gain_exponent, own_objective)
+    with arrays.digest(outputs, weights, base_score) as digest:
+        encoded_trees = Encoded(list(encode(write_trees(arrays, schema.n_features))))
+    precise = precise_splits(arrays, forest.precise)
+    precise_thresholds = join_nodes(forest.trees if len(precise) else [])["threshold"][precise]
+    additions = write_additions(model, digest.hexdigest(), precise_thresholds, gain_exponent, own_objective)
     trees = {
         "cats": write_labels(schema),
         "gbtree_model_param": {"num_parallel_tree": str(model.n_parallel_trees), "num_trees": str(len(forest.trees))},
         "iteration_indptr": list(forest.round_starts),
         "tree_info": outputs.tolist(),
-        "trees": write_trees(arrays, schema.n_features),
+        "trees": encoded_trees,
     }
     if (weights != 1).any():
         trees["weight_drop"] = weights.tolist()
