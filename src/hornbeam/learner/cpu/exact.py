@@ -26,8 +26,9 @@ from hornbeam.data.partition import partition_rows
 from hornbeam.data.table import Table
 from hornbeam.learner.cpu.partition import add_to_margins
 from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
-from hornbeam.learner.cpu.scoring import Screen, locate, may_win, score_splits, screen_for, sums_at
-from hornbeam.learner.cpu.search import take_if_better
+from hornbeam.learner.cpu.scoring import best_screened_split, cells_between, sums_at
+from hornbeam.learner.cpu.screen import OVERRUN, Screen, raise_ceilings, screen_for, write_ceilings
+from hornbeam.learner.cpu.search import raise_to_beat, take_if_better
 from hornbeam.learner.cpu.workspace import Planes, Shards, Workspace, page_fields
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED, SPILLED, UNPACKED, GradientSummary, total_summary
 from hornbeam.learner.growth.sampling import draw_bin
@@ -158,6 +159,7 @@ class SortedEntries(Struct):
     entries = Array(np.int64)  # (entries,): those of all other nodes
     ranges = Array(np.int64, 3)  # (nodes, tiles, 2): where a node's entries start and stop
     held = Array(np.int64, 2)  # (threads, entries): a right child's, until the left child's are counted
+    ceilings = Array(np.float32, 2)  # (threads, bins): those of a feature's splits
 
     goes_right = Array(np.uint8, 2)  # (threads, rows): each thread has its own, so no two write to one cache line
     thread_of = Array(np.int64)  # (nodes,): the thread whose ``goes_right`` has that node's rows
@@ -180,6 +182,7 @@ class SortedEntries(Struct):
             entries=np.empty_like(presorted.entries),
             ranges=ranges,
             held=np.empty((n_threads, np.diff(ranges[0]).max(initial=0) + 16), np.int64),
+            ceilings=np.empty((n_threads, workspace.gains.shape[1] + OVERRUN), np.float32),
             goes_right=np.empty((n_threads, len(workspace.flags)), np.uint8),
             thread_of=np.empty(n_nodes, np.int64),
             **fields,
@@ -343,16 +346,22 @@ def _search_sums(
         count = 1
         if starts[0] == NONE:
             return
+    ceilings = sorted_entries.ceilings[thread]
     for scan in range(0 if upward else 1, 1 if upward and (direction == RIGHT or not has_missing) else 2):
         extra = missing if scan else (0, 0)
         start = starts[1] if scan else starts[0]
-        sides = sums[0][start : start + count], sums[1][start : start + count]
-        if not may_win(workspace, sides, extra, screen):
-            continue
-        scores = workspace.gains[thread, :count]
-        gain = score_splits(workspace, stats, sides, extra, workspace.growth.directions[column.index], scores)
-        if gain > 0 and gain >= best.gain / 2:  # a lower gain cannot win or tie, so its place is not needed
-            at = start + locate(scores, gain, scan == 1)
+        sides = cells_between(sums, start, start + count)
+        if scan and has_missing:
+            ceilings[:count].fill(0)
+            top = raise_ceilings(workspace.growth, sides, missing, screen, ceilings)
+        else:
+            top = write_ceilings(workspace.growth, sides, screen, ceilings)
+        monotone = workspace.growth.directions[column.index]
+        screened = screen, ceilings, top
+        gain, at = best_screened_split(workspace, stats, sides, extra, monotone, scan == 1, screened, thread)
+        if gain > 0:
+            raise_to_beat(stats, gain)
+            at += start
             gradient, hessian = sums_at(sums, at, packed)
             side = (gradient + extra[0], hessian + extra[1])
             highest = cells[at] - column.cell
@@ -371,8 +380,7 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: in
     mask = workspace.growth.masks[stats.mask]
     best.gain = 0.0
     best.position = NONE
-    to_beat = stats.to_beat
-    screen = screen_for(workspace, stats, to_beat)
+    screen = screen_for(workspace.growth, stats)
     while len(entries):
         position = sorted_entries.position_of[entries[0] >> 32]
         column = sorted_entries.columns[position]
@@ -387,11 +395,6 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: in
             n_entries, last = _accumulate(workspace, stats, column, entries, UNPACKED, sums, cells)
         _search_sums(sorted_entries, stats, position, last, screen, thread, best)
         entries = entries[n_entries:]
-        if best.gain > to_beat:
-            to_beat = best.gain
-            screen = screen_for(workspace, stats, best.gain)
-    if to_beat > stats.to_beat:
-        stats.to_beat = to_beat  # other threads may write this too, but any of their values is valid
 
 
 @task

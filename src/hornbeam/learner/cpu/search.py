@@ -1,7 +1,7 @@
 """Finds a node's best split among one tile's features, from its histogram.
 
 A numeric feature's cells are cumulative, so each already holds the left side of a split, and no loop here sums them.
-``scoring.py`` computes the gains.
+``screen.py`` rules out nearly all splits, and ``scoring.py`` computes the gains of the rest.
 
 A feature has up to two *scans* over its splits, whose order and ties are XGBoost's:
 
@@ -18,23 +18,30 @@ Under ``extra_trees``, a numeric feature's scans each have just one split, at th
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam.learner.cpu.histogram import sum_cells
+from hornbeam.learner.cpu.levels import Keys, most_gain, order_keys, ordered_sums, tries_sets, write_keys, write_set
 from hornbeam.learner.cpu.occupied import occupied_bins
-from hornbeam.learner.cpu.scoring import MARGIN, Screen, as_float, locate, may_win, score_splits, screen_for, sums_at
+from hornbeam.learner.cpu.scoring import NEARLY, best_screened_split, best_split, cells_between, sums_at
+from hornbeam.learner.cpu.screen import (
+    MARGIN,
+    Ceilings,
+    Screen,
+    ceiling_for,
+    first_reaching,
+    last_reaching,
+    raise_ceilings,
+    screen_for,
+    write_ceilings,
+)
 from hornbeam.learner.cpu.workspace import FeatureRecord, Planes, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
-from hornbeam.learner.growth.gain import EMPTY, is_better, level_evidence, level_key, levels_to_try
+from hornbeam.learner.growth.gain import is_better
 from hornbeam.learner.growth.sampling import draw_bin
-from hornbeam.learner.growth.state import NONE, NodeStats, SplitCandidate, gain_of, rules_of
-from hornbeam.runtime.jit.decorators import helper, summing_helper
-from hornbeam.runtime.jit.intrinsics import signed, unsigned
+from hornbeam.learner.growth.state import NONE, NodeStats, SplitCandidate, gain_of
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
-from hornbeam.runtime.simd.sorting import sort_parts
-
-_Keys = NDArray[np.int64]
-"""What levels are sorted by: the leaf weight in the high half, and the level's number in the low half."""
 
 
 @helper
@@ -45,26 +52,176 @@ def search_tile(workspace: Workspace, tile_number: int, node: int, cells: Planes
     split.
     """
     growth = workspace.growth
+    stats = growth.stats[node]
+    best = growth.candidates[stats.search, tile_number]
+    best.gain = 0.0
+    best.position = NONE
+    if growth.extra_trees:
+        has_more = _search_at_random(workspace, tile_number, node, cells)
+    else:
+        has_more = _search_cells(workspace, workspace.tiles[tile_number], stats, cells, thread, best)
+    if has_more or (best.position != NONE and workspace.features[best.position].categorical):
+        _search_levels(workspace, tile_number, node, cells, thread)
+
+
+@helper
+def raise_to_beat(stats: NodeStats, gain: float) -> None:
+    """Tell the node's other searches of a gain. Other threads may write this too, but any of their values is valid."""
+    if gain > stats.to_beat:
+        stats.to_beat = gain
+
+
+@helper
+def _ceilings_of(workspace: Workspace, thread: int) -> Ceilings:
+    """Room for the ceilings of a tile's cells: scratch space that is free once a histogram is built."""
+    ceilings: Ceilings = workspace.unstored[2, thread].view(np.float32)
+    return ceilings
+
+
+@helper
+def _may_form_sets(workspace: Workspace, feature: FeatureRecord) -> bool:
+    return bool(feature.categorical and feature.n_bins >= workspace.growth.max_cat_to_onehot)
+
+
+@helper
+def _search_cells(
+    workspace: Workspace, tile: TileRecord, stats: NodeStats, cells: Planes, thread: int, best: SplitCandidate
+) -> bool:
+    """Write to ``best`` the best split among the features whose every split has a cell for one side.
+
+    Returns whether the tile has features that may form sets, which remain to be searched.
+    """
+    screen = screen_for(workspace.growth, stats)
+    ceilings = _ceilings_of(workspace, thread)
+    highest, has_sets = _screen_tile(workspace, tile, stats, cells, screen, ceilings)
+    needed = ceiling_for(screen, stats.to_beat)
+    least = max(needed, highest * NEARLY)
+    while highest >= needed:
+        best.gain = 0.0
+        best.position = NONE
+        position = tile.first
+        start = first_reaching(ceilings, 0, tile.n_cells, least)
+        while start < tile.n_cells:
+            position = _position_of(workspace, tile.cell + start, position, tile.stop)
+            feature = workspace.features[unsigned(position)]
+            offset = feature.cell - tile.cell
+            stop = last_reaching(ceilings, start, offset + feature.n_bins, least) + 1
+            own = cells_of(feature, tile, cells)
+            _search_bins(workspace, stats, position, own, start - offset, stop - offset, thread, best)
+            needed = max(needed, ceiling_for(screen, best.gain))
+            start = first_reaching(ceilings, offset + feature.n_bins, tile.n_cells, max(least, needed))
+        if needed >= least:
+            break
+        least = needed  # a constraint has lowered the gains, so splits of lower ceilings may yet win
+    raise_to_beat(stats, best.gain)
+    return has_sets
+
+
+@helper
+def _screen_tile(
+    workspace: Workspace, tile: TileRecord, stats: NodeStats, cells: Planes, screen: Screen, ceilings: Ceilings
+) -> tuple[np.float32, bool]:
+    """Write the ceilings for ``_search_cells``. Returns the highest, and whether any feature may form sets.
+
+    Features are screened in runs, so that one of few bins costs little more than its cells.
+    """
+    growth = workspace.growth
+    mask = growth.masks[stats.mask]
+    highest = np.float32(0)
+    has_sets = False
+    position = tile.first
+    start = 0
+    while position < tile.stop:
+        # A run ends before a feature that is left out, or with one that has a second scan.
+        left_out = two_scans = False
+        while position < tile.stop and not (left_out or two_scans):
+            feature = workspace.features[unsigned(position)]
+            left_out = not mask[unsigned(feature.index)] or _may_form_sets(workspace, feature)
+            two_scans = feature.n_codes > feature.n_bins and feature.n_bins > 1
+            position += 1
+        feature = workspace.features[unsigned(position - 1)]
+        offset = feature.cell - tile.cell
+        end = offset + feature.n_bins
+        stop = offset if left_out else end
+        if start < stop:
+            run = cells_between(cells, start, stop)
+            highest = max(highest, write_ceilings(growth, run, screen, ceilings[unsigned(start) :]))
+        if left_out:
+            has_sets |= mask[unsigned(feature.index)] != 0
+            ceilings[unsigned(offset) : unsigned(end)].fill(0)
+        elif two_scans:
+            own = cells_between(cells, offset, end)
+            missing = missing_sums(feature, stats, own, growth.form == PACKED)
+            if missing[0] | missing[1]:
+                highest = max(highest, raise_ceilings(growth, own, missing, screen, ceilings[unsigned(offset) :]))
+        start = end
+    return highest, has_sets
+
+
+@helper
+def _position_of(workspace: Workspace, cell: int, first: int, stop: int) -> int:
+    """The position, from ``first`` up to ``stop``, of the feature that has a cell."""
+    count = stop - first
+    while count > 1:
+        half = count >> 1
+        first += half if workspace.features[unsigned(first + half)].cell <= cell else 0
+        count -= half
+    return first
+
+
+@helper
+def _search_bins(
+    workspace: Workspace,
+    stats: NodeStats,
+    position: int,
+    cells: Planes,
+    start: int,
+    stop: int,
+    thread: int,
+    best: SplitCandidate,
+) -> None:
+    """Replace ``best`` if a feature has a better split in its cells from ``start`` up to ``stop``."""
+    feature = workspace.features[position]
+    packed = workspace.growth.form == PACKED
+    missing = missing_sums(feature, stats, cells, packed)
+    has_missing = missing[0] != 0 or missing[1] != 0
+    direction = workspace.growth.directions[feature.index]
+    no_keys = workspace.keys[thread, :0]
+    sides = cells_between(cells, start, stop)
+    # Scan 2 has the missing values alone on the left. Without a monotone constraint, scan 0 tries its mirror image.
+    for scan in range((3 if direction else 2) if has_missing else 1):
+        added = missing if scan else (0, 0)
+        if scan < 2:
+            gain, at = best_split(workspace, stats, sides, added, direction, scan > feature.categorical, thread)
+            gradient, hessian = sums_at(sides, at, packed)
+            at += start
+        else:
+            gain = _gain_of_missing(workspace, stats, missing, direction)
+            gradient = hessian = 0
+            at = -1
+        side = gradient + added[0], hessian + added[1]
+        take_if_better(workspace, stats, position, gain, at, side, min(scan, 1), has_missing, no_keys, best)
+
+
+@subroutine
+def _gain_of_missing(workspace: Workspace, stats: NodeStats, missing: tuple[int, int], direction: int) -> float:
+    return gain_of(workspace.growth, stats, missing[0], missing[1], direction)
+
+
+@subroutine
+def _search_levels(workspace: Workspace, tile_number: int, node: int, cells: Planes, thread: int) -> None:
+    """Search the categorical features that remain. If the node's candidate is then categorical, write its set."""
+    growth = workspace.growth
     tile = workspace.tiles[tile_number]
     stats = growth.stats[node]
     best = growth.candidates[stats.search, tile_number]
     mask = growth.masks[stats.mask]
-    best.gain = 0.0
-    best.position = NONE
-    extra_trees = growth.extra_trees != 0
-    if extra_trees and not _search_at_random(workspace, tile_number, node, cells):
-        return
-    to_beat = stats.to_beat
-    screen = screen_for(workspace, stats, to_beat)
+    screen = screen_for(growth, stats)
     for position in range(tile.first, tile.stop):
-        feature = workspace.features[position]
-        if mask[feature.index] and (feature.categorical or not extra_trees):
-            _search_feature(workspace, stats, position, cells_of(feature, tile, cells), screen, thread, best)
-        if best.gain > to_beat:
-            to_beat = best.gain
-            screen = screen_for(workspace, stats, best.gain)
-    if to_beat > stats.to_beat:
-        stats.to_beat = to_beat  # other threads may write this too, but any of their values is valid
+        feature = workspace.features[unsigned(position)]
+        remains = feature.categorical if growth.extra_trees else _may_form_sets(workspace, feature)
+        if remains and mask[unsigned(feature.index)]:
+            _search_categorical(workspace, stats, position, cells_of(feature, tile, cells), screen, thread, best)
     if best.position != NONE and workspace.features[best.position].categorical:
         levels = cells_of(workspace.features[best.position], tile, cells)
         keys = workspace.keys[thread, : len(levels[0])]
@@ -74,7 +231,7 @@ def search_tile(workspace: Workspace, tile_number: int, node: int, cells: Planes
 
 
 @helper
-def _search_feature(
+def _search_categorical(
     workspace: Workspace,
     stats: NodeStats,
     position: int,
@@ -84,34 +241,36 @@ def _search_feature(
     best: SplitCandidate,
 ) -> None:
     """Replace ``best`` if this feature has a better split."""
+    growth = workspace.growth
     feature = workspace.features[position]
-    packed = workspace.growth.form == PACKED
+    packed = growth.form == PACKED
     missing = missing_sums(feature, stats, cells, packed)
+    if most_gain(growth, stats, cells, missing) < stats.to_beat * MARGIN:
+        return
     has_missing = missing[0] != 0 or missing[1] != 0
-    direction = workspace.growth.directions[feature.index]
-    ordered = feature.categorical and tries_sets(workspace, stats, cells)
+    ordered = tries_sets(growth, stats, cells)
     if ordered:
         write_keys(workspace, stats, cells, workspace.keys[thread, : feature.n_bins])
     keys, n_low, n_high = (
         order_keys(workspace, feature.n_bins, thread) if ordered else (workspace.keys[thread, :0], 0, 0)
     )
+    ceilings = _ceilings_of(workspace, thread)
+    highest = np.float32(0)
     for scan in range(2 if has_missing or (ordered and n_low < len(keys) - 1) else 1):
-        # Entry i has the sums of one side of the scan's split i. For a numeric feature, these are its cells.
+        # Entry i has the sums of one side of the scan's split i.
         sides = ordered_sums(workspace, cells, keys, n_high if scan else n_low, scan == 1, thread) if ordered else cells
-        missing_added = missing if scan and not ordered else (0, 0)
-        if not may_win(workspace, sides, missing_added, screen):
-            continue
-        gains = workspace.gains[thread, : len(sides[0])]
-        gain = score_splits(workspace, stats, sides, missing_added, direction, gains)
-        if gain > 0 and gain >= best.gain / 2:  # a lower gain cannot win or tie, so its place is not needed
-            at = locate(gains, gain, scan == 1 and not feature.categorical)
+        added = (0, 0)
+        if scan and not ordered:
+            added = missing
+            highest = raise_ceilings(growth, sides, missing, screen, ceilings)
+        else:
+            highest = write_ceilings(growth, sides, screen, ceilings)
+        gain, at = best_screened_split(workspace, stats, sides, added, 0, False, (screen, ceilings, highest), thread)
+        if gain > 0:
             gradient, hessian = sums_at(sides, at, packed)
-            side = gradient + missing_added[0], hessian + missing_added[1]
+            side = gradient + added[0], hessian + added[1]
             take_if_better(workspace, stats, position, gain, at, side, scan, has_missing, keys, best)
-    # Missing values alone on the left. Without a monotone constraint, scan 0 has tried the mirror image of this.
-    if has_missing and direction:
-        gain = gain_of(workspace.growth, stats, missing[0], missing[1], direction)
-        take_if_better(workspace, stats, position, gain, -1, missing, 1, has_missing, keys, best)
+            raise_to_beat(stats, gain)
 
 
 @subroutine
@@ -163,7 +322,7 @@ def _try_drawn_splits(workspace: Workspace, tile_number: int, node: int, cells: 
 def cells_of(feature: FeatureRecord, tile: TileRecord, cells: Planes) -> Planes:
     """One feature's part of a tile's histogram."""
     start = feature.cell - tile.cell
-    return cells[0][start : start + feature.n_bins], cells[1][start : start + feature.n_bins]
+    return cells_between(cells, start, start + feature.n_bins)
 
 
 @helper
@@ -189,7 +348,7 @@ def take_if_better(
     side: tuple[int, int],
     scan: int,
     has_missing: bool,
-    keys: _Keys,
+    keys: Keys,
     best: SplitCandidate,
 ) -> None:
     """Overwrite ``best`` if the split at place ``at`` of a scan beats it.
@@ -213,96 +372,3 @@ def take_if_better(
         best.ordered = ordered
         best.missing_left = (scan == 0 if feature.categorical else scan == 1) if has_missing else NONE
         best.bin = (keys[len(keys) - 1 - at] - 1 if scan else keys[at]) if ordered else at
-
-
-@helper
-def write_keys(workspace: Workspace, stats: NodeStats, cells: Planes, keys: _Keys) -> None:
-    """Write each level's key to ``keys``, (levels,), or ``EMPTY`` if the node has no rows of it."""
-    rules = rules_of(workspace.growth, stats)
-    gradient_unit = workspace.growth.gradient_unit
-    hessian_unit = workspace.growth.hessian_unit
-    packed = workspace.growth.form == PACKED
-    max_step = workspace.growth.max_step
-    for level in range(len(keys)):
-        gradient, hessian = sums_at(cells, level, packed)
-        sum_gradient = as_float(gradient, packed) * gradient_unit
-        sum_hessian = as_float(hessian, packed) * hessian_unit
-        key = level_key(sum_gradient, sum_hessian, level, rules, max_step)
-        keys[level] = key if gradient | hessian else EMPTY
-
-
-@helper
-def order_keys(workspace: Workspace, n_levels: int, thread: int) -> tuple[_Keys, int, int]:
-    """Drop the empty levels from ``workspace.keys``, and sort the two ends of the others that are tried.
-
-    Returns those keys, and how many levels to try from the low end and from the high end.
-    """
-    keys = workspace.keys[thread, :n_levels]
-    count = 0
-    n_negative = 0
-    for level in range(n_levels):
-        key = keys[unsigned(count)] = keys[level]
-        count += key != EMPTY
-        n_negative += key < 0
-    n_low, n_high = levels_to_try(n_levels, count, n_negative, workspace.growth.max_cat_threshold)
-    sort_parts(keys[:count], 0, n_low, count - n_high, workspace.sort_scratch[thread])
-    return keys[:count], n_low, n_high
-
-
-@helper
-def ordered_sums(workspace: Workspace, cells: Planes, keys: _Keys, count: int, from_top: bool, thread: int) -> Planes:
-    """Write to ``workspace.ordered`` and return the sums of the first 1, 2, ... ``count`` levels from one end."""
-    out = workspace.ordered[0, thread, :count], workspace.ordered[1, thread, :count]
-    for plane in range(1 if workspace.growth.form == PACKED else 2):
-        source = cells[plane]
-        target = out[plane]
-        total = 0
-        for i in range(count):
-            total += source[unsigned(keys[unsigned(len(keys) - 1 - i if from_top else i)] & LOW_HALF)]
-            target[i] = total
-    return out
-
-
-@summing_helper
-def evidence(workspace: Workspace, stats: NodeStats, cells: Planes) -> float:
-    """The sum of ``level_evidence`` over a feature's levels."""
-    growth = workspace.growth
-    packed = workspace.growth.form == PACKED
-    total = 0.0
-    gradient_unit = growth.gradient_unit
-    hessian_unit = growth.hessian_unit
-    reg_lambda = growth.reg_lambda
-    noise = growth.noise
-    mean = stats.sum_gradient * gradient_unit / (stats.sum_hessian * hessian_unit)
-    for level in range(len(cells[0])):
-        gradient, hessian = sums_at(cells, level, packed)
-        sum_gradient = as_float(gradient, packed) * gradient_unit
-        sum_hessian = as_float(hessian, packed) * hessian_unit
-        total += level_evidence(sum_gradient, sum_hessian, mean, reg_lambda, noise)
-    return total
-
-
-@helper
-def tries_sets(workspace: Workspace, stats: NodeStats, cells: Planes) -> bool:
-    """Whether a node splits a feature's levels into two sets, rather than one level from the rest."""
-    growth = workspace.growth
-    return len(cells[0]) >= growth.max_cat_to_onehot and (
-        growth.trusts_sets != 0 or evidence(workspace, stats, cells) > 0
-    )
-
-
-@helper
-def write_set(keys: _Keys, split: SplitCandidate, words: NDArray[np.uint32]) -> None:
-    """Write to ``words`` a bit for each level, set if it goes right. Only an ordered split reads the keys' values."""
-    n_levels = len(keys)
-    pivot = split.bin
-    if not split.ordered:
-        words[: (n_levels + 31) >> 5].fill(0)
-        words[pivot >> 5] = 1 << (pivot & 31)
-        return
-    for word in range((n_levels + 31) >> 5):
-        bits = 0
-        own = keys[32 * word : 32 * word + 32]
-        for bit in range(len(own)):
-            bits |= signed((32 * word + bit if own[bit] == EMPTY else own[bit]) <= pivot) << bit
-        words[word] = bits

@@ -9,18 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.learner.cpu.jobs import add_cells, histogram_of, join_parts
+from hornbeam.learner.cpu.levels import evidence, order_keys, ordered_sums, write_set
 from hornbeam.learner.cpu.occupied import occupied_bins
 from hornbeam.learner.cpu.partition import add_to_margins, apply_split
 from hornbeam.learner.cpu.scoring import as_float, sums_at
-from hornbeam.learner.cpu.search import (
-    cells_of,
-    evidence,
-    missing_sums,
-    order_keys,
-    ordered_sums,
-    take_if_better,
-    write_set,
-)
+from hornbeam.learner.cpu.search import cells_of, missing_sums, take_if_better
 from hornbeam.learner.cpu.workspace import FeatureRecord, Planes, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED
 from hornbeam.learner.growth.gain import (
@@ -250,7 +243,7 @@ def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecor
             own = weight_of(growth, stats, stats.sum_gradient, stats.sum_hessian)
             farthest_gap = weight_of(growth, stats, *sums_at(cells, farthest, packed)) - own
             if not projecting and stats.sum_hessian > 0:
-                total_evidence += evidence(workspace_of(vector, output), stats, cells)
+                total_evidence += evidence(growth, stats, cells)
             for level in range(n_levels):
                 gradient, hessian = sums_at(cells, level, packed)
                 gap = weight_of(growth, stats, gradient, hessian) - own
