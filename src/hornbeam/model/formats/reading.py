@@ -4,7 +4,7 @@ import re
 import struct
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,10 @@ from hornbeam.model.formats.document import (
 from hornbeam.model.formats.labels import parse_labels, portable_names, read_labels
 from hornbeam.model.formats.metadata import read_metadata
 from hornbeam.model.formats.tree_arrays import TreeArrays, read_trees
-from hornbeam.model.formats.trees import distinct_features, precise_splits, to_nodes, to_trees, used_codes
+from hornbeam.model.formats.trees import distinct_features, precise_splits, to_trees, used_codes
 from hornbeam.model.limits import MAX_FEATURES, MAX_NODES, MAX_OUTPUTS, MAX_PARALLEL_TREES
 from hornbeam.model.model import Model
+from hornbeam.model.tree import Tree
 
 InterceptRule = Callable[[Model], NDArray[Any]]
 
@@ -65,18 +66,25 @@ def from_document(document: Document, intercept_of: InterceptRule) -> Model:
     weights = _weights(booster, len(arrays.sizes))
     of_data = read_data_additions(additions, n_features)
     of_trees = read_tree_additions(additions, n_features, n_outputs)
-    with nullcontext() if of_trees.digest is None else arrays.digest(outputs, weights, base_score) as digest:
-        nodes = to_nodes(arrays)
-    if digest is not None and of_trees.digest != digest.hexdigest():
-        of_trees = _discard_outdated(of_trees)
-    schema = _schema(learner, read_labels(member(booster, "cats", dict, {}), n_features), arrays, of_data, of_trees)
-    precise = precise_splits(arrays, of_trees.precise)
-    require(
-        np.array_equal(to_float32(of_trees.thresholds), arrays.threshold[precise]), "its float64 thresholds are wrong"
-    )
-    trees = to_trees(
-        arrays, nodes, schema.categories, outputs, weights, (precise, of_trees.thresholds), of_trees.gain_exponent
-    )
+    labels = read_labels(member(booster, "cats", dict, {}), n_features)
+
+    def build(of_trees: TreeAdditions) -> tuple[Schema, list[Tree]]:
+        schema = _schema(learner, labels, arrays, of_data, of_trees)
+        precise = precise_splits(arrays, of_trees.precise)
+        exact = of_trees.thresholds
+        require(np.array_equal(to_float32(exact), arrays.threshold[precise]), "its float64 thresholds are wrong")
+        return schema, to_trees(arrays, schema.categories, outputs, weights, (precise, exact), of_trees.gain_exponent)
+
+    built = None
+    if of_trees.digest is not None:
+        # The digest nearly always matches, so the trees are built while it is computed. Until then, a fault may only
+        # mean that the additions are outdated. A real one is met again below.
+        with arrays.digest(outputs, weights, base_score) as digest, suppress(DamagedModelError):
+            built = build(of_trees)
+        if of_trees.digest != digest.hexdigest():
+            of_trees = _discard_outdated(of_trees)
+            built = None
+    schema, trees = built or build(of_trees)
     round_starts = _round_starts(booster, len(trees), n_outputs * n_parallel)
 
     schema, derived = read_derived(of_data.derived, schema)

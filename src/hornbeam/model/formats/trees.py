@@ -68,17 +68,8 @@ def precise_splits(arrays: TreeArrays, precise: frozenset[int]) -> NDArray[np.in
     return np.flatnonzero(np.isin(arrays.feature, list(precise)) & (arrays.left != LEAF) & ~arrays.categorical)
 
 
-def to_nodes(arrays: TreeArrays) -> NDArray[Any]:
-    """A ``NODE`` record for each node, which ``to_trees`` completes."""
-    nodes = np.zeros(len(arrays.left), NODE)
-    links = arrays.left, arrays.right, arrays.feature
-    _fill_nodes(*links, arrays.missing_left, arrays.categorical, arrays.threshold, arrays.gain, arrays.cover, nodes)
-    return nodes
-
-
 def to_trees(
     arrays: TreeArrays,
-    nodes: NDArray[Any],
     categories: dict[int, Categories],
     outputs: NDArray[np.int64],
     weights: NDArray[np.float32],
@@ -86,6 +77,9 @@ def to_trees(
     gain_exponent: int,
 ) -> list[Tree]:
     """``precise`` holds some nodes and their thresholds. The trees are views of a few large arrays."""
+    nodes = np.zeros(len(arrays.left), NODE)
+    links = arrays.left, arrays.right, arrays.feature
+    _fill_nodes(*links, arrays.missing_left, arrays.categorical, arrays.threshold, arrays.gain, arrays.cover, nodes)
     if gain_exponent:
         with np.errstate(invalid="ignore", over="ignore"):  # statistics are not checked, so may be any bits
             nodes["gain"] = np.ldexp(nodes["gain"], gain_exponent)
