@@ -31,6 +31,7 @@ def matrix(labels=Y, **info):
 def in_general(booster, rows, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SmallBatches, "predict", lambda *_: None)
+        patch.setattr(SmallBatches, "predict_with_derived", lambda *_: None)
         return booster.inplace_predict(rows, **options)
 
 
@@ -145,3 +146,23 @@ def test_an_array_that_may_hold_codes_or_labels_is_refused_by_a_model_from_xgboo
         with pytest.raises(ValueError, match="may be positions or labels"):
             booster.inplace_predict(rows)
     np.testing.assert_allclose(booster.inplace_predict(months.astype(int)), theirs.inplace_predict(months), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_rows_with_derived_features_skip_the_general_route_and_give_its_bits(monkeypatch, n_classes):
+    towns = np.array(["a", "b", "c", "d", None])[RNG.integers(5, size=300)]
+    frame = pd.DataFrame({"x": X[:, 0].clip(-9, 9), "z": X[:, 1], "town": towns})
+    labels = Y + (towns == "b")
+    if n_classes:
+        booster = xgb.AutoClassifier().fit(frame, np.digitize(labels, [1, 2][: n_classes - 1])).get_booster()
+    else:
+        booster = xgb.AutoRegressor().fit(frame, labels.clip(0)).get_booster()
+    assert booster._model.derived is not None
+    frame.loc[0, "town"] = "new"
+    frame.loc[1, "x"] = np.inf
+    for options in ({}, {"predict_type": "margin", "iteration_range": (1, 3)}):
+        wanted = in_general(booster, frame, **options)
+        with monkeypatch.context() as patch:
+            patch.delattr("hornbeam.api.prediction.predict_margins")
+            for n in (1, 2, 8, 300, 9):
+                np.testing.assert_array_equal(booster.inplace_predict(frame[:n], **options), wanted[:n], strict=True)

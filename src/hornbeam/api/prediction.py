@@ -84,10 +84,14 @@ def predict_table(
     output_margin: bool,
     small_batches: SmallBatches | None = None,
 ) -> NDArray[Any]:
-    """(rows, outputs) predictions or margins. ``small_batches`` is tried first if the table is a bare array."""
+    """(rows, outputs) predictions or margins. ``small_batches`` is tried first."""
     is_bare_array = type(table.dense) is np.ndarray and not table.columns and math.isnan(table.schema.missing)
-    if small_batches is not None and is_bare_array and base_margin is None:
-        values = small_batches.predict(model, params, np.asarray(table.dense), rounds, output_margin)
+    if small_batches is not None and base_margin is None:
+        values = None
+        if model.derived is not None:
+            values = small_batches.predict_with_derived(model, params, table, rounds, output_margin)
+        elif is_bare_array:
+            values = small_batches.predict(model, params, np.asarray(table.dense), rounds, output_margin)
         if values is not None:
             return values
     forest = model.forest

@@ -1,4 +1,4 @@
-"""Predicts small arrays of floats in buffers made beforehand, since setting up costs more than their trees do.
+"""Predicts small batches in buffers made beforehand, since setting up costs more than their trees do.
 
 Whatever is unusual is left to the general route, which gives the same bits and has all the errors.
 """
@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.derived.computing import with_derived
 from hornbeam.data.inputs.matching import labels_overlap_positions, takes_positions
 from hornbeam.data.schema import NO_RULES, Categories
+from hornbeam.data.table import Table
 from hornbeam.learner.objectives.base import InverseLink, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.model import Model
 from hornbeam.model.prediction.predictor import Predictor, predictor_for
 from hornbeam.model.prediction.small_batches import FEW_ROWS, SmallBatchPredictor
 from hornbeam.runtime.parallel.row_blocks import BLOCK_ROWS
+from hornbeam.runtime.parallel.team import team
 
 # More of these repay the general route's set-up.
 _MOST_ROWS = BLOCK_ROWS // 2
@@ -25,6 +28,20 @@ _MOST_CELLS = 1 << 17
 _MOST_LOOKUPS = 64  # more values of a feature are quicker to search for all at once
 _EXACT_IN_FLOAT32 = 2**24
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+def _width(model: Model) -> int:
+    """The number of features that the trees read."""
+    return model.schema.n_features + (0 if model.derived is None else len(model.derived))
+
+
+def _suits(model: Model, params: Params, n_rows: int) -> bool:
+    """Whether the batch is small, and its margins are only the intercept and the leaves of float32 splits."""
+    if n_rows > FEW_ROWS and (n_rows > _MOST_ROWS or n_rows * _width(model) > _MOST_CELLS or params.device != "cpu"):
+        return False
+    if model.metadata.needs_base_margin or model.metadata.exposure_feature is not None:
+        return False
+    return n_rows > 0 and not model.forest.precise and model.forest.offset is None
 
 
 class _Levels:
@@ -73,10 +90,10 @@ class _Scorer:
     def __init__(self, model: Model, objective: Objective, predictor: Predictor, n_rows: int) -> None:
         self.made_for = (predictor, model.schema, objective)
         self._objective = objective
-        self.batch = SmallBatchPredictor(predictor, model.forest.intercept, model.schema.n_features, n_rows)
+        self.batch = SmallBatchPredictor(predictor, model.forest.intercept, _width(model), n_rows)
         rows = self.batch.rows
-        schema = model.schema
-        self._levels = [_Levels(rows[:, j], own) for j, own in schema.categories.items()]
+        categories = model.schema.categories if model.derived is None else {}  # ``with_derived`` gives positions
+        self._levels = [_Levels(rows[:, j], own) for j, own in categories.items()]
         is_plain = type(objective).predict is Objective.predict and not objective.predicts_margins
         self._is_plain = is_plain and not objective.log_shift
         self._outputs = self.batch.margins
@@ -105,21 +122,32 @@ class SmallBatches:
     def predict(
         self, model: Model, params: Params, data: NDArray[Any], rounds: range | None, raw: bool
     ) -> NDArray[Any] | None:
-        """(rows, outputs) values, or None if the general route is needed."""
-        forest = model.forest
+        """(rows, outputs) values for a bare array, or None if the general route is needed."""
         schema = model.schema
-        if data.shape[1:] != (schema.n_features,) or not (n_rows := len(data)) or data.dtype not in _FLOATS:
+        if data.shape[1:] != (schema.n_features,) or data.dtype not in _FLOATS or not _suits(model, params, len(data)):
             return None
-        if n_rows > FEW_ROWS and (n_rows > _MOST_ROWS or data.size > _MOST_CELLS or params.device != "cpu"):
-            return None
-        if model.metadata.needs_base_margin or not math.isnan(schema.missing):
-            return None
-        if model.metadata.exposure_feature is not None:
-            return None
-        if forest.precise or forest.offset is not None or schema.kinds or model.derived is not None:
+        if not math.isnan(schema.missing) or schema.kinds or model.derived is not None:
             return None
         if schema.rules is not NO_RULES and (schema.rules.numeric_markers or schema.rules.percentages):
             return None
+        return self._score(model, params, data, rounds, raw)
+
+    def predict_with_derived(
+        self, model: Model, params: Params, table: Table, rounds: range | None, raw: bool
+    ) -> NDArray[Any] | None:
+        """Likewise for a table that conforms to a model with derived features."""
+        if not _suits(model, params, table.n_rows):
+            return None
+        with team(params.nthread if table.n_rows > FEW_ROWS else 1) as threads:
+            features = with_derived(table, model.derived, (), threads).dense
+        return self._score(model, params, np.asarray(features), rounds, raw)
+
+    def _score(
+        self, model: Model, params: Params, data: NDArray[Any], rounds: range | None, raw: bool
+    ) -> NDArray[Any] | None:
+        forest = model.forest
+        schema = model.schema
+        n_rows = len(data)
         predictor = predictor_for(forest, rounds)
         try:
             scorer = self._idle.pop()

@@ -183,7 +183,8 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
 
     def get_booster(self) -> Booster:
         """The model itself, not a copy."""
-        check_is_fitted(self, "booster_")
+        if not hasattr(self, "booster_"):  # the check itself takes a tenth as long as predicting a row
+            check_is_fitted(self, "booster_")
         return self.booster_
 
     def features(self, X: Any) -> Any:
