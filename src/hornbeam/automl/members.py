@@ -40,6 +40,7 @@ _LEAST_IMPROVEMENT = 3e-4  # as a share of the loss
 _OVERSHOOT = 1.15  # an average of several folds' models overfits later than one of them, so it gets more rounds
 _SPEED_UP = 2  # of the learning rate, in a quick model
 _TRIAL_ROUNDS = 100
+_LEAST_SHARED_CELLS = 250_000  # of a fold's table, for threads to share its trees
 _MOST_LAG = 0.25  # a member is given up if, after _TRIAL_ROUNDS, its loss is worse than the best by this share
 
 
@@ -171,7 +172,7 @@ class MemberTrainer:
         stopping = _EarlyStopping(self._params.metrics[-1], to_beat, deadline, curves)
         rising_rate = _RisingRate(self._effort, member.parameters["learning_rate"])
         callbacks = CallbackContainer([rising_rate, stopping, *stage_bars(stage and f"{stage}, {member.name}")])
-        with team(self._params.nthread) as threads:
+        with team(1 if self._is_small(folds[0].dtrain) else self._params.nthread) as threads:
             train_folds(list(folds), self._effort.most_rounds, None, callbacks, threads)
         forests = [fold.bst._model.forest.sliced(range(stopping.rounds)) for fold in folds]
         margins = np.concatenate([own.reshape(len(own), -1) for own in stopping.margins]).T
@@ -198,6 +199,14 @@ class MemberTrainer:
         rising_rate = _RisingRate(self._effort, member.parameters["learning_rate"])
         bars = stage_bars(stage and f"{stage}, {member.name}", rounds)
         return train(fold.bst._values, fold.dtrain, rounds, callbacks=[rising_rate, *bars])._model.forest, derived
+
+    def _is_small(self, matrix: DMatrix) -> bool:
+        """Whether one thread grows a tree sooner than several, which would mostly wait for each other.
+
+        With several outputs, the threads can take a tree each.
+        """
+        has_one_output = self._params.objective.n_classes <= 1 and np.asarray(self._info.label).ndim == 1
+        return has_one_output and matrix.num_row() * matrix.num_col() < _LEAST_SHARED_CELLS
 
     def _prepare(self, member: Member, split: Split) -> tuple[FoldModel, DerivedFeatures | None]:
         """A booster and its two matrices. Each model gets a seed of its own."""
