@@ -74,6 +74,9 @@ def _batches(forest: Forest, any_feature: int) -> Iterator[list[Tree]]:
     zero = _constant_tree(0, any_feature)
     by_output: list[list[Tree]] = [[] for _ in range(forest.n_outputs)]
     for tree in forest.trees:
+        if tree.values.shape[1] == 1 and tree.weight == 1 and tree.nodes[0]["left"] != LEAF:  # as nearly all are
+            by_output[tree.output].append(tree)
+            continue
         for output, values in enumerate(tree.weighted_values.T, tree.output):
             if tree.nodes["left"][0] == LEAF:
                 by_output[output].append(_constant_tree(values[0], any_feature))
