@@ -290,3 +290,9 @@ def test_the_docstring_describes_each_argument_in_the_signature(name):
 def test_a_normal_model_is_scored_by_its_mean():
     model = XGBRegressor(objective="reg:normal", n_estimators=5).fit(X, NOISY)
     assert model.score(X, NOISY) == r2_score(NOISY, model.predict(X)[:, 0])
+
+
+def test_an_estimator_is_imported_without_the_metrics():
+    """That module takes longer to import than all the rest."""
+    code = "import sys; from hornbeam import XGBRegressor; print('sklearn.metrics' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

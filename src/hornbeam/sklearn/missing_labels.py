@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from hornbeam.data.info import read_floats
 
 
 def r2_of_known_labels(y: Any, predictions: Any, sample_weight: Any) -> float:
     """R², averaged over the targets. Each is scored on the rows that have its label, if there are two or more."""
+    from sklearn.metrics import r2_score  # it imports scipy.stats, which would double the time of our import
+
     labels = read_floats("y", y)
     if labels.ndim == 1 or not np.isnan(labels).any():
         return float(r2_score(y, predictions, sample_weight=sample_weight))

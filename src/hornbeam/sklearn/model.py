@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from hornbeam.api.booster import Booster, ModelSource, as_booster, up_to_best
@@ -665,7 +664,7 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
         Under ``reg:normal``, it scores the predicted mean.
         """
         if self.get_booster()._params.objective.predicts_variance:
-            return float(r2_score(y, np.asarray(self.predict(X))[:, 0], sample_weight=sample_weight))
+            return r2_of_known_labels(y, np.asarray(self.predict(X))[:, 0], sample_weight)
         return r2_of_known_labels(y, self.predict(X), sample_weight)
 
 
