@@ -32,7 +32,7 @@ def expect_files(archive: Path, found: set[str], wanted: set[str]) -> None:
 
 
 def build() -> None:
-    """The wheel is built from the sdist. Each must hold what git tracks, and nothing else."""
+    """The wheel is built from the sdist. Each must hold what git tracks, and the wheel its precompiled code too."""
     run(sys.executable, "-m", "build")
     tracked = set(run("git", "ls-files").splitlines())
     with tarfile.open(SDIST) as sdist:
@@ -40,7 +40,8 @@ def build() -> None:
     package = {name.removeprefix("src/") for name in tracked if name.startswith("src/")}
     records = ("METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE")
     with ZipFile(WHEEL) as wheel:
-        expect_files(WHEEL, set(wheel.namelist()), package | {f"{STEM}.dist-info/{name}" for name in records})
+        found = {name for name in wheel.namelist() if not name.startswith("hornbeam/_precompiled/")}
+        expect_files(WHEEL, found, package | {f"{STEM}.dist-info/{name}" for name in records})
 
 
 def try_out(python: Path, route: str) -> None:

@@ -11,6 +11,8 @@ import polars as pl
 import scipy.sparse
 
 import hornbeam
+from hornbeam.runtime.jit.cache import PRECOMPILED
+from hornbeam.runtime.jit.decorators import all_entry_points
 
 
 def command(line: str, status: int = 0) -> str:
@@ -30,6 +32,14 @@ def flats(n_rows: int, seed: int) -> pl.DataFrame:
 def assert_learned(predictions: np.ndarray, table: pl.DataFrame) -> None:
     prices = table["price"].to_numpy()
     assert np.mean((predictions - prices) ** 2) < 0.02 * prices.var()
+
+
+def fit_without_compiling(table: pl.DataFrame) -> None:
+    """The cache is empty, so the code must have come with the package."""
+    booster = hornbeam.train({}, hornbeam.DMatrix(table["area", "town"], table["price"]), 100)
+    assert_learned(booster.inplace_predict(table), table)
+    compiled = [entry.cache.name for entry in all_entry_points if entry.cache.folder not in (None, PRECOMPILED)]
+    assert not compiled, f"the package came without the code of {compiled}"
 
 
 def use_the_commands(known: pl.DataFrame, new: pl.DataFrame) -> None:
@@ -90,5 +100,6 @@ def ask_for_extras(booster: hornbeam.Booster, table: pl.DataFrame) -> None:
 if __name__ == "__main__":
     assert Path(hornbeam.__file__).is_relative_to(sys.prefix), "this is not the installed Hornbeam"
     known, new = flats(2000, seed=0), flats(200, seed=1)
+    fit_without_compiling(known)
     use_the_commands(known, new)
     ask_for_extras(use_the_library(known, new), new)

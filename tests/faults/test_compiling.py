@@ -33,6 +33,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def run(tmp_path, monkeypatch):
     """Runs a script with an empty cache, and gives what it printed to both streams."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("HORNBEAM_PRECOMPILED", "0")
     return lambda script: subprocess.check_output(
         [sys.executable, "-u", "-c", PRELUDE + script], stderr=subprocess.STDOUT, text=True, timeout=120
     )

@@ -1,5 +1,6 @@
 """The kernel cache under real processes, with a copy of the package and one tiny kernel in it."""
 
+import compileall
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import hornbeam
+from hornbeam.runtime.jit import machine
 
 HELPER = """
 from hornbeam.runtime.jit.decorators import helper
@@ -43,7 +45,8 @@ def package(tmp_path):
 @pytest.fixture
 def launch(start, package, tmp_path):
     places = {"PYTHONPATH": package.parent, "HOME": tmp_path / "home", "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
-    return lambda script, *arguments: start(script, *arguments, **places)
+    places |= {"HORNBEAM_PRECOMPILED": None, "NUMBA_BOUNDSCHECK": None}
+    return lambda script, *arguments, **variables: start(script, *arguments, **places | variables)
 
 
 def test_four_processes_fill_an_empty_cache(launch, finish, package, tmp_path):
@@ -87,3 +90,88 @@ def test_a_cache_that_came_with_a_read_only_install_is_used(launch, finish, pack
     for folder in package, package / "__pycache__", tmp_path / "home":
         folder.chmod(0o555)
     assert finish(launch(WITHOUT_PRIVILEGE + IMPORT + REPORT)) == ["2", "loaded"]
+
+
+def zipped(package):
+    return shutil.make_archive(package.parent.with_name("files"), "zip", package.parent)
+
+
+def without_sources(package):
+    folder = package.parent.with_name("bytecode")
+    shutil.copytree(package, folder / "hornbeam", dirs_exist_ok=True)
+    compileall.compile_dir(folder, force=True, legacy=True, quiet=1)
+    for source in folder.rglob("*.py"):
+        source.unlink()
+    return folder
+
+
+@pytest.mark.parametrize("pack", [zipped, without_sources])
+def test_a_zip_file_or_bytecode_is_cached_until_a_helper_changes(launch, finish, package, pack):
+    runs = []
+    for amount in 1, 7:
+        (package / "amounts.py").write_text(HELPER.format(amount))
+        path = pack(package)
+        runs += [finish(launch(IMPORT + REPORT, PYTHONPATH=path)) for _ in range(2)]
+    assert runs == [["2", "compiled"], ["2", "loaded"], ["8", "compiled"], ["8", "loaded"]]
+
+
+@pytest.fixture
+def precompile(launch, finish, package, tmp_path):
+    """Gives the package the code that a build would, after some lines and with some variables."""
+
+    def build(prelude="", **variables):
+        keep = f"""
+from hornbeam.runtime.jit.decorators import all_entry_points
+import shutil
+for entry in all_entry_points:
+    for name, path in entry.cache.files.items():
+        shutil.copy(path, "{package}/_precompiled/" + name)
+"""
+        (package / "_precompiled").mkdir()
+        finish(launch(prelude + IMPORT + REPORT + keep, NUMBA_CACHE_DIR=tmp_path / "build", **variables))
+
+    return build
+
+
+def test_precompiled_code_is_read_whatever_the_cache_and_from_a_zip_file(launch, finish, precompile, package, tmp_path):
+    precompile()
+    for variables in {}, {"NUMBA_CACHE_DIR": tmp_path / "home"}, {"PYTHONPATH": zipped(package)}:
+        assert finish(launch(IMPORT + REPORT, **variables)) == ["2", "loaded"]
+    assert not list((tmp_path / "home").rglob("*.nbc"))
+
+
+@pytest.mark.skipif(not machine.baseline_target(), reason="this processor lacks AVX2")
+def test_a_baselines_code_stands_in_for_the_processors_own(launch, finish, precompile):
+    precompile(NUMBA_CPU_NAME=machine.baseline_target().cpu)
+    assert finish(launch(IMPORT + REPORT)) == ["2", "loaded"]
+
+
+@pytest.mark.parametrize(
+    "variables", [{"NUMBA_BOUNDSCHECK": 1}, {"NUMBA_CPU_NAME": "generic"}, {"HORNBEAM_PRECOMPILED": 0}], ids=str
+)
+def test_precompiled_code_is_ignored_under_other_settings(launch, finish, precompile, variables):
+    precompile()
+    assert finish(launch(IMPORT + REPORT, **variables)) == ["2", "compiled"]
+
+
+def test_precompiled_code_is_ignored_once_the_source_changes(launch, finish, precompile, package):
+    precompile()
+    (package / "amounts.py").write_text(HELPER.format(70))
+    assert finish(launch(IMPORT + REPORT)) == ["71", "compiled"]
+
+
+def test_another_compilers_code_is_used_but_never_linked_with_this_ones(launch, finish, precompile, package):
+    subroutine = "from hornbeam.runtime.jit.subroutines import subroutine\n@subroutine\ndef amount() -> int: return 1"
+    (package / "amounts.py").write_text(subroutine)
+    (package / "other.py").write_text(KERNEL)
+    precompile("import llvmlite; llvmlite.__version__ += '.1'\n")
+    assert finish(launch(IMPORT + REPORT)) == ["2", "loaded"]
+    assert finish(launch(IMPORT.replace("adding", "other") + REPORT)) == ["2", "compiled"]
+    assert len(list(package.glob("__pycache__/amounts.amount.*"))) == 1
+
+
+def test_damaged_precompiled_code_is_compiled_again(launch, finish, precompile, package):
+    precompile()
+    for file in (package / "_precompiled").iterdir():
+        file.write_bytes(file.read_bytes()[:100])
+    assert finish(launch(IMPORT + REPORT)) == ["2", "compiled"]

@@ -1,6 +1,7 @@
 """Compile everything now, so that no later process has to."""
 
 import argparse
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
@@ -19,8 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     notice.silence()
+    os.environ[cache.USE_PRECOMPILED] = "0"  # precompiled code may be for a baseline, and not for this very processor
     print(f"Compiling for {machine.target().cpu}. This takes up to a minute.")
-    _import_compiled_modules()
+    import_compiled_modules()
     for step in _steps():
         step()
         if any(entry.addresses and not entry.cache.folder for entry in cpu_entry_points()):
@@ -39,7 +41,7 @@ def cpu_entry_points() -> list[EntryPoint]:
     return [entry for entry in all_entry_points if _is_for_the_cpu(entry.function.__module__)]
 
 
-def _import_compiled_modules() -> None:
+def import_compiled_modules() -> None:
     """Import the modules that define compiled functions. Some of the others need optional packages."""
     for path in sorted(_PACKAGE.rglob("*.py")):
         module = ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
@@ -53,6 +55,11 @@ def _steps() -> Iterator[Callable[[], object]]:
         if isinstance(entry, Task):
             yield partial(getattr, entry, "address")
     yield rehearse
+    yield from subroutine_steps()
+
+
+def subroutine_steps() -> Iterator[Callable[[], object]]:
+    """Steps that compile every subroutine that the loaded code may call, directly or not."""
     done: set[bytes] = set()
     while waiting := {request for entry in cpu_entry_points() for request in entry.requests} - done:
         yield from (partial(subroutines.address_for, request) for request in waiting)

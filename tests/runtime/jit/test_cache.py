@@ -1,6 +1,8 @@
 import importlib.util
 import math
 import sys
+import time
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -49,6 +51,7 @@ def forget_sources(imported_at=math.inf):
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HORNBEAM_PRECOMPILED", "0")
     yield
     forget_sources()
 
@@ -102,6 +105,14 @@ def test_a_source_that_changed_after_the_import_matches_no_entry(tmp_path):
     assert len(digests) == 3
 
 
+def test_a_source_that_was_overwritten_on_windows_is_noticed(tmp_path):
+    """There, ``st_ctime`` is when the file was created."""
+    forget_sources(imported_at=time.time() - 60)
+    for age, is_noticed in (30, True), (90, False):
+        with mock.patch.object(Path, "stat", return_value=mock.Mock(st_ctime=0, st_mtime=time.time() - age)):
+            assert cache._changed_since_import(tmp_path) is is_noticed
+
+
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Writes a kernel that adds a number, and imports it as a new process would."""
@@ -127,6 +138,12 @@ def result_and_hit(kernel):
 
 def test_a_kernel_compiles_once_for_each_version_of_its_source(load):
     assert [result_and_hit(load(addend)) for addend in (1, 1, 2, 2)] == [(2, False), (2, True), (3, False), (3, True)]
+
+
+def test_a_kernel_compiles_again_with_another_compiler(load, monkeypatch):
+    load(1)(1)
+    monkeypatch.setattr(cache, "tools_digest", lambda: "another Numba")
+    assert result_and_hit(load(1)) == (2, False)
 
 
 def test_installs_that_share_a_folder_keep_each_others_entries(load):

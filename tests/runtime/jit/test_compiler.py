@@ -147,6 +147,6 @@ own = lambda values: min(np.sort(values)[1:].sum(), 9.0) + len(str(int(values[0]
 before = numba.njit(own)(np.arange(4.0))
 print(before, summarise(np.ones((1, 3)), None, 2).weights[0, 0], numba.njit(own)(np.arange(4.0)))
 """
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "HORNBEAM_PRECOMPILED": "0"}
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment, check=True)
     assert result.stdout.split() == ["7.0", "3.0", "7.0"]

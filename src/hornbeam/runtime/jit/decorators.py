@@ -74,8 +74,11 @@ class EntryPoint:
         """
         with machine.lock:
             if signature not in self.addresses:
-                facts = signature, machine.target()
-                code = self.cache.fetch(facts, lambda: entries.build(self.function, role, arguments))
+                code = self.cache.fetch(
+                    (signature, machine.target()),
+                    lambda: entries.build(self.function, role, arguments),
+                    baseline_facts=(signature, machine.baseline_target()),
+                )
                 self.addresses[signature] = machine.load(code.symbol, code.object_file)
                 self.requests += code.requests
             return self.addresses[signature]

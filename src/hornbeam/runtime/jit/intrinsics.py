@@ -112,8 +112,12 @@ def pause(_: Any) -> Any:
     """Tell the processor that this is a spin loop, where it has a way to be told."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if machine.target().triple.startswith("x86_64"):
+        triple = machine.target().triple
+        if triple.startswith("x86_64"):
             call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+        elif triple.startswith(("aarch64", "arm64")):
+            # ARM's hint ``yield`` takes no time on most cores. A full instruction barrier waits as ``pause`` does.
+            call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), [I32(15)])
 
     return types.void(), emit
 

@@ -1,6 +1,6 @@
 """The processor that code is compiled for, and the loading of that code into this process.
 
-Numba's variables ``NUMBA_CPU_NAME``, ``NUMBA_CPU_FEATURES`` and ``NUMBA_BOUNDSCHECK`` are obeyed.
+Numba's ``NUMBA_CPU_NAME``, ``NUMBA_CPU_FEATURES``, ``NUMBA_ENABLE_AVX`` and ``NUMBA_BOUNDSCHECK`` are obeyed.
 """
 
 # Compiling imports these two, which take locks at a fork. Ours must be taken first, and later hooks run first.
@@ -47,16 +47,63 @@ class Target(NamedTuple):
 def target() -> Target:
     """This processor, unless another is named. A named one has its own features, and none of this one's."""
     cpu = os.environ.get("NUMBA_CPU_NAME")
-    features = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu else _host_features())
-    checks_bounds = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
+    features = os.environ.get("NUMBA_CPU_FEATURES", named_features(cpu) if cpu else _host_features())
+    checks_bounds = is_switched_on("NUMBA_BOUNDSCHECK", default=False)
     return Target(llvm.get_process_triple(), cpu or llvm.get_host_cpu_name(), features, checks_bounds)
+
+
+def named_features(cpu: str) -> str:
+    """What is changed in LLVM's description of a named processor.
+
+    Under x86-64-v4, LLVM would vectorise loops for half a register, which trains about 5% slower on AMD's Zen 5.
+    """
+    return "-prefer-256-bit" if cpu == "x86-64-v4" else ""
+
+
+def is_switched_on(variable: str, default: bool) -> bool:
+    """Read an environment variable as Numba reads its switches: what is not an integer counts as not set."""
+    try:
+        return int(os.environ.get(variable, "")) != 0
+    except ValueError:
+        return default
 
 
 def _host_features() -> str:
     try:
-        return str(llvm.get_host_cpu_features().flatten())
+        features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot list them on every system
         return ""
+    if "avx" not in features or is_switched_on("NUMBA_ENABLE_AVX", default=True):
+        return str(features.flatten())
+    features.update({name: False for name in features if name.startswith("avx")})
+    return f"{features.flatten()},-avx"  # it comes last, or a feature that implies AVX, such as FMA, would restore it
+
+
+_X86_64_V2 = {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
+_X86_64_V3 = _X86_64_V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
+_X86_64_V4 = _X86_64_V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
+
+
+def baselines() -> dict[str, set[str]]:
+    """LLVM's names for the common ground of many processors of this architecture, and the features that each needs.
+
+    The most demanding comes last.
+    """
+    if target().triple.startswith("x86_64"):
+        return {"x86-64-v3": _X86_64_V3, "x86-64-v4": _X86_64_V4}
+    return {"generic": set()}
+
+
+@cache
+def baseline_target() -> Target | None:
+    """The baseline whose code can stand in for the target's, if any. A processor that the user names has none."""
+    present = {feature[1:] for feature in target().features.split(",") if feature.startswith("+")}
+    runnable = [name for name, needed in baselines().items() if needed <= present]
+    if not runnable or os.environ.get("NUMBA_CPU_NAME"):
+        return None
+    if "avx512f" in present and runnable[-1] != "x86-64-v4":
+        return None  # its own code would pass vectors to a subroutine in wider registers than the baseline's expects
+    return Target(target().triple, runnable[-1], named_features(runnable[-1]), target().checks_bounds)
 
 
 @cache

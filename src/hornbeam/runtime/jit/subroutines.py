@@ -26,6 +26,7 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 
+from hornbeam.runtime.jit.cache import tools_digest
 from hornbeam.runtime.jit.decorators import EntryPoint, Helper
 from hornbeam.runtime.parallel import interrupts
 
@@ -44,9 +45,11 @@ class Subroutine(Helper):
     def request(self, argument_types: Any) -> bytes:
         """The bytes by which a caller's code names this subroutine and its argument types.
 
-        The types are pickled twice, so that a request can be read without importing Numba.
+        The types are pickled twice, so that a request can be read without importing Numba. Another
+        version of the compiler may pass them in another way, so a caller gets only what its own version compiled.
         """
-        return pickle.dumps((self.entry.cache.name, repr(argument_types), pickle.dumps(argument_types)))
+        described = repr(argument_types), tools_digest()
+        return pickle.dumps((self.entry.cache.name, described, pickle.dumps(argument_types)))
 
 
 _subroutines: dict[str, Subroutine] = {}
