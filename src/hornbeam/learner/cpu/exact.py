@@ -9,6 +9,7 @@ stable partition divides between its children. So a node costs time only for its
 sparse the table.
 
 A feature's entries in a node are added up into a histogram with a bin for each value, which ``scoring.py`` then scores.
+A column of few values is *counted* instead (``exact_histograms.py``), and is a tile by itself.
 """
 
 from dataclasses import replace
@@ -22,14 +23,22 @@ from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.encode import NO_CODES
 from hornbeam.data.binning.layout import FEATURE, TILE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, Presorted, presort
-from hornbeam.data.partition import partition_rows
+from hornbeam.data.partition import SplitRule, goes_right, partition_many_rows
 from hornbeam.data.table import Table
+from hornbeam.learner.cpu.exact_histograms import (
+    CountedColumns,
+    choose_counted,
+    histogram_of,
+    make_histograms,
+    neighbouring_codes,
+    rows_of,
+)
 from hornbeam.learner.cpu.partition import add_to_margins
 from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.cpu.scoring import best_screened_split, cells_between, sums_at
 from hornbeam.learner.cpu.screen import OVERRUN, Screen, raise_ceilings, screen_for, write_ceilings
 from hornbeam.learner.cpu.search import raise_to_beat, take_if_better
-from hornbeam.learner.cpu.workspace import Planes, Shards, Workspace, page_fields
+from hornbeam.learner.cpu.workspace import Planes, RowNumbers, Shards, Workspace, page_fields
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED, SPILLED, UNPACKED, GradientSummary, total_summary
 from hornbeam.learner.growth.sampling import draw_bin
 from hornbeam.learner.growth.settings import TreeSettings
@@ -38,7 +47,7 @@ from hornbeam.learner.growth.steps import GradientArrays, RowStore
 from hornbeam.model.pruning import prune
 from hornbeam.model.tree import LEAF
 from hornbeam.runtime.jit.decorators import helper, task
-from hornbeam.runtime.jit.intrinsics import prefetch, unsigned
+from hornbeam.runtime.jit.intrinsics import prefetch, signed, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
 from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.parallel.team import Team
@@ -51,13 +60,14 @@ LEARN, LEFT, RIGHT = range(3)
 DIRECTIONS = {"learn": LEARN, "left": LEFT, "right": RIGHT}
 
 _AHEAD = 64  # entries between the prefetch of a row's integer and its use
+_UNROLLED = 8  # entries that are added up after one test of their cells
 _CLEARANCE = 1e-6  # XGBoost's, in a threshold that parts all values from the missing ones
 _MOST_TILES = 32
 _LEAST_TILE_ENTRIES = 4096
 
 
 def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
-    """A table's entries, and the table as the policy sees it: a bin for each value, with no cuts and no codes."""
+    """A table's entries, and the table as the policy sees it: a bin for each value, with no cuts, tiles or codes."""
     schema = table.schema
     check_row_count(table.n_rows)
     if schema.categories:
@@ -73,18 +83,26 @@ def sort_table(table: Table, team: Team) -> tuple[Presorted, Binned]:
     features["absent_code"] = -1
     features["n_bins"] = columns["n_values"]
     features["n_codes"] = columns["n_values"] + columns["has_missing"]
-    tile = columns["start"] // max(_LEAST_TILE_ENTRIES, len(presorted.entries) // _MOST_TILES)
-    firsts = np.flatnonzero(np.diff(tile, prepend=-1))
-    tiles = np.zeros(len(firsts), TILE)
-    tiles["first"], tiles["stop"] = firsts, np.append(firsts, len(columns))[1:]
     has_missing = np.zeros(len(columns), bool)
     starts = np.zeros(len(columns) + 1, np.int64)
     has_missing[columns["index"]] = columns["has_missing"]
     precise = columns["index"][columns["precise"]]
     cuts = Cuts(np.empty(0), starts, np.full(len(columns), np.nan), has_missing, frozenset(precise.tolist()))
-    layout = BinLayout(features, tiles)
+    layout = BinLayout(features, np.empty(0, TILE))
     no_levels = np.empty(0, np.uint8)
     return presorted, Binned(schema, table.n_rows, cuts, layout, presorted.values, no_levels, NO_CODES)
+
+
+def _plan_tiles(columns: NDArray[Any], is_counted: NDArray[np.bool_]) -> NDArray[Any]:
+    n_entries = np.where(is_counted, 0, columns["stop"] - columns["start"])
+    tile = (np.cumsum(n_entries) - n_entries) // max(_LEAST_TILE_ENTRIES, n_entries.sum() // _MOST_TILES)
+    begins_tile = (np.diff(tile, prepend=-1) > 0) | is_counted
+    begins_tile[1:] |= is_counted[:-1]
+    firsts = np.flatnonzero(begins_tile)
+    tiles = np.zeros(len(firsts), TILE)
+    tiles["first"] = firsts
+    tiles["stop"] = np.append(firsts, len(columns))[1:]
+    return tiles
 
 
 class ExactRowStore(RowStore):
@@ -101,14 +119,24 @@ class ExactRowStore(RowStore):
     ) -> None:
         """``direction`` is the parameter ``default_direction``. ``absent_is_zero`` holds only for a sparse table."""
         self._n_rows = binned.n_rows
-        self._n_tiles = len(binned.layout.tiles)
+        is_counted = choose_counted(presorted.columns, binned.n_rows, settings.limits(binned.n_rows)[1])
+        tiles = _plan_tiles(presorted.columns, is_counted)
+        binned = replace(binned, layout=BinLayout(binned.layout.features, tiles))
+        self._n_tiles = len(tiles)
         self._gamma = settings.gamma
         super().__init__(Growth(binned, replace(settings, gamma=0), 1, self._n_tiles, 0), team)
         one_shard = Shards(1, 1, 1)
         self._workspace = Workspace(binned, self.growth, one_shard, team.size, binned.n_rows)
         self._workspace.set_page(page_fields(binned.codes, 0, binned.n_rows, one_shard)[0])
+        if is_counted.any():  # only now, or the workspace would keep slots for the cells of all columns
+            self.growth.free_slots = np.empty(self.growth.max_leaves, np.int64)
         self._entries = SortedEntries(
-            presorted, self._workspace, default_direction=DIRECTIONS[direction], absent_is_zero=absent_is_zero
+            presorted,
+            self._workspace,
+            counted=CountedColumns(presorted, is_counted, self._workspace),
+            has_entries=not is_counted.all(),
+            default_direction=DIRECTIONS[direction],
+            absent_is_zero=absent_is_zero,
         )
 
     def set_arrays(self, arrays: GradientArrays) -> None:
@@ -152,6 +180,8 @@ class SortedEntries(Struct):
     columns = Array(COLUMN)  # (features,), in the order of the layout's
     position_of = Array(np.int32)  # (cells,): the column that each belongs to
     tile_of = Array(np.int64)  # (features,)
+    counted = Ref(CountedColumns)
+    has_entries = Int()  # whether any column is not counted
     default_direction = Int()
     absent_is_zero = Int()
 
@@ -198,14 +228,18 @@ def entries_of(sorted_entries: SortedEntries, node: int, tile: int) -> tuple[Ent
 
 
 @helper
-def count_below(entries: Entries, cell: int) -> int:
-    """How many entries are of lower cells."""
+def count_below(ascending: NDArray[Any], limit: float) -> int:
     low = 0
-    high = len(entries)
+    high = len(ascending)
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if entries[middle] >> 32 < cell else (low, middle)
+        low, high = (middle + 1, high) if ascending[middle] < limit else (low, middle)
     return low
+
+
+@helper
+def _entries_between(entries: Entries, first_cell: int, stop_cell: int) -> Entries:
+    return entries[count_below(entries, first_cell << 32) : count_below(entries, stop_cell << 32)]
 
 
 @helper
@@ -217,18 +251,35 @@ def partition_entries(sorted_entries: SortedEntries, node: int, tile: int, threa
     source, start, stop = entries_of(sorted_entries, node, tile)
     target = sorted_entries.entries[start:stop]
     held = sorted_entries.held[thread]
-    goes_right = sorted_entries.goes_right[sorted_entries.thread_of[node]]
+    sides = sorted_entries.goes_right[sorted_entries.thread_of[node]]
     n_right = 0
     for i in range(len(source)):
         entry = source[i]
         target[unsigned(i - n_right)] = held[unsigned(n_right)] = entry
-        n_right += goes_right[unsigned(entry & LOW_HALF)]
+        n_right += sides[unsigned(entry & LOW_HALF)]
     right = target[len(target) - n_right :]
     for i in range(n_right):
         right[i] = held[i]
     ranges = sorted_entries.ranges[sorted_entries.workspace.growth.nodes[node].left :]
     ranges[0, tile, 0], ranges[0, tile, 1] = start, stop - n_right
     ranges[1, tile, 0], ranges[1, tile, 1] = stop - n_right, stop
+
+
+_SoFar = tuple[int, int, int, int]
+"""The place of the last sum, its cell, and that sum in each plane."""
+
+
+@helper
+def _add_entry(entry: int, so_far: _SoFar, integers: Planes, form: int, sums: Planes, cells: Entries) -> _SoFar:
+    cell = entry >> 32
+    gradient, hessian = sums_at(integers, entry & LOW_HALF, form == SPILLED)
+    last = so_far[0] + (cell != so_far[1])
+    sums[0][unsigned(last)] = so_far[2] + gradient
+    cells[unsigned(last)] = cell
+    if form == PACKED:
+        return last, cell, so_far[2] + gradient, 0
+    sums[1][unsigned(last)] = so_far[3] + hessian
+    return last, cell, so_far[2] + gradient, so_far[3] + hessian
 
 
 @helper
@@ -249,32 +300,28 @@ def _accumulate(
     """
     integers = (workspace.integers[0], workspace.integers[1])
     common = column.cell + column.common
-    at = last = place = 0
-    first = second = 0  # the sums so far, in each plane
+    at = place = 0
+    so_far = 0, NONE, 0, 0
     sums[0][0] = sums[1][0] = 0
     cells[0] = column.cell - 1
-    previous = NONE
-    limit = common
+    limit = common << 32
     for above_common in range(2):
-        while at < len(entries) and entries[unsigned(at)] >> 32 < limit:
-            cell = entries[unsigned(at)] >> 32
-            if form != PACKED:  # there may be more rows than fit in the second-level cache
-                prefetch(integers[0], entries[unsigned(min(at + _AHEAD, len(entries) - 1))] & LOW_HALF)
-            gradient, hessian = sums_at(integers, entries[unsigned(at)] & LOW_HALF, form == SPILLED)
-            last = last + (cell != previous)
-            previous = cell
-            at = at + 1
-            first = first + gradient
-            sums[0][unsigned(last)] = first
-            cells[unsigned(last)] = cell
-            if form != PACKED:
-                second += hessian
-                sums[1][unsigned(last)] = second
+        while at + _UNROLLED <= len(entries) and entries[unsigned(at + _UNROLLED - 1)] < limit:
+            for i in range(_UNROLLED):
+                if form != PACKED:  # there may be more rows than fit in the second-level cache
+                    prefetch(integers[0], entries[unsigned(min(at + i + _AHEAD, len(entries) - 1))] & LOW_HALF)
+                so_far = _add_entry(entries[unsigned(at + i)], so_far, integers, form, sums, cells)
+            at += _UNROLLED
+        while at < len(entries) and entries[unsigned(at)] < limit:
+            so_far = _add_entry(entries[unsigned(at)], so_far, integers, form, sums, cells)
+            at += 1
         if not above_common:
-            place = last = last + 1
-            sums[0][last], sums[1][last] = first, second
-            cells[last] = common
-            limit = column.cell + column.n_values + 1
+            place = so_far[0] + 1
+            so_far = place, common, so_far[2], so_far[3]
+            sums[0][place], sums[1][place] = so_far[2], so_far[3]
+            cells[place] = common
+            limit = (column.cell + column.n_values + 1) << 32
+    last, _, first, second = so_far
     rest = (
         ((stats.sum_gradient << 32) + stats.sum_hessian if form == PACKED else stats.sum_gradient) - first,
         stats.sum_hessian - second,
@@ -314,27 +361,29 @@ def _drawn_places(growth: Growth, stats: NodeStats, feature: int, sums: Planes, 
     return drawn, drawn if n_passed < n_values else 0  # missing values cannot join all the others on the left
 
 
-@helper
+@subroutine
 def _search_sums(
     sorted_entries: SortedEntries,
     stats: NodeStats,
     position: int,
-    last: int,
+    sums: Planes,
+    cells: Entries,
     screen: Screen,
     thread: int,
     best: SplitCandidate,
 ) -> None:
     """Replace ``best`` if a feature has a better split.
 
+    ``sums`` has a zero, and then the cumulative sums of values. ``cells`` has the cell of each, or is empty if no
+    value is left out.
+
     As in XGBoost, a column with missing values is first scanned upward, with those on the right. Any
     column is scanned downward, with them on the left. Of equal splits, the first found is kept.
     """
     workspace = sorted_entries.workspace
     column = sorted_entries.columns[position]
-    cells = workspace.keys[thread]
     packed = workspace.growth.form == PACKED
-    count = last + (cells[last] < column.cell + column.n_values)
-    sums = workspace.ordered[0, thread, :count], workspace.ordered[1, thread, :count]
+    count = len(sums[0])
     gradient, hessian = sums_at(sums, count - 1, packed)
     missing = (stats.sum_gradient - gradient, stats.sum_hessian - hessian)
     direction = sorted_entries.default_direction
@@ -364,7 +413,7 @@ def _search_sums(
             at += start
             gradient, hessian = sums_at(sums, at, packed)
             side = (gradient + extra[0], hessian + extra[1])
-            highest = cells[at] - column.cell
+            highest = cells[at] - column.cell if len(cells) else at - 1
             take_if_better(workspace, stats, position, gain, highest, side, scan, has_missing, cells[:0], best)
 
 
@@ -382,10 +431,10 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: in
     best.position = NONE
     screen = screen_for(workspace.growth, stats)
     while len(entries):
-        position = sorted_entries.position_of[entries[0] >> 32]
+        position = signed(sorted_entries.position_of[entries[0] >> 32])
         column = sorted_entries.columns[position]
         if not mask[column.index]:
-            entries = entries[count_below(entries, column.cell + column.n_values + 1) :]
+            entries = entries[count_below(entries, (column.cell + column.n_values + 1) << 32) :]
             continue
         if workspace.growth.form == PACKED:  # a constant argument gives each form a loop of its own
             n_entries, last = _accumulate(workspace, stats, column, entries, PACKED, sums, cells)
@@ -393,18 +442,53 @@ def _search_tile(sorted_entries: SortedEntries, node: int, tile: int, thread: in
             n_entries, last = _accumulate(workspace, stats, column, entries, SPILLED, sums, cells)
         else:
             n_entries, last = _accumulate(workspace, stats, column, entries, UNPACKED, sums, cells)
-        _search_sums(sorted_entries, stats, position, last, screen, thread, best)
+        present = cells_between(sums, 0, last + (cells[last] < column.cell + column.n_values))
+        _search_sums(sorted_entries, stats, position, present, cells, screen, thread, best)
         entries = entries[n_entries:]
 
 
 @task
 def search_children(sorted_entries: SortedEntries, item: int, thread: int) -> None:
-    """Partition one split's entries in one tile, and search its children while those are in cache.
+    """Search one split's children in one tile.
 
     Items are numbered by (tile, split). Before the first split, the root is searched.
     """
+    workspace = sorted_entries.workspace
+    tile, number = divmod(item, max(1, workspace.growth.n_splits))
+    if sorted_entries.counted.number_of[workspace.tiles[tile].first] == NONE:
+        _search_entries(sorted_entries, tile, number, thread)
+    elif number < workspace.growth.n_jobs:  # the slots never run out, so no split has two jobs
+        _search_counted(sorted_entries, tile, number, thread)
+
+
+@subroutine
+def _search_counted(sorted_entries: SortedEntries, tile: int, job_number: int, thread: int) -> None:
+    """Make and search the histograms of a job, for a counted column."""
+    workspace = sorted_entries.workspace
+    growth = workspace.growth
+    job = growth.jobs[job_number]
+    position = workspace.tiles[tile].first
+    index = sorted_entries.columns[position].index
+    if len(growth.tree_mask) == 0 or growth.tree_mask[index]:
+        make_histograms(sorted_entries.counted, position, job, thread)
+    for node in (job.built, job.derived):
+        if node == NONE or growth.stats[node].search == NONE:
+            continue
+        stats = growth.stats[node]
+        best = growth.candidates[stats.search, tile]
+        best.gain = 0.0
+        best.position = NONE
+        if growth.masks[stats.mask, index]:
+            sums = histogram_of(sorted_entries.counted, position, node, thread)
+            present = cells_between(sums, 0, len(sums[0]) - 1)
+            no_cells = workspace.keys[thread, :0]
+            _search_sums(sorted_entries, stats, position, present, no_cells, screen_for(growth, stats), thread, best)
+
+
+@subroutine
+def _search_entries(sorted_entries: SortedEntries, tile: int, number: int, thread: int) -> None:
+    """Partition one split's entries in a tile, and search its children while those are in cache."""
     growth = sorted_entries.workspace.growth
-    tile, number = divmod(item, max(1, growth.n_splits))
     first = 0
     stop = 1
     if growth.n_splits:
@@ -429,7 +513,7 @@ def _neighbours(workspace: Workspace, stats: NodeStats, column: ColumnRecord, en
     """
     highest_left = column.cell + stats.split.bin
     common = column.cell + column.common
-    below = above = count_below(entries, highest_left + 1)
+    below = above = count_below(entries, (highest_left + 1) << 32)
     while below and _row_sums(workspace, entries[below - 1]) == (0, 0):
         below -= 1
     while above < len(entries) and _row_sums(workspace, entries[above]) == (0, 0):
@@ -469,8 +553,78 @@ def _threshold(values: NDArray[np.float64], column: ColumnRecord, low: int, high
 
 
 @helper
-def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
-    return (value >= threshold) | (missing_right & (value != value))
+def _set_threshold(sorted_entries: SortedEntries, node: int, low: int, high: int, thread: int) -> SplitRule:
+    """Write a split's threshold, between two cells, and its direction for missing values.
+
+    Returns which cells go right, counted from the column's first.
+    """
+    growth = sorted_entries.workspace.growth
+    split = growth.stats[node].split
+    record = growth.nodes[node]
+    column = sorted_entries.columns[split.position]
+    threshold = record.threshold = _threshold(growth.thresholds, column, low, high)
+    if sorted_entries.default_direction != LEARN:
+        record.missing_left = sorted_entries.default_direction == LEFT
+    elif split.missing_left == NONE and sorted_entries.absent_is_zero and not column.has_missing:
+        record.missing_left = threshold > 0
+    first = count_below(growth.thresholds[column.cell :][: column.n_values], threshold)
+    return first, column.n_values - first + (not record.missing_left), sorted_entries.workspace.sets[thread]
+
+
+@helper
+def _partition_node(workspace: Workspace, node: int, codes: NDArray[Any], rule: SplitRule, thread: int) -> None:
+    """Write the rows and the spans of a node's children. ``codes`` has one for each row of the table."""
+    growth = workspace.growth
+    start = growth.spans[0, node, 0]
+    stop = growth.spans[0, node, 1]
+    target = workspace.rows[1 - (growth.stats[node].depth & 1), start:stop]
+    gathered = workspace.gathered_codes[thread]
+    middle = stop - partition_many_rows(codes, rule, False, rows_of(workspace, node), target, gathered, False)
+    spans = growth.spans[0, growth.nodes[node].left :]
+    spans[0, 0], spans[0, 1] = start, middle
+    spans[1, 0], spans[1, 1] = middle, stop
+
+
+@helper
+def _mark_rows(sides: NDArray[np.uint8], rows: RowNumbers, side: int) -> None:
+    for i in range(len(rows)):
+        sides[rows[i]] = side
+
+
+@subroutine
+def _route_by_codes(sorted_entries: SortedEntries, node: int, thread: int) -> None:
+    workspace = sorted_entries.workspace
+    counted = sorted_entries.counted
+    position = workspace.growth.stats[node].split.position
+    cell = sorted_entries.columns[position].cell
+    low, high = neighbouring_codes(counted, node)
+    rule = _set_threshold(sorted_entries, node, cell + low, cell + high, thread)
+    _partition_node(workspace, node, counted.codes[counted.number_of[position]], rule, thread)
+    if sorted_entries.has_entries and workspace.growth.n_splits:
+        for side in range(2):
+            child = workspace.growth.nodes[node].left + side
+            _mark_rows(sorted_entries.goes_right[thread], rows_of(workspace, child), side)
+
+
+@subroutine
+def _route_by_entries(sorted_entries: SortedEntries, node: int, thread: int) -> None:
+    """All rows are first given the side of the commonest value. Then the entries of the other side correct that."""
+    workspace = sorted_entries.workspace
+    stats = workspace.growth.stats[node]
+    column = sorted_entries.columns[stats.split.position]
+    entries = entries_of(sorted_entries, node, sorted_entries.tile_of[stats.split.position])[0]
+    entries = _entries_between(entries, column.cell, column.cell + column.n_values + 1)
+    low, high = _neighbours(workspace, stats, column, entries)
+    rule = _set_threshold(sorted_entries, node, low, high, thread)
+    sides = sorted_entries.goes_right[thread]
+    common_side = goes_right(column.common, rule, False)
+    _mark_rows(sides, rows_of(workspace, node), common_side)
+    edges = 0, rule[0], rule[0] + rule[1], column.n_values + 1  # of the cells that go left, right and left
+    for run in range(3):
+        if run & 1 != common_side:
+            for entry in _entries_between(entries, column.cell + edges[run], column.cell + edges[run + 1]):
+                sides[unsigned(entry & LOW_HALF)] = run & 1
+    _partition_node(workspace, node, sides, (1, 1, rule[2]), thread)
 
 
 @task
@@ -483,37 +637,14 @@ def route_rows(sorted_entries: SortedEntries, item: int, thread: int) -> None:
     workspace = sorted_entries.workspace
     growth = workspace.growth
     node = growth.splits[item] if growth.n_splits else item
-    stats = growth.stats[node]
-    record = growth.nodes[node]
-    values = growth.thresholds
-    if record.left == LEAF or growth.stats[record.left].has_span:
+    left = growth.nodes[node].left
+    if left == LEAF or growth.stats[left].has_span:
         return
-    column = sorted_entries.columns[stats.split.position]
-    entries = entries_of(sorted_entries, node, sorted_entries.tile_of[stats.split.position])[0]
-    entries = entries[count_below(entries, column.cell) : count_below(entries, column.cell + column.n_values + 1)]
-    low, high = _neighbours(workspace, stats, column, entries)
-    threshold = record.threshold = _threshold(values, column, low, high)
-    if sorted_entries.default_direction != LEARN:
-        record.missing_left = sorted_entries.default_direction == LEFT
-    elif stats.split.missing_left == NONE and sorted_entries.absent_is_zero and not column.has_missing:
-        record.missing_left = threshold > 0
-    start = growth.spans[0, node, 0]
-    stop = growth.spans[0, node, 1]
-    missing_right = not record.missing_left
-    source = workspace.rows[stats.depth & 1, start:stop]
-    target = workspace.rows[1 - (stats.depth & 1), start:stop]
-    goes_right = sorted_entries.goes_right[thread]
-    common_goes_right = _goes_right(values[column.cell + column.common], threshold, missing_right)
-    for i in range(len(source)):
-        goes_right[source[i]] = common_goes_right
-    for i in range(len(entries)):
-        value = values[unsigned(entries[i] >> 32)]
-        goes_right[unsigned(entries[i] & LOW_HALF)] = _goes_right(value, threshold, missing_right)
-    spans = growth.spans[0, record.left :]
     sorted_entries.thread_of[node] = thread
-    middle = stop - partition_rows(goes_right, (1, 1, workspace.sets[thread]), False, source, target)
-    spans[0, 0], spans[0, 1] = start, middle
-    spans[1, 0], spans[1, 1] = middle, stop
+    if sorted_entries.counted.number_of[growth.stats[node].split.position] == NONE:
+        _route_by_entries(sorted_entries, node, thread)
+    else:
+        _route_by_codes(sorted_entries, node, thread)
 
 
 @task
