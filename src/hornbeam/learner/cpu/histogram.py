@@ -56,7 +56,6 @@ _CACHED_WORDS = 1 << 16  # a table of no more words stays in cache, and needs no
 _NEAR_AHEAD = 6  # rows between the prefetch of a row into the first-level cache and its use
 _MOST_PICKS = 12  # bytes that ``_add_picks`` takes in one pass
 _PICK_BITS = 4  # for the number of each
-_LANES = 8  # int64s in an AVX-512 vector
 
 
 @helper
@@ -124,7 +123,7 @@ def _add_rows(
     if scattered:
         _prefetch_first(tile.n_words, words, rows, count, integers)
     if tile.storage != NARROW:
-        _add_wide(tile.n_words, to_add, raw)
+        _add_wide(tile.n_bundles, to_add, raw)
     elif chosen == _ALL:
         _add_narrow(tile.n_bundles, to_add, raw)
     else:
@@ -193,13 +192,13 @@ def _prefetch_first(n_words: int, words: _Words, rows: RowNumbers, count: int, i
 
 
 @subroutine
-def _add_wide(n_words: int, to_add: _RowsToAdd, raw: Cells) -> None:
+def _add_wide(n_bundles: int, to_add: _RowsToAdd, raw: Cells) -> None:
     """As ``_add_narrow``, for a tile of 16 bits a bundle."""
-    _unrolled_halves(n_words, (to_add, raw))
+    _unrolled_halves((n_bundles + 1) >> 1, (n_bundles & 1, to_add, raw))
 
 
 @helper
-def _add_halves(n_words: int, to_add: _RowsToAdd, raw: Cells) -> None:
+def _add_halves(n_words: int, n_last: int, to_add: _RowsToAdd, raw: Cells) -> None:
     """As ``_add_bytes``, for 16-bit codes. Each is the number of its raw cell already."""
     words, rows, count, integers, scattered = to_add
     for i in range(count):
@@ -207,6 +206,8 @@ def _add_halves(n_words: int, to_add: _RowsToAdd, raw: Cells) -> None:
         for at in range(n_words):
             word = signed(words[unsigned(first_word + at)])
             raw[unsigned(word & 0xFFFF)] += value
+            if at + 1 == n_words and n_last:
+                break
             raw[unsigned(word >> 16)] += value
 
 
@@ -255,34 +256,44 @@ _unrolled_halves = for_counts_up_to(TILE_BUNDLES // 2, _add_halves)
 _unrolled_picks = for_counts_up_to(_MOST_PICKS, _add_picks)
 
 
-@intrinsic
-def _move_vectors(_: Any, source: Any, n_vectors: Any, target: Any) -> Any:
-    """As ``_move_cumulative_sums``, for whole vectors. Three shifts and additions give the sums within one."""
+def _make_vector_mover(n_lanes: int) -> Any:
+    """An intrinsic like ``_move_cumulative_sums``, for whole vectors. Shifts and additions give the sums within one."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cells, sums = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 2))
-        zeros = Lanes.zeros(builder, I64, _LANES)
-        carried = cgutils.alloca_once_value(builder, zeros.value)
-        with cgutils.for_range(builder, arguments[1]) as loop:
-            at = builder.mul(loop.index, I64(_LANES))
-            values = Lanes.load(builder, builder.gep(cells, [at]), _LANES)
-            zeros.store(builder.gep(cells, [at]))
-            for shift in (1, 2, 4):
-                values += zeros.shuffle(values, range(_LANES - shift, 2 * _LANES - shift))
-            before = Lanes(builder, builder.load(carried))
-            (values + before).store(builder.gep(sums, [at]))
-            builder.store((before + values.shuffle(values, [_LANES - 1] * _LANES)).value, carried)
+    def define(_: Any, source: Any, n_vectors: Any, target: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            cells, sums = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 2))
+            zeros = Lanes.zeros(builder, I64, n_lanes)
+            carried = cgutils.alloca_once_value(builder, zeros.value)
+            with cgutils.for_range(builder, arguments[1]) as loop:
+                at = builder.mul(loop.index, I64(n_lanes))
+                values = Lanes.load(builder, builder.gep(cells, [at]), n_lanes)
+                zeros.store(builder.gep(cells, [at]))
+                for half in (1, 2, 4)[: n_lanes.bit_length() - 1]:  # each upper half gets the sum of its lower half
+                    picks = [lane // half * half - 1 if lane & half else n_lanes for lane in range(n_lanes)]
+                    values += values.shuffle(zeros, picks)
+                before = Lanes(builder, builder.load(carried))
+                (values + before).store(builder.gep(sums, [at]))
+                builder.store((before + values.shuffle(values, [n_lanes - 1] * n_lanes)).value, carried)
 
-    return types.void(source, types.int64, target), emit
+        return types.void(source, types.int64, target), emit
+
+    return intrinsic(define)
+
+
+_move_fours = _make_vector_mover(4)
+_move_eights = _make_vector_mover(8)
 
 
 @helper
 def _move_cumulative_sums(source: Cells, target: Cells) -> None:
     """Write the cumulative sums of ``source`` to ``target``, and zeros to ``source``. The two may be one array."""
-    n_vectors = len(target) // _LANES if has_wide_vectors() else 0
-    _move_vectors(source, n_vectors, target)
-    running = target[n_vectors * _LANES - 1] if n_vectors else 0
-    for i in range(n_vectors * _LANES, len(target)):
+    n_moved = len(target) & (-8 if has_wide_vectors() else -4)
+    if has_wide_vectors():
+        _move_eights(source, n_moved >> 3, target)
+    else:
+        _move_fours(source, n_moved >> 2, target)
+    running = target[unsigned(n_moved - 1)] if n_moved else 0
+    for i in range(n_moved, len(target)):
         running += source[unsigned(i)]
         source[unsigned(i)] = 0
         target[unsigned(i)] = running
@@ -353,7 +364,6 @@ def _bundles_to_bins(workspace: Workspace, tile: TileRecord, chosen: int, raw: C
                 cells[unsigned(i)] = source[unsigned(i)]
         if n_left_alone < len(source):
             source[n_left_alone:].fill(0)
-    raw[0] = 0  # a wide tile with an odd number of features adds its unused half word here
 
 
 @helper
