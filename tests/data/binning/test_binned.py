@@ -131,3 +131,15 @@ def test_sparse_storage_follows_the_stored_entries():
 def test_too_many_bins_are_refused():
     with pytest.raises(ValueError, match=r"70,000 bins.*lower max_bin"):
         binned_of(np.arange(70_000.0)[:, None], 100_000)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.int32, np.int64, np.float32, np.float64])
+def test_every_type_and_layout_is_sketched_in_place(dtype, order):
+    X = np.random.default_rng(0).integers(-100, 100, (33_000, 19)).astype(dtype, order=order)[::-1]
+    X[:-1, 3] = X[:-1, 3] * (X[:-1, 3] != 7)
+    X[-1, 3] = 7  # its only missing value is in the last block
+    cuts = binned_of(X, n_threads=2, missing=7).cuts
+    assert cuts.has_missing.all()
+    for index, values in enumerate(X.T):
+        np.testing.assert_array_equal(cuts.of(index), np.setdiff1d(values, [7])[1:])

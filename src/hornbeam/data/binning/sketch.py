@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.binning.dense_sketch import summarise_dense
 from hornbeam.data.binning.summary import QuantileSummary, merge, summarise
 from hornbeam.data.binning.transpose import SparseColumns, to_columns
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
@@ -24,7 +25,7 @@ Weights = NDArray[np.float32] | None
 
 _GROUP_VALUES = 1 << 18  # features are summarised, merged and sent in groups of about this many values
 _MOST_LONG_COLUMNS = 128  # in a group of sparse columns, since all their entries may fall into the same block
-_CACHED_ROWS = 1024
+_DENSE_GROUP = 128  # features whose summaries stay in cache while their cuts are chosen
 _ENTRIES_PER_BIN = 8  # in a summary that is still to be merged, so that ranks are right to a quarter of a bin
 
 
@@ -69,14 +70,40 @@ def sketch_table(
 ) -> Sketch:
     """Summarise each numeric feature in at most ``size`` entries. ``by_column`` has the table's sparse matrix."""
     block_size = partial_summary_size(max_bin)
+    is_numeric = np.full(table.schema.n_features, table.n_rows > 0)
+    is_numeric[list(table.schema.categories)] = False
+    is_sparse = np.zeros_like(is_numeric)
+    groups = []
+    n_stored = None
+    if by_column is not None:
+        is_sparse = is_numeric.copy()
+        is_sparse[list(table.columns)] = False
+        groups += _sketch_sparse(table, by_column, is_sparse, weights, block_size, size, team)
+        n_stored = np.diff(by_column.starts)
+        n_stored[list(table.columns)] = table.n_rows
+    if len(dense := np.flatnonzero(is_numeric & ~is_sparse)):
+        summary, has_missing = summarise_dense(table.on_host(), dense, weights, block_size, size, team)
+        for some in slices_of(len(dense), _DENSE_GROUP):
+            part = QuantileSummary._make(field[some] for field in summary)
+            groups.append(FeatureSummaries(dense[some], part, has_missing[some]))
+    return Sketch(table.schema, table.n_rows, groups, categorical_has_missing(table), n_stored)
+
+
+def _sketch_sparse(
+    table: Table,
+    by_column: SparseColumns,
+    is_wanted: NDArray[np.bool_],
+    weights: Weights,
+    block_size: int,
+    size: int,
+    team: Team,
+) -> list[FeatureSummaries]:
+    """The groups of the wanted features, which lie in the sparse matrix."""
 
     def summarise_block(job: tuple[NDArray[np.intp], slice]) -> FeatureSummaries:
         features, rows = job
         row_weights = None if weights is None else weights[None, rows].astype(np.float64)
-        if by_column is None or features[0] in table.columns:
-            values = _dense_block(table, features, rows)
-        else:
-            values, row_weights = _sparse_block(table, by_column, features, rows, row_weights)
+        values, row_weights = _sparse_block(table, by_column, features, rows, row_weights)
         has_missing = np.isnan(values).any(axis=1)
         is_only_block = rows.stop - rows.start == table.n_rows
         summary = summarise(values, row_weights, size if is_only_block else block_size)
@@ -88,30 +115,27 @@ def sketch_table(
         has_missing = np.any([block.has_missing for block in blocks], axis=0)
         return FeatureSummaries(blocks[0].features, merge([block.summary for block in blocks], size), has_missing)
 
-    is_left = np.ones(table.schema.n_features, bool)
-    is_left[list(table.schema.categories)] = False
-    constant = [] if by_column is None else _summarise_constant(table, by_column, weights, size)
+    constant = _summarise_constant(table, by_column, is_wanted, weights, size)
+    is_left = is_wanted.copy()
     for group in constant:
         is_left[group.features] = False
-    plan = _group_features(table, by_column, is_left, block_size, team.size) if table.n_rows else ()
+    plan = _group_sparse(by_column, is_left, table.n_rows, block_size)
     jobs = [[(features, rows) for rows in slices_of(table.n_rows, block_rows)] for features, block_rows in plan]
     results = iter(team.map(summarise_block, [job for group in jobs for job in group]))
     by_group = [[next(results) for _ in group] for group in jobs]
     groups = team.map(merge_blocks, by_group) if table.n_rows > BLOCK_ROWS else [blocks[0] for blocks in by_group]
-    n_stored = None
-    if by_column is not None:
-        n_stored = np.diff(by_column.starts)
-        n_stored[list(table.columns)] = table.n_rows
-    return Sketch(table.schema, table.n_rows, groups + constant, categorical_has_missing(table), n_stored)
+    return groups + constant
 
 
-def _summarise_constant(table: Table, by_column: SparseColumns, weights: Weights, size: int) -> list[FeatureSummaries]:
-    """The group of the sparse features whose entries are all equal, if there are any. It needs no sort."""
+def _summarise_constant(
+    table: Table, by_column: SparseColumns, is_wanted: NDArray[np.bool_], weights: Weights, size: int
+) -> list[FeatureSummaries]:
+    """The group of the wanted features whose entries are all equal, if there are any. It needs no sort."""
     counts = np.diff(by_column.starts)
     features = np.flatnonzero(counts)
     firsts = by_column.starts[features]
     stored = by_column.values_at(firsts)
-    is_constant = ~np.isin(features, list(table.columns))
+    is_constant = is_wanted[features]
     if not by_column.is_uniform:
         is_constant &= np.minimum.reduceat(by_column.values, firsts) == np.maximum.reduceat(by_column.values, firsts)
     if not is_constant.any():
@@ -136,52 +160,22 @@ def _with_missing(table: Table, stored: NDArray[Any]) -> NDArray[Any]:
     return stored if np.isnan(marker) else np.where(stored == marker, np.nan, stored)
 
 
-def _group_features(
-    table: Table, by_column: SparseColumns | None, is_wanted: NDArray[np.bool_], block_size: int, n_threads: int
+def _group_sparse(
+    by_column: SparseColumns, is_wanted: NDArray[np.bool_], n_rows: int, block_size: int
 ) -> Iterator[tuple[NDArray[np.intp], int]]:
     """Groups of the wanted features that store about equally many values, each with the rows to take at a time."""
-    is_dense = is_wanted.copy()
-    if by_column is not None:
-        is_sparse = is_dense.copy()
-        is_sparse[list(table.columns)] = False
-        is_dense &= ~is_sparse
-        n_blocks = -(-table.n_rows // BLOCK_ROWS)
-        powers = np.frexp(np.diff(by_column.starts))[1]  # a column stores fewer than 2**power entries
-        for power in np.unique(powers[is_sparse]).tolist():
-            features = np.flatnonzero(is_sparse & (powers == power))
-            if 1 << power <= block_size:  # no block's summary would drop a value, so all rows can go at once
-                group_size = _GROUP_VALUES >> power
-                block_rows = table.n_rows
-            else:
-                group_size = min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
-                block_rows = BLOCK_ROWS
-            for group in slices_of(len(features), max(1, group_size)):
-                yield features[group], block_rows
-    features = np.flatnonzero(is_dense)
-    group_size = _GROUP_VALUES // min(table.n_rows, BLOCK_ROWS)
-    if len(features) * table.n_rows > BLOCK_ROWS:  # enough work to give each thread some
-        group_size = min(group_size, -(-len(features) // n_threads))
-    for group in slices_of(len(features), group_size):
-        yield features[group], BLOCK_ROWS
-
-
-def _dense_block(table: Table, features: NDArray[np.intp], rows: slice) -> NDArray[np.float64]:
-    """(features, rows), with NaN for missing."""
-    columns = [table.stored(j)[rows] for j in features.tolist()]
-    values = np.empty((len(columns), len(columns[0])))
-    matrix = table.dense
-    first = features[0]
-    stop = features[-1] + 1
-    if isinstance(matrix, np.ndarray) and stop - first == len(features) and table.columns.keys().isdisjoint(features):
-        # A few rows at a time stay in cache. Whole columns would each fetch a row-major matrix again.
-        for some in slices_of(values.shape[1], _CACHED_ROWS):
-            values[:, some] = matrix[rows][some, first:stop].T
-    else:
-        np.stack(columns, out=values, casting="unsafe")
-    if not np.isnan(table.schema.missing):
-        for converted, column in zip(values, columns, strict=True):
-            converted[converted == table.missing_marker(-1, column.dtype)] = np.nan
-    return values
+    n_blocks = -(-n_rows // BLOCK_ROWS)
+    powers = np.frexp(np.diff(by_column.starts))[1]  # a column stores fewer than 2**power entries
+    for power in np.unique(powers[is_wanted]).tolist():
+        features = np.flatnonzero(is_wanted & (powers == power))
+        if 1 << power <= block_size:  # no block's summary would drop a value, so all rows can go at once
+            group_size = _GROUP_VALUES >> power
+            block_rows = n_rows
+        else:
+            group_size = min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
+            block_rows = BLOCK_ROWS
+        for group in slices_of(len(features), max(1, group_size)):
+            yield features[group], block_rows
 
 
 def _entries_in(

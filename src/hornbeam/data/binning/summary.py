@@ -16,14 +16,16 @@ from numpy.typing import NDArray
 from hornbeam.data.binning.thinning import thin
 from hornbeam.runtime.jit.decorators import helper, kernel
 from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
+from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
 
 _Floats = NDArray[np.float64]
 _Keys = NDArray[np.int64]
 _NO_KEY = np.iinfo(np.int64).min
 _SLOT_BITS = 12
+HASH_SLOTS = 1 << _SLOT_BITS
 _FEW_VALUES = 1024
-_LEAST_COUNTED = 1 << _SLOT_BITS  # fewer values do not repay clearing the table
+_LEAST_COUNTED = HASH_SLOTS  # fewer values do not repay clearing the table
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
 
 
@@ -53,7 +55,7 @@ def summarise(values: _Floats, weights: _Floats | None, limit: int) -> QuantileS
     weights = np.empty((n_columns, 0)) if weights is None else weights
     summary = QuantileSummary.empty(n_columns, min(limit, length))
     scratch = np.empty((2, length), np.int64), np.empty((2, length)), np.empty(RADIX_COUNTS, np.uint32)
-    table = np.empty((2, 1 << _SLOT_BITS), np.int64)
+    table = np.empty((2, HASH_SLOTS), np.int64)
     kept, kept_weights, highest, is_thinned = summary
     _summarise_columns(values, weights, *scratch, table, kept, kept_weights, highest, is_thinned)
     return summary
@@ -145,6 +147,34 @@ def collapse(keys: _Keys, weights: _Floats, sums: _Floats) -> tuple[int, float]:
     return count, total
 
 
+@subroutine
+def summarise_column(
+    values: _Floats,
+    weights: _Floats,
+    scratch: tuple[_Keys, _Floats, NDArray[np.uint32], _Keys],
+    kept: _Floats,
+    kept_weights: _Floats,
+) -> tuple[float, bool]:
+    """Write a column's entries of a ``QuantileSummary`` to ``kept`` and ``kept_weights``, and return its other fields.
+
+    ``weights`` is empty if all are 1. ``scratch`` has the radix sort's two buffers (2, at least rows), for keys and for
+    weights; its digit counts (RADIX_COUNTS,); and the hash table (2, HASH_SLOTS).
+    """
+    keys, key_weights, counts, table = scratch
+    may_count = len(weights) == 0 and len(values) >= _LEAST_COUNTED
+    count = n_weights = _count_distinct(values, table, keys[0], key_weights[0]) if may_count else -1
+    if count < 0:
+        count = _gather(values, weights, keys[0], key_weights[0])
+        n_weights = len(weights)
+    sorted_buffer = radix_sort(keys, key_weights[:, :n_weights], count, counts)
+    spare = 1 - sorted_buffer
+    count, total = collapse(keys[sorted_buffer, :count], key_weights[sorted_buffer, :n_weights], key_weights[spare])
+    thin(keys[sorted_buffer, :count], key_weights[spare], total, keys[spare], kept, kept_weights)
+    kept[count:].fill(np.nan)
+    kept_weights[count:].fill(0)
+    return key_float(keys[sorted_buffer, count - 1]) if count else np.nan, count > len(kept)
+
+
 @kernel
 def _summarise_columns(
     values: _Floats,
@@ -160,20 +190,10 @@ def _summarise_columns(
 ) -> None:
     """Write the arrays of a ``QuantileSummary``: ``kept``, ``kept_weights``, ``highest`` and ``is_thinned``.
 
-    ``values`` is (columns, rows). ``weights`` is the same, or (1, rows), or has no rows. The rest is scratch space:
-    ``keys`` and ``key_weights`` (2, rows) are the radix sort's two buffers, ``counts`` is its digit counts, and
-    ``table`` (2, slots) is the hash table.
+    ``values`` is (columns, rows). ``weights`` is the same, or (1, rows), or has no rows. The rest is scratch space.
     """
+    scratch = keys, key_weights, counts, table
     for column in range(len(values)):
-        may_count = weights.shape[1] == 0 and values.shape[1] >= _LEAST_COUNTED
-        count = n_weights = _count_distinct(values[column], table, keys[0], key_weights[0]) if may_count else -1
-        if count < 0:
-            count = _gather(values[column], weights[column % len(weights)], keys[0], key_weights[0])
-            n_weights = weights.shape[1]
-        sorted_buffer = radix_sort(keys, key_weights[:, :n_weights], count, counts)
-        spare = 1 - sorted_buffer
-        count, total = collapse(keys[sorted_buffer, :count], key_weights[sorted_buffer, :n_weights], key_weights[spare])
-        thin(keys[sorted_buffer, :count], key_weights[spare], total, keys[spare], kept[column], kept_weights[column])
-        is_thinned[column] = count > kept.shape[1]
-        if count:
-            highest[column] = key_float(keys[sorted_buffer, count - 1])
+        highest[column], is_thinned[column] = summarise_column(
+            values[column], weights[column % len(weights)], scratch, kept[column], kept_weights[column]
+        )
