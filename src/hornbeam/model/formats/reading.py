@@ -199,7 +199,7 @@ def _schema(
     require(not re.search("[\ud800-\udfff]", "".join(names)), "a feature's name is not valid Unicode")
     require(len(set(names)) == len(names), "two features have the same name")
     categorical = {j for j, kind in enumerate(types) if kind == "c"} | set(labels) | set(of_trees.coded)
-    categorical |= set(distinct_features(arrays.feature.compress(arrays.categorical)))
+    categorical |= set(distinct_features(arrays.feature.take(arrays.set_nodes)))
     categories = {
         j: _levels(j, labels.get(j, np.empty(0, object)), of_data) for j in sorted(categorical)
     } | of_trees.coded

@@ -61,8 +61,11 @@ class TreeArrays:
     values: NDArray[np.float32]
     """``Tree.values``, flattened."""
 
+    set_nodes: NDArray[np.intp]
+    """The categorical nodes, ascending."""
+
     codes: RaggedArray
-    """The codes that go right at each categorical node."""
+    """The codes that go right at each of those."""
 
     def leaf_cells(self) -> NDArray[np.bool_]:
         """Which of ``values`` belong to leaves."""
@@ -250,10 +253,10 @@ class _TreeReader:
         values[(~is_reduced).repeat(full_lengths)] = stored[(~is_reduced).repeat(lengths)]
         return values
 
-    def codes(self, categorical: NDArray[np.bool_]) -> RaggedArray:
+    def codes(self, categorical: NDArray[np.bool_], set_nodes: NDArray[np.intp]) -> RaggedArray:
         nodes = self.field("categories_nodes", np.int32, None)
         codes = self.field("categories", np.int32, None)
-        if not (len(nodes.values) or len(codes.values) or categorical.any()):
+        if not (len(nodes.values) or len(codes.values) or len(set_nodes)):
             return RaggedArray(codes.values, np.empty(0, np.int64))
         segments = self.field("categories_segments", np.int32, nodes.lengths).values.astype(np.int64)
         lengths = self.field("categories_sizes", np.int32, nodes.lengths).values.astype(np.int64)
@@ -264,7 +267,7 @@ class _TreeReader:
         require(inside.all(), "categories_nodes names a node outside its tree")
         places = nodes.values + starts_of(self.sizes)[:-1].repeat(nodes.lengths)
         kept = categorical[places]  # a pruned split may keep its list
-        require(np.array_equal(places[kept], np.flatnonzero(categorical)), "categories_nodes disagrees with split_type")
+        require(np.array_equal(places[kept], set_nodes), "categories_nodes disagrees with split_type")
         segments += starts_of(codes.lengths)[:-1].repeat(nodes.lengths)
         if kept.all() and np.array_equal(np.append(segments, len(codes.values)), starts_of(lengths)):
             return RaggedArray(codes.values, lengths)  # they already lie end to end
@@ -303,6 +306,7 @@ def read_trees(records: ObjectsToRead, n_features: int) -> TreeArrays:
     thresholds = per_node("split_conditions", np.float32)
     values = reader.values(leaves, thresholds, right)
     categorical = reader.flags("split_type", optional=True) & splits
+    set_nodes = np.flatnonzero(categorical)
     features = per_node("split_indices", np.int32)
     # Clear what a leaf does not use. Working in place saves the time that new memory takes.
     features *= splits
@@ -320,7 +324,8 @@ def read_trees(records: ObjectsToRead, n_features: int) -> TreeArrays:
         gain=per_node("loss_changes", np.float32, optional=True),
         cover=per_node("sum_hessian", np.float32, optional=True),
         values=values,
-        codes=reader.codes(categorical),
+        set_nodes=set_nodes,
+        codes=reader.codes(categorical, set_nodes),
     )
     outside = splits & (features.view(np.uint32) >= n_features)  # a negative number is then a huge one
     _refuse_first(outside, sizes, f"splits on a feature that is not among the model's {n_features}")
@@ -341,7 +346,7 @@ def write_trees(arrays: TreeArrays, n_features: int) -> ObjectsToWrite:
     features = arrays.feature
     missing_left = arrays.missing_left
     first_values = arrays.values
-    has_no_condition = arrays.categorical
+    without_condition = arrays.set_nodes
     columns = _category_columns(arrays)
     if n_orphans.any():
         in_vector_tree = is_vector.repeat(sizes)
@@ -358,9 +363,9 @@ def write_trees(arrays: TreeArrays, n_features: int) -> ObjectsToWrite:
         right = np.where(listed, leaves_before[:-1] - leaves_before[starts].repeat(sizes), right).astype(np.int32)
         n_weights = np.add.reduceat(listed, starts, dtype=np.int64) * arrays.widths
         columns["leaf_weights"] = RaggedArray(arrays.values[_per_value(listed, sizes, arrays.widths)], n_weights)
-        has_no_condition = has_no_condition | listed
+        without_condition = np.flatnonzero(arrays.categorical | listed)
     conditions = _select(leaves, first_values, arrays.threshold)
-    conditions[np.flatnonzero(has_no_condition)] = _UNUSED
+    conditions[without_condition] = _UNUSED
     per_node: dict[str, NDArray[Any]] = {
         "left_children": arrays.left,
         "right_children": right,
@@ -390,7 +395,7 @@ def _as_strings(counts: NDArray[np.int64]) -> Counts | str:
 
 def _category_columns(arrays: TreeArrays) -> dict[str, RaggedArray]:
     starts = starts_of(arrays.sizes)
-    places = np.flatnonzero(arrays.categorical)
+    places = arrays.set_nodes
     first_sets = places.searchsorted(starts)
     n_sets = np.diff(first_sets)
     segments = starts_of(arrays.codes.lengths)

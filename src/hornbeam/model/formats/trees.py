@@ -42,7 +42,7 @@ def _renumbers(levels: Categories) -> bool:
 
 
 def _code_features(arrays: TreeArrays) -> NDArray[np.int32]:
-    return arrays.feature.compress(arrays.categorical).repeat(arrays.codes.lengths)
+    return arrays.feature.take(arrays.set_nodes).repeat(arrays.codes.lengths)
 
 
 def _by_feature(features: NDArray[np.int32]) -> Iterator[tuple[int, NDArray[np.intp]]]:
@@ -122,7 +122,7 @@ def _pack_sets(arrays: TreeArrays, categories: dict[int, Categories], nodes: NDA
     """Each tree's ``sets``. Also points the nodes at them."""
     numeric = distinct_features(arrays.feature.compress((arrays.left != LEAF) ^ arrays.categorical))
     require(categories.keys().isdisjoint(numeric), "a feature is split both as a number and as a category")
-    places = np.flatnonzero(arrays.categorical)
+    places = arrays.set_nodes
     positions = _positions(arrays, categories)
     lengths = arrays.codes.lengths
     highest = np.empty(len(places), np.int32)
@@ -195,7 +195,8 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
     integers = np.empty((3, n_nodes), np.int32)
     flags = np.empty((2, n_nodes), bool)
     floats = np.empty((3, n_nodes), np.float32)
-    set_nodes = [np.empty(0, NODE)]
+    set_records = [np.empty(0, NODE)]
+    set_places = [np.empty(0, np.intp)]
     largest_gain = 0.0
     firsts = starts[:-1].searchsorted(np.arange(0, n_nodes, _BATCH_NODES)).tolist()
     for first, last in pairwise(sorted({*firsts, len(trees)})):
@@ -207,7 +208,9 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
             nodes["left"][~links.reachable(sizes[first:last])] = LEAF
             _split_fields(nodes, batch.start, integers, flags, floats)
         if categories:
-            set_nodes.append(nodes.take(np.flatnonzero(flags[1, batch])))
+            places = np.flatnonzero(flags[1, batch])
+            set_records.append(nodes.take(places))
+            set_places.append(batch.start + places)
     left, right, feature = integers
     missing_left, categorical = flags
     threshold, gain, cover = floats
@@ -216,14 +219,15 @@ def from_trees(trees: list[Tree], categories: dict[int, Categories]) -> tuple[Tr
         exponent = 0
     else:
         gain = to_float32(np.ldexp(join_nodes(trees)["gain"], -exponent))
-    owners = np.arange(len(trees)).repeat(np.diff(np.flatnonzero(categorical).searchsorted(starts)))
-    codes = right_codes(trees, np.frombuffer(b"".join(set_nodes), NODE), owners, categories)
+    set_nodes = np.concatenate(set_places)
+    owners = np.arange(len(trees)).repeat(np.diff(set_nodes.searchsorted(starts)))
+    codes = right_codes(trees, np.frombuffer(b"".join(set_records), NODE), owners, categories)
     values = join_values(trees)
     widths = np.array(
         [1] * len(trees) if len(values) == n_nodes else [tree.values.shape[1] for tree in trees], np.int64
     )
     fields = left, right, feature, missing_left, categorical, threshold, gain, cover
-    return TreeArrays(sizes, widths, *fields, values, codes), exponent
+    return TreeArrays(sizes, widths, *fields, values, set_nodes, codes), exponent
 
 
 @kernel

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from hornbeam.model.formats.document import RaggedArray
 from hornbeam.model.formats.interleaving import copy_swapped
 from hornbeam.runtime.jit.decorators import kernel
-from hornbeam.runtime.jit.intrinsics import unsigned
+from hornbeam.runtime.jit.intrinsics import prefetch_far, unsigned
 
 # A part of the template gives the size of the items in the slot after it, or one of these.
 _NUMBER = 0  # a single number follows, with its type marker
 _NOTHING = -1  # the object ends
+_FETCHED_AHEAD = 4096  # bytes
+_CACHE_LINE = 64
 _NUMBER_SIZES = np.zeros(256, np.int64)
 _NUMBER_SIZES[list(b"iUIlLdD")] = 1, 1, 2, 4, 8, 4, 8
 
@@ -81,8 +83,13 @@ def _match_template(data: NDArray[np.uint8], template: NDArray[np.int64], spans:
     spans : (slots, objects, 2), written: the start and the length in bytes of each string's or array's contents.
     """
     at = int(template[0, 0])
+    fetched = at
     for item in range(spans.shape[1]):
         for part in range(len(template)):
+            # Each length tells where the next is, so without this every slot would wait for main memory in turn.
+            while fetched < min(at + _FETCHED_AHEAD, len(data)):
+                prefetch_far(data, fetched)
+                fetched += _CACHE_LINE
             start = template[part, 0]
             length = template[part, 1] - template[part, 0]
             item_size = template[part, 2]
