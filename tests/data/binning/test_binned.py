@@ -143,3 +143,18 @@ def test_every_type_and_layout_is_sketched_in_place(dtype, order):
     assert cuts.has_missing.all()
     for index, values in enumerate(X.T):
         np.testing.assert_array_equal(cuts.of(index), np.setdiff1d(values, [7])[1:])
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0, 0.1])
+@pytest.mark.parametrize("max_bin", [8, 256])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tallied_and_sorted_sparse_columns_have_the_cuts_of_dense_ones(dtype, max_bin, missing):
+    random = np.random.default_rng(0)
+    n_values = np.array([1, 2, 3, 30, 47, 48, 49, 50, 300])
+    X = ((1 + random.integers(0, n_values, (40_000, len(n_values)))) / 10).astype(dtype)
+    X[:, 2:] *= random.random((len(X), len(n_values) - 2)) < 0.02
+    X[:5, 3] = np.nan
+    weights = random.integers(0, 4, len(X))
+    dense, sparse = (binned_of(t, max_bin, 2, missing=missing, weight=weights) for t in (X, scipy.sparse.csr_array(X)))
+    for field in "values", "starts", "ceilings", "has_missing":
+        np.testing.assert_array_equal(getattr(sparse.cuts, field), getattr(dense.cuts, field))

@@ -54,7 +54,7 @@ def test_few_values(draw_values, density, missing):
     assert draw_values is counts or tiles["n_indicators"].sum() > 50
 
 
-@pytest.mark.parametrize("draw_values", [ones, constant_columns])
+@pytest.mark.parametrize("draw_values", [ones, constant_columns, counts])
 def test_rows_without_weight_give_no_bins(draw_values):
     X, y = random_table(40, 0.05, draw_values)
     weights = np.random.default_rng(1).integers(0, 3, N_ROWS) * (X[:, 9] == 0) * (X[:, 1] != 0)

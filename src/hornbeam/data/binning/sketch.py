@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.dense_sketch import summarise_dense
-from hornbeam.data.binning.summary import QuantileSummary, merge, summarise
+from hornbeam.data.binning.sparse_sketch import summarise_sparse
+from hornbeam.data.binning.summary import GROUP_VALUES, QuantileSummary, merge, summarise
 from hornbeam.data.binning.transpose import SparseColumns, to_columns
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
 from hornbeam.data.schema import Schema
@@ -23,8 +24,6 @@ from hornbeam.runtime.parallel.team import Team
 Weights = NDArray[np.float32] | None
 """One for each row, or None if all rows weigh the same."""
 
-_GROUP_VALUES = 1 << 18  # features are summarised, merged and sent in groups of about this many values
-_MOST_LONG_COLUMNS = 128  # in a group of sparse columns, since all their entries may fall into the same block
 _DENSE_GROUP = 128  # features whose summaries stay in cache while their cuts are chosen
 _ENTRIES_PER_BIN = 8  # in a summary that is still to be merged, so that ranks are right to a quarter of a bin
 
@@ -73,12 +72,15 @@ def sketch_table(
     is_numeric = np.full(table.schema.n_features, table.n_rows > 0)
     is_numeric[list(table.schema.categories)] = False
     is_sparse = np.zeros_like(is_numeric)
-    groups = []
+    groups: list[FeatureSummaries] = []
     n_stored = None
     if by_column is not None:
         is_sparse = is_numeric.copy()
         is_sparse[list(table.columns)] = False
-        groups += _sketch_sparse(table, by_column, is_sparse, weights, block_size, size, team)
+        sparse = np.flatnonzero(is_sparse)
+        groups += map(
+            FeatureSummaries._make, summarise_sparse(table, by_column, sparse, weights, block_size, size, team)
+        )
         n_stored = np.diff(by_column.starts)
         n_stored[list(table.columns)] = table.n_rows
     if len(dense := np.flatnonzero(is_numeric & ~is_sparse)):
@@ -87,134 +89,6 @@ def sketch_table(
             part = QuantileSummary._make(field[some] for field in summary)
             groups.append(FeatureSummaries(dense[some], part, has_missing[some]))
     return Sketch(table.schema, table.n_rows, groups, categorical_has_missing(table), n_stored)
-
-
-def _sketch_sparse(
-    table: Table,
-    by_column: SparseColumns,
-    is_wanted: NDArray[np.bool_],
-    weights: Weights,
-    block_size: int,
-    size: int,
-    team: Team,
-) -> list[FeatureSummaries]:
-    """The groups of the wanted features, which lie in the sparse matrix."""
-
-    def summarise_block(job: tuple[NDArray[np.intp], slice]) -> FeatureSummaries:
-        features, rows = job
-        row_weights = None if weights is None else weights[None, rows].astype(np.float64)
-        values, row_weights = _sparse_block(table, by_column, features, rows, row_weights)
-        has_missing = np.isnan(values).any(axis=1)
-        is_only_block = rows.stop - rows.start == table.n_rows
-        summary = summarise(values, row_weights, size if is_only_block else block_size)
-        return FeatureSummaries(features, summary, has_missing)
-
-    def merge_blocks(blocks: list[FeatureSummaries]) -> FeatureSummaries:
-        if len(blocks) == 1:
-            return blocks[0]
-        has_missing = np.any([block.has_missing for block in blocks], axis=0)
-        return FeatureSummaries(blocks[0].features, merge([block.summary for block in blocks], size), has_missing)
-
-    constant = _summarise_constant(table, by_column, is_wanted, weights, size)
-    is_left = is_wanted.copy()
-    for group in constant:
-        is_left[group.features] = False
-    plan = _group_sparse(by_column, is_left, table.n_rows, block_size)
-    jobs = [[(features, rows) for rows in slices_of(table.n_rows, block_rows)] for features, block_rows in plan]
-    results = iter(team.map(summarise_block, [job for group in jobs for job in group]))
-    by_group = [[next(results) for _ in group] for group in jobs]
-    groups = team.map(merge_blocks, by_group) if table.n_rows > BLOCK_ROWS else [blocks[0] for blocks in by_group]
-    return groups + constant
-
-
-def _summarise_constant(
-    table: Table, by_column: SparseColumns, is_wanted: NDArray[np.bool_], weights: Weights, size: int
-) -> list[FeatureSummaries]:
-    """The group of the wanted features whose entries are all equal, if there are any. It needs no sort."""
-    counts = np.diff(by_column.starts)
-    features = np.flatnonzero(counts)
-    firsts = by_column.starts[features]
-    stored = by_column.values_at(firsts)
-    is_constant = is_wanted[features]
-    if not by_column.is_uniform:
-        is_constant &= np.minimum.reduceat(by_column.values, firsts) == np.maximum.reduceat(by_column.values, firsts)
-    if not is_constant.any():
-        return []
-    counts = counts[features]
-    stored_weights = counts.astype(np.float64)
-    absent_weights = table.n_rows - stored_weights
-    if weights is not None:
-        entry_weights = weights[by_column.rows]
-        stored_weights = np.add.reduceat(entry_weights, firsts, dtype=np.float64)
-        any_absent = np.add.reduceat(entry_weights != 0, firsts, dtype=np.int64) < np.count_nonzero(weights)
-        absent_weights = np.where(any_absent, weights.sum(dtype=np.float64) - stored_weights, 0.0)
-    absent = np.where(counts < table.n_rows, table.absent, 0.0)
-    values = np.column_stack([_with_missing(table, stored), absent])[is_constant]
-    summary = summarise(values, np.column_stack([stored_weights, absent_weights])[is_constant], size)
-    return [FeatureSummaries(features[is_constant], summary, np.isnan(values).any(axis=1))]
-
-
-def _with_missing(table: Table, stored: NDArray[Any]) -> NDArray[Any]:
-    """Entries of the sparse matrix, with NaN for missing."""
-    marker = table.missing_marker(-1, stored.dtype)
-    return stored if np.isnan(marker) else np.where(stored == marker, np.nan, stored)
-
-
-def _group_sparse(
-    by_column: SparseColumns, is_wanted: NDArray[np.bool_], n_rows: int, block_size: int
-) -> Iterator[tuple[NDArray[np.intp], int]]:
-    """Groups of the wanted features that store about equally many values, each with the rows to take at a time."""
-    n_blocks = -(-n_rows // BLOCK_ROWS)
-    powers = np.frexp(np.diff(by_column.starts))[1]  # a column stores fewer than 2**power entries
-    for power in np.unique(powers[is_wanted]).tolist():
-        features = np.flatnonzero(is_wanted & (powers == power))
-        if 1 << power <= block_size:  # no block's summary would drop a value, so all rows can go at once
-            group_size = _GROUP_VALUES >> power
-            block_rows = n_rows
-        else:
-            group_size = min(_GROUP_VALUES * n_blocks >> power, _MOST_LONG_COLUMNS)
-            block_rows = BLOCK_ROWS
-        for group in slices_of(len(features), max(1, group_size)):
-            yield features[group], block_rows
-
-
-def _entries_in(
-    by_column: SparseColumns, features: NDArray[np.intp], rows: slice, n_rows: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """How many entries each feature has in some of the ``n_rows``, and where they all are, feature after feature."""
-    starts = by_column.starts[features]
-    stops = by_column.starts[features + 1]
-    if rows.stop - rows.start < n_rows:
-        bounds = np.array([rows.start, rows.stop], np.uint32)
-        columns = zip(starts.tolist(), stops.tolist(), strict=True)
-        starts, stops = np.array([first + by_column.rows[first:last].searchsorted(bounds) for first, last in columns]).T
-    counts = stops - starts
-    return counts, np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
-
-
-def _sparse_block(
-    table: Table,
-    by_column: SparseColumns,
-    features: NDArray[np.intp],
-    rows: slice,
-    row_weights: NDArray[np.float64] | None,
-) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """Each column's stored entries and then one for all the absent ones, padded with weightless zeros."""
-    n_rows = rows.stop - rows.start
-    counts, entries = _entries_in(by_column, features, rows, table.n_rows)
-    stored = np.arange(counts.max() + 1) < counts[:, None]
-    values = np.zeros(stored.shape)
-    weights = np.zeros(stored.shape)
-    values[stored] = _with_missing(table, by_column.values_at(entries))
-    if row_weights is None:
-        weights[stored] = 1
-        weights[:, -1] = n_rows - counts
-    else:
-        weights[stored] = row_weights[0, by_column.rows[entries] - rows.start]
-        any_absent = np.count_nonzero(weights, axis=1) < np.count_nonzero(row_weights)
-        weights[:, -1] = np.where(any_absent, row_weights.sum() - weights.sum(axis=1), 0.0)
-    values[:, -1] = np.where(counts < n_rows, table.absent, 0.0)
-    return values, weights
 
 
 class BlockSketcher:
@@ -271,7 +145,7 @@ class BlockSketcher:
         powers = np.frexp(self._n_entries)[1]
         for power in np.unique(powers).tolist():
             features = np.flatnonzero(powers == power)
-            yield from (features[group] for group in slices_of(len(features), max(1, _GROUP_VALUES >> power)))
+            yield from (features[group] for group in slices_of(len(features), max(1, GROUP_VALUES >> power)))
 
     def _merge_group(self, features: NDArray[np.intp]) -> FeatureSummaries:
         width = self._n_entries[features].max() + 1
@@ -316,7 +190,7 @@ def merge_across_workers(own: Sketch, max_bin: int, team: Team, reducer: Reducer
     groups = []
     for width in np.unique(widths[widths > 0]).tolist():
         alike = np.flatnonzero(widths == width)
-        for some in slices_of(len(alike), max(1, _GROUP_VALUES // width)):
+        for some in slices_of(len(alike), max(1, GROUP_VALUES // width)):
             features = alike[some]
             merged = reducer.merge(tuple(_summary_of(own, features, width)), _merge_sent_summaries)
             groups.append(FeatureSummaries(features, QuantileSummary._make(merged), has_missing[features]))

@@ -19,6 +19,7 @@ from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.simd.sorting import RADIX_COUNTS, float_key, key_float, radix_sort
 
+GROUP_VALUES = 1 << 18  # features are summarised, merged and sent in groups of about this many values
 _Floats = NDArray[np.float64]
 _Keys = NDArray[np.int64]
 _NO_KEY = np.iinfo(np.int64).min
@@ -26,7 +27,7 @@ _SLOT_BITS = 12
 HASH_SLOTS = 1 << _SLOT_BITS
 _FEW_VALUES = 1024
 _LEAST_COUNTED = HASH_SLOTS  # fewer values do not repay clearing the table
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
+HASH_MIXER = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
 
 
 class QuantileSummary(NamedTuple):
@@ -99,7 +100,7 @@ def _count_distinct(values: _Floats, table: _Keys, keys: _Keys, key_weights: _Fl
     slots.fill(_NO_KEY)
     for i in range(len(values)):
         bits = reinterpret(values[i] + 0.0, np.int64)  # -0.0 is 0.0
-        slot = unsigned(bits) * _MIXER >> unsigned(64 - _SLOT_BITS)
+        slot = unsigned(bits) * HASH_MIXER >> unsigned(64 - _SLOT_BITS)
         while slots[slot] != bits:
             if slots[slot] == _NO_KEY:
                 if n_distinct == _FEW_VALUES:
