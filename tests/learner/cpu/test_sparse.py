@@ -33,7 +33,7 @@ def counts(random, shape):
 
 
 def measurements(random, shape):
-    return random.normal(size=shape)
+    return np.where(random.random(shape) < 0.01 * (np.arange(shape[1]) % 2), np.nan, random.normal(size=shape))
 
 
 def assert_same_trees(X, y, params=None, **options):
@@ -48,10 +48,10 @@ def assert_same_trees(X, y, params=None, **options):
 
 @pytest.mark.parametrize("missing", [np.nan, 0, 3])
 @pytest.mark.parametrize("density", [0.002, 0.1])
-@pytest.mark.parametrize("draw_values", [ones, constant_columns, counts])
-def test_few_values(draw_values, density, missing):
+@pytest.mark.parametrize("draw_values", [ones, constant_columns, counts, measurements])
+def test_any_values(draw_values, density, missing):
     tiles = assert_same_trees(*random_table(300, density, draw_values), missing=missing)
-    assert draw_values is counts or tiles["n_indicators"].sum() > 50
+    assert draw_values in (counts, measurements) or tiles["n_indicators"].sum() > 50
 
 
 @pytest.mark.parametrize("draw_values", [ones, constant_columns, counts])

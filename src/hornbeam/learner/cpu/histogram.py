@@ -19,30 +19,25 @@ through ``_add_rows`` and ``_add_narrow``. The rest makes it fast:
 ``unsigned`` around an index spares the test for a negative one.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.layout import BYTE_STRIDE, NARROW, SPARSE, TILE_BUNDLES
+from hornbeam.learner.cpu.cumulative import move_cumulative_sums
 from hornbeam.learner.cpu.sparse import add_sparse_rows, sparse_raw_to_bins
 from hornbeam.learner.cpu.workspace import LOOK_AHEAD, Cells, Planes, RowNumbers, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED_LIMIT, SPILLED, UNPACKED
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import (
     count_ones,
-    has_wide_vectors,
-    intrinsic,
     load_at,
     prefetch,
     prefetch_far,
     signed,
     unsigned,
 )
-from hornbeam.runtime.jit.lazy_imports import cgutils, types
 from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.jit.unrolling import for_counts_up_to
-from hornbeam.runtime.simd.lanes import I64, Lanes
 
 _Words = NDArray[np.uint32]
 """A dense tile's bin codes: (rows, n_words) 32-bit words, flattened."""
@@ -256,49 +251,6 @@ _unrolled_halves = for_counts_up_to(TILE_BUNDLES // 2, _add_halves)
 _unrolled_picks = for_counts_up_to(_MOST_PICKS, _add_picks)
 
 
-def _make_vector_mover(n_lanes: int) -> Any:
-    """An intrinsic like ``_move_cumulative_sums``, for whole vectors. Shifts and additions give the sums within one."""
-
-    def define(_: Any, source: Any, n_vectors: Any, target: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            cells, sums = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 2))
-            zeros = Lanes.zeros(builder, I64, n_lanes)
-            carried = cgutils.alloca_once_value(builder, zeros.value)
-            with cgutils.for_range(builder, arguments[1]) as loop:
-                at = builder.mul(loop.index, I64(n_lanes))
-                values = Lanes.load(builder, builder.gep(cells, [at]), n_lanes)
-                zeros.store(builder.gep(cells, [at]))
-                for half in (1, 2, 4)[: n_lanes.bit_length() - 1]:  # each upper half gets the sum of its lower half
-                    picks = [lane // half * half - 1 if lane & half else n_lanes for lane in range(n_lanes)]
-                    values += values.shuffle(zeros, picks)
-                before = Lanes(builder, builder.load(carried))
-                (values + before).store(builder.gep(sums, [at]))
-                builder.store((before + values.shuffle(values, [n_lanes - 1] * n_lanes)).value, carried)
-
-        return types.void(source, types.int64, target), emit
-
-    return intrinsic(define)
-
-
-_move_fours = _make_vector_mover(4)
-_move_eights = _make_vector_mover(8)
-
-
-@helper
-def _move_cumulative_sums(source: Cells, target: Cells) -> None:
-    """Write the cumulative sums of ``source`` to ``target``, and zeros to ``source``. The two may be one array."""
-    n_moved = len(target) & (-8 if has_wide_vectors() else -4)
-    if has_wide_vectors():
-        _move_eights(source, n_moved >> 3, target)
-    else:
-        _move_fours(source, n_moved >> 2, target)
-    running = target[unsigned(n_moved - 1)] if n_moved else 0
-    for i in range(n_moved, len(target)):
-        running += source[unsigned(i)]
-        source[unsigned(i)] = 0
-        target[unsigned(i)] = running
-
-
 @helper
 def sum_cells(cells: Cells) -> int:
     total = 0
@@ -357,7 +309,7 @@ def _bundles_to_bins(workspace: Workspace, tile: TileRecord, chosen: int, raw: C
             summands = cells
             n_left_alone = feature.place
         if not feature.categorical:
-            _move_cumulative_sums(summands, cells)
+            move_cumulative_sums(summands, cells)
             n_left_alone = n_left_alone or len(cells)
         elif feature.place == 1:
             for i in range(len(cells)):

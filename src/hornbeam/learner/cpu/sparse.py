@@ -12,6 +12,7 @@ from typing import Any
 from hornbeam.data.binning.layout import MOST_SHORT_CELLS
 from hornbeam.data.binning.transpose import WORDS_READ_AT_ONCE, first_entry_from
 from hornbeam.data.partition import SplitRule, goes_right
+from hornbeam.learner.cpu.cumulative import move_cumulative_sums
 from hornbeam.learner.cpu.workspace import (
     GATHER_WORDS,
     LOOK_AHEAD,
@@ -28,6 +29,7 @@ from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.simd.lanes import Lanes
 
 _SHORT_ROW_WORDS = 1.1  # where rows have no more on average, nearly all have one, and the branch is predicted
+_FEW_CODES = 32  # a feature of more is summed in vectors
 _FLAGS_PER_ENTRY = 64  # clearing this many flags in a row takes about as long as finding one
 
 
@@ -121,30 +123,54 @@ def _gather(_: Any, words: Any, start: Any, value: Any, gathered: Any, values: A
 def sparse_raw_to_bins(workspace: Workspace, tile: TileRecord, total: int, raw: Cells, out: Cells) -> None:
     """Write a tile's cumulative cells to ``out``, and set ``raw`` to zero. ``total`` is the sum over the rows added.
 
-    The rows without an entry were added nowhere. So the cells below their bin are summed upward from zero, and the
-    others downward from the total.
+    The rows without an entry were added nowhere, so their bin gets what is left of the total.
     """
     _indicators_to_bins(tile.n_indicators, workspace.features[tile.first].n_bins, total, raw, out)
-    for position in range(tile.first + tile.n_indicators, tile.stop):
-        feature = workspace.features[unsigned(position)]
-        n_bins = feature.n_bins
-        absent = feature.absent_code
-        source = feature.raw
-        target = feature.cell - tile.cell
-        running = 0
-        for code in range(absent):
-            running += raw[unsigned(source + code)]
-            out[unsigned(target + code)] = running
-        running = total - (raw[unsigned(source + n_bins)] if feature.n_codes > n_bins else 0)
-        for code in range(n_bins - 1, absent - 1, -1):
-            out[unsigned(target + code)] = running
-            running -= raw[unsigned(source + code)]
-    raw[: tile.n_raw].fill(0)
+    first_uncleared = 0
+    for feature in workspace.features[tile.first + tile.n_indicators : tile.stop]:
+        if feature.n_codes <= _FEW_CODES:
+            _few_to_bins(feature, total, raw, feature.cell - tile.cell, out)
+        else:
+            raw[first_uncleared : feature.raw].fill(0)  # the smaller features come first, and are cleared together
+            first_uncleared = feature.raw + feature.n_codes
+            cells = out[feature.cell - tile.cell :][: feature.n_bins]
+            _many_to_bins(raw[feature.raw : first_uncleared], feature.absent_code, total, cells)
+    raw[first_uncleared : tile.n_raw].fill(0)
+
+
+@helper
+def _few_to_bins(feature: FeatureRecord, total: int, raw: Cells, target: int, out: Cells) -> None:
+    """Write a feature's cells from ``out[target]``.
+
+    Those below the absent code are summed upward from zero, and the others downward from the total.
+    """
+    n_bins = feature.n_bins
+    absent_code = feature.absent_code
+    source = feature.raw
+    running = 0
+    for code in range(absent_code):
+        running += raw[unsigned(source + code)]
+        out[unsigned(target + code)] = running
+    running = total - (raw[unsigned(source + n_bins)] if feature.n_codes > n_bins else 0)
+    for code in range(n_bins - 1, absent_code - 1, -1):
+        out[unsigned(target + code)] = running
+        running -= raw[unsigned(source + code)]
+
+
+@helper
+def _many_to_bins(source: Cells, absent_code: int, total: int, cells: Cells) -> None:
+    """Write a feature's ``cells``, and clear its ``source``, which may end with a cell for missing values."""
+    move_cumulative_sums(source, cells)
+    rest = total - cells[-1] - source[-1]
+    source[-1] = 0
+    above = cells[absent_code:]
+    for i in range(len(above)):
+        above[i] += rest
 
 
 @helper
 def _indicators_to_bins(count: int, n_bins: int, total: int, raw: Cells, out: Cells) -> None:
-    """The same for a tile's indicators, in vectors. They have one bin if an absent entry is missing, and else two."""
+    """Write the cells of a tile's indicators. They have one bin if an absent entry is missing, and else two."""
     if n_bins == 1:
         for i in range(count):
             out[i] = raw[2 * i]
