@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 
 import hornbeam
+from hornbeam.learner.cpu import exact
 from hornbeam.learner.growth import fixed_point
 from tests.learner.growth.plain import count_same_trees, saved_trees
 from tests.learner.growth.problems import VARIED, make_problem
@@ -65,11 +66,11 @@ def test_thresholds_beside_missing_values_are_xgboosts(xgboost, direction):
 def test_a_weak_split_stays_for_the_sake_of_its_children():
     X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]] * 10 + [[0, 0]], float)
     matrix = hornbeam.DMatrix(X, X[:, 0] != X[:, 1])
-    exact, hist, stump = (
+    sorting, hist, stump = (
         hornbeam.train({"tree_method": method, "gamma": gamma}, matrix, 1).predict(matrix)
         for method, gamma in (("exact", 1), ("hist", 1), ("exact", 100))
     )
-    assert np.ptp(exact) > 0.25
+    assert np.ptp(sorting) > 0.25
     assert np.ptp(hist) == np.ptp(stump) == 0
 
 
@@ -97,6 +98,33 @@ def test_each_form_of_sums_gives_the_same_trees(monkeypatch, form):
     packed = problem.train(hornbeam).save_raw()
     force_units(monkeypatch, form)
     assert problem.train(hornbeam).save_raw() == packed
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"missing": 0.3, "default_direction": "right", "gamma": 3},
+        {"subsample": 0.3, "colsample_bytree": 0.7, "colsample_bynode": 0.6, "max_depth": 8},
+        {"grow_policy": "lossguide", "max_leaves": 25, "max_depth": 0},
+        {"extra_trees": True, "missing": 0.2},
+        {"sparse": True, "missing": 0.6},
+    ],
+)
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_counted_columns_give_the_trees_of_sorted_ones(monkeypatch, options, seed):
+    problem = exact_problem(seed, **options)
+    models = set()
+    for counted in ([], [0, 3, 4], range(6)):
+        monkeypatch.setattr(exact, "choose_counted", lambda columns, *_, own=counted: np.isin(columns["index"], own))
+        models.add(bytes(problem.train(hornbeam).save_raw()))
+    assert len(models) == 1
+
+
+def test_a_column_is_counted_if_it_has_few_values_for_its_entries_and_the_leaves():
+    columns = {"n_values": np.array([5, 500, 9000, 5]), "start": 0, "stop": np.array([8000, 9900, 9990, 2000])}
+    assert exact.choose_counted(columns, 10_000, 64).tolist() == [True, True, False, False]
+    assert exact.choose_counted(columns, 10_000, 256).tolist() == [True, False, False, False]
 
 
 def test_absent_entries_are_zeros_and_xgboost_scores_them_equally(xgboost):

@@ -36,7 +36,7 @@ from hornbeam.learner.cpu.exact_histograms import (
 from hornbeam.learner.cpu.partition import add_to_margins
 from hornbeam.learner.cpu.quantise import quantise_gradients, summarise_gradients
 from hornbeam.learner.cpu.scoring import best_screened_split, cells_between, sums_at
-from hornbeam.learner.cpu.screen import OVERRUN, Screen, raise_ceilings, screen_for, write_ceilings
+from hornbeam.learner.cpu.screen import OVERRUN, Screen, screen_for
 from hornbeam.learner.cpu.search import raise_to_beat, take_if_better
 from hornbeam.learner.cpu.workspace import Planes, RowNumbers, Shards, Workspace, page_fields
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED, SPILLED, UNPACKED, GradientSummary, total_summary
@@ -361,7 +361,7 @@ def _drawn_places(growth: Growth, stats: NodeStats, feature: int, sums: Planes, 
     return drawn, drawn if n_passed < n_values else 0  # missing values cannot join all the others on the left
 
 
-@subroutine
+@helper
 def _search_sums(
     sorted_entries: SortedEntries,
     stats: NodeStats,
@@ -400,14 +400,8 @@ def _search_sums(
         extra = missing if scan else (0, 0)
         start = starts[1] if scan else starts[0]
         sides = cells_between(sums, start, start + count)
-        if scan and has_missing:
-            ceilings[:count].fill(0)
-            top = raise_ceilings(workspace.growth, sides, missing, screen, ceilings)
-        else:
-            top = write_ceilings(workspace.growth, sides, screen, ceilings)
         monotone = workspace.growth.directions[column.index]
-        screened = screen, ceilings, top
-        gain, at = best_screened_split(workspace, stats, sides, extra, monotone, scan == 1, screened, thread)
+        gain, at = best_screened_split(workspace, stats, sides, extra, monotone, scan == 1, screen, ceilings, thread)
         if gain > 0:
             raise_to_beat(stats, gain)
             at += start

@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.learner.cpu.screen import Ceilings, Screen, ceiling_for, first_reaching, last_reaching
+from hornbeam.learner.cpu.screen import (
+    Ceilings,
+    Screen,
+    ceiling_for,
+    first_reaching,
+    last_reaching,
+    raise_ceilings,
+    write_ceilings,
+)
 from hornbeam.learner.cpu.workspace import Planes, Workspace
 from hornbeam.learner.growth.fixed_point import LOW_HALF, PACKED
 from hornbeam.learner.growth.gain import is_plain, split_score
@@ -123,14 +131,19 @@ def best_screened_split(
     missing: tuple[int, int],
     direction: int,
     last: bool,
-    screened: tuple[Screen, Ceilings, np.float32],
+    screen: Screen,
+    ceilings: Ceilings,
     thread: int,
 ) -> tuple[float, int]:
     """As ``best_split``, unless the gain is clearly below ``stats.to_beat``: it may then be too low, or 0.
 
-    ``screened`` has the node's screen, the ceilings of these splits or higher ones, and the highest of them.
+    ``ceilings`` is scratch space.
     """
-    screen, ceilings, highest = screened
+    if missing[0] | missing[1]:
+        ceilings[: len(cells[0])].fill(0)
+        highest = raise_ceilings(workspace.growth, cells, missing, screen, ceilings)
+    else:
+        highest = write_ceilings(workspace.growth, cells, screen, ceilings)
     needed = ceiling_for(screen, stats.to_beat)
     if not highest >= needed:  # NaN too, from an infinite lambda
         return 0.0, 0

@@ -39,8 +39,10 @@ OVERRUN = 32
 MARGIN = 1 - 1e-5  # lowers the gain to beat, so that rounding never rules out a winner
 
 _WIDTH = 16  # cells in a vector; a histogram has padding for those past its end
+# The cell in each lane. In this order, AVX2 parts gradients from hessians without moving any between a vector's halves.
+_CELL_ORDER = 0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15
 _ERROR = 2.0**-20  # of a few float32 operations on numbers up to 1
-_GRADIENT_SCALE = 2.0**-24  # keeps the square of any integer sum within the range of float32
+_WIDE_SCALE = 2.0**-24  # keeps the square of a 64-bit sum of gradients within the range of float32
 _LEAST_CEILING = 1e-30  # above that of a split that is not allowed, and below that of any that gains
 
 
@@ -61,15 +63,16 @@ class Screen(NamedTuple):
 def screen_for(growth: Growth, stats: NodeStats) -> Screen:
     total = stats.sum_gradient * growth.gradient_unit
     whole = stats.sum_hessian * growth.hessian_unit + 2 * growth.reg_lambda
-    per_gradient = _GRADIENT_SCALE / growth.gradient_unit
+    scale = 1.0 if growth.form == PACKED else _WIDE_SCALE
+    per_gradient = scale / growth.gradient_unit
     per_score = whole * per_gradient * per_gradient * MARGIN
     return Screen(
         stats.sum_hessian,
         np.float32(max(growth.least_hessian / growth.hessian_unit, 1.0) * MARGIN),
         np.float32(growth.hessian_unit / whole),
         np.float32(growth.reg_lambda / whole),
-        np.float32(-stats.sum_gradient * _GRADIENT_SCALE),
-        np.float32(abs(stats.sum_gradient) * _GRADIENT_SCALE * _ERROR),
+        np.float32(-stats.sum_gradient * scale),
+        np.float32(abs(stats.sum_gradient) * scale * _ERROR),
         (stats.score - total * total / whole * (1 + 1e-12)) * per_score,
         per_score * MARGIN,
     )
@@ -115,6 +118,11 @@ def _as_float32(integers: Lanes) -> Lanes:
     return _call("fmuladd", high, 2.0**32, low)
 
 
+def _in_cell_order(lanes: Lanes) -> Lanes:
+    """Put lanes in ``_CELL_ORDER``, or back: that order is its own inverse."""
+    return lanes.shuffle(lanes, _CELL_ORDER)
+
+
 def _for_each_vector(context: Any, builder: Any, signature: Any, arguments: Any, packed: bool, visit: Any) -> None:
     """Write the loop of an intrinsic whose first argument is some cells.
 
@@ -129,16 +137,17 @@ def _for_each_vector(context: Any, builder: Any, signature: Any, arguments: Any,
         pointers = [builder.gep(plane.data, [start]) for plane in planes]
         if packed:
             halves = Lanes.load(builder, builder.bitcast(pointers[0], I32.as_pointer()), 2 * _WIDTH)
-            visit(start, halves.every_other(1), halves.every_other(0), cut)
+            sums = [halves.shuffle(halves, [2 * cell + half for cell in _CELL_ORDER]) for half in (1, 0)]
         else:
-            visit(start, *(Lanes.load(builder, pointer, _WIDTH) for pointer in pointers), cut)
+            sums = [_in_cell_order(Lanes.load(builder, pointer, _WIDTH)) for pointer in pointers]
+        visit(start, *sums, cut)
 
     count = builder.extract_value(planes[0].shape, 0)
     n_whole = builder.and_(count, I64(-_WIDTH))
     with cgutils.for_range_slice(builder, I64(0), n_whole, I64(_WIDTH)) as (start, _):
         visit_at(start, lambda lanes: lanes)
     with builder.if_then(builder.icmp_signed("<", n_whole, count)):
-        inside = Lanes.numbers(builder, _WIDTH) < builder.trunc(builder.sub(count, n_whole), I32)
+        inside = _in_cell_order(Lanes.numbers(builder, _WIDTH)) < builder.trunc(builder.sub(count, n_whole), I32)
         visit_at(n_whole, lambda lanes: inside.select(lanes, 0.0))
 
 
@@ -166,10 +175,12 @@ def _ceiling_writer(packed: bool, with_missing: bool) -> Any:
                 right = _as_float32(builder.trunc(node.sum_hessian, integer) - hessians)
                 allowed = (left < right).select(left, right) >= node.least_hessian
                 left, right = (_call("fmuladd", side, node.per_hessian, node.reg_lambda) for side in (left, right))
-                surplus = _call("fmuladd", left, node.less_gradient, _as_float32(gradients) * _GRADIENT_SCALE)
+                gradients = _as_float32(gradients) if packed else _as_float32(gradients) * _WIDE_SCALE
+                surplus = _call("fmuladd", left, node.less_gradient, gradients)
                 surplus = _call("fabs", surplus) + node.error
                 own = cut(allowed.select(_divide(surplus * surplus, left * right), 0.0))
                 builder.store(_higher(own, Lanes(builder, builder.load(highest))).value, highest)
+                own = _in_cell_order(own)
                 pointer = builder.gep(out, [start])
                 (_higher(own, Lanes.load(builder, pointer, _WIDTH)) if with_missing else own).store(pointer)
 

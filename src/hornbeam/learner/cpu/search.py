@@ -20,7 +20,17 @@ Under ``extra_trees``, a numeric feature's scans each have just one split, at th
 import numpy as np
 
 from hornbeam.learner.cpu.histogram import sum_cells
-from hornbeam.learner.cpu.levels import Keys, most_gain, order_keys, ordered_sums, tries_sets, write_keys, write_set
+from hornbeam.learner.cpu.levels import (
+    Keys,
+    is_mostly_empty,
+    most_gain,
+    order_keys,
+    ordered_sums,
+    present_levels,
+    tries_sets,
+    write_keys,
+    write_set,
+)
 from hornbeam.learner.cpu.occupied import occupied_bins
 from hornbeam.learner.cpu.scoring import NEARLY, best_screened_split, best_split, cells_between, sums_at
 from hornbeam.learner.cpu.screen import (
@@ -216,18 +226,17 @@ def _search_levels(workspace: Workspace, tile_number: int, node: int, cells: Pla
     stats = growth.stats[node]
     best = growth.candidates[stats.search, tile_number]
     mask = growth.masks[stats.mask]
+    words = growth.candidate_sets[stats.search, tile_number]
     screen = screen_for(growth, stats)
     for position in range(tile.first, tile.stop):
         feature = workspace.features[unsigned(position)]
         remains = feature.categorical if growth.extra_trees else _may_form_sets(workspace, feature)
         if remains and mask[unsigned(feature.index)]:
-            _search_categorical(workspace, stats, position, cells_of(feature, tile, cells), screen, thread, best)
-    if best.position != NONE and workspace.features[best.position].categorical:
-        levels = cells_of(workspace.features[best.position], tile, cells)
-        keys = workspace.keys[thread, : len(levels[0])]
-        if best.ordered:
-            write_keys(workspace, stats, levels, keys)
-        write_set(keys, best, growth.candidate_sets[stats.search, tile_number])
+            keys = _search_categorical(workspace, stats, position, cells_of(feature, tile, cells), screen, thread, best)
+            if best.position == position and best.ordered:  # now, before the next feature's keys replace these
+                write_set(keys, feature.n_bins, best, words)
+    if best.position != NONE and workspace.features[best.position].categorical and not best.ordered:
+        write_set(workspace.keys[thread, :0], workspace.features[best.position].n_bins, best, words)
 
 
 @helper
@@ -239,38 +248,44 @@ def _search_categorical(
     screen: Screen,
     thread: int,
     best: SplitCandidate,
-) -> None:
-    """Replace ``best`` if this feature has a better split."""
+) -> Keys:
+    """Replace ``best`` if this feature has a better split. Returns its levels' keys, if they were ordered."""
     growth = workspace.growth
     feature = workspace.features[position]
     packed = growth.form == PACKED
+    keys: Keys = workspace.keys[thread, :0]
     missing = missing_sums(feature, stats, cells, packed)
     if most_gain(growth, stats, cells, missing) < stats.to_beat * MARGIN:
-        return
+        return keys
     has_missing = missing[0] != 0 or missing[1] != 0
-    ordered = tries_sets(growth, stats, cells)
+    is_listed = is_mostly_empty(stats, feature.n_bins)
+    present = present_levels(workspace, cells, thread) if is_listed else cells
+    ordered = tries_sets(growth, stats, cells, present)
+    n_low = n_high = 0
     if ordered:
-        write_keys(workspace, stats, cells, workspace.keys[thread, : feature.n_bins])
-    keys, n_low, n_high = (
-        order_keys(workspace, feature.n_bins, thread) if ordered else (workspace.keys[thread, :0], 0, 0)
-    )
+        present = present if is_listed else present_levels(workspace, cells, thread)
+        keys = workspace.keys[thread, : len(present[0])]
+        write_keys(growth, stats, present, keys)
+        n_low, n_high = order_keys(workspace, keys, feature.n_bins, thread)
     ceilings = _ceilings_of(workspace, thread)
-    highest = np.float32(0)
     for scan in range(2 if has_missing or (ordered and n_low < len(keys) - 1) else 1):
-        # Entry i has the sums of one side of the scan's split i.
-        sides = ordered_sums(workspace, cells, keys, n_high if scan else n_low, scan == 1, thread) if ordered else cells
+        # Entry i of the sides has the sums of one side of the scan's split i.
         added = (0, 0)
-        if scan and not ordered:
+        if ordered:
+            sides = ordered_sums(workspace, cells, keys, n_high if scan else n_low, scan == 1, thread)
+        elif scan:  # beside the missing values, even a level without rows makes a split
+            sides = cells
             added = missing
-            highest = raise_ceilings(growth, sides, missing, screen, ceilings)
         else:
-            highest = write_ceilings(growth, sides, screen, ceilings)
-        gain, at = best_screened_split(workspace, stats, sides, added, 0, False, (screen, ceilings, highest), thread)
+            sides = present
+        gain, at = best_screened_split(workspace, stats, sides, added, 0, False, screen, ceilings, thread)
         if gain > 0:
             gradient, hessian = sums_at(sides, at, packed)
             side = gradient + added[0], hessian + added[1]
+            at = workspace.keys[thread, at] if is_listed and not (ordered or scan) else at
             take_if_better(workspace, stats, position, gain, at, side, scan, has_missing, keys, best)
             raise_to_beat(stats, gain)
+    return keys
 
 
 @subroutine

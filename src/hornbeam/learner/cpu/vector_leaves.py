@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.learner.cpu.jobs import add_cells, histogram_of, join_parts
-from hornbeam.learner.cpu.levels import evidence, order_keys, ordered_sums, write_set
+from hornbeam.learner.cpu.levels import Keys, evidence, order_keys, ordered_sums, write_set
 from hornbeam.learner.cpu.occupied import occupied_bins
 from hornbeam.learner.cpu.partition import add_to_margins, apply_split
 from hornbeam.learner.cpu.scoring import as_float, sums_at
@@ -17,7 +17,6 @@ from hornbeam.learner.cpu.search import cells_of, missing_sums, take_if_better
 from hornbeam.learner.cpu.workspace import FeatureRecord, Planes, TileRecord, Workspace
 from hornbeam.learner.growth.fixed_point import PACKED, UNPACKED
 from hornbeam.learner.growth.gain import (
-    EMPTY,
     FLOAT_ERROR,
     Rules,
     child_bounds,
@@ -220,8 +219,10 @@ def _add_gains(
 
 
 @helper
-def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecord, node: int, thread: int) -> bool:
-    """Write the sort keys of a feature's levels to ``vector.first.keys``. Returns whether to try sets of them.
+def _write_keys(
+    vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecord, node: int, thread: int
+) -> tuple[Keys, bool]:
+    """The sort keys of a feature's levels that have rows, in ``vector.first.keys``, and whether to try sets of them.
 
     Vectors have no order of their own. The first pass finds the level whose weights lie farthest from the node's. The
     second projects every level's weights on that direction.
@@ -251,9 +252,11 @@ def _write_keys(vector: VectorWorkspace, tile: TileRecord, feature: FeatureRecor
                 covers[level] |= gradient | hessian  # stays 0 for a level without rows
         for level in range(0 if projecting else n_levels):
             farthest = level if sums[level] > sums[farthest] else farthest
+    count = 0
     for level in range(n_levels):
-        keys[level] = weight_key(sums[level] / (abs(sums[farthest]) or 1.0), level) if covers[level] else EMPTY
-    return bool(growth.trusts_sets != 0 or total_evidence > 0)
+        keys[count] = weight_key(sums[level] / (abs(sums[farthest]) or 1.0), level)
+        count += covers[level] != 0
+    return keys[:count], bool(growth.trusts_sets != 0 or total_evidence > 0)
 
 
 @helper
@@ -304,12 +307,12 @@ def _search_feature(
         )
         missing[output, 0], missing[output, 1] = gradient, hessian
         has_missing = has_missing or gradient != 0 or hessian != 0
-    ordered = (
-        feature.categorical
-        and feature.n_bins >= growth.max_cat_to_onehot
-        and _write_keys(vector, tile, feature, node, thread)
-    )
-    keys, n_low, n_high = order_keys(first, feature.n_bins, thread) if ordered else (first.keys[thread, :0], 0, 0)
+    keys = first.keys[thread, :0]
+    ordered = False
+    if feature.categorical and feature.n_bins >= growth.max_cat_to_onehot:
+        present, ordered = _write_keys(vector, tile, feature, node, thread)
+        keys = present if ordered else keys
+    n_low, n_high = order_keys(first, keys, feature.n_bins, thread) if ordered else (0, 0)
     start = 0
     n_bins = signed(feature.n_bins)
     if growth.extra_trees and not feature.categorical:
@@ -350,8 +353,8 @@ def _search_tile(vector: VectorWorkspace, tile_number: int, node: int, thread: i
             _search_feature(vector, tile, position, node, thread, best)
     if best.position != NONE and features[best.position].categorical:
         feature = features[best.position]
-        _write_keys(vector, tile, feature, node, thread)
-        write_set(vector.first.keys[thread, : feature.n_bins], best, growth.candidate_sets[stats.search, tile_number])
+        keys = _write_keys(vector, tile, feature, node, thread)[0]
+        write_set(keys, feature.n_bins, best, growth.candidate_sets[stats.search, tile_number])
 
 
 @task

@@ -27,7 +27,8 @@ def _sort_short(keys: _Integers, scratch: _Integers) -> None:
         scratch[i] = keys[i] if i < len(keys) else _LARGEST
     for i in range(len(keys)):
         key = scratch[i]
-        keys[unsigned(count_not_above(scratch, 0, key) + count_not_above(scratch, 16, key) - 1)] = key
+        rank = count_not_above(scratch, 0, key) + (count_not_above(scratch, 16, key) if len(keys) > 16 else 0)
+        keys[unsigned(rank - 1)] = key
 
 
 @helper
