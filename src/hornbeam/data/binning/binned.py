@@ -12,7 +12,7 @@ from hornbeam.data.binning.sketch import Sketch
 from hornbeam.data.schema import MAX_LEVELS, Schema
 
 MAX_ROWS = 2**32 - 1
-_SPARSE_BELOW = 1 / 8  # a stored entry costs about as much as eight dense ones
+_SPARSE_BELOW = 1 / 8  # a stored entry costs about as much as a dense byte, which holds eight features of two codes
 
 
 @dataclass(frozen=True, eq=False)
