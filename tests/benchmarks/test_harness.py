@@ -15,6 +15,7 @@ from benchmarks.report import summarise
 REAL_TABLES = {
     *("fremtpl2", "nycflights13", "airline", "adult", "covertype"),
     *("mnist", "california", "ames", "higgs", "kddcup"),
+    *("bike", "happiness", "protein", "vote2016", "chem97", "coupon", "credit_default", "loan_rates"),
 }
 
 
@@ -62,7 +63,7 @@ def test_only_real_tables_are_skipped_without_a_folder():
     cases = find_cases(None, None)
     skipped = {name for name, load in cases.items() if not callable(load)}
     assert skipped == REAL_TABLES
-    assert len(cases) == 27
+    assert len(cases) == 36
 
 
 def test_a_run_on_an_extra_table(tmp_path, capsys):
