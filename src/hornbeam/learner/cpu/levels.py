@@ -157,8 +157,8 @@ def _has_evidence(growth: Growth, stats: NodeStats, cells: Planes) -> bool:
 def tries_sets(growth: Growth, stats: NodeStats, cells: Planes, present: Planes) -> bool:
     """Whether a node splits a feature's levels into two sets, rather than one level from the rest.
 
-    ``present`` has the same cells, but may leave out the empty ones. The evidence is summed in float32, and again
-    in float64 only if rounding leaves its sign in doubt.
+    ``present`` has the same cells, but may leave out the empty ones. The evidence is summed in float32, and again in
+    float64 only if rounding leaves its sign in doubt.
     """
     if len(cells[0]) < growth.max_cat_to_onehot:
         return False

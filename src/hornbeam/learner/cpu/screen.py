@@ -286,6 +286,14 @@ _spread_packed = _spread_summer(True)
 _spread_planes = _spread_summer(False)
 
 
+@subroutine
+def _spread_unpacked(
+    cells: Planes, less_mean: float, damping: float, least_hessian: float
+) -> tuple[np.float32, np.float32]:
+    spread, count = _spread_planes(cells, less_mean, damping, least_hessian)
+    return spread, count
+
+
 @helper
 def level_spread(cells: Planes, packed: bool, mean: float, damping: float, least_hessian: float) -> tuple[float, float]:
     """Float32 sums of ``(g - mean h)^2 / (h + damping)`` and of ``h / (h + damping)``, in the units of the integers.
@@ -295,5 +303,5 @@ def level_spread(cells: Planes, packed: bool, mean: float, damping: float, least
     if packed:
         spread, count = _spread_packed(cells, -mean, damping, least_hessian)
     else:
-        spread, count = _spread_planes(cells, -mean, damping, least_hessian)
+        spread, count = _spread_unpacked(cells, -mean, damping, least_hessian)
     return np.float64(spread), np.float64(count)

@@ -3,6 +3,9 @@
 A numeric feature's cells are cumulative, so each already holds the left side of a split, and no loop here sums them.
 ``screen.py`` rules out nearly all splits, and ``scoring.py`` computes the gains of the rest.
 
+``_search_cells`` first takes together all the features whose splits can be read from their cells. ``_search_levels``
+then takes one at a time the categorical features that may form sets, most of which it can by then rule out.
+
 A feature has up to two *scans* over its splits, whose order and ties are XGBoost's:
 
 - Numeric: scan 0 sends missing values right, and scan 1 sends them left.
