@@ -28,8 +28,11 @@ class PrecompileHook(BuildHookInterface):
         # A wheel must not depend on the builder's own settings, such as bounds checks or a named processor.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         environment["HORNBEAM_PRECOMPILED"] = "1" if version == "editable" else "0"  # only this reuses earlier code
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(source), os.environ.get("PYTHONPATH")]))
-        subprocess.run([sys.executable, "-m", "scripts.precompile", folder], cwd=self.root, env=environment, check=True)
+        # Python searches the working folder for Hornbeam. PYTHONPATH would not do for that: pip's isolation removes
+        # from the path whatever an earlier editable install added.
+        environment.pop("PYTHONSAFEPATH", None)
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [self.root, os.environ.get("PYTHONPATH")]))
+        subprocess.run([sys.executable, "-m", "scripts.precompile", folder], cwd=source, env=environment, check=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

@@ -25,7 +25,6 @@ from hornbeam.runtime.jit import cache, machine, notice
 from hornbeam.runtime.jit.decorators import Kernel, Task
 from hornbeam.runtime.parallel.team import _run_or_serve
 
-_PROJECT = Path(__file__).parents[1]
 _ROWS_AND_ROUNDS = (200, 3), (2000, 100), (70_000, 3)  # the size of a job decides which loops it takes
 
 
@@ -98,8 +97,9 @@ def _in_child(scratch: Path, processor: tuple[str, str], signatures: dict[str, l
     """Run ``serve`` with its cache in ``scratch``. Naming the processor keeps a baseline's code from standing in."""
     cpu, features = processor
     variables = {"NUMBA_CACHE_DIR": str(scratch), "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    command = [sys.executable, "-c", "from scripts.precompile import serve; serve()"]
-    answer = subprocess.check_output(command, input=pickle.dumps(signatures), cwd=_PROJECT, env=os.environ | variables)
+    script = "import sys; sys.path[:] = sys.argv[1:]; from scripts.precompile import serve; serve()"
+    command = [sys.executable, "-c", script, *sys.path]
+    answer = subprocess.check_output(command, input=pickle.dumps(signatures), env=os.environ | variables)
     return pickle.loads(answer)
 
 
