@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 
 from benchmarks import generated
+from benchmarks.access_requests import access_requests
 from benchmarks.problem import Problem
 
 Load = Callable[[], Problem]
@@ -79,6 +80,7 @@ _GENERATED: dict[str, Load] = {
     "sampled": partial(generated.dense, 200_000, 60),
     "by-node": partial(generated.mixed, 100_000, 80),
     "levels": partial(generated.many_levels, 300_000),
+    "access": access_requests,
     "pandas": lambda: generated.mixed(200_000, 50).converted(_as_pandas),
     "polars": lambda: generated.mixed(60_000, 100).converted(_as_pandas).converted(pl.from_pandas),
     "one-thread": partial(generated.dense, 100_000, 24),
