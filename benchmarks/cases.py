@@ -58,12 +58,13 @@ _REAL = {
     "happiness": RealTable("happiness", "target"),
     "protein": RealTable("protein", "target", classify=False),
     "vote2016": RealTable("vote2016", "target"),
-    # These are never profiled, so that they show the speed on tables that the code was not tuned to.
-    "chem97": RealTable("chem97", "target", classify=False),
-    "coupon": RealTable("coupon", "target"),
-    "credit_default": RealTable("credit_default", "target"),
-    "loan_rates": RealTable("loan_rates", "target", classify=False),
 }
+# The code is never profiled on these tables, so they show its speed on tables that it was not tuned to.
+_UNSEEN_REGRESSIONS = ("abalone", "airfoil", "chem97", "concrete", "cpu_act", "loan_rates")
+_UNSEEN_BINARY = ("caravan", "coupon", "credit_default", "credit_g", "phoneme", "spambase")
+_UNSEEN_MULTICLASS = ("cmc", "hpc", "satimage", "steel")
+UNSEEN = (*_UNSEEN_REGRESSIONS, *_UNSEEN_BINARY, *_UNSEEN_MULTICLASS)
+_REAL |= {name: RealTable(name, "target", classify=name not in _UNSEEN_REGRESSIONS) for name in UNSEEN}
 _GENERATED: dict[str, Load] = {
     "claims": lambda: _REAL["claims"].problem(generated.claims_table()),
     "tall": partial(generated.dense, 1_000_000, 28, missing=0.1),

@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--suite", choices=[module.name for module in pkgutil.iter_modules(suites.__path__)], default="training")
     add("--tables", type=_folder, metavar="FOLDER", help="the real tables; a case without its table is skipped")
     add("--extra", type=_folder, metavar="FOLDER", help="more tables, whose target is `target` or the last column")
-    add("--cases", nargs="+", metavar="NAME", help="default: all")
+    add("--cases", nargs="+", metavar="NAME", help="default: all; `unseen` is the real tables that are never profiled")
     add("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES), help="default: all that are installed")
     add("--threads", type=_positive, default=Settings.threads)
     add("--rounds", type=_positive, default=Settings.rounds)
@@ -87,12 +87,13 @@ def run_case(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 1 if a library failed on a case."""
-    from benchmarks.cases import ONE_THREAD, find_cases  # imports pandas, which a measuring process may not need
+    from benchmarks.cases import ONE_THREAD, UNSEEN, find_cases  # a measuring process may not need pandas
 
     parser = _parser()
     arguments = parser.parse_args(argv)
     cases = find_cases(arguments.tables, arguments.extra)
-    if unknown := set(arguments.cases or ()) - set(cases):
+    chosen = [case for name in arguments.cases or cases for case in (UNSEEN if name == "unseen" else [name])]
+    if unknown := set(chosen) - set(cases):
         parser.error(f"no case {', '.join(sorted(unknown))}; there are {', '.join(cases)}")
     suite = import_module(f"benchmarks.suites.{arguments.suite}")
     able = [name for name in arguments.libraries if name in getattr(suite, "LIBRARIES", LIBRARIES)]
@@ -105,7 +106,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     print(f"{settings}, median of {arguments.repeats}. The reference for speed and loss is {reference}.")
 
     results, failures = {}, {}
-    for name in arguments.cases or cases:
+    for name in chosen:
         load = cases[name]
         if isinstance(load, str):
             print(f"\n{name}: skipped, {load}")

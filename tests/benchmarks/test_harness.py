@@ -63,7 +63,7 @@ def test_only_real_tables_are_skipped_without_a_folder():
     cases = find_cases(None, None)
     skipped = {name for name, load in cases.items() if not callable(load)}
     assert skipped == REAL_TABLES
-    assert len(cases) == 37
+    assert len(cases) == 49
 
 
 def test_a_run_on_an_extra_table(tmp_path, capsys):
