@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from benchmarks import generated
-from benchmarks.cases import find_cases
+from benchmarks.cases import UNSEEN, find_cases
 from benchmarks.main import main
 from benchmarks.measure import Measurement
 from benchmarks.problem import Problem
@@ -15,7 +15,7 @@ from benchmarks.report import summarise
 REAL_TABLES = {
     *("fremtpl2", "nycflights13", "airline", "adult", "covertype"),
     *("mnist", "california", "ames", "higgs", "kddcup"),
-    *("bike", "happiness", "protein", "vote2016", "chem97", "coupon", "credit_default", "loan_rates"),
+    *("bike", "happiness", "protein", "vote2016", *UNSEEN),
 }
 
 
