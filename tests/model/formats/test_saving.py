@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import warnings
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ import pytest
 
 import hornbeam
 from hornbeam.data.schema import Categories, Schema
-from hornbeam.model.formats import ubjson
+from hornbeam.model.formats import atomic, ubjson
 from hornbeam.model.formats.atomic import write_atomically
 from hornbeam.model.formats.files import dumps, save
 from hornbeam.model.model import Model
@@ -189,3 +190,34 @@ def test_labels_survive_among_very_many_features_and_beside_equal_ones(encoding)
         j: ["a", "b", "c"] for j in schema.categories
     }
     assert [tree.sets.tolist() for tree in loaded.forest.trees] == [[0b100], [0b011]]
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch):
+    """An open file. Where the system would replace it all the same, it is made to refuse, as Windows does."""
+    (tmp_path / "model.json").write_bytes(b"old")
+    replace = os.replace
+
+    def replace_unless_open(draft, target):
+        if not file.closed:
+            raise PermissionError(errno.EACCES, "Access is denied", str(draft))
+        replace(draft, target)
+
+    if sys.platform != "win32":
+        monkeypatch.setattr(os, "replace", replace_unless_open)
+        monkeypatch.setattr(atomic, "_OPEN_FILES_ARE_LOCKED", True)
+    with (tmp_path / "model.json").open("rb") as file:
+        yield file
+
+
+def test_a_save_waits_for_a_reader_on_windows(reader, tmp_path):
+    threading.Timer(0.1, reader.close).start()
+    write_atomically(reader.name, b"new")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"new"]
+
+
+def test_a_reader_that_stays_on_windows_is_named_as_the_cause(reader, tmp_path, monkeypatch):
+    monkeypatch.setattr(atomic, "_LOCKED_SECONDS", 0.05)
+    with pytest.raises(PermissionError, match=r"open elsewhere.*model\.json"):
+        write_atomically(reader.name, b"new")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]

@@ -3,11 +3,16 @@
 import errno
 import os
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+_OPEN_FILES_ARE_LOCKED = sys.platform == "win32"
+_LOCKED_SECONDS = 5.0
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
@@ -34,7 +39,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     except OSError as error:
         if error.errno is None or str(error.filename or draft) not in (str(draft), str(target)):
             raise  # it concerns a file that the caller was reading
@@ -42,3 +47,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows cannot replace a file while it is open, so wait for a reader or a virus scanner to close it."""
+    deadline = time.monotonic() + _LOCKED_SECONDS
+    while True:
+        try:
+            draft.replace(target)
+            return
+        except PermissionError:
+            if not _OPEN_FILES_ARE_LOCKED:
+                raise
+        if time.monotonic() >= deadline:
+            problem = f"Cannot replace the file, which has probably been open elsewhere for {_LOCKED_SECONDS:g} seconds"
+            raise PermissionError(errno.EACCES, problem, str(target))
+        time.sleep(0.01)
