@@ -63,7 +63,7 @@ def ip(command, check=True):
 def namespaces():
     """Three networks on one bridge. They have no way to the machine's own network."""
     names = [f"hornbeam-{os.getpid()}-{number}" for number in range(3)]
-    if not shutil.which("ip"):
+    if sys.platform != "linux" or not shutil.which("ip"):
         pytest.skip("iproute2 is not installed")
     if os.geteuid() or ip(f"netns add {names[0]}", check=False):
         pytest.skip("network namespaces need root, and a container that allows them")

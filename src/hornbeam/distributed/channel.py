@@ -1,6 +1,7 @@
 """TCP connections on which both ends have proved, by an HMAC challenge, that they know the job's secret."""
 
 import ipaddress
+import math
 import socket
 import struct
 import sys
@@ -18,8 +19,18 @@ MESSAGE_BYTES = 1 << 20
 
 HANDSHAKE_SECONDS = 20.0
 CHANNEL_ERRORS = (OSError, EOFError, AuthenticationError)
+
+TIMED_OUT: type[OSError] = TimeoutError if sys.platform == "win32" else BlockingIOError
+"""What a read or write raises at its time limit. Outside Windows, a ``TimeoutError`` means a lost machine."""
+
 _MAX_PENDING = 128  # connections that have yet to pass the challenge; one more closes the oldest
-_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 30_000}
+_KEEPALIVE_OPTIONS = {
+    "TCP_KEEPIDLE": 10,  # seconds of silence before the first probe
+    "TCP_KEEPALIVE": 10,  # the same, on macOS
+    "TCP_KEEPINTVL": 5,
+    "TCP_KEEPCNT": 4,
+    "TCP_USER_TIMEOUT": 30_000,
+}
 
 
 class Channel:
@@ -34,9 +45,11 @@ class Channel:
         self.set_timeout(HANDSHAKE_SECONDS)
 
     def set_timeout(self, seconds: float) -> None:
-        """Let a read or write wait this long before it raises ``BlockingIOError``; 0 is for ever."""
-        whole, micro = divmod(int(seconds * 1e6), 10**6)
-        span = struct.pack("L", int(seconds * 1e3)) if sys.platform == "win32" else struct.pack("ll", whole, micro)
+        """Let a read or write wait this long before it raises ``TIMED_OUT``; 0 is for ever."""
+        if sys.platform == "win32":
+            span = struct.pack("I", min(math.ceil(seconds * 1e3), 2**31 - 1))
+        else:
+            span = struct.pack("ll", *divmod(int(seconds * 1e6), 10**6))
         for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
             self._stream.setsockopt(socket.SOL_SOCKET, option, span)
 
@@ -45,7 +58,7 @@ class Channel:
         self.set_timeout(0)
         self._stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name, value in _KEEPALIVE_OPTIONS.items():
-            if hasattr(socket, name):
+            with suppress(AttributeError, OSError):  # a system that lacks or refuses one only notices a loss later
                 self._stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
     def send(self, *message: Any) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
-from hornbeam.distributed.channel import CHANNEL_ERRORS, Channel, Listener, connect, in_background
+from hornbeam.distributed.channel import CHANNEL_ERRORS, TIMED_OUT, Channel, Listener, connect, in_background
 from hornbeam.errors import ClusterError
 
 _CAUSE_SECONDS = 5.0  # how long the tracker may take to say why a partner has gone
@@ -125,7 +125,7 @@ class Communicator:
 
     def raise_lost(self, partner: int, error: BaseException) -> NoReturn:
         """Raise a ``ClusterError`` that says why reading from a partner, or writing to it, failed."""
-        if isinstance(error, BlockingIOError):
+        if isinstance(error, TIMED_OUT):
             self.fail(f"waited {self._timeout:g} seconds for worker {partner}; if that is too short, raise the timeout")
         self._await_cause()
         self.fail(f"lost its link to worker {partner}, which may have left early; all must make the same calls")
