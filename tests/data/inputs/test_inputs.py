@@ -272,3 +272,27 @@ def test_numbers_come_from_any_container():
 def test_bad_input_is_named(data, options, message):
     with pytest.raises(ValueError, match=message):
         to_table(data, **options)
+
+
+@pytest.mark.parametrize("columns", [["float", "other float"], slice(None)], ids=["one type", "many"])
+def test_pandas_is_read_alike_if_its_private_calls_change(monkeypatch, columns):
+    times = pd.to_datetime(["2024-01-01", None, "2024-03-01"])
+    frame = pd.DataFrame(
+        {
+            "float": [1.5, NAN, 3],
+            "other float": [4.0, 5, 6],
+            "int": [1, 2, 3],
+            "nullable": pd.array([1, None, 3], "Int64"),
+            "text": ["b", None, "a"],
+            "object": pd.Series(["b", None, "a"], dtype=object),
+            "category": pd.Categorical(["y", "x", None], ["y", "x"]),
+            "arrow": pd.array([True, None, False], "bool[pyarrow]"),
+            "time": times,
+            "zoned": times.tz_localize("UTC"),
+            "duration": times - times[0],
+        }
+    ).loc[:, columns]
+    expected = to_table(frame)
+    monkeypatch.delattr(type(frame._mgr), "iget_values")
+    assert_array_equal(values(to_table(frame)), values(expected))
+    assert repr(to_table(frame).schema) == repr(expected.schema)

@@ -7,6 +7,7 @@ every other frame to Arrow. No library is imported unless the user's data comes 
 import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,17 +107,28 @@ def _pandas_levels(index: Any) -> DeclaredLevels:
 
 
 def _open_pandas(frame: Any) -> Frame:
-    """Reads the block manager: a Series for each column would cost more than predicting a row."""
     labels = frame.columns.tolist()
     if frame.columns.nlevels > 1:
         labels = [" ".join(map(str, parts)) for parts in labels]
-    manager = frame._mgr
-    matrix = None
-    if len(manager.blocks) == 1:
-        dtype = manager.blocks[0].dtype
-        if isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype != np.uint64:
-            matrix = frame.to_numpy()
-    return Frame(tuple(map(str, labels)), frame.shape, lambda j: _from_pandas(manager.iget_values(j)), matrix)
+    # A Series for each column would cost more than predicting a row, so the frame's block manager is read.
+    # It is private. If a version of pandas changes it, the public calls give the same values.
+    try:
+        values_of = frame._mgr.iget_values
+        dtypes = [block.dtype for block in frame._mgr.blocks]
+    except AttributeError:
+        values_of = partial(_pandas_values, frame)
+        dtypes = list(set(frame.dtypes))
+    matrix = frame.to_numpy() if len(dtypes) == 1 and _is_plain_number(dtypes[0]) else None
+    return Frame(tuple(map(str, labels)), frame.shape, lambda j: _from_pandas(values_of(j)), matrix)
+
+
+def _pandas_values(frame: Any, position: int) -> Any:
+    series = frame.iloc[:, position]
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype != np.uint64
 
 
 def _from_pandas(values: Any) -> InputColumn:
