@@ -63,3 +63,7 @@ def test_the_tightest_quota_above_the_process_counts(tmp_path, membership, files
     if membership:
         (tmp_path / "membership").write_text(membership)
     assert cpus.container_quota(tmp_path, tmp_path / "membership") == expected
+
+
+def test_the_machines_memory_is_known_on_every_system():
+    assert 2**28 < cpus.physical_memory() < 2**48

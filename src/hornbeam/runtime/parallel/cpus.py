@@ -1,7 +1,9 @@
 """How many threads to use, and how much memory there is."""
 
+import ctypes
 import math
 import os
+import sys
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
@@ -29,11 +31,18 @@ def container_quota(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> fl
     return min(map(_group_quota, _own_groups("cpu", root, membership)))
 
 
-def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> float:
-    """The bytes that the machine has and this process's control groups allow, or infinity if that is not known."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError):  # Windows does not tell
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+def physical_memory() -> int:
+    """The bytes that the machine has."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which starts with its own size
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def usable_memory(root: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+    """The bytes that the machine has and this process's control groups allow."""
+    limits = [physical_memory()]
     for folder in _own_groups("memory", root, membership):
         for name in ("memory.max", "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):  # no such file, or a limit of "max"
