@@ -1,10 +1,11 @@
 """Kernels take another form with AVX-512 than with AVX2. Any x86 machine compiles both, and runs those that it can."""
 
-import json
 import platform
 
 import llvmlite.binding as llvm
 import pytest
+
+from tests.builds.digests import differences
 
 PROCESSORS = {"x86-64-v3": ["avx2", "fma", "bmi2"], "x86-64-v4": ["avx512f", "avx512bw", "avx512dq", "avx512vl"]}
 
@@ -27,7 +28,7 @@ def signatures(python, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def native_digests(python):
-    return json.loads(python(*job("print_digests()")))
+    return python("-m", "tests.builds.digests")
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)
@@ -41,5 +42,4 @@ def test_every_processor_gives_the_same_bits(python, native_digests, processor):
     features = llvm.get_host_cpu_features()
     if missing := [name for name in PROCESSORS[processor] if not features.get(name)]:
         pytest.skip(f"this processor lacks {', '.join(missing)}")
-    digests = json.loads(python(*job("print_digests()"), NUMBA_CPU_NAME=processor))
-    assert [name for name, digest in native_digests.items() if digests[name] != digest] == []
+    assert differences(native_digests, python("-m", "tests.builds.digests", NUMBA_CPU_NAME=processor)) == []
