@@ -1,6 +1,7 @@
 """Build the sdist and the wheel into dist/, check their contents, and try Hornbeam in clean environments."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tarfile
@@ -9,20 +10,22 @@ import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
-from scripts.install import PROJECT, find_pythons
+from scripts.environments import ONLY_WHEELS, PROJECT, find_pythons, program_in
 
-METADATA = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+METADATA = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))["project"]
 STEM = f"hornbeam-{METADATA['version']}"
 SDIST, WHEEL = PROJECT / "dist" / f"{STEM}.tar.gz", PROJECT / "dist" / f"{STEM}-py3-none-any.whl"
 ROUTES = {
     "wheel": [str(WHEEL)],
-    "git": [f"git+{PROJECT.as_uri()}"],
+    "git": [f"hornbeam @ git+{PROJECT.as_uri().replace('file://', 'file://localhost')}"],  # old pips need the host
     "lower-bounds": [str(WHEEL), *(needed.replace(">=", "==") for needed in METADATA["dependencies"])],
 }
 
 
 def run(*command: str | Path, folder: Path = PROJECT) -> str:
-    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+    """Run a command without the developer's own module path and cache, and return its output."""
+    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "NUMBA_CACHE_DIR")}
+    return subprocess.check_output(command, cwd=folder, env=variables, text=True)
 
 
 def expect_files(archive: Path, found: set[str], wanted: set[str]) -> None:
@@ -48,18 +51,9 @@ def try_out(python: Path, route: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         run(python, "-m", "venv", folder / "env")
-        installed = folder / "env" / "bin" / "python"
-        run(installed, "-m", "pip", "install", "--only-binary=numba,llvmlite,numpy,scipy", *ROUTES[route])
-        run(
-            "env",
-            "-u",
-            "PYTHONPATH",
-            "-u",
-            "NUMBA_CACHE_DIR",
-            installed,
-            PROJECT / "scripts/first_use.py",
-            folder=folder,
-        )
+        installed = program_in(folder / "env", "python")
+        run(installed, "-m", "pip", "install", ONLY_WHEELS, *ROUTES[route])
+        run(installed, PROJECT / "scripts/first_use.py", folder=folder)
         print(f"{run(installed, '--version').strip()}, {route}: works", flush=True)
 
 
@@ -72,9 +66,8 @@ def main() -> None:
     pythons = arguments.pythons or list(dict.fromkeys([found[-1], found[0]]))
     build()
     for route in arguments.routes:
-        for python in (
-            pythons[:1] if route == "lower-bounds" else pythons
-        ):  # old packages have no wheels for a new Python
+        # Old packages have no wheels for a new Python.
+        for python in pythons[:1] if route == "lower-bounds" else pythons:
             try_out(python, route)
 
 

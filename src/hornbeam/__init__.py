@@ -53,7 +53,7 @@ _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
     "tune": "automl.tuning.tune",
 }
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Booster",
     "DMatrix",

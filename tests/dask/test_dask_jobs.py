@@ -1,6 +1,5 @@
 import os
 import pickle
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
@@ -221,7 +220,7 @@ def test_a_killed_worker_stops_the_job_and_a_checkpoint_resumes_it(client, tmp_p
     class Kill(TrainingCallback):
         def after_iteration(self, model, epoch, evals_log):
             if epoch == 3 and collective.get_rank() == 1:
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)  # SIGKILL, whose name Windows lacks
 
     matrix, checkpoint = (
         on_dask.DaskDMatrix(client, array(X), array(SIGNAL > 0)),

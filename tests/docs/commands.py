@@ -6,6 +6,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -17,6 +18,7 @@ from unittest.mock import patch
 import pytest
 
 from hornbeam.cli.main import main
+from scripts.tasks import TASKS
 from tests.docs.pages import ROOT, text_of
 
 EXTRAS = set(tomllib.loads(text_of("pyproject.toml"))["project"]["optional-dependencies"])
@@ -39,6 +41,10 @@ def follow(words):
             check_install(arguments)
         case ["make", *arguments]:
             _check_make(arguments)
+        case ["python" | "python3", "-m", "scripts.tasks", task, *arguments]:
+            assert task in TASKS
+            if task == "bench":
+                _check_options("benchmarks", arguments)
         case ["python", "-m", module, *arguments] if module.startswith("benchmarks"):
             _check_options(module, arguments)
         case ["python", "-m", module, *_]:
@@ -63,13 +69,14 @@ def check_install(arguments):
 
 
 def _check_make(arguments):
+    if not shutil.which("make"):
+        pytest.skip("make is not installed")
     # Only the path is passed on, or the variables of a `make test` around these tests would reach this make.
     environment = {"PATH": os.environ["PATH"]}
     command = ["make", "--dry-run", *arguments]
     plan = subprocess.run(command, cwd=ROOT, env=environment, check=True, capture_output=True, text=True)
     for line in plan.stdout.splitlines():
-        if " -m benchmarks" in line:
-            follow(shlex.split(line))
+        follow(shlex.split(line))
 
 
 def _check_options(module, arguments):

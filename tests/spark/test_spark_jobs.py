@@ -1,6 +1,5 @@
 import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -240,7 +239,7 @@ def test_a_killed_worker_stops_the_job_and_a_checkpoint_resumes_it(spark, frame,
     class Kill(TrainingCallback):
         def after_iteration(self, model, epoch, evals_log):
             if epoch == 3 and collective.get_rank() == 1:
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)  # SIGKILL, whose name Windows lacks
 
     trackers, start_tracker = [], stage.start_tracker
     monkeypatch.setattr(stage, "start_tracker", lambda *given: trackers.append(start_tracker(*given)) or trackers[-1])

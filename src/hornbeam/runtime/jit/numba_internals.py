@@ -1,7 +1,7 @@
 """Every name that Hornbeam takes from Numba. No other module imports it, as a test checks.
 
 Most of them are outside Numba's documented API and may change in any release, which is why
-pyproject.toml allows one minor version. To try a new one, start here. Then check the methods that
+pyproject.toml has an upper limit. To try a new version, start here. Then check the methods that
 ``compiler/contexts.py``, ``callables.py`` and ``lowering.py`` override in the classes named here.
 
 Importing this module imports Numba, which is slow. Outside ``compiler/``, use ``lazy_imports.py``.
