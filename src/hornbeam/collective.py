@@ -1,5 +1,7 @@
 """Training across workers, under XGBoost's names.
 
+Each worker trains on its own rows, inside a context that joins it to the others::
+
     with CommunicatorContext(**tracker.worker_args(), dmlc_task_id=str(number)):
         booster = hornbeam.train(params, hornbeam.DMatrix(own_rows, own_labels), 100)
 
@@ -43,5 +45,3 @@ __all__ = [
     "signal_error",
     "traffic",
 ]
-
-Config.__module__ = __name__  # a pickled Dask estimator holds one, and must name it by its public module

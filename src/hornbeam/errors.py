@@ -14,7 +14,20 @@ XGBoostError = ValueError
 
 
 class ClusterError(ConnectionError, ValueError):
-    """A job across workers cannot go on. Like XGBoost's own errors, it is a ``ValueError`` too."""
+    """The error that every worker raises when a job across workers cannot go on.
+
+    If a worker failed, the message names it and quotes its error. This is both a ``ConnectionError`` and, like
+    XGBoost's own errors, a ``ValueError``.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> try:
+    ...     collective.signal_error()
+    ... except collective.ClusterError as error:
+    ...     print(error)
+    signal_error was called
+    """
 
 
 class ModelNotFoundError(FileNotFoundError, ValueError):

@@ -6,18 +6,41 @@ from typing import Any
 import numpy as np
 
 from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.data.schema import Categories
 from hornbeam.model.formats.feature_map import feature_name
 
 __all__ = ["as_booster", "without_labels"]
 
 
+@with_entries_of(as_booster)
 def without_labels(model: Any) -> tuple[Booster, dict[str, list[Any]]]:
-    """A copy of a model that takes category codes, for tools that cannot read labels, and each feature's labels.
+    """Make a copy of a model that takes numbers only, for tools such as treelite that cannot read category labels.
 
-    A label's code is its position in the list. Pass NaN for a label that is not there.
+    Such tools cannot compute derived features either. So the copy takes any of those as further columns, as an Auto
+    estimator's ``features(X)`` gives them.
 
-    Nor can such tools compute derived features, so the copy takes any as columns, as ``features(X)`` gives them.
+    Parameters
+    ----------
+    model
+        As for ``as_booster``.
+
+    Returns
+    -------
+    booster : Booster
+        The copy. It takes each label's position in its list as the code, and NaN for a label that is not there.
+    labels : dict of str to list
+        The labels of each categorical feature, by the feature's name.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> import pandas as pd
+    >>> data = hornbeam.DMatrix(pd.DataFrame({"town": ["Bath", "Ayr", "Bath"]}), label=[3, 1, 4])
+    >>> coded, labels = hornbeam.interop.without_labels(hornbeam.train({}, data))
+    >>> labels
+    {'town': ['Ayr', 'Bath']}
+    >>> prediction_for_bath = coded.inplace_predict([[1]])
     """
     booster = as_booster(model).copy()
     schema = booster._model.tree_schema

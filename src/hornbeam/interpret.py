@@ -1,8 +1,4 @@
-"""Exact SHAP values in one call, for a model from Hornbeam or XGBoost.
-
-values, bias = interpret.shap_values(model, X)
-shap.plots.beeswarm(interpret.explanation(model, X))
-"""
+"""Exact SHAP values in one call, for a model from Hornbeam or XGBoost."""
 
 import math
 from typing import Any
@@ -12,6 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api import prediction
 from hornbeam.api.booster import as_booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.data.table import Table
 from hornbeam.errors import unsupported
@@ -30,10 +27,50 @@ def shap_values(
     missing: float | None = None,
     validate_features: bool = True,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """(rows, features) values and (rows,) biases, which sum to the margin.
+    """Divide each row's prediction among its features, by exact SHAP values.
 
-    With several outputs they are (rows, outputs, features) and (rows, outputs). ``X`` is an array, a
-    frame, a sparse matrix or a DMatrix. As in XGBoost, ``output_margin`` has no effect.
+    The values are on the scale of the margin: log-odds for a binary classifier, and not probability. They are those of
+    path-dependent TreeSHAP, so the training rows serve as the background.
+
+    Parameters
+    ----------
+    model : Booster, estimator or path
+        A model from Hornbeam or XGBoost.
+    X : array, sparse matrix, frame or DMatrix
+        The rows to explain. To give them a base margin, put it in a ``DMatrix``.
+    X_background : None, optional
+        A background data set is not supported, so any value but None is refused.
+    output_margin : bool, default=False
+        It has no effect, since the values always add up to the margin.
+    iteration_range : (int, int), optional
+        The first round to use, and the one after the last. By default, these are the rounds that the model predicts
+        with.
+    missing : float, optional
+        A value that means missing, as NaN always does. By default, it is the model's own. It cannot be given with a
+        ``DMatrix``, which has its own.
+    validate_features : bool, default=True
+        Whether to match columns by name, where both the model and the data have names. If False, they are matched by
+        position.
+
+    Returns
+    -------
+    values : ndarray of shape (n_rows, n_features) or (n_rows, n_outputs, n_features)
+        Each feature's contribution. The features are in the model's order, even if the columns of ``X`` are not.
+    bias : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The base value, so that ``values.sum(axis=-1) + bias`` is the margin.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> booster = hornbeam.train({"max_depth": 3}, data, 20)
+    >>> values, bias = hornbeam.interpret.shap_values(booster, X)
+    >>> bool(abs(values.sum(axis=1) + bias - booster.inplace_predict(X)).max() < 0.001)
+    True
+    >>> sorted(X.columns[abs(values).mean(axis=0).argsort()[-2:]])  # the two features that matter most
+    ['bmi', 's5']
     """
     if X_background is not None:
         raise unsupported("X_background; its SHAP values take the training rows as the background")
@@ -41,6 +78,7 @@ def shap_values(
     return contributions[..., :-1], contributions[..., -1]
 
 
+@with_entries_of(shap_values)
 def explanation(
     model: Any,
     X: Any,
@@ -49,9 +87,28 @@ def explanation(
     missing: float | None = None,
     validate_features: bool = True,
 ) -> Any:
-    """A ``shap.Explanation`` for the shap package's plots, with feature names and category labels.
+    """Compute SHAP values in the form that the plots of the shap package take. It needs the extra ``shap``.
 
-    Several outputs make a last axis, as shap has it: ``explanation(model, X)[..., 2]`` is class 2.
+    Parameters
+    ----------
+    model, X, iteration_range, missing, validate_features
+        As for ``shap_values``.
+
+    Returns
+    -------
+    shap.Explanation
+        The values, with the features' names, their data and any category labels. Several outputs make a last axis, so
+        ``explanation(model, X)[..., 2]`` explains class 2.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> explained = hornbeam.interpret.explanation(hornbeam.train({"max_depth": 3}, data, 20), X)
+    >>> explained.shape  # ready for shap.plots.beeswarm(explained)
+    (442, 10)
     """
     shap = require("shap", "interpret.explanation")
     table, contributions = _contributions(model, X, iteration_range, missing, validate_features)

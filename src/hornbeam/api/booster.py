@@ -15,6 +15,7 @@ from typing import Any, Protocol, Self, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import matrix_of, require_matrix
 from hornbeam.api.prediction import FRAME_CODES, leaf_indices, model_table, predict_table, rounds_in, shap_values
@@ -78,24 +79,35 @@ Evals = Sequence[tuple[DMatrix, str]]
 
 
 class Booster:
-    """A model of boosted trees, as ``train`` returns it or a file holds it.
+    """A trained model of boosted trees, as ``train`` returns it or a file holds it.
 
-    Any number of threads may predict at once.
+    Call the constructor to load a model, or to train one round by round with ``update``. Any number of threads may
+    predict from one booster at once. A booster can be pickled, and ``booster[:50]`` is a new booster of the first 50
+    rounds.
 
     Parameters
     ----------
     params : dict or list of (name, value) pairs, optional
-        Training parameters, as for ``train``.
+        Training parameters, as for ``train``. They take the place of those in ``model_file``.
     cache : list of DMatrix, optional
-        Without a file, the first matrix gives the features and the base score, so that ``predict`` works before the
-        first ``boost``. The first method that needs a model bins that matrix.
+        Without a ``model_file``, the first matrix gives the features and the base score, so that ``predict`` works
+        before the first round. The first method that needs a model bins that matrix.
     model_file : path, bytes, Booster or estimator, optional
-        A model to load, from Hornbeam or XGBoost.
+        A model to load, from Hornbeam or XGBoost. By default, the booster has no model until it is trained.
+
+    Raises
+    ------
+    ValueError
+        If a parameter is unknown or out of range, or the model cannot be read.
 
     Examples
     --------
-    >>> booster = Booster(model_file="model.json")
-    >>> predictions = booster.inplace_predict(frame)
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> booster = hornbeam.train({}, data, 3)
+    >>> booster.save_model("model.json")
+    >>> hornbeam.Booster(model_file="model.json")
+    <hornbeam.Booster: reg:squarederror, 3 rounds, 1 feature>
     """
 
     __module__ = "hornbeam"  # the name by which pickles find the class
@@ -135,7 +147,31 @@ class Booster:
     # Training
 
     def update(self, dtrain: DMatrix, iteration: int = 0, fobj: UserObjective | None = None) -> None:
-        """Add one round. Samples are drawn by the model's own count of rounds, not by ``iteration``."""
+        """Train the model for one more round.
+
+        The booster keeps the binned rows and its buffers for the next call, until you call ``reset``.
+
+        Parameters
+        ----------
+        dtrain : DMatrix
+            The training rows, with their labels.
+        iteration : int, default=0
+            The number of the round, which is handed to a custom objective that asks for it. Samples of rows and
+            features are drawn by the model's own count of rounds, not by this number.
+        fobj : callable, optional
+            A custom objective: ``fobj(margins, dtrain)`` returns the gradients and the hessians. By default, the
+            parameter ``objective`` names the loss.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.Booster({"max_depth": 2})
+        >>> for iteration in range(5):
+        ...     booster.update(data, iteration)
+        >>> booster.num_boosted_rounds()
+        5
+        """
         trainer = self._trainer_for(dtrain, fobj)
         try:
             custom = None if fobj is None else CustomObjective(fobj, dtrain, dtrain._data.info, iteration)
@@ -144,6 +180,7 @@ class Booster:
             self.reset()
             raise
 
+    @with_entries_of(update)
     def boost(
         self,
         dtrain: DMatrix,
@@ -153,19 +190,94 @@ class Booster:
         *,
         fobj: UserObjective | None = None,
     ) -> None:
-        """Add one round, fitted to the given gradients and hessians or to those of ``fobj``."""
+        """Train the model for one more round, on gradients and hessians that you supply.
+
+        Parameters
+        ----------
+        dtrain, iteration
+            As for ``Booster.update``.
+        grad : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+            The first derivative of the loss with respect to each margin, with any weights applied.
+        hess : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+            The second derivative, in the same form.
+        fobj : callable, optional
+            In place of ``grad`` and ``hess``, a function ``fobj(margins, dtrain)`` that returns them.
+
+        Raises
+        ------
+        ValueError
+            Unless either both ``grad`` and ``hess``, or else ``fobj``, is given.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> errors = booster.predict(data, output_margin=True) - data.get_label()
+        >>> booster.boost(data, 3, grad=errors, hess=[1, 1, 1, 1])
+        >>> booster.num_boosted_rounds()
+        4
+        """
         if not (grad is None) == (hess is None) == (fobj is not None):
             raise ValueError("boost takes either grad and hess, or fobj: boost(dtrain, iteration, grad=g, hess=h)")
         self.update(dtrain, iteration, (lambda margins, matrix: (grad, hess)) if fobj is None else fobj)
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
-        """A line of scores for one matrix."""
+        """Score the model on one matrix, by the metrics in the parameter ``eval_metric``.
+
+        Parameters
+        ----------
+        data : DMatrix
+            The rows to score, with their labels.
+        name : str, default="eval"
+            The name that is put before each metric's name.
+        iteration : int, default=0
+            The number that starts the line. It does not affect the scores, which use all rounds.
+
+        Returns
+        -------
+        str
+            The iteration in brackets, and then ``name-metric:score`` for each metric, separated by tabs.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> print(booster.eval(data, "train"))
+        [0] train-rmse:2.04...
+        """
         return self.eval_set([(data, name)], iteration)
 
     def eval_set(
         self, evals: Evals, iteration: int = 0, feval: UserMetric | None = None, output_margin: bool = True
     ) -> str:
-        """A line of scores, such as ``[0]\\ttest-rmse:0.25``. ``output_margin`` says what ``feval`` is given."""
+        """Score the model on several matrices, by the metrics in the parameter ``eval_metric``.
+
+        Parameters
+        ----------
+        evals : list of (DMatrix, str) pairs
+            The matrices to score, each with its name.
+        iteration : int, default=0
+            The number that starts the line.
+        feval : callable, optional
+            A further metric: ``feval(predictions, matrix)`` returns a name and a score, or a list of such pairs.
+        output_margin : bool, default=True
+            Whether ``feval`` is given margins. If False, it is given predictions, such as probabilities.
+
+        Returns
+        -------
+        str
+            The iteration in brackets, and then ``name-metric:score`` for each matrix and metric, separated by tabs.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> print(booster.eval_set([(data, "all"), (data.slice([0, 1]), "young")]))
+        [0] all-rmse:2.04... young-rmse:2.04...
+        """
         parts = (
             f"\t{name}-{metric}:{value!r}"
             for data, name in evals
@@ -174,7 +286,22 @@ class Booster:
         return f"[{iteration}]" + "".join(parts)
 
     def reset(self) -> Self:
-        """Let go of the training data and buffers that ``update`` keeps."""
+        """Free the training data and the buffers that ``update`` keeps. The trees stay as they are.
+
+        Returns
+        -------
+        Booster
+            This booster.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.update(data)
+        >>> booster.reset().num_boosted_rounds()
+        4
+        """
         if self._trainer is not None:
             self._trainer.close()
             self._trainer = None
@@ -197,32 +324,61 @@ class Booster:
     ) -> NDArray[Any]:
         """Predict the rows of a matrix, or explain the predictions.
 
+        To predict from an array or a frame without making a matrix, use ``inplace_predict``.
+
         Parameters
         ----------
         data : DMatrix
+            The rows to predict. If the matrix has a ``base_margin``, each row starts from that.
         output_margin : bool, default=False
-            Give the sums of the trees, before the objective turns them into probabilities or amounts.
+            Whether to return margins: the sums of the trees, before the objective turns them into probabilities or
+            amounts.
         pred_leaf : bool, default=False
-            Give the number of the leaf that each row reaches in each tree.
+            Whether to return the number of the leaf that each row reaches in each tree.
         pred_contribs : bool, default=False
-            Give each feature's SHAP value, and then the base value.
+            Whether to return each feature's SHAP value, and then the base value. A row's values add up to its margin.
         approx_contribs : bool, default=False
-            With ``pred_contribs``, use a quicker approximation.
+            Whether ``pred_contribs`` uses a quicker approximation. It cannot be combined with ``pred_interactions``.
         pred_interactions : bool, default=False
-            Give a SHAP interaction value for each pair of features.
+            Whether to return a SHAP interaction value for each pair of features.
         validate_features : bool, default=True
-            Match columns by name. If False, they are matched by position.
+            Whether to match columns by name, where both the model and the data have names. If False, they are matched
+            by position.
         training : bool, default=False
-            Leave out the trees that dropout will leave out of the next round.
+            Whether to leave out the trees that dropout will leave out of the next round.
         iteration_range : (int, int), default=(0, 0)
-            The first round to use, and the one after the last. An end of 0 uses all the rest.
+            The first round to use, and the one after the last. An end of 0 uses all the remaining rounds.
         strict_shape : bool, default=False
-            Keep the axis of outputs even if there is only one.
+            Whether to keep the axis of the outputs even if the model has only one.
 
         Returns
         -------
         ndarray
-            Its first axis is the rows.
+            Its shape depends on what was asked for. With one output, the axis ``n_outputs`` is dropped unless
+            ``strict_shape`` is set.
+
+            - Predictions and margins have the shape (n_rows, n_outputs). ``multi:softmax`` predicts one class number
+              for each row.
+            - SHAP values have the shape (n_rows, n_outputs, n_features + 1).
+            - Interactions have the shape (n_rows, n_outputs, n_features + 1, n_features + 1).
+            - Leaves have the shape (n_rows, n_trees), or (n_rows,) for one tree. With ``strict_shape``, it is (n_rows,
+              n_rounds, n_outputs, num_parallel_tree).
+
+        Raises
+        ------
+        ValueError
+            If the data lacks one of the model's columns, if ``iteration_range`` reaches past the last round, or if the
+            model was trained with a ``base_margin`` and has none for these rows.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.predict(data).round(2)
+        array([2.05, 2.05, 5.95, 5.95], dtype=float32)
+        >>> booster.predict(data, pred_contribs=True)[0].round(2)  # the share of "age", and the base value
+        array([-1.95,  4.  ], dtype=float32)
         """
         refuse_xgboost_object(data, "DMatrix")
         require_matrix(data, "predict's data", "; inplace_predict takes arrays and frames")
@@ -246,6 +402,7 @@ class Booster:
             values = predict_table(model, params, table, rounds, base_margin, output_margin, self._small_batches)
         return values[:, 0] if values.shape[1] == 1 and not strict_shape else values
 
+    @with_entries_of(predict)
     def inplace_predict(
         self,
         data: Any,
@@ -256,23 +413,42 @@ class Booster:
         base_margin: Any = None,
         strict_shape: bool = False,
     ) -> NDArray[Any]:
-        """As ``predict``, straight from an array, a sparse matrix or a frame.
+        """Predict straight from an array, a sparse matrix or a frame, without making a ``DMatrix``.
 
         Parameters
         ----------
-        data : array, sparse matrix or frame
-        iteration_range, validate_features, strict_shape
-            As for ``predict``.
+        data : array, sparse matrix or frame of shape (n_rows, n_features)
+            The rows to predict. A frame may be from pandas, polars or Arrow.
+        iteration_range
+            As for ``Booster.predict``.
         predict_type : {"value", "margin"}, default="value"
+            Whether to return predictions, such as probabilities, or the sums of the trees from which those are made.
         missing : float, default=nan
-            A value that means missing, as NaN always does.
-        base_margin : array, optional
-            Each row's starting margin, in place of the base score.
+            A value that means missing, as NaN always does. By default, the model uses the one that it was trained with.
+        validate_features
+            As for ``Booster.predict``.
+        base_margin : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+            Each row's starting margin, in place of the model's base score.
+        strict_shape
+            As for ``Booster.predict``.
 
         Returns
         -------
-        ndarray of shape (rows,) or (rows, outputs)
-            It is CuPy's if ``data`` is on a GPU.
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions or margins. They are a CuPy array if ``data`` is on a GPU.
+
+        Raises
+        ------
+        ValueError
+            If ``data`` is a ``DMatrix``, or does not have the model's columns.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.inplace_predict([[1.5], [10]]).round(2)
+        array([2.05, 5.95], dtype=float32)
         """
         if predict_type not in ("value", "margin"):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}")
@@ -298,18 +474,24 @@ class Booster:
         """Let a model that was trained with a ``base_margin`` predict rows that come without one.
 
         The margin becomes the model's intercept, so it holds in files, SHAP values and ONNX too. Rows that have a
-        ``base_margin`` keep their own. Training on with one ends the default.
+        ``base_margin`` keep their own. Further training with a ``base_margin`` removes the default.
 
         Parameters
         ----------
-        margin : float, one float for each output, or None
-            What such rows start from, on the scale of ``base_margin``. Under a log link, 0 stands for an exposure
-            of 1. None makes the model refuse them again.
+        margin : float, list of float with one for each output, or None
+            What such rows start from, on the scale of ``base_margin``. Under a log link, 0 stands for an exposure of 1.
+            None makes the model refuse such rows again.
 
         Examples
         --------
+        >>> import hornbeam
+        >>> import numpy as np
+        >>> years = np.array([0.5, 1, 0.5, 1])
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[1, 2, 3, 6], base_margin=np.log(years))
+        >>> booster = hornbeam.train({"objective": "count:poisson"}, data, 50)
         >>> booster.set_default_base_margin(0.0)
-        >>> rates = booster.inplace_predict(frame)
+        >>> booster.inplace_predict([[1], [3]]).round(1)  # claims in a whole year
+        array([2., 6.], dtype=float32)
         """
         model = self._model_or_start()
         if margin is None:
@@ -323,7 +505,29 @@ class Booster:
     # Parameters and attributes
 
     def set_param(self, params: UserParams | str, value: Any = None) -> None:
-        """Change some parameters, given as for ``train`` or as one name and its value."""
+        """Change some parameters, for the rounds that are trained from now on and for prediction.
+
+        Parameters
+        ----------
+        params : dict, list of (name, value) pairs, or str
+            The parameters to change, as for ``train``, or the name of one.
+        value : object, optional
+            The new value, if ``params`` is a name.
+
+        Raises
+        ------
+        ValueError
+            If a parameter is unknown or out of range. Once there is a model, ``num_class``, ``base_score`` and the
+            objective's link cannot change.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.set_param("nthread", 1)
+        >>> booster.set_param({"learning_rate": 0.05, "max_depth": 3})
+        """
         changes = read_params({params: value} if isinstance(params, str) else params)
         changed = {name for name in changes if self._values.get(name) != changes[name]}
         values = self._values | changes
@@ -338,12 +542,41 @@ class Booster:
         self._params = built
 
     def save_config(self) -> str:
-        """All parameters, defaults included, in XGBoost's nested JSON."""
+        """Return all the parameters in force, defaults included.
+
+        Returns
+        -------
+        str
+            JSON in XGBoost's nested layout, which ``load_config`` reads. It holds no trees.
+
+        Examples
+        --------
+        >>> import json
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> json.loads(booster.save_config())["learner"]["objective"]["name"]
+        'reg:squarederror'
+        """
         model = self._model_or_none
         return write_config(self._values, model, self._learned if model is None else model.objective_block)
 
     def load_config(self, config: str) -> None:
-        """Set the parameters from either library's ``save_config``, and any position biases of a ranker."""
+        """Set the parameters from a saved configuration. A trained model keeps its trees and its base score.
+
+        Parameters
+        ----------
+        config : str
+            What ``save_config`` returned, in Hornbeam or in XGBoost. Any position biases of a ranker are taken too.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> successor = hornbeam.Booster()
+        >>> successor.load_config(booster.save_config())
+        """
         wanted, present = (read_config(text, self._model_or_none is not None) for text in (config, self.save_config()))
         learned = read_learned(config)
         self.set_param({name: value for name, value in wanted.items() if value != present.get(name)})
@@ -358,15 +591,52 @@ class Booster:
             self.reset()
 
     def attr(self, key: str) -> str | None:
-        """An attribute, or None."""
+        """Return one of the attributes that ``set_attr`` has stored.
+
+        Parameters
+        ----------
+        key : str
+            The attribute's name.
+
+        Returns
+        -------
+        str or None
+            Its value, or None if there is no such attribute.
+        """
         return self._attributes.get(key)
 
     def attributes(self) -> dict[str, str]:
-        """All attributes. They are saved with the model."""
+        """Return all the attributes that ``set_attr`` has stored.
+
+        Returns
+        -------
+        dict of str to str
+            A copy of the attributes, by name.
+        """
         return dict(self._attributes)
 
     def set_attr(self, **attributes: Any) -> None:
-        """Set attributes, which are kept as text. None removes one."""
+        """Store notes of your own on the model. They are saved in its file.
+
+        Parameters
+        ----------
+        **attributes : object
+            The value for each name, which is kept as text. None removes an attribute.
+
+        Raises
+        ------
+        ValueError
+            For the name ``hornbeam``, which the model file uses itself.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.set_attr(owner="pricing", version=3)
+        >>> booster.attr("version")
+        '3'
+        """
         if "hornbeam" in attributes:
             raise ValueError("the attribute 'hornbeam' is reserved for the model file; choose another name")
         for key, value in attributes.items():
@@ -377,7 +647,10 @@ class Booster:
 
     @property
     def best_iteration(self) -> int:
-        """The round, counted from 0, at which early stopping saw the best score."""
+        """The round, counted from 0, in which early stopping saw the best score.
+
+        Reading it raises an ``AttributeError`` if the model was trained without early stopping.
+        """
         return int(self._from_early_stopping("best_iteration"))
 
     @best_iteration.setter
@@ -386,7 +659,10 @@ class Booster:
 
     @property
     def best_score(self) -> float:
-        """The best score that early stopping saw."""
+        """The best score that early stopping saw.
+
+        Reading it raises an ``AttributeError`` if the model was trained without early stopping.
+        """
         return float(self._from_early_stopping("best_score"))
 
     @best_score.setter
@@ -402,7 +678,7 @@ class Booster:
 
     @property
     def feature_names(self) -> list[str] | None:
-        """The names of the columns, if they have any."""
+        """The names of the model's columns, or None if they have none. Assign a list to rename them."""
         names = self._model_or_none and self._model_or_none.schema.names
         return list(names) if names else None
 
@@ -413,7 +689,10 @@ class Booster:
 
     @property
     def feature_types(self) -> list[str] | None:
-        """Each column's type, such as "float" or "c" for categorical, if those are known."""
+        """Each column's type, such as ``"float"``, or ``"c"`` for categorical. It is None if the types are not known.
+
+        You may assign other types, but not change which columns are categorical.
+        """
         types = self._model_or_none and self._model_or_none.schema.types
         return list(types) if types else None
 
@@ -427,27 +706,83 @@ class Booster:
         self._model_or_start().schema = with_types(Table(schema, 0), types).schema
         self.reset()
 
+    @with_entries_of(DMatrix.get_categories)
     def get_categories(self, export_to_arrow: bool = False) -> FeatureCategories:
-        """As ``DMatrix.get_categories``."""
+        """Return the levels of the model's categorical features.
+
+        Parameters
+        ----------
+        export_to_arrow
+            As for ``DMatrix.get_categories``.
+
+        Returns
+        -------
+        FeatureCategories
+            Its ``to_arrow()`` lists each feature's levels, and ``empty()`` tells whether no feature is categorical.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> import pandas as pd
+        >>> data = hornbeam.DMatrix(pd.DataFrame({"town": ["Bath", "Ayr", "Bath"]}), label=[3, 1, 4])
+        >>> name, levels = hornbeam.train({}, data).get_categories().to_arrow()[0]
+        >>> name, levels.to_pylist()
+        ('town', ['Ayr', 'Bath'])
+        """
         return FeatureCategories(self._model_or_start().schema)
 
     def num_features(self) -> int:
-        """The number of columns that the model reads."""
+        """Count the columns that the model reads.
+
+        Returns
+        -------
+        int
+            The number of columns, without any features that the model derives from them.
+        """
         return self._model_or_start().schema.n_features
 
     def num_boosted_rounds(self) -> int:
-        """The number of rounds, each of which may have several trees."""
+        """Count the rounds that the model has been trained for.
+
+        Returns
+        -------
+        int
+            The number of rounds. A round may have several trees, such as one for each class.
+        """
         return 0 if self._model_or_none is None else self._model_or_none.forest.n_rounds
 
     def get_dump(self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
-        """Each tree as "text", "json" or "dot". ``with_stats`` adds gains and covers.
+        """Write each tree out as text. A feature that the model derives from its columns is named by its formula.
 
-        Here and in the methods below, ``fmap`` is the path of a feature map, which renames the columns. A derived
-        feature is named by its formula.
+        Parameters
+        ----------
+        fmap : path, default=""
+            A feature map, which renames the columns. This file has a line for each column, with its number, its name,
+            and one of the types ``i``, ``q``, ``int``, ``float`` and ``c``. By default, the model's own names are used.
+        with_stats : bool, default=False
+            Whether to add each split's gain, and each node's cover, which is the sum of its rows' hessians.
+        dump_format : {"text", "json", "dot"}, default="text"
+            The format: indented lines, nested JSON, or Graphviz's language.
+
+        Returns
+        -------
+        list of str
+            A string for each tree. Levels appear as their codes.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> print(booster.get_dump()[0])
+        0:[age<3] yes=1,no=2,missing=2
+            1:leaf=-0.800000012
+            2:leaf=0.800000012
         """
         schema = shown_features(self._model_or_start(), fmap)
         return dump_trees(schema, self._model_or_start().forest.trees, dump_format, bool(with_stats))
 
+    @with_entries_of(get_dump)
     def dump_model(
         self,
         fout: str | os.PathLike[str] | TextIO,
@@ -455,35 +790,152 @@ class Booster:
         with_stats: bool = False,
         dump_format: str = "text",
     ) -> None:
-        """Write ``get_dump`` to a path or an open file. A dump is for reading: only ``save_model``'s files load."""
+        """Write all the trees to a file for people to read. To load the model again, use ``save_model`` instead.
+
+        Parameters
+        ----------
+        fout : path or open text file
+            Where to write.
+        fmap, with_stats, dump_format
+            As for ``Booster.get_dump``.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.dump_model("trees.txt", with_stats=True)
+        """
         text = join_dumps(self.get_dump(fmap, with_stats, dump_format), dump_format)
         if isinstance(fout, str | os.PathLike):
             write_atomically(fout, text.encode())
         else:
             fout.write(text)
 
+    @with_entries_of(get_dump)
     def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
-        """A pandas table of all nodes. At a leaf, the column ``Gain`` holds the leaf's value."""
+        """List the nodes of all trees in a table. It needs pandas.
+
+        Parameters
+        ----------
+        fmap
+            As for ``Booster.get_dump``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each split, and for each value of a leaf. ``Tree``, ``Node`` and ``ID`` say which node it is, and
+            ``Target`` which output it serves. ``Feature`` with ``Split`` or ``Category`` gives the question, and
+            ``Yes``, ``No`` and ``Missing`` give the ``ID`` of the next node. ``Gain`` is a split's gain or a leaf's
+            value, and ``Cover`` is the sum of the hessians.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.trees_to_dataframe()[["ID", "Feature", "Split", "Yes", "No"]].head(3)
+            ID Feature  Split   Yes    No
+        0  0-0     age    3.0   0-1   0-2
+        1  0-1    Leaf   <NA>  <NA>  <NA>
+        2  0-2    Leaf   <NA>  <NA>  <NA>
+        """
         return trees_table(shown_features(self._model_or_start(), fmap), self._model_or_start().forest.trees)
 
+    @with_entries_of(get_dump)
     def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, float]:
-        """Each used feature's "weight" (number of splits), "gain", "cover", "total_gain" or "total_cover"."""
+        """Measure how important each feature is to the model.
+
+        A split on a feature that the model derives from its columns is shared among those columns.
+
+        Parameters
+        ----------
+        fmap
+            As for ``Booster.get_dump``.
+        importance_type : {"weight", "gain", "total_gain", "cover", "total_cover"}, default="weight"
+            What to measure. "weight" is the number of splits on the feature, which favours features with many values.
+            "gain" is the mean by which those splits reduce the loss, and "total_gain" is the sum. "cover" and
+            "total_cover" are the mean and the sum of the splits' covers, each of which is the sum of its rows'
+            hessians.
+
+        Returns
+        -------
+        dict of str to float
+            The importance by feature name. A feature that no tree splits on is left out.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.get_score(importance_type="total_cover")
+        {'age': 12.0}
+        """
         if importance_type not in MEANINGS:
             raise ValueError(f"importance_type must be one of {', '.join(MEANINGS)}, not {importance_type!r}")
         schema = with_feature_map(self._model_or_start().schema, fmap)
         scores = importances(self._model_or_start())[importance_type]
         return {feature_name(schema, feature): score for feature, score in scores.items()}
 
+    @with_entries_of(get_dump)
     def get_fscore(self, fmap: FeatureMap = "") -> dict[str, float]:
-        """Each used feature's number of splits."""
+        """Count the splits on each feature, as ``get_score`` does by default.
+
+        Parameters
+        ----------
+        fmap
+            As for ``Booster.get_dump``.
+
+        Returns
+        -------
+        dict of str to float
+            The number of splits by feature name. A feature that no tree splits on is left out.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.get_fscore()
+        {'age': 3.0}
+        """
         return self.get_score(fmap)
 
+    @with_entries_of(get_dump)
     def get_split_value_histogram(
         self, feature: str, fmap: FeatureMap = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
-        """The upper edge (``SplitValue``) and ``Count`` of each bin that holds some of a feature's finite thresholds.
+        """Count the thresholds at which the trees split a numeric feature.
 
-        There are as many bins as distinct thresholds, or ``bins`` if that is fewer. Without pandas it is an array.
+        Parameters
+        ----------
+        feature : str
+            The feature's name. Features without names are called ``f0``, ``f1`` and so on.
+        fmap
+            As for ``Booster.get_dump``.
+        bins : int, optional
+            The greatest number of bins, which have equal widths. By default, there are as many as distinct thresholds.
+        as_pandas : bool, default=True
+            Whether to return a frame. If False, or if pandas is not installed, the result is an array.
+
+        Returns
+        -------
+        pandas.DataFrame or ndarray of shape (n_bins, 2)
+            The upper edge (``SplitValue``) and the ``Count`` of each bin that holds a finite threshold.
+
+        Raises
+        ------
+        ValueError
+            If the model has no such feature, or the feature is categorical.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.get_split_value_histogram("age")
+           SplitValue  Count
+        0         3.5    3.0
         """
         schema = shown_features(self._model_or_start(), fmap)
         names = [feature_name(schema, j) for j in range(schema.n_features)]
@@ -514,17 +966,77 @@ class Booster:
     # Files and copies
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write the model in XGBoost's JSON if the name ends in .json, else UBJSON. A failure keeps any old file."""
+        """Save the model, with its training parameters and attributes, in XGBoost's file format.
+
+        If saving fails, an older file of the same name stays whole. A warning names the cause if XGBoost would load the
+        file but score it differently.
+
+        Parameters
+        ----------
+        fname : path
+            The file to write. It is JSON if the name ends in ``.json``, and otherwise UBJSON, which is smaller and
+            quicker.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.save_model("model.ubj")
+        """
         files.save(self._model_or_start(), fname)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
-        """The bytes of a model file, as "ubj" or "json"."""
+        """Return the bytes that ``save_model`` would write.
+
+        Parameters
+        ----------
+        raw_format : {"ubj", "json"}, default="ubj"
+            The encoding: binary UBJSON, or JSON.
+
+        Returns
+        -------
+        bytearray
+            The model file, which ``load_model`` and the constructor's ``model_file`` take.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> hornbeam.Booster(model_file=booster.save_raw()).num_boosted_rounds()
+        3
+        """
         return bytearray().join(files.encode_in_parts(self._model_or_start(), raw_format))
 
     def load_model(self, fname: ModelSource) -> None:
-        """Take a model, with its training parameters, from a path, a file's bytes, a Booster or an estimator.
+        """Replace this booster's model, and its training parameters, with those of a file or another model.
 
-        A booster that has no model yet keeps the parameters that it was given, but for those of the objective.
+        A booster that has no model yet keeps the parameters that it was given, except those of the objective.
+
+        Parameters
+        ----------
+        fname : path, bytes, Booster or estimator
+            A model from Hornbeam or XGBoost. A file's contents tell its encoding, whatever its name is. An estimator
+            gives the rounds up to its best one.
+
+        Raises
+        ------
+        FileNotFoundError
+            If there is no such file. The error is a ``ValueError`` too.
+        ValueError
+            If the file is damaged, or holds a linear model, a dump, a pickle or XGBoost's old binary format.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> booster.save_model("model.json")
+        >>> loaded = hornbeam.Booster()
+        >>> loaded.load_model("model.json")
+        >>> loaded.feature_names
+        ['age']
         """
         model: Model | None
         if isinstance(fname, str | os.PathLike | bytes | bytearray | memoryview):
@@ -545,22 +1057,52 @@ class Booster:
             self.set_param(None)  # stores the kept parameters in the model, so that its next file has them
 
     def to_xgboost(self) -> Any:
-        """The model as an ``xgboost.Booster``. One that XGBoost would score differently is refused, with the cause."""
+        """Convert the model for tools that need XGBoost's own class. XGBoost must be installed.
+
+        Returns
+        -------
+        xgboost.Booster
+            A copy of the model.
+
+        Raises
+        ------
+        ValueError
+            If XGBoost would score the model differently, as when it has derived features or splits that need float64.
+            The message names the cause.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> type(booster.to_xgboost())
+        <class 'xgboost.core.Booster'>
+        """
         return files.to_xgboost(self._model_or_start())
 
     def to_onnx(self) -> Any:
-        """The model as an ``onnx.ModelProto``, which ONNX Runtime scores without Hornbeam.
+        """Convert the model to ONNX, so that ONNX Runtime can score it without Hornbeam.
 
-        It needs the extra ``onnx``. What ONNX cannot express is refused, with the cause.
+        It needs the extra ``onnx``.
 
         Returns
         -------
         onnx.ModelProto
-            A model trained on a frame has an input of shape (rows, 1) for each column, under its name.
-            The output is what ``predict`` gives with ``strict_shape``.
+            A model with feature names has an input of shape (n_rows, 1) for each column, under its name. A model of
+            unnamed numeric columns has one input, ``features``. The output, ``predictions``, is what ``predict`` gives
+            with ``strict_shape``.
+
+        Raises
+        ------
+        ValueError
+            If ONNX cannot express the model, as when it reads a column of prose.
 
         Examples
         --------
+        >>> import onnx
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
         >>> onnx.save(booster.to_onnx(), "model.onnx")
         """
         from hornbeam.api.onnx.export import to_onnx
@@ -568,7 +1110,23 @@ class Booster:
         return to_onnx(self._model_or_start())
 
     def copy(self) -> Self:
-        """A booster that trains on independently of this one."""
+        """Copy the booster.
+
+        Returns
+        -------
+        Booster
+            A booster that can be changed or trained further without any effect on this one.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+        >>> booster = hornbeam.train({}, data, 3)
+        >>> longer = booster.copy()
+        >>> longer.update(data)
+        >>> booster.num_boosted_rounds(), longer.num_boosted_rounds()
+        (3, 4)
+        """
         return copy.copy(self)
 
     def __getitem__(self, rounds: int | slice | EllipsisType) -> Self:
@@ -730,12 +1288,30 @@ class Booster:
 
 
 def as_booster(model: Any) -> Booster:
-    """Any model as a Hornbeam ``Booster``, which may be the caller's own object: copy it before changing it.
+    """Turn any model from Hornbeam or XGBoost into a Hornbeam ``Booster``. XGBoost is not imported for this.
 
-        fast = as_booster(xgboost_classifier)
+    Parameters
+    ----------
+    model : Booster, estimator, path or bytes
+        A booster of either library, an estimator that has ``get_booster()``, or a model file's path or bytes.
 
-    It takes a Booster of either library, an estimator with ``get_booster()``, a path, or a file's bytes.
-    An estimator's booster predicts as the estimator does: up to its best round, and with its ``missing``.
+    Returns
+    -------
+    Booster
+        It may be your own object, so copy it before you change it. An estimator's booster predicts as the estimator
+        does: up to its best round, and with its ``missing``.
+
+    Raises
+    ------
+    ValueError
+        If ``model`` is none of these, or cannot be read.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> estimator = hornbeam.XGBRegressor(n_estimators=5).fit([[1], [2], [3], [4]], [0, 0, 8, 8])
+    >>> hornbeam.interop.as_booster(estimator)
+    <hornbeam.Booster: reg:squarederror, 5 rounds, 1 feature>
     """
     if isinstance(model, Booster):
         return model

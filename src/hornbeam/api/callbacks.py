@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from hornbeam.api.booster import Booster, Evals
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.data.inputs.xgboost_objects import refuse_xgboost_object
 from hornbeam.learner.boosting.custom import UserMetric, find_directions
@@ -26,44 +27,133 @@ EvalsLog = dict[str, dict[str, list[Any]]]
 
 
 class TrainingCallback:
-    """Base class of callbacks. ``epoch`` counts this call's rounds from 0, and True stops training."""
+    """The base class for code of your own that runs during training.
+
+    Override any of its four methods, and pass an instance in the ``callbacks`` of ``train``, ``cv`` or an estimator.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> class StopWhenGood(hornbeam.callback.TrainingCallback):
+    ...     def after_iteration(self, model, epoch, evals_log):
+    ...         return evals_log["train"]["rmse"][-1] < 1
+    >>> booster = hornbeam.train({}, data, 100, [(data, "train")], verbose_eval=False, callbacks=[StopWhenGood()])
+    >>> booster.num_boosted_rounds()
+    7
+    """
 
     __module__ = _PUBLIC_MODULE
 
     EvalsLog: TypeAlias = EvalsLog
 
     def before_training(self, model: Booster) -> Booster:
+        """Run once, before the first round.
+
+        Parameters
+        ----------
+        model : Booster
+            The model in training. In ``cv``, it is an object whose ``cvfolds`` each have a booster as ``bst``.
+
+        Returns
+        -------
+        Booster
+            The model to train, which is usually the one that was given.
+        """
         return model
 
+    @with_entries_of(before_training)
     def after_training(self, model: Booster) -> Booster:
+        """Run once, after the last round.
+
+        Parameters
+        ----------
+        model
+            As for ``TrainingCallback.before_training``.
+
+        Returns
+        -------
+        Booster
+            The model that training is to return, which is usually the one that was given.
+        """
         return model
 
+    @with_entries_of(before_training)
     def before_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        """Run before each round.
+
+        Parameters
+        ----------
+        model
+            As for ``TrainingCallback.before_training``.
+        epoch : int
+            The number of the round. It starts at 0 in each training, even one that continues from a model.
+        evals_log : dict
+            The scores so far, as ``evals_log[set name][metric name][epoch]``. In ``cv``, each is a pair of the folds'
+            mean and standard deviation.
+
+        Returns
+        -------
+        bool
+            True stops training, without this round.
+        """
         return False
 
+    @with_entries_of(before_iteration)
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        """Run after each round, once the evaluation sets have been scored.
+
+        Parameters
+        ----------
+        model, epoch, evals_log
+            As for ``TrainingCallback.before_iteration``.
+
+        Returns
+        -------
+        bool
+            True stops training after this round.
+        """
         return False
 
 
 class EarlyStopping(TrainingCallback):
-    """Stops once the score on an evaluation set no longer improves.
+    """Stop training once the score on an evaluation set no longer improves.
+
+    It sets the model's ``best_iteration`` and ``best_score``. It offers more choices than the argument
+    ``early_stopping_rounds``, which adds one of these callbacks.
 
     Parameters
     ----------
     rounds : int
-        How many rounds may pass without a better score.
-    metric_name, data_name : str, optional
-        The metric and the evaluation set to watch. By default, each is the last one.
+        Training stops after this many rounds in a row without a better score.
+    metric_name : str, optional
+        The metric to watch. By default, it is the last one.
+    data_name : str, optional
+        The name of the evaluation set to watch. By default, it is the last one.
     maximize : bool, optional
-        Whether higher is better. By default this is known from the metric's name, or found by trying a custom one.
+        Whether a higher score is better. By default, this is known from a built-in metric's name, and found out by
+        trying a custom metric.
     save_best : bool, default=True
-        Cut the model at the best round.
-    min_delta : float, default=0
-        A score is better only if it improves on the best by more than this.
+        Whether to cut the model at the best round. If False, it keeps the later rounds too.
+    min_delta : float, default=0.0
+        A score counts as better only if it improves on the best by more than this.
+
+    Raises
+    ------
+    ValueError
+        During training, if there is no such evaluation set or metric, or if the score is NaN.
 
     Examples
     --------
-    >>> booster = train(params, dtrain, 1000, evals=[(dvalid, "valid")], callbacks=[EarlyStopping(rounds=20)])
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> dtrain = hornbeam.DMatrix(X[:350], y[:350])
+    >>> evals = [(hornbeam.DMatrix(X[350:], y[350:]), "valid")]
+    >>> stopping = hornbeam.callback.EarlyStopping(rounds=10, save_best=False)
+    >>> booster = hornbeam.train({}, dtrain, 500, evals, verbose_eval=False, callbacks=[stopping])
+    >>> booster.num_boosted_rounds() - (booster.best_iteration + 1)
+    10
     """
 
     __module__ = _PUBLIC_MODULE
@@ -141,7 +231,22 @@ class EarlyStopping(TrainingCallback):
 
 
 class TimeLimit(TrainingCallback):
-    """Stops after the round during which ``seconds`` have passed since the first one began."""
+    """Stop training when a time budget is spent.
+
+    Parameters
+    ----------
+    seconds : float
+        The budget, counted from the start of the first round, so binning is not part of it. The round in which the time
+        runs out is finished.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> booster = hornbeam.train({}, data, 1_000_000, callbacks=[hornbeam.callback.TimeLimit(seconds=0.05)])
+    >>> booster.num_boosted_rounds() < 1_000_000
+    True
+    """
 
     __module__ = _PUBLIC_MODULE
 
@@ -157,18 +262,30 @@ class TimeLimit(TrainingCallback):
 
 
 class EvaluationMonitor(TrainingCallback):
-    """Prints the scores of the evaluation sets.
+    """Print the scores of the evaluation sets during training.
+
+    The argument ``verbose_eval`` adds one of these callbacks, so set that to False when you pass your own.
 
     Parameters
     ----------
     rank : int, default=0
-        Of several workers, the one that prints.
+        In a job across workers, the worker that prints.
     period : int, default=1
-        Print every so many rounds, and the last.
+        The scores are printed once in this many rounds, and after the last.
     show_stdv : bool, default=False
-        In ``cv``, add the standard deviation of the folds' scores.
+        In ``cv``, whether to add the standard deviation of the folds' scores.
     logger : callable, optional
-        Takes each line, in place of printing it.
+        A function that is given each line, such as ``logging.info``. By default, the lines are printed.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> monitor = hornbeam.callback.EvaluationMonitor(period=2)
+    >>> booster = hornbeam.train({}, data, 4, [(data, "train")], verbose_eval=False, callbacks=[monitor])
+    [0] train-rmse:3.20000
+    [2] train-rmse:2.04800
+    [3] train-rmse:1.63840
     """
 
     __module__ = _PUBLIC_MODULE
@@ -208,7 +325,19 @@ class EvaluationMonitor(TrainingCallback):
 
 
 class ProgressBar(TrainingCallback):
-    """Shows the rounds done, the time left and the latest scores. ``options`` go to tqdm."""
+    """Show a bar with the rounds done, the time left and the latest scores.
+
+    Parameters
+    ----------
+    **options : object
+        Arguments for tqdm, which draws the bar, such as ``desc="Training"`` or ``leave=False``.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> booster = hornbeam.train({}, data, 100, callbacks=[hornbeam.callback.ProgressBar(desc="Training")])
+    """
 
     __module__ = _PUBLIC_MODULE
 
@@ -235,7 +364,27 @@ class ProgressBar(TrainingCallback):
 
 
 class LearningRateScheduler(TrainingCallback):
-    """Takes a function of the epoch, or a list. As in XGBoost, entry ``i`` is set *after* round ``i``."""
+    """Change the learning rate from round to round.
+
+    Rate number ``i`` is set *after* round ``i``, so the first round uses the parameter ``learning_rate``.
+
+    Parameters
+    ----------
+    learning_rates : callable or list of float
+        A function from the round's number, counted from 0, to a rate, or a list with a rate for each round.
+
+    Raises
+    ------
+    ValueError
+        During training, if the list is shorter than the number of rounds.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> decay = hornbeam.callback.LearningRateScheduler(lambda epoch: 0.3 * 0.95 ** (epoch + 1))
+    >>> booster = hornbeam.train({"learning_rate": 0.3}, data, 20, callbacks=[decay])
+    """
 
     __module__ = _PUBLIC_MODULE
 
@@ -253,25 +402,38 @@ class LearningRateScheduler(TrainingCallback):
 
 
 class TrainingCheckPoint(TrainingCallback):
-    """Saves ``model_100.ubj`` after round 100, counted from 0, and so on.
+    """Save the model at intervals, so that an interrupted training can go on.
 
-    A file is whole or absent. Of several workers, only the first writes.
+    By default it writes ``model_100.ubj`` after round 100, counted from 0, then ``model_200.ubj``, and so on. A file is
+    either whole or absent. In a job across workers, only the first worker writes. ``cv`` refuses this callback.
 
     Parameters
     ----------
     directory : path
-        It is made if need be.
+        The folder for the files. It is made if it does not exist.
     name : str, default="model"
         The start of each file's name.
     as_pickle : bool, default=False
-        Write pickles, whose names end in ``.pkl``, in place of model files.
+        Whether to write pickles, whose names end in ``.pkl``, in place of model files.
     interval : int, default=100
-        The number of rounds between files.
+        The number of rounds from one file to the next.
 
     Attributes
     ----------
     default_format : {"ubj", "json"}
-        The model files' encoding and the end of their names. Set it on the class or on an instance.
+        The encoding of the model files, and the end of their names. It is "ubj" unless you set it, on the class or on
+        an instance.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> saver = hornbeam.callback.TrainingCheckPoint("checkpoints", interval=10)
+    >>> booster = hornbeam.train({}, data, 25, callbacks=[saver])
+    >>> saver.latest().name
+    'model_20.ubj'
+    >>> hornbeam.train({}, data, 4, xgb_model=saver.latest()).num_boosted_rounds()
+    25
     """
 
     __module__ = _PUBLIC_MODULE
@@ -295,7 +457,13 @@ class TrainingCheckPoint(TrainingCallback):
         return ".pkl" if self._as_pickle else f".{self.default_format}"
 
     def latest(self) -> Path | None:
-        """The file with the most rounds, or None if there is none. Unless it is a pickle, it suits ``xgb_model``."""
+        """Find the saved file that has the most rounds.
+
+        Returns
+        -------
+        pathlib.Path or None
+            The file, or None if there is none. Unless it is a pickle, you can pass it to ``train`` as ``xgb_model``.
+        """
         pattern = re.compile(rf"{re.escape(self.name)}_(\d+){re.escape(self._suffix)}")
         found = {int(match[1]): path for path in self.directory.glob("*") if (match := pattern.fullmatch(path.name))}
         return found[max(found)] if found else None
@@ -315,9 +483,38 @@ class TrainingCheckPoint(TrainingCallback):
 
 
 class CallbackContainer:
-    """Scores each round into ``history``, and runs the callbacks in their order.
+    """Score each round and run a list of callbacks, as ``train`` does. Only a training loop of your own needs it.
 
-    ``metric`` is a custom metric, which is given margins if ``output_margin`` is set.
+    Parameters
+    ----------
+    callbacks : list of TrainingCallback
+        The callbacks, which are run in this order.
+    metric : callable, optional
+        A further metric: ``metric(predictions, matrix)`` returns a name and a score, or a list of such pairs.
+    output_margin : bool, default=True
+        Whether ``metric`` is given margins. If False, it is given predictions, such as probabilities.
+
+    Attributes
+    ----------
+    history : dict
+        The scores so far, as ``history[set name][metric name][epoch]``.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> container = hornbeam.callback.CallbackContainer([hornbeam.callback.EvaluationMonitor()])
+    >>> booster = container.before_training(hornbeam.Booster())
+    >>> evals = [(data, "train")]
+    >>> for epoch in range(2):
+    ...     if container.before_iteration(booster, epoch, data, evals):
+    ...         break
+    ...     booster.update(data, epoch)
+    ...     if container.after_iteration(booster, epoch, data, evals):
+    ...         break
+    [0] train-rmse:3.20000
+    [1] train-rmse:2.56000
+    >>> booster = container.after_training(booster)
     """
 
     __module__ = _PUBLIC_MODULE
@@ -338,6 +535,20 @@ class CallbackContainer:
         self.history: EvalsLog = {}
 
     def before_training(self, model: Booster, n_rounds: int | None = None) -> Booster:
+        """Call each callback's ``before_training``.
+
+        Parameters
+        ----------
+        model : Booster
+            The model that is about to be trained.
+        n_rounds : int, optional
+            The number of rounds that are planned, from which a ``ProgressBar`` tells the time left.
+
+        Returns
+        -------
+        Booster
+            The model to train, as the last callback returned it.
+        """
         for callback in self.callbacks:
             if isinstance(callback, ProgressBar):
                 callback.n_rounds = n_rounds
@@ -345,15 +556,59 @@ class CallbackContainer:
         return model
 
     def after_training(self, model: Booster) -> Booster:
+        """Call each callback's ``after_training``.
+
+        Parameters
+        ----------
+        model : Booster
+            The trained model.
+
+        Returns
+        -------
+        Booster
+            The model to keep, which early stopping may have cut.
+        """
         for callback in self.callbacks:
             model = _check_returned(callback.after_training(model), model, callback)
         return model
 
     def before_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
+        """Call each callback's ``before_iteration``, until one of them stops training.
+
+        Parameters
+        ----------
+        model : Booster
+            The model in training.
+        epoch : int
+            The number of the round, counted from 0.
+        dtrain : DMatrix
+            The training rows. They are not used, and are accepted because XGBoost takes them.
+        evals : list of (DMatrix, str) pairs, or None
+            The evaluation sets with their names, which are scored after each round.
+
+        Returns
+        -------
+        bool
+            True if training should stop.
+        """
         return any(callback.before_iteration(model, epoch, self.history) for callback in self.callbacks)
 
+    @with_entries_of(before_iteration)
     def after_iteration(self, model: Booster, epoch: int, dtrain: DMatrix, evals: Evals | None) -> bool:
-        """Every callback sees the round, even if an earlier one stops training."""
+        """Score the evaluation sets, and call each callback's ``after_iteration``.
+
+        Every callback sees the round, even if an earlier one stops training.
+
+        Parameters
+        ----------
+        model, epoch, dtrain, evals
+            As for ``CallbackContainer.before_iteration``.
+
+        Returns
+        -------
+        bool
+            True if training should stop.
+        """
         for name, scores in self._scores(model, evals).items():
             history = self.history.setdefault(name, {})
             for metric, score in scores.items():

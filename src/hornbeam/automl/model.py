@@ -21,7 +21,28 @@ _THRESHOLD = number("from 0 to 1", lambda value: 0 <= value <= 1)
 
 @dataclass(frozen=True)
 class TableModel:
-    """The ``model`` of a result of ``tune``: a booster that predicts its target's values or class labels."""
+    """A booster together with its target, so that it predicts values or class labels. ``tune`` gives one as ``model``.
+
+    Attributes
+    ----------
+    booster : Booster
+        The model itself.
+    target : TargetColumn
+        The column that it predicts. Its ``name`` is the column's, and its ``classes`` are the labels in the order of
+        the probabilities. A regression has no classes.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> model = hornbeam.tune(patients, "target", rounds=5, log=None).model
+    >>> model.target.name
+    'target'
+    >>> model.predict(patients.head(3)).shape
+    (3, 1)
+    >>> model.save("diabetes.json")
+    """
 
     __module__ = "hornbeam"  # the name by which pickles find the class
 
@@ -29,7 +50,13 @@ class TableModel:
     target: TargetColumn
 
     def described(self) -> Booster:
-        """The booster, with the target put in it."""
+        """Record the target's name and classes in the booster, so that its files and displays have them.
+
+        Returns
+        -------
+        Booster
+            This model's own ``booster``, not a copy.
+        """
         metadata = self.booster._model.metadata
         metadata.target_name = self.target.name
         metadata.target_notation = self.target.notation
@@ -39,6 +66,13 @@ class TableModel:
         return self.booster
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Save the model, with its target's name and classes, in a file that ``predict_file`` and ``Booster`` read.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. It is JSON if the name ends in ``.json``, and otherwise UBJSON.
+        """
         self.described().save_model(path)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -54,6 +88,15 @@ class TableModel:
             self.booster._model.schema = replace(self.booster._model.schema, rules=rules)
 
     def check_predicts(self, probabilities: bool, threshold: float | None = None) -> None:
+        """Raise the ``ValueError`` that ``predict`` would raise for these arguments, before any rows are read.
+
+        Parameters
+        ----------
+        probabilities : bool
+            Whether probabilities are wanted, which needs a classification.
+        threshold : float, optional
+            A threshold from 0 to 1, which needs a model of two classes.
+        """
         if threshold is not None:
             _THRESHOLD("threshold", threshold)
             if len(self.target.classes) != 2:
@@ -64,14 +107,54 @@ class TableModel:
             )
 
     def values(self, features: Any) -> NDArray[Any]:
-        """The predictions of a regression, or a classifier's probabilities."""
+        """Predict as numbers, without class labels.
+
+        Parameters
+        ----------
+        features : frame or array
+            The rows to predict, as ``predict`` takes them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            A regression's predictions, the probability of the second of two classes, or the probabilities of more
+            classes.
+        """
         predictions = self.booster.inplace_predict(features)
         return as_probabilities(self.booster._model.objective, predictions) if self.target.classes else predictions
 
     def predict(self, features: Any, probabilities: bool = False, threshold: float | None = None) -> pl.DataFrame:
-        """A column ``prediction`` of values or class labels and, on request, one of probabilities per class.
+        """Predict a value or a class label for each row.
 
-        With a ``threshold``, the second of two classes is predicted where its probability is at least that.
+        Parameters
+        ----------
+        features : frame or array
+            The rows to predict. A frame's columns are matched by name, and any others are ignored.
+        probabilities : bool, default=False
+            Whether to give each class's probability too.
+        threshold : float, optional
+            For two classes, the probability from which the second is predicted. By default, the likelier class is.
+
+        Returns
+        -------
+        polars.DataFrame
+            The column ``prediction`` and, on request, a column ``probability_<label>`` for each class.
+
+        Raises
+        ------
+        ValueError
+            If a regression is asked for ``probabilities``, or if there is a ``threshold`` and the model does not have
+            two classes.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> from sklearn.datasets import load_diabetes
+        >>> patients = load_diabetes(as_frame=True).frame
+        >>> patients["target"] = patients["target"].gt(140).map({True: "severe", False: "mild"})
+        >>> model = hornbeam.tune(patients, "target", rounds=5, log=None).model
+        >>> model.predict(patients, probabilities=True).columns
+        ['prediction', 'probability_mild', 'probability_severe']
         """
         classes = self.target.classes
         self.check_predicts(probabilities, threshold)

@@ -45,19 +45,44 @@ class KeyTest:
 
 @dataclass(frozen=True)
 class NewRowScores:
-    """How well rows with a new id, or the latest rows, were predicted."""
+    """How well a model predicted the rows with an id that was new to it, or the latest rows.
+
+    Scores from a random split are too good for such rows, so ``tune`` and the Auto estimators measure these as well.
+
+    Attributes
+    ----------
+    kind : {"id", "time"}
+        Whether the rows had new ids, or were the latest.
+    column : str
+        The name of the column of ids or times.
+    n_rows : int
+        The number of rows that were scored.
+    scores : dict of str to float
+        The model's scores on those rows, by name.
+    constant_scores : dict of str to float
+        The scores of a constant prediction on the same rows.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> import pandas as pd
+    >>> patients["seen"] = pd.date_range("2024-01-01", periods=len(patients))
+    >>> result = hornbeam.tune(patients, "target", rounds=5, log=None)
+    >>> [(each.kind, each.column) for each in result.new_row_scores]
+    [('time', 'seen')]
+    """
 
     kind: str
-    """Either "id" or "time"."""
-
     column: str
     n_rows: int
     scores: dict[str, float]
     constant_scores: dict[str, float]
-    """Of a constant prediction, on the same rows."""
 
     @property
     def title(self) -> str:
+        """A phrase that says which rows were scored."""
         return describe(self.kind, self.column, self.n_rows)
 
 

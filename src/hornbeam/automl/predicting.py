@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.automl.any_model import as_table_model, shap_scale
 from hornbeam.automl.intervals import intervals
 from hornbeam.automl.model import TableModel
@@ -26,6 +27,7 @@ from hornbeam.interpret import shap_values
 from hornbeam.io.cells import new_reading, read_features
 from hornbeam.io.formats import as_path, check_output, read_parts, write_table
 from hornbeam.io.source import ReadOptions, Source, one_or_several
+from hornbeam.io.table import read_table
 from hornbeam.model.formats.feature_map import feature_name
 
 _PART_BYTES = 1 << 23
@@ -34,11 +36,31 @@ _MOST_VALUES = 1 << 22  # in the output at one time, which SHAP values can make 
 
 @dataclass(frozen=True)
 class WrittenPredictions:
+    """What ``predict_file`` returns: an account of the file that it wrote.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows that were predicted.
+    notes : list of str
+        Sentences that say what was copied to the output, left out or changed.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> written = hornbeam.predict_file(hornbeam.train({}, data), X, "explained.csv", shap=True)
+    >>> written.notes
+    ["A row's SHAP values and base value add up to the prediction."]
+    """
+
     rows: int
     notes: list[str]
-    """What was copied to the output, left out or changed."""
 
 
+@with_entries_of(read_table, TableModel.predict)
 def predict_file(
     model: Any,
     table: Any,
@@ -51,37 +73,55 @@ def predict_file(
     threshold: float | None = None,
     **options: Any,
 ) -> WrittenPredictions:
-    """Write a prediction for each row of a table to a file. A large table is read a part at a time.
+    """Predict each row of a table, and write the predictions to a file. A large file is read a part at a time.
 
     Parameters
     ----------
-    model : path, Booster or estimator
+    model : path, Booster, estimator, TableModel or Tuning
         A model from Hornbeam or XGBoost.
-    table : path or DataFrame
-        A file, or a pandas, polars or Arrow table, with the model's columns in any order.
+    table : path or frame
+        A file that ``read_table`` reads, or a pandas, polars or Arrow table. It has the model's columns, in any order
+        if the model knows their names.
     output : path
-        The .csv, .tsv, .parquet, .feather or .jsonl file to write.
+        The file to write. Its name ends in ``.csv``, ``.tsv``, ``.parquet``, ``.feather`` or ``.jsonl``. The
+        predictions are in the column ``prediction``.
     id_columns : list of str, optional
-        Columns to copy to the output. By default, those that are named like identifiers and are not features.
-    probabilities : bool, default=False
-        Whether to write each class's probability too.
+        Columns to copy to the output. By default, these are the ones that are named like identifiers and are not
+        features.
+    probabilities
+        As for ``TableModel.predict``.
     shap : bool, default=False
-        Whether to write each feature's contribution to each prediction too.
+        Whether to write each feature's SHAP value too, as ``shap_<feature>``, and the ``base_value``.
     interval : float, optional
-        The coverage, such as 0.9, of a prediction interval, which is written as ``lower`` and ``upper``.
-    threshold : float, optional
-        For two classes: the probability from which the second is predicted. By default, the likelier one is.
+        The coverage, such as 0.9, of a prediction interval, which is written as ``lower`` and ``upper``. It needs a
+        regression from ``AutoRegressor``, or from ``hornbeam train`` without parameters.
+    threshold
+        As for ``TableModel.predict``.
     **options
-        The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
+        As for ``read_table``.
 
     Returns
     -------
     WrittenPredictions
         It has the number of ``rows``, and ``notes`` on what was copied, left out or changed.
 
+    Raises
+    ------
+    ValueError
+        If the table lacks one of the model's columns or cannot be read, or if the model cannot give what is asked for.
+
     Examples
     --------
-    >>> predict_file("claims.json", "test.csv", "submission.csv", id_columns=["id"])
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> hornbeam.train({}, data).save_model("diabetes.json")
+    >>> X.to_csv("patients.csv", index_label="id")
+    >>> hornbeam.predict_file("diabetes.json", "patients.csv", "predictions.csv").rows
+    442
+    >>> hornbeam.read_table("predictions.csv", verbose=False).columns
+    ['id', 'prediction']
     """
     path = Path(output).expanduser()
     check_output(path, filter(None, map(as_path, (model, table))))

@@ -60,25 +60,44 @@ class Problem:
 
 @dataclass(frozen=True)
 class Validation:
-    """What ``cross_validate`` returns."""
+    """What ``cross_validate`` returns.
+
+    Attributes
+    ----------
+    metric : str
+        The name of the metric, such as "rmse".
+    score : float
+        The mean of ``fold_scores``.
+    fold_scores : list of float
+        The metric on the held-out rows of each fold.
+    rounds : int
+        The number of boosting rounds at which the scores were taken.
+    table : dict of lists
+        The scores after each round, as the columns of ``cv``'s table, such as ``test-mae-mean``.
+    predictions : ndarray
+        The out-of-fold prediction for each row that has a target. With ``time``, the first period has NaN. The rows of
+        an ``eval_set`` come last, and then only they have predictions.
+    new_row_scores : dict of str to float
+        If the table has a time or an id that repeats, the metric on the latest rows and on rows with new ids. Each key
+        describes its rows. It is empty if you chose the folds, as with ``group`` or ``time``.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> result = hornbeam.cross_validate(patients, "target", rounds=20)
+    >>> result.metric, len(result.fold_scores), result.predictions.shape
+    ('rmse', 5, (442,))
+    """
 
     metric: str
     score: float
-    """The mean of ``fold_scores``."""
-
     fold_scores: list[float]
     rounds: int
     table: dict[str, list[float]] = field(repr=False)
-    """The columns of ``cv``'s table, such as ``test-mae-mean``."""
-
     predictions: NDArray[Any] = field(repr=False)
-    """Out of fold, for each row that has a target. The first period of time-ordered folds has NaN.
-
-    The rows of an ``eval_set`` come last, and only they have predictions.
-    """
-
     new_row_scores: dict[str, float]
-    """The metric on the latest rows and on new ids, by what they are, unless ``group`` or ``time`` chose the folds."""
 
 
 def cross_validate(
@@ -97,46 +116,69 @@ def cross_validate(
     log: Log = None,
     **reading: Any,
 ) -> Validation:
-    """Score one setting of the parameters on a raw table, by cross-validation.
+    """Score one setting of the parameters on a file or a frame, by cross-validation.
+
+    The table is read as ``read_table`` reads it, and columns of identifiers are left out. Without ``group`` or
+    ``time``, the rows are split at random, class by class, and rows that repeat one another share a fold.
 
     Parameters
     ----------
-    data : path or DataFrame
-        A file, or a pandas, polars or Arrow table.
+    data : path or frame
+        A file that ``read_table`` reads, or a pandas, polars or Arrow table.
     target : str
-        The column to predict.
+        The name of the column to predict. Its values show whether the task is regression or classification.
     metric : str, optional
-        What chooses the rounds and is reported, such as "mae" or "auc". By default, the objective's own metric.
+        The metric by which models are compared and reported, such as "mae" or "auc". It does not change the objective.
+        By default, it is the objective's own.
     params : dict, optional
-        Parameters of ``train``. ``learning_rate`` is 0.1 unless it is given, and ``seed`` also chooses the folds.
+        Parameters as for ``train``. ``learning_rate`` is 0.1 unless it is given, and ``seed`` also chooses the folds.
     rounds : int, optional
-        The number of boosting rounds. By default, early stopping chooses it.
+        The number of boosting rounds. By default, early stopping chooses it, up to 5,000.
     nfold : int, default=5
         The number of folds.
     group : str, optional
         A column whose equal values stay in one fold, such as a customer's id. It is not used as a feature.
     time : str, optional
-        A column of dates or numbers. Each period is then predicted from earlier ones. It excludes ``group``.
+        A column of dates or numbers. The rows are cut into periods, and each is predicted from the earlier ones. It
+        cannot be combined with ``group``.
     weight : str, optional
         A column with each row's weight, in training and in the scores. It is not used as a feature.
     exposure : str, optional
-        A column to which the target is in proportion, such as a policy's years. The folds score the rates.
-    eval_set : path or DataFrame, optional
-        A table with the same columns, which is scored in place of folds.
+        A column to which the target is in proportion, such as a policy's years. The folds score the rates, and the
+        predictions are totals.
+    eval_set : path or frame, optional
+        A table with the same columns, which is scored in place of folds and is never trained on.
     log : callable, optional
-        Unless it is None, progress bars are drawn on a terminal.
-    **reading
-        The command line's flags for columns and for reading, such as ``task``, ``drop``, ``text`` and ``encoding``.
+        Any function, such as ``print``, switches on progress bars in a terminal. By default, there are none.
+    **reading : object
+        How to read the table. ``task`` is ``"regression"`` or ``"classification"``, where the target leaves that in
+        doubt. ``drop`` lists columns to leave out, and ``text`` lists columns that are categorical although they look
+        like numbers. The options of ``read_table``, such as ``encoding``, are taken too.
 
     Returns
     -------
     Validation
-        It has ``score``, ``fold_scores``, ``rounds``, ``table``, out-of-fold ``predictions`` and ``new_row_scores``.
+        It has the ``score``, the ``fold_scores``, the number of ``rounds`` and the out-of-fold ``predictions``.
+
+    Raises
+    ------
+    ValueError
+        If the table cannot be read or lacks a column that is named, or if ``params`` sets the number of rounds or early
+        stopping.
+
+    See Also
+    --------
+    hornbeam.cv : Cross-validate on a matrix, with more control.
+    hornbeam.tune : Search for good parameters.
 
     Examples
     --------
-    >>> result = cross_validate("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
-    >>> print(result.score, result.rounds)
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> result = hornbeam.cross_validate(patients, "target", metric="mae", params={"max_depth": 3})
+    >>> round(result.score)
+    46
     """
     roles = RoleNames(weight, exposure, group, time)
     return validate_problem(read_problem(data, target, metric, params, roles, eval_set, **reading), nfold, rounds, log)

@@ -26,21 +26,41 @@ FIELDS = (*_OF_THE_ROWS, "group", "feature_weights")
 
 
 class DataIter(ABC):
-    """A source of batches that can be run several times, and gives the same ones each time.
+    """The base class for handing a table to a matrix in batches. Your subclass defines ``reset`` and ``next``.
 
-        class Files(DataIter):
-            def reset(self):
-                self.paths = iter(sorted(Path("data").glob("*.parquet")))
+    A matrix runs through the batches several times, so every run must give the same batches in the same order. All
+    batches have the same columns and the same fields.
 
-            def next(self, input_data):
-                path = next(self.paths, None)
-                if path is not None:
-                    frame = polars.read_parquet(path)
-                    input_data(data=frame.drop("price"), label=frame["price"])
-                return path is not None
+    Parameters
+    ----------
+    cache_prefix : str, optional
+        A folder, or a name inside one, in which a matrix on disk keeps its temporary file. The folder must exist. By
+        default, ``ExtMemQuantileDMatrix`` uses the system's temporary folder, and ``DMatrix`` stays in memory.
+    release_data : bool, default=True
+        It has no effect, since no batch is ever kept.
+    on_host : bool, default=True
+        It has no effect, since the cache is never on a GPU.
+    min_cache_page_bytes : int, optional
+        It has no effect, and is accepted because XGBoost takes it.
 
-    Pages on disk go to the folder of ``cache_prefix``, or to the system's temporary folder. The other
-    arguments have no effect: no batch is ever kept, and pages are never on a GPU.
+    Examples
+    --------
+    >>> import hornbeam
+    >>> import pandas as pd
+    >>> pd.DataFrame({"area": [48, 75], "price": [90, 310]}).to_csv("may.csv", index=False)
+    >>> pd.DataFrame({"area": [52, 61], "price": [120, 180]}).to_csv("june.csv", index=False)
+    >>> class Files(hornbeam.DataIter):
+    ...     def reset(self):
+    ...         self.paths = ["may.csv", "june.csv"]
+    ...
+    ...     def next(self, input_data):
+    ...         if not self.paths:
+    ...             return False
+    ...         flats = pd.read_csv(self.paths.pop(0))
+    ...         input_data(data=flats[["area"]], label=flats["price"])
+    ...         return True
+    >>> hornbeam.QuantileDMatrix(Files()).num_row()
+    4
     """
 
     __module__ = "hornbeam"  # the name by which pickles find the class
@@ -64,11 +84,23 @@ class DataIter(ABC):
 
     @abstractmethod
     def reset(self) -> None:
-        """Go back to the first batch."""
+        """Go back to the first batch. It is called before and after each run through the batches."""
 
     @abstractmethod
     def next(self, input_data: Callable[..., None]) -> bool:
-        """Call ``input_data(data=..., label=...)`` with ``DMatrix``'s keywords and return True; at the end, False."""
+        """Hand over the next batch, if there is one.
+
+        Parameters
+        ----------
+        input_data : callable
+            Call it once with the batch, as in ``input_data(data=X, label=y)``. It also takes the keywords of
+            ``DMatrix.set_info``.
+
+        Returns
+        -------
+        bool
+            True after a batch was handed over. When none is left, return False without calling ``input_data``.
+        """
 
 
 class _Batch(NamedTuple):

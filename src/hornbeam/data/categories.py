@@ -8,7 +8,23 @@ from hornbeam.runtime.optional import require
 
 
 class FeatureCategories:
-    """It also serves as ``feature_types``. Levels are matched by label with or without that."""
+    """The levels of the categorical features of a matrix or a model, as ``get_categories`` returns them.
+
+    It can be passed as a matrix's ``feature_types``. Levels are matched by label with or without that.
+
+    Parameters
+    ----------
+    schema : Schema
+        The description of the columns, which ``get_categories`` supplies.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> import pandas as pd
+    >>> data = hornbeam.DMatrix(pd.DataFrame({"town": ["Bath", "Ayr", "Bath"]}))
+    >>> {name: levels.to_pylist() for name, levels in data.get_categories().to_arrow()}
+    {'town': ['Ayr', 'Bath']}
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -18,11 +34,23 @@ class FeatureCategories:
         return iter(schema.types or ("c" if j in schema.categories else "q" for j in range(schema.n_features)))
 
     def empty(self) -> bool:
-        """Whether no feature is categorical."""
+        """Tell whether there are no levels at all.
+
+        Returns
+        -------
+        bool
+            True if no feature is categorical.
+        """
         return not self._schema.categories
 
     def to_arrow(self) -> list[tuple[str, Any]]:
-        """Each feature's name, with an Arrow array of its labels, or None if it is numeric."""
+        """List each feature's levels. It needs pyarrow.
+
+        Returns
+        -------
+        list of (str, pyarrow.Array or None) pairs
+            Each feature's name with its labels, or with None if it is numeric.
+        """
         schema = self._schema
         arrow = require("pyarrow", "to_arrow")
         labels = {j: arrow.array(levels.labels.tolist()) for j, levels in schema.categories.items()}

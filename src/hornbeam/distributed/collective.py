@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import matrix_of
 from hornbeam.data.info import Info
@@ -28,10 +29,32 @@ _OPTIONAL = ("dmlc_task_id", "dmlc_timeout", "dmlc_worker_port", "dmlc_communica
 
 @dataclass
 class Config:
-    """Network settings, for Dask and Spark. Times are in seconds.
+    """Network settings for training on Dask or Spark.
 
-    ``timeout`` is how long a worker waits for a living one (half an hour by default), and ``tracker_timeout``
-    how long all may take to join. ``worker_port`` may be a function, which each worker calls. ``retry`` has no effect.
+    Parameters
+    ----------
+    retry : int, optional
+        It has no effect, and is accepted because XGBoost takes it.
+    timeout : int, optional
+        The number of seconds that a worker waits for another that is alive but does not answer. By default, it waits
+        for half an hour.
+    tracker_host_ip : str, optional
+        The address at which the tracker listens, which all workers must be able to reach. By default, it follows from
+        the cluster.
+    tracker_port : int, optional
+        The tracker's port. By default, the system chooses a free one.
+    tracker_timeout : int, optional
+        The number of seconds within which all workers must join. By default, they have ten minutes.
+    worker_port : int or callable, optional
+        The port at which each worker listens, or a function that each worker calls to get its port. By default, the
+        system chooses a free one.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> config = collective.Config(timeout=120, worker_port=9100)
+    >>> config.update_worker_args(config.get_comm_config({}))
+    {'dmlc_timeout': 120, 'dmlc_worker_port': 9100}
     """
 
     __module__ = "hornbeam.collective"  # the name by which pickles find the class
@@ -44,20 +67,53 @@ class Config:
     worker_port: Callable[[], int] | int | None = None
 
     def get_comm_config(self, args: dict[str, Any]) -> dict[str, Any]:
-        """Add the settings that all workers share to the tracker's ``worker_args``."""
-        settings = {"dmlc_retry": self.retry, "dmlc_timeout": self.timeout}
-        args.update({name: value for name, value in settings.items() if value is not None})
+        """Add the settings that all workers share to the arguments for joining a job.
+
+        Parameters
+        ----------
+        args : dict
+            The tracker's ``worker_args()``. The dict is changed in place.
+
+        Returns
+        -------
+        dict
+            The same dict, with ``dmlc_retry`` and ``dmlc_timeout`` if those settings are given.
+        """
+        args.update(_given(dmlc_retry=self.retry, dmlc_timeout=self.timeout))
         return args
 
+    @with_entries_of(get_comm_config)
     def update_worker_args(self, args: dict[str, Any]) -> dict[str, Any]:
-        """On a worker, add its port."""
+        """Add this worker's port to the arguments for joining a job. Call it on the worker.
+
+        Parameters
+        ----------
+        args
+            As for ``Config.get_comm_config``.
+
+        Returns
+        -------
+        dict
+            The same dict, with ``dmlc_worker_port`` if ``worker_port`` is given.
+        """
         if self.worker_port is not None:
             args["dmlc_worker_port"] = self.worker_port() if callable(self.worker_port) else self.worker_port
         return args
 
 
 class Op(IntEnum):
-    """How ``allreduce`` combines entries."""
+    """The ways in which ``allreduce`` can combine the workers' entries.
+
+    ``MAX``, ``MIN`` and ``SUM`` take any real numbers. ``BITWISE_AND``, ``BITWISE_OR`` and ``BITWISE_XOR`` take only
+    integers and booleans.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hornbeam import collective
+    >>> collective.allreduce(np.array([3, 7]), collective.Op.MAX)
+    array([3, 7])
+    """
 
     MAX = 0
     MIN = 1
@@ -70,15 +126,50 @@ class Op(IntEnum):
 _OPERATIONS: tuple[np.ufunc, ...] = (np.maximum, np.minimum, np.add, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 
 
-def init(**args: Any) -> None:
-    """Join the job of a tracker's ``worker_args``, and wait for its other workers. With no arguments, stay alone.
+def init(
+    *,
+    dmlc_task_id: str | int | None = None,
+    dmlc_timeout: float | None = None,
+    dmlc_worker_port: int | None = None,
+    **args: Any,
+) -> None:
+    """Make this thread a worker of a job, and wait until the other workers have joined.
 
-    ``dmlc_task_id`` orders the ranks, ``dmlc_timeout`` limits each wait, and ``dmlc_worker_port`` fixes the port.
+    Prefer ``CommunicatorContext``, which also leaves the job, and tells the other workers of an error.
+
+    Parameters
+    ----------
+    dmlc_task_id : str or int, optional
+        This worker's name or number, by which the tracker orders the ranks.
+    dmlc_timeout : float, optional
+        The number of seconds to wait for a worker that is alive but does not answer. By default, it is 1,800.
+    dmlc_worker_port : int, optional
+        The port at which this worker listens for the others. By default, the system chooses a free one.
+    **args : object
+        The tracker's ``worker_args()``. With no arguments at all, the thread joins no job and works alone.
+
+    Raises
+    ------
+    ValueError
+        If an argument is unknown or lacking, or if this thread already belongs to a job.
+    ClusterError
+        If the tracker cannot be reached, or the other workers do not join in time.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> tracker = hornbeam.RabitTracker(n_workers=1)
+    >>> tracker.start()
+    >>> hornbeam.collective.init(**tracker.worker_args())
+    >>> hornbeam.collective.is_distributed()
+    True
+    >>> hornbeam.collective.finalize()
     """
     from hornbeam.distributed.communicator import Communicator  # few programs need the network's modules
     from hornbeam.distributed.reducer import NetworkReducer, partners_of
 
-    given = {name.lower(): value for name, value in args.items() if value is not None}
+    args = _given(dmlc_task_id=dmlc_task_id, dmlc_timeout=dmlc_timeout, dmlc_worker_port=dmlc_worker_port, **args)
+    given = {name.lower(): value for name, value in args.items()}
     for name in given.keys() - {*_REQUIRED, *_OPTIONAL}:
         raise unknown("communicator argument", name, _REQUIRED + _OPTIONAL)
     if (kind := given.pop("dmlc_communicator", "rabit")) != "rabit":
@@ -98,19 +189,59 @@ def init(**args: Any) -> None:
     current_job.reducer = NetworkReducer(communicator)
 
 
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
 def finalize() -> None:
-    """Leave the job."""
+    """Leave the job that ``init`` joined, and close this worker's connections. Outside a job, it does nothing.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.finalize()
+    >>> collective.is_distributed()
+    False
+    """
     reducer = current_job.reducer
     current_job.reducer = None
     if reducer is not None:
         reducer.leave()
 
 
+@with_entries_of(init)
 class CommunicatorContext:
-    """``init`` and ``finalize`` around a block. An error in the block ends the job for all."""
+    """A ``with`` block inside which this thread is a worker of a job.
 
-    def __init__(self, **args: Any) -> None:
-        self.args = args
+    Inside the block, ``train`` and an estimator's ``fit`` learn from the rows of all workers, and every worker gets the
+    same model. An error in the block ends the job for all. The example of ``RabitTracker`` has two workers.
+
+    Parameters
+    ----------
+    dmlc_task_id, dmlc_timeout, dmlc_worker_port, **args
+        As for ``init``.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> tracker = hornbeam.RabitTracker(n_workers=1)
+    >>> tracker.start()
+    >>> with hornbeam.collective.CommunicatorContext(**tracker.worker_args(), dmlc_task_id=0):
+    ...     booster = hornbeam.train({}, hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8]))
+    >>> tracker.wait_for()
+    """
+
+    def __init__(
+        self,
+        *,
+        dmlc_task_id: str | int | None = None,
+        dmlc_timeout: float | None = None,
+        dmlc_worker_port: int | None = None,
+        **args: Any,
+    ) -> None:
+        self.args = args | _given(
+            dmlc_task_id=dmlc_task_id, dmlc_timeout=dmlc_timeout, dmlc_worker_port=dmlc_worker_port
+        )
 
     def __enter__(self) -> dict[str, Any]:
         init(**self.args)
@@ -123,27 +254,99 @@ class CommunicatorContext:
 
 
 def get_rank() -> int:
-    """This worker's number, from 0."""
+    """Return this worker's number in its job.
+
+    Returns
+    -------
+    int
+        The rank, counted from 0. Outside a job, it is 0.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.get_rank()
+    0
+    """
     return current_reducer().rank
 
 
 def get_world_size() -> int:
-    """The number of workers."""
+    """Count the workers of this thread's job.
+
+    Returns
+    -------
+    int
+        The number of workers. Outside a job, it is 1.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.get_world_size()
+    1
+    """
     return current_reducer().size
 
 
 def is_distributed() -> bool:
-    """Whether this thread belongs to a job."""
+    """Tell whether this thread is a worker of a job.
+
+    Returns
+    -------
+    bool
+        True once it has joined a job, even a job of one worker, and until it leaves.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.is_distributed()
+    False
+    """
     return current_job.reducer is not None
 
 
 def get_processor_name() -> str:
-    """This machine's name."""
+    """Return the name of the machine that this worker runs on.
+
+    Returns
+    -------
+    str
+        The host name.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> message = f"worker {collective.get_rank()} runs on {collective.get_processor_name()}"
+    """
     return socket.gethostname()
 
 
 def broadcast(data: _Value, root: int) -> _Value:
-    """Worker ``root``'s value: numbers, text, bytes, arrays, or lists, tuples and dicts of those."""
+    """Send one worker's value to all workers. Every worker must make the call.
+
+    Parameters
+    ----------
+    data : object
+        The value to send: a number, text, bytes or an array, or lists, tuples and dicts of those. It is ignored on the
+        other workers.
+    root : int
+        The rank of the worker that sends.
+
+    Returns
+    -------
+    object
+        The value from worker ``root``. Outside a job, that is ``data``.
+
+    Raises
+    ------
+    ValueError
+        If no worker has the rank ``root``.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.broadcast({"max_depth": 4}, root=0)
+    {'max_depth': 4}
+    """
     reducer = current_reducer()
     if root not in range(reducer.size):
         raise ValueError(f"root must be a rank from 0 to {reducer.size - 1}, not {root!r}")
@@ -152,7 +355,34 @@ def broadcast(data: _Value, root: int) -> _Value:
 
 
 def allreduce(data: NDArray[Any], op: Op) -> NDArray[Any]:
-    """A new array that combines all workers' entries."""
+    """Combine the arrays of all workers, entry by entry. Every worker must make the call.
+
+    Parameters
+    ----------
+    data : ndarray
+        This worker's numbers. All workers pass the same shape and type.
+    op : Op
+        How to combine the entries, such as ``Op.SUM``.
+
+    Returns
+    -------
+    ndarray
+        A new array, which is the same on every worker. Outside a job, it equals ``data``.
+
+    Raises
+    ------
+    ValueError
+        If ``data`` is not a NumPy array of numbers that suit ``op``, or if the workers' calls differ.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hornbeam import collective
+    >>> own_labels = np.array([1.0, 2.0, 6.0])
+    >>> total, count = collective.allreduce(np.array([own_labels.sum(), len(own_labels)]), collective.Op.SUM)
+    >>> print(total / count)  # the mean over all workers
+    3.0
+    """
     operation = Op(op)
     reducer = current_reducer()
     if not isinstance(data, np.ndarray) or data.dtype.kind not in ("biu" if operation > Op.SUM else "biuf"):
@@ -162,18 +392,58 @@ def allreduce(data: NDArray[Any], op: Op) -> NDArray[Any]:
 
 
 def signal_error() -> NoReturn:
-    """End the job for all workers, and raise ``ClusterError`` here."""
+    """End the job for all workers, because this one cannot go on.
+
+    Raises
+    ------
+    ClusterError
+        Always. The other workers raise one too.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.signal_error()
+    Traceback (most recent call last):
+        ...
+    hornbeam.errors.ClusterError: signal_error was called
+    """
     error = ClusterError("signal_error was called")
     current_reducer().abort(error)
     raise error
 
 
 def traffic() -> tuple[int, int]:
-    """The bytes that this worker has sent since it joined, and the exchanges that it has taken part in."""
+    """Measure how much this worker has used the network since it joined its job.
+
+    Returns
+    -------
+    n_bytes : int
+        The bytes that it has sent. Outside a job, this is 0.
+    n_exchanges : int
+        The exchanges that it has taken part in. Outside a job, this is 0.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.traffic()
+    (0, 0)
+    """
     reducer = current_job.reducer
     return (0, 0) if reducer is None else (reducer.n_bytes_sent, reducer.n_exchanges)
 
 
 def empty_matrix() -> DMatrix:
-    """What a worker without rows trains or evaluates on. It takes its columns and fields from the other workers."""
+    """Make the matrix that a worker without rows trains or evaluates on.
+
+    Returns
+    -------
+    DMatrix
+        A matrix without rows. In training, it takes its columns and fields from the other workers.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.empty_matrix().num_row()
+    0
+    """
     return matrix_of(MatrixData(TableSource(Table(Schema(0), 0)), Info(0, 0)))

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hornbeam.distributed.channel import CHANNEL_ERRORS, Channel, Listener, in_background
 from hornbeam.errors import ClusterError
@@ -20,15 +20,44 @@ class _Worker(NamedTuple):
 
 
 class RabitTracker:
-    """Introduces the workers of one job to each other, and gives each its rank.
+    """The meeting point for the workers of one job, which gives each its rank and tells all if one fails.
 
-        tracker = RabitTracker(n_workers=4, host_ip="10.0.0.1")
-        tracker.start()
-        arguments = tracker.worker_args()  # for each worker's CommunicatorContext
-        tracker.wait_for()
+    You need it only to start workers of your own, since the Spark and Dask interfaces make one for you. No training
+    data passes through it. Workers prove that they know the job's secret, but their traffic is not encrypted.
 
-    It listens at ``host_ip`` alone, which is loopback if None. Ranks follow the workers' ``dmlc_task_id``,
-    after their address if ``sortby`` is "host". All must join within ``timeout`` seconds, or ten minutes if 0.
+    Parameters
+    ----------
+    n_workers : int
+        The number of workers that will join.
+    host_ip : str, optional
+        The one address to listen at, which all workers must be able to reach. By default it is 127.0.0.1, which serves
+        only workers on this machine.
+    port : int, default=0
+        The port to listen at. With 0, the system chooses a free one.
+    sortby : {"host", "task"}, default="host"
+        How the ranks are ordered. "task" follows the workers' ``dmlc_task_id``. "host" follows their addresses first,
+        and then that id.
+    timeout : int, default=0
+        The number of seconds within which all workers must join. 0 stands for ten minutes.
+
+    Examples
+    --------
+    Here the workers are two threads, and each trains on half of the rows.
+
+    >>> from concurrent.futures import ThreadPoolExecutor
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> tracker = hornbeam.RabitTracker(n_workers=2, sortby="task")
+    >>> tracker.start()
+    >>> def work(number):
+    ...     with hornbeam.collective.CommunicatorContext(**tracker.worker_args(), dmlc_task_id=number):
+    ...         return hornbeam.train({}, hornbeam.DMatrix(X[number::2], y[number::2]), 5)
+    >>> with ThreadPoolExecutor(2) as pool:
+    ...     first, second = pool.map(work, range(2))
+    >>> tracker.wait_for()
+    >>> first.get_dump() == second.get_dump()
+    True
     """
 
     def __init__(
@@ -48,8 +77,15 @@ class RabitTracker:
         self._ended = threading.Event()
         self._listener = Listener(host_ip or "127.0.0.1", port, self._secret.encode(), self._serve)
 
-    def worker_args(self) -> dict[str, str | int]:
-        """The arguments for ``CommunicatorContext``. They hold the job's secret, so keep them out of logs."""
+    def worker_args(self) -> dict[str, Any]:
+        """Return what a worker needs in order to join the job.
+
+        Returns
+        -------
+        dict
+            Keywords for each worker's ``CommunicatorContext``: the tracker's address and port, and the job's secret.
+            Keep them out of logs.
+        """
         return {
             "dmlc_tracker_uri": self._listener.host,
             "dmlc_tracker_port": self._listener.port,
@@ -57,19 +93,30 @@ class RabitTracker:
         }
 
     def start(self) -> None:
-        """Let workers join. It returns at once."""
+        """Let the workers join. The tracker runs in the background, so this returns at once."""
         self._listener.open()
         in_background(self._limit_joining)
 
     def wait_for(self, timeout: float | None = None) -> None:
-        """Wait until every worker has finished, and raise ``ClusterError`` if one failed."""
+        """Wait until every worker has finished.
+
+        Parameters
+        ----------
+        timeout : float, optional
+            The greatest number of seconds to wait. By default, or with 0, there is no limit.
+
+        Raises
+        ------
+        ClusterError
+            If a worker failed or did not join, or if the time ran out.
+        """
         if not self._ended.wait(timeout or None):
             raise ClusterError(f"the workers have not finished after {timeout} seconds")
         if self._failure:
             raise ClusterError(self._failure)
 
     def free(self) -> None:
-        """Stop listening, and end the job if it is still running."""
+        """Stop listening, and end the job for all workers if it is still running."""
         self._end("the tracker was shut down before the job had finished")
 
     def _limit_joining(self) -> None:

@@ -19,29 +19,57 @@ from hornbeam.model.display.words import counted
 def read_table(
     table: Any, *, drop: Sequence[str] = (), text: Sequence[str] = (), verbose: bool = True, **options: Any
 ) -> pl.DataFrame:
-    """Read a file as the commands read it, identifiers included.
+    """Read a file as the commands and ``tune`` read it, but keep its columns of identifiers.
+
+    It finds the separator and the header, and parses numbers, units and dates. Where a file could mean two things, it
+    raises an error that names the option that decides.
 
     Parameters
     ----------
     table : path or frame
-        A file of any format that ``hornbeam train`` takes, or a pandas, polars or Arrow table.
-    drop : list of str
+        A file of delimited text, Parquet, Feather, JSON Lines or LIBSVM, which may be compressed, or a workbook. It may
+        also be a pandas, polars or Arrow table.
+    drop : list of str, default=()
         Columns to leave out.
-    text : list of str
+    text : list of str, default=()
         Columns that are categorical, although they look like numbers or dates.
-    verbose : bool, default True
+    verbose : bool, default=True
         Whether to print what was understood.
-    **options
-        The command line's flags for reading, such as ``encoding`` and ``missing``.
+    **options : object
+        How to read the table, where it does not show that itself. These are the command line's flags.
+
+        - ``encoding`` is the encoding of a text file, such as ``"cp1252"``. The default is ``"utf-8"``.
+        - ``separator`` is the character between fields.
+        - ``sheet`` is the name of a workbook's sheet. The default is the first visible one.
+        - ``skip_rows`` and ``skip_footer`` are the numbers of rows to skip above the header and at the end.
+        - ``no_header=True`` says that the first row holds values, and ``header_rows`` is the number of header rows.
+        - ``totals`` is ``"drop"`` or ``"keep"``, for rows that sum other rows.
+        - ``decimal`` is ``"point"`` or ``"comma"``.
+        - ``date_order`` is ``"day-first"``, ``"month-first"`` or ``"year-first"``.
+        - ``case`` is ``"fold"`` or ``"keep"``, for labels that differ only in their letter case.
+        - ``missing`` lists further values that mean missing, and ``not_missing`` lists usual ones, such as ``"NA"``,
+          that do not.
+        - ``keep`` lists columns that look like identifiers, but that training should use as features.
 
     Returns
     -------
     polars.DataFrame
-        Numbers and dates in their own types, prose as strings, and other text as categories.
+        Numbers and dates have their own types. Prose is strings, and other text is categories.
+
+    Raises
+    ------
+    ValueError
+        If the table cannot be read, or could be read in two ways. The message names the row, the value and the option.
 
     Examples
     --------
-    >>> flats = read_table("flats.csv", encoding="gbk", missing=["-200"])
+    >>> import hornbeam
+    >>> with open("flats.csv", "w") as file:
+    ...     print("area;price", file=file)
+    ...     print("48,5;90", file=file)
+    ...     print("75,0;-1", file=file)
+    >>> hornbeam.read_table("flats.csv", missing=[-1], verbose=False).to_dicts()
+    [{'area': 48.5, 'price': 90}, {'area': 75.0, 'price': None}]
     """
     settings = ReadOptions(**options)
     source = read_source(table, settings)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.automl.dataset import read_dataset
 from hornbeam.automl.exposure import are_counts
 from hornbeam.automl.roles import RoleNames, Roles
@@ -17,7 +18,7 @@ from hornbeam.io.cells import new_reading
 from hornbeam.io.columns import Column, Kind, as_frame, describe_columns
 from hornbeam.io.formats import as_path, check_output, read_source
 from hornbeam.io.source import ReadOptions, one_or_several
-from hornbeam.io.table import account, fit_and_read
+from hornbeam.io.table import account, fit_and_read, read_table
 from hornbeam.reporting import profile
 from hornbeam.reporting.page import write_page
 from hornbeam.reporting.profile import Floats
@@ -31,17 +32,75 @@ _SCHEMA: dict[str, Any] = {"column": str, "kind": str, "missing": int, "distinct
 
 @dataclass(frozen=True, repr=False)
 class Exploration(TableSummary):
-    """Print it for a summary, or ``save`` it as a page."""
+    """What ``explore`` returns. Print it for a summary, or ``save`` it as a page.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows that were described.
+    columns : polars.DataFrame
+        A row for each ``column``, with its ``kind``, its numbers of ``missing`` and ``distinct`` values, and its
+        ``mean``, ``deviation``, ``least``, ``median``, ``greatest`` and ``skew``. ``explains`` is the share of the
+        target's variation that the column explains by itself, and orders the rows. A share near 1 suggests that the
+        column leaks the target.
+    histograms : dict
+        For each column of numbers or times, a histogram with its ``counts`` and ``edges``.
+    levels : dict of str to dict
+        For each text or boolean column, the counts of its commonest levels.
+    correlations : polars.DataFrame
+        Pearson's correlations among the numeric columns and a numeric target. The rows are in the order of the columns.
+    target : str or None
+        The name of the target, if one was given.
+    classes : dict of str to int
+        The number of rows in each class. It is empty unless the target has classes.
+    distributions : list
+        The ``scale``, ``moments`` and ``histogram`` of a numeric target and, unless it has negative values, of its
+        logarithm.
+    understood : list of str
+        Lines that say how the table was read, and what was left out or changed.
+    roles : RoleNames
+        With a target, the names of the columns that were given as ``weight``, ``exposure``, ``group`` and ``time``.
+    is_counts : bool
+        Whether the target is whole numbers, of which many are 0.
+    advises : bool
+        Whether ``advice`` may speak of the target's scale. A report turns it off for a model that has a link of its
+        own.
+    source : pathlib.Path or None
+        The file that was read, or None for a frame.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> found = hornbeam.explore(patients, "target")
+    >>> first, second, correlation = found.strongest_pairs()[0]
+    >>> first, second, round(correlation, 2)
+    ('s1', 's2', 0.9)
+    """
 
     source: Path | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file, with histograms and correlations."""
+        """Write one HTML page with the summary, the histograms and the correlations. It needs the extra ``report``.
+
+        Parameters
+        ----------
+        path : path
+            The file to write, in a folder that exists.
+
+        Examples
+        --------
+        >>> import hornbeam
+        >>> import pandas as pd
+        >>> hornbeam.explore(pd.DataFrame({"area": [48, 75, 52, 61]})).save("flats.html")
+        """
         output = Path(path).expanduser()
         check_output(output, [self.source] if self.source and self.source.exists() else [])
         write_page(output, self.source.name if self.source else "A table", lambda: data_sections(self))
 
 
+@with_entries_of(read_table)
 def explore(
     table: Any,
     target: str | None = None,
@@ -59,31 +118,45 @@ def explore(
 
     Parameters
     ----------
-    table : path or DataFrame
-        A file, or a pandas, polars or Arrow table.
+    table
+        As for ``read_table``.
     target : str, optional
-        The column to predict. With it, the columns that explain most of it are listed first.
+        The name of the column to predict. With it, the columns that explain most of it are listed first.
     task : {"regression", "classification"}, optional
-        By default, it is inferred from the target.
-    drop : list of str, default=()
-        Columns to leave out.
-    text : list of str, default=()
-        Columns that hold codes, not quantities, although they look like numbers.
-    weight, exposure, group, time : str, optional
-        Columns with a role, as in training. Only the time is described, and the first two apply to ``explains``.
+        How to treat the target. By default, that is inferred from its values.
+    drop, text
+        As for ``read_table``.
+    weight : str, optional
+        A column with each row's weight. It applies to the share of the target that each column explains, while the
+        other figures count each row once.
+    exposure : str, optional
+        A column to which the target is in proportion, such as a policy's years. The shares that the columns explain are
+        then those of the rate.
+    group : str, optional
+        A column of groups, such as a customer's id. It is no feature in training, so it is not described.
+    time : str, optional
+        A column of dates or numbers that orders the rows. It is described like any other.
     **options
-        The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
+        As for ``read_table``.
 
     Returns
     -------
     Exploration
-        Print it for a summary, or ``save`` it as an HTML page. ``columns`` and ``correlations`` are polars frames.
+        Print it for a summary, or ``save`` it as an HTML page. Its ``columns`` and ``correlations`` are polars frames.
+
+    Raises
+    ------
+    ValueError
+        If the table cannot be read, or lacks a column that is named.
 
     Examples
     --------
-    >>> found = explore("claims.csv", "loss")
-    >>> print(found)
-    >>> found.save("claims.html")
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> found = hornbeam.explore(patients, "target")
+    >>> found.columns["column"].head(2).to_list()  # the columns that explain most
+    ['s5', 'bmi']
     """
     reading = ReadOptions(**options)
     names = RoleNames(weight, exposure, group, time)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.automl.any_model import as_table_model
 from hornbeam.automl.fitting import Fit
 from hornbeam.automl.roles import RoleNames
 from hornbeam.automl.tuning.tune import Tuning
 from hornbeam.io.formats import as_path, check_output
 from hornbeam.io.source import ReadOptions
+from hornbeam.io.table import read_table
 from hornbeam.reporting.content import ReportContent, from_result, from_table
 from hornbeam.reporting.page import Section, require_libraries, write_page
 from hornbeam.reporting.sections.data import data_sections
@@ -18,6 +20,7 @@ from hornbeam.reporting.sections.data import data_sections
 _MOST_DISTRIBUTIONS = 16
 
 
+@with_entries_of(read_table)
 def report(
     result: Any,
     output: str | os.PathLike[str],
@@ -30,35 +33,50 @@ def report(
     time: str | None = None,
     **options: Any,
 ) -> None:
-    """Write one self-contained HTML page that scores and explains a model.
+    """Write one self-contained HTML page that scores and explains a model. It needs the extra ``report``.
+
+    The page has the scores, the importance of the columns, partial dependence, SHAP values and a description of the
+    data. It shows column names, labels and dots for single rows, so share it only with those who may see the data.
 
     Parameters
     ----------
     result : Tuning, path, Booster or estimator
         What ``tune`` returned, or any model from Hornbeam or XGBoost. A model needs a ``table``.
     output : path
-        The HTML file to write.
-    table : path or DataFrame, optional
-        The rows on which to score and explain the model. Use rows that it was not trained on.
+        The HTML file to write, in a folder that exists.
+    table : path or frame, optional
+        The rows on which to score and explain the model. Use rows that it was not trained on. By default, a result of
+        ``tune`` is scored on its held-out rows.
     target : str, optional
-        The table's column of true values. By default, the one that the model was trained to predict, if it is there.
+        The table's column of true values. By default, it is the one that the model was trained to predict, if the model
+        knows its name. Without true values, the page has no scores.
     weight : str, optional
-        The column of each row's weight. By default, the one that the model was trained with, if it is there.
+        The column of each row's weight. By default, it is the one that the model was trained with, if the table has it.
     exposure : str, optional
-        The column of each row's exposure, such as a policy's years. By default, the model's own. A model that does
-        not read this column is taken to predict the rate for one unit of it. One that was trained with
+        The column of each row's exposure, such as a policy's years. By default, it is the model's own. A model that
+        does not read this column is taken to predict the rate for one unit of it. So one that was trained with
         ``base_margin=log(exposure)`` needs nothing more.
     group : str, optional
-        A column for whose largest groups the page compares actual with predicted values.
+        A column for whose largest groups the page compares the actual with the predicted values.
     time : str, optional
-        A column of dates or numbers along which the page draws both. By default, the model's own.
+        A column of dates or numbers along which the page draws the actual and the predicted values. By default, it is
+        the model's own, if the table has it.
     **options
-        The command line's flags for reading a file, such as ``encoding="gbk"`` or ``separator=";"``.
+        As for ``read_table``.
+
+    Raises
+    ------
+    ValueError
+        If a model comes without a ``table``, or if ``weight``, ``exposure``, ``group`` or ``time`` does.
 
     Examples
     --------
-    >>> report(tune("claims.csv", "loss"), "claims.html")
-    >>> report("claims.json", "claims.html", "held-out.csv")
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame[["bmi", "bp", "target"]]
+    >>> known, held_out = patients[:350], patients[350:]
+    >>> booster = hornbeam.train({"max_depth": 2}, hornbeam.DMatrix(known[["bmi", "bp"]], known["target"]))
+    >>> hornbeam.report(booster, "diabetes.html", held_out, target="target")
     """
     path = Path(output).expanduser()
     check_report(path, [each for each in map(as_path, (result, table)) if each])

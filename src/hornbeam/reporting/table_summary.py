@@ -29,6 +29,8 @@ class Distribution:
 
 @dataclass(frozen=True, repr=False)
 class TableSummary:
+    """The figures that describe a table. ``Exploration`` is its public form, and explains the fields."""
+
     rows: int
     columns: pl.DataFrame
     """A row for each column. With a target, those that explain most of it come first."""
@@ -54,7 +56,13 @@ class TableSummary:
     """A model with a link of its own, such as the logarithm, needs no advice on the target's scale."""
 
     def column_table(self) -> list[list[str]]:
-        """A header, and each column's figures as text."""
+        """Lay out the figures of each column, as the summary prints them.
+
+        Returns
+        -------
+        list of lists of str
+            A header, and then a row of text for each column.
+        """
         table = [["Column", "Kind", "Missing", "Distinct", "Values", *["Explains"] * (self.target is not None)]]
         for column in self.columns.iter_rows(named=True):
             missing = f"{column['missing']:,} ({column['missing'] / self.rows:.1%})" if column["missing"] else "0"
@@ -75,6 +83,14 @@ class TableSummary:
         return f"{rounded(column['least'])} to {rounded(column['greatest'])}{unit}, median {rounded(column['median'])}"
 
     def target_table(self) -> list[list[str]]:
+        """Lay out the figures of the target, as the summary prints them.
+
+        Returns
+        -------
+        list of lists of str
+            A header, and then a row of text for each class, or for each scale of a numeric target. It is empty without
+            a target.
+        """
         if self.classes:
             counts = self.classes.items()
             return [
@@ -88,7 +104,14 @@ class TableSummary:
         return [["Target", *map(str.capitalize, MOMENTS)], *rows] if rows else []
 
     def advice(self) -> str:
-        """Whether to model the target as counts, or by its logarithm."""
+        """Say whether to model the target as counts, or by its logarithm.
+
+        Returns
+        -------
+        str
+            A sentence that names the parameters to try, or says why there is no logarithm. It is empty if there is no
+            advice.
+        """
         if not self.advises or self.roles.exposure is not None:
             return ""
         if self.is_counts:
@@ -103,6 +126,13 @@ class TableSummary:
         return f"The logarithm is far less skewed: try {parameters}."
 
     def strongest_pairs(self) -> list[tuple[str, str, float]]:
+        """List the pairs of numeric columns that are most strongly correlated, in either direction.
+
+        Returns
+        -------
+        list of (str, str, float)
+            The two names and Pearson's correlation for up to 10 pairs, the strongest first.
+        """
         if self.correlations.width < 2:
             return []
         names = self.correlations.columns
@@ -113,6 +143,18 @@ class TableSummary:
         return [(names[i], names[j], float(matrix[i, j])) for i, j in pairs[order]]
 
     def summary(self, most_columns: int | None = _MOST_PRINTED) -> str:
+        """Describe the table as text, which is what printing this object shows.
+
+        Parameters
+        ----------
+        most_columns : int or None, default=40
+            The greatest number of columns to list. None lists them all.
+
+        Returns
+        -------
+        str
+            How the table was read, its target, any advice, its columns, and the strongest correlations.
+        """
         header, *rows = self.column_table()
         parts = ["\n".join(self.understood), _aligned(self.target_table()), self.advice()]
         parts.append(_aligned([header, *rows[:most_columns]]))

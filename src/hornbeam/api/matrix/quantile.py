@@ -5,36 +5,49 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix.matrix import DMatrix, checked_max_bin
 from hornbeam.api.matrix.reading import check_split_mode, read_data
 from hornbeam.data.batches import DataIter
 from hornbeam.runtime.parallel.current import current_reducer
 
 
+@with_entries_of(DMatrix)
 class QuantileDMatrix(DMatrix):
-    """A matrix that is binned at once and makes no copy of the features.
+    """A ``DMatrix`` that saves memory, because it makes no copy of the features.
 
-    It borrows the user's memory, so its predictions are exact. Using values that have changed since is an error.
-    From a ``DataIter`` it keeps only the bins, and runs the iterator again to predict. Binning waits for training
-    across workers, and also where CuPy is installed, since training may then choose a GPU.
+    It refers to your own array or frame, so do not change that while you use the matrix: the next use of the values
+    would be an error. Models and predictions are the same as with a ``DMatrix``.
+
+    The features are binned at once. Binning waits for training inside a job across workers, and also where CuPy is
+    installed, since training may then choose a GPU.
 
     Parameters
     ----------
-    data, label, weight, base_margin, missing, silent, feature_names, feature_types, nthread
+    data : array, sparse matrix, frame, path or DataIter
+        The features, in any form that ``DMatrix`` takes. From a ``DataIter``, the matrix keeps only the bins, in
+        memory, and runs the iterator again to predict.
+    label, weight, base_margin, missing, silent, feature_names, feature_types, nthread
         As for ``DMatrix``.
     max_bin : int, optional
-        The most bins for a feature. By default that of ``ref``, or else 256.
+        The greatest number of bins for a feature, which is at least 2. By default it is that of ``ref``, or else 256.
     ref : DMatrix, optional
-        The training matrix. It marks this one as an evaluation set, which needs no bins.
-    group, qid, label_lower_bound, label_upper_bound, feature_weights, enable_categorical, data_split_mode
+        The training matrix, if this one is an evaluation set. An evaluation set needs no bins, so none are made.
+    group, qid, label_lower_bound, label_upper_bound, feature_weights, enable_categorical
         As for ``DMatrix``.
     max_quantile_batches : int, optional
-        Has no effect.
+        It has no effect, and is accepted because XGBoost takes it.
+    data_split_mode
+        As for ``DMatrix``.
 
     Examples
     --------
-    >>> train = QuantileDMatrix(X, y)
-    >>> valid = QuantileDMatrix(X_valid, y_valid, ref=train)
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> dtrain = hornbeam.QuantileDMatrix(X[:350], y[:350], max_bin=64)
+    >>> dvalid = hornbeam.QuantileDMatrix(X[350:], y[350:], ref=dtrain)
+    >>> booster = hornbeam.train({}, dtrain, 20, evals=[(dvalid, "valid")], verbose_eval=False)
     """
 
     __module__ = "hornbeam"  # the name by which pickles find the class
@@ -88,31 +101,47 @@ class QuantileDMatrix(DMatrix):
             self._data.bin_at_once()
 
 
+@with_entries_of(QuantileDMatrix)
 class ExtMemQuantileDMatrix(QuantileDMatrix):
-    """A matrix whose bins lie in pages on disk, for tables larger than memory.
+    """A matrix that keeps its bins on disk, for tables that are larger than memory.
 
-    It gives the model that the same rows give in memory, bit for bit. The pages are in a private file without a
-    name, which is gone once the matrix or the process is.
+    It gives exactly the model that the same rows give in memory. Its temporary file has no name, and is gone once the
+    matrix or the process is. It trains on the CPU with ``tree_method="hist"``. It cannot be sliced, cross-validated,
+    saved or pickled.
 
     Parameters
     ----------
     data : DataIter
-        Gives the features and labels in batches. Its ``cache_prefix`` chooses the folder for the pages.
-    missing : float, optional
-        A value that means missing. NaN always does.
-    nthread : int, optional
-        The threads for binning. By default, all.
-    max_bin : int, optional
-        The most bins for a feature. By default that of ``ref``, or else 256.
-    ref : DMatrix, optional
-        The training matrix. It marks this one as an evaluation set, which needs no bins.
-    enable_categorical, max_quantile_batches, cache_host_ratio
-        Have no effect.
+        It gives the features and the labels in batches. Its ``cache_prefix`` chooses the folder for the file.
+    missing, nthread, max_bin, ref, enable_categorical, max_quantile_batches
+        As for ``QuantileDMatrix``.
+    cache_host_ratio : float, optional
+        It has no effect, and is accepted because XGBoost takes it.
+
+    Raises
+    ------
+    ValueError
+        If ``data`` is not a ``DataIter``, or gives other batches when it is run again.
 
     Examples
     --------
-    >>> train = ExtMemQuantileDMatrix(Files("train", cache_prefix="scratch/pages"))
-    >>> valid = ExtMemQuantileDMatrix(Files("valid", cache_prefix="scratch/pages"), ref=train)
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> class Batches(hornbeam.DataIter):
+    ...     def reset(self):
+    ...         self.start = 0
+    ...
+    ...     def next(self, input_data):
+    ...         if self.start >= len(X):
+    ...             return False
+    ...         rows = slice(self.start, self.start + 100)
+    ...         input_data(data=X[rows], label=y[rows])
+    ...         self.start += 100
+    ...         return True
+    >>> data = hornbeam.ExtMemQuantileDMatrix(Batches(cache_prefix="pages"))
+    >>> hornbeam.train({}, data, 5)
+    <hornbeam.Booster: reg:squarederror, 5 rounds, 10 features>
     """
 
     __module__ = "hornbeam"  # the name by which pickles find the class

@@ -14,10 +14,13 @@ _FOLDER = str(Path(__file__).with_name("path"))
 
 
 def patch_xgboost() -> None:
-    """Make ``import xgboost`` give Hornbeam, in this process and in its workers.
+    """Make ``import xgboost`` give Hornbeam, so that code and tools written for XGBoost run without edits.
 
     Call it before importing anything that imports XGBoost, which need not be installed. It lasts until the process
     ends, and changes nothing on disk. A second call does nothing.
+
+    It also holds in the workers of joblib and Dask, and in those that ``multiprocessing`` starts afterwards. It does
+    not reach Spark's workers, or programs that ``subprocess`` starts.
 
     Raises
     ------
@@ -26,6 +29,7 @@ def patch_xgboost() -> None:
 
     Examples
     --------
+    >>> import hornbeam
     >>> hornbeam.patch_xgboost()
     >>> import xgboost
     >>> xgboost.Booster is hornbeam.Booster

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.api.booster import Booster, Evals
 from hornbeam.api.callbacks import CallbackContainer, EvalsLog, TrainingCallback
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.matrix.matrix import shallow_copy
 from hornbeam.api.training.folds import Fold, Folds
@@ -20,6 +21,7 @@ from hornbeam.api.training.loop import (
     run_rounds,
     start_training,
     take_count,
+    train,
     with_default_callbacks,
 )
 from hornbeam.errors import unsupported
@@ -33,18 +35,36 @@ Preprocess = Callable[[DMatrix, DMatrix, dict[str, Any]], tuple[DMatrix, DMatrix
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """What ``cv(..., details=True)`` returns."""
+    """What ``cv`` returns with ``details=True``: the scores, the folds' models and their predictions.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame or dict of lists
+        The scores of each round, as ``cv`` returns them without ``details``.
+    models : list of Booster
+        The model of each fold. With early stopping, each is cut at the round that has the best mean score.
+    folds : Folds
+        The folds, in the order of ``models``.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> result = hornbeam.cv({"max_depth": 2}, data, 20, nfold=5, details=True)
+    >>> len(result.models), result.predictions.shape
+    (5, (442,))
+    """
 
     table: Any
     models: list[Booster]
-    """One for each fold, cut at the best round if training stopped early."""
-
     folds: Folds
     _tests: list[DMatrix]  # as fpreproc left them
 
     @cached_property
     def predictions(self) -> NDArray[Any]:
-        """For each row, that of the last fold to hold it out, or NaN if none does."""
+        """Each row's prediction by the last fold that held it out, or NaN if no fold did."""
         parts = [model.predict(test) for model, test in zip(self.models, self._tests, strict=True)]
         predictions = np.full((self.folds.n_rows, *parts[0].shape[1:]), np.nan, np.result_type(*parts))
         for fold, part in zip(self.folds, parts, strict=True):
@@ -121,6 +141,7 @@ class _FoldCallbacks(CallbackContainer):
         return scores
 
 
+@with_entries_of(train, Folds)
 def cv(
     params: UserParams,
     dtrain: DMatrix | Folds,
@@ -145,46 +166,76 @@ def cv(
     groups: Any = None,
     details: bool = False,
 ) -> Any:
-    """Cross-validate: train a model for each fold, and score them all after every round.
+    """Cross-validate parameters: train a model for each fold, and score them all after every round.
 
     Parameters
     ----------
-    params, num_boost_round, obj, maximize, callbacks, custom_metric, feval
+    params
         As for ``train``.
     dtrain : DMatrix or Folds
-        ``Folds`` are split already, and keep their bins from one call to the next.
-    nfold : int, default=3
-    stratified : bool, default=False
-        Give each fold the same shares of the classes.
-    folds : scikit-learn splitter, or list of (train rows, test rows), optional
-    metrics : str or list of str, optional
-        They take the place of ``eval_metric``.
+        The rows, with their labels. The queries of a ranking matrix stay whole. ``Folds`` are split already, and keep
+        their bins from one call to the next.
+    num_boost_round
+        As for ``train``.
+    nfold, stratified, folds
+        As for ``Folds``.
+    metrics : str or list of str, default=()
+        The metrics to report. If there are any, they take the place of the parameter ``eval_metric``.
+    obj, maximize
+        As for ``train``.
     early_stopping_rounds : int, optional
-        Watch the mean of the last metric, and cut the table at the best round.
+        Training stops after this many rounds without a better mean of the last metric on the held-out rows, and the
+        table is cut at the best round. By default, all rounds are trained.
     fpreproc : callable, optional
-        ``fpreproc(train, test, params)`` returns the three as one fold should use them.
+        It is called for each fold as ``fpreproc(train, test, params)``, and returns the three as that fold should use
+        them.
     as_pandas : bool, default=True
-        If False, or without pandas, the table is a dict of lists.
+        Whether the table is a frame. If False, or if pandas is not installed, it is a dict of lists.
     verbose_eval : bool or int, optional
-        Print the scores every so many rounds.
+        True prints the scores after every round, and a number prints them once in that many rounds. By default, nothing
+        is printed.
     show_stdv : bool, default=True
-        Print their standard deviations too.
-    seed : int, default=0
-        The seed for shuffling the rows.
-    shuffle : bool, default=True
-    groups : array of shape (n_rows,), optional
-        Rows with the same entry stay in one fold, as those of the matrix's own groups do.
+        Whether the printed scores have their standard deviations.
+    seed
+        As for ``Folds``.
+    callbacks : list of TrainingCallback, optional
+        Objects that are called before and after each round. Each score that they see is a pair of the folds' mean and
+        standard deviation. The model that they see has ``cvfolds``, each with ``bst``, ``dtrain`` and ``dtest``.
+    shuffle
+        As for ``Folds``.
+    custom_metric, feval
+        As for ``train``.
+    groups
+        As for ``Folds``.
     details : bool, default=False
-        Return a ``CrossValidation``, which has the models and out-of-fold predictions beside the table.
+        Whether to return a ``CrossValidation``, which has the models and the out-of-fold predictions beside the table.
 
     Returns
     -------
-    pandas.DataFrame
-        It has a row for each round, and columns such as ``test-rmse-mean`` and ``test-rmse-std``.
+    pandas.DataFrame, dict of lists, or CrossValidation
+        The table has a row for each round. Its columns, such as ``train-rmse-mean`` and ``test-rmse-std``, hold the
+        mean and the standard deviation of the folds' scores.
+
+    Raises
+    ------
+    ValueError
+        If a fold would train and test on the same row or group, or if it is called inside a job across workers.
+
+    See Also
+    --------
+    hornbeam.cross_validate : Cross-validate on a file or a frame, without making a matrix.
 
     Examples
     --------
-    >>> table = cv({"eta": 0.1}, DMatrix(X, y), 500, nfold=5, early_stopping_rounds=20)
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> table = hornbeam.cv({"max_depth": 2}, data, 500, nfold=5, early_stopping_rounds=10)
+    >>> list(table.columns)
+    ['train-rmse-mean', 'train-rmse-std', 'test-rmse-mean', 'test-rmse-std']
+    >>> round(table["test-rmse-mean"].iloc[-1])
+    56
     """
     if current_reducer().size > 1:
         raise unsupported("cv across workers; call train for each fold")

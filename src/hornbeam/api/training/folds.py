@@ -22,6 +22,27 @@ _FRACTION = number("between 0 and 1", lambda value: 0 < value < 1)
 
 @dataclass(frozen=True)
 class Fold:
+    """One of the ``Folds`` of a matrix: the rows to train on, and the rows that are held out.
+
+    Attributes
+    ----------
+    train : DMatrix
+        A copy of the rows to train on.
+    test : DMatrix
+        A copy of the rows that are held out.
+    train_rows : ndarray of int
+        The numbers of the training rows in the whole matrix.
+    test_rows : ndarray of int
+        The numbers of the held-out rows in the whole matrix.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> [fold.test_rows.tolist() for fold in hornbeam.Folds(data, 2, shuffle=False)]
+    [[0, 1], [2, 3]]
+    """
+
     train: DMatrix
     test: DMatrix
     train_rows: Rows
@@ -29,12 +50,46 @@ class Fold:
 
 
 class Folds:
-    """The folds of a matrix, which ``cv`` takes in its place. Each is binned once, however often it is used.
+    """A matrix that is split into folds once, for several calls of ``cv``.
 
-        folds = Folds(DMatrix(X, y), 5)
-        tables = [cv({"max_depth": depth}, folds, 100) for depth in (4, 6, 8)]
+    Pass it to ``cv`` in place of the matrix. Each fold holds a copy of its rows, and keeps its bins from one call to
+    the next. The bins come from the fold's own training rows alone. Iterating gives each ``Fold``, and ``len`` counts
+    them.
 
-    The arguments are those of ``cv``. A fold's bins come from its own training rows alone.
+    Parameters
+    ----------
+    data : DMatrix
+        The rows to split, with their labels. The queries of a ranking matrix stay whole.
+    nfold : int, default=3
+        The number of folds, which is at least 2.
+    stratified : bool, default=False
+        Whether to give each fold the same shares of the classes. It needs scikit-learn, and cannot be combined with
+        groups.
+    folds : scikit-learn splitter, or list of (train rows, test rows), optional
+        Splits of your own, such as ``TimeSeriesSplit()``. ``nfold``, ``stratified``, ``shuffle`` and ``seed`` are then
+        not used.
+    groups : array-like of shape (n_rows,), optional
+        An id for each row, such as a customer's. Rows with the same id stay in one fold.
+    shuffle : bool, default=True
+        Whether to assign the rows to the folds at random. If False, they are taken in their order.
+    seed : int, default=0
+        The seed for shuffling.
+
+    Raises
+    ------
+    ValueError
+        If a fold would train and test on the same row or group.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> folds = hornbeam.Folds(data, 5)
+    >>> tables = {depth: hornbeam.cv({"max_depth": depth}, folds, 20) for depth in (2, 6)}
+    >>> min(tables, key=lambda depth: tables[depth]["test-rmse-mean"].min())
+    2
     """
 
     def __init__(

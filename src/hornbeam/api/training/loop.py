@@ -32,44 +32,71 @@ def train(
     callbacks: Sequence[TrainingCallback] | None = None,
     custom_metric: UserMetric | None = None,
 ) -> Booster:
-    """Train a model, or add rounds to a copy of one.
+    """Train a model of boosted trees, or add rounds to a copy of one.
 
     Parameters
     ----------
     params : dict or list of (name, value) pairs
-        XGBoost's training parameters, such as ``objective`` and ``max_depth``.
+        The training parameters under XGBoost's names, such as ``objective``, ``learning_rate`` and ``max_depth``. The
+        manual's page on parameters lists them all. An empty dict fits squared error with the defaults.
     dtrain : DMatrix
-    num_boost_round : int, default=10
+        The training rows, with their labels.
+    num_boost_round : int, optional
+        The number of rounds. Each adds a tree, or one for each class or target. By default it is 10, unless ``params``
+        gives it.
     evals : list of (DMatrix, str) pairs, optional
-        Evaluation sets and their names. Each is scored after every round.
+        Evaluation sets, each with a name of its own. They are scored after every round.
     obj : callable, optional
-        A custom objective: ``obj(margins, dtrain)`` returns gradients and hessians.
+        A custom objective: ``obj(margins, dtrain)`` returns the gradients and the hessians, with any weights applied.
+        By default, the parameter ``objective`` names the loss.
     feval : callable, optional
-        The older name of ``custom_metric``.
+        The older name of ``custom_metric``. Give only one of the two.
     maximize : bool, optional
-        Whether early stopping takes a higher score for a better one. By default that follows from the metric.
+        Whether early stopping takes a higher score for a better one. By default, that follows from the metric.
     early_stopping_rounds : int, optional
-        Stop after so many rounds without a better value of the last metric on the last evaluation set, and cut the
-        model at the best round.
+        Training stops after this many rounds without a better value of the last metric on the last evaluation set, and
+        the model is cut at the best round. It needs ``evals``. By default, all rounds are trained.
     evals_result : dict, optional
-        It is filled with the scores, as ``evals_result[set name][metric name][round]``.
+        A dict to receive the scores, as ``evals_result[set name][metric name][round]``. It is emptied first.
     verbose_eval : bool or int, default=True
-        Print the scores every so many rounds.
+        Whether to print the scores of ``evals``. A number prints them once in that many rounds, and after the last.
     xgb_model : path, bytes, Booster or estimator, optional
-        A model to train on from. It is not changed.
+        A model from Hornbeam or XGBoost to continue from. It is not changed.
     callbacks : list of TrainingCallback, optional
+        Objects that are called before and after each round, such as those in ``hornbeam.callback``.
     custom_metric : callable, optional
-        ``custom_metric(predictions, matrix)`` returns (name, value). It is given margins if there is an ``obj``.
+        A further metric, which comes last: ``custom_metric(predictions, matrix)`` returns a name and a score, or a list
+        of such pairs. If there is an ``obj``, it is given margins in place of predictions.
 
     Returns
     -------
     Booster
-        After Ctrl-C, the ``KeyboardInterrupt`` has the finished rounds as its ``booster``.
+        The trained model.
+
+    Raises
+    ------
+    ValueError
+        If a parameter is unknown or out of range, if the labels do not suit the objective, or if training diverges.
+    KeyboardInterrupt
+        After Ctrl-C. Its attribute ``booster`` holds the rounds that were finished.
+
+    See Also
+    --------
+    cv : Score parameters by cross-validation.
 
     Examples
     --------
-    >>> evals = [(DMatrix(X_valid, y_valid), "valid")]
-    >>> booster = train({"objective": "binary:logistic"}, DMatrix(X, y), 500, evals, early_stopping_rounds=20)
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> dtrain = hornbeam.DMatrix(X[:350], y[:350])
+    >>> evals = [(hornbeam.DMatrix(X[350:], y[350:]), "valid")]
+    >>> params = {"max_depth": 3, "learning_rate": 0.1}
+    >>> booster = hornbeam.train(params, dtrain, 500, evals, early_stopping_rounds=10, verbose_eval=False)
+    >>> booster.num_boosted_rounds() == booster.best_iteration + 1
+    True
+    >>> booster.inplace_predict(X[350:]).shape
+    (92,)
     """
     refuse_xgboost_object(dtrain, "DMatrix")
     param_values = read_params(params)

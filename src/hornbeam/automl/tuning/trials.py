@@ -27,39 +27,83 @@ ShouldPrune = Callable[[int, float], bool]
 
 @dataclass(frozen=True)
 class Trial:
-    """One setting, cross-validated. Scores are means over the folds."""
+    """One setting of the parameters that ``tune`` has cross-validated. Its scores are means over the folds.
+
+    Attributes
+    ----------
+    parameters : dict
+        The values of the parameters that the search may change.
+    rounds : int
+        The number of rounds at which the score was taken. With early stopping, that is the best number.
+    score : float
+        The metric on the held-out rows.
+    spread : float
+        The standard deviation of the folds' scores.
+    seconds : float
+        The time that the trial took.
+    train_curve : list of float
+        The metric on the training rows after each round. It may go on past the best round.
+    test_curve : list of float
+        The same on the held-out rows.
+    pruned : bool
+        Whether the trial was given up early, as unpromising or for lack of time.
+    median_gain : float
+        The median gain of the first fold's splits, which is the scale on which ``gamma`` matters.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> baseline = hornbeam.tune(patients, "target", rounds=5, log=None).steps[0].best
+    >>> baseline.rounds, baseline.parameters["max_depth"]
+    (5, 6)
+    """
 
     parameters: dict[str, Any]
-    """The values of the parameters that the search may change."""
-
     rounds: int
-    """The best round, counted from 1."""
-
     score: float
     spread: float
-    """The standard deviation of the folds' scores."""
-
     seconds: float
     train_curve: list[float] = field(repr=False)
     test_curve: list[float] = field(repr=False)
-    """The score after each round, which may go on past the best."""
-
     pruned: bool = False
-    """It was given up early, as unpromising or for lack of time."""
-
     median_gain: float = 0.0
-    """Of the first fold's splits: the scale on which ``gamma`` matters."""
 
 
 @dataclass(frozen=True)
 class Step:
+    """One stage of the search that ``tune`` makes.
+
+    Attributes
+    ----------
+    name : str
+        What the step is called in the log and the report.
+    varied : tuple of str
+        The parameters in which its trials differ.
+    trials : list of Trial
+        The settings that it compared.
+    best : Trial
+        The best setting so far, which may come from an earlier step.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> for step in hornbeam.tune(patients, "target", rounds=5, log=None).steps:
+    ...     print(step.name, len(step.trials))
+    Baseline 1
+    Tree size 9
+    Gain of a split 3
+    Sampling 6
+    Learning rate 2
+    """
+
     name: str
     varied: tuple[str, ...]
-    """The parameters in which the trials differ."""
-
     trials: list[Trial]
     best: Trial
-    """The best so far, which may come from an earlier step."""
 
 
 class TrialStore:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.api.booster import Booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.training import train
 from hornbeam.api.training.folds import Folds, slice_with_queries
@@ -27,7 +28,7 @@ from hornbeam.automl.roles import RoleNames
 from hornbeam.automl.scores import ALWAYS_SCORED
 from hornbeam.automl.tuning.strategies import Grid, baseline, import_optuna, read_grid, search_steps, staged_steps
 from hornbeam.automl.tuning.trials import Step, Trial, TrialRunner, TrialStore
-from hornbeam.automl.validation import Log, Problem, read_problem
+from hornbeam.automl.validation import Log, Problem, cross_validate, read_problem
 from hornbeam.data.splitting.splitter import Rows
 from hornbeam.learner.params.readers import choice, number, whole
 
@@ -61,14 +62,55 @@ class SearchPlan:
 
 @dataclass(frozen=True)
 class Tuning:
-    """What ``tune`` returns. The first step is the baseline."""
+    """What ``tune`` returns: the model, its parameters, and its scores on rows that the search never saw.
+
+    Pass it to ``report`` for an HTML page of all this.
+
+    Attributes
+    ----------
+    model : TableModel
+        The model to use. It is trained on all rows, with ``parameters`` and for ``rounds``.
+    scored_model : TableModel
+        The model with the same setting that was trained without the held-out rows, and made ``held_out_predictions``.
+    parameters : dict
+        The best setting, together with the parameters that were fixed, as ``train`` takes them.
+    rounds : int
+        The number of boosting rounds of the best setting.
+    metric : str
+        The name of the metric that chose among the settings.
+    maximize : bool
+        Whether a higher value of that metric is better.
+    steps : list of Step
+        The steps of the search, with their trials. The first is the baseline, which has the default parameters.
+    dataset : Dataset
+        The table as it was read. Its ``features`` are a polars frame, and its ``labels`` are the target's values or the
+        positions of its classes.
+    held_out_rows : ndarray of int
+        The positions in ``dataset`` of the rows that the search never saw.
+    held_out_predictions : ndarray
+        The predictions for those rows, as values on the target's own scale or as probabilities.
+    scores : dict of str to float
+        The best setting's scores on the held-out rows. Report these, since the search's own scores are optimistic.
+    baseline_scores : dict of str to float
+        The baseline's scores on the same rows.
+    constant_scores : dict of str to float
+        The scores of a constant prediction on the same rows.
+    new_row_scores : list of NewRowScores
+        If the table has a time or an id that repeats, the best setting's scores on the latest rows and on rows with new
+        ids. It is empty if you chose the folds, as with ``group`` or ``time``.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> result = hornbeam.tune(patients, "target", rounds=5, log=None)
+    >>> result.metric, list(result.scores), len(result.held_out_rows)
+    ('rmse', ['RMSE', 'MAE'], 88)
+    """
 
     model: TableModel
-    """Trained on all rows with ``parameters``, for ``rounds``."""
-
     scored_model: TableModel = field(repr=False)
-    """The one that made ``held_out_predictions``."""
-
     parameters: dict[str, Any]
     rounds: int
     metric: str
@@ -76,24 +118,14 @@ class Tuning:
     steps: list[Step] = field(repr=False)
     dataset: Dataset = field(repr=False)
     held_out_rows: NDArray[np.intp] = field(repr=False)
-    """The positions in ``dataset`` of the rows that the search never saw."""
-
     held_out_predictions: NDArray[Any] = field(repr=False)
-    """Values on the target's own scale, or probabilities, from the best setting trained without those rows."""
-
     scores: dict[str, float]
-    """On the held-out rows, as are the next two."""
-
     baseline_scores: dict[str, float]
-    """Of the first step's setting."""
-
     constant_scores: dict[str, float]
-    """Of a constant prediction."""
-
     new_row_scores: list[NewRowScores]
-    """Of the best setting on the latest rows and on new ids, unless ``group`` or ``time`` chose the folds."""
 
 
+@with_entries_of(cross_validate)
 def tune(
     data: Any,
     target: str,
@@ -115,58 +147,65 @@ def tune(
     log: Log = print,
     **reading: Any,
 ) -> Tuning:
-    """Find good parameters for a raw table, and train a model with them.
+    """Find good parameters for a file or a frame, and train a model with them.
 
-    The search never sees a fifth of the rows, which then score its winner. The model is trained on all rows.
+    A fifth of the rows is set aside, and the settings are cross-validated on the others. The best setting is then
+    scored on that fifth, and trained once more on all rows.
 
     Parameters
     ----------
-    data : path or DataFrame
-        A file, or a pandas, polars or Arrow table.
-    target : str
-        The column to predict.
+    data, target
+        As for ``cross_validate``.
     strategy : {"staged", "search"}, default="staged"
-        "staged" tries a few small grids in turn. "search" varies all parameters at once, and needs Optuna.
-    metric : str, optional
-        What chooses among settings and rounds, such as "mae" or "auc". By default, the objective's own metric.
+        "staged" tries small grids in turn: the size of the trees, the least gain of a split, sampling, and the learning
+        rate. "search" varies the parameters together, and needs the extra ``tune``, which is Optuna.
+    metric
+        As for ``cross_validate``.
     params : dict, optional
-        Parameters of ``train`` that stay fixed. ``seed`` also chooses the folds.
+        Parameters as for ``train``, which stay fixed. ``seed`` also chooses the folds.
     rounds : int, optional
-        The boosting rounds at the first learning rate; a lower rate gets more. By default, early stopping chooses.
+        The number of boosting rounds at the first learning rate. A lower rate gets more, in proportion. By default,
+        early stopping chooses the number for each setting.
     grid : dict of lists, optional
         Values to try in place of the usual ones, as in ``{"max_depth": [3, 5]}``. "search" takes only learning rates.
     trials : int, optional
-        For "search": the most settings to try. It is 30 unless ``seconds`` is given.
+        For "search", the greatest number of settings to try. By default it is 30, unless ``seconds`` is given.
     seconds : float, optional
-        For "search": the time budget, without the final fits.
+        For "search", the time budget. The final fits come on top. By default, there is no limit.
     nfold : int, default=3
         The number of folds on which each setting is scored.
-    group : str, optional
-        A column whose equal values stay in one fold, such as a customer's id. It is not used as a feature.
-    time : str, optional
-        A column of dates or numbers. Each period is then predicted from earlier ones. It excludes ``group``.
-    weight : str, optional
-        A column with each row's weight, in training and in the scores. It is not used as a feature.
-    exposure : str, optional
-        A column to which the target is in proportion, such as a policy's years. The folds score the rates.
-    eval_set : path or DataFrame, optional
+    group, time, weight, exposure
+        As for ``cross_validate``.
+    eval_set : path or frame, optional
         A table with the same columns, which takes the place of the fifth. The model is not trained on it.
     state : path, optional
-        A file that keeps the finished trials, from which the same call resumes.
+        A file that keeps the finished trials, so that the same call resumes after an interruption.
     log : callable or None, default=print
-        It is given each line of progress. None also hides the progress bars.
+        A function that is given each line of progress. None shows neither these lines nor the progress bars.
     **reading
-        The command line's flags for columns and for reading, such as ``task``, ``drop``, ``text`` and ``encoding``.
+        As for ``cross_validate``.
 
     Returns
     -------
     Tuning
-        It has ``model``, ``parameters``, ``rounds``, the held-out ``scores`` and ``baseline_scores``, and ``steps``.
+        It has the ``model``, its ``parameters`` and ``rounds``, the held-out ``scores`` and ``baseline_scores``, and
+        the ``steps`` of the search.
+
+    Raises
+    ------
+    ValueError
+        If the table cannot be read, if "staged" is given ``trials`` or ``seconds``, or if ``state`` comes from a search
+        with another table or other settings.
 
     Examples
     --------
-    >>> result = tune("claims.csv", "loss", metric="mae", params={"target_transform": "log"})
-    >>> result.model.save("claims.json")
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> patients = load_diabetes(as_frame=True).frame
+    >>> result = hornbeam.tune(patients, "target", metric="mae", grid={"max_depth": [2, 4]}, log=None)
+    >>> result.scores["MAE"] < result.constant_scores["MAE"]
+    True
+    >>> result.model.save("diabetes.json")
     """
     plan = SearchPlan(strategy, nfold, rounds, grid or {}, trials, seconds)
     problem = read_problem(data, target, metric, params, RoleNames(weight, exposure, group, time), eval_set, **reading)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from hornbeam.api.booster import as_booster
+from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.model.display.words import rounded, shortened
 from hornbeam.model.formats.feature_map import FeatureMap
 from hornbeam.model.importance import MEANINGS
@@ -16,6 +17,7 @@ _MOST_FEATURES = 30
 _NAME_WIDTH = 48
 
 
+@with_entries_of(Booster.get_dump)
 def plot_importance(
     booster: Any,
     ax: "Axes | None" = None,
@@ -34,12 +36,60 @@ def plot_importance(
     values_format: str | None = None,
     **kwargs: Any,
 ) -> "Axes":
-    """Draw the importance of a model's features, or a dict of scores, with the greatest on top.
+    """Draw the importance of a model's features as bars, with the greatest on top. It needs the extra ``plot``.
 
-        plot_importance(booster, importance_type="total_gain").figure.savefig("importance.png")
+    Parameters
+    ----------
+    booster : Booster, estimator, path or dict
+        A model from Hornbeam or XGBoost, or a dict of scores by feature name.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made, in a size that suits the features.
+    height : float, default=0.7
+        The thickness of a bar, where 1 leaves no gap between the bars.
+    xlim : (float, float), optional
+        The limits of the axis of importance. By default, they fit the bars.
+    ylim : (float, float), optional
+        The limits of the axis of features, on which the lowest bar is at 0. By default, they fit the bars.
+    title : str or None, default="Feature importance"
+        The title, or None for no title.
+    xlabel : str, optional
+        The label of the axis of importance. By default, it names the kind of importance.
+    ylabel : str, optional
+        The label of the axis of features. By default, it says how many features are shown, if some are left out.
+    fmap
+        As for ``Booster.get_dump``.
+    importance_type : {"gain", "total_gain", "weight", "cover", "total_cover"}, default="gain"
+        What to measure, as ``Booster.get_score`` explains. "gain" is the mean by which a feature's splits reduce the
+        loss.
+    max_num_features : int, optional
+        The greatest number of features to draw. By default, it is 30.
+    grid : bool, default=True
+        Whether to draw vertical grid lines.
+    show_values : bool, default=True
+        Whether to write each value beside its bar.
+    values_format : str, optional
+        The format of those values, such as ``"{v:.2f}"``. By default, they are rounded to a few digits.
+    **kwargs : object
+        Further arguments for matplotlib's ``barh``, such as ``color``.
 
-    The axis names the kind of importance. 30 features are drawn unless ``max_num_features`` says otherwise.
-    ``values_format`` is such as ``"{v:.2f}"``, and other keywords go to matplotlib's ``barh``.
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If no tree has a split.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> ax = hornbeam.plot_importance(hornbeam.train({}, data), importance_type="total_gain")
+    >>> ax.figure.savefig("importance.png")
     """
     require("matplotlib", "plot_importance")
     import matplotlib.pyplot as plt

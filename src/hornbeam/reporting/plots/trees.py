@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hornbeam.api.booster import as_booster
+from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.model.display.folding import fold_tree, heading, tree_at
 from hornbeam.model.display.words import condition
 from hornbeam.model.formats.dumps.dot import DotStyle, dump_dot
@@ -27,6 +28,7 @@ _TEXT_WIDTH = 44
 _DOT_WIDTH = 200  # dot cannot lay out a label of any length
 
 
+@with_entries_of(Booster.get_dump)
 def plot_tree(
     booster: Any,
     *,
@@ -45,13 +47,65 @@ def plot_tree(
     leaf_node_params: Mapping[str, Any] | None = None,
     **kwargs: Any,
 ) -> "Axes":
-    """Draw a tree with matplotlib alone.
+    """Draw one of a model's trees with matplotlib. It needs the extra ``plot``, but not the Graphviz program.
 
-        plot_tree(booster, tree_idx=3).figure.savefig("tree.svg")
+    Branches that would not be legible are folded into dashed boxes, beginning with those of least gain. A folded branch
+    shows the number of its node, and ``node`` draws the tree from there.
 
-    What would not be legible is folded, beginning with the branches of least gain; ``max_leaves`` overrides that.
-    A folded branch shows its number, and ``node`` draws from there. ``rankdir`` is "TB", "LR", "BT" or "RL", and by
-    default whichever of the first two fits better. Of the two ``params``, only ``fillcolor`` has an effect.
+    Parameters
+    ----------
+    booster : Booster, estimator or path
+        A model from Hornbeam or XGBoost.
+    fmap
+        As for ``Booster.get_dump``.
+    num_trees : int, optional
+        The older name of ``tree_idx``.
+    rankdir : {"TB", "LR", "BT", "RL"}, optional
+        The direction from the root to the leaves: top to bottom, left to right, or the reverse of either. By default,
+        it is whichever of the first two fits better.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+    with_stats : bool, default=False
+        Whether to show each split's gain, and each node's cover, which is the sum of its rows' hessians.
+    tree_idx : int, default=0
+        The number of the tree. The first is 0, and the last is -1.
+    node : int, default=0
+        The number of the node to draw from. The root is 0.
+    max_depth : int, optional
+        Whatever lies more than this many splits below ``node`` is folded. By default, that depends on the room.
+    max_leaves : int, optional
+        The greatest number of leaves to draw, whether or not they are legible. By default, as many as are legible are
+        drawn, up to 64.
+    yes_color : str, optional
+        The colour of the edges for the answer "yes". By default, they are blue.
+    no_color : str, optional
+        The colour of the edges for the answer "no". By default, they are a reddish brown.
+    condition_node_params : dict, optional
+        The style of the splits' boxes. Only the key ``fillcolor`` has an effect.
+    leaf_node_params : dict, optional
+        The style of the leaves' boxes. Only the key ``fillcolor`` has an effect. By default, leaves run from purple,
+        below zero, to green.
+    **kwargs : object
+        Any other argument is ignored, with a warning. Graphviz's attributes are for ``to_graphviz``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the model has no such tree or node.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> data = hornbeam.DMatrix(X, y)
+    >>> ax = hornbeam.plot_tree(hornbeam.train({"max_depth": 2}, data), tree_idx=3, with_stats=True)
+    >>> ax.figure.savefig("tree.svg")
     """
     require("matplotlib", "plot_tree")
     from hornbeam.reporting.plots.drawing import Colors, draw, first_legible
@@ -77,6 +131,7 @@ def plot_tree(
     return draw(layout, ax, title, Colors(yes_color or _YES, no_color or _NO, *fills))
 
 
+@with_entries_of(plot_tree)
 def to_graphviz(
     booster: Any,
     *,
@@ -91,9 +146,44 @@ def to_graphviz(
     tree_idx: int = 0,
     **kwargs: Any,
 ) -> Any:
-    """A whole tree as a ``graphviz.Source``, with category names. Rendering it takes Graphviz's ``dot`` program.
+    """Describe a whole tree in Graphviz's language, with the names of its categories. It needs the extra ``plot``.
 
-    The two ``params`` are Graphviz's attributes for splits and for leaves, and other keywords are the graph's.
+    Parameters
+    ----------
+    booster, fmap, num_trees
+        As for ``plot_tree``.
+    rankdir : {"TB", "LR", "BT", "RL"}, optional
+        The direction from the root to the leaves: top to bottom, which is the default, left to right, or the reverse of
+        either.
+    yes_color, no_color
+        As for ``plot_tree``.
+    condition_node_params : dict, optional
+        Graphviz's attributes for the splits, such as ``{"shape": "ellipse"}``. By default, they are rounded boxes.
+    leaf_node_params : dict, optional
+        Graphviz's attributes for the leaves.
+    with_stats, tree_idx
+        As for ``plot_tree``.
+    **kwargs : object
+        Graphviz's attributes for the whole graph, such as ``bgcolor``.
+
+    Returns
+    -------
+    graphviz.Source
+        The graph. A notebook displays it, and its ``render`` writes a picture. Both need Graphviz's ``dot`` program.
+
+    Raises
+    ------
+    ValueError
+        If the model has no such tree.
+
+    Examples
+    --------
+    >>> import hornbeam
+    >>> data = hornbeam.DMatrix([[1], [2], [3], [4]], label=[0, 0, 8, 8], feature_names=["age"])
+    >>> booster = hornbeam.train({}, data, 3)
+    >>> graph = hornbeam.to_graphviz(booster, rankdir="LR")
+    >>> "age < 3" in graph.source
+    True
     """
     graphviz = require("graphviz", "to_graphviz")
     model = as_booster(booster)._model

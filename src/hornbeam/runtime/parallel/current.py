@@ -35,7 +35,19 @@ def current_reducer() -> Reducer:
 
 
 def communicator_print(msg: Any) -> None:
-    """Print where the tracker runs or, outside a job, here."""
+    """Print a line where the job's tracker runs. Outside a job, it is printed here.
+
+    Parameters
+    ----------
+    msg : object
+        What to print. It is turned into text, without any white space at its ends.
+
+    Examples
+    --------
+    >>> from hornbeam import collective
+    >>> collective.communicator_print(f"worker {collective.get_rank()} has read its rows")
+    worker 0 has read its rows
+    """
     if current_job.reducer is None:
         print(str(msg).strip(), flush=True)  # noqa: T201
     else:
