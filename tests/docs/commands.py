@@ -34,7 +34,9 @@ def commands_in(code):
 def follow(words):
     match [Path(words[0]).name, *words[1:]]:
         case ["hornbeam", "run", *arguments]:  # it takes over its process
-            subprocess.run([sys.executable, "-m", "hornbeam", "run", *arguments], check=True)
+            _run_python(["-m", "hornbeam", "run", *arguments])
+        case ["python", script, *arguments] if script.endswith(".py") and Path(script).exists():  # the page wrote it
+            _run_python([script, *arguments])
         case ["hornbeam", *arguments] | ["python", "-m", "hornbeam", *arguments]:
             _run_hornbeam(arguments)
         case ["pip", "install", *arguments] | ["python", "-m", "pip", "install", *arguments]:
@@ -51,6 +53,11 @@ def follow(words):
             assert find_spec(module), f"there is no module {module}"
         case _:
             pytest.fail(f"nothing here knows how to check `{shlex.join(words)}`")
+
+
+def _run_python(arguments):
+    finished = subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE, text=True)
+    sys.stdout.write(finished.stdout)
 
 
 def _run_hornbeam(arguments):

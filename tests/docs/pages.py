@@ -9,7 +9,9 @@ PAGES = sorted(
     path.relative_to(ROOT).as_posix()
     for pattern in ("*.md", "docs/**/*.md", "benchmarks/*.md")
     for path in ROOT.glob(pattern)
+    if "```{include}" not in path.read_text(encoding="utf-8")  # such a file only puts another page into the site
 )
+TUTORIALS = [page for page in PAGES if page.startswith("docs/tutorials/")]
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 
 
@@ -33,6 +35,17 @@ def prose_of(page):
     prose = _FENCE.sub("", text_of(page))
     assert "```" not in prose, f"{page} has a fence that is indented or not closed"
     return prose
+
+
+def links_of(page):
+    """The file and the anchor of each link and picture, but for those to other sites."""
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose_of(page)):
+        name, _, anchor = target.partition("#")
+        yield ((ROOT / page).parent / name).resolve() if name else ROOT / page, anchor
+
+
+def pictures_of(page):
+    return [file for file, _ in links_of(page) if file.suffix == ".png"]
 
 
 def spans_of(page):

@@ -4,13 +4,17 @@ import contextlib
 import doctest
 import io
 import json
+import re
+from pathlib import Path
 
 import matplotlib as mpl
 import pytest
 from matplotlib import pyplot as plt
 
 from tests.docs import commands, stand_ins
-from tests.docs.pages import ROOT, blocks_of
+from tests.docs.pages import ROOT, TUTORIALS, blocks_of
+
+_FILE_NAME = re.compile(r"# (\w+\.py)\n")  # a block that starts so is saved, not run
 
 
 class _Terminal(io.StringIO):
@@ -21,7 +25,7 @@ def follow_page(page, folder, /, **given):
     """Returns the variables that the page leaves. ``given`` are more of the reader's own, such as a session."""
     mpl.use("agg")
     with contextlib.chdir(folder):
-        names = stand_ins.supply() | given
+        names = given if page in TUTORIALS else stand_ins.supply() | given  # a tutorial makes all its own data
         try:
             for block in blocks_of(page):
                 _follow_block(page, block, names)
@@ -41,6 +45,8 @@ def _follow_block(page, block, names):
                 session = doctest.DocTestParser().get_doctest(block.code, names, page, page, block.line)
                 result = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE).run(session)
                 assert not result.failed, printed.getvalue()
+            case "python" if name := _FILE_NAME.match(block.code):
+                Path(name[1]).write_text(block.code, encoding="utf-8")
             case "python":  # the blank lines make a traceback show the page's own line
                 exec(compile("\n" * block.line + block.code, ROOT / page, "exec"), names)
             case "sh":

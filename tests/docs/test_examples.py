@@ -1,9 +1,11 @@
 """Every example in the manual runs, and prints what its page shows."""
 
+from subprocess import CalledProcessError
+
 import pytest
 
 from tests.docs import pages
-from tests.docs.pages import PAGES, blocks_of, text_of
+from tests.docs.pages import PAGES, TUTORIALS, blocks_of, pictures_of, text_of
 from tests.docs.reader import follow_page
 
 # These are followed where their session, device or packages are set up.
@@ -16,9 +18,18 @@ ELSEWHERE = {
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page) and page not in ELSEWHERE])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page) and page not in (*ELSEWHERE, *TUTORIALS)])
 def test_a_reader_can_follow(page, tmp_path):
     follow_page(page, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*it predicts for an exposure of 1")  # the pricing tutorial explains it
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_a_tutorial_runs_and_draws_the_pictures_that_it_shows(page, tmp_path, request):
+    if "import xgboost" in text_of(page):
+        request.getfixturevalue("xgboost")  # its scripts would fail without it, and not be skipped
+    follow_page(page, tmp_path)
+    assert {file.name for file in tmp_path.glob("*.png")} == {file.name for file in pictures_of(page)}
 
 
 @pytest.mark.parametrize(("page", "tests"), ELSEWHERE.items())
@@ -36,6 +47,8 @@ def test_the_first_example_learns(tmp_path):
         ("python", "np.zeros(3)", NameError),
         ("python", "print(1)\n```\n\n```text\n2", AssertionError),
         ("python", ">>> 1\n2", AssertionError),
+        ("python", "# job.py\n1 / 0\n```\n\n```sh\npython job.py", CalledProcessError),
+        ("python", "# job.py\nprint(1)\n```\n\n```sh\npython job.py\n```\n\n```text\n2", AssertionError),
         ("sh", "hornbeam inspect absent.json", AssertionError),
         ("sh", 'pip install "hornbeam[plot]"', AssertionError),
         ("sh", 'pip install ".[plots]"', AssertionError),

@@ -10,7 +10,7 @@ import pytest
 
 from hornbeam.cli.main import main
 from tests.docs.commands import EXTRAS, check_install
-from tests.docs.pages import PAGES, ROOT, prose_of, spans_of, text_of
+from tests.docs.pages import PAGES, ROOT, links_of, prose_of, spans_of, text_of
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 SOURCES = [
@@ -19,13 +19,6 @@ SOURCES = [
     for path in (ROOT / folder).rglob("*.py")
 ]
 each_page = pytest.mark.parametrize("page", PAGES)
-
-
-def links_of(page):
-    """The file and the anchor of each link and picture, but for those to other sites."""
-    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose_of(page)):
-        name, _, anchor = target.partition("#")
-        yield ((ROOT / page).parent / name).resolve() if name else ROOT / page, anchor
 
 
 def anchors_of(page):
