@@ -146,6 +146,16 @@ def test_a_kernel_compiles_again_with_another_compiler(load, monkeypatch):
     assert result_and_hit(load(1)) == (2, False)
 
 
+def test_long_names_get_files_of_their_own_that_fit_a_path_on_windows(load):
+    function = load(1).function
+    variants = [letter + "x" * 200 for letter in "ab"]
+    for variant in variants:
+        assert cache.KernelCache(function, variant).fetch((), variant.upper) == variant.upper()
+    lengths = [len(entry.name) for entry in cache.folders()[0].glob("*.nbc")]
+    assert len(lengths) == 2
+    assert max(lengths) <= 80
+
+
 def test_installs_that_share_a_folder_keep_each_others_entries(load):
     assert [result_and_hit(load(addend)) for addend in (1, 2, 1)] == [(2, False), (3, False), (2, True)]
 

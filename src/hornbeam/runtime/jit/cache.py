@@ -48,6 +48,7 @@ _INSTALLED = Path(__file__).parents[2] / "__pycache__"
 _COMPILER = Path(__file__).with_name("compiler") / f"entries{_SUFFIX}"
 _IMPORTED_AT = time.time()
 _PYC_HEADER_BYTES = 16
+_MAX_STEM_CHARACTERS = 40  # Windows allows a path 260 characters, and its site-packages alone can take 140
 
 _Imports = list[tuple[str, tuple[str, ...]]]
 """For each import statement, the module, and the names that are taken from it."""
@@ -231,6 +232,7 @@ class KernelCache:
         self._function = function
         name = f"{function.__module__}.{function.__qualname__}".replace(".<locals>", "")
         self.name = "-".join(filter(None, (name.removeprefix("hornbeam."), variant)))
+        self._stem = _shortened(self.name)
         self.folder: Path | None = None
         """Where the last code was found or kept, if anywhere."""
         self.files: dict[str, Path] = {}
@@ -248,7 +250,7 @@ class KernelCache:
 
     def _name_for(self, *facts: Any) -> str:
         header_size = object.__basicsize__  # code reads NumPy's objects, whose header a free-threaded Python enlarges
-        return f"{self.name}.{self._version}.{_digest((facts, header_size))}.nbc"
+        return f"{self._stem}.{self._version}.{_digest((facts, header_size))}.nbc"
 
     def fetch(self, facts: tuple[Any, ...], make: Callable[[], Any], baseline_facts: tuple[Any, ...] = ()) -> Any:
         """The code for these sources and facts, such as argument types. If there is none, ``make`` compiles it.
@@ -273,10 +275,18 @@ class KernelCache:
             return code
 
     def _remove_older_entries(self) -> None:
-        for entry in _INSTALLED.glob(f"{self.name}.*.nbc"):
+        for entry in _INSTALLED.glob(f"{self._stem}.*.nbc"):
             if self._version not in entry.name:
                 with suppress(OSError):
                     entry.unlink()
+
+
+def _shortened(name: str) -> str:
+    """The start of a function's file names. A long name keeps its end, and a hash stands for the rest."""
+    if len(name) <= _MAX_STEM_CHARACTERS:
+        return name
+    prefix = f"{_digest(name)[:8]}-"
+    return prefix + name[len(prefix) - _MAX_STEM_CHARACTERS :]
 
 
 def _digest(value: Any) -> str:
