@@ -6,6 +6,7 @@ booster = xgb.train({"objective": "binary:logistic"}, xgb.DMatrix(X, y), 100)
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from hornbeam import callback, collective, core, interop, interpret, moved, objective, plotting, training
@@ -40,9 +41,10 @@ if TYPE_CHECKING:
     from hornbeam.tracker import RabitTracker as RabitTracker
 
 _ESTIMATORS = ("XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker", "XGBRegressor")
-_MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
-    "AutoClassifier": "sklearn.auto",
-    "AutoRegressor": "sklearn.auto",
+_NEED_SKLEARN = dict.fromkeys(_ESTIMATORS, "sklearn") | dict.fromkeys(
+    ("AutoClassifier", "AutoRegressor"), "sklearn.auto"
+)
+_MODULES = _NEED_SKLEARN | {
     "RabitTracker": "tracker",
     "TableModel": "automl.model",
     "cross_validate": "automl.validation",
@@ -55,12 +57,20 @@ _MODULES = dict.fromkeys(_ESTIMATORS, "sklearn") | {
 
 __version__ = "0.3.0"
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "Booster",
     "DMatrix",
     "DataIter",
     "ExtMemQuantileDMatrix",
     "Folds",
     "QuantileDMatrix",
+    "XGBClassifier",
+    "XGBModel",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
     "__version__",
     "build_info",
     "callback",
@@ -81,6 +91,10 @@ __all__ = [
     "train",
     "training",
 ]
+# `from hornbeam import *` and help(hornbeam) fetch every listed name, and must work without scikit-learn.
+_UNAVAILABLE = () if find_spec("sklearn") else _NEED_SKLEARN
+if not TYPE_CHECKING:
+    __all__ = [name for name in __all__ if name not in _UNAVAILABLE]
 
 moved.serve_old_modules()
 
@@ -95,4 +109,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_MODULES]
+    return [*globals(), *(name for name in _MODULES if name not in _UNAVAILABLE)]

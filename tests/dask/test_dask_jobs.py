@@ -20,6 +20,7 @@ from hornbeam.dask.placing import balance
 from hornbeam.distributed.job import WorkerArgs
 from tests.data.text.random_tables import text_table
 from tests.data.text.routes import train_by_command
+from tests.distributed.examples import run_skipped_examples
 from tests.distributed.jobs import coarse_table
 from tests.docs.reader import follow_page
 from tests.model.derived_models import flats, with_derived_features
@@ -264,3 +265,8 @@ def test_workers_compute_derived_features(client):
     np.testing.assert_array_equal(on_dask.inplace_predict(client, booster, parts), booster.inplace_predict(frame))
     contributions = on_dask.predict(client, booster, parts, pred_contribs=True).compute()
     np.testing.assert_array_equal(contributions, booster.predict(hornbeam.DMatrix(frame), pred_contribs=True))
+
+
+@pytest.mark.parametrize("name", on_dask.__all__)
+def test_the_docstring_s_example(client, name):
+    run_skipped_examples(getattr(on_dask, name), client=client)

@@ -18,6 +18,7 @@ from hornbeam import collective
 from hornbeam.api.callbacks import TrainingCallback, TrainingCheckPoint
 from hornbeam.spark import SparkXGBClassifier, SparkXGBRanker, SparkXGBRegressor, SparkXGBRegressorModel, stage
 from tests.data.text.random_tables import text_table
+from tests.distributed.examples import run_skipped_examples
 from tests.distributed.jobs import coarse_table
 from tests.docs.reader import follow_page
 from tests.docs.stand_ins import flats_table
@@ -273,3 +274,8 @@ def test_tasks_compute_derived_features(spark):
     np.testing.assert_array_equal(found.prediction, booster.inplace_predict(frame))
     expected = booster.predict(hornbeam.DMatrix(frame), pred_contribs=True)
     np.testing.assert_array_equal([row.toArray() for row in found.contributions], expected)
+
+
+@pytest.mark.parametrize("name", hornbeam.spark.__all__)
+def test_the_docstring_s_example(spark, name):
+    run_skipped_examples(getattr(hornbeam.spark, name), spark=spark)

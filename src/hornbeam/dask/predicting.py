@@ -14,6 +14,7 @@ from distributed import Client, Future
 from numpy.typing import NDArray
 
 from hornbeam.api.booster import Booster, as_booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import lazy_parts
@@ -24,6 +25,7 @@ Method = Callable[..., NDArray[Any]]
 """``method(booster, data, base_margin=..., validate_features=...)`` predicts some rows."""
 
 
+@with_entries_of(Booster.predict)
 def predict(
     client: Client | None,
     model: Any,
@@ -31,13 +33,59 @@ def predict(
     *,
     missing: float = math.nan,
     validate_features: bool = True,
-    **options: Any,
+    output_margin: bool = False,
+    pred_leaf: bool = False,
+    pred_contribs: bool = False,
+    approx_contribs: bool = False,
+    pred_interactions: bool = False,
+    training: bool = False,
+    iteration_range: tuple[int, int] = (0, 0),
+    strict_shape: bool = False,
 ) -> Any:
-    """As ``Booster.predict``, whose keywords it takes, for a Dask array, a Dask frame or a ``DaskDMatrix``.
+    """Predict the rows of a Dask collection lazily, or explain the predictions.
 
-    ``model`` is a Booster, the result of ``train``, or a future of either. A frame gives a series or
-    a frame with its index, unless there are more than two axes. All else gives an array.
+    Parameters
+    ----------
+    client : distributed.Client or None
+        It is not used, because the result is computed later, by whichever client you ask.
+    model : Booster, dict or Future
+        The model: a ``Booster``, the result of ``hornbeam.dask.train``, or a future of either.
+    data : Dask array, Dask DataFrame or DaskDMatrix
+        The rows to predict.
+    missing : float, default=nan
+        A value in the features that stands for a missing one. NaN always does. A ``DaskDMatrix`` uses its own instead.
+    validate_features, output_margin, pred_leaf, pred_contribs, approx_contribs, pred_interactions
+        As for ``Booster.predict``.
+    training, iteration_range, strict_shape
+        As for ``Booster.predict``.
+
+    Returns
+    -------
+    Dask array, Series or DataFrame
+        What ``Booster.predict`` gives for each partition. A frame gives a series or a frame with the same index, unless
+        the result has more than two axes. Everything else gives an array.
+
+    Examples
+    --------
+    Here ``client`` is a running ``dask.distributed.Client``.
+
+    >>> import dask.array as da
+    >>> from hornbeam import dask as dxgb
+    >>> X = da.random.default_rng(0).uniform(size=(1000, 3), chunks=(250, 3))
+    >>> output = dxgb.train(client, {}, dxgb.DaskDMatrix(client, X, 10 * X[:, 0]))  # doctest: +SKIP
+    >>> dxgb.predict(client, output, X, pred_contribs=True).compute().shape  # doctest: +SKIP
+    (1000, 4)
     """
+    options = {
+        "output_margin": output_margin,
+        "pred_leaf": pred_leaf,
+        "pred_contribs": pred_contribs,
+        "approx_contribs": approx_contribs,
+        "pred_interactions": pred_interactions,
+        "training": training,
+        "iteration_range": iteration_range,
+        "strict_shape": strict_shape,
+    }
     method = partial(_through_matrix, options)
     if not isinstance(data, DaskDMatrix):
         return map_rows(_booster(model), partial(method, missing=missing), data, None, validate_features)
@@ -48,6 +96,7 @@ def predict(
     return _as_array(blocks, data.sizes, sample)
 
 
+@with_entries_of(Booster.predict, Booster.inplace_predict, predict)
 def inplace_predict(
     client: Client | None,
     model: Any,
@@ -55,10 +104,54 @@ def inplace_predict(
     *,
     validate_features: bool = True,
     base_margin: Any = None,
-    **options: Any,
+    predict_type: str = "value",
+    missing: float = math.nan,
+    iteration_range: tuple[int, int] = (0, 0),
+    strict_shape: bool = False,
 ) -> Any:
-    """As ``Booster.inplace_predict``, whose keywords it takes. Models and results are as for ``predict``."""
-    return map_rows(_booster(model), partial(Booster.inplace_predict, **options), data, base_margin, validate_features)
+    """Predict the rows of a Dask collection lazily, without making a matrix of each partition first.
+
+    Parameters
+    ----------
+    client, model
+        As for ``predict``.
+    data : Dask array or DataFrame
+        The rows to predict.
+    validate_features
+        As for ``Booster.predict``.
+    base_margin : Dask array, Series or DataFrame, optional
+        Each row's starting margin, in place of the base score. It needs the same partitions as ``data``.
+    predict_type : {"value", "margin"}, default="value"
+        Whether to return predictions, or the raw scores before the objective turns them into probabilities or amounts.
+    missing
+        As for ``Booster.inplace_predict``.
+    iteration_range, strict_shape
+        As for ``Booster.predict``.
+
+    Returns
+    -------
+    Dask array, Series or DataFrame
+        The predictions. An array gives an array, and a frame gives a series or a frame with the same index.
+
+    Examples
+    --------
+    Here ``client`` is a running ``dask.distributed.Client``.
+
+    >>> import dask.array as da
+    >>> from hornbeam import dask as dxgb
+    >>> X = da.random.default_rng(0).uniform(size=(1000, 3), chunks=(250, 3))
+    >>> output = dxgb.train(client, {}, dxgb.DaskDMatrix(client, X, 10 * X[:, 0]))  # doctest: +SKIP
+    >>> dxgb.inplace_predict(client, output, X).compute().shape  # doctest: +SKIP
+    (1000,)
+    """
+    method = partial(
+        Booster.inplace_predict,
+        predict_type=predict_type,
+        missing=missing,
+        iteration_range=iteration_range,
+        strict_shape=strict_shape,
+    )
+    return map_rows(_booster(model), method, data, base_margin, validate_features)
 
 
 def _booster(model: Any) -> Booster:

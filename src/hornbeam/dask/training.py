@@ -12,7 +12,9 @@ from distributed.comm.addressing import get_address_host
 
 from hornbeam import collective
 from hornbeam.api.booster import Booster, ModelSource, as_booster
-from hornbeam.api.callbacks import EvalsLog
+from hornbeam.api.callbacks import EvalsLog, TrainingCallback
+from hornbeam.api.docstrings import with_entries_of
+from hornbeam.api.training import train as train_on_one_machine
 from hornbeam.collective import Config
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import client_or_default
@@ -20,6 +22,7 @@ from hornbeam.dask.placing import place
 from hornbeam.distributed.job import TrainingOutput, WorkerArgs, checked_config, first_cause, start_tracker, train_local
 from hornbeam.distributed.local_data import LocalData, Part
 from hornbeam.errors import ClusterError
+from hornbeam.learner.boosting.custom import UserMetric, UserObjective
 from hornbeam.learner.params.parse import UserParams, read_params
 from hornbeam.tracker import RabitTracker
 
@@ -32,17 +35,43 @@ _trackers: dict[str, RabitTracker] = {}  # on the scheduler
 
 
 class TrainReturnT(TypedDict):
+    """What ``train`` returns: the model, and the scores as ``history[set name][metric name][round]``."""
+
     booster: Booster
     history: EvalsLog
 
 
 class CommunicatorContext(collective.CommunicatorContext):
-    """For a task of your own on a Dask worker. Ranks follow the workers' names."""
+    """Join a distributed training job from a task of your own on a Dask worker.
+
+    ``train`` and the estimators do this for you. It is ``hornbeam.collective.CommunicatorContext``, except that the
+    task's id is the name of its Dask worker unless you give one.
+
+    Parameters
+    ----------
+    **args
+        The result of a running tracker's ``worker_args()``, and any other argument of ``hornbeam.collective.init``.
+
+    Examples
+    --------
+    Here ``client`` is a running ``dask.distributed.Client`` whose workers are on this machine.
+
+    >>> import hornbeam
+    >>> def count_workers(arguments):
+    ...     with hornbeam.dask.CommunicatorContext(**arguments):
+    ...         return hornbeam.collective.get_world_size()
+    >>> tracker = hornbeam.RabitTracker(n_workers=1, host_ip="127.0.0.1")  # doctest: +SKIP
+    >>> tracker.start()  # doctest: +SKIP
+    >>> client.submit(count_workers, tracker.worker_args()).result()  # doctest: +SKIP
+    1
+    >>> tracker.wait_for()  # doctest: +SKIP
+    """
 
     def __init__(self, **args: Any) -> None:
         super().__init__(**{"dmlc_task_id": get_worker().name} | args)
 
 
+@with_entries_of(train_on_one_machine)
 def train(
     client: Client | None,
     params: UserParams,
@@ -50,22 +79,88 @@ def train(
     num_boost_round: int | None = None,
     *,
     evals: Sequence[tuple[DaskDMatrix, str]] | None = None,
+    obj: UserObjective | None = None,
+    feval: UserMetric | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    evals_result: None = None,
+    verbose_eval: bool | int | None = True,
     xgb_model: ModelSource | None = None,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    custom_metric: UserMetric | None = None,
     coll_cfg: Config | None = None,
-    **arguments: Any,
 ) -> TrainReturnT:
-    """As ``hornbeam.train``, whose other keywords it takes. The scores are returned as ``"history"``.
+    """Train one model on the rows of all workers of a Dask cluster.
 
-    Callbacks, objectives and metrics run on the workers. If a worker is lost, it raises ``ClusterError``.
+    It works like ``hornbeam.train``. Custom objectives, custom metrics and callbacks run on the workers, and the scores
+    are printed on the scheduler.
+
+    Parameters
+    ----------
+    client : distributed.Client or None
+        The cluster's client, or None for the current one. It must not be asynchronous.
+    params
+        As for ``train``.
+    dtrain : DaskDMatrix
+        The rows to train on.
+    num_boost_round : int, default=10
+        The number of rounds to add.
+    evals : list of (DaskDMatrix, str) pairs, optional
+        The evaluation sets and their names. Each is scored after every round.
+    obj, feval, maximize, early_stopping_rounds
+        As for ``train``.
+    evals_result : None, optional
+        It is refused on Dask, because the scores are returned as "history".
+    verbose_eval, xgb_model
+        As for ``train``.
+    callbacks : list of TrainingCallback, optional
+        Objects that are called before and after each round. Each worker gets its own copies.
+    custom_metric
+        As for ``train``.
+    coll_cfg : hornbeam.collective.Config, optional
+        The network settings for the workers, such as ports and time-outs.
+
+    Returns
+    -------
+    dict
+        "booster" is the model, and "history" holds the scores, as ``history[set name][metric name][round]``.
+
+    Raises
+    ------
+    hornbeam.collective.ClusterError
+        If the cluster has no workers, or one is lost during training.
+
+    Examples
+    --------
+    Here ``client`` is a running ``dask.distributed.Client``.
+
+    >>> import dask.array as da
+    >>> from hornbeam import dask as dxgb
+    >>> X = da.random.default_rng(0).uniform(size=(1000, 3), chunks=(250, 3))
+    >>> matrix = dxgb.DaskDMatrix(client, X, 10 * X[:, 0])  # doctest: +SKIP
+    >>> watched = [(matrix, "train")]  # doctest: +SKIP
+    >>> output = dxgb.train(client, {"max_depth": 3}, matrix, 20, evals=watched, verbose_eval=False)  # doctest: +SKIP
+    >>> len(output["history"]["train"]["rmse"])  # doctest: +SKIP
+    20
     """
-    if "evals_result" in arguments:
+    if evals_result is not None:
         raise ValueError('on Dask, the scores are in the result\'s "history"; leave out evals_result')
     for pair in [(dtrain, ""), *(evals or ())]:
         if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], DaskDMatrix)):
             raise ValueError(f"dtrain must be a DaskDMatrix, and evals (DaskDMatrix, name) pairs, not {pair!r:.120}")
     matrices = list(dict.fromkeys([dtrain, *(matrix for matrix, _ in evals or ())]))
-    arguments |= {"params": read_params(params), "num_boost_round": num_boost_round}
-    arguments["xgb_model"] = None if xgb_model is None else as_booster(xgb_model)  # a path is the client's
+    arguments = {
+        "params": read_params(params),
+        "num_boost_round": num_boost_round,
+        "obj": obj,
+        "feval": feval,
+        "maximize": maximize,
+        "early_stopping_rounds": early_stopping_rounds,
+        "verbose_eval": verbose_eval,
+        "callbacks": callbacks,
+        "custom_metric": custom_metric,
+        "xgb_model": None if xgb_model is None else as_booster(xgb_model),  # a path is the client's, so it is read here
+    }
     work = partial(train_local, [(matrices.index(matrix), name) for matrix, name in evals or ()], arguments)
     booster, history = run_job(client_or_default(client), matrices, work, coll_cfg)
     return {"booster": booster, "history": history}

@@ -15,6 +15,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hornbeam.api.booster import Booster, ModelSource
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.api.onnx.export import to_onnx
 from hornbeam.api.prediction import has_no_rows, model_table
@@ -42,9 +43,10 @@ from hornbeam.io.table import fit_and_read
 from hornbeam.learner.objectives.registry import as_probabilities
 from hornbeam.learner.params.parse import read_params
 from hornbeam.runtime.parallel.team import team
+from hornbeam.sklearn.docstrings import with_shared_entries
 from hornbeam.sklearn.labels import as_labels, classes_of, find_classes, positions
 from hornbeam.sklearn.missing_labels import r2_of_known_labels
-from hornbeam.sklearn.model import importance_shares
+from hornbeam.sklearn.model import XGBModel, XGBRegressor, importance_shares
 
 _NOT_FOR_THE_TREES = ("effort", "time_limit", "reading", "weight", "exposure", "group", "time")
 _Pair = tuple[Any, NDArray[Any]]  # features and labels
@@ -182,23 +184,33 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         return self
 
     def get_booster(self) -> Booster:
-        """The model itself, not a copy."""
+        """Get the fitted model as a ``Booster``, which also gives SHAP values and shows the trees.
+
+        Returns
+        -------
+        Booster
+            The model itself, not a copy. It reads a raw frame by the same rules as this estimator.
+        """
         if not hasattr(self, "booster_"):  # the check itself takes a tenth as long as predicting a row
             check_is_fitted(self, "booster_")
         return self.booster_
 
     def features(self, X: Any) -> Any:
-        """``X`` as the trees read it, for a library that does not apply the model's rules for reading.
+        """Convert rows to the features that the trees split on.
+
+        You need this only to score the saved model with another library, such as XGBoost or treelite, which neither
+        reads raw columns by Hornbeam's rules nor computes derived features.
 
         Parameters
         ----------
-        X : frame, array or sparse matrix
+        X : DataFrame, array or sparse matrix
+            The rows, in the form that ``predict`` takes.
 
         Returns
         -------
         polars.DataFrame or array
-            For a frame, the model's columns with their text parsed and their labels as the model spells them. Any
-            derived features follow the columns, under their formulas.
+            For a frame, the model's columns, with their text parsed and their labels as the model spells them. Any
+            derived features follow the columns, and are named by their formulas.
         """
         model = self.get_booster()._model
         is_frame = open_frame(X) is not None and model.schema.names is not None
@@ -239,23 +251,54 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> NDArray[np.float32]:
-        """Each column's share of the total gain. One that was left out has none."""
+        """Each column's share of the total gain. A column that was left out has 0."""
         shares = importance_shares(self.get_booster(), "total_gain")
         if (names := self.booster_.feature_names) is None:
             return shares
         share_of = dict(zip(names, shares, strict=True))
         return np.array([share_of.get(name, 0) for name in self.feature_names_in_], np.float32)
 
+    @with_entries_of(XGBModel.save_model)
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write one file in XGBoost's format, which ``hornbeam predict`` takes too."""
+        """Save the model as one file in XGBoost's format, which ``load_model`` and ``hornbeam predict`` read.
+
+        Parameters
+        ----------
+        fname
+            As for ``XGBModel.save_model``.
+        """
         self.get_booster().save_model(fname)
 
     def to_onnx(self) -> Any:
-        """The model as an ``onnx.ModelProto``. A classifier's gives labels, and then probabilities."""
+        """Export the model to ONNX, so that ONNX Runtime can score it without Hornbeam.
+
+        It needs the extra ``onnx``. ``Booster.to_onnx`` describes the inputs.
+
+        Returns
+        -------
+        onnx.ModelProto
+            The model. A classifier's outputs are the labels, and then the probabilities.
+        """
         return to_onnx(self.get_booster()._model, is_classifier(self))
 
     def load_model(self, fname: ModelSource) -> Self:
-        """Take the model that ``save_model`` or ``hornbeam train`` wrote."""
+        """Load a model that ``save_model`` or ``hornbeam train`` wrote into this estimator, which is then fitted.
+
+        Parameters
+        ----------
+        fname : str, path, bytes, Booster or estimator
+            A model file, its contents, or a model in memory.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If a regressor is given a classifier's model, or the reverse.
+        """
         booster = Booster({"n_jobs": self.n_jobs}, model_file=fname)
         booster.set_param({"device": self.device})
         if bool(as_table_model(booster).target.classes) != is_classifier(self):
@@ -267,60 +310,84 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         return self._set_booster(booster)
 
 
+@with_entries_of(XGBModel)
 class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
-    """A regression that needs no tuning, and knows the size of its errors.
+    """A regression model that needs no tuning, and gives prediction intervals.
+
+    It takes a frame as it is. Text becomes categories, dates and numbers that are written as text are parsed, and
+    identifiers are left out. It then derives features, trains a few kinds of boosted trees under cross-validation, and
+    blends them into one model.
 
     Parameters
     ----------
     effort : {"fast", "default", "best"}, default="default"
-        How much time to spend on accuracy. "fast" derives no features, so XGBoost and treelite can score its file.
+        How much time to spend on accuracy. "fast" is for a first look. It derives no features, so XGBoost and treelite
+        can score its file. "best" takes several times as long as "default", and its model predicts more slowly.
     time_limit : float, optional
-        Stop training after about this many seconds, and keep the best model so far.
-    eval_metric : str, default="rmse"
-        What validation judges by. Under "mae" the trees aim at medians.
+        Stops training after about this many seconds, and keeps what was finished by then. By default there is no limit.
+    eval_metric : str, optional
+        The metric by which validation chooses the rounds and the blend. Under "mae" the model aims at medians rather
+        than means. By default it is the objective's own metric, which is "rmse" for the squared error.
     target_transform : {"none", "log"}, default="none"
-        "log" fits the trees to log(y + target_shift), which suits a skewed target.
-    target_shift : float, default=0
-        What is added to ``y`` before its logarithm is taken.
+        "log" fits the trees to ``log(y + target_shift)``, which suits a skewed target. Predictions stay on the scale of
+        ``y``.
+    target_shift : float, default=0.0
+        The number that is added to ``y`` before its logarithm is taken. The sum must be above 0 in every row.
     objective : str, optional
-        The loss, such as "count:poisson". By default the squared error, or with an exposure, Poisson for counts and
-        Tweedie for amounts.
+        The loss that training minimises, such as "count:poisson". By default it is the squared error or, with an
+        ``exposure``, the Poisson loss for counts and the Tweedie loss for amounts.
     tweedie_variance_power : float, default=1.5
-        For "reg:tweedie".
+        For the objective "reg:tweedie", a number from 1 (like Poisson) up to but not including 2 (like gamma).
     quantile_alpha : float, optional
-        For "reg:quantileerror": the quantile to predict.
+        For the objective "reg:quantileerror", the quantile to predict, such as 0.9.
     exposure : str, optional
-        A column to which the target is in proportion, such as a policy's years. ``predict`` reads it too.
+        The name of a column to which the target is in proportion, such as the years for which a policy ran. ``predict``
+        reads that column too, and returns the expected total.
     weight : str, optional
-        The column with each row's weight, in place of ``sample_weight``. It is not a feature.
+        The name of a column that says how much each row counts, in place of ``sample_weight``. It is not a feature.
     group : str, optional
-        A column such as a customer's id. Validation then predicts new groups. It is not a feature.
+        The name of a column such as a customer's id. Rows with the same value are held out together, so validation
+        measures the model on new groups. It is not a feature.
     time : str, optional
-        A column of dates or numbers. Validation then predicts later rows from earlier ones. It excludes ``group``.
+        The name of a column of dates or numbers. Validation then predicts later rows from earlier ones. It cannot be
+        given together with ``group``.
     monotone_constraints : dict, optional
-        By column, 1 if predictions may only rise with it, and -1 if they may only fall.
+        Makes predictions move in one direction as a column grows: with ``{"age": 1}`` they never fall, and with -1 they
+        never rise.
     interaction_constraints : list of lists of str, optional
-        The groups of columns that may act together.
+        The groups of columns that may act together. By default any columns may.
     reading : dict, optional
-        How to read a frame: the command line's flags, as in ``{"text": ["zip"], "date_order": "day-first"}``.
+        How to read a frame, by the names of the command line's flags. For example, ``{"text": ["zip"]}`` reads a column
+        as categories, ``{"drop": ["name"]}`` leaves one out, and ``{"keep": ["id"]}`` keeps an identifier.
     random_state : int or RandomState, default=0
         The seed for the folds and the samples.
-    n_jobs : int, optional
-        The number of threads. By default, all usable CPUs.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to train and predict.
+    n_jobs
+        As for ``XGBModel``.
+    device : str, default="cpu"
+        Where to train and predict: "cpu", or "cuda" for a GPU.
 
     Attributes
     ----------
     notes_ : list of str
-        Which columns were left out, and why.
+        What ``fit`` noticed while it read the frame, such as which columns it left out and why.
+    booster_ : Booster
+        The fitted model.
+    n_features_in_ : int
+        The number of columns that ``fit`` was given.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The columns' names. It exists only if they had names.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the total gain.
+        Each column's share of the total gain. A column that was left out has 0.
 
     Examples
     --------
-    >>> model = AutoRegressor().fit(frame, prices)
-    >>> lower, upper = model.predict_interval(new_frame, coverage=0.9).T
+    >>> from hornbeam import AutoRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = AutoRegressor(effort="fast").fit(X[:350], y[:350])
+    >>> model.score(X[350:], y[350:]) > 0.4
+    True
+    >>> lower, upper = model.predict_interval(X[350:], coverage=0.9).T
     """
 
     __module__ = "hornbeam"  # the name by which pickles find the class
@@ -369,21 +436,24 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         self.exposure = exposure
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
-        """Train by the recipe.
+        """Read the table, train several models under validation, and blend them.
 
         Parameters
         ----------
-        X : frame, array or sparse matrix
-        y : array-like
-            The target, or a column for each of several.
-        sample_weight : array-like, optional
-            Only the proportions count.
-        eval_set : [(X, y)], optional
-            A validation set, which takes the place of the folds. The model is not trained on it.
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_features)
+            The features, and any columns that the constructor names, such as ``weight``. A frame needs no preparation.
+            Arrays and sparse matrices are taken as they are.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target. Among several targets, NaN marks a missing label.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts. Only the proportions between the weights matter.
+        eval_set : list of one (X, y) pair, optional
+            Your own validation set, which takes the place of cross-validation. The model is not trained on it.
 
         Returns
         -------
         self
+            This estimator, fitted.
         """
         check_same_order(X, y=y, sample_weight=sample_weight)
         labels = _regression_labels(y)
@@ -393,81 +463,125 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         return self._set_booster(self._fit(X, labels, TargetColumn(_name(y)), sample_weight, validation))
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_features)
+            The rows to predict, in the form that ``fit`` was given. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The predictions. If the model has an ``exposure``, each is the total for that row's exposure.
+        """
         return self._values(X)
 
+    @with_entries_of(XGBRegressor.score)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets. Each is scored on the rows that have its label."""
+        """Compute R², the share of the target's variance that the predictions explain.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for ``XGBRegressor.score``.
+
+        Returns
+        -------
+        float
+            R², averaged over the targets. Perfect predictions score 1, and always predicting the mean scores 0.
+        """
         return r2_of_known_labels(y, self.predict(X), sample_weight)
 
+    @with_entries_of(predict)
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
-        """(rows, 2) lower and upper ends, between which about that share of new targets lie."""
+        """Predict a range in which each row's target is likely to lie.
+
+        The ranges come from the errors that validation found on rows with similar predictions. A model of several
+        targets has no intervals.
+
+        Parameters
+        ----------
+        X
+            As for ``AutoRegressor.predict``.
+        coverage : float, default=0.9
+            The share of new rows whose targets should fall inside their intervals. It holds over many rows like the
+            training rows, and not for each subgroup. The most is 0.995, and less with under 400 training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper end of each row's interval.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from hornbeam import AutoRegressor
+        >>> random = np.random.default_rng(0)
+        >>> X = random.uniform(size=(1500, 1))
+        >>> y = 10 * X[:, 0] + random.normal(size=1500)
+        >>> model = AutoRegressor(effort="fast").fit(X[:500], y[:500])
+        >>> lower, upper = model.predict_interval(X[500:], coverage=0.9).T
+        >>> print(np.mean((lower <= y[500:]) & (y[500:] <= upper)).round(1))
+        0.9
+        """
         booster = self.get_booster()
         features = self._rows(X)
         return intervals(booster._model, features, booster.inplace_predict(features), coverage)
 
 
+@with_shared_entries(AutoRegressor)
 class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
-    """A classifier that needs no tuning.
+    """A classifier for two or more classes that needs no tuning.
+
+    It takes a frame as it is. Text becomes categories, dates and numbers that are written as text are parsed, and
+    identifiers are left out. It then derives features, trains a few kinds of boosted trees under cross-validation, and
+    blends them into one model.
 
     Parameters
     ----------
-    effort : {"fast", "default", "best"}, default="default"
-        How much time to spend on accuracy. "fast" derives no features, so XGBoost and treelite can score its file.
-    time_limit : float, optional
-        Stop training after about this many seconds, and keep the best model so far.
+    effort, time_limit
+        As for ``AutoRegressor``.
     eval_metric : str, optional
-        What validation judges by. By default, the log loss.
-    weight : str, optional
-        The column with each row's weight, in place of ``sample_weight``. It is not a feature.
-    group : str, optional
-        A column such as a customer's id. Validation then predicts new groups. It is not a feature.
-    time : str, optional
-        A column of dates or numbers. Validation then predicts later rows from earlier ones. It excludes ``group``.
-    monotone_constraints : dict, optional
-        By column, 1 if predictions may only rise with it, and -1 if they may only fall.
-    interaction_constraints : list of lists of str, optional
-        The groups of columns that may act together.
-    reading : dict, optional
-        How to read a frame: the command line's flags, as in ``{"text": ["zip"], "date_order": "day-first"}``.
-    random_state : int or RandomState, default=0
-        The seed for the folds and the samples.
-    n_jobs : int, optional
-        The number of threads. By default, all usable CPUs.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to train and predict.
+        The metric by which validation judges the models, such as "auc". By default it is the log loss.
+    weight, group, time, monotone_constraints, interaction_constraints, reading, random_state, n_jobs, device
+        As for ``AutoRegressor``.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in the order of ``predict_proba``'s columns.
-    notes_ : list of str
-        Which columns were left out, and why.
-    feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the total gain.
+        The labels, in the order of the columns that ``predict_proba`` returns.
 
     Examples
     --------
-    >>> probabilities = AutoClassifier().fit(frame, labels).predict_proba(new_frame)
+    >>> import pandas as pd
+    >>> from hornbeam import AutoClassifier
+    >>> customers = pd.DataFrame({"plan": ["basic", "plus", "pro"] * 40, "age": [25, 35, 45, 55] * 30})
+    >>> outcomes = ["left", "stayed", "stayed"] * 40
+    >>> model = AutoClassifier(effort="fast").fit(customers, outcomes)
+    >>> model.predict(pd.DataFrame({"plan": ["basic", "pro"], "age": [30, 30]})).tolist()
+    ['left', 'stayed']
     """
 
     __module__ = "hornbeam"
 
+    @with_entries_of(AutoRegressor.fit)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None) -> Self:
-        """Train by the recipe.
+        """Read the table, train several models under validation, and blend them.
 
         Parameters
         ----------
-        X : frame, array or sparse matrix
-        y : array-like
-            The class labels.
-        sample_weight : array-like, optional
-            Only the proportions count.
-        eval_set : [(X, y)], optional
-            A validation set, which takes the place of the folds. The model is not trained on it.
+        X
+            As for ``AutoRegressor.fit``.
+        y : array-like of shape (n_rows,)
+            Each row's class, as text, a whole number or a boolean.
+        sample_weight, eval_set
+            As for ``AutoRegressor.fit``.
 
         Returns
         -------
         self
+            This estimator, fitted.
         """
         check_same_order(X, y=y, sample_weight=sample_weight)
         labels = as_labels(y)
@@ -485,11 +599,36 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         self.classes_ = classes_of(booster._model).array.copy()
         return super()._set_booster(booster)
 
+    @with_entries_of(AutoRegressor.predict)
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """A column for each of ``classes_``."""
+        """Predict each row's probability of belonging to each class.
+
+        Parameters
+        ----------
+        X
+            As for ``AutoRegressor.predict``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, with the columns in the order of ``classes_``.
+        """
         return class_probabilities(as_probabilities(self.get_booster()._model.objective, self._values(X)))
 
+    @with_entries_of(AutoRegressor.predict)
     def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most likely label of each row.
+
+        Parameters
+        ----------
+        X
+            As for ``AutoRegressor.predict``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            A label from ``classes_`` for each row.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 

@@ -1,7 +1,6 @@
 """The classifier."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,40 +8,65 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.api.booster import Booster
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import OBJECTIVES, as_probabilities, task_of
 from hornbeam.model.classes import Classes
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
-from hornbeam.sklearn.docstrings import with_parameters
-from hornbeam.sklearn.model import EncodedLabels, IterationRange, XGBModel
+from hornbeam.sklearn.docstrings import with_shared_entries
+from hornbeam.sklearn.keywords import EstimatorKeywords
+from hornbeam.sklearn.model import EncodedLabels, IterationRange, ObjectiveArgument, XGBModel
 
 _FOR_MANY_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 
 
-@with_parameters("binary:logistic")
+@with_shared_entries(XGBModel)
 class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
-    """Boosted trees for two or more classes with any labels, or for several columns of zeros and ones.
+    """Gradient-boosted trees that predict one of two or more classes.
 
-    More than two classes are trained with "multi:softprob", unless ``objective`` is "multi:softmax".
+    The labels may be text, whole numbers or booleans, and ``predict`` returns the same labels. If a row can have
+    several labels at once, pass a column of zeros and ones for each.
 
-    {parameters}
+    It is a scikit-learn estimator, so it works in pipelines and searches. It has XGBoost's defaults, which usually
+    need tuning: start with ``learning_rate``, ``max_depth`` and early stopping. ``AutoClassifier`` needs no tuning.
+
+    All arguments are given by keyword, and are checked by ``fit``. Those that are left out have the default shown here.
+
+    Parameters
+    ----------
+    objective : str or callable, default="binary:logistic"
+        The loss that training minimises. With more than two classes, "multi:softprob" is used unless you name
+        "multi:softmax". A function of your own takes ``(y_true, margins)``, and returns the loss's gradients and
+        hessians. Its ``y_true`` holds positions in ``classes_``, and a margin is the model's raw score.
+    **kwargs
+        As for ``XGBModel``.
+
+    Attributes
+    ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, in the order of ``predict_proba``'s columns.
+        The labels, in the order of the columns that ``predict_proba`` returns.
     n_classes_ : int
-        Their number.
+        The number of classes.
 
     Examples
     --------
-    >>> model = XGBClassifier(n_estimators=200, max_depth=4).fit(frame, answers)
-    >>> model.predict_proba(new_frame)  # a column for each of model.classes_
+    >>> from hornbeam import XGBClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris()
+    >>> species = iris.target_names[iris.target]
+    >>> model = XGBClassifier(n_estimators=20, max_depth=3).fit(iris.data, species)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2]]).tolist()
+    ['setosa']
     """
 
     __module__ = "hornbeam"
     _kind = "classifier"
     _xgboost_class = "XGBClassifier"
 
-    def __init__(self, *, objective: str | Callable[..., Any] | None = "binary:logistic", **kwargs: Any) -> None:
+    def __init__(
+        self, *, objective: ObjectiveArgument = "binary:logistic", **kwargs: Unpack[EstimatorKeywords]
+    ) -> None:
         super().__init__(objective=objective, **kwargs)
 
     def __sklearn_tags__(self) -> Any:
@@ -85,6 +109,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         self.n_classes_ = len(self.classes_)
         super()._set_booster(booster)
 
+    @with_entries_of(XGBModel.predict)
     def predict(
         self,
         X: Any,
@@ -94,7 +119,26 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         base_margin: Any = None,
         iteration_range: IterationRange = None,
     ) -> NDArray[Any]:
-        """Each row's likeliest label, or its margins. The arguments are as in ``XGBModel.predict``."""
+        """Predict the most likely label of each row.
+
+        Parameters
+        ----------
+        X, output_margin, validate_features, base_margin, iteration_range
+            As for ``XGBModel.predict``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            A label from ``classes_`` for each row, or a column of zeros and ones for each of several labels. With
+            ``output_margin``, it holds margins, in a column for each class if there are more than two.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBClassifier
+        >>> model = XGBClassifier().fit([[age] for age in range(40)], ["child"] * 18 + ["adult"] * 22)
+        >>> model.predict([[5], [30]]).tolist()
+        ['child', 'adult']
+        """
         if output_margin:
             return self._predict_values(X, True, validate_features, base_margin, iteration_range)
         probabilities = self._output_probabilities(X, validate_features, base_margin, iteration_range)
@@ -104,10 +148,31 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
             return self.classes_.take(probabilities.argmax(axis=1))
         return (probabilities > 0.5).astype(np.int64)
 
+    @with_entries_of(XGBModel.predict)
     def predict_proba(
         self, X: Any, validate_features: bool = True, base_margin: Any = None, iteration_range: IterationRange = None
     ) -> NDArray[Any]:
-        """Probabilities, with a column for each of ``classes_``. The arguments are as in ``XGBModel.predict``."""
+        """Predict each row's probability of belonging to each class.
+
+        Parameters
+        ----------
+        X, validate_features, base_margin, iteration_range
+            As for ``XGBModel.predict``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, with the columns in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBClassifier
+        >>> model = XGBClassifier().fit([[age] for age in range(40)], ["child"] * 18 + ["adult"] * 22)
+        >>> model.classes_.tolist()
+        ['adult', 'child']
+        >>> print(model.predict_proba([[30]]).round(1))
+        [[0.9 0.1]]
+        """
         probabilities = self._output_probabilities(X, validate_features, base_margin, iteration_range)
         if probabilities.ndim == 2:
             return probabilities
@@ -124,7 +189,18 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         return np.asarray(softmax(values, axis=1)) if from_margins else as_probabilities(objective.name, values)
 
     def to_xgboost(self) -> Any:
-        """XGBoost's classifier with this model. One that would predict differently is refused."""
+        """Convert this fitted classifier to XGBoost's class of the same name. XGBoost must be installed.
+
+        Returns
+        -------
+        xgboost.XGBClassifier
+            A fitted classifier with this model and these parameters, except any functions and callbacks.
+
+        Raises
+        ------
+        ValueError
+            If XGBoost would predict differently with this model, as it does for labels other than 0, 1, 2 and so on.
+        """
         advice = "get_booster().to_xgboost() gives the bare model"
         if OBJECTIVES[objective := self.get_booster()._model.objective].predicts_scores():
             raise ValueError(f"XGBoost's classifier takes the margins of {objective} for probabilities; {advice}")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from sklearn.utils import check_array
 
 from hornbeam.api.booster import Booster, ModelSource, as_booster, up_to_best
 from hornbeam.api.callbacks import EvalsLog, TrainingCallback
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix, QuantileDMatrix
 from hornbeam.api.onnx.export import to_onnx
 from hornbeam.api.prediction import leaf_indices, model_table, rounds_in
@@ -33,20 +34,22 @@ from hornbeam.model.formats.feature_map import feature_name
 from hornbeam.model.model import ESTIMATOR_ATTRIBUTE
 from hornbeam.runtime.optional import require
 from hornbeam.sklearn.custom import native_objective, split_metrics
-from hornbeam.sklearn.docstrings import with_parameters
+from hornbeam.sklearn.docstrings import with_shared_entries
 from hornbeam.sklearn.fit_arguments import Fields, FitOptions, data_set, evaluation_sets, is_same
 from hornbeam.sklearn.from_xgboost import own_params, own_state
+from hornbeam.sklearn.keywords import EstimatorKeywords
 from hornbeam.sklearn.labels import StoreClasses
 from hornbeam.sklearn.missing_labels import r2_of_known_labels
 from hornbeam.sklearn.parameters import (
     OF_THE_ESTIMATOR,
     ROUND_COUNTS,
+    add_inherited_arguments,
     for_fitted_booster,
     one_of,
-    with_inherited_arguments,
 )
 
 IterationRange = tuple[int, int] | None
+ObjectiveArgument = str | Callable[..., Any] | None
 
 _DEFAULT_ROUNDS = 100
 _SAVED = ("num_boost_round", "early_stopping_rounds", "validation_fraction", "importance_type")  # by save_model
@@ -69,15 +72,147 @@ class EncodedLabels:
     """Metrics that have another name for this number of classes."""
 
 
-@with_parameters("reg:squarederror")
 class XGBModel(BaseEstimator):  # type: ignore[misc]
-    """The base class of the estimators. By itself it predicts as ``XGBRegressor`` does.
+    """The base class of the gradient-boosting estimators, which describes the arguments that they share.
 
-    {parameters}
+    You will usually want ``XGBRegressor``, ``XGBClassifier`` or ``XGBRanker``. Used by itself, this class predicts as
+    ``XGBRegressor`` does, but has no ``score``.
+
+    All arguments are given by keyword. None stands for the default that is shown here. The constructor only stores the
+    arguments, so a wrong value or a misspelt name is reported by ``fit``.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of boosting rounds. Each round adds trees that correct the errors of the earlier ones.
+    objective : str or callable, default="reg:squarederror"
+        The loss that training minimises, such as "reg:absoluteerror" or "count:poisson". A function of your own takes
+        ``(y_true, margins)``, and returns the loss's first and second derivatives (gradients and hessians). A margin is
+        the model's raw score, before it is turned into a probability or an amount.
+    learning_rate : float, default=0.3
+        The factor by which each new tree's values are multiplied. Lower values need more rounds, and usually predict
+        better.
+    max_depth : int, default=6
+        The greatest depth of a tree, or 0 for no limit. Deeper trees learn more interactions, and overfit sooner.
+    max_leaves : int, default=0
+        The greatest number of leaves in a tree, or 0 for no limit.
+    max_bin : int, default=256
+        The greatest number of bins into which a numeric feature is divided. Splits are made only between bins.
+    grow_policy : {"depthwise", "lossguide"}, default="depthwise"
+        The order in which nodes are split. "depthwise" goes level by level, and "lossguide" always takes the split that
+        reduces the loss most. Use the second with ``max_leaves``.
+    booster : {"gbtree", "dart"}, default="gbtree"
+        Both values give boosted trees. To switch dropout on, pass ``rate_drop`` or ``one_drop``.
+    tree_method : {"hist", "approx", "exact", "auto"}, default="hist"
+        How splits are found. "hist" bins the features once and is the fastest, "approx" bins them again for each tree,
+        and "exact" tries every value. "auto" means "hist". Training across several workers needs "hist".
+    gamma : float, default=0
+        The least gain, or reduction of the loss, for which a node is split. Higher values give smaller trees.
+    min_child_weight : float, default=1
+        The least sum of hessians that each side of a split must have. Under the squared error without weights, that sum
+        is the number of rows. Higher values give smaller trees.
+    max_delta_step : float, default=0
+        The greatest absolute value of a leaf, before the learning rate is applied, or 0 for no limit.
+    reg_alpha : float, default=0
+        The L1 penalty on the leaves' values. It sets small values to zero.
+    reg_lambda : float, default=1
+        The L2 penalty on the leaves' values. It shrinks the leaves that have few rows most.
+    subsample : float, default=1
+        The share of the rows that is drawn for each tree, above 0 and at most 1.
+    sampling_method : {"uniform", "gradient_based"}, default="uniform"
+        How ``subsample`` draws rows. "gradient_based" draws rows with large gradients more often, and corrects for that
+        with weights.
+    colsample_bytree : float, default=1
+        The share of the features that is drawn for each tree.
+    colsample_bylevel : float, default=1
+        The share of a tree's features that is drawn for each depth of the tree.
+    colsample_bynode : float, default=1
+        The share of a depth's features that is drawn for each node.
+    scale_pos_weight : float, default=1
+        Under a logistic objective, the factor by which the weight of the positive rows is multiplied. Values above 1
+        favour a rare class, and also inflate its predicted probabilities.
+    base_score : float or list of float, optional
+        The prediction before the first tree, as one number or one for each output. By default it is the constant that
+        fits the training labels best.
+    num_parallel_tree : int, default=1
+        The number of trees that each round grows for each output. They are averaged, as in a random forest.
+    monotone_constraints : sequence or dict, optional
+        Makes predictions move in one direction as a feature grows: 1 means that they never fall, -1 that they never
+        rise, and 0 sets no constraint. Give a value for each feature, or a dict such as ``{"age": 1}``.
+    interaction_constraints : list of lists, optional
+        The groups of features that may act together, by name or position, such as ``[["age", "income"], [2, 3]]``. The
+        features on a path from a tree's root to a leaf all lie in one group.
+    max_cat_to_onehot : int, optional
+        A categorical feature with fewer levels than this splits off one level at a time. The others are split into two
+        sets of levels. By default the limit is 4, and sets are used only where the levels differ by more than noise.
+    max_cat_threshold : int, default=64
+        The limit on the number of levels that one categorical split sets apart.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, default="one_output_per_tree"
+        For several targets or classes, whether a round grows a tree for each, or one tree whose leaves hold a value for
+        each.
+    eval_metric : str, callable or list, optional
+        The metrics by which the evaluation sets are scored, such as "mae" or "auc". A function of your own takes
+        ``(y_true, predictions)``, as scikit-learn's metrics do. By default the objective's own metric is used.
+    early_stopping_rounds : int, optional
+        Stops training after this many rounds without a better score, and cuts the model at the best round. It watches
+        the last metric on the last evaluation set, so it needs ``validation_fraction``, or an ``eval_set`` in ``fit``.
+    validation_fraction : float, optional
+        The share of the rows that is held out at random, as the last evaluation set. The model is not trained on them.
+        Unlike ``eval_set``, this works inside a pipeline or a search. By default no rows are held out.
+    callbacks : list of TrainingCallback, optional
+        Objects that are called before and after each round, such as those in ``hornbeam.callback``.
+    missing : float, default=nan
+        A value in the features that stands for a missing one, such as -999. NaN always does.
+    enable_categorical : bool, default=True
+        It has no effect, because categorical columns are always accepted.
+    feature_types : list of str, optional
+        Each column's type, where "c" marks a column of category codes and "q" a numeric one. By default the types are
+        taken from the data.
+    feature_weights : array-like of shape (n_features,), optional
+        Each feature's relative chance of being drawn by the ``colsample`` arguments. By default the chances are equal.
+    importance_type : {"gain", "weight", "cover", "total_gain", "total_cover"}, default="gain"
+        What ``feature_importances_`` measures: the mean gain of a feature's splits, their number ("weight"), the mean
+        sum of hessians that reaches them ("cover"), or the total of the gain or the cover.
+    random_state : int, RandomState or Generator, default=0
+        The seed for all samples of rows and features. An integer gives the same model at every fit.
+    n_jobs : int, optional
+        The number of threads. It never changes the model. By default all usable CPUs are used.
+    device : str, default="cpu"
+        Where to train and predict: "cpu", "cuda" for a GPU, or "cuda:1" for the second GPU. Training across several
+        workers needs "cpu".
+    verbosity : int, optional
+        0 silences the notice that is shown while Hornbeam compiles its code. Other values have no effect.
+    validate_parameters : bool, optional
+        It has no effect, because parameters are always checked.
+    **kwargs
+        Any other parameter of ``hornbeam.train``, such as ``quantile_alpha`` or ``extra_trees``, or one of those above
+        under another name, such as ``eta``.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of features that the model was trained on.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The features' names. It exists only if the columns had names.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the importance that ``importance_type`` names.
+    intercept_ : ndarray of shape (n_outputs,)
+        The base score of each output.
+    evals_result_ : dict
+        The scores that ``evals_result`` returns. It exists only if ``fit`` had an evaluation set.
+    best_iteration : int
+        The round with the best score, counted from 0. It exists only after early stopping was used.
+    best_score : float
+        The score in that round.
 
     Examples
     --------
-    >>> model = XGBModel(objective="count:poisson", max_depth=4).fit(frame, counts)
+    >>> from hornbeam import XGBModel
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = XGBModel(objective="count:poisson", n_estimators=20).fit(X, y)
+    >>> model.predict(X[:3]).shape
+    (3,)
     """
 
     __module__ = "hornbeam"  # the name by which pickles find the class
@@ -88,7 +223,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         self,
         *,
         n_estimators: int | None = None,
-        objective: str | Callable[..., Any] | None = None,
+        objective: ObjectiveArgument = None,
         learning_rate: float | None = None,
         max_depth: int | None = None,
         max_leaves: int | None = None,
@@ -181,8 +316,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         """
         for name in ("__init__", "fit"):
             if inspect.isfunction(method := vars(cls).get(name)):
-                for inherited in [vars(base)[name] for base in cls.__mro__[1:] if name in vars(base)]:
-                    method.__signature__ = with_inherited_arguments(method, inherited)  # type: ignore[attr-defined]
+                add_inherited_arguments(method, [vars(base)[name] for base in cls.__mro__[1:] if name in vars(base)])
         super().__init_subclass__(**options)
 
     def __sklearn_tags__(self) -> Any:
@@ -208,14 +342,41 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     # Parameters
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, those in ``**kwargs`` included."""
+        """Get the constructor's arguments, including those that were given as ``**kwargs``.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the parameters of any argument that is itself an estimator.
+
+        Returns
+        -------
+        dict
+            Each argument's value, by name. None stands for the default.
+        """
         return dict(super().get_params(deep)) | self._unnamed_params()
 
     def set_params(self, **params: Any) -> Self:
-        """Change parameters for the next ``fit``, and in a fitted estimator's booster.
+        """Change parameters for the next ``fit``, and in the booster of a fitted estimator.
 
-        The booster keeps its objective and base score, which give its trees their meaning. Values that it cannot take,
-        and names that the constructor lacks, are left for ``fit`` to check.
+        The booster keeps its objective and base score, because they give its trees their meaning. Other values that it
+        cannot take, and unknown names, are reported by the next ``fit``.
+
+        Parameters
+        ----------
+        **params
+            The new values, under any name that the constructor takes.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBRegressor
+        >>> XGBRegressor().set_params(max_depth=3)
+        XGBRegressor(max_depth=3)
         """
         self._set_own_params(params)
         if self.__sklearn_is_fitted__():
@@ -232,7 +393,14 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
             self.kwargs = self._unnamed_params() | further
 
     def get_xgb_params(self) -> dict[str, Any]:
-        """The parameters for ``train``, but for the number of rounds and any functions."""
+        """Get this estimator's parameters in the form that ``hornbeam.train`` takes.
+
+        Returns
+        -------
+        dict
+            The parameters by name. It leaves out the number of rounds, a parameter whose value is a function, and those
+            that only estimators have, such as ``validation_fraction``.
+        """
         given = {name: getattr(self, name) for name in _NAMED} | self._unnamed_params()
         params = {
             name: value
@@ -244,7 +412,13 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         return params
 
     def get_num_boosting_rounds(self) -> int:
-        """``n_estimators``, under any of its names."""
+        """Get the number of rounds that ``fit`` trains unless it stops early.
+
+        Returns
+        -------
+        int
+            The value of ``n_estimators``, under any of its names, or 100 if none was given.
+        """
         counts = {name: self._unnamed_params().get(name) for name in ROUND_COUNTS} | {"n_estimators": self.n_estimators}
         count = one_of(counts)
         return _DEFAULT_ROUNDS if count is None else count
@@ -296,27 +470,51 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_features)
-        y : array of shape (n_rows,) or (n_rows, n_targets)
-            Among a regressor's several targets, NaN marks a missing label.
-        sample_weight : array of shape (n_rows,), optional
-        base_margin : array, optional
-            Each row's starting margin, in place of the base score.
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_features)
+            The features. A frame may have categorical and text columns. Missing values are allowed.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target. A classifier takes text, whole numbers or booleans, or several columns of zeros and ones. Among
+            a regressor's several targets, NaN marks a missing label.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts. By default every row has a weight of 1.
+        base_margin : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
+            Each row's starting margin, in place of the base score, such as the logarithm of an exposure. The model then
+            needs one for prediction too, unless you call ``set_default_base_margin``.
         eval_set : list of (X, y) pairs, optional
-            Each is scored after every round, and then the rows that ``validation_fraction`` holds out.
-            Early stopping watches the last of these.
-        verbose : bool or int, default="auto"
-            Print the scores every so many rounds. By default, every round if there is an ``eval_set``.
-        xgb_model : path, Booster or estimator, optional
-            A model to train on from.
-        sample_weight_eval_set, base_margin_eval_set : list of arrays, optional
-            One for each pair in ``eval_set``.
-        feature_weights, eval_metric, early_stopping_rounds, callbacks : optional
-            As in the constructor. Give each in only one of the two places.
+            The data to score after every round, under the names "validation_0", "validation_1" and so on. The rows that
+            ``validation_fraction`` holds out come after them. Early stopping watches the last set.
+        verbose : bool, int or "auto", default="auto"
+            Whether to print the scores, or every how many rounds. "auto" prints every round if there is an
+            ``eval_set``.
+        xgb_model : path, bytes, Booster or estimator, optional
+            A model to continue training from. It is not changed.
+        sample_weight_eval_set : list of array-like, optional
+            The weights for each pair in ``eval_set``.
+        base_margin_eval_set : list of array-like, optional
+            The starting margins for each pair in ``eval_set``.
+        feature_weights : array-like of shape (n_features,), optional
+            Each feature's relative chance of being drawn. Give it either here or to the constructor.
+        eval_metric : str, callable or list, optional
+            The metrics by which the evaluation sets are scored. Give them either here or to the constructor.
+        early_stopping_rounds : int, optional
+            Stops training after this many rounds without a better score. Give it either here or to the constructor.
+        callbacks : list of TrainingCallback, optional
+            Objects that are called before and after each round. Give them either here or to the constructor.
 
         Returns
         -------
         self
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBRegressor
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = XGBRegressor(n_estimators=500, early_stopping_rounds=10)
+        >>> model = model.fit(X[:350], y[:350], eval_set=[(X[350:], y[350:])], verbose=False)
+        >>> model.best_iteration < 100
+        True
         """
         training = data_set(X, y, sample_weight, base_margin)
         evaluation = evaluation_sets(eval_set, sample_weight_eval_set, base_margin_eval_set)
@@ -432,37 +630,70 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         base_margin: Any = None,
         iteration_range: IterationRange = None,
     ) -> NDArray[Any]:
-        """Predict with the rounds up to the best one.
+        """Predict the target of each row.
 
         Parameters
         ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_features)
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_features)
+            The rows to predict, with the features that the model was trained on.
         output_margin : bool, default=False
-            Give the sums of the trees, before the objective transforms them.
+            Whether to return margins: the raw scores, before the objective turns them into probabilities or amounts.
         validate_features : bool, default=True
-            Match columns by name. If False, they are matched by position.
-        base_margin : array, optional
+            Whether to match a frame's columns to the model's features by name. If False, they are matched by position.
+        base_margin : array-like of shape (n_rows,) or (n_rows, n_outputs), optional
             Each row's starting margin, in place of the base score.
         iteration_range : (int, int), optional
-            The first round to use, and the one after the last.
+            The first round to use, and the one after the last. By default all rounds are used or, after early stopping,
+            those up to the best one.
 
         Returns
         -------
-        ndarray of shape (n_rows,) or (n_rows, n_targets)
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            The predictions. A ranker's are scores, by which the rows of a query are to be sorted, highest first.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBRegressor
+        >>> model = XGBRegressor().fit([[1], [2], [3], [4]], [10, 20, 30, 40])
+        >>> model.predict([[1], [4]]).round().tolist()
+        [10.0, 40.0]
         """
         return self._predict_values(X, output_margin, validate_features, base_margin, iteration_range)
 
     def set_default_base_margin(self, margin: float | Sequence[float] | None) -> Self:
-        """After a ``fit`` with ``base_margin``, set the margin of rows that come without one.
+        """After a ``fit`` with ``base_margin``, set the margin of the rows that come without one.
 
-        ``score``, ``partial_dependence``, ``permutation_importance`` and SHAP then work on the model, until the next
-        ``fit``. See ``Booster.set_default_base_margin``.
+        Tools that cannot pass a margin, such as ``score``, ``partial_dependence``, ``permutation_importance`` and SHAP,
+        then work on the model. The setting lasts until the next ``fit``.
+
+        Parameters
+        ----------
+        margin : float, list of float or None
+            The starting margin, as one number or one for each output. Under a log link, 0 stands for an exposure of 1.
+            None makes the model refuse such rows again.
+
+        Returns
+        -------
+        self
+            This estimator.
         """
         self.get_booster().set_default_base_margin(margin)
         return self
 
+    @with_entries_of(predict)
     def apply(self, X: Any, iteration_range: IterationRange = None) -> NDArray[Any]:
-        """The leaf that each row reaches in each tree."""
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X, iteration_range
+            As for ``XGBModel.predict``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_trees)
+            Each leaf's number among the nodes of its tree. For a model of one tree, the shape is (n_rows,).
+        """
         booster = self.get_booster()
         model = booster._model
         table = model_table(model, self._features(X), self.missing, by_name=True)
@@ -504,7 +735,18 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     # What a fit leaves. Before one, these raise NotFittedError, which is an AttributeError.
 
     def get_booster(self) -> Booster:
-        """The model itself, not a copy."""
+        """Get the fitted model as a ``Booster``, which also gives SHAP values and shows the trees.
+
+        Returns
+        -------
+        Booster
+            The model itself, not a copy.
+
+        Raises
+        ------
+        sklearn.exceptions.NotFittedError
+            If neither ``fit`` nor ``load_model`` has been called.
+        """
         try:
             return self._booster
         except AttributeError:
@@ -519,17 +761,38 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         self._set_booster(as_booster(booster))
 
     def evals_result(self) -> EvalsLog:
-        """Each evaluation set's scores, round by round."""
+        """Get each evaluation set's scores, round by round.
+
+        Returns
+        -------
+        dict
+            The scores, as ``result[set name][metric name][round]``.
+
+        Raises
+        ------
+        ValueError
+            If ``fit`` had neither an ``eval_set`` nor a ``validation_fraction``.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBRegressor
+        >>> from sklearn.datasets import load_diabetes
+        >>> model = XGBRegressor(n_estimators=5, validation_fraction=0.2).fit(*load_diabetes(return_X_y=True))
+        >>> len(model.evals_result()["validation_0"]["rmse"])
+        5
+        """
         if not hasattr(self, "evals_result_"):
             raise ValueError("there are no scores, since fit had no eval_set and no validation_fraction")
         return self.evals_result_
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features that the model was trained on."""
         return self.get_booster().num_features()
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
+        """The features' names. It exists only if the columns had names."""
         if (names := self.get_booster().feature_names) is None:
             raise AttributeError("feature_names_in_ is set only by data whose columns have names")
         return np.array(names, object)
@@ -546,7 +809,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> NDArray[np.float32]:
-        """Each feature's share of ``importance_type``, which is "gain" by default."""
+        """Each feature's share of the importance that ``importance_type`` names. The shares add up to 1."""
         return importance_shares(self.get_booster(), self.importance_type or "gain")
 
     @property
@@ -557,7 +820,28 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     # Files, and XGBoost's estimators
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write a file that the same class of either library loads. It keeps parameters and class labels."""
+        """Save the model, its parameters and any class labels in XGBoost's file format.
+
+        Functions and callbacks among the parameters are not saved. XGBoost's estimator of the same class loads the file
+        too, but its classifier predicts positions in ``classes_`` rather than the labels.
+
+        Parameters
+        ----------
+        fname : str or path
+            The file to write. A name that ends in ".json" gives JSON, and one in ".ubj" its smaller binary form.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from hornbeam import XGBRegressor
+        >>> model = XGBRegressor(max_depth=2).fit([[1], [2], [3], [4]], [10, 20, 30, 40])
+        >>> loaded = XGBRegressor()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save_model(f"{folder}/model.json")
+        ...     loaded.load_model(f"{folder}/model.json")
+        >>> loaded.max_depth
+        2
+        """
         booster = self.get_booster().copy()
         booster.set_attr(**{ESTIMATOR_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
         settings = {name: getattr(self, name, None) for name in _SAVED}
@@ -568,9 +852,20 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         booster.save_model(fname)
 
     def load_model(self, fname: ModelSource) -> None:
-        """Take a model and its parameters from a path, a file's bytes, or either library's Booster or estimator.
+        """Load a model and its parameters into this estimator, which is then fitted.
 
-        An estimator that is not fitted yet keeps the parameters that it was given, but for those of the objective.
+        An estimator that is not fitted yet keeps the parameters that you gave it, except those that belong to the
+        objective. See ``save_model`` for an example.
+
+        Parameters
+        ----------
+        fname : str, path, bytes, Booster or estimator
+            A model file, its contents, or a model in memory. It may be Hornbeam's or XGBoost's.
+
+        Raises
+        ------
+        TypeError
+            If another kind of estimator saved the model, as when a regressor is given a classifier's file.
         """
         booster = Booster({"n_jobs": self.n_jobs, "device": self.device}, model_file=fname)
         kind = booster._model.estimator_type
@@ -593,14 +888,30 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         self._restore(values, kept)
 
     def to_onnx(self) -> Any:
-        """The rounds that ``predict`` uses, as an ``onnx.ModelProto``. See ``Booster.to_onnx``.
+        """Export the model to ONNX, so that ONNX Runtime can score it without Hornbeam.
 
-        A classifier's outputs are what ``predict`` and ``predict_proba`` give.
+        It needs the extra ``onnx``. ``Booster.to_onnx`` describes the inputs.
+
+        Returns
+        -------
+        onnx.ModelProto
+            The rounds that ``predict`` uses. A classifier's outputs are those of ``predict`` and ``predict_proba``.
         """
         return to_onnx(as_booster(self)._model, self._kind == "classifier")
 
     def to_xgboost(self) -> Any:
-        """XGBoost's estimator of this class, with this model. One that would predict differently is refused."""
+        """Convert this fitted estimator to XGBoost's class of the same name. XGBoost must be installed.
+
+        Returns
+        -------
+        xgboost.XGBModel
+            A fitted estimator with this model and these parameters, except any functions and callbacks.
+
+        Raises
+        ------
+        ValueError
+            If XGBoost would predict differently with this model.
+        """
         booster = self.get_booster().copy()
         missing = booster._model.schema.missing if self.missing is None or math.isnan(self.missing) else self.missing
         booster._model.schema = replace(booster._model.schema, missing=math.nan)  # XGBoost keeps it in the estimator
@@ -634,23 +945,37 @@ def _params_of(estimator: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
     return values | of_loss | ({"objective": values["objective"]} if callable(values["objective"]) else {})
 
 
-@with_parameters("reg:squarederror")
+@with_shared_entries(XGBModel)
 class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
-    """Boosted trees for one or several numeric targets.
+    """Gradient-boosted trees that predict one or several numeric targets.
 
-    {parameters}
+    It is a scikit-learn estimator, so it works in pipelines and searches. It has XGBoost's defaults, which usually
+    need tuning: start with ``learning_rate``, ``max_depth`` and early stopping. ``AutoRegressor`` needs no tuning.
+
+    All arguments are given by keyword, and are checked by ``fit``. Those that are left out have the default shown here.
+
+    Parameters
+    ----------
+    **kwargs
+        As for ``XGBModel``.
 
     Examples
     --------
-    >>> model = XGBRegressor(n_estimators=500, learning_rate=0.05).fit(frame, prices)
-    >>> model.predict(new_frame)
+    >>> from hornbeam import XGBRegressor
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = XGBRegressor(n_estimators=100, learning_rate=0.05, max_depth=2).fit(X[:350], y[:350])
+    >>> round(model.score(X[350:], y[350:]), 1)
+    0.5
     """
 
     __module__ = "hornbeam"
     _kind = "regressor"
     _xgboost_class = "XGBRegressor"
 
-    def __init__(self, *, objective: str | Callable[..., Any] | None = "reg:squarederror", **kwargs: Any) -> None:
+    def __init__(
+        self, *, objective: ObjectiveArgument = "reg:squarederror", **kwargs: Unpack[EstimatorKeywords]
+    ) -> None:
         super().__init__(objective=objective, **kwargs)
 
     def __sklearn_tags__(self) -> Any:
@@ -659,9 +984,24 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
         return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets. Each is scored on the rows that have its label, if there are two or more.
+        """Compute R², the share of the target's variance that the predictions explain.
 
-        Under ``reg:normal``, it scores the predicted mean.
+        Under the objective "reg:normal", the predicted mean is scored.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_features)
+            The rows to predict.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The true values. Each of several targets is scored on the rows that have its label, if there are two or
+            more.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts. By default all count equally.
+
+        Returns
+        -------
+        float
+            R², averaged over the targets. Perfect predictions score 1, and always predicting the mean scores 0.
         """
         if self.get_booster()._params.objective.predicts_variance:
             return r2_of_known_labels(y, np.asarray(self.predict(X))[:, 0], sample_weight)

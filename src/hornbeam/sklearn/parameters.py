@@ -1,7 +1,7 @@
 """How the estimators' arguments relate to those of ``train``, and to those of their base classes."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,15 +40,24 @@ def one_of(settings: Mapping[str, Any]) -> Any:
     return given[0][1] if given else None
 
 
-def with_inherited_arguments(method: Callable[..., Any], inherited: Callable[..., Any]) -> inspect.Signature:
-    """The signature of a method that hands its ``**kwargs`` on to ``inherited``, with those arguments spelled out."""
-    signature = inspect.signature(method)
+def add_inherited_arguments(method: Callable[..., Any], inherited: Iterable[Callable[..., Any]]) -> None:
+    """Spell out, in a method's signature, the arguments that it hands on as ``**kwargs`` to the ``inherited`` ones.
+
+    An argument gets its default from the first of them whose source names it. Their own extended signatures would not
+    do, since with several base classes a later one may change a default that an earlier one only hands on.
+    """
+    signature = _declared_signature(method)
     *own, last = signature.parameters.values()
     if last.kind != last.VAR_KEYWORD:
-        return signature
-    added = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for name, parameter in inspect.signature(inherited).parameters.items()
-        if name not in signature.parameters and parameter.default is not parameter.empty
-    ]
-    return signature.replace(parameters=[*own, *added, last])
+        return
+    named = {parameter.name: parameter for parameter in own}
+    for other in inherited:
+        for name, parameter in _declared_signature(other).parameters.items():
+            if parameter.default is not parameter.empty:
+                named.setdefault(name, parameter.replace(kind=parameter.KEYWORD_ONLY))
+    extended = signature.replace(parameters=[*named.values(), last.replace(annotation=Any)])
+    vars(method).update(_declared_signature=signature, __signature__=extended)
+
+
+def _declared_signature(method: Callable[..., Any]) -> inspect.Signature:
+    return getattr(method, "_declared_signature", None) or inspect.signature(method)

@@ -1,43 +1,64 @@
 """The ranker."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self, Unpack
 
 import narwhals
 import numpy as np
 
 from hornbeam.api.booster import Booster, ModelSource, as_booster
 from hornbeam.api.callbacks import TrainingCallback
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import task_of
 from hornbeam.sklearn.custom import split_metrics
-from hornbeam.sklearn.docstrings import with_parameters
+from hornbeam.sklearn.docstrings import with_shared_entries
 from hornbeam.sklearn.fit_arguments import Fields, FitOptions, data_set, evaluation_sets
-from hornbeam.sklearn.model import EncodedLabels, XGBModel
+from hornbeam.sklearn.keywords import EstimatorKeywords
+from hornbeam.sklearn.model import EncodedLabels, ObjectiveArgument, XGBModel
 
 _QID = "qid"
 
 
-@with_parameters("rank:ndcg")
+@with_shared_entries(XGBModel)
 class XGBRanker(XGBModel):
-    """Boosted trees that order the rows of each query by relevance.
+    """Gradient-boosted trees that order the rows of each query by relevance.
 
-    {parameters}
+    A query is a group of rows that compete with one another, such as the results of one search. ``predict`` gives each
+    row a score, and only the order of the scores within a query has a meaning.
+
+    All arguments are given by keyword, and are checked by ``fit``. Those that are left out have the default shown here.
+
+    Parameters
+    ----------
+    objective : str or callable, default="rank:ndcg"
+        The loss that training minimises. "rank:ndcg" cares most about the top of each list, "rank:pairwise" counts all
+        pairs of rows alike, and "rank:map" is for labels of 0 and 1. A function of your own takes
+        ``(y_true, margins)``, and returns the loss's gradients and hessians.
+    **kwargs
+        As for ``XGBModel``.
 
     Examples
     --------
-    >>> model = XGBRanker(objective="rank:ndcg").fit(X, grades, qid=query_ids)
-    >>> order = model.predict(rows_of_one_query).argsort()[::-1]
+    >>> import numpy as np
+    >>> from hornbeam import XGBRanker
+    >>> X = np.random.default_rng(0).uniform(size=(200, 2))
+    >>> grades = (3 * X[:, 0]).astype(int)
+    >>> model = XGBRanker(n_estimators=20).fit(X, grades, qid=np.arange(200) // 10)
+    >>> scores = model.predict([[0.1, 0.5], [0.9, 0.5], [0.5, 0.5]])
+    >>> np.argsort(-scores).tolist()  # the best row first
+    [1, 2, 0]
     """
 
     __module__ = "hornbeam"
     _kind = "ranker"
     _xgboost_class = "XGBRanker"
 
-    def __init__(self, *, objective: str | Callable[..., Any] | None = "rank:ndcg", **kwargs: Any) -> None:
+    def __init__(self, *, objective: ObjectiveArgument = "rank:ndcg", **kwargs: Unpack[EstimatorKeywords]) -> None:
         super().__init__(objective=objective, **kwargs)
 
+    @with_entries_of(XGBModel.fit)
     def fit(  # type: ignore[override]
         self,
         X: Any,
@@ -59,25 +80,45 @@ class XGBRanker(XGBModel):
         early_stopping_rounds: int | None = None,
         callbacks: Sequence[TrainingCallback] | None = None,
     ) -> Self:
-        """Train on queries, which are given by ``group``, by ``qid``, or by a frame's column named "qid".
+        """Train a model that orders the rows of each query.
 
-        The arguments that are not listed here are as in ``XGBModel.fit``.
+        Say which rows form a query in exactly one way: by ``group``, by ``qid``, or by a column of ``X`` named "qid".
 
         Parameters
         ----------
-        y : array of shape (n_rows,)
-            Relevance grades. Higher is better.
-        group : array of shape (n_queries,), optional
-            The number of rows of each query, if each query's rows are together.
-        qid : array of shape (n_rows,), optional
-            Each row's query, in any order.
-        sample_weight : array of shape (n_queries,), optional
-        eval_group, eval_qid : list of arrays, optional
-            The queries of each pair in ``eval_set``.
+        X
+            As for ``XGBModel.fit``.
+        y : array-like of shape (n_rows,)
+            Each row's relevance grade. A higher grade is better.
+        group : array-like of shape (n_queries,), optional
+            The number of rows in each query. The rows of a query must then be next to one another.
+        qid : array-like of shape (n_rows,), optional
+            The id of each row's query. The rows may be in any order.
+        sample_weight : array-like of shape (n_queries,) or (n_rows,), optional
+            How much each query counts. Give a weight for each query, in ascending order of ``qid``, or the same weight
+            for all rows of a query. By default all queries count equally.
+        base_margin, eval_set
+            As for ``XGBModel.fit``.
+        eval_group : list of array-like, optional
+            The ``group`` of each pair in ``eval_set``.
+        eval_qid : list of array-like, optional
+            The ``qid`` of each pair in ``eval_set``.
+        verbose, xgb_model, sample_weight_eval_set, base_margin_eval_set
+            As for ``XGBModel.fit``.
+        feature_weights, eval_metric, early_stopping_rounds, callbacks
+            As for ``XGBModel.fit``.
 
         Returns
         -------
         self
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> from hornbeam import XGBRanker
+        >>> X = [[0.9], [0.2], [0.1], [0.3], [0.8]]
+        >>> XGBRanker(n_estimators=5).fit(X, [2, 1, 0, 0, 1], group=[3, 2])
+        XGBRanker(n_estimators=5)
         """
         training = data_set(X, y, sample_weight, base_margin, group, qid)
         evaluation = evaluation_sets(eval_set, sample_weight_eval_set, base_margin_eval_set, eval_group, eval_qid)
@@ -101,8 +142,22 @@ class XGBRanker(XGBModel):
     def _features(self, X: Any) -> Any:
         return X if isinstance(X, np.ndarray) else _without_queries(X)[0]
 
+    @with_entries_of(fit)
     def score(self, X: Any, y: Any, *, group: Any = None, qid: Any = None) -> float:
-        """The last of ``eval_metric``, or else the objective's own metric."""
+        """Measure how well the model orders the rows of each query.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_features)
+            The rows to order. A frame may hold the queries in a column named "qid".
+        y, group, qid
+            As for ``XGBRanker.fit``.
+
+        Returns
+        -------
+        float
+            The last metric in ``eval_metric``, or else the objective's own metric, averaged over the queries.
+        """
         fields = self._fields({"data": X, "label": y, "group": group, "qid": qid})
         matrix = DMatrix(**fields, missing=self.missing)
         names, metric = split_metrics(self.eval_metric)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasProbabilityCol, HasRawPredictionCol
@@ -16,6 +16,8 @@ from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.params.parse import read_params
 from hornbeam.learner.params.readers import whole
+from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
+from hornbeam.sklearn.docstrings import with_shared_entries
 from hornbeam.spark import learners
 from hornbeam.spark.columns import VALIDATION, Columns
 from hornbeam.spark.files import Saved
@@ -26,10 +28,19 @@ from hornbeam.spark.models import (
     SparkXGBRegressorModel,
     TrainingSummary,
 )
-from hornbeam.spark.params import OF_SKLEARN
+from hornbeam.spark.params import OF_SKLEARN, SparkKeywords, SparkXGBParams, with_keywords_in_signature
 from hornbeam.spark.stage import PartitionsError, Stage
 
 _ROLES = {"label": "labelCol", "weight": "weightCol", "base_margin": "base_margin_col", "qid": "qid_col"}
+
+
+class ClassifierKeywords(SparkKeywords, total=False):
+    probability_col: str
+    raw_prediction_col: str
+
+
+class RankerKeywords(SparkKeywords, total=False):
+    qid_col: str | None
 
 
 class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
@@ -82,21 +93,79 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
         return run(frame.repartition(n_workers))
 
 
+@with_shared_entries(SparkXGBParams, XGBRegressor, attributes=False)
+@with_keywords_in_signature
 class SparkXGBRegressor(SparkXGBEstimator):
-    """Boosted trees for a numeric label.
+    """Gradient-boosted trees that predict a numeric column of a Spark DataFrame.
 
-    model = SparkXGBRegressor(features_col="features", label_col="price", num_workers=8, max_depth=6).fit(frame)
+    It is an estimator of Spark ML, so it works in a ``Pipeline`` and under ``CrossValidator``. ``fit(frame)`` trains
+    on the executors, and returns a ``SparkXGBRegressorModel``. All arguments are given by keyword. They name columns
+    where the scikit-learn estimators take arrays.
+
+    Parameters
+    ----------
+    **kwargs
+        As for ``XGBRegressor``.
+
+    Examples
+    --------
+    Here ``spark`` is a running ``SparkSession``.
+
+    >>> from hornbeam.spark import SparkXGBRegressor
+    >>> rows = [(area, 3.0 * area) for area in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["area", "price"])  # doctest: +SKIP
+    >>> model = SparkXGBRegressor(features_col=["area"], label_col="price").fit(frame)  # doctest: +SKIP
+    >>> model.transform(frame).columns  # doctest: +SKIP
+    ['area', 'price', 'prediction']
     """
 
     _learner = learners.Regressor
     _model = SparkXGBRegressorModel
 
+    def __init__(self, **kwargs: Unpack[SparkKeywords]) -> None:
+        super().__init__(**kwargs)
 
+
+@with_shared_entries(SparkXGBParams, XGBClassifier, attributes=False)
+@with_keywords_in_signature
 class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionCol):
-    """Boosted trees for the labels 0, 1, 2, ... Their number decides the objective."""
+    """Gradient-boosted trees that predict the class of each row of a Spark DataFrame.
+
+    It is an estimator of Spark ML, so it works in a ``Pipeline`` and under ``CrossValidator``. ``fit(frame)`` trains
+    on the executors, and returns a ``SparkXGBClassifierModel``. All arguments are given by keyword. They name columns
+    where the scikit-learn estimators take arrays.
+
+    Parameters
+    ----------
+    label_col : str, default="label"
+        The column that holds each row's class, as 0, 1, 2 and so on. Spark's ``StringIndexer`` gives such numbers.
+    probability_col : str, default="probability"
+        The name of the column that ``transform`` adds with each class's probability. An empty name leaves it out.
+    raw_prediction_col : str, default="rawPrediction"
+        The name of the column that ``transform`` adds with each class's margin. An empty name leaves it out.
+    objective : str, optional
+        The loss that training minimises, which must give probabilities. By default it is "binary:logistic" for two
+        classes, and "multi:softprob" for more.
+    **kwargs
+        As for ``XGBClassifier``.
+
+    Examples
+    --------
+    Here ``spark`` is a running ``SparkSession``.
+
+    >>> from hornbeam.spark import SparkXGBClassifier
+    >>> rows = [(age, int(age >= 18)) for age in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["age", "adult"])  # doctest: +SKIP
+    >>> model = SparkXGBClassifier(features_col=["age"], label_col="adult").fit(frame)  # doctest: +SKIP
+    >>> model.transform(frame).columns  # doctest: +SKIP
+    ['age', 'adult', 'rawPrediction', 'prediction', 'probability']
+    """
 
     _learner = learners.Classifier
     _model = SparkXGBClassifierModel
+
+    def __init__(self, **kwargs: Unpack[ClassifierKeywords]) -> None:
+        super().__init__(**kwargs)
 
     def _check(self, columns: Columns) -> None:
         super()._check(columns)
@@ -106,8 +175,37 @@ class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionC
             raise ValueError(f"SparkXGBClassifier gives probabilities, so its objective cannot be {objective!r}")
 
 
+@with_shared_entries(SparkXGBParams, XGBRanker, attributes=False)
+@with_keywords_in_signature
 class SparkXGBRanker(SparkXGBEstimator):
-    """Boosted trees that order the rows of each query in ``qid_col``. A query's rows are moved to one worker."""
+    """Gradient-boosted trees that order the rows of each query in a Spark DataFrame by relevance.
+
+    ``qid_col`` says which rows form a query, and ``label_col`` holds their grades, of which a higher one is better.
+    Rows are moved so that each query lies whole on one worker.
+
+    It is an estimator of Spark ML, so it works in a ``Pipeline`` and under ``CrossValidator``. ``fit(frame)`` trains
+    on the executors, and returns a ``SparkXGBRankerModel``. All arguments are given by keyword. They name columns
+    where the scikit-learn estimators take arrays.
+
+    Parameters
+    ----------
+    **kwargs
+        As for ``XGBRanker``.
+
+    Examples
+    --------
+    Here ``spark`` is a running ``SparkSession``.
+
+    >>> from hornbeam.spark import SparkXGBRanker
+    >>> rows = [(row // 5, 10 * (row % 5), row % 5) for row in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["search", "clicks", "label"])  # doctest: +SKIP
+    >>> model = SparkXGBRanker(features_col=["clicks"], qid_col="search").fit(frame)  # doctest: +SKIP
+    >>> model.transform(frame).orderBy("prediction").first().clicks  # doctest: +SKIP
+    0
+    """
 
     _learner = learners.Ranker
     _model = SparkXGBRankerModel
+
+    def __init__(self, **kwargs: Unpack[RankerKeywords]) -> None:
+        super().__init__(**kwargs)

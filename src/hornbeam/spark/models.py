@@ -17,6 +17,7 @@ from pyspark.sql import DataFrame, functions
 from scipy.special import expit, softmax
 
 from hornbeam.api.booster import Booster, up_to_best
+from hornbeam.api.docstrings import with_entries_of
 from hornbeam.api.matrix import DMatrix
 from hornbeam.distributed.job import SerializedBooster
 from hornbeam.distributed.local_data import Part
@@ -28,7 +29,15 @@ _CONTRIBUTIONS = "pred_contrib_col"
 
 @dataclass
 class TrainingSummary:
-    """Each metric's scores, round by round. They are not saved."""
+    """The scores that training recorded. They are not saved with the model.
+
+    Parameters
+    ----------
+    train_objective_history : dict
+        Each metric's scores on the training rows, round by round.
+    validation_objective_history : dict
+        The same for the validation rows. It is empty if there were none.
+    """
 
     train_objective_history: dict[str, list[float]] = field(default_factory=dict)
     validation_objective_history: dict[str, list[float]] = field(default_factory=dict)
@@ -75,7 +84,16 @@ def _nested(values: NDArray[Any]) -> Any:
 
 
 class SparkXGBModel(Model, Saved):
-    """A trained Booster, with the parameters of the estimator that fitted it."""
+    """The base class of the models: a trained ``Booster``, with the parameters of the estimator that fitted it.
+
+    Parameters
+    ----------
+    booster : Booster, optional
+        The trained model. ``fit`` and ``load`` supply it, so you rarely call this constructor yourself.
+    training_summary : TrainingSummary, optional
+        The scores from training, which the model keeps under this name. Its ``train_objective_history`` and
+        ``validation_objective_history`` each give a list of scores for each metric. A loaded model has none.
+    """
 
     _is_classifier: ClassVar[bool] = False
     _holds_booster = True
@@ -86,13 +104,31 @@ class SparkXGBModel(Model, Saved):
         self.training_summary = training_summary
 
     def get_booster(self) -> Booster:
-        """The model itself, which predicts without Spark."""
+        """Get the trained model as a ``Booster``, which predicts without Spark.
+
+        Returns
+        -------
+        Booster
+            The model itself, not a copy.
+        """
         if self._booster is None:
             raise ValueError(f"this {type(self).__name__} holds no model; get one from fit or load")
         return self._booster
 
     def get_feature_importances(self, importance_type: str = "weight") -> dict[str, Any]:
-        """As ``Booster.get_score``."""
+        """Measure how much the trees use each feature.
+
+        Parameters
+        ----------
+        importance_type : {"weight", "gain", "cover", "total_gain", "total_cover"}, default="weight"
+            What to measure: the number of a feature's splits ("weight"), their mean gain, the mean sum of hessians that
+            reaches them ("cover"), or the total of the gain or the cover.
+
+        Returns
+        -------
+        dict
+            The importance of each feature that the trees split on, by name.
+        """
         return self.get_booster().get_score(importance_type=importance_type)
 
     def _depths(self) -> dict[str, int]:
@@ -136,15 +172,83 @@ class SparkXGBModel(Model, Saved):
         ).drop(together)
 
 
+@with_entries_of(SparkXGBModel)
 class SparkXGBRegressorModel(SparkXGBModel):
-    """What ``SparkXGBRegressor.fit`` returns."""
+    """The model that ``SparkXGBRegressor.fit`` returns.
+
+    ``transform(frame)`` adds a column of predictions, and one of SHAP values if ``pred_contrib_col`` is set.
+
+    It has the estimator's parameters. ``save(path)`` writes it to a folder, and the class's ``load(path)`` reads that.
+
+    Parameters
+    ----------
+    booster, training_summary
+        As for ``SparkXGBModel``.
+
+    Examples
+    --------
+    Here ``spark`` is a running ``SparkSession``.
+
+    >>> from hornbeam.spark import SparkXGBRegressor
+    >>> rows = [(area, 3.0 * area) for area in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["area", "price"])  # doctest: +SKIP
+    >>> model = SparkXGBRegressor(features_col=["area"], label_col="price").fit(frame)  # doctest: +SKIP
+    >>> round(model.transform(frame).filter("area = 50").first().prediction)  # doctest: +SKIP
+    150
+    """
 
 
+@with_entries_of(SparkXGBModel)
 class SparkXGBRankerModel(SparkXGBModel):
-    """What ``SparkXGBRanker.fit`` returns."""
+    """The model that ``SparkXGBRanker.fit`` returns.
+
+    ``transform(frame)`` adds a column of scores, by which the rows of each query are to be sorted, highest first.
+
+    It has the estimator's parameters. ``save(path)`` writes it to a folder, and the class's ``load(path)`` reads that.
+
+    Parameters
+    ----------
+    booster, training_summary
+        As for ``SparkXGBModel``.
+
+    Examples
+    --------
+    Here ``spark`` is a running ``SparkSession``.
+
+    >>> from hornbeam.spark import SparkXGBRanker
+    >>> rows = [(row // 5, 10 * (row % 5), row % 5) for row in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["search", "clicks", "label"])  # doctest: +SKIP
+    >>> model = SparkXGBRanker(features_col=["clicks"], qid_col="search").fit(frame)  # doctest: +SKIP
+    >>> list(model.get_feature_importances())  # doctest: +SKIP
+    ['clicks']
+    """
 
 
+@with_entries_of(SparkXGBModel)
 class SparkXGBClassifierModel(SparkXGBModel, HasProbabilityCol, HasRawPredictionCol):
-    """What ``SparkXGBClassifier.fit`` returns. Contributions have an array for each of the model's outputs."""
+    """The model that ``SparkXGBClassifier.fit`` returns.
+
+    ``transform(frame)`` adds three columns: the classes' margins, the most likely class, and the classes'
+    probabilities. If ``pred_contrib_col`` is set, that column holds an array of SHAP values for each of the model's
+    outputs.
+
+    It has the estimator's parameters. ``save(path)`` writes it to a folder, and the class's ``load(path)`` reads that.
+
+    Parameters
+    ----------
+    booster, training_summary
+        As for ``SparkXGBModel``.
+
+    Examples
+    --------
+    Here ``spark`` is a running ``SparkSession``.
+
+    >>> from hornbeam.spark import SparkXGBClassifier
+    >>> rows = [(age, int(age >= 18)) for age in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["age", "adult"])  # doctest: +SKIP
+    >>> model = SparkXGBClassifier(features_col=["age"], label_col="adult").fit(frame)  # doctest: +SKIP
+    >>> model.transform(frame).filter("age = 50").first().prediction  # doctest: +SKIP
+    1.0
+    """
 
     _is_classifier = True
