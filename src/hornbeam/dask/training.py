@@ -103,8 +103,8 @@ def train(
         As for ``train``.
     dtrain : DaskDMatrix
         The rows to train on.
-    num_boost_round : int, default=10
-        The number of rounds to add.
+    num_boost_round : int, optional
+        The number of rounds to add. The default is 10.
     evals : list of (DaskDMatrix, str) pairs, optional
         The evaluation sets and their names. Each is scored after every round.
     obj, feval, maximize, early_stopping_rounds

@@ -328,16 +328,17 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
     eval_metric : str, optional
         The metric by which validation chooses the rounds and the blend. Under "mae" the model aims at medians rather
         than means. By default it is the objective's own metric, which is "rmse" for the squared error.
-    target_transform : {"none", "log"}, default="none"
+    target_transform : {"none", "log"}, optional
         "log" fits the trees to ``log(y + target_shift)``, which suits a skewed target. Predictions stay on the scale of
-        ``y``.
+        ``y``. The default is "none".
     target_shift : float, default=0.0
         The number that is added to ``y`` before its logarithm is taken. The sum must be above 0 in every row.
     objective : str, optional
         The loss that training minimises, such as "count:poisson". By default it is the squared error or, with an
         ``exposure``, the Poisson loss for counts and the Tweedie loss for amounts.
-    tweedie_variance_power : float, default=1.5
-        For the objective "reg:tweedie", a number from 1 (like Poisson) up to but not including 2 (like gamma).
+    tweedie_variance_power : float, optional
+        For the objective "reg:tweedie", a number from 1 (like Poisson) up to but not including 2 (like gamma). The
+        default is 1.5.
     quantile_alpha : float, optional
         For the objective "reg:quantileerror", the quantile to predict, such as 0.9.
     exposure : str, optional
@@ -363,8 +364,8 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         The seed for the folds and the samples.
     n_jobs
         As for ``XGBModel``.
-    device : str, default="cpu"
-        Where to train and predict: "cpu", or "cuda" for a GPU.
+    device : str, optional
+        Where to train and predict: "cpu", or "cuda" for a GPU. The default is "cpu".
 
     Attributes
     ----------

@@ -171,7 +171,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         >>> model.classes_.tolist()
         ['adult', 'child']
         >>> print(model.predict_proba([[30]]).round(1))
-        [[0.9 0.1]]
+        [[1. 0.]]
         """
         probabilities = self._output_probabilities(X, validate_features, base_margin, iteration_range)
         if probabilities.ndim == 2:

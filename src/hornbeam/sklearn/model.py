@@ -78,64 +78,71 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     You will usually want ``XGBRegressor``, ``XGBClassifier`` or ``XGBRanker``. Used by itself, this class predicts as
     ``XGBRegressor`` does, but has no ``score``.
 
-    All arguments are given by keyword. None stands for the default that is shown here. The constructor only stores the
-    arguments, so a wrong value or a misspelt name is reported by ``fit``.
+    All arguments are given by keyword. Passing None gives the default that an entry names. The constructor only stores
+    the arguments, so a wrong value or a misspelt name is reported by ``fit``.
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of boosting rounds. Each round adds trees that correct the errors of the earlier ones.
-    objective : str or callable, default="reg:squarederror"
+    n_estimators : int, optional
+        The number of boosting rounds. Each round adds trees that correct the errors of the earlier ones. The default is
+        100.
+    objective : str or callable, optional
         The loss that training minimises, such as "reg:absoluteerror" or "count:poisson". A function of your own takes
         ``(y_true, margins)``, and returns the loss's first and second derivatives (gradients and hessians). A margin is
-        the model's raw score, before it is turned into a probability or an amount.
-    learning_rate : float, default=0.3
+        the model's raw score, before it is turned into a probability or an amount. The default is "reg:squarederror".
+    learning_rate : float, optional
         The factor by which each new tree's values are multiplied. Lower values need more rounds, and usually predict
-        better.
-    max_depth : int, default=6
-        The greatest depth of a tree, or 0 for no limit. Deeper trees learn more interactions, and overfit sooner.
-    max_leaves : int, default=0
-        The greatest number of leaves in a tree, or 0 for no limit.
-    max_bin : int, default=256
-        The greatest number of bins into which a numeric feature is divided. Splits are made only between bins.
-    grow_policy : {"depthwise", "lossguide"}, default="depthwise"
+        better. The default is 0.3.
+    max_depth : int, optional
+        The greatest depth of a tree, or 0 for no limit. Deeper trees learn more interactions, and overfit sooner. The
+        default is 6.
+    max_leaves : int, optional
+        The greatest number of leaves in a tree, or 0 for no limit. The default is 0.
+    max_bin : int, optional
+        The greatest number of bins into which a numeric feature is divided. Splits are made only between bins. The
+        default is 256.
+    grow_policy : {"depthwise", "lossguide"}, optional
         The order in which nodes are split. "depthwise" goes level by level, and "lossguide" always takes the split that
-        reduces the loss most. Use the second with ``max_leaves``.
-    booster : {"gbtree", "dart"}, default="gbtree"
-        Both values give boosted trees. To switch dropout on, pass ``rate_drop`` or ``one_drop``.
-    tree_method : {"hist", "approx", "exact", "auto"}, default="hist"
+        reduces the loss most. Use the second with ``max_leaves``. The default is "depthwise".
+    booster : {"gbtree", "dart"}, optional
+        Both values give boosted trees. To switch dropout on, pass ``rate_drop`` or ``one_drop``. The default is
+        "gbtree".
+    tree_method : {"hist", "approx", "exact", "auto"}, optional
         How splits are found. "hist" bins the features once and is the fastest, "approx" bins them again for each tree,
-        and "exact" tries every value. "auto" means "hist". Training across several workers needs "hist".
-    gamma : float, default=0
-        The least gain, or reduction of the loss, for which a node is split. Higher values give smaller trees.
-    min_child_weight : float, default=1
+        and "exact" tries every value. "auto" means "hist". Training across several workers needs "hist". The default is
+        "hist".
+    gamma : float, optional
+        The least gain, or reduction of the loss, for which a node is split. Higher values give smaller trees. The
+        default is 0.
+    min_child_weight : float, optional
         The least sum of hessians that each side of a split must have. Under the squared error without weights, that sum
-        is the number of rows. Higher values give smaller trees.
-    max_delta_step : float, default=0
-        The greatest absolute value of a leaf, before the learning rate is applied, or 0 for no limit.
-    reg_alpha : float, default=0
-        The L1 penalty on the leaves' values. It sets small values to zero.
-    reg_lambda : float, default=1
-        The L2 penalty on the leaves' values. It shrinks the leaves that have few rows most.
-    subsample : float, default=1
-        The share of the rows that is drawn for each tree, above 0 and at most 1.
-    sampling_method : {"uniform", "gradient_based"}, default="uniform"
+        is the number of rows. Higher values give smaller trees. The default is 1.
+    max_delta_step : float, optional
+        The greatest absolute value of a leaf, before the learning rate is applied, or 0 for no limit. The default is 0.
+    reg_alpha : float, optional
+        The L1 penalty on the leaves' values. It sets small values to zero. The default is 0.
+    reg_lambda : float, optional
+        The L2 penalty on the leaves' values. It shrinks the leaves that have few rows most. The default is 1.
+    subsample : float, optional
+        The share of the rows that is drawn for each tree, above 0 and at most 1. The default is 1.
+    sampling_method : {"uniform", "gradient_based"}, optional
         How ``subsample`` draws rows. "gradient_based" draws rows with large gradients more often, and corrects for that
-        with weights.
-    colsample_bytree : float, default=1
-        The share of the features that is drawn for each tree.
-    colsample_bylevel : float, default=1
-        The share of a tree's features that is drawn for each depth of the tree.
-    colsample_bynode : float, default=1
-        The share of a depth's features that is drawn for each node.
-    scale_pos_weight : float, default=1
+        with weights. The default is "uniform".
+    colsample_bytree : float, optional
+        The share of the features that is drawn for each tree. The default is 1.
+    colsample_bylevel : float, optional
+        The share of a tree's features that is drawn for each depth of the tree. The default is 1.
+    colsample_bynode : float, optional
+        The share of a depth's features that is drawn for each node. The default is 1.
+    scale_pos_weight : float, optional
         Under a logistic objective, the factor by which the weight of the positive rows is multiplied. Values above 1
-        favour a rare class, and also inflate its predicted probabilities.
+        favour a rare class, and also inflate its predicted probabilities. The default is 1.
     base_score : float or list of float, optional
         The prediction before the first tree, as one number or one for each output. By default it is the constant that
         fits the training labels best.
-    num_parallel_tree : int, default=1
-        The number of trees that each round grows for each output. They are averaged, as in a random forest.
+    num_parallel_tree : int, optional
+        The number of trees that each round grows for each output. They are averaged, as in a random forest. The default
+        is 1.
     monotone_constraints : sequence or dict, optional
         Makes predictions move in one direction as a feature grows: 1 means that they never fall, -1 that they never
         rise, and 0 sets no constraint. Give a value for each feature, or a dict such as ``{"age": 1}``.
@@ -145,11 +152,11 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     max_cat_to_onehot : int, optional
         A categorical feature with fewer levels than this splits off one level at a time. The others are split into two
         sets of levels. By default the limit is 4, and sets are used only where the levels differ by more than noise.
-    max_cat_threshold : int, default=64
-        The limit on the number of levels that one categorical split sets apart.
-    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, default="one_output_per_tree"
+    max_cat_threshold : int, optional
+        The limit on the number of levels that one categorical split sets apart. The default is 64.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, optional
         For several targets or classes, whether a round grows a tree for each, or one tree whose leaves hold a value for
-        each.
+        each. The default is "one_output_per_tree".
     eval_metric : str, callable or list, optional
         The metrics by which the evaluation sets are scored, such as "mae" or "auc". A function of your own takes
         ``(y_true, predictions)``, as scikit-learn's metrics do. By default the objective's own metric is used.
@@ -170,16 +177,16 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         taken from the data.
     feature_weights : array-like of shape (n_features,), optional
         Each feature's relative chance of being drawn by the ``colsample`` arguments. By default the chances are equal.
-    importance_type : {"gain", "weight", "cover", "total_gain", "total_cover"}, default="gain"
+    importance_type : {"gain", "weight", "cover", "total_gain", "total_cover"}, optional
         What ``feature_importances_`` measures: the mean gain of a feature's splits, their number ("weight"), the mean
-        sum of hessians that reaches them ("cover"), or the total of the gain or the cover.
-    random_state : int, RandomState or Generator, default=0
-        The seed for all samples of rows and features. An integer gives the same model at every fit.
+        sum of hessians that reaches them ("cover"), or the total of the gain or the cover. The default is "gain".
+    random_state : int, RandomState or Generator, optional
+        The seed for all samples of rows and features. An integer gives the same model at every fit. The default is 0.
     n_jobs : int, optional
         The number of threads. It never changes the model. By default all usable CPUs are used.
-    device : str, default="cpu"
+    device : str, optional
         Where to train and predict: "cpu", "cuda" for a GPU, or "cuda:1" for the second GPU. Training across several
-        workers needs "cpu".
+        workers needs "cpu". The default is "cpu".
     verbosity : int, optional
         0 silences the notice that is shown while Hornbeam compiles its code. Other values have no effect.
     validate_parameters : bool, optional
@@ -956,6 +963,10 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
 
     Parameters
     ----------
+    objective : str or callable, default="reg:squarederror"
+        The loss that training minimises. "reg:absoluteerror" aims at medians, "count:poisson" suits counts, and
+        "reg:tweedie" suits amounts that are often 0. A function of your own takes ``(y_true, margins)``, and returns
+        the loss's gradients and hessians. A margin is the model's raw score.
     **kwargs
         As for ``XGBModel``.
 

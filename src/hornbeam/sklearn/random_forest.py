@@ -18,8 +18,8 @@ class _RandomForest(XGBModel):
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees in the forest, for each output.
+    n_estimators : int, optional
+        The number of trees in the forest, for each output. The default is 100.
     learning_rate : float, default=1.0
         The factor by which the mean of the trees is multiplied. A forest has only one round, so leave it at 1.
     subsample : float, default=0.8

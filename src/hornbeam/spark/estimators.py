@@ -16,7 +16,7 @@ from hornbeam.learner.objectives.base import LearningTask
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.params.parse import read_params
 from hornbeam.learner.params.readers import whole
-from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
+from hornbeam.sklearn import XGBModel
 from hornbeam.sklearn.docstrings import with_shared_entries
 from hornbeam.spark import learners
 from hornbeam.spark.columns import VALIDATION, Columns
@@ -93,7 +93,7 @@ class SparkXGBEstimator(Estimator[SparkXGBModel], Saved):
         return run(frame.repartition(n_workers))
 
 
-@with_shared_entries(SparkXGBParams, XGBRegressor, attributes=False)
+@with_shared_entries(SparkXGBParams, XGBModel, attributes=False)
 @with_keywords_in_signature
 class SparkXGBRegressor(SparkXGBEstimator):
     """Gradient-boosted trees that predict a numeric column of a Spark DataFrame.
@@ -105,7 +105,7 @@ class SparkXGBRegressor(SparkXGBEstimator):
     Parameters
     ----------
     **kwargs
-        As for ``XGBRegressor``.
+        As for ``XGBModel``.
 
     Examples
     --------
@@ -126,7 +126,7 @@ class SparkXGBRegressor(SparkXGBEstimator):
         super().__init__(**kwargs)
 
 
-@with_shared_entries(SparkXGBParams, XGBClassifier, attributes=False)
+@with_shared_entries(SparkXGBParams, XGBModel, attributes=False)
 @with_keywords_in_signature
 class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionCol):
     """Gradient-boosted trees that predict the class of each row of a Spark DataFrame.
@@ -147,7 +147,7 @@ class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionC
         The loss that training minimises, which must give probabilities. By default it is "binary:logistic" for two
         classes, and "multi:softprob" for more.
     **kwargs
-        As for ``XGBClassifier``.
+        As for ``XGBModel``.
 
     Examples
     --------
@@ -175,7 +175,7 @@ class SparkXGBClassifier(SparkXGBEstimator, HasProbabilityCol, HasRawPredictionC
             raise ValueError(f"SparkXGBClassifier gives probabilities, so its objective cannot be {objective!r}")
 
 
-@with_shared_entries(SparkXGBParams, XGBRanker, attributes=False)
+@with_shared_entries(SparkXGBParams, XGBModel, attributes=False)
 @with_keywords_in_signature
 class SparkXGBRanker(SparkXGBEstimator):
     """Gradient-boosted trees that order the rows of each query in a Spark DataFrame by relevance.
@@ -189,8 +189,10 @@ class SparkXGBRanker(SparkXGBEstimator):
 
     Parameters
     ----------
+    objective : str, optional
+        The loss that training minimises: "rank:ndcg", "rank:pairwise" or "rank:map". The default is "rank:ndcg".
     **kwargs
-        As for ``XGBRanker``.
+        As for ``XGBModel``.
 
     Examples
     --------

@@ -19,10 +19,29 @@ class Saved(SparkXGBParams, MLReadable[Any], MLWritable):
     _holds_booster: ClassVar[bool] = False
 
     def write(self) -> MLWriter:
+        """Get the writer that ``save`` uses. Call ``write().overwrite().save(path)`` to replace an existing folder.
+
+        Returns
+        -------
+        pyspark.ml.util.MLWriter
+            A writer for this estimator or model.
+
+        Raises
+        ------
+        ValueError
+            If an estimator's parameters hold code, such as callbacks. Code is never saved, and a model leaves it out.
+        """
         return _Writer(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
+        """Get the reader that ``load`` uses. It does not read folders that ``xgboost.spark`` saved.
+
+        Returns
+        -------
+        pyspark.ml.util.MLReader
+            A reader for this class.
+        """
         return _Reader(cls)
 
 

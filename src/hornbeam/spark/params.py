@@ -53,6 +53,7 @@ _DEFAULTS: dict[str, Any] = {
     "verbose": True,
     "iteration_range": None,
     "missing": math.nan,
+    "enable_categorical": True,
 }
 _INSTEAD = {
     "n_jobs": "spark.task.cpus",
