@@ -22,7 +22,9 @@ from hornbeam.data.batches import DataIter
 from hornbeam.reporting.plots import plot_importance, plot_tree, to_graphviz
 
 if TYPE_CHECKING:
+    from hornbeam import dask as dask
     from hornbeam import sklearn as sklearn
+    from hornbeam import spark as spark
     from hornbeam.automl.model import TableModel as TableModel
     from hornbeam.automl.predicting import predict_file as predict_file
     from hornbeam.automl.tuning.tune import tune as tune

@@ -1,6 +1,6 @@
 """The classifier."""
 
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +67,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def __init__(
         self, *, objective: ObjectiveArgument = "binary:logistic", **kwargs: Unpack[EstimatorKeywords]
     ) -> None:
-        super().__init__(objective=objective, **kwargs)
+        # Editors that use Jedi follow **kwargs to find the keywords, and without the cast they look in the mixin.
+        cast(XGBModel, super()).__init__(objective=objective, **kwargs)  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

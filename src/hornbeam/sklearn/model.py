@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self, Unpack
+from typing import Any, ClassVar, Literal, Self, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -987,7 +987,8 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
     def __init__(
         self, *, objective: ObjectiveArgument = "reg:squarederror", **kwargs: Unpack[EstimatorKeywords]
     ) -> None:
-        super().__init__(objective=objective, **kwargs)
+        # Editors that use Jedi follow **kwargs to find the keywords, and without the cast they look in the mixin.
+        cast(XGBModel, super()).__init__(objective=objective, **kwargs)  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
