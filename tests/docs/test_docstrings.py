@@ -25,10 +25,12 @@ MODULES = [
     "hornbeam.collective",
     "hornbeam.config",
     "hornbeam.core",
+    "hornbeam.dask",
     "hornbeam.interop",
     "hornbeam.interpret",
     "hornbeam.objective",
     "hornbeam.plotting",
+    "hornbeam.spark",
     "hornbeam.tracker",
     "hornbeam.training",
 ]
@@ -54,8 +56,7 @@ def all_public():
         found |= with_members(result)
     first_names = {}
     for name, thing in found.items():
-        if not name.startswith(("hornbeam.XGB", "hornbeam.Auto")):
-            first_names.setdefault(thing, name)
+        first_names.setdefault(thing, name)
     return {name: thing for thing, name in first_names.items()}
 
 
@@ -167,4 +168,4 @@ def test_a_pointer_is_replaced_by_the_entries_that_it_names():
 
 
 def test_the_package_works_without_docstrings():
-    subprocess.run([sys.executable, "-OO", "-c", "import hornbeam; hornbeam.tune"], check=True)
+    subprocess.run([sys.executable, "-OO", "-c", "import hornbeam; hornbeam.tune, hornbeam.spark"], check=True)
