@@ -168,4 +168,4 @@ def test_a_pointer_is_replaced_by_the_entries_that_it_names():
 
 
 def test_the_package_works_without_docstrings():
-    subprocess.run([sys.executable, "-OO", "-c", "import hornbeam; hornbeam.tune, hornbeam.spark"], check=True)
+    subprocess.run([sys.executable, "-OO", "-c", "import hornbeam; hornbeam.tune, hornbeam.AutoClassifier"], check=True)

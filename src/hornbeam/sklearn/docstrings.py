@@ -41,5 +41,4 @@ def _with_attributes_of(source: type, text: str) -> str:
 
 def descriptions(documented: type) -> dict[str, str]:
     """What a class's docstring says of each argument, on one line."""
-    entries = _entries(documented) if documented.__doc__ else {}
-    return {name: " ".join(entry.partition("\n")[2].split()) for name, entry in entries.items()}
+    return {name: " ".join(entry.partition("\n")[2].split()) for name, entry in _entries(documented).items()}

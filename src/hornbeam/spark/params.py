@@ -239,7 +239,7 @@ class SparkXGBParams(HasFeaturesCol, HasLabelCol, HasWeightCol, HasPredictionCol
 
 _meanings = descriptions(XGBModel) | descriptions(SparkXGBParams)
 for _name in _ALL:
-    setattr(SparkXGBParams, _name, Param(Params._dummy(), _name, _meanings.get(_name, "")))
+    setattr(SparkXGBParams, _name, Param(Params._dummy(), _name, _meanings[_name]))
 
 
 def with_keywords_in_signature(estimator: _Estimator) -> _Estimator:
