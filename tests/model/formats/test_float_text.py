@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.data.derived.features import DerivedFeatures
 from hornbeam.model.formats.document import parsed_to_float32
+from hornbeam.model.formats.files import dumps
+from tests.model.formats.examples import load, model_with_derived_features
 
 TWICE_ROUNDED = np.uint32(0x15AE43FD).view(np.float32)  # its shortest text is 7.038531e-26
 
@@ -43,6 +46,14 @@ def test_it_comes_back_through_xgboosts_text_too(xgboost):
     theirs = xgboost.Booster(model_file=booster.save_raw("json"))
     for kind in ("ubj", "json"):
         assert_holds(hb.Booster(model_file=theirs.save_raw(kind)), X, TWICE_ROUNDED)
+
+
+def test_it_comes_back_in_a_derived_feature():
+    model = model_with_derived_features()
+    *others, statistic = model.derived.features
+    statistic = replace(statistic, values=np.full_like(statistic.values, TWICE_ROUNDED))
+    model.derived = DerivedFeatures.of([*others, statistic], model.derived.scalings)
+    np.testing.assert_array_equal(load(dumps(model, "ubj")).derived.features[-1].values, TWICE_ROUNDED)
 
 
 def test_text_beside_a_halfway_point_goes_to_its_own_side_and_on_it_to_the_even_number():

@@ -28,7 +28,16 @@ from hornbeam.data.derived.features import (
     WordCount,
 )
 from hornbeam.data.schema import Schema
-from hornbeam.model.formats.document import Document, by_feature, list_of, member, numbers, require, to_float32
+from hornbeam.model.formats.document import (
+    Document,
+    by_feature,
+    list_of,
+    member,
+    numbers,
+    parsed_to_float32,
+    require,
+    to_float32,
+)
 
 
 def write_derived(derived: DerivedFeatures, schema: Schema) -> Document:
@@ -129,7 +138,7 @@ def _checked_term(term: str) -> str:
 
 
 def _for_each_term(entry: Document, key: str, n_terms: int) -> NDArray[np.float32]:
-    values = to_float32(numbers(entry, key))
+    values = parsed_to_float32(numbers(entry, key))
     require(len(values) == n_terms and np.isfinite(values).all(), f"{key} should have a finite number for each term")
     return values
 
@@ -163,7 +172,7 @@ def _read_feature(entry: Document, n_columns: int, vocabularies: Mapping[int, Vo
         return TextScore(columns, output, vocabulary, _for_each_term(entry, "weights", len(vocabulary.terms)))
     require(kind == "target_statistic", f"it has a derived feature of the unknown kind {kind!r:.40}")
     keys = to_float32(numbers(entry, "keys"))
-    values = to_float32(numbers(entry, "values"))
+    values = parsed_to_float32(numbers(entry, "values"))
     require(len(keys) == len(values) * len(columns), "a target statistic should have a value for each key")
     require(np.isfinite(values).all(), "a target statistic is not finite")
     return TargetStatistic(columns, output, keys.reshape(-1, len(columns)), values)
