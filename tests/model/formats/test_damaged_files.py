@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 
 import pytest
 
@@ -109,6 +110,18 @@ def test_a_damaged_derived_feature_is_named(path, value, cause):
 def test_a_cycle_apart_from_the_root_is_refused():
     with pytest.raises(ValueError, match="node 1 of tree 1 is a split that is in a cycle"):
         load(edited("logistic", {f"{TREE}/left_children/0": 3, f"{TREE}/left_children/1": 1}))
+
+
+def test_a_huge_leaf_width_is_refused_before_it_costs_memory():
+    data = edited("vectors", {f"{TREE}/tree_param/size_leaf_vector": "10000000", f"{TREE}/base_weights": []})
+    load(fixture("vectors.json"))  # compiling takes memory too
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="damaged"):
+            load(data)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_huge_code_costs_no_memory():

@@ -34,8 +34,8 @@ from hornbeam.runtime.parallel.cpus import thread_count
 
 _NO_INDEX = 2**31 - 1  # XGBoost's parent of a root, and feature of a pruned node
 _UNUSED = np.float32(1e-45)  # XGBoost's threshold where there is none
-_PLAIN = -1  # see Links.is_plain
-_TANGLED = -2
+_PLAIN = -1  # what ``_link`` returns if ``Links.is_plain`` holds
+_TANGLED = -2  # and if it does not
 _HASHED_TYPES = {"f": "<f4", "i": "<i4", "b": "?"}
 _MANY_NODES = 50_000  # fewer are hashed too quickly to repay starting a thread
 
@@ -73,7 +73,7 @@ class TreeArrays:
 
     @contextmanager
     def digest(self, *others: NDArray[Any]) -> Iterator["hashlib._Hash"]:
-        """A hash of all that decides a prediction, complete once the block ends. Files hold it, so it can never change.
+        """A hash of all that decides a prediction, complete once the block ends. Files hold it, so keep its recipe.
 
         Hashing is a third of the work of a save or a load, so for a large model another thread does it meanwhile.
         """
@@ -225,7 +225,8 @@ class _TreeReader:
         if (widths == 1).all():
             return _select(leaves, conditions, self.per_node("base_weights", np.float32))
         weights = self.field("leaf_weights", np.float32, None)
-        values = self._base_weights(weights.lengths > 0)
+        # A tree must hold a vector for each leaf to go without base weights, so the file's size bounds the memory.
+        values = self._base_weights(weights.lengths >= widths * ((sizes + 1) // 2))
         node_widths = widths.repeat(sizes)
         cells = starts_of(node_widths)[:-1]
         scalar = leaves & (node_widths == 1)
