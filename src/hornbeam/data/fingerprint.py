@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.hashing import HASH_MIXER
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import kernel
 from hornbeam.runtime.parallel.team import team
@@ -19,7 +20,7 @@ def _sum_words(words: NDArray[np.uint64]) -> np.uint64:
     total = np.uint64(0)
     key = np.uint64(0)
     for i in range(len(words)):
-        key += np.uint64(0x9E3779B97F4A7C15)
+        key += HASH_MIXER
         mixed = words[i] ^ key
         total += (mixed & np.uint64(0xFFFFFFFF)) * (mixed >> np.uint64(32)) + words[i]
     return total

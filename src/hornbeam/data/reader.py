@@ -8,7 +8,7 @@ A row-major matrix of floats is read in *strips* of 4 columns and 16 rows, which
 Reading one column at a time would take a scalar load, and in a wide matrix a cache miss, for every value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,10 @@ from hornbeam.runtime.simd.lanes import I64, Lanes
 
 _TYPES = {np.dtype(name): code for code, name in enumerate(("f4", "f8", "i1", "i2", "i4", "i8", "u1"))}
 _FLOAT32, _FLOAT64, _INT8, _INT16, _INT32, _INT64, _UINT8, _IN_SPARSE = range(8)
-_SOURCE = np.dtype([("address", "i8"), ("stride", "i8"), ("type", "i8"), ("marker", "f8")])
 _LARGEST = np.finfo(np.float32).max
 READABLE_TYPES = frozenset(_TYPES)
+SOURCE = np.dtype([("address", "i8"), ("stride", "i8"), ("type", "i8"), ("marker", "f8")])
+"""Where a column's values lie, their type, and the value besides NaN that means missing."""
 
 _STRIP_COLUMNS = 4
 _STRIP_ROWS = 16
@@ -37,7 +38,7 @@ _LEAST_ROWS = 128  # for fewer, planning the strips takes longer than it saves
 class TableReader(Struct):
     """Reads distinct features of a table. Line ``i`` of a block is ``features[i]``."""
 
-    sources = Array(_SOURCE)  # (lines,): where each line's values are
+    sources = Array(SOURCE)  # (lines,): where each line's values are
     n_rows = Int()
     own_lines = Array(np.intp)  # the lines that are stored densely; the last n_in_strips are read in strips
     n_in_strips = Int()
@@ -45,7 +46,7 @@ class TableReader(Struct):
     line_of = Array(np.int32)  # sparse only: each column's line, or -1
     indptr = Array(np.int64)
     indices = Array(np.int32)
-    entries = Array(_SOURCE)  # one element, which describes the values of a sparse matrix or of the strips
+    entries = Array(SOURCE)  # one element, which describes the values of a sparse matrix or of the strips
     absent = Float()
 
     def __init__(
@@ -56,20 +57,20 @@ class TableReader(Struct):
         Kernels compare in float32, which would merge such a feature's values, but keeps their ranks apart.
         """
         table = table.on_host()
-        sources = np.zeros(len(features), _SOURCE)
+        sources = np.zeros(len(features), SOURCE)
         super().__init__(sources=sources, n_rows=table.n_rows)
         self._table = table
         self._ranked = {j: _rank(table.values(j), steps) for j, steps in (ranks or {}).items()}
         if table.dense is not None:
-            sources[:] = _describe(table.dense, table.missing_marker(-1, table.dense.dtype))
+            sources[:] = describe_source(table.dense, table.missing_marker(-1, table.dense.dtype))
             sources["address"] += features * table.dense.strides[1]
         elif table.sparse is not None:
             sources["type"] = _IN_SPARSE
         for line, j in enumerate(features.tolist() if table.columns or self._ranked else ()):
             if j in self._ranked:
-                sources[line] = _describe(self._ranked[j], np.nan)
+                sources[line] = describe_source(self._ranked[j], np.nan)
             elif j in table.columns:
-                sources[line] = _describe(table.columns[j], table.missing_marker(j, table.columns[j].dtype))
+                sources[line] = describe_source(table.columns[j], table.missing_marker(j, table.columns[j].dtype))
         if table.sparse is not None:
             lines = np.flatnonzero(sources["type"] == _IN_SPARSE)
             self.line_of = np.full(table.schema.n_features, -1, np.int32)
@@ -77,7 +78,7 @@ class TableReader(Struct):
             self.indptr = np.ascontiguousarray(table.sparse.indptr, np.int64)
             self.indices = np.ascontiguousarray(table.sparse.indices, np.int32)
             self.entries = np.array(
-                [_describe(table.sparse.data, table.missing_marker(-1, table.sparse.dtype))], _SOURCE
+                [describe_source(table.sparse.data, table.missing_marker(-1, table.sparse.dtype))], SOURCE
             )
             self.absent = table.absent
         self.own_lines = sources["address"].nonzero()[0]
@@ -92,10 +93,11 @@ class TableReader(Struct):
         self.own_lines = np.concatenate([others, lines])
         self.n_in_strips = len(lines)
         self.strips = _plan_strips(matrix, features[lines], lines)
-        self.entries = np.array([_describe(matrix, self._table.missing_marker(-1, matrix.dtype))], _SOURCE)
+        self.entries = np.array([describe_source(matrix, self._table.missing_marker(-1, matrix.dtype))], SOURCE)
 
 
-def _describe(array: NDArray[Any], marker: float) -> tuple[int, int, int, float]:
+def describe_source(array: NDArray[Any], marker: float) -> tuple[int, int, int, float]:
+    """A ``SOURCE`` record. It does not keep the array alive."""
     return array.ctypes.data, array.strides[0], _TYPES[array.dtype], marker
 
 
@@ -176,6 +178,7 @@ def as_float32(value: Any, marker: float) -> np.float32:
 
 @helper
 def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDArray[np.float32]) -> None:
+    """Write ``count`` values to ``out``, with NaN for missing. Each is a ``kind``, of ``size`` bytes."""
     stride = source.stride
     marker = source.marker
     address = source.address + start * stride
@@ -189,29 +192,39 @@ def _convert(source: Any, kind: Any, size: int, start: int, count: int, out: NDA
             out[unsigned(i)] = as_float32(value, marker)
 
 
-@subroutine
-def _read_integers(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
-    if source.type == _INT8:
-        _convert(source, np.int8, 1, start, count, out)
-    elif source.type == _INT16:
-        _convert(source, np.int16, 2, start, count, out)
-    elif source.type == _INT32:
-        _convert(source, np.int32, 4, start, count, out)
-    elif source.type == _INT64:
-        _convert(source, np.int64, 8, start, count, out)
-    else:
-        _convert(source, np.uint8, 1, start, count, out)
+def make_source_reader(convert: Callable[..., None], variant: str) -> Callable[..., None]:
+    """A helper ``read(source, start, count, out)``, which calls ``convert`` with the source's type as a constant.
+
+    ``convert`` is a helper with the arguments of ``_convert``. ``variant`` names it in the cache of compiled code.
+    """
+
+    def read_integers(source: Any, start: int, count: int, out: NDArray[Any]) -> None:
+        if source.type == _INT8:
+            convert(source, np.int8, 1, start, count, out)
+        elif source.type == _INT16:
+            convert(source, np.int16, 2, start, count, out)
+        elif source.type == _INT32:
+            convert(source, np.int32, 4, start, count, out)
+        elif source.type == _INT64:
+            convert(source, np.int64, 8, start, count, out)
+        else:
+            convert(source, np.uint8, 1, start, count, out)
+
+    integer_reader = subroutine(read_integers, variant)
+
+    @helper
+    def read(source: Any, start: int, count: int, out: NDArray[Any]) -> None:
+        if source.type == _FLOAT32:
+            convert(source, np.float32, 4, start, count, out)
+        elif source.type == _FLOAT64:
+            convert(source, np.float64, 8, start, count, out)
+        else:
+            integer_reader(source, start, count, out)
+
+    return read
 
 
-@helper
-def _read_source(source: Any, start: int, count: int, out: NDArray[np.float32]) -> None:
-    """Write ``count`` values of a described column to ``out``, with NaN for missing."""
-    if source.type == _FLOAT32:
-        _convert(source, np.float32, 4, start, count, out)
-    elif source.type == _FLOAT64:
-        _convert(source, np.float64, 8, start, count, out)
-    else:
-        _read_integers(source, start, count, out)
+_read_source = make_source_reader(_convert, "float32")
 
 
 @helper

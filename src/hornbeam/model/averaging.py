@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.derived.features import DerivedFeature, DerivedFeatures
 from hornbeam.model.forest import Forest
+from hornbeam.model.formats.document import split_runs
 from hornbeam.model.tree import LEAF, Tree, join_nodes
 
 
@@ -35,13 +35,15 @@ def average(
     The result has the intercept of ``start``. The forests' rounds are interleaved in proportion, so
     its first rounds are an average of their first rounds.
     """
-    calibration = calibration or Calibration(1.0, _level(start))
+    calibration = calibration or Calibration(1.0, _starting_margin(start))
     precise = frozenset[int]().union(*(forest.precise for forest in forests))
     rounds: list[tuple[float, list[Tree]]] = []
     for forest, share in zip(forests, shares, strict=True):
         own = replace(forest)
         own.make_precise(precise)
-        gaps = calibration.applied(_level(forest)[:, None])[:, 0] - _level(start)  # go into the first round's leaves
+        gaps = calibration.applied(_starting_margin(forest)[:, None])[:, 0] - _starting_margin(
+            start
+        )  # go into the first round's leaves
         added = [gaps[tree.output] if number < own.n_outputs else 0.0 for number, tree in enumerate(own.trees)]
         own.trees = _weighted(own.trees, share, calibration.slope, np.array(added))
         rounds += [(number / own.n_rounds, own.trees_of(range(number, number + 1))) for number in range(own.n_rounds)]
@@ -80,7 +82,7 @@ def pool_features(
     return renumbered, DerivedFeatures.of(list(number_of), scalings)
 
 
-def _level(forest: Forest) -> NDArray[np.float64]:
+def _starting_margin(forest: Forest) -> NDArray[np.float64]:
     return forest.intercept.astype(np.float64) + (0.0 if forest.offset is None else forest.offset)
 
 
@@ -102,5 +104,4 @@ def _weighted(trees: list[Tree], share: float, slope: float, added: NDArray[np.f
 
 def _by_tree(of_nodes: NDArray[Any], trees: Sequence[Tree]) -> list[NDArray[Any]]:
     """Each tree's part of an array over all their nodes."""
-    starts = np.cumsum([0, *(len(tree.nodes) for tree in trees)]).tolist()
-    return [of_nodes[start:stop] for start, stop in pairwise(starts)]
+    return split_runs(of_nodes, np.array([len(tree.nodes) for tree in trees], np.int64))

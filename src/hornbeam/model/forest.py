@@ -60,11 +60,6 @@ class Forest:
         part.round_starts = list(accumulate([starts[i + 1] - starts[i] for i in rounds], initial=0))
         return part
 
-    def cut(self, n_rounds: int) -> None:
-        """Drop all but the first rounds."""
-        self.trees = self.trees_of(range(n_rounds))
-        self.round_starts = self.round_starts[: n_rounds + 1]
-
     def adopt(self, old: Schema, new: Schema) -> None:
         """Move to a schema that has all the old one's levels and more, changing no prediction."""
         moves = {
@@ -86,8 +81,7 @@ class _LevelMove:
     """Where a feature's old levels lie among its new ones."""
 
     def __init__(self, old: Categories, new: Categories) -> None:
-        position = {label: i for i, label in enumerate(new.labels.tolist())}
-        self.positions = np.array([position[label] for label in old.labels.tolist()], np.intp)
+        self.positions = np.array([new.position_of[label] for label in old.labels.tolist()], np.intp)
         self.follows_missing = np.full(len(new.labels), old.unknown_is_missing)
         self.follows_missing[self.positions] = False
 

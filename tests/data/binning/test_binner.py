@@ -12,7 +12,7 @@ from hornbeam.data.batches import Batches
 from hornbeam.data.binning import binner
 from hornbeam.data.binning.layout import SPARE_CELLS
 from hornbeam.data.binning.pages import Pages
-from hornbeam.data.binning.transpose import WORDS_READ_AT_ONCE
+from hornbeam.data.binning.transpose import PACKETS_READ_AT_ONCE
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.runtime.parallel.team import Team
 from tests.data.binning.columns import delays
@@ -36,7 +36,7 @@ def sparse_matrix():
 
 def cells_by_row(codes, layout):
     """The raw cells of the last tile's entries, if it is sparse."""
-    cells = codes.row_cells[:-WORDS_READ_AT_ONCE].view(np.uint16)
+    cells = codes.row_cells[:-PACKETS_READ_AT_ONCE].view(np.uint16)
     return cells[cells < layout.tiles["n_raw"][-1] - SPARE_CELLS]
 
 

@@ -216,7 +216,7 @@ def test_the_converted_trees_are_kept_until_the_trees_change():
     forest = covered_forest(6)
     converted = shap_trees_of(forest)
     assert shap_trees_of(forest) is converted
-    forest.cut(3)
+    del forest.trees[forest.round_starts[3] :], forest.round_starts[4:]
     assert len(shap_trees_of(forest).splits) == 6
 
 

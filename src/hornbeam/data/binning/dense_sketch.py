@@ -1,7 +1,7 @@
 """Summarises a table's dense columns, a block of rows at a time, and merges the blocks' summaries.
 
-It reads the user's memory in place and at full precision, which ``data/reader.py`` does not keep. Each thread reuses
-one block's scratch space, since for a small table fresh memory would take as long as the sorting.
+It reads the user's memory in place, and as float64, since a ``TableReader`` would round the values to float32. Each
+thread reuses one block's scratch space, since for a small table fresh memory would take as long as the sorting.
 """
 
 from typing import Any
@@ -11,18 +11,15 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.summary import HASH_SLOTS, QuantileSummary, summarise_column
 from hornbeam.data.blocks import BLOCK_ROWS
+from hornbeam.data.reader import SOURCE, describe_source, make_source_reader
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import load_at, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Struct
-from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team
 from hornbeam.runtime.simd.sorting import RADIX_COUNTS
 
-_COLUMN = np.dtype([("address", "i8"), ("stride", "i8"), ("kind", "i8"), ("size", "i8"), ("marker", "f8")])
-_FLOAT = ord("f")
-_UNSIGNED = ord("u")
 _LINE_BYTES = 64  # columns whose values lie further apart are read in groups, so that a cache line serves several
 _GROUP_COLUMNS = 8
 _CACHED_ROWS = 256  # of a group, which stay in cache while one column after another is read
@@ -30,7 +27,7 @@ _CACHED_ROWS = 256  # of a group, which stay in cache while one column after ano
 
 class _SketchState(Struct):
     first_item = Int()
-    columns = Array(_COLUMN)
+    columns = Array(SOURCE)
     n_rows = Int()
     weights = Array(np.float32)  # empty without weights
 
@@ -65,10 +62,11 @@ def summarise_dense(
     The table is in the host's memory and has rows. If it has several blocks, each is first summarised in
     ``block_size`` entries.
     """
-    columns = np.array([_describe(table, table.stored(j)) for j in features.tolist()], _COLUMN)
+    stored = [table.stored(j) for j in features.tolist()]
+    columns = np.array([describe_source(each, table.missing_marker(-1, each.dtype)) for each in stored], SOURCE)
     n_blocks = -(-table.n_rows // BLOCK_ROWS)
     block_rows = min(table.n_rows, BLOCK_ROWS)
-    width = n_blocks * min(block_rows, size if n_blocks == 1 else block_size)
+    width = n_blocks * min(block_rows, size if n_blocks == 1 else block_size)  # entries in all of a column's blocks
     group_size = _group_size(columns, table.n_rows, team.size)
     state = _SketchState(
         columns=columns,
@@ -96,11 +94,6 @@ def summarise_dense(
     return summary, state.has_missing.any(axis=1)
 
 
-def _describe(table: Table, column: NDArray[Any]) -> tuple[int, int, int, int, float]:
-    dtype = column.dtype
-    return column.ctypes.data, column.strides[0], ord(dtype.kind), dtype.itemsize, table.missing_marker(-1, dtype)
-
-
 def _group_size(columns: NDArray[Any], n_rows: int, n_threads: int) -> int:
     """How many columns a thread takes at a time."""
     if len(columns) * n_rows <= BLOCK_ROWS:  # too little work to wake another thread for
@@ -111,38 +104,17 @@ def _group_size(columns: NDArray[Any], n_rows: int, n_threads: int) -> int:
 
 
 @helper
-def _convert(column: Any, kind: Any, start: int, out: NDArray[np.float64]) -> None:
+def _convert(column: Any, kind: Any, size: int, start: int, count: int, out: NDArray[np.float64]) -> None:
+    """As the function of this name in ``data/reader.py``, but without rounding."""
     stride = column.stride
     marker = column.marker
     address = column.address + start * stride
-    for i in range(len(out)):
+    for i in range(count):
         value = np.float64(load_at(address, i * stride, kind))
         out[i] = np.nan if value == marker else value
 
 
-@subroutine
-def _read_integers(column: Any, start: int, out: NDArray[np.float64]) -> None:
-    if column.kind == _UNSIGNED:
-        _convert(column, np.uint8, start, out)
-    elif column.size == 1:
-        _convert(column, np.int8, start, out)
-    elif column.size == 2:
-        _convert(column, np.int16, start, out)
-    elif column.size == 4:
-        _convert(column, np.int32, start, out)
-    else:
-        _convert(column, np.int64, start, out)
-
-
-@helper
-def _read(column: Any, start: int, out: NDArray[np.float64]) -> None:
-    """Write a column's values from row ``start`` to ``out``, with NaN for missing."""
-    if column.kind != _FLOAT:
-        _read_integers(column, start, out)
-    elif column.size == 4:
-        _convert(column, np.float32, start, out)
-    else:
-        _convert(column, np.float64, start, out)
+_read = make_source_reader(_convert, "float64")
 
 
 @task
@@ -156,12 +128,13 @@ def _summarise_block(state: _SketchState, item: int, worker: int) -> None:
     n_rows = min(BLOCK_ROWS, state.n_rows - start)
     for row in range(0, n_rows, _CACHED_ROWS):
         for i in range(len(columns)):
-            _read(columns[i], start + row, values[i, row : min(row + _CACHED_ROWS, n_rows)])
+            out = values[i, row : min(row + _CACHED_ROWS, n_rows)]
+            _read(columns[i], start + row, len(out), out)
     weights = state.row_weights[worker, :n_rows]
     for row in range(len(weights)):
         weights[row] = state.weights[unsigned(start + row)]
-    width = state.kept.shape[1] // state.highest.shape[1]
-    entries = slice(block * width, (block + 1) * width)
+    block_size = state.kept.shape[1] // state.highest.shape[1]
+    entries = slice(block * block_size, (block + 1) * block_size)
     scratch = state.keys[worker], state.key_weights[worker], state.counts[worker], state.tables[worker]
     for i in range(len(columns)):
         own = values[i, :n_rows]

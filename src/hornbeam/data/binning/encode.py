@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.layout import FEATURE, NARROW, SPARSE, TILE, WIDE, BinLayout
-from hornbeam.data.binning.transpose import SparseColumns, first_entry_from, to_rows
+from hornbeam.data.binning.transpose import SparseColumns, bisect_left, to_rows
 from hornbeam.data.reader import TableReader, read_own_lines
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, task
@@ -35,10 +35,10 @@ class Codes(NamedTuple):
     """(wide features, rows)."""
 
     row_starts: NDArray[np.int64]
-    """(sparse tiles, rows + 1): where a row's words lie in ``row_cells``."""
+    """(sparse tiles, rows + 1): where a row's packets lie in ``row_cells``."""
 
     row_cells: NDArray[np.uint64]
-    """The raw cells of the rows' entries, several to a word. A row has at least one word in each tile."""
+    """Packets, each with the raw cells of several of a row's entries. A row has at least one packet in each tile."""
 
     column_starts: NDArray[np.int64]
     """Where a sparse feature's entries lie in the next two, by ascending row."""
@@ -82,7 +82,9 @@ class _EncodeState(Struct):
     reader = Ref(TableReader)
     entries = Ref(_Entries)
     in_entries = Array(np.intp)  # the positions of the features that are read from there, and not by the reader
-    next_entries = Array(np.int64, 2)  # (threads, 1 + those): the row after a thread's last block, and each one's entry
+    # (threads, 1 + those features): the row at which a thread's last block ended, and each feature's next entry there.
+    # If the thread's next block begins at that row, it need not search for its entries.
+    next_entries = Array(np.int64, 2)
     first_item = Int()
     features = Array(FEATURE)
     tiles = Array(TILE)
@@ -245,7 +247,7 @@ def _read_entries(state: _EncodeState, start: int, stop: int, worker: int) -> No
         end = entries.starts[index + 1]
         entry = next_entries[1 + i]
         if next_entries[0] != start:
-            entry = first_entry_from(rows, entries.starts[index], end, start)
+            entry = bisect_left(rows, start, entries.starts[index], end)
         line = state.values[worker, position]
         line.fill(entries.absent)
         while entry < end and rows[unsigned(entry)] < stop:

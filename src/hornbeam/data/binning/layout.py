@@ -6,12 +6,13 @@ grouped into *tiles*, each small enough that its histogram stays in cache while 
 - ``NARROW``: up to 16 bytes a row. Features with few codes share a byte, a *bundle*, as the digits
   of a mixed-radix number, so that one addition serves them all.
 - ``WIDE``: the same with 16 bits a bundle, for features of more than 256 codes.
-- ``SPARSE``: only the stored entries of columns that are mostly absent. A row lists its entries' raw cells, four to
-  a 64-bit word, or two in a tile of more than ``MOST_SHORT_CELLS``. It fills its last word with *spare* cells.
+- ``SPARSE``: only the stored entries of columns that are mostly absent. A row lists its entries' raw cells in
+  64-bit *packets*. A packet holds four, or two in a tile of more than ``MOST_SHORT_CELLS``. Unused places in a row's
+  last packet name *spare* cells, whose sums are thrown away.
 
 A histogram has one *cell* for each bin of each feature. Gradients are first added to a tile's *raw* cells, of which
 there is one for each value that a bundle can take. Those are then summed into the cells of the bundle's features.
-Features that cannot split are left out.
+Features that cannot split are left out. A *word* is always 32 bits.
 """
 
 from bisect import bisect_right

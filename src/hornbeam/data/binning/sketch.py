@@ -57,7 +57,7 @@ def partial_summary_size(max_bin: int) -> int:
 
 
 def categorical_has_missing(table: Table) -> NDArray[np.bool_]:
-    """The field of ``Sketch``."""
+    """(features,): true for each categorical feature that has a missing value."""
     has_missing = np.zeros(table.schema.n_features, bool)
     for j in table.schema.categories:
         has_missing[j] = table.columns[j].min(initial=0) < 0

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning.summary import GROUP_VALUES, HASH_MIXER, QuantileSummary, merge, summarise
+from hornbeam.data.binning.summary import GROUP_VALUES, QuantileSummary, merge, summarise
 from hornbeam.data.binning.transpose import SparseColumns
 from hornbeam.data.blocks import BLOCK_ROWS, slices_of
+from hornbeam.data.hashing import HASH_MIXER
 from hornbeam.data.table import Table
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import load_at, reinterpret, unsigned
@@ -23,7 +24,7 @@ _MOST_LONG_COLUMNS = 128  # in a group of sorted columns, since all their entrie
 _MOST_TALLIED = 48  # distinct values of a column
 _SLOT_BITS = 9
 _ITEM_ENTRIES = 1 << 16  # a thread tallies columns with about this many at a time
-_FREE = 255  # in a slot of the hash table
+_FREE = 255  # marks an unused slot of the hash table
 
 _Group = tuple[NDArray[np.intp], QuantileSummary, NDArray[np.bool_]]
 """Some features, their summaries, and whether each has missing values."""
@@ -74,7 +75,7 @@ class _TallyState(Struct):
     is_uniform = Int()
     row_weights = Array(np.float32)  # empty without weights
 
-    values = Array(np.float64, 2)  # (features, room): each one's distinct values
+    values = Array(np.float64, 2)  # (features, at most _MOST_TALLIED): each one's distinct values
     weights = Array(np.float64, 2)
     n_values = Array(np.int64)  # (features,), or -1 if there was no room for them
     n_weighted = Array(np.int64)  # (features,): the entries that have weight
@@ -89,7 +90,7 @@ def _summarise_few_values(
     size: int,
     team: Team,
 ) -> _Group:
-    """The group of those features whose values are few enough to tally, and fewer than their entries."""
+    """The group of those features whose values are few enough to tally. One with few entries is left to be sorted."""
     room = 1 if by_column.is_uniform else _MOST_TALLIED
     counts = np.diff(by_column.starts)[features]
     features, counts = features[counts >= room], counts[counts >= room]

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning.thinning import thin
+from hornbeam.data.hashing import HASH_MIXER
 from hornbeam.runtime.jit.decorators import helper, kernel
 from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
@@ -27,7 +28,6 @@ _SLOT_BITS = 12
 HASH_SLOTS = 1 << _SLOT_BITS
 _FEW_VALUES = 1024
 _LEAST_COUNTED = HASH_SLOTS  # fewer values do not repay clearing the table
-HASH_MIXER = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
 
 
 class QuantileSummary(NamedTuple):

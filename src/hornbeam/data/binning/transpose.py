@@ -17,12 +17,12 @@ from hornbeam.runtime.parallel.team import Team
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-WORDS_READ_AT_ONCE = 8
-"""``row_cells`` ends with this many spare words, since a row's words are read as a vector."""
+PACKETS_READ_AT_ONCE = 8
+"""``row_cells`` ends with this many spare packets, since a row's packets are read as a vector."""
 
 _LEAST_RANGE_ENTRIES = 1 << 16  # fewer do not repay waking a thread
 _RANGE_ENTRIES_PER_COLUMN = 8  # a range of rows has a cost for each column, which this many entries repay
-_PROBES = 64  # values that are compared first, which spares most matrices a pass over all
+_PROBES = 64  # values that are compared first; they show of most matrices that they are not uniform
 _LINE_WORDS = 16  # in a cache line
 
 
@@ -48,11 +48,11 @@ class SparseColumns(NamedTuple):
 
 
 @helper
-def first_entry_from(rows: NDArray[np.uint32], low: int, high: int, row: int) -> int:
-    """The first place from ``low`` up to ``high`` whose row number is at least ``row``, by bisection."""
+def bisect_left(ascending: NDArray[Any], limit: float, low: int, high: int) -> int:
+    """The first place from ``low`` up to ``high`` whose value is at least ``limit``, as in the standard library."""
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if rows[unsigned(middle)] < row else (low, middle)
+        low, high = (middle + 1, high) if ascending[unsigned(middle)] < limit else (low, middle)
     return low
 
 
@@ -68,8 +68,8 @@ class _ToColumns(Struct):
     row_starts = Array(np.int64)
     columns = Array(np.uint32)
     values = Array(np.uint32)  # as bits
-    value_words = Int()  # 1 for float32, 2 for float64, and 0 if the values are not moved
-    places = Array(np.int64, 2)  # (ranges, columns): first the range's entries in each column, then where the next goes
+    value_words = Int()  # 32-bit words in a value: 1 for float32, 2 for float64, and 0 if the values are not moved
+    places = Array(np.int64, 2)  # (ranges, columns): at first counts of entries, and then where the next entry goes
     rows = Array(np.uint32)
     moved_values = Array(np.uint32)
 
@@ -165,14 +165,14 @@ def to_rows(
     )
     n_items = len(tiles) * (len(state.ranges) - 1)
     team.run(_count_in_rows, state, n_items)
-    n_words = 0
+    n_packets = 0
     for tile, counts, starts in zip(tiles, state.counts, state.row_starts, strict=True):
-        per_word = 4 if tile["n_raw"] <= MOST_SHORT_CELLS else 2
-        starts[0] = n_words
-        starts[1:] = (np.maximum(counts, 1) + (per_word - 1)) // per_word
-        n_words = starts.cumsum(out=starts)[-1]
-    row_cells = np.empty(n_words + WORDS_READ_AT_ONCE, np.uint64)
-    row_cells[n_words:] = 0
+        per_packet = 4 if tile["n_raw"] <= MOST_SHORT_CELLS else 2
+        starts[0] = n_packets
+        starts[1:] = (np.maximum(counts, 1) + (per_packet - 1)) // per_packet
+        n_packets = starts.cumsum(out=starts)[-1]
+    row_cells = np.empty(n_packets + PACKETS_READ_AT_ONCE, np.uint64)
+    row_cells[n_packets:] = 0
     state.short_cells = row_cells.view(np.uint16)
     state.long_cells = row_cells.view(np.uint32)
     team.run(_move_to_rows, state, n_items)
@@ -180,51 +180,54 @@ def to_rows(
 
 
 @helper
-def _entries_in_range(state: _ToRows, position: int, number: int) -> tuple[int, int]:
+def _entries_in_range(state: _ToRows, position: int, range_number: int) -> tuple[int, int]:
     """Where a feature's entries in one range of rows start and stop."""
     column = state.features[position].column
     high = state.column_starts[column + 1]
-    low = first_entry_from(state.column_rows, state.column_starts[column], high, state.ranges[number])
-    return low, first_entry_from(state.column_rows, low, high, state.ranges[number + 1])
+    low = bisect_left(state.column_rows, state.ranges[range_number], state.column_starts[column], high)
+    return low, bisect_left(state.column_rows, state.ranges[range_number + 1], low, high)
 
 
 @task
 def _count_in_rows(state: _ToRows, item: int, worker: int) -> None:
-    number, tile_number = divmod(item, len(state.tiles))
+    range_number, tile_number = divmod(item, len(state.tiles))
     tile = state.tiles[tile_number]
     counts = state.counts[tile_number]
     rows = state.column_rows
     for position in range(tile.first, tile.stop):
-        low, high = _entries_in_range(state, position, number)
+        low, high = _entries_in_range(state, position, range_number)
         for entry in range(low, high):
             counts[rows[unsigned(entry)]] += 1
 
 
 @task
 def _move_to_rows(state: _ToRows, item: int, worker: int) -> None:
-    number, tile_number = divmod(item, len(state.tiles))
+    range_number, tile_number = divmod(item, len(state.tiles))
     if state.tiles[tile_number].n_raw <= MOST_SHORT_CELLS:
-        _write_cells(state, tile_number, number, 4, state.short_cells)
+        _write_cells(state, tile_number, range_number, 4, state.short_cells)
     else:
-        _write_cells(state, tile_number, number, 2, state.long_cells)
+        _write_cells(state, tile_number, range_number, 2, state.long_cells)
 
 
 @helper
-def _write_cells(state: _ToRows, tile_number: int, number: int, per_word: int, target: NDArray[Any]) -> None:
-    """Write the words of one range of rows in a tile. Each row is filled from its end, as its count goes down to 0."""
+def _write_cells(state: _ToRows, tile_number: int, range_number: int, per_packet: int, target: NDArray[Any]) -> None:
+    """Write the packets of one range of rows in a tile, as ``per_packet`` elements of ``target`` each.
+
+    All places first get spare cells. Each row is then filled from its end, as its count goes down to 0.
+    """
     tile = state.tiles[tile_number]
     counts = state.counts[tile_number]
     starts = state.row_starts[tile_number]
     rows = state.column_rows
     cells = state.column_cells
-    own = target[per_word * starts[state.ranges[number]] : per_word * starts[state.ranges[number + 1]]]
-    offset = per_word * starts[state.ranges[number]]
+    own = target[per_packet * starts[state.ranges[range_number]] : per_packet * starts[state.ranges[range_number + 1]]]
+    offset = per_packet * starts[state.ranges[range_number]]
     first_spare = tile.n_raw - SPARE_CELLS
     for i in range(len(own)):
         own[i] = first_spare + ((offset + i) & (SPARE_CELLS - 1))
     for position in range(tile.first, tile.stop):
-        low, high = _entries_in_range(state, position, number)
+        low, high = _entries_in_range(state, position, range_number)
         for entry in range(low, high):
             row = rows[unsigned(entry)]
             counts[row] -= 1
-            target[unsigned(per_word * starts[row] + counts[row])] = cells[unsigned(entry)]
+            target[unsigned(per_packet * starts[row] + counts[row])] = cells[unsigned(entry)]

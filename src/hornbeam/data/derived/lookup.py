@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.derived.features import TargetStatistic
+from hornbeam.data.hashing import HASH_MIXER
 from hornbeam.runtime.jit.decorators import helper, kernel
 from hornbeam.runtime.jit.intrinsics import reinterpret, signed, unsigned
 from hornbeam.runtime.jit.struct import Array, Struct
 
 _Hashes = NDArray[np.uint64]
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
 _EMPTY = np.uint64(0)  # no hash is this, since all are made odd
 _NAN_BITS = np.uint32(0x7FC00000)
 _SLOTS_PER_KEY = 3  # at the least, so that most searches end at their first slot
@@ -91,8 +91,8 @@ def _mix_in(values: NDArray[np.float32], hashes: _Hashes) -> None:
     for row in range(len(hashes)):
         value = values[row] + np.float32(0)
         bits = reinterpret(value, np.uint32) if value == value else _NAN_BITS
-        mixed = (hashes[row] ^ (np.uint64(bits) << np.uint64(1))) * _MIXER
-        mixed = (mixed ^ (mixed >> np.uint64(32))) * _MIXER
+        mixed = (hashes[row] ^ (np.uint64(bits) << np.uint64(1))) * HASH_MIXER
+        mixed = (mixed ^ (mixed >> np.uint64(32))) * HASH_MIXER
         hashes[row] = mixed | np.uint64(1)
 
 

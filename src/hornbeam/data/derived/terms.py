@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.derived.features import IDEOGRAPHS
 from hornbeam.data.derived.lookup import find_slot, hash_table
+from hornbeam.data.hashing import HASH_MIXER
 from hornbeam.runtime.jit.decorators import helper, kernel
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ _PART_CHARACTERS = 1 << 18  # of the texts that are taken at one time
 _GAP, _LETTER, _ALONE = range(3)
 _SPACE = ord(" ")
 _IS_ALONE = re.compile(f"[{IDEOGRAPHS}!?]")
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Terms(NamedTuple):
@@ -205,11 +205,11 @@ def _add_span(spans: NDArray[np.int32], count: int, start: int, stop: int) -> in
 @kernel
 def _hash_spans(characters: _Characters, spans: NDArray[np.int32], hashes: _Hashes) -> None:
     for term in range(len(hashes)):
-        mixed = _MIXER
+        mixed = HASH_MIXER
         for at in range(spans[term, 0], spans[term, 1]):
-            mixed = (mixed ^ np.uint64(characters[at])) * _MIXER
+            mixed = (mixed ^ np.uint64(characters[at])) * HASH_MIXER
             mixed ^= mixed >> np.uint64(32)
-        hashes[term] = (mixed * _MIXER) | np.uint64(1)
+        hashes[term] = (mixed * HASH_MIXER) | np.uint64(1)
 
 
 @kernel

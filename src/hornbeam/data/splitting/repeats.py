@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.blocks import join_tables
+from hornbeam.data.hashing import HASH_MIXER
 from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.splitting.key_columns import is_unique_per_row, named_ids
 from hornbeam.data.splitting.scanning import blocks, chosen_blocks
@@ -210,7 +211,7 @@ def _label_hashes(data: MatrixData) -> _Hashes:
 def _hashed(values: NDArray[np.float64], columns: NDArray[Any]) -> _Hashes:
     """SplitMix64's mixing of each value's bits and its column. All NaNs are one value, and so are 0 and -0."""
     bits: NDArray[Any] = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
-    bits += (columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits += (columns.astype(np.uint64) + np.uint64(1)) * HASH_MIXER
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(factor)

@@ -37,12 +37,12 @@ def without_totals(read: Callable[[], Iterator[Source]], options: ReadOptions) -
         totals = _rows_to_leave_out(top, marks, options)
         yield from (_without(part, totals) for part in first_parts)
         return
-    screen = _Screen(top.frame, marks)
+    look = _QuickLook(top.frame, marks)
     left_out = None
     last_row_given = 0
     for part, following in pairwise(chain(first_parts, parts, [None])):
         assert part is not None
-        if left_out is None and (suspects := screen.suspects(part.frame, following is None, options.totals == "drop")):
+        if left_out is None and (suspects := look.suspects(part.frame, following is None, options.totals == "drop")):
             is_whole = not last_row_given and following is None
             held = {name: marks[name] for name in list(dict.fromkeys([*suspects, *marks]))[:_MOST_COLUMNS_HELD]}
             left_out = _rows_to_leave_out(_narrowed([part] if is_whole else read(), marks, held), held, options)
@@ -52,7 +52,7 @@ def without_totals(read: Callable[[], Iterator[Source]], options: ReadOptions) -
         yield part if left_out is None else _without(part, left_out)
 
 
-class _Screen:
+class _QuickLook:
     """A quick look at a table of many rows, which names the columns that may hold totals.
 
     The totals of small groups show in the top rows. That of a large group dwarfs the rows beside it, and the table

@@ -28,7 +28,12 @@ from hornbeam.runtime.jit.struct import Array, Float, Int, Ref
 from hornbeam.runtime.parallel.row_blocks import RowBlocks, block_of
 from hornbeam.runtime.parallel.team import Team
 
-MOST_LEAVES = 1 << 23  # so that a float32 holds every node's number
+_MOST_LEAVES = 1 << 23  # so that a float32 holds every node's number
+
+
+def with_numbered_leaves(settings: TreeSettings) -> TreeSettings:
+    """Settings under which a grower adds each row's leaf number to its margin."""
+    return replace(settings, numbers_leaves=True, max_leaves=min(settings.max_leaves or _MOST_LEAVES, _MOST_LEAVES))
 
 
 def count_splits(binned: Binned) -> NDArray[np.int64]:
@@ -110,9 +115,8 @@ class Refitter(RowBlocks):
     def _adopt(self, settings: TreeSettings) -> None:
         if settings is not self._settings:
             self._settings = settings
-            max_leaves = min(settings.max_leaves or MOST_LEAVES, MOST_LEAVES)
             rotated = self._features_to_rotate(settings)
-            self._numbering = replace(settings, numbers_leaves=True, max_leaves=max_leaves, rotated_features=rotated)
+            self._numbering = replace(with_numbered_leaves(settings), rotated_features=rotated)
             self.directions = monotone_directions(settings.monotone_constraints, self._schema)
             self.learning_rate = settings.learning_rate
             self.max_step = settings.max_delta_step or math.inf
@@ -123,7 +127,7 @@ class Refitter(RowBlocks):
         Groups at their minimum can then take all of the splits in every round. The other groups share one leaf, which
         has no step that suits them all. Leaving out most of those features at times gives every group its turn.
         """
-        most_depth, most_leaves = settings.limits(MOST_LEAVES)
+        most_depth, most_leaves = settings.limits(_MOST_LEAVES)
         return self._two_valued if len(self._two_valued) > min(most_depth, most_leaves - 1) else ()
 
 

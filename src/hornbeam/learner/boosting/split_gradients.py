@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import unsupported
-from hornbeam.learner.boosting.refit import MOST_LEAVES, Refitter, newton_steps
+from hornbeam.learner.boosting.refit import Refitter, newton_steps, with_numbered_leaves
 from hornbeam.learner.growth.grower import Grower, not_finite
 from hornbeam.learner.growth.settings import TreeSettings
 from hornbeam.learner.growth.steps import GradientArrays
@@ -72,7 +72,7 @@ def grow_by_split_gradients(
             "monotone_constraints on vector leaves under split_grad, multi_projection_ratio or reg:normal; "
             "use multi_strategy='one_output_per_tree'"
         )
-    numbering = replace(settings, numbers_leaves=True, max_leaves=min(settings.max_leaves or MOST_LEAVES, MOST_LEAVES))
+    numbering = with_numbered_leaves(settings)
     numbers = np.zeros_like(splitting[0])
     (tree,) = grower.grow_trees(numbering, GradientArrays(*splitting, numbers), round_number, parallel_tree)
     leaves = numbers[0].astype(np.intp)

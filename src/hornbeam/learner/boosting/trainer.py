@@ -132,7 +132,7 @@ class Trainer:
         note_ceilings(model, binned.cuts)
         self._split_counts = count_splits(binned)
         forces_direction = self._params.tree_method == "exact" and self._params.default_direction != "learn"
-        has_zeros = matrix.source.is_sparse and not schema.absent_is_missing and schema.missing != 0
+        has_zeros = matrix.source.is_sparse and schema.absent == 0
         if reducer.any(has_zeros) and (forces_direction or binned.has_missing):
             model.metadata.sparse_zeros_differ = True
         self._grower.feature_weights = self._feature_weights(matrix, schema)

@@ -32,7 +32,7 @@ _STEP_TASKS = summarise_gradients, quantise_gradients, run_job, partition_shard 
 # Rough costs in nanoseconds. They end the time slices, and choose how threads share a step's histograms.
 _ROW_COST = 1.0  # to visit a row in one tile
 _WORD_COST = 1.1  # to add one 32-bit word of its codes
-_ENTRY_COST = 1.5  # to add one of its sparse entries
+_PACKET_COST = 1.5  # to add one packet of its sparse entries
 _PART_CELL_COST = 2.0  # to finish one cell of a part, and pass it to another core
 _OTHER_CORES_ROWS = 1.3  # how much slower it is to read rows that other threads partitioned
 _LONGEST_JOB = 2.5  # a step's longest job has about this many times the rows of its average job
@@ -41,8 +41,8 @@ _LONGEST_JOB = 2.5  # a step's longest job has about this many times the rows of
 def row_nanoseconds(binned: Binned) -> float:
     """Roughly the time to add one row to a histogram."""
     tiles = binned.layout.tiles
-    n_entries = len(binned.codes.row_cells) / binned.n_rows
-    return float(_ROW_COST * len(tiles) + _WORD_COST * tiles["n_words"].sum() + _ENTRY_COST * n_entries)
+    n_packets = len(binned.codes.row_cells) / binned.n_rows
+    return float(_ROW_COST * len(tiles) + _WORD_COST * tiles["n_words"].sum() + _PACKET_COST * n_packets)
 
 
 class Driver(Struct):

@@ -23,6 +23,7 @@ from hornbeam.data.binning.cuts import Cuts
 from hornbeam.data.binning.encode import NO_CODES
 from hornbeam.data.binning.layout import FEATURE, TILE, BinLayout
 from hornbeam.data.binning.presort import COLUMN, Presorted, presort
+from hornbeam.data.binning.transpose import bisect_left
 from hornbeam.data.partition import SplitRule, goes_right, partition_many_rows
 from hornbeam.data.table import Table
 from hornbeam.learner.cpu.exact_histograms import (
@@ -229,12 +230,7 @@ def entries_of(sorted_entries: SortedEntries, node: int, tile: int) -> tuple[Ent
 
 @helper
 def count_below(ascending: NDArray[Any], limit: float) -> int:
-    low = 0
-    high = len(ascending)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ascending[middle] < limit else (low, middle)
-    return low
+    return bisect_left(ascending, limit, 0, len(ascending))
 
 
 @helper
@@ -388,7 +384,7 @@ def _search_sums(
     missing = (stats.sum_gradient - gradient, stats.sum_hessian - hessian)
     direction = sorted_entries.default_direction
     has_missing = missing[0] != 0 or missing[1] != 0
-    upward = direction == RIGHT or (direction == LEARN and column.has_missing and column.n_values > 1)
+    scans_upward = direction == RIGHT or (direction == LEARN and column.has_missing and column.n_values > 1)
     starts = 0, 0
     if workspace.growth.extra_trees:
         starts = _drawn_places(workspace.growth, stats, column.index, sums, has_missing)
@@ -396,7 +392,7 @@ def _search_sums(
         if starts[0] == NONE:
             return
     ceilings = sorted_entries.ceilings[thread]
-    for scan in range(0 if upward else 1, 1 if upward and (direction == RIGHT or not has_missing) else 2):
+    for scan in range(0 if scans_upward else 1, 1 if scans_upward and (direction == RIGHT or not has_missing) else 2):
         extra = missing if scan else (0, 0)
         start = starts[1] if scan else starts[0]
         sides = cells_between(sums, start, start + count)

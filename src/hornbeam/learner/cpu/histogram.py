@@ -76,7 +76,7 @@ def build_histogram(
         out[0].fill(0)
         out[1].fill(0)
     for plane in range(2 if workspace.growth.form == UNPACKED else 1):
-        target = workspace.unstored[2, thread] if spills else out[plane]
+        target = workspace.tile_scratch[thread] if spills else out[plane]
         total = 0  # of the rows' integers, which only a sparse tile needs
         bound_so_far = 0  # on the packed sums in the raw cells
         for shard in range(first_shard, stop_shard):

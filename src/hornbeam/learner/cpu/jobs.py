@@ -69,7 +69,7 @@ def histogram_of(workspace: Workspace, tile: TileRecord, node: int, thread: int)
     """A node's cells in a tile: in its slot, or if it has none, in the thread's scratch space."""
     slot = workspace.growth.stats[node].slot
     if slot == NONE:
-        return _planes(workspace.unstored[:2], thread, 0, tile.n_cells)
+        return _planes(workspace.unstored, thread, 0, tile.n_cells)
     return _planes(workspace.histograms, slot, tile.cell, tile.n_cells)
 
 

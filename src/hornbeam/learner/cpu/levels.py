@@ -1,4 +1,8 @@
-"""Puts a categorical feature's levels in order, and decides whether to. ``search.py`` has the rules."""
+"""The steps of the search that only a categorical feature needs. ``search.py`` has the rules, and calls these.
+
+``most_gain`` can rule a feature out before its levels are sorted. ``present_levels`` lists those that a node has rows
+of. ``tries_sets`` decides whether to sort them, which ``write_keys`` and ``order_keys`` then do.
+"""
 
 import math
 from typing import Any
@@ -22,12 +26,12 @@ from hornbeam.runtime.simd.sorting import sort_parts
 Keys = NDArray[np.int64]
 """What levels are sorted by: the leaf weight in the high half, and the level's number in the low half."""
 
-# The rounding error of ``level_spread`` is under the first share of its result plus the second of the node's G^2 / H.
-_SUM_ERROR = 1e-3
-_MEAN_ERROR = 1e-8
+# These two together bound the rounding error of ``level_spread``.
+_SUM_ERROR = 1e-3  # as a share of its result
+_MEAN_ERROR = 1e-8  # as a share of the node's G^2 / H
 _NO_DAMPING = 1e-18  # spares a level without rows a division by zero
 _WIDTH = 16  # cells compared at once; a histogram has padding for those past its end
-_AT_ONCE = 8  # levels listed between two tests for the last
+_AT_ONCE = 8  # levels that are listed before the loop tests whether any are left
 _FEW_LEVELS = 128  # with more, noise alone lifts ``most_gain`` too high to rule a feature out
 
 
@@ -54,6 +58,7 @@ def _present_bits(cells: Planes, start: int, count: int, packed: bool) -> int:
 
 @subroutine
 def _list_present(workspace: Workspace, cells: Planes, thread: int) -> int:
+    """Do the work of ``present_levels``, and return how many there are."""
     packed = workspace.growth.form == PACKED
     levels = workspace.keys[thread]
     count = 0

@@ -20,7 +20,7 @@ from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import reinterpret, unsigned
 from hornbeam.runtime.jit.subroutines import subroutine
 
-NEARLY = np.float32(0.999)
+FIRST_PASS_SHARE = np.float32(0.999)
 """The best split's ceiling is nearly always at least this share of the highest, so those splits are scored first."""
 
 
@@ -147,7 +147,7 @@ def best_screened_split(
     needed = ceiling_for(screen, stats.to_beat)
     if not highest >= needed:  # NaN too, from an infinite lambda
         return 0.0, 0
-    least = max(needed, highest * NEARLY)
+    least = max(needed, highest * FIRST_PASS_SHARE)
     while True:
         start = first_reaching(ceilings, 0, len(cells[0]), least)
         stop = last_reaching(ceilings, start, len(cells[0]), least) + 1

@@ -36,10 +36,10 @@ Ceilings = NDArray[np.float32]
 """One for each cell, or 0 if its split is not allowed. Vectors reach up to ``OVERRUN`` places past the last."""
 
 OVERRUN = 32
-MARGIN = 1 - 1e-5  # lowers the gain to beat, so that rounding never rules out a winner
+ROUNDING_SLACK = 1 - 1e-5  # a factor that lowers the gain to beat, so that rounding never rules out a winner
 
 _WIDTH = 16  # cells in a vector; a histogram has padding for those past its end
-# The cell in each lane. In this order, AVX2 parts gradients from hessians without moving any between a vector's halves.
+# The cell in each lane. In this order, AVX2 separates gradients from hessians within each half of a vector.
 _CELL_ORDER = 0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15
 _ERROR = 2.0**-20  # of a few float32 operations on numbers up to 1
 _WIDE_SCALE = 2.0**-24  # keeps the square of a 64-bit sum of gradients within the range of float32
@@ -50,13 +50,13 @@ class Screen(NamedTuple):
     """A node's constants, in the terms of this module's docstring."""
 
     sum_hessian: int
-    least_hessian: np.float32  # of a child, as an integer
+    least_hessian: np.float32  # of a child, in the units of the integers
     per_hessian: np.float32  # scales the integer hessians so that D is 1
     reg_lambda: np.float32  # on that scale
-    less_gradient: np.float32  # -G
-    error: np.float32  # of a difference from G
+    minus_gradient: np.float32  # -G
+    error: np.float32  # a bound on the rounding error of ``g_l - G d_l / D``
     at_no_gain: float  # the ceiling of a split that gains nothing
-    per_gain: float
+    per_gain: float  # how much the ceiling rises for each unit of gain
 
 
 @helper
@@ -65,16 +65,16 @@ def screen_for(growth: Growth, stats: NodeStats) -> Screen:
     whole = stats.sum_hessian * growth.hessian_unit + 2 * growth.reg_lambda
     scale = 1.0 if growth.form == PACKED else _WIDE_SCALE
     per_gradient = scale / growth.gradient_unit
-    per_score = whole * per_gradient * per_gradient * MARGIN
+    per_score = whole * per_gradient * per_gradient * ROUNDING_SLACK
     return Screen(
         stats.sum_hessian,
-        np.float32(max(growth.least_hessian / growth.hessian_unit, 1.0) * MARGIN),
+        np.float32(max(growth.least_hessian / growth.hessian_unit, 1.0) * ROUNDING_SLACK),
         np.float32(growth.hessian_unit / whole),
         np.float32(growth.reg_lambda / whole),
         np.float32(-stats.sum_gradient * scale),
         np.float32(abs(stats.sum_gradient) * scale * _ERROR),
         (stats.score - total * total / whole * (1 + 1e-12)) * per_score,
-        per_score * MARGIN,
+        per_score * ROUNDING_SLACK,
     )
 
 
@@ -176,7 +176,7 @@ def _ceiling_writer(packed: bool, with_missing: bool) -> Any:
                 allowed = (left < right).select(left, right) >= node.least_hessian
                 left, right = (_call("fmuladd", side, node.per_hessian, node.reg_lambda) for side in (left, right))
                 gradients = _as_float32(gradients) if packed else _as_float32(gradients) * _WIDE_SCALE
-                surplus = _call("fmuladd", left, node.less_gradient, gradients)
+                surplus = _call("fmuladd", left, node.minus_gradient, gradients)
                 surplus = _call("fabs", surplus) + node.error
                 own = cut(allowed.select(_divide(surplus * surplus, left * right), 0.0))
                 builder.store(_higher(own, Lanes(builder, builder.load(highest))).value, highest)
@@ -261,7 +261,7 @@ def last_reaching(ceilings: Ceilings, first: int, stop: int, least: np.float32) 
 def _spread_summer(packed: bool) -> Any:
     """Makes the loop of ``level_spread``."""
 
-    def define(_: Any, cells: Any, less_mean: Any, damping: Any, least_hessian: Any) -> Any:
+    def define(_: Any, cells: Any, minus_mean: Any, damping: Any, least_hessian: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             totals = _running(builder), _running(builder)
 
@@ -288,9 +288,9 @@ _spread_planes = _spread_summer(False)
 
 @subroutine
 def _spread_unpacked(
-    cells: Planes, less_mean: float, damping: float, least_hessian: float
+    cells: Planes, minus_mean: float, damping: float, least_hessian: float
 ) -> tuple[np.float32, np.float32]:
-    spread, count = _spread_planes(cells, less_mean, damping, least_hessian)
+    spread, count = _spread_planes(cells, minus_mean, damping, least_hessian)
     return spread, count
 
 

@@ -35,9 +35,9 @@ from hornbeam.learner.cpu.levels import (
     write_set,
 )
 from hornbeam.learner.cpu.occupied import occupied_bins
-from hornbeam.learner.cpu.scoring import NEARLY, best_screened_split, best_split, cells_between, sums_at
+from hornbeam.learner.cpu.scoring import FIRST_PASS_SHARE, best_screened_split, best_split, cells_between, sums_at
 from hornbeam.learner.cpu.screen import (
-    MARGIN,
+    ROUNDING_SLACK,
     Ceilings,
     Screen,
     ceiling_for,
@@ -86,8 +86,8 @@ def raise_to_beat(stats: NodeStats, gain: float) -> None:
 
 @helper
 def _ceilings_of(workspace: Workspace, thread: int) -> Ceilings:
-    """Room for the ceilings of a tile's cells: scratch space that is free once a histogram is built."""
-    ceilings: Ceilings = workspace.unstored[2, thread].view(np.float32)
+    """Room for the ceilings of a tile's cells. It has two for each cell and its padding, which covers ``OVERRUN``."""
+    ceilings: Ceilings = workspace.tile_scratch[thread].view(np.float32)
     return ceilings
 
 
@@ -107,8 +107,9 @@ def _search_cells(
     screen = screen_for(workspace.growth, stats)
     ceilings = _ceilings_of(workspace, thread)
     highest, has_sets = _screen_tile(workspace, tile, stats, cells, screen, ceilings)
+    # A split can win only if its ceiling reaches ``needed``. Each pass scores the splits that reach ``least``.
     needed = ceiling_for(screen, stats.to_beat)
-    least = max(needed, highest * NEARLY)
+    least = max(needed, highest * FIRST_PASS_SHARE)
     while highest >= needed:
         best.gain = 0.0
         best.position = NONE
@@ -258,10 +259,10 @@ def _search_categorical(
     packed = growth.form == PACKED
     keys: Keys = workspace.keys[thread, :0]
     missing = missing_sums(feature, stats, cells, packed)
-    if most_gain(growth, stats, cells, missing) < stats.to_beat * MARGIN:
+    if most_gain(growth, stats, cells, missing) < stats.to_beat * ROUNDING_SLACK:
         return keys
     has_missing = missing[0] != 0 or missing[1] != 0
-    is_listed = is_mostly_empty(stats, feature.n_bins)
+    is_listed = is_mostly_empty(stats, feature.n_bins)  # whether ``present`` leaves out the levels without rows
     present = present_levels(workspace, cells, thread) if is_listed else cells
     ordered = tries_sets(growth, stats, cells, present)
     n_low = n_high = 0
@@ -330,7 +331,7 @@ def _try_drawn_splits(workspace: Workspace, tile_number: int, node: int, cells: 
             if scan:  # above the highest bin, the missing values can go left only by themselves
                 at, left = (-1, missing) if at == highest else (at, (left[0] + missing[0], left[1] + missing[1]))
             gain = gain_of(growth, stats, left[0], left[1], direction)
-            if gain >= stats.to_beat * MARGIN:
+            if gain >= stats.to_beat * ROUNDING_SLACK:
                 take_if_better(workspace, stats, position, gain, at, left, scan, has_missing, no_keys, best)
                 stats.to_beat = max(stats.to_beat, best.gain)
     return has_categorical

@@ -1,8 +1,8 @@
 """The kernels for features that keep only their stored entries: building their histograms, and applying their splits.
 
-A row lists the raw cells of its entries in 64-bit words (``data/binning/layout.py``). Rows differ in length, so a loop
-over one row's words would end with a mispredicted branch, which costs as much as twenty additions. So the words of
-several rows are first gathered into a buffer by vectors of a fixed length, and one loop then adds them all.
+A row lists the raw cells of its entries in *packets* of 64 bits (``data/binning/layout.py``). Rows differ in length, so
+a loop over one row's packets would end with a mispredicted branch, which costs as much as twenty additions. So the
+packets of several rows are first gathered into a buffer by vectors of a fixed length, and one loop then adds them all.
 
 A sparse feature is always numeric.
 """
@@ -10,11 +10,11 @@ A sparse feature is always numeric.
 from typing import Any
 
 from hornbeam.data.binning.layout import MOST_SHORT_CELLS
-from hornbeam.data.binning.transpose import WORDS_READ_AT_ONCE, first_entry_from
+from hornbeam.data.binning.transpose import PACKETS_READ_AT_ONCE, bisect_left
 from hornbeam.data.partition import SplitRule, goes_right
 from hornbeam.learner.cpu.cumulative import move_cumulative_sums
 from hornbeam.learner.cpu.workspace import (
-    GATHER_WORDS,
+    GATHER_PACKETS,
     LOOK_AHEAD,
     Cells,
     FeatureRecord,
@@ -28,9 +28,9 @@ from hornbeam.runtime.jit.lazy_imports import types
 from hornbeam.runtime.jit.subroutines import subroutine
 from hornbeam.runtime.simd.lanes import Lanes
 
-_SHORT_ROW_WORDS = 1.1  # where rows have no more on average, nearly all have one, and the branch is predicted
-_FEW_CODES = 32  # a feature of more is summed in vectors
-_FLAGS_PER_ENTRY = 64  # clearing this many flags in a row takes about as long as finding one
+_SHORT_ROW_PACKETS = 1.1  # up to this mean, nearly every row has one packet, so the loop's branch is predicted
+_FEW_CODES = 32  # a feature with more codes has its cumulative sums taken in vectors
+_FLAGS_PER_ENTRY = 64  # clearing this many consecutive flags takes about as long as clearing one by its row number
 
 
 @helper
@@ -53,70 +53,70 @@ def _add_long_cells(workspace: Workspace, tile: TileRecord, rows: RowNumbers, in
 
 @helper
 def _add_rows(workspace: Workspace, tile: TileRecord, rows: RowNumbers, integers: Cells, thread: int, bits: int) -> int:
-    """As ``add_sparse_rows``. A cell's number takes ``bits`` of a word, which is a constant in each copy."""
+    """As ``add_sparse_rows``. ``bits`` is the width of a cell's number, and is a constant in each caller."""
     starts = workspace.row_starts[tile.word]
-    words = workspace.row_cells
+    packets = workspace.row_cells
     raw = workspace.raw[thread]
-    gathered = workspace.gathered_words[thread, 0]
-    values = workspace.gathered_words[thread, 1]
+    gathered = workspace.gathered_packets[thread, 0]
+    values = workspace.gathered_packets[thread, 1]
     total = 0
-    if starts[-1] - starts[0] <= _SHORT_ROW_WORDS * len(starts):
+    if starts[-1] - starts[0] <= _SHORT_ROW_PACKETS * len(starts):
         for i in range(len(rows)):
-            start, stop, value = _load_row(starts, words, rows, i, integers)
+            start, stop, value = _load_row(starts, packets, rows, i, integers)
             total += value
-            _add_word(signed(words[unsigned(start)]), value, bits, raw)
+            _add_packet(signed(packets[unsigned(start)]), value, bits, raw)
             for at in range(start + 1, stop):
-                _add_word(signed(words[unsigned(at)]), value, bits, raw)
+                _add_packet(signed(packets[unsigned(at)]), value, bits, raw)
         return total
     n_gathered = 0
     for i in range(len(rows)):
-        start, stop, value = _load_row(starts, words, rows, i, integers)
+        start, stop, value = _load_row(starts, packets, rows, i, integers)
         total += value
         while start < stop:
-            _gather(words, start, value, gathered, values, n_gathered)
-            n_gathered += min(stop - start, WORDS_READ_AT_ONCE)
-            start += WORDS_READ_AT_ONCE
-            if n_gathered > GATHER_WORDS or i + 1 == len(rows):
+            _gather(packets, start, value, gathered, values, n_gathered)
+            n_gathered += min(stop - start, PACKETS_READ_AT_ONCE)
+            start += PACKETS_READ_AT_ONCE
+            if n_gathered > GATHER_PACKETS or i + 1 == len(rows):
                 for at in range(n_gathered):
-                    _add_word(gathered[at], values[at], bits, raw)
+                    _add_packet(gathered[at], values[at], bits, raw)
                 n_gathered = 0
     return total
 
 
 @helper
-def _load_row(starts: Cells, words: Any, rows: RowNumbers, i: int, integers: Cells) -> tuple[int, int, int]:
-    """Where the words of ``rows[i]`` start and stop, and its integer. It prefetches those of later rows."""
+def _load_row(starts: Cells, packets: Any, rows: RowNumbers, i: int, integers: Cells) -> tuple[int, int, int]:
+    """Where the packets of ``rows[i]`` start and stop, and its integer. It prefetches those of later rows."""
     last = len(rows) - 1
     far = rows[unsigned(min(i + LOOK_AHEAD, last))]
     prefetch_far(starts, far)
     prefetch_far(integers, far)
     soon = starts[rows[unsigned(min(i + LOOK_AHEAD // 2, last))]]
-    prefetch_far(words, soon)
-    prefetch_far(words, soon + WORDS_READ_AT_ONCE - 1)
+    prefetch_far(packets, soon)
+    prefetch_far(packets, soon + PACKETS_READ_AT_ONCE - 1)
     row = rows[unsigned(i)]
     return starts[row], starts[unsigned(row + 1)], integers[row]
 
 
 @helper
-def _add_word(word: int, value: int, bits: int, raw: Cells) -> None:
+def _add_packet(packet: int, value: int, bits: int, raw: Cells) -> None:
     for place in range(64 // bits):
-        raw[unsigned((word >> bits * place) & ((1 << bits) - 1))] += value
+        raw[unsigned((packet >> bits * place) & ((1 << bits) - 1))] += value
 
 
 @intrinsic
-def _gather(_: Any, words: Any, start: Any, value: Any, gathered: Any, values: Any, at: Any) -> Any:
-    """Copy a vector from ``words[start:]`` to ``gathered[at:]``, and write ``value`` as often to ``values[at:]``."""
+def _gather(_: Any, packets: Any, start: Any, value: Any, gathered: Any, values: Any, at: Any) -> Any:
+    """Copy a vector from ``packets[start:]`` to ``gathered[at:]``, and write ``value`` as often to ``values[at:]``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def pointer(position: int, index: Any) -> Any:
             array = context.make_array(signature.args[position])(context, builder, arguments[position])
             return builder.gep(array.data, [index])
 
-        lanes = Lanes.load(builder, pointer(0, arguments[1]), WORDS_READ_AT_ONCE)
+        lanes = Lanes.load(builder, pointer(0, arguments[1]), PACKETS_READ_AT_ONCE)
         lanes.store(pointer(3, arguments[5]))
         Lanes(builder, lanes.like(arguments[2])).store(pointer(4, arguments[5]))
 
-    return types.void(words, types.int64, types.int64, gathered, values, types.int64), emit
+    return types.void(packets, types.int64, types.int64, gathered, values, types.int64), emit
 
 
 @subroutine
@@ -170,7 +170,10 @@ def _many_to_bins(source: Cells, absent_code: int, total: int, cells: Cells) -> 
 
 @helper
 def _indicators_to_bins(count: int, n_bins: int, total: int, raw: Cells, out: Cells) -> None:
-    """Write the cells of a tile's indicators. They have one bin if an absent entry is missing, and else two."""
+    """Write the cells of a tile's indicators, which only tell whether a row has an entry.
+
+    Each has two raw cells. It has one bin if an absent entry counts as missing, and two if that counts as zero.
+    """
     if n_bins == 1:
         for i in range(count):
             out[i] = raw[2 * i]
@@ -186,8 +189,8 @@ def _entries_in_shard(workspace: Workspace, feature: FeatureRecord, shard: int) 
     rows = workspace.column_rows
     low = workspace.column_starts[feature.column]
     high = workspace.column_starts[feature.column + 1]
-    low = first_entry_from(rows, low, high, workspace.shard_starts[shard])
-    return slice(low, first_entry_from(rows, low, high, workspace.shard_starts[shard + 1]))
+    low = bisect_left(rows, workspace.shard_starts[shard], low, high)
+    return slice(low, bisect_left(rows, workspace.shard_starts[shard + 1], low, high))
 
 
 @helper

@@ -28,7 +28,7 @@ from hornbeam.runtime.simd.sorting import SORT_SCRATCH
 
 BLOCK_ROWS = 1024  # floats are summed by block, and a shard is whole blocks, so the number of threads changes no bit
 LOOK_AHEAD = 48  # rows between the prefetch of a row and its use
-GATHER_WORDS = 64  # of sparse rows, which are gathered before they are added
+GATHER_PACKETS = 64  # of sparse rows, which are gathered before they are added
 HISTOGRAM_BYTES = 256 << 20  # for the histograms that are kept, so that a child's can be found by subtraction
 
 _LEAST_PART_ROWS = 2 * BLOCK_ROWS  # with fewer, handing work to another thread costs more than it saves
@@ -135,11 +135,15 @@ class Workspace(Struct):
     # Scratch space.
     flags = Array(np.uint8)  # (rows,), zero between uses: stands in for a sparse feature's column
     raw = Array(np.int64, 2)  # (threads, raw cells), zero between uses: see ``histogram.py``
-    gathered_words = Array(np.int64, 3)  # (threads, 2, words): those of some sparse rows, and each one's row's integer
-    unstored = Array(np.int64, 3)  # (3, threads, a tile's cells): two planes for a slotless node, one to spill from
+    gathered_packets = Array(np.int64, 3)  # (threads, 2, packets): some rows' packets, and each one's row's integer
+    unstored = Array(np.int64, 3)  # (planes, threads, a tile's cells): the histogram of a node that has no slot
+    # (threads, a tile's cells), with two uses. While a histogram is built in the spilled form, it holds packed sums.
+    # While one is searched, it holds the float32 ceilings of ``screen.py``.
+    tile_scratch = Array(np.int64, 2)
     gains = Array(np.float64, 2)  # (threads, bins): the gain of each of a feature's splits
-    keys = Array(np.int64, 2)  # (threads, levels): what a categorical feature's levels are sorted by
-    ordered = Array(np.int64, 3)  # (planes, threads, levels): cumulative sums in the order of those keys
+    # The exact method has no levels, and uses the next two for one feature's cell numbers and sums.
+    keys = Array(np.int64, 2)  # (threads, levels): the numbers of a node's levels, and then their sort keys
+    ordered = Array(np.int64, 3)  # (planes, threads, levels): those levels' cells, and then their cumulative sums
     sort_scratch = Array(np.int64, 2)  # (threads, SORT_SCRATCH)
     gathered_codes = Array(np.uint16, 2)  # (threads, 2 * GATHER_ROWS): those of the rows being partitioned
     sets = Array(np.uint32, 2)  # (threads, words): a bit for each level, set if it goes right
@@ -154,6 +158,7 @@ class Workspace(Struct):
         n_codes = int(features["n_codes"].max(initial=0)) + 8 * _PADDING
         partial_jobs = partial_jobs or min(len(growth.jobs), _PARTIAL_BYTES // (16 * n_parts * n_cells))
         partials = np.empty((2, partial_jobs * n_parts, n_cells), np.int64)
+        tile_planes = np.empty((3, n_threads, tiles["n_cells"].max(initial=0) + _PADDING), np.int64)
         super().__init__(
             growth=growth,
             features=features,
@@ -167,8 +172,9 @@ class Workspace(Struct):
             summands=partials,
             flags=np.zeros(page_rows, np.uint8),
             raw=np.zeros((n_threads, tiles["n_raw"].max(initial=0) + _PADDING), np.int64),
-            gathered_words=np.empty((n_threads, 2, GATHER_WORDS + 2 * _PADDING), np.int64),
-            unstored=np.empty((3, n_threads, tiles["n_cells"].max(initial=0) + _PADDING), np.int64),
+            gathered_packets=np.empty((n_threads, 2, GATHER_PACKETS + 2 * _PADDING), np.int64),
+            unstored=tile_planes[:2],
+            tile_scratch=tile_planes[2],
             gains=np.empty((n_threads, n_codes)),
             keys=np.empty((n_threads, n_codes), np.int64),
             ordered=np.empty((2, n_threads, n_codes), np.int64),

@@ -6,9 +6,9 @@ The dialect's ``Infinity`` and ``NaN`` are not JSON, so what holds them is left 
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from hornbeam.runtime.jit.intrinsics import unsigned
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))  # XGBoost does not decode \u escapes
 _COMMA = ord(",")
+_Part = TypeVar("_Part")
 
 
 def decode(text: bytes | bytearray, has_trees: bool = False) -> Any:
@@ -47,17 +48,21 @@ def encode_in_parts(value: Any) -> Iterator[bytes | memoryview]:
         yield interleave(value.size, [*_pieces(value.members), b","])[:-1]
         yield b"]"
     elif isinstance(value, dict):
-        yield b"{"
-        for i, key in enumerate(sorted(value)):
-            yield b"," * (i > 0) + _text(key) + b":"
-            yield from encode_in_parts(value[key])
-        yield b"}"
+        yield from _object(value, encode_in_parts)
     elif isinstance(value, list) and dict in map(type, value):
         distinct = {id(item): item for item in value}  # such as the labels of a numeric feature, which all share
         encoded = {identity: b"".join(encode_in_parts(item)) for identity, item in distinct.items()}
         yield b"[" + b",".join(encoded[id(item)] for item in value) + b"]"
     else:
         yield _text(value)
+
+
+def _object(members: dict[str, Any], encode: Callable[[Any], Iterator[_Part]]) -> Iterator[bytes | _Part]:
+    yield b"{"
+    for i, key in enumerate(sorted(members)):
+        yield b"," * (i > 0) + _text(key) + b":"
+        yield from encode(members[key])
+    yield b"}"
 
 
 def _text(value: Any) -> bytes:
@@ -69,11 +74,7 @@ def _pieces(member: Any) -> Iterator[bytes | Column]:
     if isinstance(member, RaggedArray):
         yield from (b"[", _column(member.values, member.lengths), b"]") if len(member.values) else [b"[]"]
     elif isinstance(member, dict):
-        yield b"{"
-        for i, key in enumerate(sorted(member)):
-            yield b"," * (i > 0) + _text(key) + b":"
-            yield from _pieces(member[key])
-        yield b"}"
+        yield from _object(member, _pieces)
     elif isinstance(member, Counts):
         yield from (b'"', *_pieces(member.values), b'"')
     elif isinstance(member, np.ndarray):

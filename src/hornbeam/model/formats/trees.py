@@ -17,19 +17,19 @@ from hornbeam.runtime.jit.decorators import kernel
 from hornbeam.runtime.jit.intrinsics import count_ones, lowest_bit, reinterpret, unsigned
 
 _BATCH_NODES = 16_384  # records that are joined at a time, so that the copy stays in cache
-_MOST_TALLIED = 2**16  # below this, a table with a place for each feature is quicker than sorting
+_FEW_FEATURES = 2**16  # with fewer, a table with a place for each feature is quicker than sorting
 
 
 def distinct_features(features: NDArray[np.int32]) -> list[int]:
     """Those that occur, ascending."""
-    is_tallied = features.max(initial=0) < _MOST_TALLIED
-    found: list[int] = (np.flatnonzero(np.bincount(features)) if is_tallied else np.unique(features)).tolist()
+    are_few = features.max(initial=0) < _FEW_FEATURES
+    found: list[int] = (np.flatnonzero(np.bincount(features)) if are_few else np.unique(features)).tolist()
     return found
 
 
 def _n_levels(features: NDArray[np.int32], categories: dict[int, Categories]) -> NDArray[np.int64]:
     """The number of levels of each of some categorical features, which may repeat."""
-    if (last := max(categories)) >= _MOST_TALLIED:
+    if (last := max(categories)) >= _FEW_FEATURES:
         return np.array([len(categories[feature].labels) for feature in features.tolist()], np.int64)
     table = np.zeros(last + 1, np.int64)
     table[list(categories)] = [len(levels.labels) for levels in categories.values()]
