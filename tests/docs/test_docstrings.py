@@ -1,8 +1,10 @@
 """Every public call describes its arguments and its result, and has an example that runs."""
 
 import inspect
+import pkgutil
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -19,21 +21,12 @@ from hornbeam.data.categories import FeatureCategories
 from hornbeam.reporting.exploring import Exploration
 from tests.docs.docstrings import failures_of_example, problems_of, public_objects, with_members
 
-MODULES = [
-    "hornbeam",
-    "hornbeam.callback",
-    "hornbeam.collective",
-    "hornbeam.config",
-    "hornbeam.core",
-    "hornbeam.dask",
-    "hornbeam.interop",
-    "hornbeam.interpret",
-    "hornbeam.objective",
-    "hornbeam.plotting",
-    "hornbeam.spark",
-    "hornbeam.tracker",
-    "hornbeam.training",
-]
+pytest.importorskip("distributed")
+pytest.importorskip("pyspark")
+
+# A module directly in the package is public if it lists its names.
+_PARTS = [part.name for part in pkgutil.iter_modules(hornbeam.__path__, "hornbeam.") if "__" not in part.name]
+MODULES = ["hornbeam", *(name for name in _PARTS if hasattr(import_module(name), "__all__"))]
 # Public calls return these, although no public module has their names.
 RESULTS = [
     CrossValidation,
@@ -94,6 +87,10 @@ def test_the_example_of_the_patch_runs_in_a_new_process(tmp_path):
         "hornbeam.Booster.best_score",
         "hornbeam.objective.Objective.__call__",
         "hornbeam.config_context",
+        "hornbeam.XGBClassifier.predict_proba",
+        "hornbeam.AutoRegressor",
+        "hornbeam.dask.train",
+        "hornbeam.spark.SparkXGBRegressor",
         "CrossValidation.predictions",
         "Exploration.summary",
     ],

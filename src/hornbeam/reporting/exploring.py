@@ -135,7 +135,8 @@ def explore(
     group : str, optional
         A column of groups, such as a customer's id. It is no feature in training, so it is not described.
     time : str, optional
-        A column of dates or numbers that orders the rows. It is described like any other.
+        A column of dates or numbers that orders the rows. It is described like any other, and cannot be combined
+        with ``group``.
     **options
         As for ``read_table``.
 
