@@ -97,6 +97,11 @@ def _scored_rows(arguments: argparse.Namespace, n_rows: int) -> str:
     return rows + (f", weighted by {arguments.weight!r}" if arguments.weight else "")
 
 
+def score_digits(score: float) -> str:
+    """Five digits, or all those of a large amount. There are no commas, so that a script can read it."""
+    return f"{score:.0f}" if 1e4 <= abs(score) < 1e11 else f"{score:.5g}"
+
+
 def name_width(scores: dict[str, float]) -> int:
     """Of the column of the scores' names."""
     return max(8, *map(len, scores)) + 1
@@ -110,6 +115,5 @@ def print_new_row_scores(results: "list[NewRowScores]") -> None:
 def _print_scores(rows: str, scores: dict[str, float], constant_scores: dict[str, float]) -> None:
     print(f"Score on {rows}:")
     for name, value in scores.items():
-        print(
-            f"  {name:<{name_width(scores)}}{value:<11.5g} (a constant prediction scores {constant_scores[name]:.5g})"
-        )
+        constant = score_digits(constant_scores[name])
+        print(f"  {name:<{name_width(scores)}}{score_digits(value):<11} (a constant prediction scores {constant})")

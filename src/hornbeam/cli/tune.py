@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hornbeam.cli.arguments import input_files, positive
 from hornbeam.cli.cv import add_problem_arguments, read_and_describe
-from hornbeam.cli.train import name_width, print_new_row_scores
+from hornbeam.cli.train import name_width, print_new_row_scores, score_digits
 
 if TYPE_CHECKING:
     from hornbeam.automl.tuning.tune import Tuning
@@ -75,8 +75,7 @@ def _print_result(result: "Tuning") -> None:
     print(f"Score on {counted(len(result.held_out_rows), 'row')} that the search never saw:")
     width = name_width(result.scores)
     for name, value in result.scores.items():
-        others = (
-            f"the baseline scores {result.baseline_scores[name]:.5g}, a constant {result.constant_scores[name]:.5g}"
-        )
-        print(f"  {name:<{width}}{value:<11.5g} ({others})")
+        baseline = score_digits(result.baseline_scores[name])
+        constant = score_digits(result.constant_scores[name])
+        print(f"  {name:<{width}}{score_digits(value):<11} (the baseline scores {baseline}, a constant {constant})")
     print_new_row_scores(result.new_row_scores)
