@@ -46,6 +46,12 @@ def run(capsys):
     return run
 
 
+def test_a_large_score_has_no_exponent(table, run):
+    table.with_columns(pl.col("y") * 1e6).write_csv("large.csv")
+    report = run("train large.csv --target y --model model.json --rounds 2")
+    assert re.search(r"RMSE +\d{6,} .* scores \d{6,}\)", report)
+
+
 def test_regression(table, run):
     report = run("train table.csv --target y --model model.json")
     assert "Task: regression of 'y' (inferred" in report

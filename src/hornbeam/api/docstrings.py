@@ -24,7 +24,7 @@ def with_entries_of(*sources: Any) -> Callable[[_Documented], _Documented]:
     by_name = {source.__qualname__: source for source in sources}
 
     def full_entries(pointer: re.Match[str]) -> str:
-        entries = _entries(by_name[pointer[2]])
+        entries = parameter_entries(by_name[pointer[2]])
         return "\n".join(entries[name] for name in pointer[1].split(", "))
 
     def decorate(documented: _Documented) -> _Documented:
@@ -35,7 +35,7 @@ def with_entries_of(*sources: Any) -> Callable[[_Documented], _Documented]:
     return decorate
 
 
-def _entries(source: Any) -> dict[str, str]:
+def parameter_entries(source: Any) -> dict[str, str]:
     """The text of each entry in the section "Parameters", by its argument's name."""
     rest = inspect.cleandoc(source.__doc__).partition("Parameters\n----------\n")[2]
     section = rest.partition("\n---")[0]

@@ -71,7 +71,7 @@ def partition_rows(column: NDArray[Any], rule: SplitRule, is_set: bool, source: 
 def _count_lanes() -> int:
     """How many row numbers a vector holds, or 1 for a processor on which vectors are not known to be faster."""
     target = machine.target()
-    if "+avx512f" in target.features.split(",") or target.cpu == "x86-64-v4":
+    if target.has_avx512:
         return 16
     return 8 if target.triple.startswith("x86_64") else 1
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import TypeVar
 
-from hornbeam.api.docstrings import _entries, with_entries_of
+from hornbeam.api.docstrings import parameter_entries, with_entries_of
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -22,8 +22,8 @@ def with_shared_entries(*sources: type, attributes: bool = True) -> Callable[[_C
     def decorate(estimator: _Class) -> _Class:
         if not (text := with_entries_of(*sources)(estimator).__doc__):  # python -OO removes docstrings
             return estimator
-        own = _entries(estimator)
-        shared = {name: entry for source in reversed(sources) for name, entry in _entries(source).items()}
+        own = parameter_entries(estimator)
+        shared = {name: entry for source in reversed(sources) for name, entry in parameter_entries(source).items()}
         lacking = [shared[name] for name in inspect.signature(estimator).parameters if name not in (*own, "kwargs")]
         text = text.replace("\n**kwargs", "\n".join(["", *lacking, "**kwargs"]))
         estimator.__doc__ = _with_attributes_of(sources[-1], text) if attributes else text
@@ -41,4 +41,4 @@ def _with_attributes_of(source: type, text: str) -> str:
 
 def descriptions(documented: type) -> dict[str, str]:
     """What a class's docstring says of each argument, on one line."""
-    return {name: " ".join(entry.partition("\n")[2].split()) for name, entry in _entries(documented).items()}
+    return {name: " ".join(entry.partition("\n")[2].split()) for name, entry in parameter_entries(documented).items()}

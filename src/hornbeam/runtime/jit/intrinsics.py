@@ -101,8 +101,7 @@ def has_wide_vectors(_: Any) -> Any:
     """A constant: whether the processor shuffles and compresses 64 bytes at once. On others that is right but slow."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target = machine.target()
-        return ir.IntType(1)("+avx512f" in target.features.split(",") or target.cpu == "x86-64-v4")
+        return ir.IntType(1)(machine.target().has_avx512)
 
     return types.boolean(), emit
 

@@ -42,6 +42,10 @@ class Target(NamedTuple):
     features: str
     checks_bounds: bool
 
+    @property
+    def has_avx512(self) -> bool:
+        return "+avx512f" in self.features.split(",") or self.cpu == "x86-64-v4"
+
 
 @cache
 def target() -> Target:

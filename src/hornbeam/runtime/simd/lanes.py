@@ -123,10 +123,6 @@ class Lanes:
         """Unsigned integers, as a type that is at least as wide."""
         return Lanes(self.builder, self.builder.zext(self.value, ir.VectorType(element, self.count)))
 
-    def every_other(self, first: int) -> "Lanes":
-        """Lanes ``first``, ``first + 2`` and so on."""
-        return self.shuffle(self, range(first, self.count, 2))
-
     def as_float32(self) -> "Lanes":
         """Signed integers, rounded."""
         return Lanes(self.builder, self.builder.sitofp(self.value, ir.VectorType(ir.FloatType(), self.count)))
