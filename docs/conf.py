@@ -17,6 +17,7 @@ html_theme = "furo"
 html_title = f"{project} {release}"
 html_show_copyright = False
 html_copy_source = False
+smartquotes = False  # readers copy quoted values, such as "hist", into their code
 
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_allow_space = False  # as on GitHub, "$1 or $2" is not a formula
