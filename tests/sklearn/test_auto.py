@@ -47,6 +47,19 @@ def test_it_takes_a_raw_frame(fitted):
     np.testing.assert_array_equal(fitted.predict(shuffled), fitted.predict(frame))
 
 
+@pytest.mark.parametrize("shift", [0, 5])
+def test_a_log_targets_intervals_cover_its_largest_predictions(shift):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(23_000, 2))
+    y = np.exp(3 + 1.2 * X[:, 0] + 0.3 * random.normal(size=len(X))) - shift
+    model = hb.AutoRegressor(effort="fast", target_transform="log", target_shift=shift).fit(X[:3000], y[:3000])
+    lower, upper = pickle.loads(pickle.dumps(model)).predict_interval(X[3000:], 0.9).T
+    inside = (lower <= y[3000:]) & (y[3000:] <= upper)
+    assert inside.mean() == pytest.approx(0.9, abs=0.025)
+    assert inside[X[3000:, 0] > 2].mean() > 0.8  # errors in the target's own units cover under half of these
+    assert lower.min() > -shift
+
+
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
 def test_intervals_cover_new_rows_both_small_and_large(fitted, coverage):
     frame, y, mean = raw_table(8000, 2)

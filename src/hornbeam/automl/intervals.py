@@ -2,7 +2,8 @@
 
 Errors usually grow with the prediction, so predictions are divided into bands, each with its own
 errors. Within a band this is conformal prediction: of n errors, the k-th has on average a share
-k / (n + 1) of new ones below it.
+k / (n + 1) of new ones below it. A log target's errors are taken on that scale, so its intervals also grow with the
+prediction inside a band.
 
 That fails where many labels equal the least or the greatest, as zeros of claims do: an end that lands a
 hair's breadth inside misses them all. Such a label is therefore the end itself.
@@ -55,7 +56,8 @@ def store_errors(
     if np.count_nonzero(is_known) >= _FEWEST_KNOWN:
         rows = rows[is_known]
         predictions = predictions[is_known]
-    usual = _error_set(labels[rows], predictions, len(np.unique(sets[rows])) // _FEWEST_ROWS)
+    log_shift = model.metadata.log_shift if model.metadata.exposure_feature is None else None
+    usual = _error_set(labels[rows], predictions, log_shift, len(np.unique(sets[rows])) // _FEWEST_ROWS)
     keys = [
         _stored_key(test, [later.key for later in tests[place + 1 :]], labels, usual)
         for place, test in enumerate(tests)
@@ -140,7 +142,7 @@ def _stored_key(
     ids = np.nan_to_num(key.values[rows], nan=np.inf)
     n_ids = len(known) + int(np.isinf(ids).sum())  # a row without an id is like one with its own
     shifts = (ids, _excess(labels[rows], predictions, usual)) if len(known) < _FEW_IDS else None
-    bands = _error_set(labels[rows], predictions, n_ids // _FEWEST_IDS, shifts)
+    bands = _error_set(labels[rows], predictions, usual.log_shift, n_ids // _FEWEST_IDS, shifts)
     return NewIdErrors(key.feature, includes, known.tolist(), bands)
 
 
@@ -157,7 +159,8 @@ def _by_horizon(
         least, most = np.quantile(horizons, shares, method="nearest")
         chosen = (least <= horizons) & (horizons <= most)
         horizon = float(np.median(horizons[chosen]))
-        errors = _error_set(labels[rows[chosen]], predictions[chosen], _MOST_BANDS, (origins[chosen], excess[chosen]))
+        shifts = origins[chosen], excess[chosen]
+        errors = _error_set(labels[rows[chosen]], predictions[chosen], usual.log_shift, _MOST_BANDS, shifts)
         sets.setdefault(horizon, errors)
     return sets
 
@@ -165,12 +168,27 @@ def _by_horizon(
 def _excess(labels: NDArray[Any], predictions: NDArray[Any], usual: ErrorBands) -> _Floats:
     """How far each row's error lies above the usual median."""
     medians = np.array([np.median(errors) for errors in usual.errors])
-    excess: _Floats = labels.astype(np.float64) - predictions - medians[_bands(usual.edges, predictions)]
+    excess: _Floats = _errors(labels, predictions, usual.log_shift) - medians[_bands(usual.edges, predictions)]
     return excess
 
 
+def _errors(labels: NDArray[Any], predictions: NDArray[Any], log_shift: float | None) -> _Floats:
+    if log_shift is None:
+        return np.asarray(labels.astype(np.float64) - predictions)
+    return np.log(_shifted(labels, log_shift) / _shifted(predictions, log_shift))
+
+
+def _shifted(values: NDArray[Any], log_shift: float) -> _Floats:
+    """The values plus the shift. That is positive, but for the rounding of a prediction to float32."""
+    return np.maximum(values.astype(np.float64) + log_shift, float(np.finfo(np.float32).tiny))
+
+
 def _error_set(
-    labels: NDArray[Any], predictions: NDArray[Any], most_bands: int, shifts: tuple[NDArray[Any], _Floats] | None = None
+    labels: NDArray[Any],
+    predictions: NDArray[Any],
+    log_shift: float | None,
+    most_bands: int,
+    shifts: tuple[NDArray[Any], _Floats] | None = None,
 ) -> ErrorBands:
     """The errors in each band. Rows that err alike say no more than one does, so they allow fewer bands.
 
@@ -180,7 +198,7 @@ def _error_set(
     """
     edges = _band_edges(predictions.astype(np.float64), most_bands)
     bands = _bands(edges, predictions)
-    errors = labels.astype(np.float64) - predictions
+    errors = _errors(labels, predictions, log_shift)
     kept = []
     for band in range(len(edges) + 1):
         own = errors[bands == band]
@@ -189,7 +207,7 @@ def _error_set(
             own = np.concatenate([own, own - 2 * _group_medians(excess, groups)])
         kept.append(_thinned(own))
     limits = [_limit(labels, bands, extreme) for extreme in (np.min, np.max)]
-    return ErrorBands(edges, kept, limits)
+    return ErrorBands(edges, kept, limits, log_shift)
 
 
 def _group_medians(values: _Floats, groups: NDArray[Any]) -> _Floats:
@@ -243,7 +261,10 @@ def _ends(stored: ErrorBands, predictions: NDArray[Any], coverage: float) -> _Fl
             raise ValueError(f"this model's errors support a coverage of at most {most:g}, not {coverage:g}")
         ends.append((errors[rank - 1], errors[-rank]))
     bands = _bands(stored.edges, predictions)
-    found: _Floats = predictions[:, None] + np.array(ends)[bands]
+    if stored.log_shift is None:
+        found: _Floats = predictions[:, None] + np.array(ends)[bands]
+    else:
+        found = _shifted(predictions, stored.log_shift)[:, None] * np.exp(ends)[bands] - stored.log_shift
     for side, limit in enumerate(stored.limits):
         rows = (np.array(limit.shares) > tail)[bands]
         inward = (np.maximum, np.minimum)[side]

@@ -29,6 +29,9 @@ class ErrorBands:
     limits: list[LabelLimit]
     """The least label and the greatest. Models from Hornbeam 0.1.0 have neither."""
 
+    log_shift: float | None = None
+    """If set, the errors are differences of logarithms, taken after adding this to the label and the prediction."""
+
 
 @dataclass(frozen=True)
 class NewIdErrors:

@@ -96,7 +96,9 @@ def write_additions(
         "extras": {"parameters": model.metadata.parameters},
     }
     reads_only_trees = model.derived is None and model.metadata.exposure_feature is None
-    is_format_1_enough = reads_only_trees and not needs_format_2(schema.rules)
+    intervals = model.metadata.intervals
+    has_log_errors = intervals is not None and intervals.usual.log_shift is not None
+    is_format_1_enough = reads_only_trees and not has_log_errors and not needs_format_2(schema.rules)
     version = 1 if is_format_1_enough else 2
     text = json.dumps({"format": version, "lasting": of_data, "exact": of_trees}, separators=(",", ":"))
     return text.replace("%", "%25").replace("\\", "%5C")  # XGBoost garbles a backslash before a "u"

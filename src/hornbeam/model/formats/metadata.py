@@ -94,7 +94,7 @@ def _read_classes(labels: list[Any], dtype: str | None, n_outputs: int) -> Class
 
 
 def _write_intervals(intervals: IntervalErrors) -> Document:
-    entry = {"trees": intervals.n_trees} | asdict(intervals.usual)
+    entry = {"trees": intervals.n_trees} | _write_bands(intervals.usual)
     if intervals.keys:
         entry["keys"] = [_write_key(key) for key in intervals.keys]
     return entry
@@ -103,9 +103,13 @@ def _write_intervals(intervals: IntervalErrors) -> Document:
 def _write_key(key: NewIdErrors | LaterTimeErrors) -> Document:
     entry: Document = {"feature": key.feature, "includes": key.includes}
     if isinstance(key, NewIdErrors):
-        return entry | {"known": key.known} | asdict(key.bands)
-    horizons = [{"horizon": horizon} | asdict(bands) for horizon, bands in key.horizons.items()]
+        return entry | {"known": key.known} | _write_bands(key.bands)
+    horizons = [{"horizon": horizon} | _write_bands(bands) for horizon, bands in key.horizons.items()]
     return entry | {"date_digits": key.date_digits, "last": key.last, "horizons": horizons}
+
+
+def _write_bands(bands: ErrorBands) -> Document:
+    return {name: value for name, value in asdict(bands).items() if value is not None}
 
 
 def _read_intervals(entry: Document, n_features: int) -> IntervalErrors:
@@ -138,7 +142,7 @@ def _read_bands(entry: Document) -> ErrorBands:
     require(len(errors) == len(edges) + 1 and all(errors), "its intervals should have errors for each band")
     require(len(limits) in (0, 2), "its intervals should have two limits or none")
     require(all(len(limit.shares) == len(errors) for limit in limits), "its intervals lack a share for each band")
-    return ErrorBands(edges, errors, limits)
+    return ErrorBands(edges, errors, limits, _number(entry, "log_shift") if "log_shift" in entry else None)
 
 
 def _number(parent: Document, key: str) -> float:
