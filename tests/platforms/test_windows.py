@@ -16,3 +16,18 @@ def windows():
 def test_it_gives_the_same_bits(python, windows):
     command = "-m", "tests.builds.digests", *emulators.CASES
     assert differences(python(*command), windows(*command)) == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "tests/model/formats/test_saving.py",
+        "tests/io/test_formats.py",
+        "tests/io/test_table_files.py",
+        "tests/runtime/parallel",
+        "tests/distributed/test_channel.py",
+        "tests/distributed/test_collective.py",
+    ],
+)
+def test_files_threads_and_links_pass_their_tests(windows, path):
+    windows("-X", "utf8", "-m", "pytest", "-q", "-p", "no:cacheprovider", path)
