@@ -1,4 +1,5 @@
 import socket
+import sys
 
 import pytest
 
@@ -20,6 +21,7 @@ def test_a_read_ends_at_its_time_limit(channel):
         channel.receive()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Wine refuses this option")
 def test_the_first_probe_is_set_under_the_name_that_macos_uses(channel, monkeypatch):
     option = getattr(socket, "TCP_KEEPIDLE", None) or socket.TCP_KEEPALIVE
     monkeypatch.delattr(socket, "TCP_KEEPIDLE", raising=False)
