@@ -107,7 +107,7 @@ def docs(*_: str) -> None:
     """Build the documentation site in build/docs."""
     environment = _for_tests()  # the API reference imports every module
     environment.install("docs", "--group", "docs")
-    environment.run("sphinx", "-W", "--keep-going", "-q", "-b", "html", "docs", "build/docs")
+    environment.run("sphinx", "-E", "-W", "--keep-going", "-q", "-b", "html", "docs", "build/docs")
 
 
 @_task

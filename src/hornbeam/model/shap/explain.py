@@ -5,7 +5,6 @@ Values are float32, unless the forest's offset is added to the bias.
 """
 
 import math
-import os
 from collections.abc import Callable
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -24,6 +23,7 @@ from hornbeam.model.shap.trees import ShapTrees, shap_trees_of
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import call_task, unsigned
 from hornbeam.runtime.jit.struct import Array, Int, Ref, Struct
+from hornbeam.runtime.parallel.cpus import physical_memory
 from hornbeam.runtime.parallel.interruptible import run_in_time_slices
 from hornbeam.runtime.parallel.team import Team, team
 
@@ -107,7 +107,7 @@ def explain(
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind) -> NDArray[Any]:
     """Refuse a result larger than the memory. The system might grant it, and kill the process when it is used."""
     size = math.prod(shape) * dtype.itemsize
-    if hasattr(os, "sysconf") and size > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if size > (memory := physical_memory()):
         raise ValueError(
             f"SHAP {'interactions' if kind == 'interactions' else 'contributions'} of shape {shape} would take "
             f"{size / 2**30:,.1f} GiB, but this machine has {memory / 2**30:,.1f} GiB; "
