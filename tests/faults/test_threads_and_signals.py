@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import hornbeam as xgb
 from hornbeam.api.callbacks import TrainingCallback
-from hornbeam.data.binning import sketch
+from hornbeam.data.binning import sparse_sketch
 from hornbeam.runtime.parallel import cpus
 
 FEATURES = np.random.default_rng(0).normal(size=(9000, 6)).astype(np.float32)
@@ -84,12 +85,19 @@ class Failing(TrainingCallback):
     after_iteration = fail
 
 
-@pytest.mark.parametrize("options", [{"callbacks": [Failing()]}, {"obj": fail}, {"custom_metric": fail}, {}])
-def test_an_error_in_a_callback_or_a_worker_reaches_the_caller_and_spoils_nothing(options, monkeypatch):
+@pytest.mark.parametrize("options", [{"callbacks": [Failing()]}, {"obj": fail}, {"custom_metric": fail}])
+def test_an_error_in_a_callback_reaches_the_caller_and_spoils_nothing(options):
     expected, matrix = fit().save_raw(), xgb.DMatrix(FEATURES, LABELS)
-    with monkeypatch.context() as patch:
-        if not options:
-            patch.setattr(sketch, "summarise", fail)  # runs in the workers
-        with pytest.raises(ZeroDivisionError):
-            fit(matrix, **options)
+    with pytest.raises(ZeroDivisionError):
+        fit(matrix, **options)
     assert fit(matrix).save_raw() == expected
+
+
+def test_an_error_in_a_worker_reaches_the_caller_and_spoils_nothing(monkeypatch):
+    features = sparse.csr_matrix(np.where(FEATURES > 1.5, FEATURES, 0))
+    expected, matrix = fit(xgb.DMatrix(features, LABELS)).inplace_predict(features), xgb.DMatrix(features, LABELS)
+    with monkeypatch.context() as patch:
+        patch.setattr(sparse_sketch, "summarise", fail)  # the workers call it for each block of sparse columns
+        with pytest.raises(ZeroDivisionError):
+            fit(matrix)
+    np.testing.assert_array_equal(fit(matrix).inplace_predict(features), expected)
