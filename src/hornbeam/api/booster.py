@@ -1207,9 +1207,8 @@ class Booster:
         self._small_batches = SmallBatches()
         if model is not None:
             model.attributes = self._attributes
-            model.objective_block = (
-                self._params.objective.file_block() | model.objective_block
-            )  # XGBoost 3.5 omits some
+            # A file from XGBoost 3.5 omits some of the objective's settings.
+            model.objective_block = self._params.objective.file_block() | model.objective_block
 
     def _added_by_user(self) -> dict[str, Any]:
         """Python attributes that a user has set on this object, which copies and pickles keep."""

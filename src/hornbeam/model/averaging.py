@@ -41,9 +41,8 @@ def average(
     for forest, share in zip(forests, shares, strict=True):
         own = replace(forest)
         own.make_precise(precise)
-        gaps = calibration.applied(_starting_margin(forest)[:, None])[:, 0] - _starting_margin(
-            start
-        )  # go into the first round's leaves
+        # What this forest starts from, beyond the shared start, goes into its first round's leaves.
+        gaps = calibration.applied(_starting_margin(forest)[:, None])[:, 0] - _starting_margin(start)
         added = [gaps[tree.output] if number < own.n_outputs else 0.0 for number, tree in enumerate(own.trees)]
         own.trees = _weighted(own.trees, share, calibration.slope, np.array(added))
         rounds += [(number / own.n_rounds, own.trees_of(range(number, number + 1))) for number in range(own.n_rounds)]

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.runtime.jit.decorators import helper
+from hornbeam.runtime.jit.intrinsics import unsigned
+
 LEAF = -1
 
 NODE = np.dtype(
@@ -56,6 +59,12 @@ class Tree:
 def join_nodes(trees: Sequence[Tree]) -> NDArray[Any]:
     """A copy of all the trees' nodes, end to end. ``np.concatenate`` is slow on records."""
     return np.frombuffer(bytearray().join([np.ascontiguousarray(tree.nodes) for tree in trees]), NODE)
+
+
+@helper
+def is_in_set(sets: NDArray[np.uint32], set_start: int, level: int) -> bool:
+    """Whether a level's bit is set, so that it goes right. The level must lie within the set's words."""
+    return bool(sets[unsigned(set_start + (level >> 5))] >> (level & 31) & 1)
 
 
 def right_levels(tree: Tree, node: int) -> NDArray[np.intp]:

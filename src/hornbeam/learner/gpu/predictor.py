@@ -11,7 +11,7 @@ from hornbeam.learner.gpu.table import DeviceReader, DeviceTable, compared_value
 from hornbeam.model.forest import Forest
 from hornbeam.model.prediction.ranks import check_precision, distinct_thresholds
 from hornbeam.model.prediction.running_margins import RunningMargins
-from hornbeam.model.tree import LEAF, NODE, Tree, join_nodes
+from hornbeam.model.tree import LEAF, NODE, Tree, is_in_set, join_nodes
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.struct import Array
 from hornbeam.runtime.parallel.team import Team, team
@@ -39,7 +39,7 @@ def _walk(
     walk.trees = device.upload(np.hstack([sizes.cumsum(axis=0) - sizes, outputs]).view(_TREE)[:, 0])
     walk.nodes = device.upload(join_nodes(trees))
     walk.sets = device.upload(np.concatenate([t.sets for t in trees]))
-    walk.values = device.upload(np.concatenate([tree.values * np.float32(tree.weight) for tree in trees], axis=None))
+    walk.values = device.upload(np.concatenate([tree.weighted_values for tree in trees], axis=None))
     device.run(_walk_row, walk, table.n_rows)
     for name, result in results.items():
         device.copy_out(result, getattr(walk, name))
@@ -75,10 +75,7 @@ def _goes_left(state: _Walk, tree: Any, node: Any, row: int) -> bool:
     if not node.categorical:
         return bool(value < node.threshold)
     level = int(value)
-    return (
-        level >> 5 >= node.set_words
-        or not state.sets[tree.first_word + node.set_start + (level >> 5)] >> (level & 31) & 1
-    )
+    return level >> 5 >= node.set_words or not is_in_set(state.sets, tree.first_word + node.set_start, level)
 
 
 @task

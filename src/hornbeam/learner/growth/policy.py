@@ -11,7 +11,7 @@ import math
 
 from hornbeam.learner.growth.gain import FLOAT_ERROR, child_bounds, is_better, leaf_score, leaf_weight
 from hornbeam.learner.growth.state import NONE, Growth, NodeStats, leaf_value, rules_of
-from hornbeam.model.tree import LEAF
+from hornbeam.model.tree import LEAF, is_in_set
 from hornbeam.runtime.jit.decorators import helper
 from hornbeam.runtime.jit.intrinsics import signed
 
@@ -216,7 +216,7 @@ def _missing_goes_left(growth: Growth, stats: NodeStats) -> bool:
         for word in growth.unseen[(feature.cell >> 5) + split.position :][: (feature.n_bins + 31) >> 5]:
             if word:
                 return bool(split.left_hessian > stats.sum_hessian - split.left_hessian)
-        return not (growth.sets[stats.set_start + (feature.absent_code >> 5)] >> (feature.absent_code & 31)) & 1
+        return not is_in_set(growth.sets, stats.set_start, feature.absent_code)
     return bool(feature.absent_code <= split.bin)
 
 

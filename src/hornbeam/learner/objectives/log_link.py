@@ -33,7 +33,7 @@ from hornbeam.runtime.simd.elementary import ONE, TWO, clip, exp
 _THREE = np.float32(3)
 _THIRD = np.float32(1 / 3)
 _SATURATED = np.float32(80)
-_LARGEST = 1e34  # just below exp(_SATURATED)
+LARGEST_AMOUNT = 1e34  # just below exp(_SATURATED)
 _LEAST_MEAN = 1e-34  # just above exp(-_SATURATED)
 _LEAST_HESSIAN = 0.25  # of a usual row with a label above zero
 LEAST_MARGIN = np.float32(-103)  # float32 has no exponential beyond these two
@@ -156,7 +156,7 @@ class _Deviance(LogOfAmount):
         return _CentredDeviance(self, margins, training, training.offset)
 
     def check_labels(self, labels: Floats) -> None:
-        refuse_labels(self.name, labels, (labels < 0) | (labels > _LARGEST), f"from 0 to {_LARGEST:g}")
+        refuse_labels(self.name, labels, (labels < 0) | (labels > LARGEST_AMOUNT), f"from 0 to {LARGEST_AMOUNT:g}")
 
     def check_learnable(self, labels: Floats) -> None:
         if not self.reducer.any(labels.any()):

@@ -20,7 +20,7 @@ from hornbeam.learner.objectives.base import (
     TrainingLabels,
     weighted_mean,
 )
-from hornbeam.learner.objectives.log_link import LogOfAmount
+from hornbeam.learner.objectives.log_link import LARGEST_AMOUNT, LogOfAmount
 from hornbeam.learner.objectives.regression import SquaredError
 from hornbeam.learner.objectives.robust import AbsoluteError, QuantileError
 from hornbeam.runtime.jit.decorators import Task
@@ -32,7 +32,6 @@ _METRICS_OF_THE_MEAN = (
     *("poisson-deviance", "gamma-deviance", "tweedie-deviance"),
     *("poisson-nloglik", "gamma-nloglik", "tweedie-nloglik"),
 )
-_LARGEST = 1e34  # as far as the link's exponential reaches
 _LEAST_RATIO = 2.0**-24  # of a label to the centre. Float32 rounds a smaller one to 0
 
 
@@ -113,8 +112,8 @@ class LogTarget(LogOfAmount):
 
     def check_labels(self, labels: Floats) -> None:
         name = f"target_transform='log' with target_shift={self.log_shift:g}"
-        refuse_labels(name, labels, labels > _LARGEST, f"of at most {_LARGEST:g}")
-        too_low = labels.astype(np.float32).astype(np.float64) + self.log_shift < 1 / _LARGEST
+        refuse_labels(name, labels, labels > LARGEST_AMOUNT, f"of at most {LARGEST_AMOUNT:g}")
+        too_low = labels.astype(np.float32).astype(np.float64) + self.log_shift < 1 / LARGEST_AMOUNT
         refuse_labels(name, labels, too_low, f"above {0 - self.log_shift:g} (a larger target_shift allows lower ones)")
 
     def base_score(self, labels: Floats, weights: Floats | None) -> NDArray[np.float64]:

@@ -99,13 +99,14 @@ def fold_tree(
     nodes = {node.number: node for node in walk(tree, root)}
     branches = _branches(tree, nodes)
     opened = _splits_to_show(nodes, branches, root, max_depth, max_leaves)
+    weighted_values = tree.weighted_values
     entries = []
     waiting = [ShownNode(nodes[root], "")]
     while waiting:
         entries.append(entry := waiting.pop())
         node = entry.node
         if node.is_leaf:
-            values = (tree.values[node.number] * np.float32(tree.weight)).tolist()
+            values = weighted_values[node.number].tolist()
             entry.text = _leaf(values, width)
             entry.value = values[0] if len(values) == 1 else None
         elif node.number in opened:
@@ -135,7 +136,7 @@ def _splits_to_show(
 
 
 def _branches(tree: Tree, nodes: dict[int, Node]) -> dict[int, _Branch]:
-    values = tree.values * np.float32(tree.weight)
+    values = tree.weighted_values
     lows = values.min(axis=1).tolist()
     highs = values.max(axis=1).tolist()
     branches: dict[int, _Branch] = {}

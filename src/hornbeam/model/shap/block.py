@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.model.shap.trees import NUMERIC, POINT, SPLIT, TERM, ShapTrees
+from hornbeam.model.tree import is_in_set
 from hornbeam.runtime.jit.decorators import helper
-from hornbeam.runtime.jit.intrinsics import intrinsic, unsigned
+from hornbeam.runtime.jit.intrinsics import intrinsic
 from hornbeam.runtime.jit.lazy_imports import struct_types
 from hornbeam.runtime.jit.struct import Array, Int, Struct
 from hornbeam.runtime.simd.alignment import aligned_zeros
@@ -57,7 +58,7 @@ def goes_left(split: Any, bitsets: NDArray[np.uint32], value: np.float32) -> boo
     level = int(value)
     if not 0 <= level >> 5 < split.set_words:
         return True
-    return not bitsets[unsigned(split.set_start + (level >> 5))] >> (level & 31) & 1
+    return not is_in_set(bitsets, split.set_start, level)
 
 
 @intrinsic

@@ -89,7 +89,7 @@ def explain(
 ) -> NDArray[np.floating[Any]]:
     """(rows, outputs, features + 1) values, with that last axis twice for interactions.
 
-    An (outputs, rows) ``base_margin`` takes the index of the intercept, but not of the offset.
+    An (outputs, rows) ``base_margin`` takes the place of the intercept, but not of the offset.
     """
     n_axes = 2 if kind == "interactions" else 1
     shape = (table.n_rows, forest.n_outputs, *[table.schema.n_features + 1] * n_axes)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hornbeam.api.booster import Booster, as_booster
 from hornbeam.api.docstrings import with_entries_of
 from hornbeam.model.display.folding import fold_tree, heading, tree_at
@@ -197,7 +195,7 @@ def to_graphviz(
         splits=condition_node_params or {"shape": "box", "style": "rounded"},
         leaves=leaf_node_params or {},
     )
-    weighted = replace(tree, values=tree.values * np.float32(tree.weight))
+    weighted = replace(tree, values=tree.weighted_values)
     return graphviz.Source(dump_dot(Nodes(schema, [weighted]), with_stats, style)[0])
 
 

@@ -8,7 +8,7 @@ from hornbeam.data.binning.layout import NARROW
 from hornbeam.learner.gpu.block import ThreadBlock, add_to, device_kernel, sync
 from hornbeam.learner.gpu.grow.workspace import DeviceWorkspace, chunk_of
 from hornbeam.learner.growth.fixed_point import LOW_HALF
-from hornbeam.model.tree import LEAF
+from hornbeam.model.tree import LEAF, is_in_set
 from hornbeam.runtime.jit.decorators import helper, task
 from hornbeam.runtime.jit.intrinsics import signed, unsigned
 
@@ -34,7 +34,7 @@ def _goes_right(state: DeviceWorkspace, entry: Any, n_bins: int, code: int) -> b
     if code == n_bins:
         return not node.missing_left
     if node.categorical:
-        return bool(state.sets[node.set_start + (code >> 5)] >> (code & 31) & 1)
+        return is_in_set(state.sets, node.set_start, code)
     return bool(code > entry.stats.split.bin)
 
 

@@ -92,9 +92,8 @@ class DeviceWorkspace(Struct):
     may_overflow = Int()  # whether a chunk's sums may exceed 32 bits
     totals = Array(np.int64)  # (4,): the sums of the integer gradients and hessians, and the counts of imprecise rows
 
-    rows = Array(
-        np.uint32, 2
-    )  # (2, rows): row numbers by node. Partitions alternate between the two, so a node's are at depth % 2
+    # (2, rows): row numbers by node. Partitions alternate between the two, so a node's are at depth % 2.
+    rows = Array(np.uint32, 2)
     entries = Array(ENTRY)  # (entries,)
     n_entries = Int()  # the jobs or the splits; the searches follow the jobs
     chunk_rows = Int()

@@ -33,9 +33,8 @@ def trees_table(schema: Schema, trees: list[Tree]) -> Any:
     outputs = np.array([tree.output for tree in trees], np.int64)
     is_vector = np.array([tree.values.shape[1] > 1 for tree in trees], bool)[owners[:n_splits]]
     targets = column(outputs[owners[:n_splits]], runs(outputs[nodes.tree[nodes.leaves]], nodes.values.lengths))
-    thresholds = np.where(
-        nodes.is_whole, np.ceil(nodes.threshold) + 0.0, nodes.threshold
-    )  # adding 0.0 turns -0.0 into 0.0
+    rounded_up = np.ceil(nodes.threshold) + 0.0  # adding 0.0 turns -0.0 into 0.0
+    thresholds = np.where(nodes.is_whole, rounded_up, nodes.threshold)
     codes = np.full(n_splits, None)
     codes[nodes.categorical] = np.fromiter(split_runs(nodes.codes.values.tolist(), nodes.codes.lengths), object)
     columns = {
