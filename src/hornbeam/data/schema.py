@@ -55,7 +55,7 @@ class Notation:
     """Either "point" or "comma"."""
 
     unit: str = ""
-    """Such as "kg", "$" or "%". Percentages are held as fractions."""
+    """Such as "kg", "$" or "%". Percentages are held as fractions. For durations, see ``dates.IN_MINUTES``."""
 
     largest: float | None = None
     """The size of the largest percentage, as a fraction. It tells a later 0.05 from a 5 that has lost its sign."""

@@ -17,6 +17,7 @@ from hornbeam.data.inputs.tables import from_frame
 from hornbeam.data.schema import Schema
 from hornbeam.data.table import Table
 from hornbeam.data.text.column import TextColumn, is_blank
+from hornbeam.data.text.dates import are_periods
 from hornbeam.data.text.numbers import parse_numbers
 from hornbeam.data.text.reading import Reading
 from hornbeam.errors import setting
@@ -76,7 +77,7 @@ def _plain_numbers(
         if _STARTS_A_NUMBER.search(glance) or all(map(is_blank, glance.split("\n"))):
             if "." not in glance:
                 whole.append((text, mark))
-            elif mark != "comma":
+            elif mark != "comma" and not are_periods(glance.split("\n")):  # such as 07.2023
                 fractional.append((text, bool(re.search(_SHOWS_POINT, glance))))
     found = []
     for (text, mark), numbers in zip(whole, _cast([text for text, _ in whole], pl.Int64), strict=True):

@@ -1,17 +1,19 @@
 """Dates, times and durations as people write them, as seconds. A time without an offset is taken as UTC."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.schema import DATE_ORDERS
-from hornbeam.data.text.column import TextColumn, find_shapes
+from hornbeam.data.text.column import TextColumn, find_shapes, is_blank
 from hornbeam.data.text.reading import Parsed
 
 POSIX_LAST_YEAR = 2068
@@ -51,8 +53,31 @@ _STAMPS = (
         rf"(?P<first>1111)(?P<second>11)(?P<third>11)T(?P<hour>11)(?P<minute>11)(?P<seconds>11)?{_AFTER_SECONDS}"
     ),
 )
+
+# Months, quarters and weeks. These patterns are matched against the labels themselves, since a column has few.
+_YEAR = r"(?P<year>(?:19|20)[0-9]{2})"
+_PERIODS = tuple(
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        rf"{_YEAR}(?:[-/]| ?M)(?P<month>0[1-9]|1[0-2])",
+        rf"{_YEAR}年(?P<month>0?[1-9]|1[0-2])月",
+        rf"(?P<month>0[1-9]|1[0-2]|[1-9](?=/))[-/.]{_YEAR}",
+        rf"(?P<month>{'|'.join(_MONTHS)}){_GAP}{_YEAR}",
+        rf"{_YEAR}{_GAP}(?P<month>{'|'.join(_MONTHS)})",
+        rf"{_YEAR}[-/ ]?Q(?P<quarter>[1-4])",
+        rf"Q(?P<quarter>[1-4])[-/ ]{_YEAR}",
+        rf"{_YEAR}-?W(?P<week>0[1-9]|[1-4][0-9]|5[0-3])",
+    )
+)
+_TWO_YEARS = re.compile(r"([0-9]{4})[-/]([0-9]{2})")
+_EPOCH = dt.date(1970, 1, 1)
+
+IN_MINUTES = "min"
+"""The unit in the notation of durations whose two fields are minutes and seconds, and not hours and minutes."""
+
 _SPAN = re.compile(r"(?:(-?[0-9]+) days?,? ?\+?)?(?:([0-9]+):([0-5][0-9])(?::([0-5][0-9])(?:\.([0-9]{1,9}))?)?)?")
 _DAY = 86_400
+_MINUTES_PER_USUAL_HOUR = 4  # counts of minutes reach this many times the median count of hours, at least
 
 _CLEAR_YEARS = (1969, 2039)  # without a notation, other years of two digits could be in either century
 _NEAR_FUTURE = 20  # years
@@ -71,9 +96,15 @@ def parse_dates(column: TextColumn, orders: Sequence[str], last_year: int) -> Pa
     ways = {order: np.full(len(shape_of), np.nan) for order in orders}
     has_short_year = np.zeros(len(shape_of), np.bool_)
     for position, shape in enumerate(shapes):
-        if (stamp := _match(shape)) is None:
+        stamp = _match(shape)
+        if stamp is None and not _may_be_period(shape):
             continue
         places = np.flatnonzero(shape_of == position)
+        if stamp is None:
+            starts = [period_start(column.labels[place]) for place in places.tolist()]
+            for order in orders:
+                ways[order][places] = starts
+            continue
         labels = np.array([column.labels[place] for place in places.tolist()], f"U{len(shape)}")
         fields = _Fields(stamp, labels.view(np.uint32).reshape(len(places), -1))
         seconds, fraction = fields.time_of_day()
@@ -88,6 +119,41 @@ def _match(shape: str) -> re.Match[str] | None:
     stamp = _STAMPS[0].fullmatch(shape) or _STAMPS[1].fullmatch(shape)
     names = [name.lower() for name in stamp.group("first", "second") if name.isalpha()] if stamp else []
     return stamp if len(names) < 2 and all(name in _MONTHS for name in names) else None
+
+
+def _may_be_period(shape: str) -> bool:
+    """Whether a label of this shape is a period, when its digits are those of a valid one."""
+    return not math.isnan(period_start(shape.replace("1111", "2001")))
+
+
+def period_start(label: str) -> float:
+    """The first day of a month, a quarter or an ISO week, such as "2024-07", "Q3 2024" or "2024-W27"; or NaN."""
+    period = next(filter(None, (pattern.fullmatch(label) for pattern in _PERIODS)), None)
+    if period is None:
+        return math.nan
+    fields = period.groupdict()
+    year = int(fields["year"])
+    if "week" in fields:
+        start = dt.date.fromisocalendar(year, 1, 1) + dt.timedelta(weeks=int(fields["week"]) - 1)
+    elif "quarter" in fields:
+        start = dt.date(year, 3 * int(fields["quarter"]) - 2, 1)
+    else:
+        start = dt.date(year, _MONTHS.get(fields["month"].lower()) or int(fields["month"]), 1)
+    return (start - _EPOCH).total_seconds()
+
+
+def are_periods(labels: Sequence[str]) -> bool:
+    """Whether all labels are months, quarters or weeks. 10.2023 could be a number, so it needs one like 07.2023."""
+    if any(math.isnan(period_start(label)) and not is_blank(label) for label in labels):
+        return False
+    periods = filterfalse(is_blank, labels)
+    return any(not label.replace(".", "").isdecimal() or label.startswith("0") for label in periods)
+
+
+def are_seasons(labels: Sequence[str]) -> bool:
+    """Whether each label names two years in a row, as "2009-10" does, which could otherwise pass for a month."""
+    pairs = map(_TWO_YEARS.fullmatch, labels)
+    return all(pair and (int(pair[1]) + 1) % 100 == int(pair[2]) for pair in pairs)
 
 
 class _Fields:
@@ -205,13 +271,30 @@ def check_centuries(parsed: ParsedDates, seconds: NDArray[np.float64]) -> None:
         raise ValueError(f"{parsed.column.cite(is_doubtful)} may be in either century; write the year in full")
 
 
-def parse_span(label: str) -> float:
-    """A duration or a time of day, such as "2 days 03:04:05.5" or "22:20", or NaN."""
-    span = _SPAN.fullmatch(label)
+def parse_span(label: str, unit: str = "") -> float:
+    """A duration or a time of day, such as "2 days 03:04:05.5" or "22:20", or NaN. ``unit`` is its notation's."""
+    is_in_minutes = unit == IN_MINUTES and _has_two_fields(label)
+    span = _SPAN.fullmatch(f"0:{label.zfill(len('00:00'))}" if is_in_minutes else label)
     if span is None:
         return np.nan
     days, hours, minutes, seconds, ticks = (int(part or 0) for part in span.groups())
     return float(ticks / 10 ** len(span[5] or "") + (days * _DAY + hours * 3600 + minutes * 60 + seconds))
+
+
+def _has_two_fields(label: str) -> bool:
+    return label.count(":") == 1 and "day" not in label
+
+
+def unit_of_spans(labels: Sequence[str]) -> str:
+    """``IN_MINUTES`` for spans that have hours only when they need them, as "59:20" and "1:04:45" do.
+
+    Times of day may have two fields or three as well. But then the first fields of both kinds are of one size.
+    """
+    minutes = [int(label.partition(":")[0]) for label in labels if _has_two_fields(label)]
+    hours = [int(label.partition(":")[0]) for label in labels if label.count(":") == 2 and "day" not in label]
+    if not minutes or not hours or max(minutes) >= 60 or min(hours) == 0:
+        return ""
+    return IN_MINUTES if np.median(hours) < max(minutes) / _MINUTES_PER_USUAL_HOUR else ""
 
 
 def spell_times(seconds: NDArray[Any], kind: str) -> list[str]:

@@ -8,16 +8,19 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.schema import DATE_ORDERS, PLAIN, Notation
+from hornbeam.data.schema import DATE_ORDERS, Notation
 from hornbeam.data.text.codes import are_codes, are_names
 from hornbeam.data.text.column import TRUTHS, TextColumn
 from hornbeam.data.text.dates import (
     POSIX_LAST_YEAR,
     ParsedDates,
+    are_periods,
+    are_seasons,
     fit_last_year,
     may_start_with_year,
     parse_dates,
     parse_span,
+    unit_of_spans,
 )
 from hornbeam.data.text.numbers import (
     ParsedNumbers,
@@ -52,6 +55,11 @@ def find_kind(column: TextColumn, reading: Reading) -> TextKind:
     """What most of a column's values are. ``column`` has no padding and no markers, and at least one label."""
     if len(column.labels) <= 6 and all(label.lower() in TRUTHS for label in column.labels):
         return TextKind("boolean")
+    if are_seasons(column.labels):
+        return TextKind("text")
+    if are_periods(column.labels):  # before numbers, which 07.2023 and 2023Q3 resemble
+        periods = column.select(column.is_quantity(()))
+        return TextKind("datetime", parse_dates(periods, list(DATE_ORDERS), POSIX_LAST_YEAR))
     if not may_be_quantities(column.labels):
         return TextKind("text")
     numbers = _parse_numbers(column)
@@ -79,7 +87,9 @@ def _find_spans(column: TextColumn) -> TextKind:
     seconds = np.array(list(map(parse_span, column.labels)))
     if np.isnan(seconds).any():
         return TextKind("text")
-    is_clock = seconds.max() < _DAY and not any("day" in label for label in column.labels)
+    if unit := unit_of_spans(column.labels):
+        seconds = np.array([parse_span(label, unit) for label in column.labels])
+    is_clock = not unit and seconds.max() < _DAY and not any("day" in label for label in column.labels)
     return TextKind("time of day" if is_clock else "duration", Parsed(column, "decimal", {"point": seconds}))
 
 
@@ -125,8 +135,8 @@ def fit_notation(parsed: Parsed, reading: Reading, advice: str) -> tuple[Notatio
     """How a column is written, and its labels' values. ``find_kind`` has seen all the table's columns by now."""
     if isinstance(parsed, ParsedDates):
         return _fit_dates(parsed, reading, advice)
-    if not isinstance(parsed, ParsedNumbers):  # times of day and durations are written in one way only
-        return PLAIN, parsed.lowest
+    if not isinstance(parsed, ParsedNumbers):  # times of day and durations
+        return Notation(unit=unit_of_spans(parsed.column.labels)), parsed.lowest
     mark = _fit_way(parsed, reading)
     unit = commonest_unit(parsed)
     if unit != "%" and not is_currency(unit) and is_unit_rare(parsed):  # a stray "2A" does not make the column amperes

@@ -23,7 +23,6 @@ _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
 _THREE_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _INTERVAL = re.compile(r"([(\[])([-+.0-9einf]+), ?([-+.0-9einf]+)([)\]])")
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]+)?")
-_PERIOD = re.compile(r"[0-9]{4}-[0-9]{2}")
 
 
 def fold(text: str) -> str:
@@ -149,9 +148,7 @@ def _as_number(label: str) -> float | None:
 
 
 def _as_datetimes(labels: list[str]) -> NDArray[np.float64]:
-    """A month, as pandas writes a period, is its first day."""
     from hornbeam.data.text.dates import POSIX_LAST_YEAR, parse_dates
 
-    dates = [f"{label}-01" if _PERIOD.fullmatch(label) else label for label in labels]
-    column = TextColumn.of_labels("", dates)
+    column = TextColumn.of_labels("", labels)
     return parse_dates(column, ["year-first"], POSIX_LAST_YEAR).ways["year-first"]

@@ -44,11 +44,12 @@ def read_values(columns: Mapping[int, TextColumn], schema: Schema, reading: Read
 def _read_words(
     column: TextColumn, is_present: NDArray[np.bool_], schema: Schema, feature: int, reading: Reading
 ) -> NDArray[np.float64]:
-    """The values that need no notation: true and false, and durations such as "1:30:00". All others are NaN."""
+    """The values that are no numbers or dates: true and false, and durations such as "1:30:00". All others are NaN."""
     levels = schema.categories.get(feature)
     is_boolean = schema.types is not None and schema.types[feature] == "i"
     if schema.kinds.get(feature) in ("duration", "time of day"):
-        values = np.array(list(map(parse_span, column.labels)))
+        unit = schema.rules.notation(feature).unit
+        values = np.array([parse_span(label, unit) for label in column.labels])
     elif is_boolean or (levels is not None and levels.position_of.keys() <= {0, 1}):
         values = np.array([TRUTHS.get(label.lower(), np.nan) for label in column.labels])
     else:
