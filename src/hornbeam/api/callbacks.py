@@ -215,7 +215,10 @@ class EarlyStopping(TrainingCallback):
         if name in self.directions:
             return 1 if self.directions[name] else -1
         if name.partition("@")[0] not in METRICS:
-            raise ValueError(f"early stopping cannot tell whether a higher {name} is better; pass maximize")
+            raise ValueError(
+                f"early stopping cannot tell whether a higher {name} is better; pass maximize, "
+                f"which an estimator takes in callbacks=[EarlyStopping({self.rounds}, maximize=...)]"
+            )
         return 1 if METRICS[name.partition("@")[0]].maximize else -1
 
     def after_training(self, model: Booster) -> Booster:

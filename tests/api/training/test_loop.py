@@ -207,3 +207,23 @@ def test_training_on_keeps_the_one_value_that_stands_for_missing():
     expected = xgb.train({}, xgb.DMatrix(x, y), 4).inplace_predict(x)
     for matrix in (xgb.DMatrix(x, y), xgb.DMatrix(marked, y), xgb.DMatrix(marked, y, missing=-999)):
         np.testing.assert_array_equal(xgb.train({}, matrix, 2, xgb_model=first).inplace_predict(marked), expected)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", range(6))
+def test_early_stopping_finds_the_direction_of_a_metric_that_ignores_the_order(seed, sign):
+    def bias(predictions, matrix):
+        return "bias", sign * float(abs(predictions.sum() - matrix.get_label().sum()))
+
+    labels = NOISY + 5 + np.random.default_rng(seed).normal(size=len(NOISY))
+    booster, log = stop_early({"base_score": 0.5}, labels, early_stopping_rounds=5, custom_metric=bias)
+    assert booster.best_iteration == np.argmin(np.abs(log["bias"])) > 0
+
+
+def test_early_stopping_does_not_guess_a_direction_from_ties():
+    def miscoverage(predictions, matrix):
+        return "miscoverage", float(abs(np.mean(matrix.get_label() <= predictions) - 0.1))
+
+    params = {"objective": "reg:quantileerror", "quantile_alpha": 0.1}
+    with pytest.raises(ValueError, match=r"cannot tell.*EarlyStopping\(5, maximize"):
+        stop_early(params, early_stopping_rounds=5, custom_metric=miscoverage)

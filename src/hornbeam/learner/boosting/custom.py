@@ -19,10 +19,13 @@ from hornbeam.learner.objectives.base import Floats, Objective
 from hornbeam.learner.params.parse import Params
 from hornbeam.model.forest import Forest
 from hornbeam.model.model import Model
+from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.runtime.parallel.reducer import Reducer
 
 UserMatrix = Any
 """The ``DMatrix`` that the user passed in. It is only handed back to the user's functions."""
+
+_ROUNDING_SHARE = 1e-5  # of a score's size; a smaller difference between two scores may be rounding
 
 
 class RoundAwareObjective(ABC):
@@ -165,19 +168,46 @@ def custom_scores(metric: UserMetric, predictions: Floats, matrix: UserMatrix) -
 
 
 def find_directions(metric: UserMetric, like: Floats, matrix: UserMatrix, labels: Floats, raw: bool) -> dict[str, bool]:
-    """Whether higher is better, for each score that tells predictions near the labels from the same ones shuffled.
+    """Whether higher is better, for each score that tells predictions near the labels from worse ones.
 
     ``like`` is a real prediction, and ``raw`` says whether it is a margin.
     """
-    directions: dict[str, bool] = {}
-    with suppress(ValueError, ArithmeticError), warnings.catch_warnings(action="ignore"):
-        good = _near_labels(labels, like, raw)
-        shuffled = np.random.default_rng(0).permutation(good)
-        better, worse = (custom_scores(metric, values, matrix) for values in (good, shuffled))
-        for name, score in better.items():
-            if abs(score - worse[name]) > 1e-5 * abs(score):
-                directions[name] = score > worse[name]
+
+    def scores_of(predictions: Floats) -> dict[str, float]:
+        with suppress(ValueError, ArithmeticError), warnings.catch_warnings(action="ignore"):
+            return custom_scores(metric, predictions, matrix)
+        return {}
+
+    good = _near_labels(labels, like, raw)
+    of_good = scores_of(good)
+    of_shuffled = scores_of(np.random.default_rng(0).permutation(good))
+    of_biased: list[dict[str, float]] = []
+    of_nudged: list[dict[str, float]] = []
+    # The numbers of classes cannot be moved a little. Workers must decide alike, since a metric may exchange sums.
+    if current_reducer().any((like % 1).any()):
+        of_biased = [scores_of((good + end) / 2) for end in (good.min(initial=np.inf), good.max(initial=-np.inf))]
+        of_nudged = [scores_of(np.nextafter(good, good.dtype.type(end))) for end in (-np.inf, np.inf)]
+    directions = {}
+    for name, score in of_good.items():
+        biased, nudged = ([scores.get(name, math.nan) for scores in trials] for trials in (of_biased, of_nudged))
+        if (direction := _is_higher_better(score, of_shuffled.get(name, math.nan), biased, nudged)) is not None:
+            directions[name] = direction
     return directions
+
+
+def _is_higher_better(good: float, shuffled: float, biased: list[float], nudged: list[float]) -> bool | None:
+    """From the scores of good predictions, of the same ones shuffled, and of ones that are too low and too high.
+
+    ``nudged`` has the scores of the good ones with their last bit changed. If that turns the verdict, as it does for
+    the share of labels below their predictions, it rested on ties. None means that the scores do not tell.
+    """
+    changes = [good - score for score in biased if math.isfinite(score)]
+    rounding = _ROUNDING_SHARE * max(abs(each) for each in (good, *changes))
+    if abs(good - shuffled) > rounding:
+        is_higher = good > shuffled
+        return None if any(score < shuffled if is_higher else score > shuffled for score in nudged) else is_higher
+    verdicts = [change > 0 for change in changes if abs(change) > rounding]  # of a score of totals, such as the bias
+    return verdicts[0] if len(verdicts) == 2 and verdicts[0] == verdicts[1] else None
 
 
 def _near_labels(labels: Floats, like: Floats, raw: bool) -> Floats:
