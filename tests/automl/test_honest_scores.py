@@ -256,3 +256,19 @@ def test_dates_written_as_numbers_get_the_intervals_of_dates(form, n_days):
 
     expected = width(fit(past), future)
     assert width(fit(as_numbers(past)), as_numbers(future)) == pytest.approx(expected, rel=0.25)
+
+
+@pytest.mark.parametrize("n_texts", [1, 2])
+def test_a_review_that_repeats_under_other_columns_stays_in_one_fold(n_texts):
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abcdefgh"), 6)) for _ in range(800)]
+
+    def reviews(n_reviews, n_each):
+        texts = {name: [" ".join(random.choice(words, 12)) for _ in range(n_reviews)] for name in "ab"[:n_texts]}
+        frame = pd.DataFrame(texts).assign(y=random.integers(1, 6, n_reviews)).loc[np.arange(n_reviews).repeat(n_each)]
+        return frame.assign(price=random.random(len(frame)))
+
+    known, new = reviews(300, 3), reviews(500, 1)
+    model = hb.AutoRegressor().fit(known.drop(columns="y"), known["y"])
+    lower, upper = model.predict_interval(new.drop(columns="y"), coverage=0.9).T
+    assert np.mean((lower <= new["y"]) & (new["y"] <= upper)) > 0.85

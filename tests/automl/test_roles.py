@@ -7,9 +7,12 @@ import polars as pl
 import pytest
 
 import hornbeam as hb
+from hornbeam.automl.dataset import read_dataset
+from hornbeam.automl.roles import RoleNames
 from hornbeam.automl.scores import score
 from hornbeam.automl.target import TargetColumn
 from hornbeam.cli.main import main
+from hornbeam.io.source import ReadOptions
 from hornbeam.learner.params.parse import build_params
 
 pytestmark = pytest.mark.filterwarnings("ignore:Hornbeam reloads this model exactly")
@@ -297,3 +300,50 @@ def test_threshold(run, policies):
     assert "from 0 to 1" in run("predict m.json c.csv --output p.csv --threshold 30", 1)
     run("train t.csv --target years --rounds 2 --model m.json")
     assert "two classes" in run("predict m.json t.csv --output p.csv --threshold 0.3", 1)
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_a_change_within_the_latest_period_is_learned(seed):
+    random = np.random.default_rng(seed)
+    X = pl.DataFrame({"day": np.arange(730), "x": random.normal(size=730)})
+    y = 100 + 30 * (np.arange(730) > 640) + random.normal(size=730)
+    model = hb.AutoRegressor(time="day").fit(X[:700], y[:700])
+    assert model.predict(X[700:]).mean() == pytest.approx(130, abs=3)
+
+
+def test_noise_over_time_is_not_taken_for_a_change():
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"day": np.arange(2000), "x": random.normal(size=2000)})
+    assert hb.AutoRegressor(time="day").fit(X, random.normal(size=2000)).predict(X).std() < 0.1
+
+
+def test_a_validation_sets_exposure_is_in_the_unit_of_training(run, policies):
+    in_months = policies.with_columns(pl.format("{} months", (12 * pl.col("years")).ceil()).alias("years"))
+    in_days = policies.with_columns(pl.format("{} days", (365 * pl.col("years")).ceil()).alias("years"))
+    in_months.write_csv("t.csv")
+    in_days.write_csv("v.csv")
+    assert "another unit" in run("cv t.csv --target claims --exposure years --validation v.csv", 1)
+    with pytest.raises(ValueError, match=r"in the validation set.*another unit"):
+        hb.AutoRegressor(exposure="years").fit(
+            in_months.drop("claims"), policies["claims"], eval_set=[(in_days.drop("claims"), policies["claims"])]
+        )
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [lambda i: f"TEMP-{i}" if i == 3 else str(536_000 + i), lambda i: str(89_440_000_000_000_000_000 + i)],
+    ids=["one code among numbers", "twenty digits"],
+)
+def test_any_ids_make_groups(policies, spell):
+    numbers = np.arange(len(policies)) % 90
+    table = policies.with_columns(customer=pl.Series(list(map(spell, numbers.tolist()))))
+    groups = read_dataset(table, "claims", ReadOptions(), roles=RoleNames(group="customer")).roles.groups
+    assert len(set(groups)) == len(set(zip(groups, numbers, strict=True))) == 90
+
+
+def test_a_marker_of_missing_values_in_the_target_is_refused(policies):
+    X, y = policies.select("age"), policies["age"].to_numpy() + 20
+    with pytest.raises(ValueError, match="y is -200 in 150 rows"):
+        hb.AutoRegressor(reading={"missing": [-200]}).fit(X, np.where(np.arange(len(y)) % 10, y, -200))
+    signs = np.sign(policies["age"].to_numpy() - 0.5)
+    assert hb.AutoRegressor(effort="fast", reading={"missing": [-1]}).fit(X, signs).score(X, signs) > 0.9

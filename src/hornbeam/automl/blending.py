@@ -34,7 +34,9 @@ class Blend:
     """(outputs, rows): those of the calibrated blend."""
 
 
-def blend(start: Model, params: Params, validated: MatrixData, margins: Sequence[NDArray[Any]]) -> Blend:
+def blend(
+    start: Model, params: Params, validated: MatrixData, margins: Sequence[NDArray[Any]], calibrates: bool = True
+) -> Blend:
     """From each member's out-of-fold ``margins``, (outputs, rows), for ``validated``. ``start`` has no trees."""
     tracked = TrackedSet(start, params, validated)
     objective = params.objective
@@ -54,7 +56,7 @@ def blend(start: Model, params: Params, validated: MatrixData, margins: Sequence
         amounts = np.where(picks, picks + _EXTRA_PICKS, 0)
         blended = mixed(amounts)
         calibration = Calibration(1.0, _centre(blended, params, validated))
-        if objective.task.is_classification or objective.link is LinkFunction.IDENTITY:
+        if calibrates and (objective.task.is_classification or objective.link is LinkFunction.IDENTITY):
             own_loss = default_metric(objective)  # a metric such as the AUC would not notice the slope
             candidates = [Calibration(slope, calibration.centre) for slope in _SLOPES.tolist()]
             calibration = min(candidates, key=lambda each: loss(each.applied(blended), own_loss))

@@ -145,7 +145,8 @@ def _with_validation(dataset: Dataset, table: Any, options: ReadOptions) -> Data
         labels = reread_target(source, target, dataset.table.schema.rules, reading)
         if np.isnan(labels).all() or np.isinf(labels).any():
             raise ValueError(f"the target {target.name!r} must have values, and no infinite ones")
-        roles = read_labelled_roles(source, labels, dataset.roles.names.found_in(source), options, reading)
+        names = dataset.roles.names.found_in(source)
+        roles = read_labelled_roles(source, labels, names, options, reading, dataset.roles)
         keep_labelled(source, labels)
         joined = followed_by(dataset.table, source, reading)
     n_rows = source.frame.height
@@ -175,14 +176,19 @@ def followed_by(table: Table, source: Source, reading: Reading) -> Table:
 
 
 def read_labelled_roles(
-    source: Source, labels: NDArray[np.float64], names: RoleNames, options: ReadOptions, reading: Reading
+    source: Source,
+    labels: NDArray[np.float64],
+    names: RoleNames,
+    options: ReadOptions,
+    reading: Reading,
+    training: Roles | None = None,
 ) -> Roles:
     """The roles of the rows that have a label. A row with a weight of 0 is left out too: its label becomes NaN."""
     if not names.given():
         return Roles()
     labelled = replace(source, frame=source.frame[list(names.given().values())])
     keep_labelled(labelled, labels)
-    roles = read_roles(labelled, names, options, reading)
+    roles = read_roles(labelled, names, options, reading, training)
     if roles.weights is None or roles.weights.all():
         return roles
     is_idle = roles.weights == 0

@@ -24,6 +24,7 @@ from hornbeam.automl.intervals import store_errors
 from hornbeam.automl.members import MemberTrainer, TrainedMember
 from hornbeam.automl.new_rows import NEW_ROWS_STAGE, KeyTest, TestedSplit, validate_keys
 from hornbeam.automl.portfolio import EFFORTS, PARTS
+from hornbeam.automl.recent_changes import shows_change, split_within
 from hornbeam.automl.refitting import refit
 from hornbeam.automl.roles import Roles
 from hornbeam.data.matrix_data import MatrixData
@@ -128,13 +129,24 @@ def train_by_recipe(
     is_refitted = own_split is not None or splitter.kind == "time" or (is_count_or_amount and n_folds == 1)
     deadline = began + seconds * (_SHARE_BEFORE_REFITTING if is_refitted else 1)
 
+    portfolio = effort.members_for(matrix.num_row(), matrix.num_col(), model.n_classes)
+    n_usual_folds = len(splits)
+    if splitter.kind == "time" and own_split is None:
+        within = split_within(splits[-1], splitter.keys)
+        n_needed = len(class_sizes) if params.metrics[-1].maximize else 1  # such as the AUC needs each class
+        can_be_scored = len(np.unique(labels[within[1]])) >= n_needed
+        if can_be_scored and shows_change(trainer, portfolio[0], splits[-1], within, deadline):
+            splits.append(within)
+
     members: list[TrainedMember] = []
-    for member in effort.members_for(matrix.num_row(), matrix.num_col(), model.n_classes):
+    for member in portfolio:
         if not members or time.monotonic() < deadline:
             to_beat = min((each.loss for each in members), default=math.inf)
             members.append(trainer.cross_validate(member, splits, to_beat, deadline, stage, curves))
     validated = np.concatenate([test_rows for _, test_rows in splits])
-    blended = blend(model, params, matrix._data.take(validated), [each.margins for each in members])
+    margins = [each.margins for each in members]
+    # After a recent change, the usual folds' errors are mostly that change, and would mislead the calibration.
+    blended = blend(model, params, matrix._data.take(validated), margins, calibrates=len(splits) == n_usual_folds)
     if own_split is not None:
         rows = own_split[0]
         trainer = MemberTrainer(values, effort, matrix.slice(rows), model.schema, _renumbered(units[rows]), left_out)
@@ -152,7 +164,7 @@ def train_by_recipe(
         ends = np.cumsum([len(test_rows) for _, test_rows in splits])
         parts = np.split(roles.totals(_predictions(booster, blended.margins), validated), ends[:-1])
         tested = [TestedSplit(*split, part) for split, part in zip(splits, parts, strict=True)]
-        store_errors(model, labels, tested, units, tests)
+        store_errors(model, labels, tested[:n_usual_folds], units, tests)
     if params.objective.task is LearningTask.REGRESSION and not (labels < 0).any():
         _rule_out_negative_predictions(booster, matrix)
     named = {f"{name}, {each.member.name}": curve for each in members for name, curve in each.curves.items()}

@@ -1,5 +1,6 @@
 """Columns that are not there to be learned from: a row's weight, its exposure, its group and its time."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -12,10 +13,11 @@ from hornbeam.data.matrix_data import MatrixData
 from hornbeam.data.schema import Schema
 from hornbeam.data.splitting.splitter import Rows, Split, Splitter
 from hornbeam.data.table import Table
+from hornbeam.data.text.labels import fold
 from hornbeam.data.text.notes import Notes
 from hornbeam.data.text.reading import Reading
 from hornbeam.errors import setting
-from hornbeam.io.cells import conform_cells
+from hornbeam.io.cells import conform_cells, read_features
 from hornbeam.io.columns import Kind, describe_columns
 from hornbeam.io.source import ReadOptions, Source, one_or_several
 from hornbeam.io.survey import Survey
@@ -81,10 +83,16 @@ class Roles:
     is_validation: NDArray[np.bool_] | None = None
     """Whether the row is from the user's own validation set, which no model is trained on."""
 
-    exposure_schema: Schema | None = field(default=None, repr=False)
-    """How the exposure's column is read."""
+    schemas: Mapping[str, Schema] = field(default_factory=dict, repr=False)
+    """How the columns of the weight, the exposure and the time are read, by role."""
 
-    times_are_dates: bool = False
+    @property
+    def exposure_schema(self) -> Schema | None:
+        return self.schemas.get("exposure")
+
+    @property
+    def times_are_dates(self) -> bool:
+        return "time" in self.schemas and self.schemas["time"].kinds.get(0) == "datetime"
 
     def take(self, rows: Rows) -> Self:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
@@ -131,30 +139,52 @@ class Roles:
         return [sentences[role].format(name) for role, name in self.names.given().items() if role in sentences]
 
 
-def read_roles(source: Source, names: RoleNames, options: ReadOptions, reading: Reading) -> Roles:
-    """From the table's rows as they are now. ``names`` are spelled as in the table."""
-    columns = {role: _read_column(source, role, name, options, reading) for role, name in names.given().items()}
-    values = {role: column.values(0) for role, column in columns.items()}
+def read_roles(
+    source: Source, names: RoleNames, options: ReadOptions, reading: Reading, training: Roles | None = None
+) -> Roles:
+    """From the table's rows as they are now. ``names`` are spelled as in the table.
+
+    For a validation set, ``training`` has the training rows' roles, whose units and order of dates then apply.
+    """
+    values = {}
+    schemas = {}
     for role, name in names.given().items():
+        if role == "group":
+            values[role] = _group_ranks(source.frame[name], options)
+        else:
+            if training is None:
+                column = _fit_column(source, role, name, options, reading)
+            else:
+                column = read_features(source, [name], training.schemas[role], reading)
+            values[role] = column.values(0)
+            schemas[role] = column.schema
         _check_values(source, role, name, values[role])
-    exposure_schema = columns["exposure"].schema if "exposure" in columns else None
-    groups = np.unique(values["group"], return_inverse=True)[1] if "group" in values else None
     return Roles(
         names,
         weights=values.get("weight"),
         exposures=values.get("exposure"),
-        groups=groups,
+        groups=np.unique(values["group"], return_inverse=True)[1] if "group" in values else None,
         times=values.get("time"),
-        exposure_schema=exposure_schema,
-        times_are_dates="time" in columns and columns["time"].schema.kinds.get(0) == "datetime",
+        schemas=schemas,
     )
 
 
-def _read_column(source: Source, role: str, name: str, options: ReadOptions, reading: Reading) -> Table:
+def _group_ranks(ids: pl.Series, options: ReadOptions) -> Floats:
+    """The rank of each row's group, or NaN. Text never becomes floats, which could merge two long ids."""
+    if ids.dtype.is_float():
+        ids = ids.fill_nan(None)
+    elif not ids.dtype.is_numeric() and not ids.dtype.is_temporal():
+        rules = options.rules()
+        ids = ids.cast(pl.String).str.strip_chars().replace(list(rules.markers), None)
+        if (whole := ids.cast(pl.Int64, strict=False)).null_count() == ids.null_count():
+            ids = whole
+        elif rules.merges_spellings:
+            ids = ids.replace({label: fold(label) for label in ids.drop_nulls().unique()})
+    return ids.rank("dense").cast(pl.Float64).to_numpy()
+
+
+def _fit_column(source: Source, role: str, name: str, options: ReadOptions, reading: Reading) -> Table:
     """A table of one feature."""
-    series = source.frame[name]
-    if role == "group" and series.dtype.is_integer():  # float64 could make one group of two long ids
-        return Table(Schema(1, (name,)), len(series), {0: series.rank("dense").cast(pl.Float64).to_numpy()})
     survey = Survey([name], options, reading, text=[], keep=[name])
     cells = survey.add(source)
     schema = survey.fit(Notes())

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -34,6 +34,7 @@ from hornbeam.data.info import read_floats
 from hornbeam.data.inputs.conform import find_columns
 from hornbeam.data.inputs.frames import check_same_order, open_frame
 from hornbeam.data.inputs.tables import to_model_table
+from hornbeam.data.schema import ReadingRules
 from hornbeam.errors import settings_as
 from hornbeam.io.cells import new_reading
 from hornbeam.io.columns import as_frame
@@ -167,7 +168,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
                 raise ValueError("X must be a frame, as it is in training")
             extra = read_source(validation, options)
             reading = new_reading(options)
-            extra_roles = read_roles(extra, names.found_in(extra), options, reading)
+            extra_roles = read_roles(extra, names.found_in(extra), options, reading, roles)
             joined = followed_by(features, extra, reading)
         return joined, roles.followed_by(extra_roles, features.n_rows, extra.frame.height)
 
@@ -460,6 +461,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         labels = _regression_labels(y)
         if labels.ndim > 1 and self.exposure is not None:
             raise ValueError(f"exposure takes one target, and y has {labels.shape[1]}; fit a model to each")
+        _refuse_marked_targets(labels, self._options().missing)
         validation = _validation_pair(eval_set, _regression_labels)
         return self._set_booster(self._fit(X, labels, TargetColumn(_name(y)), sample_weight, validation))
 
@@ -638,6 +640,23 @@ def _regression_labels(y: Any) -> NDArray[Any]:
     values = np.asarray(y)
     labels: NDArray[Any] = values if values.ndim == 2 and values.shape[1] > 1 else column_or_1d(y, warn=True)
     return labels
+
+
+def _refuse_marked_targets(labels: NDArray[Any], markers: Sequence[str]) -> None:
+    """Refuse a target that holds a marker of missing values, such as -200, far outside its other values.
+
+    A marker of 0, or one within reach of those values, is taken to be meant for the features alone.
+    """
+    if labels.dtype.kind not in "iuf":
+        return
+    for marker in ReadingRules(markers=tuple(markers)).numeric_markers:
+        is_marked = labels == marker
+        others = labels[~is_marked & ~np.isnan(labels)].astype(np.float64)
+        if marker and is_marked.any() and others.size and np.abs(others - marker).min() > others.std() > 0:
+            raise ValueError(
+                f"y is {marker:g} in {np.count_nonzero(is_marked):,} rows, which reading declares missing; "
+                "leave those rows out, or with several targets put NaN there"
+            )
 
 
 def _validation_pair(eval_set: Any, read_labels: Callable[[Any], NDArray[Any]]) -> _Pair | None:

@@ -37,11 +37,44 @@ _MOST_CHANCE_AGREEMENT = 0.6  # a column in which more pairs of any rows agree i
 def find_repeats(data: MatrixData) -> _Rows | None:
     """For each row, the first row that it repeats, or else itself. None if no row repeats another.
 
-    An id that each row has to itself is not compared, and neither are a few columns in which copies differ.
+    An id that each row has to itself is not compared, and neither are a few columns in which copies differ. Rows with
+    the same prose and the same label repeat one another whatever their other columns hold.
+    """
+    labels = _label_hashes(data)
+    searches = [_equal_rows(data, labels), *(_equal_texts(data, feature, labels) for feature in data.schema.prose)]
+    findings = [firsts for firsts in searches if firsts is not None]
+    return _joined(findings) if findings else None
+
+
+def _joined(findings: list[_Rows]) -> _Rows:
+    """For each row, the first row that it is linked to through any of the findings."""
+    if len(findings) == 1:
+        return findings[0]
+    from scipy.sparse import coo_array, csgraph
+
+    n_rows = len(findings[0])
+    links = np.tile(np.arange(n_rows), len(findings)), np.concatenate(findings)
+    graph = coo_array((np.ones(len(links[0]), bool), links), (n_rows, n_rows))
+    return _first_equal(csgraph.connected_components(graph, directed=False)[1].astype(np.uint64))
+
+
+def _equal_texts(data: MatrixData, feature: int, labels: _Hashes) -> _Rows | None:
+    """As ``find_repeats``, by one column of prose. A model can learn a text's label from its words alone.
+
+    A text whose rows differ in their labels, such as a product's description, is an ordinary feature.
     """
     n_rows = data.n_rows
+    hashes = _row_hashes(data, [feature])
+    first_equal = _first_equal(hashes)
+    n_equal, n_copies = (np.bincount(firsts)[firsts] for firsts in (first_equal, _first_equal(hashes + labels)))
+    is_copy = (n_equal > 1) & (n_copies == n_equal) & (n_equal <= max(_SMALL_SET, _LARGEST_SHARE * n_rows))
+    return np.where(is_copy, first_equal, np.arange(n_rows)) if is_copy.any() else None
+
+
+def _equal_rows(data: MatrixData, labels: _Hashes) -> _Rows | None:
+    """As ``find_repeats``, by all the features together."""
+    n_rows = data.n_rows
     schema = data.schema
-    labels = _label_hashes(data)
     ids = named_ids(data)
     features: Sequence[int] = range(schema.n_features)
     if ignored := {key.feature for key in ids if is_unique_per_row(key)}:
