@@ -309,6 +309,76 @@ def test_a_long_cell_is_read_in_any_row(decode, row, cell):
     assert csv.field_size_limit() == limit
 
 
+def unquoted_table(separator, layout, titles):
+    """A table of 100 rows that is saved without quoting. ``titles`` replaces the titles of some rows."""
+    lines = [layout.split()]
+    for i in range(100):
+        cells = {"id": str(i), "title": titles.get(i, f"item {i % 5}"), "y": str(i % 7 * 1.5)}
+        cells["label"] = ["good", "bad"][i % 2]
+        cells["name"] = f"{chr(97 + i % 26)}{chr(97 + i // 26)}"
+        lines.append([cells[name] for name in layout.split()])
+    return "".join(separator.join(line) + "\n" for line in lines)
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ", ", ";"])
+@pytest.mark.parametrize("layout", ["id title y", "title id y", "id y title", "title label"])
+@pytest.mark.parametrize(("first", "last"), [(10, 60), (70, 71), (80, 99)])
+def test_stray_quotes_do_not_merge_rows(tmp_path, separator, layout, first, last):
+    path = tmp_path / "t.csv"
+    path.write_text(unquoted_table(separator, layout, {first: '"Great film', last: 'Monitor 27"'}))
+    message = f"row {first + 2} has a quote, in '\"Great film', that makes one cell of {last - first + 1} lines"
+    with pytest.raises(ValueError, match=message):
+        read_source(path, ReadOptions())
+    with pytest.raises(ValueError, match=message):
+        list(read_parts(path, ReadOptions(), 300))
+
+
+@pytest.mark.parametrize("layout", ["id title y", "name title"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("item 0\t0.0\n", "item 0\t0.0\n\n"),
+        lambda text: text.replace("item 1", '"two\nlines"', 1),
+    ],
+    ids=["Windows line ends", "blank lines", "beside prose"],
+)
+def test_stray_quotes_are_noticed_in_untidy_files(decode, layout, change):
+    with pytest.raises(ValueError, match="that makes one cell of"):
+        decode(change(unquoted_table("\t", layout, {10: '"Great film', 60: 'Monitor 27"'})))
+
+
+@pytest.mark.parametrize("layout", ["id title y", "title id y", "id y title"])
+@pytest.mark.parametrize("title", ['Monitor 27"', 'a 27" monitor'])
+def test_a_quote_that_opens_no_cell_is_text(decode, layout, title):
+    frame = decode(unquoted_table("\t", layout, {10: title, 60: title}))[0]
+    assert frame.height == 100
+    assert frame["title"][10] == frame["title"][60] == title
+
+
+@pytest.mark.parametrize("layout", ["id title y", "title id y", "title label", "name title"])
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Dear Sir,\nthank you",
+        "Thanks\nAnn, Oslo",
+        "Flat 2, Rose Court\n12, High Street",
+        "12 Main St, Apt 4\nSpringfield, IL, USA\nring, then wait",
+        "red, green, blue\none, two, three\nup, down, left\nthe end",
+    ],
+)
+def test_quoted_prose_may_have_as_many_commas_as_a_row(decode, layout, prose):
+    for rows in [10], range(100):
+        frame = decode(unquoted_table(",", layout, dict.fromkeys(rows, f'"{prose}"')))[0]
+        assert frame.height == 100
+        assert frame["title"][10] == prose
+
+
+def test_a_number_in_one_of_many_cells_of_prose_makes_no_row(decode):
+    titles = dict.fromkeys(range(100), '"Good.\nWould buy again."') | {10: '"It cost 1,200\nand broke"'}
+    assert decode(unquoted_table(",", "title y", titles))[0].height == 100
+
+
 def test_a_wide_table_loses_its_padding(decode):
     rows = [[f"{i}x{j}" if (i + j) % 7 else None for j in range(150)] for i in range(5)]
     lines = [[f"c{j}" for j in range(150)], *([f" {cell or ''} " for cell in row] for row in rows)]

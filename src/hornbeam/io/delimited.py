@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from hornbeam.data.text.notes import Notes
@@ -22,6 +24,9 @@ _SAMPLE_CHARACTERS = 1 << 22
 _LONGEST_CELL = 1 << 27  # characters; it bounds what an unmatched quote makes the reader hold
 _PADDING = " \t\v\f"
 _WIDE_TABLE = 100  # columns, from which one call for all cells beats a call for each column
+_MOST_CELLS_EXAMINED = 100  # in each column, of those that may hold rows
+_MOST_LINES_BY_CHANCE = 3  # of prose, that each have as many separators as a row
+_NUMBER = re.compile(r"-?\d[\d.,]*")
 _CELL_LIMIT_LOCK = threading.Lock()
 
 
@@ -174,9 +179,66 @@ def _read_cells(text: str, separator: str, start: int, width: int) -> tuple[pl.D
         regular, blank_lines = _regularise(text, separator, start, width)
         cells = pl.read_csv(regular, has_header=False, schema=schema) if regular else pl.DataFrame(schema=schema)
         is_quoted = True
+    if is_quoted and width > 1 and text.count("\n", 0, -1) >= cells.height:  # some cell has a line break
+        _refuse_merged_rows(cells, separator, start)
     if is_quoted or not text.isascii() or any(blank in text for blank in _PADDING if blank != separator):
         cells = _without_padding(cells)
     return cells, blank_lines
+
+
+def _refuse_merged_rows(cells: pl.DataFrame, separator: str, start: int) -> None:
+    """In a file that was saved without quoting, two stray quotes make one cell of all the rows between them."""
+    has_line_break = cells.select(pl.all().str.contains("\n", literal=True).fill_null(False))
+    for column in np.flatnonzero(has_line_break.select(pl.all().any()).row(0)).tolist():
+        positions = has_line_break[:, column].arg_true()
+        texts = cells[:, column].gather(positions)
+        n_breaks = texts.str.count_matches("\n+")  # a blank line is no row
+        has_separators = texts.str.count_matches(separator, literal=True) == n_breaks * (cells.width - 1)
+        if not has_separators.all():  # the column holds prose, in which a few lines may have them by chance
+            has_separators &= n_breaks >= _MOST_LINES_BY_CHANCE
+        suspects = positions.filter(has_separators).head(_MOST_CELLS_EXAMINED)
+        if suspects.is_empty():
+            continue
+        others = cells.with_row_index().filter(~pl.col("index").is_in(suspects.to_list())).drop("index")
+        forms = _usual_forms(others.head(SAMPLE_ROWS))
+        for position in suspects:
+            cell = cells[position, column]
+            if _holds_rows(cell, column, forms, separator):
+                beginning = '"' + cell.partition("\n")[0].partition(separator)[0]
+                n_lines = cell.count("\n") + 1
+                raise ValueError(
+                    f"row {start + position + 1} has a quote, in {beginning!r:.40}, that makes one cell of {n_lines} "
+                    "lines, although each looks like a row; remove the stray quotes or save the file with quoting. "
+                    "If the lines are one cell, save the table as Parquet or as a workbook"
+                )
+
+
+def _form(cell: str) -> str:
+    """What stays the same from row to row in a column of numbers, dates or codes."""
+    return _NUMBER.sub("0", cell.strip())
+
+
+def _usual_forms(rows: pl.DataFrame) -> list[set[str]]:
+    """For each column, the forms of its values, or none if they are too varied to tell what belongs there."""
+    forms = [set(map(_form, column.drop_nulls())) for column in rows]
+    return [each if 2 * len(each) <= rows.height else set() for each in forms]
+
+
+def _holds_rows(cell: str, column: int, forms: list[set[str]], separator: str) -> bool:
+    """Whether the cell's lines split into the table's columns, with values such as those columns have."""
+    width = len(forms)
+    # The first line begins, and the last one ends, outside the cell.
+    lines = (separator * column + cell + separator * (width - 1 - column)).split("\n")
+    rows = [line.split(separator) for line in lines if line]
+    if any(len(row) != width for row in rows):
+        return False
+    telling = [other for other in range(width) if forms[other] and other != column]
+    fits = [_form(row[other]) in forms[other] for row in rows[:SAMPLE_ROWS] for other in telling if row[other].strip()]
+    if fits:
+        return 2 * sum(fits) > len(fits)
+    # In prose, a comma or a semicolon is followed by a space or ends the line.
+    n_as_in_prose = cell.count(f"{separator} ") + cell.count(f"{separator}\n")
+    return separator not in ",;" or 2 * n_as_in_prose < cell.count(separator)
 
 
 def _has_all_separators(text: str, separator: str, cells: pl.DataFrame) -> bool:
