@@ -158,6 +158,60 @@ def test_a_summary_that_is_no_sum_is_put_to_the_user(left_out, last):
     assert left_out(rows, totals="keep") == left_out(rows, skip_footer=0) == []
 
 
+def ledger(n_customers, columns):
+    """Each customer's invoices, and then a payment of their sum, with these further columns."""
+    random = np.random.default_rng(0)
+    rows = []
+    for customer in range(n_customers):
+        amounts = (random.integers(1000, 90000, random.integers(2, 6)) / 100).tolist()
+        for kind, amount in [*(("invoice", each) for each in amounts), ("payment", round(sum(amounts), 2))]:
+            cells = {
+                "date": np.datetime64("2023-01-01") + len(rows),
+                "age": random.integers(20, 60),
+                "days": round(random.normal(50 if kind == "payment" else 10, 3), 1),
+                "clerk": random.choice(["Ann", "Bob", "Cy", "Di", "Ed"]),
+                "gross": round(amount * 1.2, 2),
+                "product": "" if kind == "payment" else "paper",
+            }
+            rows.append([f"c{customer}", kind, amount, *(cells[name] for name in columns.split())])
+    return rows
+
+
+@pytest.mark.parametrize("n_customers", [10, 150])
+@pytest.mark.parametrize("columns", ["date age days", "clerk age days", "gross date clerk age days"])
+def test_payments_with_values_of_their_own_are_data(left_out, n_customers, columns):
+    rows = ledger(n_customers, columns)
+    assert left_out(rows) == left_out(rows[::-1]) == left_out(rows, totals="drop") == []
+
+
+@pytest.mark.parametrize("columns", ["date", "age", "clerk", "gross date", "product date age days"])
+def test_payments_that_may_be_totals_are_put_to_the_user(left_out, columns):
+    with pytest.raises(ValueError, match="looks like a row of totals"):
+        left_out(ledger(40, columns))
+
+
+@pytest.mark.parametrize("n_customers", [10, 150])
+def test_the_total_of_a_ledger_is_left_out_and_its_payments_are_not(left_out, n_customers):
+    rows = ledger(n_customers, "date age days")
+    total = ["Total", "", round(sum(row[2] for row in rows), 2), "", "", ""]
+    assert left_out([*rows, total]) == [len(rows)]
+
+
+@pytest.mark.parametrize("label", LABELS.values(), ids=LABELS)
+def test_subtotals_may_hold_means_ratios_counts_and_their_group_s_values(left_out, label):
+    random = np.random.default_rng(0)
+    rows = []
+    for month in range(1, 13):
+        units = random.integers(1, 99, random.integers(2, 6))
+        sales = (units * random.uniform(5, 20, len(units))).round(2)
+        ages = random.integers(20, 60, len(units))
+        for day, (n, amount, age) in enumerate(zip(units, sales, ages, strict=True), 1):
+            rows.append(["shop", f"2023-{month}-{day}", month, amount, round(amount / n, 2), age, age, 1 + age % 2])
+        figures = [sales.sum().round(2), round(sales.sum() / units.sum(), 2), ages.mean().round(), ages.max()]
+        rows.append(Total([label(random), rows[-1][1], month, *figures, len(units)]))
+    assert left_out(rows) == totals_in(rows)
+
+
 def test_the_total_row_of_an_excel_table_is_left_out_although_it_was_never_computed(tmp_path):
     table = pl.DataFrame({"name": ["a", "b", "c"], "n": [4, 9, 0]})
     for column_totals in True, False:

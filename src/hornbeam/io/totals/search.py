@@ -14,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam.io.totals.numbers import MOST_COLUMNS, Marks, read_values
+from hornbeam.io.totals.records import Verdict, judge_sums
 from hornbeam.io.totals.sums import Sums, are_recurrences
 
 BOTTOM_ROWS = 60  # in which the last total may stand above notes
@@ -22,6 +23,7 @@ _CERTAIN = math.log(1e6)
 _DOUBTFUL = math.log(2e4)
 _NAMED_EVIDENCE = _CERTAIN  # of a label such as "Total", given that the sums are right
 _ALIKE_EVIDENCE = math.log(100)  # at most, of another label or an empty cell that only the totals have
+_MOST_JUDGED = 200  # sums, whose other cells show whether all of them are totals
 _GRAND_EVIDENCE = math.log(2e3)  # of the first or last row, in a table that has subtotals
 
 _TOTAL_WORDS = (
@@ -51,6 +53,9 @@ class _Finding:
     lookalikes: list[int]
     """Rows that were proposed with the sums, but whose numbers do not add up."""
 
+    spans: list[_Rows]
+    """For each of the sums, the rows from its first term to its last. Other totals may be among them."""
+
 
 def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
     """Takes out the likeliest set of totals until none is left, so totals of totals follow their subtotals."""
@@ -61,9 +66,11 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
     labels = _Labels(frame, marks, values)
     left = np.flatnonzero(~np.isnan(values).all(axis=1))  # notes and empty rows take no part
     summable = values[:, ~are_recurrences(values[left])]
+    records: set[int] = set()  # they are sums, but they are data, which a real total may include
     while len(left) > 2 and summable.size:
         findings = [*_findings(summable, labels, left), *_findings(summable, labels, left[::-1])]
         findings += _total_among_its_terms(summable, labels, left)
+        findings = [finding for finding in findings if records.isdisjoint(finding.sums)]
         if not findings:
             break
         best = max(findings, key=lambda finding: finding.evidence)
@@ -73,7 +80,12 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
             evidence += 0 if is_between else _GRAND_EVIDENCE
         if evidence < _DOUBTFUL:
             break
-        (totals.certain if evidence >= _CERTAIN else totals.doubtful).extend(best.sums)
+        verdict = _verdict(best, frame, marks, values, labels)
+        if verdict == "records":
+            records.update(row for row in best.sums if not labels.says_total[row])
+            continue
+        is_certain = evidence >= _CERTAIN and verdict == "totals"
+        (totals.certain if is_certain else totals.doubtful).extend(best.sums)
         totals.doubtful.extend(best.lookalikes)
         left = np.setdiff1d(left, best.sums + best.lookalikes)
     totals.doubtful.extend(row for row in labels.lone(_TOTAL_ALONE, left) if _resembles_total(values, row, left))
@@ -85,6 +97,16 @@ def names_a_summary(rows: pl.DataFrame) -> bool:
     """Whether a cell of these few rows says no more than "Total" or "Mean"."""
     labels = {cell for row in rows[rows.columns[:MOST_COLUMNS]].rows() for cell in row if isinstance(cell, str)}
     return any(_TOTAL_ALONE.fullmatch(label) or _MEAN_LABEL.fullmatch(label) for label in labels)
+
+
+def _verdict(finding: _Finding, frame: pl.DataFrame, marks: Marks, values: _Floats, labels: "_Labels") -> Verdict:
+    """Whether the sums are totals, going by their other cells."""
+    if labels.says_total[finding.sums].mean() > 0.5:
+        return "totals"
+    is_term = np.ones(frame.height, bool)
+    is_term[finding.sums + finding.lookalikes] = False
+    groups = [span[is_term[span]] for span in finding.spans[:_MOST_JUDGED]]
+    return judge_sums(frame, marks, values, finding.sums[:_MOST_JUDGED], groups)
 
 
 def _findings(values: _Floats, labels: "_Labels", order: _Rows) -> Iterator[_Finding]:
@@ -101,7 +123,8 @@ def _findings(values: _Floats, labels: "_Labels", order: _Rows) -> Iterator[_Fin
         if proof.evidence > 0 and 4 * len(proof.totals) >= 3 * len(proposed):
             lookalikes = sorted({*proposed} - {*proof.totals})
             weight = evidence + proof.evidence - len(lookalikes)
-            yield _Finding(weight, order[proof.totals].tolist(), order[lookalikes].tolist())
+            spans = [order[first:total] for first, total in zip(proof.starts, proof.totals, strict=True)]
+            yield _Finding(weight, order[proof.totals].tolist(), order[lookalikes].tolist(), spans)
 
 
 def _total_among_its_terms(values: _Floats, labels: "_Labels", rows: _Rows) -> Iterator[_Finding]:
@@ -117,7 +140,7 @@ def _total_among_its_terms(values: _Floats, labels: "_Labels", rows: _Rows) -> I
     summable = values[order][:, ~are_recurrences(np.sort(terms, axis=0))]
     if summable.size and (proof := Sums(summable).prove([len(order) - 1], 0)).evidence > 0:
         evidence = _NAMED_EVIDENCE if labels.says_total[row] else 0.0
-        yield _Finding(proof.evidence + evidence - math.log(len(rows)), [row], [])
+        yield _Finding(proof.evidence + evidence - math.log(len(rows)), [row], [], [order[:-1]])
 
 
 def _proposals(sums: Sums, labels: "_Labels", order: _Rows) -> Iterator[tuple[int, list[int], float]]:

@@ -30,6 +30,9 @@ class Proof:
     totals: list[int]
     """The rows, among those proposed, that are sums."""
 
+    starts: list[int]
+    """For each of the totals, the first row that it sums."""
+
     evidence: float
 
 
@@ -83,6 +86,7 @@ class Sums:
         running = _running_sums(self._terms * is_ordinary[:, None])
         boundaries = np.array([start, *(row + 1 for row in proposed)])
         totals = []
+        first_terms = []
         evidence = np.zeros(len(self._steps))
         weighed: set[bytes] = set()
         for number, row in enumerate(proposed):
@@ -96,11 +100,12 @@ class Sums:
             if not is_enough.any():
                 continue
             totals.append(row)
+            first_terms.append(int(tried[matches.sum(axis=1).argmax()]))
             # Equal totals, as in a design that repeats 1, 2, 3, are one coincidence and not many.
             if len(weighed) < _MOST_WEIGHED and self._terms[row].tobytes() not in weighed:
                 weighed.add(self._terms[row].tobytes())
-                evidence += self._evidence(row, int(tried[matches.sum(axis=1).argmax()]), is_ordinary)
-        return Proof(totals, float(np.maximum(evidence, math.log(1 - _SHARE_SUMMED)).sum()))
+                evidence += self._evidence(row, first_terms[-1], is_ordinary)
+        return Proof(totals, first_terms, float(np.maximum(evidence, math.log(1 - _SHARE_SUMMED)).sum()))
 
     def _match(self, rows: NDArray[np.intp], sums: _Floats, n_terms: NDArray[np.intp]) -> _Flags:
         """(rows, columns): where a value other than zero is its sum, but for the rounding of the terms."""
