@@ -166,7 +166,7 @@ def ledger(n_customers, columns):
         amounts = (random.integers(1000, 90000, random.integers(2, 6)) / 100).tolist()
         for kind, amount in [*(("invoice", each) for each in amounts), ("payment", round(sum(amounts), 2))]:
             cells = {
-                "date": np.datetime64("2023-01-01") + len(rows),
+                "date": np.datetime64("2023-01-01") + np.timedelta64(len(rows), "D"),
                 "age": random.integers(20, 60),
                 "days": round(random.normal(50 if kind == "payment" else 10, 3), 1),
                 "clerk": random.choice(["Ann", "Bob", "Cy", "Di", "Ed"]),
@@ -210,6 +210,116 @@ def test_subtotals_may_hold_means_ratios_counts_and_their_group_s_values(left_ou
         figures = [sales.sum().round(2), round(sales.sum() / units.sum(), 2), ages.mean().round(), ages.max()]
         rows.append(Total([label(random), rows[-1][1], month, *figures, len(units)]))
     assert left_out(rows) == totals_in(rows)
+
+
+STATISTICS = {
+    "Total": np.sum,
+    "Average": np.mean,
+    "Average per shop": np.mean,
+    "Mittelwert": np.mean,
+    "Median": np.median,
+    "Std": lambda column: np.std(column, ddof=1),
+    "Std. dev.": np.std,
+    "Min": np.min,
+    "Max": np.max,
+    "Count": len,
+    "25%": lambda column: np.quantile(column, 0.25),
+    "Skew": lambda _: 0.37,
+}
+
+
+def shops(n_rows, n_columns=3, seed=0):
+    numbers = np.random.default_rng(seed).integers(30, 3000, (n_rows, n_columns))
+    return [[f"s{i % 40}", *each] for i, each in enumerate(numbers.tolist())]
+
+
+def summaries(rows, labels):
+    columns = list(zip(*rows, strict=True))[1:]
+    return [Total([label, *(round(STATISTICS[label](column), 2) for column in columns)]) for label in labels]
+
+
+@pytest.mark.parametrize("n_rows", [20, 700])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Total", "Average", "Median", "Std", "Min", "Max"],
+        ["Total", "Count"],
+        ["Count", "Total"],
+        ["Average", "Max"],
+        ["Min", "Max"],
+        ["Min", "Max", "Average", "Total"],
+        ["Count", "Mittelwert", "Std. dev.", "25%"],
+        ["Average per shop", "Total"],
+    ],
+    ids="-".join,
+)
+def test_rows_of_statistics_are_left_out(left_out, labels, n_rows):
+    data = shops(n_rows)
+    footer = summaries(data, labels)
+    numbered = [[i, *row[1:]] for i, row in enumerate(data)]
+    for rows in [*data, *footer], [*footer, *data], [*data, *footer, ["Source", "", "", ""]], [*numbered, *footer]:
+        assert left_out(rows) == left_out(rows, totals="drop") == totals_in(rows)
+    assert left_out([*data, *footer], totals="keep") == []
+
+
+def test_statistics_may_fill_one_column_of_a_large_table(left_out):
+    data = shops(700, n_columns=10)
+    footer = [[row[0], *[""] * 7, row[8], "", ""] for row in summaries(data, ["Average", "Median", "Max"])]
+    assert left_out([*data, *footer]) == [700, 701, 702]
+
+
+@pytest.mark.parametrize("labels", [["Total", "Average"], ["Min", "Max", "Total"], ["Average"]], ids="-".join)
+@pytest.mark.parametrize("group_size", [6, 300])
+def test_each_group_may_have_its_statistics(left_out, labels, group_size):
+    groups = [shops(group_size + seed, seed=seed) for seed in range(4)]
+    rows = [row for group in groups for row in (*group, *summaries(group, labels))]
+    # In parts, the first large group has been read before its statistics are known for what they are.
+    options = {"totals": "drop"} if group_size > 100 else {}
+    assert left_out(rows, **options) == totals_in(rows)
+    rows += summaries([row for group in groups for row in group], labels)
+    assert left_out(rows, **options) == totals_in(rows)
+
+
+@pytest.mark.parametrize("label", ["Total", "Cyfanswm"])
+def test_statistics_may_follow_subtotals(left_out, label):
+    groups = [shops(8, seed=seed) for seed in range(4)]
+    rows = [row for group in groups for row in (*group, Total([label, *summaries(group, ["Total"])[0][1:]]))]
+    rows += summaries([row for group in groups for row in group], ["Average", "Min", "Max"])
+    assert left_out(rows) == totals_in(rows)
+
+
+@pytest.mark.parametrize("labels", [["Max"], ["Median"], ["Count"], ["Average", "Skew", "Max"]], ids="-".join)
+def test_a_lone_or_unknown_statistic_is_put_to_the_user(left_out, labels):
+    rows = [*shops(30), *summaries(shops(30), labels)]
+    with pytest.raises(ValueError, match="looks like a row of totals"):
+        left_out(rows)
+    assert left_out(rows, totals="drop") == totals_in(rows)
+
+
+@pytest.mark.parametrize("names", [["Max"], ["Min"], ["Min", "Max"], ["Max Weber"], ["N"], ["Average"]], ids="-".join)
+def test_a_record_may_be_named_like_a_statistic(left_out, names):
+    data = shops(40)
+    for row, name in zip(data[-len(names) :], names, strict=True):
+        row[0] = name
+    assert left_out(data) == left_out(data[::-1]) == []
+    for labels in ["Total"], ["Average", "Total"], ["Median", "Count"]:
+        rows = [*data, *summaries(data, labels)]
+        assert left_out(rows) == totals_in(rows)
+
+
+@pytest.mark.parametrize("n_rows", [10, 700])
+def test_max_may_tie_for_the_top_grade(left_out, n_rows):
+    data = [*([f"pupil {i}", 1 + i * i % 7 % 5] for i in range(n_rows)), ["Max", 5]]
+    assert left_out(data) == []
+    assert left_out([*data, *summaries(data, ["Total", "Average"])], totals="drop") == [n_rows + 1, n_rows + 2]
+
+
+def test_a_category_may_be_named_like_a_statistic(left_out):
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        numbers = random.integers(0, random.choice([2, 5, 100]), (random.choice([30, 200]), random.integers(1, 4)))
+        levels = ["Good", "Poor", "Fair", random.choice(["Average", "max", "min", "median", "N"])]
+        assert left_out([[random.choice(levels), *row] for row in numbers.tolist()]) == []
 
 
 def test_the_total_row_of_an_excel_table_is_left_out_although_it_was_never_computed(tmp_path):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hornbeam.errors import setting
 from hornbeam.io.source import ReadOptions, Source
 from hornbeam.io.totals.numbers import MOST_COLUMNS, Marks, number_columns, read_values
-from hornbeam.io.totals.search import BOTTOM_ROWS, SUMMARY_ROWS, find_totals, names_a_summary
+from hornbeam.io.totals.search import BOTTOM_ROWS, find_totals, named_summaries
 from hornbeam.io.totals.sums import Sums
 
 _TOP_ROWS = 500  # which are searched in every table
@@ -78,6 +78,8 @@ class _QuickLook:
             sums = Sums(values)
             if rows := found.certain + found.doubtful or [row for row in (0, 1) if sums.heads_a_group(row)]:
                 self._at_top = self._names(values[rows[0]] != 0)
+            else:
+                self._at_top = self._in_summaries(top.reverse())
 
     def suspects(self, part: pl.DataFrame, is_last: bool, is_thorough: bool) -> list[str]:
         """The parts must come in their order. With ``is_thorough``, every table is suspect."""
@@ -88,15 +90,24 @@ class _QuickLook:
         gaps = np.flatnonzero(np.isnan(values))
         values[gaps] = 0
         self._greatest_size = max(self._greatest_size, np.abs(values).max())
+        if is_last and (names := self._in_summaries(part.tail(_TOP_ROWS))):
+            return names
         if is_thorough or self._has_sum_of_all_above(values):
             return [last_name]
         has_sum_of_all_others = self._sum and np.isclose(2 * self._greatest_size, abs(self._sum), rtol=1e-3, atol=0)
-        if is_last and (has_sum_of_all_others or names_a_summary(part.tail(SUMMARY_ROWS))):
+        if is_last and has_sum_of_all_others:
             return [last_name]
         # A total leaves empty what it does not sum.
         if len(gaps) and not self._has_usual_gaps and (names := self._with_large(part[gaps[:BOTTOM_ROWS]], part)):
             return names
         return self._with_large(part.tail(BOTTOM_ROWS), part.tail(_TOP_ROWS)) if is_last else []
+
+    def _in_summaries(self, rows: pl.DataFrame) -> list[str]:
+        """The columns that have numbers in those of the last rows that are labelled as summaries."""
+        if not (named := named_summaries(rows)):
+            return []
+        names = self._names(~np.isnan(read_values(rows[named], self._marks)).all(axis=0))
+        return names[-1:] + names[:-1]  # only the first few are held, and the last column is the likeliest to be summed
 
     def _with_large(self, rows: pl.DataFrame, around: pl.DataFrame) -> list[str]:
         """The columns in which one of the rows dwarfs both the top of the table and the first rows of ``around``.
@@ -140,7 +151,12 @@ def _narrowed(parts: Iterable[Source], marks: Marks, held: Marks) -> Source:
     for part in parts:
         labels = [name for name in part.frame.columns[:MOST_COLUMNS] if name not in marks][:_MOST_COLUMNS_HELD]
         numbers = pl.DataFrame(read_values(part.frame, held), list(held), orient="row")
-        narrow.append(replace(part, frame=numbers.hstack([part.frame[name] for name in labels])))
+        texts = [part.frame[name] for name in labels]
+        first = part.frame[:, 0]
+        if first.name in marks and first.dtype == pl.String:  # "Average" may stand below the years or the ids
+            is_number = first.cast(pl.Float64, strict=False).is_not_null()
+            texts.append(first.set(is_number, None).alias(""))  # no other column is without a name
+        narrow.append(replace(part, frame=numbers.hstack(texts)))
     return _joined(narrow)
 
 

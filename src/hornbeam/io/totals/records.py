@@ -24,7 +24,7 @@ _DIGITS = re.compile(r"\d+")
 
 
 def judge_sums(
-    frame: pl.DataFrame, marks: Marks, values: NDArray[np.float64], rows: Sequence[int], groups: Sequence[_Rows]
+    frame: pl.DataFrame, marks: Marks, values: NDArray[np.float64], rows: list[int], groups: Sequence[_Rows]
 ) -> Verdict:
     """What the ``rows`` are, each of which sums its group of rows in some column. ``values`` holds the numbers."""
     # A value may resemble its group's by chance, the more often the larger the group is.
@@ -66,7 +66,7 @@ def _is_own_number(value: float, terms: NDArray[np.float64]) -> bool:
     return bool(value < terms.min() or value > terms.max())
 
 
-def _count_own_labels(column: pl.Series, rows: Sequence[int], groups: Sequence[_Rows]) -> int:
+def _count_own_labels(column: pl.Series, rows: list[int], groups: Sequence[_Rows]) -> int:
     """The rows whose text is written like that of ordinary rows, but for its digits, and that their group lacks."""
     ordinary = column.gather(np.concatenate([group[:_MOST_LABELS_COMPARED] for group in groups]))
     forms = {_DIGITS.sub("0", label) for label in ordinary.drop_nulls().unique()}

@@ -15,10 +15,19 @@ from numpy.typing import NDArray
 
 from hornbeam.io.totals.numbers import MOST_COLUMNS, Marks, read_values
 from hornbeam.io.totals.records import Verdict, judge_sums
+from hornbeam.io.totals.summaries import (
+    SUMMARY_ROWS,
+    TOTAL,
+    Label,
+    find_summaries,
+    is_statistic,
+    named_statistic,
+    read_label,
+)
 from hornbeam.io.totals.sums import Sums, are_recurrences
 
 BOTTOM_ROWS = 60  # in which the last total may stand above notes
-SUMMARY_ROWS = 4  # at the end, such as a total, a mean and a count
+_LAST_ROWS = 4  # in which a row that is called a total is suspect, although it is no sum
 _CERTAIN = math.log(1e6)
 _DOUBTFUL = math.log(2e4)
 _NAMED_EVIDENCE = _CERTAIN  # of a label such as "Total", given that the sums are right
@@ -34,7 +43,6 @@ _TOTAL_WORDS = (
 _TOTAL_SIGNS = "[合小总總総][计計]"  # these are written without spaces around them
 _TOTAL_LABEL = re.compile(rf"(?i)(?:^\W*|\s(?=\w+\W*$))(?:{_TOTAL_WORDS})(?!\w)|{_TOTAL_SIGNS}")
 _TOTAL_ALONE = re.compile(rf"(?i)\W*(?:{_TOTAL_WORDS}|{_TOTAL_SIGNS})\W*")
-_MEAN_LABEL = re.compile(r"(?i)(?:average|mean|mittelwert|durchschnitt|moyenne|promedio|平均)\W*")
 
 _Floats = NDArray[np.float64]
 _Rows = NDArray[np.intp]
@@ -64,7 +72,10 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
         return totals
     values = read_values(frame, marks)
     labels = _Labels(frame, marks, values)
-    left = np.flatnonzero(~np.isnan(values).all(axis=1))  # notes and empty rows take no part
+    with_numbers = np.flatnonzero(~np.isnan(values).all(axis=1))  # notes and empty rows take no part
+    # Means and the like go first, since a total below them does not include them.
+    summaries = find_summaries(values, labels.statistics, with_numbers)
+    left = np.setdiff1d(with_numbers, labels.without_totals(summaries.proven + summaries.lookalikes))
     summable = values[:, ~are_recurrences(values[left])]
     records: set[int] = set()  # they are sums, but they are data, which a real total may include
     while len(left) > 2 and summable.size:
@@ -88,15 +99,32 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
         (totals.certain if is_certain else totals.doubtful).extend(best.sums)
         totals.doubtful.extend(best.lookalikes)
         left = np.setdiff1d(left, best.sums + best.lookalikes)
+    if unnamed := labels.without_totals(totals.certain + totals.doubtful):  # these had passed for data in the means
+        retried = find_summaries(values, labels.statistics, np.setdiff1d(with_numbers, unnamed))
+        summaries = max(summaries, retried, key=lambda each: each.evidence)
+    # A single row may be a record that was filled in with the means.
+    is_certain = summaries.evidence >= _CERTAIN and len(summaries.proven) > 1
+    (totals.certain if is_certain else totals.doubtful).extend(labels.without_totals(summaries.proven))
+    totals.doubtful.extend(labels.without_totals(summaries.lookalikes))
+    left = np.setdiff1d(left, totals.certain + totals.doubtful)
     totals.doubtful.extend(row for row in labels.lone(_TOTAL_ALONE, left) if _resembles_total(values, row, left))
-    totals.doubtful.extend(row for row in labels.lone(_MEAN_LABEL, left) if _is_mean(values, row, left))
     return totals
 
 
-def names_a_summary(rows: pl.DataFrame) -> bool:
-    """Whether a cell of these few rows says no more than "Total" or "Mean"."""
-    labels = {cell for row in rows[rows.columns[:MOST_COLUMNS]].rows() for cell in row if isinstance(cell, str)}
-    return any(_TOTAL_ALONE.fullmatch(label) or _MEAN_LABEL.fullmatch(label) for label in labels)
+def named_summaries(rows: pl.DataFrame) -> list[int]:
+    """Those of the last rows whose label, such as "Total" or "Mean", may make them a summary."""
+    found = []
+    for column in rows[rows.columns[:MOST_COLUMNS]]:
+        if column.dtype != pl.String:
+            continue
+        for row, text in enumerate(column.tail(SUMMARY_ROWS), max(rows.height - SUMMARY_ROWS, 0)):
+            if named_statistic(text):
+                label = read_label(text, int((column == text).sum()))
+                if not (label.may_be_a_name and label.recurs):  # as the "N" of a column of "Y" and "N" does
+                    found.append(row)
+            elif text and _TOTAL_ALONE.fullmatch(text):
+                found.append(row)
+    return found
 
 
 def _verdict(finding: _Finding, frame: pl.DataFrame, marks: Marks, values: _Floats, labels: "_Labels") -> Verdict:
@@ -165,16 +193,7 @@ def _resembles_total(values: _Floats, row: int, rows: _Rows) -> bool:
     others = values[rows[rows != row]]
     is_large = (values[row] >= 0.9 * np.nansum(others, axis=0)) & (values[row] > 0) & (len(others) > 2)
     is_gap = np.isnan(values[row]) & ~np.isnan(others).any(axis=0)
-    return bool(is_large.mean() >= 0.5 or is_gap.any()) or _is_mean(values, row, rows)
-
-
-def _is_mean(values: _Floats, row: int, rows: _Rows) -> bool:
-    """Whether the row is the mean of the others in most of the columns whose values vary."""
-    others = values[rows[rows != row]]
-    counts = np.count_nonzero(~np.isnan(others), axis=0)
-    varies = (np.fmax.reduce(others) > np.fmin.reduce(others)) & (counts > 2) & ~np.isnan(values[row])
-    is_mean = np.isclose(values[row] * counts, np.nansum(others, axis=0), rtol=2e-3)
-    return bool(varies.any() and is_mean[varies].mean() > 0.5)
+    return bool(is_large.mean() >= 0.5 or is_gap.any()) or is_statistic(values[row], others, "mean")
 
 
 class _Labels:
@@ -190,12 +209,23 @@ class _Labels:
             if column.dtype == pl.String and n_gaps.get(column.name, math.inf) > column.null_count()
         ]
         self.says_total = np.zeros(frame.height, bool)
+        self.statistics: dict[int, Label] = {}  # by row
         for column in self._columns:
             # Totals come at either end of a table, and the label of the subtotals between is known from those.
             ends = {*column.head(BOTTOM_ROWS), *column.tail(BOTTOM_ROWS)}
             if any(map(_says_total, ends)):
                 words = list(filter(_says_total, column.unique()))
                 self.says_total |= column.is_in(words).fill_null(False).to_numpy()
+            for text in filter(named_statistic, ends):
+                rows = (column == text).arg_true()
+                label = read_label(text, len(rows))
+                # A label of the row's own says more than one that it shares.
+                self.statistics |= {row: label for row in rows if not label.recurs or row not in self.statistics}
+        self.statistics |= dict.fromkeys(np.flatnonzero(self.says_total).tolist(), Label(TOTAL))
+
+    def without_totals(self, rows: list[int]) -> list[int]:
+        """Those of the rows that no label calls a total."""
+        return [row for row in rows if not self.says_total[row]]
 
     def alike(self, row: int) -> Iterator[NDArray[np.bool_]]:
         """For each of the row's empty cells, and each label that it shares, the rows that have the same."""
@@ -208,7 +238,7 @@ class _Labels:
     def lone(self, pattern: re.Pattern[str], rows: _Rows) -> set[int]:
         """The rows at either end of ``rows`` with a label that fits the pattern, and that no other row has."""
         found = set()
-        ends = np.union1d(rows[:1], rows[-SUMMARY_ROWS:]).tolist() if len(rows) > 2 else []
+        ends = np.union1d(rows[:1], rows[-_LAST_ROWS:]).tolist() if len(rows) > 2 else []
         for column in self._columns:
             for row in ends:
                 label = column[row]
