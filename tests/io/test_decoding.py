@@ -379,6 +379,13 @@ def test_a_number_in_one_of_many_cells_of_prose_makes_no_row(decode):
     assert decode(unquoted_table(",", "title y", titles))[0].height == 100
 
 
+def test_stray_quotes_are_noticed_below_many_quoted_addresses(decode):
+    addresses = '1,"12 Main St, Apt 4\nSpringfield, IL",2.5\n' * 300
+    rows = unquoted_table(",", "id title y", {10: '"Great film', 60: 'Monitor 27"'}).partition("\n")[2]
+    with pytest.raises(ValueError, match="row 312 has a quote"):
+        decode(f"id,title,y\n{addresses}{rows}")
+
+
 def test_a_wide_table_loses_its_padding(decode):
     rows = [[f"{i}x{j}" if (i + j) % 7 else None for j in range(150)] for i in range(5)]
     lines = [[f"c{j}" for j in range(150)], *([f" {cell or ''} " for cell in row] for row in rows)]

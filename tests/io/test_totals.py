@@ -314,6 +314,10 @@ def test_max_may_tie_for_the_top_grade(left_out, n_rows):
     assert left_out([*data, *summaries(data, ["Total", "Average"])], totals="drop") == [n_rows + 1, n_rows + 2]
 
 
+def test_a_label_of_a_statistic_needs_rows_of_numbers(left_out):
+    assert left_out([["Max", "", 1], ["Min", "", ""], ["Mean", "", ""]]) == []
+
+
 def test_a_category_may_be_named_like_a_statistic(left_out):
     random = np.random.default_rng(0)
     for _ in range(60):

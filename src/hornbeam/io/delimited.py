@@ -24,8 +24,9 @@ _SAMPLE_CHARACTERS = 1 << 22
 _LONGEST_CELL = 1 << 27  # characters; it bounds what an unmatched quote makes the reader hold
 _PADDING = " \t\v\f"
 _WIDE_TABLE = 100  # columns, from which one call for all cells beats a call for each column
+_BLOCK_BYTES = 1 << 18
 _MOST_CELLS_EXAMINED = 100  # in each column, of those that may hold rows
-_MOST_LINES_BY_CHANCE = 3  # of prose, that each have as many separators as a row
+_MANY_LINES = r"\n.*\n.*\n"  # more than will each have a row's separators by chance
 _NUMBER = re.compile(r"-?\d[\d.,]*")
 _CELL_LIMIT_LOCK = threading.Lock()
 
@@ -168,39 +169,41 @@ def _read_cells(text: str, separator: str, start: int, width: int) -> tuple[pl.D
     """
     schema = dict.fromkeys(map(str, range(width)), pl.String())
     is_quoted = '"' in text
+    encoded = text.encode()
     cells = None
     blank_lines: list[int] = []
     # Polars is fast, but pads a short row, names no row in its errors and misses a quote after a space.
     # Where any of these may have happened, the rows go through the standard parser first.
     if not is_quoted or f'{separator} "' not in text:
         with suppress(pl.exceptions.PolarsError):
-            cells = pl.read_csv(text.encode(), has_header=False, separator=separator, schema=schema)
+            cells = pl.read_csv(encoded, has_header=False, separator=separator, schema=schema)
     if cells is None or (cells[:, -1].has_nulls() and not _has_all_separators(text, separator, cells)):
         regular, blank_lines = _regularise(text, separator, start, width)
         cells = pl.read_csv(regular, has_header=False, schema=schema) if regular else pl.DataFrame(schema=schema)
         is_quoted = True
-    if is_quoted and width > 1 and text.count("\n", 0, -1) >= cells.height:  # some cell has a line break
+    if is_quoted and width > 1 and _count_lines(encoded) > cells.height:  # some cell has a line break
         _refuse_merged_rows(cells, separator, start)
     if is_quoted or not text.isascii() or any(blank in text for blank in _PADDING if blank != separator):
         cells = _without_padding(cells)
     return cells, blank_lines
 
 
+def _count_lines(encoded: bytes) -> int:
+    """NumPy counts several times faster than ``str.count``. Blocks keep its temporary array small."""
+    codes = np.frombuffer(encoded, np.uint8)[:-1]
+    blocks = np.array_split(codes, 1 + len(codes) // _BLOCK_BYTES)
+    return 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+
+
 def _refuse_merged_rows(cells: pl.DataFrame, separator: str, start: int) -> None:
     """In a file that was saved without quoting, two stray quotes make one cell of all the rows between them."""
     has_line_break = cells.select(pl.all().str.contains("\n", literal=True).fill_null(False))
     for column in np.flatnonzero(has_line_break.select(pl.all().any()).row(0)).tolist():
-        positions = has_line_break[:, column].arg_true()
-        texts = cells[:, column].gather(positions)
-        n_breaks = texts.str.count_matches("\n+")  # a blank line is no row
-        has_separators = texts.str.count_matches(separator, literal=True) == n_breaks * (cells.width - 1)
-        if not has_separators.all():  # the column holds prose, in which a few lines may have them by chance
-            has_separators &= n_breaks >= _MOST_LINES_BY_CHANCE
-        suspects = positions.filter(has_separators).head(_MOST_CELLS_EXAMINED)
-        if suspects.is_empty():
+        suspects = _cells_with_separators(cells[:, column], has_line_break[:, column], separator, cells.width)
+        if not suspects:
             continue
-        others = cells.with_row_index().filter(~pl.col("index").is_in(suspects.to_list())).drop("index")
-        forms = _usual_forms(others.head(SAMPLE_ROWS))
+        others = np.setdiff1d(np.arange(min(cells.height, SAMPLE_ROWS)), suspects)
+        forms = _usual_forms(cells[others])
         for position in suspects:
             cell = cells[position, column]
             if _holds_rows(cell, column, forms, separator):
@@ -211,6 +214,21 @@ def _refuse_merged_rows(cells: pl.DataFrame, separator: str, start: int) -> None
                     "lines, although each looks like a row; remove the stray quotes or save the file with quoting. "
                     "If the lines are one cell, save the table as Parquet or as a workbook"
                 )
+
+
+def _cells_with_separators(column: pl.Series, has_line_break: pl.Series, separator: str, width: int) -> list[int]:
+    """The positions of the first cells that have a row's number of separators for each of their line breaks."""
+
+    def matching(positions: pl.Series) -> pl.Series:
+        texts = column.gather(positions)
+        n_breaks = texts.str.count_matches("\n+")  # a blank line is no row
+        return positions.filter(texts.str.count_matches(separator, literal=True) == n_breaks * (width - 1))
+
+    first = has_line_break.arg_true().head(_MOST_CELLS_EXAMINED)
+    # If any of these has another number, the column holds prose, and a short cell may match by chance.
+    short = first.to_list() if matching(first).equals(first) else []
+    long = matching(column.str.contains(_MANY_LINES).arg_true()).head(_MOST_CELLS_EXAMINED)
+    return sorted({*short, *long})
 
 
 def _form(cell: str) -> str:

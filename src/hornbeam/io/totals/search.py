@@ -75,7 +75,9 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
     with_numbers = np.flatnonzero(~np.isnan(values).all(axis=1))  # notes and empty rows take no part
     # Means and the like go first, since a total below them does not include them.
     summaries = find_summaries(values, labels.statistics, with_numbers)
-    left = np.setdiff1d(with_numbers, labels.without_totals(summaries.proven + summaries.lookalikes))
+    left = np.setdiff1d(
+        with_numbers, labels.without_totals(summaries.proven + summaries.lookalikes), assume_unique=True
+    )
     summable = values[:, ~are_recurrences(values[left])]
     records: set[int] = set()  # they are sums, but they are data, which a real total may include
     while len(left) > 2 and summable.size:
@@ -106,7 +108,7 @@ def find_totals(frame: pl.DataFrame, marks: Marks) -> Totals:
     is_certain = summaries.evidence >= _CERTAIN and len(summaries.proven) > 1
     (totals.certain if is_certain else totals.doubtful).extend(labels.without_totals(summaries.proven))
     totals.doubtful.extend(labels.without_totals(summaries.lookalikes))
-    left = np.setdiff1d(left, totals.certain + totals.doubtful)
+    left = np.setdiff1d(left, totals.certain + totals.doubtful, assume_unique=True)
     totals.doubtful.extend(row for row in labels.lone(_TOTAL_ALONE, left) if _resembles_total(values, row, left))
     return totals
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,7 +92,7 @@ def read_label(text: str, n_rows: int) -> Label:
 def find_summaries(values: _Floats, labels: dict[int, Label], rows: _Rows) -> Summaries:
     """The likeliest summaries among ``rows``. ``values`` is (rows, columns), and ``labels`` is keyed by row."""
     found = [Summaries()]
-    if any(label.statistic != TOTAL for label in labels.values()):
+    if len(rows) > 2 and any(label.statistic != TOTAL for label in labels.values()):
         for order in rows, rows[::-1]:
             found += _footers(values, labels, order)
             found.append(_after_groups(values, labels, order))
@@ -128,11 +129,13 @@ def _after_groups(values: _Floats, labels: dict[int, Label], order: _Rows) -> Su
     named = {row: label for row, label in labels.items() if label.recurs or label.statistic == TOTAL}
     is_named = np.isin(order, list(named))
     ordinary = order[~is_named]
-    runs = np.split(order, np.flatnonzero(is_named[1:] != is_named[:-1]) + 1)[int(is_named[0]) :]
+    # A group, its summaries, the next group and so on begin at these places.
+    edges = np.r_[0, np.flatnonzero(is_named[1:] != is_named[:-1]) + 1, len(order)][int(is_named[0]) :]
+    runs = (order[start:end] for start, end in pairwise(edges))
     evidence = -_GROUPS_EVIDENCE
     proven: list[int] = []
     lookalikes: list[int] = []
-    for number, (group, run) in enumerate(zip(runs[::2], runs[1::2], strict=False)):
+    for number, (group, run) in enumerate(zip(runs, runs, strict=False)):
         if number >= _MOST_GROUPS_TRIED and len(lookalikes) > len(proven):
             return Summaries()
         for row in run.tolist():
