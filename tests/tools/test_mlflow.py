@@ -6,6 +6,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from sklearn.linear_model import Ridge
@@ -15,6 +16,7 @@ import hornbeam
 from tests.model.derived_models import as_numbers, flats, with_derived_features
 
 REAL_XGBOOST = Path(sys.prefix) / "newest-xgboost"
+CODES = np.arange(200) % 4
 SERVER = """
 import json, sys, mlflow.pyfunc, pandas
 predictions = mlflow.pyfunc.load_model(sys.argv[1]).predict(pandas.DataFrame(json.load(sys.stdin)))
@@ -153,3 +155,44 @@ def test_derived_features_bring_hornbeam(flavor, tmp_path):
         model = hornbeam.AutoRegressor().load_model(booster)
         mlflow.sklearn.save_model(model, tmp_path / "model", serialization_format="cloudpickle")
     check_served_by_hornbeam(tmp_path / "model", X, booster.inplace_predict(X))
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "has_patch"),
+    [
+        ("town", np.array(list("abcd"))[CODES], True),
+        ("town", pd.Categorical.from_codes(CODES, list("abcd")), True),
+        ("day", pd.to_datetime(CODES, unit="D"), True),
+        ("wait", pd.to_timedelta(CODES, unit="s"), True),
+        ("age_<25", CODES, True),
+        ("dose", pd.Categorical(CODES / 2), True),
+        ("lift", pd.Categorical(CODES > 1), True),
+        ("note", [None] * len(CODES), True),
+        ("shop", pd.Categorical(CODES.astype(np.int8)), True),
+        ("count", pd.array(CODES, dtype="Int64"), False),
+        ("age_>25", CODES > 1, False),
+    ],
+)
+def test_a_column_that_xgboost_cannot_read_needs_hornbeam(name, column, has_patch, tmp_path):
+    model = xgboost.XGBRegressor(n_estimators=2).fit(pd.DataFrame({"code": CODES % 2, name: column}), CODES)
+    reloaded = xgboost.Booster(model_file=model.get_booster().save_raw())
+    for folder, saved in (("estimator", model), ("booster", reloaded)):
+        mlflow.xgboost.save_model(saved, tmp_path / folder, pip_requirements=[])
+        assert (tmp_path / folder / "code" / "xgboost.py").exists() == has_patch
+
+
+def test_a_model_of_plain_text_is_served_by_hornbeam(tmp_path):
+    X = pd.DataFrame({"town": np.array(list("abcd"))[CODES], "age_<25": CODES % 2})
+    model = xgboost.XGBRegressor(n_estimators=2).fit(X, CODES)
+    mlflow.xgboost.save_model(model, tmp_path / "model")
+    check_served_by_hornbeam(tmp_path / "model", X, model.predict(X))
+
+
+def test_an_auto_model_that_left_out_a_column_needs_hornbeam(table, tmp_path):
+    X, y = table
+    X = X.reset_index(names="id")
+    model = hornbeam.AutoRegressor(effort="fast").fit(X, y)
+    for folder, saved in (("estimator", model), ("booster", model.get_booster())):
+        mlflow.xgboost.save_model(saved, tmp_path / folder, pip_requirements=[])
+        assert (tmp_path / folder / "code" / "xgboost.py").exists()
+        np.testing.assert_array_equal(mlflow.pyfunc.load_model(tmp_path / folder).predict(X), model.predict(X))

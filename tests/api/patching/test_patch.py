@@ -242,8 +242,9 @@ def test_shap_with_background_data_adds_up_to_our_margins_or_refuses(run):
     frame = pandas.DataFrame({"size": X[:, 0], "shop": (X[:, 1] + 8).astype(int).astype(str)})
     booster = hornbeam.train({}, hornbeam.DMatrix(frame, y), 2)
     for explainer in (shap.TreeExplainer, shap.Explainer):
-        with pytest.raises(ValueError, match="cannot read labels that are text"):
-            explainer(booster, frame[:40])
+        explained = explainer(booster, frame[:40])(frame)
+        totals = explained.values.sum(axis=1) + explained.base_values
+        np.testing.assert_allclose(totals, booster.inplace_predict(frame), rtol=0, atol=1e-4)
     print("done")
     """
     assert run(PATCH, code) == ["done"]

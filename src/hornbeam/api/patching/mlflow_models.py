@@ -1,7 +1,8 @@
 """Making the models that MLflow logs in a patched process work on a server, which is not patched.
 
-``mlflow.xgboost`` logs a model file and requires XGBoost, which is right for most models. Those that the real XGBoost
-would score differently, and pipelines, which hold Hornbeam's objects, must bring Hornbeam and the patch with them.
+``mlflow.xgboost`` logs a model file and requires XGBoost, which is right for most models. Some must bring Hornbeam and
+the patch with them: those whose data the real XGBoost cannot read or would score differently, and pipelines, which hold
+Hornbeam's objects.
 """
 
 import inspect
@@ -14,6 +15,8 @@ from typing import Any
 
 from hornbeam.api.booster import Booster, as_booster
 from hornbeam.api.patching.hooks import after_import
+from hornbeam.data.schema import NO_RULES, Schema
+from hornbeam.model.formats.labels import portable_names
 
 
 def adapt_mlflow() -> None:
@@ -76,12 +79,30 @@ def _add_hornbeam(arguments: dict[str, Any]) -> None:
 
 
 def _differs_in_xgboost(model: Any) -> bool:
+    if not hasattr(model, "to_xgboost"):  # XGBoost has no counterpart of an Auto estimator
+        return True
     try:
-        as_booster(model).to_xgboost()  # this refuses a value of ``missing``, which XGBoost does not read from a file
+        booster = as_booster(model)
+        booster.to_xgboost()  # this refuses a value of ``missing``, which XGBoost does not read from a file
         model.to_xgboost()
     except ValueError:
         return True
-    return False
+    return _needs_converted_data(booster._model.schema)
+
+
+def _needs_converted_data(schema: Schema) -> bool:
+    """Whether XGBoost would want the model's columns in another form than they had in training.
+
+    All category labels count. XGBoost takes them only in a categorical column of strings or int64, and a model's file
+    does not say whether its column was one. A server also gets plain values, and XGBoost takes plain numbers for codes.
+    """
+    names = schema.names or ()
+    return (
+        any(not levels.coded for levels in schema.categories.values())
+        or bool(schema.kinds)  # dates, times and durations
+        or portable_names(names) != list(names)
+        or schema.rules != NO_RULES  # Hornbeam parses or cleans some values
+    )
 
 
 def _holds_a_booster(model: Any) -> bool:
