@@ -117,7 +117,10 @@ class Inputs:
         return values
 
     def _without_padding(self, column: str) -> str:
-        """Splitting text into one piece trims its spaces. A batch of blanks has no piece, so the column follows it."""
+        """The text without the ASCII spaces around it. No operator trims the other padding that ``predict`` ignores.
+
+        Splitting text into one piece trims its spaces. A batch of blanks has no piece, so the column follows it.
+        """
         graph = self._graph
         pieces = graph.apply("StringSplit", graph.apply("Reshape", column, np.array([-1])), n_results=2, maxsplit=0)
         return graph.apply("Gather", graph.apply("Concat", pieces, column, axis=1), np.array([0]), axis=1)
