@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 
 import hornbeam as hb
 from hornbeam import interpret
@@ -198,6 +199,36 @@ def test_a_booster_predicts_the_same_and_trains_on_by_its_configuration(version,
 def test_a_linear_model_is_refused_by_name(version):
     with pytest.raises(ValueError, match="gblinear"):
         opened(version, "linear")
+
+
+def through_a_pickle(model):
+    return Renaming(io.BytesIO(pickle.dumps(model))).load()
+
+
+RAW_SCORES = ["binary:logitraw", "rank:pairwise", "reg:squarederror", "count:poisson"]
+
+
+@pytest.mark.parametrize("objective", [*RAW_SCORES, "binary:logistic", "binary:hinge", "reg:logistic"])
+def test_a_calibrated_classifier_predicts_the_same(xgboost, objective):
+    theirs = CalibratedClassifierCV(xgboost.XGBClassifier(**SMALL, objective=objective), cv=2).fit(X, cases.IS_HIGH)
+    ours = through_a_pickle(theirs)
+    for model in (ours, pickle.loads(pickle.dumps(ours))):
+        np.testing.assert_allclose(model.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+def test_a_classifier_keeps_its_raw_scores_until_it_is_fitted_again(xgboost):
+    theirs = xgboost.XGBClassifier(**SMALL, objective="binary:logitraw").fit(X, cases.IS_HIGH)
+    ours = through_a_pickle(theirs)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-6)
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+    with pytest.raises(ValueError, match="gives raw scores"):
+        ours.to_onnx()
+    assert theirs.predict_proba(X).min() < 0 < ours.fit(X, cases.IS_HIGH).predict_proba(X).min()
+
+
+def test_a_regressor_of_raw_scores_opens(xgboost):
+    theirs = xgboost.XGBRegressor(**SMALL, objective="binary:logitraw").fit(X, cases.IS_HIGH)
+    np.testing.assert_allclose(through_a_pickle(theirs).predict(X), theirs.predict(X), atol=2e-6)
 
 
 def test_a_pickle_from_before_ubjson_is_refused_with_the_way_out():

@@ -15,6 +15,7 @@ from hornbeam.model.classes import Classes
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.docstrings import with_shared_entries
+from hornbeam.sklearn.from_xgboost import is_xgboosts, takes_scores_for_probabilities
 from hornbeam.sklearn.keywords import EstimatorKeywords
 from hornbeam.sklearn.model import EncodedLabels, IterationRange, ObjectiveArgument, XGBModel
 
@@ -63,12 +64,19 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     __module__ = "hornbeam"
     _kind = "classifier"
     _xgboost_class = "XGBClassifier"
+    _keeps_raw_scores = False  # whether predict_proba gives what it gave before XGBoost pickled this classifier
 
     def __init__(
         self, *, objective: ObjectiveArgument = "binary:logistic", **kwargs: Unpack[EstimatorKeywords]
     ) -> None:
         # Editors that use Jedi follow **kwargs to find the keywords, and without the cast they look in the mixin.
         cast(XGBModel, super()).__init__(objective=objective, **kwargs)  # type: ignore[misc]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        XGBModel.__setstate__(self, state)
+        if is_xgboosts(state) and self.__sklearn_is_fitted__():
+            # A calibrator or a stacked model in the same pickle was fitted to XGBoost's numbers.
+            self._keeps_raw_scores = takes_scores_for_probabilities(self._booster._model.objective)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -108,6 +116,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def _set_booster(self, booster: Booster) -> None:
         self.classes_ = labels.classes_of(booster._model).array.copy()
         self.n_classes_ = len(self.classes_)
+        self._keeps_raw_scores = False
         super()._set_booster(booster)
 
     @with_entries_of(XGBModel.predict)
@@ -187,6 +196,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         objective = OBJECTIVES[self.get_booster()._model.objective]
         from_margins = objective.predicts_classes and objective.task is LearningTask.MULTICLASS
         values = self._predict_values(X, from_margins, by_name, base_margin, rounds)
+        if self._keeps_raw_scores:
+            return values
         return np.asarray(softmax(values, axis=1)) if from_margins else as_probabilities(objective.name, values)
 
     def to_xgboost(self) -> Any:

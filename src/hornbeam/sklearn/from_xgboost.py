@@ -8,6 +8,7 @@ from typing import Any
 from hornbeam.api.callbacks import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCheckPoint
 from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.stored import with_present_gpu_settings
+from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.params.table import ALIASES, READERS, WITHOUT_EFFECT
 from hornbeam.sklearn.parameters import OF_THE_ESTIMATOR
 
@@ -23,6 +24,17 @@ _CALLBACK_ARGUMENTS: dict[type[Any], Callable[[Mapping[str, Any]], tuple[Any, ..
     TrainingCheckPoint: lambda state: (state["_path"], state["_name"], state["_as_pickle"], state["_iterations"]),
 }
 """For each callback, its constructor's arguments, from the attributes of XGBoost's class of that name."""
+
+
+def is_xgboosts(state: Mapping[str, Any]) -> bool:
+    """Whether it was XGBoost that pickled these attributes of an estimator."""
+    return "validation_fraction" not in state  # XGBoost has no such parameter
+
+
+def takes_scores_for_probabilities(name: str) -> bool:
+    """Whether, under this objective, the ``predict_proba`` of XGBoost's classifier can leave the range of 0 to 1."""
+    objective = OBJECTIVES[name]
+    return objective.predicts_scores() or not (objective.task.is_classification or name == "reg:logistic")
 
 
 def own_state(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ from hornbeam.runtime.optional import require
 from hornbeam.sklearn.custom import native_objective, split_metrics
 from hornbeam.sklearn.docstrings import with_shared_entries
 from hornbeam.sklearn.fit_arguments import Fields, FitOptions, data_set, evaluation_sets, is_same
-from hornbeam.sklearn.from_xgboost import own_params, own_state
+from hornbeam.sklearn.from_xgboost import is_xgboosts, own_params, own_state
 from hornbeam.sklearn.keywords import EstimatorKeywords
 from hornbeam.sklearn.labels import StoreClasses
 from hornbeam.sklearn.missing_labels import r2_of_known_labels
@@ -337,7 +337,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Take a pickle's state, which may be that of XGBoost's estimator of this name."""
-        if "validation_fraction" in state:  # XGBoost has no such parameter
+        if not is_xgboosts(state):
             super().__setstate__(state)
             return
         self.__dict__.update(dict.fromkeys(_NAMED) | own_state(state))
@@ -904,6 +904,11 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         onnx.ModelProto
             The rounds that ``predict`` uses. A classifier's outputs are those of ``predict`` and ``predict_proba``.
         """
+        if getattr(self, "_keeps_raw_scores", False):
+            raise ValueError(
+                "this classifier comes from XGBoost's pickle, so its predict_proba gives raw scores, whereas ONNX "
+                "would give probabilities; get_booster().to_onnx() exports the scores"
+            )
         return to_onnx(as_booster(self)._model, self._kind == "classifier")
 
     def to_xgboost(self) -> Any:
