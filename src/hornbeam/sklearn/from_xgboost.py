@@ -8,6 +8,7 @@ from typing import Any
 from hornbeam.api.callbacks import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCheckPoint
 from hornbeam.learner.backends.choice import backend_for
 from hornbeam.learner.boosting.stored import with_present_gpu_settings
+from hornbeam.learner.objectives.base import LinkFunction
 from hornbeam.learner.objectives.registry import OBJECTIVES
 from hornbeam.learner.params.table import ALIASES, READERS, WITHOUT_EFFECT
 from hornbeam.sklearn.parameters import OF_THE_ESTIMATOR
@@ -34,7 +35,8 @@ def is_xgboosts(state: Mapping[str, Any]) -> bool:
 def takes_scores_for_probabilities(name: str) -> bool:
     """Whether, under this objective, the ``predict_proba`` of XGBoost's classifier can leave the range of 0 to 1."""
     objective = OBJECTIVES[name]
-    return objective.predicts_scores() or not (objective.task.is_classification or name == "reg:logistic")
+    is_bounded = objective.task.is_classification or objective.link is LinkFunction.LOGIT
+    return objective.predicts_scores() or not is_bounded
 
 
 def own_state(state: Mapping[str, Any]) -> dict[str, Any]:

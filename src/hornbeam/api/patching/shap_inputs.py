@@ -52,7 +52,7 @@ def moved_columns(schema: Schema, rows: Any) -> list[int] | None:
 
 def _column_names(rows: Any, n_features: int) -> tuple[str, ...] | None:
     if hasattr(rows, "num_col"):  # a DMatrix
-        return rows.feature_names and tuple(rows.feature_names)  # type: ignore[no-any-return]
+        return rows.feature_names and tuple(rows.feature_names)
     if hasattr(rows, "iloc") and rows.ndim == 1:  # a Series is one row, unless it is the model's only column
         return tuple(map(str, rows.index)) if n_features > 1 else None
     frame = open_frame(rows)
