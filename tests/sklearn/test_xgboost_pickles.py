@@ -221,9 +221,17 @@ def test_a_classifier_keeps_its_raw_scores_until_it_is_fitted_again(xgboost):
     ours = through_a_pickle(theirs)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-6)
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
-    with pytest.raises(ValueError, match="gives raw scores"):
+    with pytest.raises(ValueError, match="compares raw scores"):
         ours.to_onnx()
-    assert theirs.predict_proba(X).min() < 0 < ours.fit(X, cases.IS_HIGH).predict_proba(X).min()
+    new = hb.XGBClassifier(**SMALL, objective="binary:logitraw").fit(X, cases.IS_HIGH)
+    np.testing.assert_array_equal(ours.fit(X, cases.IS_HIGH).predict_proba(X), new.predict_proba(X))
+
+
+def test_a_pickled_classifier_compares_raw_scores_with_a_half(xgboost):
+    theirs = xgboost.XGBClassifier(**SMALL, objective="binary:logitraw").fit(X, cases.IS_HIGH)
+    offsets = 0.25 - theirs.predict(X, output_margin=True, base_margin=np.zeros(len(X)))
+    assert not theirs.predict(X, base_margin=offsets).any()
+    assert not through_a_pickle(theirs).predict(X, base_margin=offsets).any()
 
 
 def test_a_regressor_of_raw_scores_opens(xgboost):

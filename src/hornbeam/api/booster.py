@@ -1183,7 +1183,8 @@ class Booster:
             self.set_attr(**{FRAME_CODES: True})
 
     def _take_from_xgboost(self, serialised: bytearray) -> None:
-        model, config = files.load_pickled(serialised, intercept_of)
+        """Take XGBoost's model and configuration. Its version is noted for an estimator in the same pickle."""
+        model, config, self._xgboost_version = files.load_pickled(serialised, intercept_of)
         self._take(model, model.attributes, stored_params(model))
         if config is None:
             return

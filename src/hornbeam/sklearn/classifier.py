@@ -4,7 +4,7 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 
 from hornbeam.api.booster import Booster
@@ -15,7 +15,7 @@ from hornbeam.model.classes import Classes
 from hornbeam.runtime.parallel.current import current_reducer
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.docstrings import with_shared_entries
-from hornbeam.sklearn.from_xgboost import is_xgboosts, takes_scores_for_probabilities
+from hornbeam.sklearn.from_xgboost import applies_sigmoid, is_xgboosts, takes_scores_for_probabilities
 from hornbeam.sklearn.keywords import EstimatorKeywords
 from hornbeam.sklearn.model import EncodedLabels, IterationRange, ObjectiveArgument, XGBModel
 
@@ -64,7 +64,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     __module__ = "hornbeam"
     _kind = "classifier"
     _xgboost_class = "XGBClassifier"
-    _keeps_raw_scores = False  # whether predict_proba gives what it gave before XGBoost pickled this classifier
+    _keeps_raw_scores = False  # whether raw scores stand for probabilities, as they did in the XGBoost that pickled it
+    _applies_sigmoid = False  # whether predict_proba, but not predict, then applies the sigmoid to them
 
     def __init__(
         self, *, objective: ObjectiveArgument = "binary:logistic", **kwargs: Unpack[EstimatorKeywords]
@@ -76,7 +77,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         XGBModel.__setstate__(self, state)
         if is_xgboosts(state) and self.__sklearn_is_fitted__():
             # A calibrator or a stacked model in the same pickle was fitted to XGBoost's numbers.
-            self._keeps_raw_scores = takes_scores_for_probabilities(self._booster._model.objective)
+            objective = self._booster._model.objective
+            self._keeps_raw_scores = takes_scores_for_probabilities(objective)
+            self._applies_sigmoid = applies_sigmoid(objective, getattr(self._booster, "_xgboost_version", []))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -117,6 +120,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         self.classes_ = labels.classes_of(booster._model).array.copy()
         self.n_classes_ = len(self.classes_)
         self._keeps_raw_scores = False
+        self._applies_sigmoid = False
         super()._set_booster(booster)
 
     @with_entries_of(XGBModel.predict)
@@ -184,6 +188,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         [[1. 0.]]
         """
         probabilities = self._output_probabilities(X, validate_features, base_margin, iteration_range)
+        if self._applies_sigmoid:
+            probabilities = expit(probabilities)
         if probabilities.ndim == 2:
             return probabilities
         both = np.empty((len(probabilities), 2), probabilities.dtype)

@@ -33,10 +33,16 @@ def is_xgboosts(state: Mapping[str, Any]) -> bool:
 
 
 def takes_scores_for_probabilities(name: str) -> bool:
-    """Whether, under this objective, the ``predict_proba`` of XGBoost's classifier can leave the range of 0 to 1."""
+    """Whether, under this objective, XGBoost's classifier compares 0.5 with scores that can be outside 0 to 1."""
     objective = OBJECTIVES[name]
     is_bounded = objective.task.is_classification or objective.link is LinkFunction.LOGIT
     return objective.predicts_scores() or not is_bounded
+
+
+def applies_sigmoid(name: str, version: list[int]) -> bool:
+    """Whether, under this objective and in this version, XGBoost's ``predict_proba`` applies the sigmoid to scores."""
+    objective = OBJECTIVES[name]
+    return version >= [3, 5] and objective.predicts_margins and objective.link is LinkFunction.LOGIT
 
 
 def own_state(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -906,8 +906,8 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         """
         if getattr(self, "_keeps_raw_scores", False):
             raise ValueError(
-                "this classifier comes from XGBoost's pickle, so its predict_proba gives raw scores, whereas ONNX "
-                "would give probabilities; get_booster().to_onnx() exports the scores"
+                "this classifier comes from XGBoost's pickle, so it compares raw scores with 0.5, whereas ONNX "
+                "would compare probabilities; get_booster().to_onnx() exports the scores"
             )
         return to_onnx(as_booster(self)._model, self._kind == "classifier")
 

@@ -96,8 +96,8 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, interc
     return from_document(_decode(data), intercept_of)
 
 
-def load_pickled(data: bytes | bytearray, intercept_of: InterceptRule) -> tuple[Model, Document | None]:
-    """The model and the configuration, from the bytes that a pickle of XGBoost's ``Booster`` holds.
+def load_pickled(data: bytes | bytearray, intercept_of: InterceptRule) -> tuple[Model, Document | None, list[int]]:
+    """The model, the configuration and XGBoost's version, from the bytes that a pickle of its ``Booster`` holds.
 
     The configuration is None for a model that came from Hornbeam: XGBoost never read that model's parameters.
     """
@@ -108,7 +108,8 @@ def load_pickled(data: bytes | bytearray, intercept_of: InterceptRule) -> tuple[
     document = ubjson.decode(data)
     model = from_document(member(document, "Model", dict), intercept_of)
     is_ours = ATTRIBUTE in document["Model"]["learner"].get("attributes", {})
-    return model, None if is_ours else plain(member(document, "Config", dict))
+    config = None if is_ours else plain(member(document, "Config", dict))
+    return model, config, plain(document["Model"]["version"])
 
 
 def _read(path: Path) -> bytes:
